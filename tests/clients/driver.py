@@ -1,0 +1,32 @@
+"""Runs tool calls through the official Python client.
+
+stdin:  {"command", "args"?, "env", "mode", "calls": [{"name", "arguments"}]}
+        where mode is "legacy", "auto" or a revision that needs no handshake
+stdout: {"revision", "tools": [name], "results": [CallToolResult]}
+"""
+
+import asyncio
+import json
+import sys
+
+from mcp import Client, StdioServerParameters
+from mcp.types import Implementation
+
+
+async def drive(job):
+    server = StdioServerParameters(command=job["command"], args=job.get("args", []), env=job["env"])
+    info = Implementation(name="python-driver", version="1")
+    async with Client(server, mode=job["mode"], client_info=info) as client:
+        listing = await client.list_tools()
+        results = [await client.call_tool(call["name"], call["arguments"]) for call in job["calls"]]
+        return {
+            "revision": client.protocol_version,
+            "tools": [tool.name for tool in listing.tools],
+            "results": [
+                r.model_dump(mode="json", by_alias=True, exclude_none=True) for r in results
+            ],
+        }
+
+
+if __name__ == "__main__":
+    json.dump(asyncio.run(drive(json.load(sys.stdin))), sys.stdout)
