@@ -1,0 +1,162 @@
+"""The config file: what it accepts, what it says about mistakes, and reloading it."""
+
+import os
+import signal
+
+import pytest
+from harness import alive, default_profile, wait_for
+
+WHO = "import os; print(os.environ.get('WHO'))"
+
+
+def limits(**keys):
+    return default_profile(limits=keys)
+
+
+def test_no_config_is_needed(make_daemon):
+    daemon = make_daemon(env={"SANDBOXD_CONFIG": None})
+    assert daemon.client().output("1") == "1"
+    assert daemon.pool()["target"] == 2
+
+
+@pytest.mark.parametrize("folder, variable", [(".config", None), ("xdg", "XDG_CONFIG_HOME")])
+def test_config_is_found_in_the_users_folder(make_daemon, folder, variable):
+    daemon = make_daemon(default_profile(env={"WHO": "found"}), env={"SANDBOXD_CONFIG": None})
+    (daemon.home / folder / "sandboxd").mkdir(parents=True)
+    daemon.config.rename(daemon.home / folder / "sandboxd/config.json")
+    env = {variable: str(daemon.home / folder)} if variable else {}
+    assert daemon.client(env=env).output(WHO) == "found"
+
+
+def test_comments_trailing_commas_bom_and_crlf(unstarted):
+    unstarted.configure(
+        b'\xef\xbb\xbf// a line\r\n{"profiles": /* a block */ {"default": {\r\n'
+        b'"env": {"WHO": "a//b/*c*/,}",}, "preload": ["json", // why\r\n],},},}\r\n'
+    )
+    assert unstarted.client().output(WHO) == "a//b/*c*/,}"
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        limits(memory="1.5G", tmp="64MiB", workspace="512m", output=4096),
+        limits(timeout="30s", max_timeout="5m", cpu_time="1h", cpus=0.5),
+        {"idle_timeout": 0, "max_sandboxes": 256, "mcpServers": {}},
+        default_profile(runtime="auto", preload=[], network={"allow": []}, policy=[]),
+    ],
+    ids=str,
+)
+def test_check_accepts_and_starts_nothing(unstarted, config):
+    unstarted.configure(config)
+    done = unstarted.execute("sandboxd", "--check")
+    assert done.returncode == 0, done.stderr
+    assert not unstarted.socket.exists() and not unstarted.database.exists()
+
+
+@pytest.mark.parametrize(
+    "config, words",
+    [
+        ({"max_sandbox": 1}, ["max_sandbox", "max_sandboxes"]),
+        (default_profile(wram=1), ["wram", "warm"]),
+        (limits(memroy="1g"), ["memroy", "memory"]),
+        (default_profile(runtime="bwarp"), ["runtime", "bwarp", "bwrap"]),
+        (default_profile(output_mode="exakt"), ["output_mode", "exakt", "exact"]),
+        (limits(memory="lots"), ["memory", "lots"]),
+        (limits(memory="99999999999999999999g"), ["memory"]),
+        (limits(timeout="5 parsecs"), ["timeout", "5 parsecs"]),
+        (limits(pids=-1), ["pids"]),
+        (limits(parallel=0), ["parallel"]),
+        (default_profile(warm=1.5), ["warm"]),
+        (default_profile(preload="numpy"), ["preload"]),
+        (default_profile(mounts=["relative/path"]), ["mounts"]),
+        ({"profiles": []}, ["profiles"]),
+        (b'{"max_sandboxes": 1, "max_sandboxes": 2}', ["max_sandboxes"]),
+        (b'{"profiles": {', []),
+        (b"[]", []),
+    ],
+    ids=str,
+)
+def test_mistake_names_the_file_the_key_and_the_nearest_spelling(unstarted, config, words):
+    unstarted.configure(config)
+    done = unstarted.execute("sandboxd", "--check")
+    assert done.returncode > 0
+    assert all(word in done.stderr for word in [str(unstarted.config), *words]), done.stderr
+
+
+@pytest.mark.limits(memroy="1g")
+def test_bad_config_reaches_the_client_and_is_recovered_from(unstarted):
+    assert unstarted.execute("sandboxd").returncode > 0
+    client = unstarted.client(handshake=False)
+    assert "memroy" in client.handshake()["error"]["message"]
+    unstarted.configure({})
+    assert "result" in client.handshake()
+    assert client.output("1") == "1"
+
+
+@pytest.mark.profile(env={"WHO": "inherited"}, limits={"tmp": "2m", "workspace": "3m"})
+@pytest.mark.config(profiles={"big": {"limits": {"workspace": "1.5G"}}})
+def test_profiles_inherit_from_the_default_key_by_key(daemon, client):
+    sizes = "import shutil; [shutil.disk_usage(p).total >> 20 for p in ('/tmp', '/workspace')]"
+    big = daemon.client("--profile", "big")
+    assert (client.output(sizes), big.output(sizes)) == ("[2, 3]", "[2, 1536]")
+    assert big.output(WHO) == "inherited"
+
+
+@pytest.mark.profile(tools=["*_file"])
+def test_tool_that_the_profile_leaves_out_is_neither_listed_nor_run(daemon, client):
+    tools = client.request("tools/list")["result"]["tools"]
+    assert "run_python" not in [tool["name"] for tool in tools]
+    reply = client.reply(client.start("1"))
+    assert "error" in reply or reply["result"]["isError"]
+    assert "success" not in daemon.statuses()
+
+
+def test_mounts_are_read_only(unstarted):
+    data = unstarted.root / "data"
+    data.mkdir()
+    data.chmod(0o777)
+    (data / "file").write_text("shared")
+    unstarted.configure(default_profile(mounts=[f"{data}:/data", str(data)]))
+    client = unstarted.client()
+    assert client.output(f"open('/data/file').read() + open('{data}/file').read()") == repr(
+        "shared" * 2
+    )
+    assert "Read-only file system" in client.run("open('/data/new', 'w')").text
+
+
+@pytest.mark.parametrize("how", ["sandboxctl", "SIGHUP"])
+@pytest.mark.profile(env={"WHO": "old"})
+def test_reload_replaces_warm_sandboxes_and_spares_leased_ones(daemon, client, how):
+    held = client.hold()
+    daemon.wait_warm()
+    stale = daemon.inits() - {held.init}
+
+    daemon.configure(default_profile(env={"WHO": "new"}, warm=1))
+    if how == "SIGHUP":
+        os.kill(daemon.pid, signal.SIGHUP)
+    else:
+        assert daemon.ctl("reload").returncode == 0
+    wait_for(lambda: not any(map(alive, stale)), "the old warm sandboxes to go")
+
+    assert daemon.client().output(WHO) == "new"
+    assert client.release(held).text == "released"
+    assert daemon.sql("SELECT * FROM events WHERE kind LIKE 'config%'")
+
+
+@pytest.mark.profile(env={"WHO": "old"})
+def test_bad_reload_is_reported_and_the_old_config_stays(daemon):
+    daemon.configure(default_profile(env={"WHO": "new"}, wram=1))
+    done = daemon.ctl("reload")
+    assert done.returncode > 0 and "wram" in done.stderr
+    assert daemon.client().output(WHO) == "old"
+    assert daemon.sql("SELECT * FROM events WHERE detail LIKE '%wram%'")
+
+
+@pytest.mark.config(profiles={"brief": {}})
+def test_session_outlives_the_removal_of_its_profile(daemon):
+    client = daemon.client("--profile", "brief")
+    held = client.hold()
+    daemon.configure({})
+    assert daemon.ctl("reload").returncode == 0
+    assert client.release(held).text == "released"
+    assert "error" in daemon.client("--profile", "brief", handshake=False).handshake()

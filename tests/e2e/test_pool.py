@@ -1,0 +1,109 @@
+"""Sandboxes are started ahead, leased to one session, and destroyed."""
+
+import os
+import signal
+
+import pytest
+from harness import alive, descendants, wait_for
+
+
+def test_session_leases_a_warm_sandbox_at_its_first_call(daemon):
+    daemon.wait_warm()
+    warm = daemon.inits()
+    client = daemon.client()
+    client.request("tools/list")
+    assert (len(warm), daemon.pool()["leased"]) == (2, 0)
+
+    assert client.hold().init in warm
+    daemon.wait_warm()
+    assert (daemon.pool()["leased"], daemon.status()["sandboxes"], len(daemon.inits())) == (1, 3, 3)
+
+
+def test_sandbox_is_destroyed_with_its_session(daemon, client):
+    held = client.hold()
+    client.output("open('secret', 'w').close()")
+    client.release(held)
+    assert client.close() == 0
+    wait_for(lambda: not alive(held.init), "the sandbox to be destroyed")
+    for _ in range(3):
+        assert daemon.client().output("import os; os.listdir()") == "[]"
+
+
+@pytest.mark.profile(warm=0)
+def test_empty_pool_means_a_cold_start(daemon, client):
+    assert daemon.status()["sandboxes"] == 0
+    calls = [client.start(f"open('{n}', 'w').close()") for n in range(3)]
+    assert [client.result(call).status for call in calls] == ["success"] * 3
+    assert client.output("import os; len(os.listdir())") == "3"
+    assert daemon.status()["sandboxes"] == 1
+
+
+def test_more_sessions_than_warm_sandboxes(daemon):
+    clients = [daemon.client() for _ in range(8)]
+    calls = [client.start(str(n)) for n, client in enumerate(clients)]
+    answers = [client.result(call).text for client, call in zip(clients, calls, strict=True)]
+    assert answers == list(map(str, range(8)))
+
+
+def test_dead_warm_sandboxes_are_replaced(daemon, client):
+    daemon.wait_warm()
+    dead = daemon.inits()
+    for pid in dead:
+        os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: len(daemon.inits() - dead) == 2, "replacements")
+    result = client.run("1")
+    assert (result.text, result.notices) == ("1", [])
+
+
+@pytest.mark.profile(python="/usr/bin/no-such-python")
+def test_broken_runtime_fails_calls_but_not_the_handshake(daemon, client):
+    assert client.request("tools/list")["result"]["tools"]
+    result = client.run("1")
+    assert result.status == "error" and "no-such-python" in result.text
+    assert "no-such-python" in daemon.pool()["error"]
+
+
+@pytest.mark.profile(preload=["no_such_module"], warm=1)
+def test_failing_starts_back_off(daemon):
+    def failures():
+        query = "SELECT julianday(at) * 86400 AS at FROM events WHERE detail LIKE ? ORDER BY at"
+        return [row["at"] for row in daemon.sql(query, "%no_such_module%")]
+
+    wait_for(lambda: len(failures()) >= 4, "four failed starts")
+    first, second, third, fourth = failures()[:4]
+    assert fourth - third > second - first
+
+
+@pytest.mark.config(max_sandboxes=2)
+def test_max_sandboxes_refuses_clearly_until_one_is_free(daemon):
+    first, second, third = (daemon.client() for _ in range(3))
+    assert first.output("1") == second.output("1") == "1"
+    result = third.run("1")
+    assert result.raw["isError"] and "max_sandboxes" in result.text
+    assert len(daemon.inits()) == 2
+
+    first.close()
+    wait_for(lambda: daemon.pool()["leased"] == 1, "the lease to end")
+    assert third.output("1") == "1"
+
+
+@pytest.mark.config(max_sandboxes=2, profiles={"other": {"warm": 0}})
+def test_warm_sandboxes_give_way_to_another_profiles_session(daemon):
+    daemon.wait_warm()
+    assert daemon.client("--profile", "other").output("1") == "1"
+
+
+@pytest.mark.profile(warm=0)
+def test_sessions_leave_no_descriptors_or_processes_behind(daemon):
+    def session():
+        client = daemon.client()
+        client.output("1")
+        client.close()
+        wait_for(lambda: not descendants(pid), "the sandbox to go")
+
+    pid = daemon.pid
+    session()
+    before = len(os.listdir(f"/proc/{pid}/fd"))
+    for _ in range(8):
+        session()
+    wait_for(lambda: len(os.listdir(f"/proc/{pid}/fd")) <= before, "descriptors to be closed")
