@@ -1,0 +1,22 @@
+base_lib = static_library(
+  'base',
+  files(
+    'base64.c',
+    'buf.c',
+    'child.c',
+    'error.c',
+    'file.c',
+    'log.c',
+    'mem.c',
+    'paths.c',
+    'spawn.c',
+    'strv.c',
+    'text.c',
+    'timer.c',
+    'units.c',
+    'utf8.c',
+  ),
+  include_directories: top,
+  implicit_include_directories: false,
+  dependencies: libevent,
+)

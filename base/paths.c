@@ -1,0 +1,158 @@
+#include "base/paths.h"
+
+#include <errno.h>
+#include <pwd.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/strv.h"
+#include "base/text.h"
+
+const char *paths_variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+char *paths_home(void)
+{
+    const char *home = paths_variable("HOME");
+    if (home && *home == '/')
+        return mem_strdup(home);
+    const struct passwd *user = getpwuid(geteuid());
+    return mem_strdup(user ? user->pw_dir : "/");
+}
+
+static bool is_own_folder(const char *path)
+{
+    struct stat info;
+    return path && stat(path, &info) == 0 && S_ISDIR(info.st_mode) && info.st_uid == geteuid();
+}
+
+char *paths_runtime_folder(void)
+{
+    /* su and sudo can leave the variable pointing at another user's folder. */
+    const char *named = paths_variable("XDG_RUNTIME_DIR");
+    if (is_own_folder(named))
+        return paths_absolute(named);
+    autofree char *usual = mem_printf("/run/user/%u", geteuid());
+    return is_own_folder(usual) ? TAKE(usual) : NULL;
+}
+
+char *paths_socket(void)
+{
+    const char *named = paths_variable("SANDBOXD_SOCKET");
+    if (named)
+        return paths_absolute(named);
+    autofree char *runtime = paths_runtime_folder();
+    return runtime ? mem_printf("%s/sandboxd/sandboxd.sock", runtime)
+                   : mem_printf("/tmp/sandboxd-%u/sandboxd.sock", geteuid());
+}
+
+static char *under_xdg(const char *variable, const char *fallback, const char *name)
+{
+    const char *folder = paths_variable(variable);
+    if (folder && *folder == '/')
+        return mem_printf("%s/%s", folder, name);
+    autofree char *home = paths_home();
+    return mem_printf("%s/%s/%s", home, fallback, name);
+}
+
+char *paths_state_folder(void)
+{
+    const char *named = paths_variable("SANDBOXD_STATE_DIR");
+    if (!named)
+        named = paths_variable("MCP_BRIDGE_STATE_DIR");
+    return named ? paths_absolute(named) : under_xdg("XDG_STATE_HOME", ".local/state", "sandboxd");
+}
+
+char *paths_in_state(const char *name)
+{
+    autofree char *folder = paths_state_folder();
+    return mem_printf("%s/%s", folder, name);
+}
+
+char *paths_config(void)
+{
+    const char *named = paths_variable("SANDBOXD_CONFIG");
+    return named ? paths_absolute(named)
+                 : under_xdg("XDG_CONFIG_HOME", ".config", "sandboxd/config.json");
+}
+
+char *paths_absolute(const char *path)
+{
+    if (path[0] == '/')
+        return mem_strdup(path);
+    if (path[0] == '~' && (path[1] == '/' || !path[1])) {
+        autofree char *home = paths_home();
+        return mem_printf("%s%s", home, path + 1);
+    }
+    autofree char *here = getcwd(NULL, 0);
+    return here ? mem_printf("%s/%s", here, path) : mem_strdup(path);
+}
+
+char *paths_parent(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? mem_copy(path, slash == path ? 1 : (size_t)(slash - path)) : mem_strdup(".");
+}
+
+bool paths_within(const char *path, const char *folder)
+{
+    const char *rest = text_after(path, folder);
+    return rest && (!*rest || *rest == '/' || text_equal(folder, "/"));
+}
+
+char *paths_find_program(const char *name, const char *search)
+{
+    if (strchr(name, '/'))
+        return access(name, X_OK) == 0 ? mem_strdup(name) : NULL;
+    autostrv struct strv folders = {0};
+    if (!search && paths_variable("PATH"))
+        strv_split(&folders, paths_variable("PATH"), ":");
+    strv_split(&folders, search ? search : "/usr/local/bin:/usr/bin:/bin", ":");
+    STRV_FOREACH (folder, &folders) {
+        autofree char *path = mem_printf("%s/%s", folder, name);
+        struct stat info;
+        if (*folder == '/' && stat(path, &info) == 0 && S_ISREG(info.st_mode) &&
+            access(path, X_OK) == 0)
+            return TAKE(path);
+    }
+    return NULL;
+}
+
+int paths_socket_address(const char *path, struct sockaddr_un *address, struct error *err)
+{
+    size_t length = strlen(path);
+    if (length >= sizeof address->sun_path)
+        return error_set(err, ENAMETOOLONG,
+                         "the socket path %s is too long (%zu bytes, and the kernel allows %zu); "
+                         "set SANDBOXD_SOCKET to a shorter one",
+                         path, length, sizeof address->sun_path - 1);
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    memcpy(address->sun_path, path, length + 1);
+    return 0;
+}
+
+int paths_prepare_socket_folder(const char *socket_path, struct error *err)
+{
+    autofree char *folder = paths_parent(socket_path);
+    struct stat entry;
+    struct stat target;
+    errno = -file_make_folders(folder);
+    if (errno || lstat(folder, &entry) < 0 || stat(folder, &target) < 0)
+        return error_errno(err, "cannot make the socket's folder %s", folder);
+
+    bool foreign = (entry.st_uid && entry.st_uid != geteuid()) ||
+                   (target.st_uid && target.st_uid != geteuid());
+    bool open_to_all = (target.st_mode & S_IWOTH) && !(target.st_mode & S_ISVTX);
+    if (foreign || open_to_all)
+        return error_set(err, EPERM,
+                         "the socket's folder %s %s; set SANDBOXD_SOCKET to a path in a private "
+                         "folder of your own",
+                         folder, foreign ? "belongs to another user" : "is writable by everyone");
+    return 0;
+}

@@ -1,0 +1,34 @@
+/* Where things are. All of it works with an empty environment, since MCP clients pass on very
+ * little. Every string returned is the caller's to free. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/un.h>
+
+#include "base/error.h"
+
+#define PATHS_SYSTEM_SOCKET "/run/sandboxd/sandboxd.sock"
+
+/* The variable's value (not a copy), or NULL if it is unset or empty. */
+const char *paths_variable(const char *name);
+
+char *paths_home(void);
+/* XDG_RUNTIME_DIR or /run/user/UID; NULL if the user has no such folder. */
+char *paths_runtime_folder(void);
+/* SANDBOXD_SOCKET, or else the socket of the user's own daemon. */
+char *paths_socket(void);
+char *paths_state_folder(void);
+char *paths_in_state(const char *name);
+char *paths_config(void);
+
+/* Expands a leading "~/" and anchors a relative path at the working folder. */
+char *paths_absolute(const char *path);
+char *paths_parent(const char *path);
+/* Whether `path` is `folder` or lies beneath it. Both are absolute and normalised. */
+bool paths_within(const char *path, const char *folder);
+/* Looks `name` up in the folders of `search` (NULL: PATH, then the usual places). */
+char *paths_find_program(const char *name, const char *search);
+
+int paths_socket_address(const char *path, struct sockaddr_un *address, struct error *err);
+/* Makes the socket's folder if need be, and refuses one where another user could swap it. */
+int paths_prepare_socket_folder(const char *socket_path, struct error *err);

@@ -1,0 +1,129 @@
+#include "base/utf8.h"
+
+#include <string.h>
+
+#define REPLACEMENT 0xFFFD
+
+static bool is_continuation(char c)
+{
+    return ((unsigned char)c & 0xC0) == 0x80;
+}
+
+static bool is_surrogate(uint32_t value)
+{
+    return value >= 0xD800 && value <= 0xDFFF;
+}
+
+size_t utf8_decode(const char *text, size_t length, uint32_t *code_point)
+{
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    if (length == 0)
+        return 0;
+    unsigned char lead = (unsigned char)text[0];
+    size_t size = lead < 0x80 ? 1 : lead < 0xC0 ? 0 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
+    if (size == 0 || size > length || lead >= 0xF8)
+        return 0;
+
+    uint32_t value = size == 1 ? lead : lead & (0x7FU >> size);
+    for (size_t i = 1; i < size; i++) {
+        if (!is_continuation(text[i]))
+            return 0;
+        value = value << 6 | ((unsigned char)text[i] & 0x3F);
+    }
+    if (value < smallest[size] || value > 0x10FFFF || is_surrogate(value))
+        return 0;
+    *code_point = value;
+    return size;
+}
+
+void utf8_encode(struct buf *out, uint32_t code_point)
+{
+    static const unsigned char leads[] = {0x00, 0xC0, 0xE0, 0xF0};
+    int rest = (code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000);
+    buf_add_char(out, (char)(leads[rest] | code_point >> (6 * rest)));
+    while (rest--)
+        buf_add_char(out, (char)(0x80 | (code_point >> (6 * rest) & 0x3F)));
+}
+
+size_t utf8_valid_length(const char *text, size_t length)
+{
+    size_t at = 0;
+    while (at < length) {
+        uint64_t word;
+        if (length - at >= sizeof word) {
+            memcpy(&word, text + at, sizeof word);
+            if (!(word & 0x8080808080808080)) {
+                at += sizeof word;
+                continue;
+            }
+        }
+        uint32_t ignored;
+        size_t size = utf8_decode(text + at, length - at, &ignored);
+        if (size == 0)
+            break;
+        at += size;
+    }
+    return at;
+}
+
+void utf8_add_repaired(struct buf *out, const char *text, size_t length)
+{
+    for (;;) {
+        size_t valid = utf8_valid_length(text, length);
+        buf_add(out, text, valid);
+        if (valid == length)
+            return;
+        utf8_encode(out, REPLACEMENT);
+        text += valid + 1;
+        length -= valid + 1;
+    }
+}
+
+size_t utf8_floor(const char *text, size_t length, size_t offset)
+{
+    if (offset >= length)
+        return length;
+    for (int steps = 0; steps < 3 && offset > 0 && is_continuation(text[offset]); steps++)
+        offset--;
+    return offset;
+}
+
+size_t utf8_ceiling(const char *text, size_t length, size_t offset)
+{
+    for (int steps = 0; steps < 3 && offset < length && is_continuation(text[offset]); steps++)
+        offset++;
+    return offset < length ? offset : length;
+}
+
+static uint32_t unit_at(const unsigned char *bytes, bool big_endian)
+{
+    return (uint32_t)bytes[!big_endian] << 8 | bytes[big_endian];
+}
+
+static void add_utf16(struct buf *out, const unsigned char *bytes, size_t length, bool big_endian)
+{
+    for (size_t at = 0; at + 2 <= length; at += 2) {
+        uint32_t value = unit_at(bytes + at, big_endian);
+        uint32_t next = at + 4 <= length ? unit_at(bytes + at + 2, big_endian) : 0;
+        if ((value & 0xFC00) == 0xD800 && (next & 0xFC00) == 0xDC00) {
+            value = 0x10000 + ((value & 0x3FF) << 10 | (next & 0x3FF));
+            at += 2;
+        }
+        if (value != 0xFEFF || at > 0)
+            utf8_encode(out, is_surrogate(value) ? REPLACEMENT : value);
+    }
+}
+
+void utf8_add_document(struct buf *out, const char *data, size_t length)
+{
+    const unsigned char *bytes = (const unsigned char *)data;
+    /* Without a BOM, UTF-16 shows in the zero half of a first character that is ASCII. */
+    if (length >= 2 && ((bytes[0] == 0xFF && bytes[1] == 0xFE) || (bytes[0] && !bytes[1])))
+        add_utf16(out, bytes, length, false);
+    else if (length >= 2 && ((bytes[0] == 0xFE && bytes[1] == 0xFF) || (!bytes[0] && bytes[1])))
+        add_utf16(out, bytes, length, true);
+    else if (length >= 3 && memcmp(data, "\xEF\xBB\xBF", 3) == 0)
+        buf_add(out, data + 3, length - 3);
+    else
+        buf_add(out, data, length);
+}

@@ -1,0 +1,20 @@
+/* UTF-8, strictly: overlong forms, surrogates and values past U+10FFFF are not characters. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/buf.h"
+
+/* The length of the character that `text` starts with, or 0 if it starts with none. */
+size_t utf8_decode(const char *text, size_t length, uint32_t *code_point);
+void utf8_encode(struct buf *out, uint32_t code_point);
+/* How many bytes at the start of `text` are valid. */
+size_t utf8_valid_length(const char *text, size_t length);
+/* Appends `text` with each bad byte replaced by U+FFFD. */
+void utf8_add_repaired(struct buf *out, const char *text, size_t length);
+/* The nearest offset at or before, and at or after, `offset` that is not inside a character. */
+size_t utf8_floor(const char *text, size_t length, size_t offset);
+size_t utf8_ceiling(const char *text, size_t length, size_t offset);
+/* Appends a text file's contents as UTF-8: drops a BOM and converts UTF-16 of either order. */
+void utf8_add_document(struct buf *out, const char *data, size_t length);
