@@ -1,0 +1,40 @@
+/* The frames that the daemon and a guest exchange. docs/protocols.md describes each of them, and
+ * pool/guest/wire.py is the other end. */
+#pragma once
+
+#include "proto/json.h"
+
+#define FRAME_HEADER_SIZE 9
+#define FRAME_PAYLOAD_MAX (20 * MIB) /* a JSON-RPC message, with room for its wrapping */
+
+enum frame_type {
+    /* To the guest. */
+    FRAME_SETUP = 1,
+    FRAME_START = 2,
+    FRAME_STOP = 3,
+    FRAME_ANSWER = 4,
+    /* From the guest. */
+    FRAME_READY = 16,
+    FRAME_STDOUT = 17,
+    FRAME_STDERR = 18,
+    FRAME_USAGE = 19,
+    FRAME_REQUEST = 20,
+    FRAME_REPORT = 21,
+    FRAME_DONE = 22,
+};
+
+struct frame {
+    enum frame_type type;
+    uint32_t call; /* 0 when it is about the sandbox itself */
+    const char *payload;
+    size_t length;
+};
+
+/* Looks at the front of `input`. Returns 1 for a whole frame, which points into `input` and takes
+ * up FRAME_HEADER_SIZE + length of it; 0 if more is needed; -EMSGSIZE for an oversized one. */
+int frame_peek(const struct buf *input, struct frame *frame);
+/* Appends a frame whose payload is `message`, a newline, and then `body` as raw bytes. */
+void frame_add(struct buf *out, enum frame_type type, uint32_t call, const struct json *message,
+               const void *body, size_t body_length);
+/* The JSON object that the payload starts with, or NULL if it has none. */
+struct json *frame_message(const struct frame *frame);

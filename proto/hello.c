@@ -1,0 +1,21 @@
+#include "proto/hello.h"
+
+#include <stddef.h>
+
+const struct hello_variable hello_variables[] = {
+    {"MCP_BRIDGE_RUNTIME", "runtime", true},
+    {"MCP_BRIDGE_IMAGE", "image", true},
+    {"MCP_BRIDGE_CONTAINER_USER", "user", true},
+    {"MCP_BRIDGE_OUTPUT_MODE", "output_mode", true},
+    {"MCP_BRIDGE_MEMORY", "limits.memory", true},
+    {"MCP_BRIDGE_PIDS", "limits.pids", true},
+    {"MCP_BRIDGE_CPUS", "limits.cpus", true},
+    {"MCP_BRIDGE_TIMEOUT", "limits.timeout", true},
+    {"MCP_BRIDGE_MAX_TIMEOUT", "limits.max_timeout", true},
+    {"MCP_BRIDGE_ALLOW_SELF_SERVER", NULL, true},
+    {"MCP_SERVERS_CONFIG", NULL, true},
+    {"MCP_BRIDGE_RUNTIME_IDLE_TIMEOUT", "idle_timeout", false},
+    {"MCP_BRIDGE_STATE_DIR", NULL, false},
+    {"MCP_BRIDGE_LOG_LEVEL", NULL, false},
+    {0},
+};

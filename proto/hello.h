@@ -1,0 +1,21 @@
+/* What both ends of the daemon's socket agree on. docs/protocols.md has the messages. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Raised only by a change that an older peer could not ignore. */
+#define HELLO_PROTOCOL 1
+
+#define HELLO_METHOD "sandboxd/hello"  /* the first request on every connection */
+#define HELLO_END    "sandboxd/end"    /* no more is coming: answer what was asked, then close */
+#define HELLO_OUTPUT "sandboxd/output" /* a piece of a run's output, for a peer that asked */
+
+/* A variable of mcp-server-code-execution-mode. */
+struct hello_variable {
+    const char *name;
+    const char *setting; /* the setting that it stands for, if it is one */
+    bool per_session;    /* otherwise it is the daemon's, and only the daemon's value counts */
+};
+
+/* Ends with a row whose name is NULL. */
+extern const struct hello_variable hello_variables[];

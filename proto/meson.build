@@ -1,0 +1,17 @@
+proto_lib = static_library(
+  'proto',
+  files(
+    'frame.c',
+    'hello.c',
+    'json.c',
+    'json_parse.c',
+    'jsonrpc.c',
+    'lines.c',
+    'revision.c',
+    'skim.c',
+    'stream.c',
+  ),
+  include_directories: top,
+  implicit_include_directories: false,
+  dependencies: [libevent, yajl],
+)
