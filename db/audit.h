@@ -1,0 +1,87 @@
+/* Writing the audit. These are called on the event loop: each is one short transaction, and none
+ * waits for the disk or, beyond a moment, for a lock. Text must be valid UTF-8. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "db/database.h"
+
+struct audit;
+
+struct audit_session {
+    uid_t uid;
+    pid_t pid;
+    const char *client;
+    const char *profile;
+    const char *token; /* with which its shim can resume it */
+};
+
+/* Text that may have been cut, with the length that it had before. */
+struct audit_text {
+    const char *text;
+    size_t length;
+    uint64_t full_length;
+};
+
+struct audit_start {
+    int64_t session;
+    int64_t parent; /* 0: none */
+    const char *tool;
+    struct audit_text input;
+    const char *arguments;
+};
+
+struct audit_breach {
+    const char *kind;
+    double limit; /* negative: does not apply */
+    double observed;
+    const char *scope;
+    const char *source;
+    const char *detail;
+};
+
+/* A negative figure was not measured, and is stored as NULL. */
+struct audit_outcome {
+    const char *status;
+    int exit_code;
+    double duration_ms;
+    double cpu_ms;
+    int64_t peak_memory;
+    const char *runtime;
+    const char *enforcement;
+    const char *error;
+    struct audit_text out;
+    struct audit_text err;
+    const struct audit_breach *breaches;
+    size_t breach_count;
+};
+
+/* Marks as interrupted what an earlier daemon of the same `instance` left running, or what any
+ * did, if no other is using `folder` now. */
+struct audit *audit_open(const char *folder, const char *instance, struct error *err);
+void audit_close(struct audit *audit);
+/* For reading with audit_query.h. */
+sqlite3 *audit_connection(const struct audit *audit);
+
+/* These two return the new row's id, or -errno. */
+int64_t audit_open_session(struct audit *audit, const struct audit_session *session,
+                           struct error *err);
+int64_t audit_start_run(struct audit *audit, const struct audit_start *run, struct error *err);
+int audit_finish_run(struct audit *audit, int64_t run, const struct audit_outcome *outcome,
+                     struct error *err);
+int audit_add_event(struct audit *audit, const char *kind, int64_t session, int64_t run,
+                    const char *detail, struct error *err);
+
+int audit_name_client(struct audit *audit, int64_t session, const char *client, struct error *err);
+/* Notes whether the session has a workspace to lose, should the daemon die. */
+int audit_note_files(struct audit *audit, int64_t session, bool has_files, struct error *err);
+int audit_end_session(struct audit *audit, int64_t session, bool resumable, struct error *err);
+/* Returns the session's id, 0 if that uid has none with that token, or -errno. */
+int64_t audit_resume_session(struct audit *audit, const char *token, uid_t uid, bool *has_files,
+                             struct error *err);
+
+/* Visits each ended session that could still be resumed, with its shim's pid and the seconds since
+ * it ended. The visitor returns true to let it expire. Returns how many are left, or -errno. */
+int audit_expire_sessions(struct audit *audit,
+                          bool (*expired)(void *context, int64_t session, pid_t pid, double age),
+                          void *context, struct error *err);

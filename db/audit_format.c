@@ -1,0 +1,73 @@
+#include "db/audit_format.h"
+
+static const char *const migrations[] = {
+    "CREATE TABLE sessions (\n"
+    "  id         INTEGER PRIMARY KEY AUTOINCREMENT,\n"
+    "  uid        INTEGER NOT NULL,\n"
+    "  pid        INTEGER NOT NULL,\n"
+    "  client     TEXT,\n"
+    "  profile    TEXT NOT NULL,\n"
+    "  started_at TEXT NOT NULL,\n"
+    "  ended_at   TEXT\n"
+    ");\n"
+    /* Long text comes last, so that reading the other columns does not page through it. */
+    "CREATE TABLE runs (\n"
+    "  id           INTEGER PRIMARY KEY AUTOINCREMENT,\n"
+    "  session_id   INTEGER NOT NULL REFERENCES sessions,\n"
+    "  parent_id    INTEGER REFERENCES runs,\n"
+    "  tool         TEXT NOT NULL,\n"
+    "  status       TEXT NOT NULL,\n"
+    "  exit_code    INTEGER,\n"
+    "  started_at   TEXT NOT NULL,\n"
+    "  duration_ms  REAL,\n"
+    "  cpu_ms       REAL,\n"
+    "  peak_memory  INTEGER,\n"
+    "  runtime      TEXT,\n"
+    "  enforcement  TEXT,\n"
+    "  input_bytes  INTEGER NOT NULL,\n"
+    "  stdout_bytes INTEGER,\n"
+    "  stderr_bytes INTEGER,\n"
+    "  error        TEXT,\n"
+    "  input        TEXT NOT NULL,\n"
+    "  arguments    TEXT,\n"
+    "  stdout       TEXT,\n"
+    "  stderr       TEXT\n"
+    ");\n"
+    "CREATE INDEX runs_by_time ON runs (started_at);\n"
+    "CREATE INDEX runs_by_session ON runs (session_id);\n"
+    "CREATE INDEX runs_by_parent ON runs (parent_id) WHERE parent_id IS NOT NULL;\n"
+    "CREATE INDEX runs_running ON runs (id) WHERE status = 'running';\n"
+    "CREATE TABLE breaches (\n"
+    "  run_id      INTEGER NOT NULL REFERENCES runs,\n"
+    "  kind        TEXT NOT NULL,\n"
+    "  limit_value NUMERIC,\n"
+    "  observed    NUMERIC,\n"
+    "  scope       TEXT NOT NULL,\n"
+    "  source      TEXT NOT NULL,\n"
+    "  detail      TEXT\n"
+    ");\n"
+    "CREATE INDEX breaches_by_run ON breaches (run_id);\n"
+    "CREATE TABLE events (\n"
+    "  id         INTEGER PRIMARY KEY,\n"
+    "  at         TEXT NOT NULL,\n"
+    "  kind       TEXT NOT NULL,\n"
+    "  session_id INTEGER REFERENCES sessions,\n"
+    "  run_id     INTEGER REFERENCES runs,\n"
+    "  detail     TEXT NOT NULL\n"
+    ");\n"
+    "CREATE INDEX events_by_run ON events (run_id) WHERE run_id IS NOT NULL;\n"
+    /* A row for each session whose shim may still be there. */
+    "CREATE TABLE resumable (\n"
+    "  session_id INTEGER PRIMARY KEY REFERENCES sessions,\n"
+    "  token      TEXT NOT NULL,\n"
+    "  daemon     TEXT NOT NULL,\n"
+    "  has_files  INTEGER NOT NULL DEFAULT 0\n"
+    ");\n",
+};
+
+const struct database_format audit_format = {
+    .name = "audit database",
+    .application_id = 0x73627864, /* "sbxd" */
+    .migrations = migrations,
+    .version = COUNT_OF(migrations),
+};

@@ -1,0 +1,13 @@
+db_lib = static_library(
+  'db',
+  files(
+    'audit.c',
+    'audit_format.c',
+    'audit_query.c',
+    'checkpointer.c',
+    'database.c',
+  ),
+  include_directories: top,
+  implicit_include_directories: false,
+  dependencies: [sqlite, threads],
+)
