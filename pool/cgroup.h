@@ -1,0 +1,28 @@
+/* One sandbox's cgroup, on v1 or v2: its limits, and the kernel's counters of what hit them. */
+#pragma once
+
+#include "pool/cgroups.h"
+#include "pool/spec.h"
+
+struct cgroup;
+
+/* Running totals since the sandbox started. */
+struct counters {
+    int64_t oom_kills;
+    int64_t refused_forks;
+    double cpu; /* seconds; negative if it is not measured */
+};
+
+/* Sets the memory and pids limits, and the CPU quota if there is a CPU controller. */
+struct cgroup *cgroup_new(const struct cgroups *cgroups, const char *name, const struct spec *spec,
+                          struct error *err);
+/* Appends the files through which a single-threaded process joins. */
+void cgroup_entrances(const struct cgroup *cgroup, struct strv *files);
+/* Cheap enough for the call path: the files are kept open. */
+struct counters cgroup_counters(const struct cgroup *cgroup);
+/* The most memory ever charged, or 0 if this kernel does not say. */
+uint64_t cgroup_peak_memory(const struct cgroup *cgroup);
+/* Kills what is left inside, and frees it. False means "not yet: try again shortly". */
+bool cgroup_remove(struct cgroup *cgroup);
+/* Gives up on removing it; the next start sweeps it away. */
+void cgroup_free(struct cgroup *cgroup);

@@ -1,0 +1,35 @@
+/* The daemon's own branch of the cgroup hierarchies, beneath which each sandbox gets a cgroup.
+ *
+ * Nothing is made or changed outside the cgroups that the daemon was started in. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+
+enum controller {
+    CONTROLLER_MEMORY,
+    CONTROLLER_PIDS,
+    CONTROLLER_CPU,
+    CONTROLLER_CPUACCT
+};
+#define CONTROLLERS 4
+
+struct cgroups {
+    int version;
+    /* The branch in each controller's hierarchy. Some or all may be the same folder. Only the two
+     * CPU controllers can be missing, and are then NULL. */
+    char *folders[CONTROLLERS];
+};
+
+/* Makes the branch, and clears away what a daemon with the same `instance` left in it. On v2 this
+ * moves the process into a leaf, so call it before starting threads or children. */
+struct cgroups *cgroups_open(const char *instance, struct error *err);
+/* Call it when every sandbox's cgroup is gone. */
+void cgroups_close(struct cgroups *cgroups);
+
+/* Whether this is a v2 host on which the process has not been given a cgroup of its own. */
+bool cgroups_need_delegation(void);
+
+/* Kills whatever is in one cgroup and removes it. False means "not yet: try again shortly". */
+bool cgroups_remove(const char *folder);

@@ -1,0 +1,50 @@
+#include "pool/enforcement.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "pool/cgroups.h"
+#include "pool/runtime/runtime.h"
+
+static struct enforcement describe(int version, bool memory, bool pids, bool cpus)
+{
+    struct enforcement made = {memory, pids, cpus, ""};
+    const char *quota = cpus ? "" : ", no cpu quota";
+    if (memory || pids)
+        snprintf(made.text, sizeof made.text, "cgroup-v%d%s%s%s", version,
+                 memory ? "" : ", memory by rlimits", pids ? "" : ", pids sampled", quota);
+    else
+        snprintf(made.text, sizeof made.text, "rlimits%s", quota);
+    return made;
+}
+
+struct enforcement enforcement_of_site(const struct site *site, const struct spec *spec)
+{
+    const struct cgroups *cgroups = site->cgroups;
+    return describe(cgroups ? cgroups->version : 0, cgroups, cgroups,
+                    spec->cpus == 0 || (cgroups && cgroups->folders[CONTROLLER_CPU]));
+}
+
+struct enforcement enforcement_of_engine(const struct json *ready, const struct spec *spec)
+{
+    const struct json *holds = json_get(ready, "holds");
+    const struct json *found = json_get(ready, "cgroup");
+    double cpus = json_double(json_get(found, "cpus"), 0);
+    return describe(json_get_int(found, "version", 0) == 2 ? 2 : 1,
+                    json_true(json_get(holds, "memory")), json_true(json_get(holds, "pids")),
+                    spec->cpus == 0 || (cpus > 0 && cpus <= spec->cpus + 0.001));
+}
+
+int enforcement_check(const struct enforcement *enforcement, const struct site *site,
+                      const struct spec *spec, struct error *err)
+{
+    if (!spec->require_cgroups || (enforcement->memory && enforcement->pids && enforcement->cpus))
+        return 0;
+    const char *cause = spec->runtime->has_engine ? "the engine did not apply every limit"
+                        : site->cgroups           ? "the cpu controller is not available"
+                                                  : site->no_cgroups;
+    return error_set(err, EPERM,
+                     "require_cgroups is set, and the limits would be held by \"%s\" because %s; "
+                     "`sandboxctl doctor` says how to get cgroups",
+                     enforcement->text, cause);
+}

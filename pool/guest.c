@@ -1,0 +1,72 @@
+#include "pool/guest.h"
+
+#include <endian.h>
+#include <unistd.h>
+
+#include "proto/frame.h"
+
+/* Generated from pool/guest/ by tools/embed.c. */
+extern const char guest_boot[], guest_modules[];
+extern const size_t guest_boot_size, guest_modules_size;
+
+static const char *const interpreter_variables[][2] = {
+    {"LANG", "C.UTF-8"},       {"PYTHONDONTWRITEBYTECODE", "1"}, {"PYTHONHASHSEED", "0"},
+    {"PYTHONNOUSERSITE", "1"}, {"PYTHONUNBUFFERED", "1"},        {"PYTHONUTF8", "1"},
+};
+
+void guest_arguments(struct strv *argv)
+{
+    /* Not -I, which would discard PYTHONHASHSEED; boot.py takes the working folder off the path. */
+    STRV_ADD(argv, "-c");
+    strv_printf(argv, "import os; exec(b''.join(os.read(0, 1) for _ in range(%zu))) # sandboxd",
+                guest_boot_size);
+}
+
+void guest_environment(struct strv *env)
+{
+    for (size_t i = 0; i < COUNT_OF(interpreter_variables); i++)
+        strv_printf(env, "%s=%s", interpreter_variables[i][0], interpreter_variables[i][1]);
+}
+
+/* Numerical libraries start a thread per core of the host, whatever the limits are. */
+static long numeric_threads(const struct spec *spec)
+{
+    long threads = spec->cpus > 0 ? (long)(spec->cpus + 0.99) : sysconf(_SC_NPROCESSORS_ONLN);
+    long most = (long)(spec->pids / 32);
+    return threads < 1 || most < 1 ? 1 : threads < most ? threads : most;
+}
+
+static struct json *environment(const struct spec *spec)
+{
+    static const char *const thread_counts[] = {"OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS",
+                                                "MKL_NUM_THREADS", "POLARS_MAX_THREADS"};
+    struct json *env = json_new_object();
+    for (size_t i = 0; i < COUNT_OF(interpreter_variables); i++)
+        json_set_string(env, interpreter_variables[i][0], interpreter_variables[i][1]);
+    autofree char *threads = mem_printf("%ld", numeric_threads(spec));
+    for (size_t i = 0; i < COUNT_OF(thread_counts); i++)
+        json_set_string(env, thread_counts[i], threads);
+    json_set_string(env, "HOME", GUEST_PRIVATE "/home");
+    json_set_string(env, "MPLBACKEND", "agg");
+    JSON_FOREACH (variable, spec->env)
+        json_set(env, json_key(variable), json_copy(variable));
+    return env;
+}
+
+void guest_greeting(struct buf *out, const struct spec *spec, enum guest_cgroup cgroup)
+{
+    static const char *const cgroup_names[] = {"none", "daemon", "engine"};
+    uint32_t size = htole32((uint32_t)guest_modules_size);
+    buf_add(out, guest_boot, guest_boot_size);
+    buf_add(out, &size, sizeof size);
+    buf_add(out, guest_modules, guest_modules_size);
+
+    autojson struct json *setup = json_new_object();
+    json_set(setup, "env", environment(spec));
+    json_set(setup, "preload", json_copy(spec->preload));
+    json_set_string(setup, "cgroup", cgroup_names[cgroup]);
+    json_set_int(setup, "memory", (int64_t)spec->memory);
+    json_set_int(setup, "pids", (int64_t)spec->pids);
+    json_set_bool(setup, "shared_workspace", spec->workspace_folder != NULL);
+    frame_add(out, FRAME_SETUP, 0, setup, NULL, 0);
+}

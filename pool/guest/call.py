@@ -1,0 +1,108 @@
+"""What init knows of one call: how it is being stopped, what it has used, and how it ended."""
+
+from __future__ import annotations
+
+import _signal
+import time
+
+from . import folders, procs, wire
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .handle import Handle
+    from .wire import Message
+
+GRACE = 0.5  # seconds from SIGTERM to SIGKILL
+
+
+class Call:
+    def __init__(self, worker: Handle, context: str | None, full_before: list[str]) -> None:
+        self.worker = worker
+        self.context = context
+        self.notice: str | None = None
+        self.ended: Message | None = None  # how; then only clearing up is left
+        self.kill_at: float | None = None  # while it is being stopped
+        self.warned: list[int] = []  # processes that got SIGTERM, and may outlive the worker
+
+        self._full_before = full_before
+        self._full: set[str] = set()
+        self._exited_cpu = 0.0
+        self._usage: Message = {"cpu": 0.0, "peak": 0}
+
+    def stop(self) -> None:
+        if self.kill_at is not None or self.ended is not None:
+            return
+        self.kill_at = time.monotonic() + GRACE
+        table = procs.scan()
+        self.sample(table)
+        self.warned = procs.tree(table, [self.worker.pid])[1:]
+        # A context is interrupted instead, so that it keeps its variables if it can.
+        self.worker.signal(_signal.SIGTERM if self.context is None else _signal.SIGINT)
+        procs.signal(self.warned, _signal.SIGTERM)
+        procs.signal([self.worker.pid, *self.warned], _signal.SIGCONT)
+
+    def kill_if_due(self, now: float) -> bool:
+        if self.kill_at is None or now < self.kill_at:
+            return False
+        self.kill_at = None
+        self.warned = []
+        if self.ended is None:
+            self.worker.signal(_signal.SIGKILL)
+        return True
+
+    def awaits_warned(self) -> bool:
+        """Whether children that were asked to stop are still using their time to do so."""
+        if not self.warned:
+            return False
+        table = procs.scan()
+        return any(pid in table and not table[pid].zombie for pid in self.warned)
+
+    def exited(self, code: int, cpu: float, peak: int) -> None:
+        self.ended = {"exit": code} if code >= 0 else {"exit": 128 - code, "signal": -code}
+        self.add_reaped(cpu, peak)
+
+    def add_reaped(self, cpu: float, peak: int = 0) -> None:
+        """Counts the worker once it has exited, and then the processes that it left behind."""
+        self._exited_cpu += cpu
+        self.used(self._exited_cpu, peak)
+
+    def used(self, cpu: float, peak: int) -> None:
+        """Takes the worker's totals, which for a context include its earlier calls."""
+        self._usage["cpu"] = max(self._usage["cpu"], cpu - self.worker.cpu)
+        self._usage["peak"] = max(self._usage["peak"], peak)
+
+    def sample(self, table: dict[int, procs.Process]) -> Message:
+        members = procs.tree(table, [self.worker.pid])
+        if members:
+            self.used(sum(table[pid].cpu for pid in members), procs.memory(table, members))
+        self._usage["tasks"] = max(self._usage.get("tasks", 0), procs.tasks(table))
+        self._full.update(folders.full())
+        return dict(self._usage)
+
+    def take_summary(self, payload: bytes) -> None:
+        """The worker's own account. The code could have forged it, so it raises ValueError."""
+        try:
+            summary = wire.head(payload)
+            self.used(float(summary["cpu"]), int(summary["peak"]))
+            self._full.update(path for path in folders.sized if path in summary["full"])
+            if "tasks" in summary:
+                self._usage["tasks"] = max(self._usage.get("tasks", 0), int(summary["tasks"]))
+                self._usage["out_of_memory"] = bool(summary["out_of_memory"])
+            if not summary.get("exiting"):
+                self.ended = {"exit": int(summary["exit"])}
+            wire.encode(self._usage)
+        except Exception as error:
+            self._usage = {"cpu": 0.0, "peak": 0}
+            raise ValueError("not a summary") from error
+
+    def outcome(self, full_now: list[str]) -> Message:
+        assert self.ended is not None
+        outcome = {**self._usage, **self.ended}
+        # A folder that an earlier call filled is this call's trouble only if it failed.
+        old = self._full_before if outcome["exit"] == 0 else []
+        full = self._full.union(full_now).difference(old)
+        if full:
+            outcome["full"] = sorted(full)
+        if self.notice:
+            outcome["notice"] = self.notice
+        return outcome

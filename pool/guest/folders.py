@@ -1,0 +1,79 @@
+"""The sandbox's writable folders: where they are, whether they are full, and emptying them."""
+
+from __future__ import annotations
+
+import os
+
+WORKSPACE = "/workspace"
+PRIVATE = "/sandbox"  # HOME, and a folder for each worker
+HOME = PRIVATE + "/home"
+SCRATCH = ("/tmp", "/dev/shm")
+
+sized = [*SCRATCH, PRIVATE, WORKSPACE]
+_mount_points: set[str] = set()
+
+
+def prepare(shared_workspace: bool) -> None:
+    os.makedirs(HOME, exist_ok=True)
+    if shared_workspace:
+        sized.remove(WORKSPACE)
+    for path in SCRATCH:
+        _mount_points.update(f"{path}/{name}" for name in os.listdir(path))
+
+
+def of_worker(pid: int) -> str:
+    return f"{PRIVATE}/{pid}"
+
+
+def full() -> list[str]:
+    """The folders that have no room left. A tmpfs keeps no count of the writes that it refused."""
+    found = []
+    for path in sized:
+        usage = os.statvfs(path)
+        if usage.f_blocks and (usage.f_bavail == 0 or (usage.f_files and usage.f_favail == 0)):
+            found.append(path)
+    return found
+
+
+def _remove_files(folder: str) -> list[str]:
+    """Unlinks all but the folders in `folder`, and returns those."""
+    folders = []
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.path in _mount_points:
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                os.chmod(entry.path, 0o700)
+                folders.append(entry.path)
+            else:
+                os.unlink(entry.path)
+    return folders
+
+
+def _empty(top: str) -> None:
+    # Subfolders are moved to the top instead of entered, so no depth is too great.
+    pending = _remove_files(top)
+    while pending:
+        folder = pending.pop()
+        for child in _remove_files(folder):
+            pending.append(f"{top}/.{os.urandom(8).hex()}")
+            os.rename(child, pending[-1])
+        os.rmdir(folder)
+
+
+def empty_scratch() -> None:
+    """Call it only while no code runs. A failure ends the sandbox rather than leave files."""
+    for path in SCRATCH:
+        if not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+            os.chmod(path, 0o1777)
+        _empty(path)
+
+
+def remove(path: str) -> None:
+    """Removes a worker's folder if it can; another call may be at work in there."""
+    try:
+        if not os.path.islink(path):
+            _empty(path)
+            os.rmdir(path)
+    except OSError:
+        pass

@@ -1,0 +1,250 @@
+"""Process 1 of the sandbox. It runs no user code: it forks workers, and clears up after them.
+
+A worker is a subreaper, so a call's processes are exactly its worker's descendants. Whatever
+falls to init belongs to no live call, and is killed.
+"""
+
+from __future__ import annotations
+
+import _signal
+import gc
+import os
+import sys
+import time
+
+from . import folders, kernel, procs, setup, wire
+from .call import Call
+from .contexts import MOST, Contexts
+from .handle import Handle
+from .loop import Loop
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from resource import struct_rusage
+
+    from .wire import Message
+
+_SAMPLE_EVERY = 0.25  # seconds, while a call runs
+
+
+class Init:
+    def __init__(self, loop: Loop, settings: Message) -> None:
+        self.loop = loop
+        self.settings = settings
+        self.workers: dict[int, Handle] = {}
+        self.retired: set[int] = set()  # killed, and not yet reaped
+        self.spare: Handle | None = None
+        self.calls: dict[int, Call] = {}
+        self.contexts = Contexts()
+        self.full: list[str] = []
+        self.sample_at = 0.0
+        self.untidy = True
+        self.child_changed = False
+
+        wakeups, wake = loop.pipe()
+        os.set_blocking(wake, False)
+        _signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        _signal.signal(_signal.SIGCHLD, lambda *_: None)
+        loop.watch(wakeups, self.on_signal)
+        loop.watch(loop.incoming, self.on_daemon)
+
+    def run(self) -> None:
+        while True:
+            if self.untidy and not self.calls:
+                self.tidy()
+            self.loop.turn(self.next_timeout())
+            now = time.monotonic()
+            if [call for call in self.calls.values() if call.kill_if_due(now)]:
+                self.child_changed = True
+            if self.child_changed:
+                self.reap()
+            self.finish_ended_calls()
+            if self.calls and now >= self.sample_at:
+                self.sample()
+
+    def next_timeout(self) -> float | None:
+        if not self.calls:
+            return None
+        kills = [call.kill_at for call in self.calls.values() if call.kill_at is not None]
+        return min([self.sample_at, *kills]) - time.monotonic()
+
+    def on_signal(self, fd: int) -> None:
+        os.read(fd, 4096)
+        self.child_changed = True
+
+    def on_daemon(self, _fd: int) -> None:
+        self.loop.fill()
+        while frame := wire.take(self.loop.pending):
+            kind, number, payload = frame
+            if kind == wire.START:
+                self.start(number, payload)
+            elif kind == wire.STOP and number in self.calls:
+                self.calls[number].stop()
+            elif kind == wire.ANSWER and number in self.calls:
+                self.calls[number].worker.send(kind, payload)
+
+    def on_summary(self, number: int, payload: bytes) -> None:
+        self.calls[number].take_summary(payload)
+
+    def fork(self) -> Handle:
+        worker = Handle(self.loop, self.settings, self.on_summary)
+        self.workers[worker.pid] = worker
+        return worker
+
+    def worker_for(self, context: str | None) -> Handle:
+        worker = None if context is None else self.contexts.use(context)
+        if worker is None:
+            worker, self.spare = self.spare or self.fork(), None
+        if context is not None and context not in self.contexts.workers:
+            if surplus := self.contexts.surplus():
+                self.retire(surplus, f"a session keeps only the {MOST} most recently used")
+            self.contexts.workers[context] = worker
+        return worker
+
+    def start(self, number: int, payload: bytes) -> None:
+        context = wire.head(payload).get("context")
+        try:
+            worker = self.worker_for(context)
+        except OSError as error:
+            refusal = {"error": f"The sandbox cannot start another process: {error.strerror}"}
+            self.loop.send_message(wire.REPORT, number, refusal)
+            self.send_with_counters(wire.DONE, number, {"exit": 0})
+            return
+        worker.call = number
+        worker.send(wire.START, payload)
+        worker.signal(_signal.SIGCONT)
+        if not self.calls:
+            self.sample_at = time.monotonic() + _SAMPLE_EVERY
+        call = self.calls[number] = Call(worker, context, self.full)
+        if context is not None:
+            call.notice = self.contexts.news(context)
+
+    def send_with_counters(self, kind: int, number: int, message: Message) -> None:
+        if self.settings["cgroup_version"]:
+            message["counters"] = kernel.cgroup_counters(self.settings["cgroup_version"])
+        self.loop.send_message(kind, number, message)
+
+    def sample(self) -> None:
+        table = procs.scan()
+        for number, call in self.calls.items():
+            self.send_with_counters(wire.USAGE, number, call.sample(table))
+        self.sample_at = time.monotonic() + _SAMPLE_EVERY
+
+    def reap(self) -> None:
+        self.child_changed = False
+        while True:
+            try:
+                pid, status, usage = os.wait4(-1, os.WNOHANG | os.WCONTINUED | kernel.WAIT_ALL)
+            except ChildProcessError:
+                break
+            if pid == 0:
+                break
+            worker = self.workers.get(pid)
+            if not os.WIFCONTINUED(status):
+                self.retired.discard(pid)
+                if worker:
+                    self.on_exit(worker, status, usage)
+            elif worker and not worker.call and worker is not self.spare:
+                self.retire(worker, "it was woken between calls")
+        self.kill_orphans()
+
+    def on_exit(self, worker: Handle, status: int, usage: struct_rusage) -> None:
+        del self.workers[worker.pid]
+        code = os.waitstatus_to_exitcode(status)
+        self.contexts.lose(worker, "it was killed" if code < 0 else "its process exited")
+        if worker is self.spare:
+            self.spare = None
+        if not worker.call:
+            worker.close()
+            return
+        worker.drain_replies()
+        self.calls[worker.call].exited(code, usage.ru_utime + usage.ru_stime, usage.ru_maxrss << 10)
+
+    def kill_orphans(self) -> None:
+        spared = {1, *self.workers, *self.retired}
+        if procs.pids() <= spared:
+            return
+        for call in self.calls.values():
+            spared.update(call.warned)
+        cpu = procs.kill_children(1, spared)
+        bereaved = [call for call in self.calls.values() if call.worker.pid not in self.workers]
+        if len(bereaved) == 1:
+            bereaved[0].add_reaped(cpu)
+
+    def retire(self, worker: Handle, reason: str = "") -> None:
+        if self.workers.pop(worker.pid, None):
+            worker.signal(_signal.SIGKILL)
+            self.retired.add(worker.pid)
+        self.contexts.lose(worker, reason)
+        worker.close()
+
+    def finish_ended_calls(self) -> None:
+        for number, call in list(self.calls.items()):
+            if call.ended is not None and not call.awaits_warned():
+                self.finish(number, call)
+
+    def finish(self, number: int, call: Call) -> None:
+        if call.warned:  # they are gone, but what they started meanwhile may not be
+            call.warned = []
+            self.kill_orphans()
+        worker = call.worker
+        alive = worker.pid in self.workers
+        kept = alive and call.context is not None
+        if kept:
+            worker.signal(_signal.SIGSTOP)
+        elif call.context is not None:
+            call.notice = self.contexts.news(call.context)
+        worker.drain_output()
+        worker.call = 0
+        del self.calls[number]
+
+        # A worker that is still alive has looked at the folders itself.
+        outcome = call.outcome([] if alive else folders.full())
+        outcome["contexts"] = len(self.contexts.workers)
+        self.send_with_counters(wire.DONE, number, outcome)
+        self.loop.flush()
+
+        # The reply is on its way, and the rest costs the caller nothing.
+        self.untidy = True
+        if kept:
+            worker.cpu += outcome["cpu"]
+            self.check_stopped(worker)
+        else:
+            self.retire(worker)
+
+    def check_stopped(self, context: Handle) -> None:
+        """A context kills its own children. One that has not done so does not get to stay."""
+        if not procs.pids() <= {1, *self.workers, *self.retired}:
+            if len(procs.tree(procs.scan(), [context.pid])) > 1:
+                self.retire(context, "it left processes running")
+
+    def tidy(self) -> None:
+        """Makes ready for the next call. No code is running."""
+        self.untidy = False
+        folders.empty_scratch()
+        self.full = folders.full()
+        try:
+            self.spare = self.spare or self.fork()
+        except OSError:  # the next call tries again, and reports it
+            pass
+
+
+def main() -> None:
+    # Process 1 gets only the signals that it has a handler for, and Python has one for this.
+    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+    kernel.prctl(kernel.PR_SET_DUMPABLE, 0)
+
+    loop = Loop()
+    while (frame := wire.take(loop.pending)) is None:
+        loop.fill()
+    try:
+        settings, facts = setup.apply(wire.head(frame[2]))
+    except setup.Unusable as reason:
+        sys.exit(str(reason))
+
+    init = Init(loop, settings)
+    gc.collect()
+    gc.freeze()  # a worker's collections then leave the shared pages alone
+    init.tidy()
+    loop.send_message(wire.READY, 0, facts)
+    init.run()

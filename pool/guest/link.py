@@ -1,0 +1,54 @@
+"""A worker's line to the daemon, by way of init."""
+
+from __future__ import annotations
+
+import os
+
+from . import kernel, wire
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .wire import Message
+
+# High enough to leave the low numbers to the code, and low enough for the initial table.
+INCOMING = 62
+OUTGOING = 63
+
+pending = bytearray()
+call = 0  # the one being served
+owner = 0  # the worker's pid; a process that the code forks must keep off the line
+
+
+class Failure(Exception):
+    """Ends an operation with a message for the agent, and no traceback."""
+
+
+def fill() -> None:
+    """Waits for more input. With init gone there is nothing left to do."""
+    pending.extend(os.read(INCOMING, wire.READ_SIZE) or os._exit(1))
+
+
+def receive(wanted: int) -> tuple[int, bytes]:
+    """The call and payload of the next frame of one kind."""
+    while True:
+        frame = wire.take(pending)
+        if frame is None:
+            fill()
+        elif frame[0] == wanted:
+            return frame[1:]
+
+
+def send(kind: int, message: Message) -> None:
+    if os.getpid() == owner:
+        kernel.write_all(OUTGOING, wire.frame(kind, call, wire.encode(message)))
+
+
+def report(**fields: object) -> None:
+    """Adds to the call's result; daemon/result.c lists what it takes."""
+    send(wire.REPORT, fields)
+
+
+def request(message: Message) -> bytes:
+    """Asks the daemon something, and returns the payload of its answer."""
+    send(wire.REQUEST, message)
+    return receive(wire.ANSWER)[1]

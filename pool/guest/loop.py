@@ -1,0 +1,72 @@
+"""Init's event loop, and its line to the daemon."""
+
+from __future__ import annotations
+
+import os
+import select
+
+from . import kernel, wire
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Callable
+
+    from .wire import Message
+
+
+class Loop:
+    def __init__(self) -> None:
+        # The line moves off 0 and 1, so that nothing can print into it by accident.
+        self.incoming = os.dup(0)
+        self.outgoing = os.dup(1)
+        os.set_blocking(self.incoming, True)
+        os.set_blocking(self.outgoing, True)
+        null = os.open(os.devnull, os.O_RDWR)
+        os.dup2(null, 0)
+        os.dup2(null, 1)
+        os.close(null)
+
+        self.highest_fd = self.outgoing
+        self.pending = bytearray()
+        self._unsent: list[bytes] = []
+        self._poll = select.poll()
+        self._handlers: dict[int, Callable[[int], object]] = {}
+
+    def pipe(self) -> tuple[int, int]:
+        ends = os.pipe()
+        self.highest_fd = max(self.highest_fd, *ends)
+        return ends
+
+    def watch(self, fd: int, handler: Callable[[int], object], writable: bool = False) -> None:
+        self._handlers[fd] = handler
+        self._poll.register(fd, select.POLLOUT if writable else select.POLLIN)
+
+    def unwatch(self, fd: int) -> None:
+        if self._handlers.pop(fd, None):
+            self._poll.unregister(fd)
+
+    def fill(self) -> None:
+        """Reads from the daemon. When it is gone, so is the sandbox, whatever is running."""
+        self.pending.extend(os.read(self.incoming, 4 * wire.READ_SIZE) or os._exit(0))
+
+    def send(self, kind: int, call: int, payload: bytes) -> None:
+        self._unsent.append(wire.frame(kind, call, payload))
+
+    def send_message(self, kind: int, call: int, message: Message) -> None:
+        self.send(kind, call, wire.encode(message))
+
+    def flush(self) -> None:
+        """Blocks while the daemon is not reading, which in turn holds up whatever floods."""
+        if self._unsent:
+            kernel.write_all(self.outgoing, b"".join(self._unsent))
+            self._unsent.clear()
+
+    def turn(self, timeout: float | None) -> bool:
+        """Waits once, and handles what is ready. Returns whether anything was."""
+        self.flush()
+        ready = self._poll.poll(None if timeout is None else max(timeout, 0) * 1000)
+        # Handlers close and open descriptors, so a number may have changed hands meanwhile.
+        for fd, handler in [(fd, self._handlers[fd]) for fd, _ in ready]:
+            if self._handlers.get(fd) is handler:
+                handler(fd)
+        return bool(ready)

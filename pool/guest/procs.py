@@ -1,0 +1,98 @@
+"""The sandbox's processes as /proc shows them: whose they are, what they use, and ending them."""
+
+from __future__ import annotations
+
+import _signal
+import os
+
+from . import kernel
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Collection, Iterable
+
+_TICK = os.sysconf("SC_CLK_TCK")
+_PAGE = os.sysconf("SC_PAGE_SIZE")
+
+
+class Process:
+    __slots__ = ("cpu", "parent", "resident", "threads", "zombie")
+
+    def __init__(self, stat: bytes) -> None:
+        # The name comes first and may hold anything, so count from its closing bracket.
+        fields = stat[stat.rindex(b")") + 2 :].split()
+        self.parent = int(fields[1])
+        self.cpu = sum(map(int, fields[11:15])) / _TICK  # its own, and its reaped children's
+        self.threads = int(fields[17])
+        self.resident = int(fields[21]) * _PAGE
+        self.zombie = fields[0] == b"Z" and self.threads < 2
+
+
+def pids() -> set[int]:
+    return {int(name) for name in os.listdir("/proc") if name.isdigit()}
+
+
+def scan() -> dict[int, Process]:
+    stats = ((pid, kernel.read(f"/proc/{pid}/stat")) for pid in pids())
+    return {pid: Process(stat) for pid, stat in stats if stat}
+
+
+def tree(table: dict[int, Process], roots: Iterable[int]) -> list[int]:
+    """The roots and all their descendants, parents first."""
+    children: dict[int, list[int]] = {}
+    for pid, process in table.items():
+        children.setdefault(process.parent, []).append(pid)
+    found = [pid for pid in roots if pid in table]
+    for pid in found:
+        found += children.pop(pid, ())
+    return found
+
+
+def tasks(table: dict[int, Process]) -> int:
+    return sum(process.threads for process in table.values())
+
+
+def memory(table: dict[int, Process], members: list[int]) -> int:
+    """Bytes in use, with pages that forks share counted once."""
+    if len(members) == 1:
+        return table[members[0]].resident
+    return sum(
+        kernel.number(f"/proc/{pid}/smaps_rollup", b"Pss:") * 1024 or table[pid].resident
+        for pid in members
+    )
+
+
+def signal(targets: Iterable[int], number: int) -> None:
+    for pid in targets:
+        try:
+            os.kill(pid, number)
+        except ProcessLookupError:
+            pass
+
+
+def kill_children(parent: int, spared: Collection[int]) -> float:
+    """Kills and reaps the caller's children, but for `spared`, with everything beneath them.
+
+    Returns the CPU seconds that they had used.
+    """
+    cpu = 0.0
+    while True:
+        # Stop them all first. Killing as we go would free room for a fork bomb to refill.
+        doomed: dict[int, None] = {}
+        while True:
+            table = scan()
+            roots = [pid for pid in table if table[pid].parent == parent and pid not in spared]
+            fresh = [pid for pid in tree(table, roots) if pid not in doomed]
+            if not fresh:
+                break
+            signal(fresh, _signal.SIGSTOP)
+            doomed.update(dict.fromkeys(fresh))
+        if not doomed:
+            return cpu
+        signal(doomed, _signal.SIGKILL)
+        for pid in doomed:  # each falls to the caller as its parent dies
+            try:
+                usage = os.wait4(pid, kernel.WAIT_ALL)[2]
+                cpu += usage.ru_utime + usage.ru_stime
+            except ChildProcessError:
+                pass

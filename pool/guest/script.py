@@ -1,0 +1,185 @@
+"""Runs Python source as `python3 -u main.py` would, with top-level await and a last value."""
+
+from __future__ import annotations
+
+import _ast
+import _signal
+import _weakref
+import builtins
+import os
+import sys
+
+from . import folders, kernel, shutdown
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+    from collections.abc import Coroutine
+    from types import CodeType, TracebackType
+    from typing import Any
+
+_LAST_VALUE = "<last value>"  # not an identifier, so no script can clash with it
+_CO_COROUTINE = 0x80
+_SourceFileLoader = sys.modules["_frozen_importlib_external"].SourceFileLoader
+
+
+def _compile(source: str, path: str) -> CodeType:
+    flags = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    code: CodeType
+    try:
+        tree: Any = compile(source, path, "exec", flags | _ast.PyCF_ONLY_AST, dont_inherit=True)
+        last = tree.body[-1] if tree.body else None
+        if type(last) is _ast.Expr:
+            place = {key: getattr(last, key) for key in last._attributes}
+            target = _ast.Name(_LAST_VALUE, _ast.Store(), **place)
+            tree.body[-1] = _ast.Assign([target], last.value, **place)
+        code = compile(tree, path, "exec", flags, dont_inherit=True)
+    except RecursionError:  # the compiler takes deeper expressions than the ast module does
+        code = compile(source, path, "exec", flags, dont_inherit=True)
+    return code
+
+
+def _without_guest_frames(trace: TracebackType | None) -> TracebackType | None:
+    kept = None
+    entries = []
+    while trace:
+        entries.append(trace)
+        trace = trace.tb_next
+    for entry in reversed(entries):
+        if not entry.tb_frame.f_code.co_filename.startswith("<guest "):
+            entry.tb_next, kept = kept, entry
+    return kept
+
+
+def _show(error: BaseException, path: str) -> None:
+    """Prints the traceback from the script's first frame on."""
+    trace = error.__traceback__
+    while trace and trace.tb_frame.f_code.co_filename != path:
+        trace = trace.tb_next
+    error.__traceback__ = trace
+
+    chain = [error]
+    for link in chain:
+        link.__traceback__ = _without_guest_frames(link.__traceback__)
+        for other in (link.__cause__, link.__context__):
+            if other is not None and not any(other is seen for seen in chain):
+                chain.append(other)
+    try:
+        sys.excepthook(type(error), error, error.__traceback__)
+    except SystemExit:
+        raise
+    except BaseException:
+        sys.__excepthook__(type(error), error, error.__traceback__)
+
+
+def _exit_status(request: SystemExit) -> int:
+    if request.code is None or isinstance(request.code, int):
+        return (request.code or 0) & 0xFF
+    try:
+        print(request.code, file=sys.stderr)
+    except Exception:
+        pass
+    return 1
+
+
+class Interpreter:
+    """A fresh __main__. It runs one script, or for a context, one after another."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.scripts = 0
+        self.loop: AbstractEventLoop | None = None
+        self.lasting = False
+        self.uncaught: type[BaseException] | None = None
+        self.on_interrupt: Any = _signal.default_int_handler
+
+        loader = _SourceFileLoader("__main__", folder + "/main.py")
+        self.marker = _weakref.ref(loader)
+        self.module = sys.modules["__main__"] = type(sys)("__main__")
+        vars(self.module).update(
+            __loader__=loader, __annotations__={}, __builtins__=builtins, __cached__=None
+        )
+        self.inherited_modules = len(sys.modules)
+
+    def run(self, source: bytes) -> int:
+        """Returns the exit status."""
+        self.scripts += 1
+        self.uncaught = None
+        path = f"{self.folder}/main{self.scripts if self.scripts > 1 else ''}.py"
+        try:
+            # A real file, for tracebacks, inspect, and children that multiprocessing spawns.
+            kernel.write(path, source)
+        except OSError:
+            pass
+        sys.argv = [path]
+        self.module.__file__ = path
+        try:
+            try:
+                self._execute(source.decode("utf-8").removeprefix("\ufeff"), path)
+            except SystemExit:
+                raise
+            except BaseException as error:
+                self.uncaught = type(error)
+                _show(error, path)
+                return 128 + _signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
+        except SystemExit as request:
+            return _exit_status(request)
+        return 0
+
+    def _execute(self, source: str, path: str) -> None:
+        code = _compile(source, path)
+        namespace = vars(self.module)
+        _signal.signal(_signal.SIGINT, self.on_interrupt)
+        try:
+            outcome = eval(code, namespace)
+            if code.co_flags & _CO_COROUTINE:
+                self._await(outcome)
+            if _LAST_VALUE in namespace:
+                sys.displayhook(namespace.pop(_LAST_VALUE))
+        finally:
+            if self.lasting:  # an interrupt that comes too late must not hit the worker
+                handler = _signal.signal(_signal.SIGINT, _signal.SIG_IGN)
+                self.on_interrupt = handler or _signal.default_int_handler
+
+    def _await(self, coroutine: Coroutine[Any, Any, None]) -> None:
+        import asyncio
+
+        if not self.lasting:
+            asyncio.run(coroutine)
+            return
+        # Queues, locks and clients that a context keeps are tied to the loop that made them.
+        if self.loop is None or self.loop.is_closed():
+            self.loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(self.loop)
+        task = self.loop.create_task(coroutine)
+        try:
+            self.loop.run_until_complete(task)
+        finally:
+            if task.cancel():
+                self.loop.run_until_complete(asyncio.wait([task]))
+            elif not task.cancelled():
+                task.exception()  # we show it, so the task need not
+
+    def close(self) -> None:
+        del self.module
+        try:
+            shutdown.finish(self.inherited_modules, self.marker)
+        except BaseException as error:
+            _show(error, "")
+
+
+def enter_workspace() -> None:
+    try:
+        os.chdir(folders.WORKSPACE)
+    except PermissionError:
+        os.chmod(folders.WORKSPACE, 0o755)
+        os.chdir(folders.WORKSPACE)
+
+
+def rehearse(folder: str) -> None:
+    """Takes the page faults of a call before there is one, by going through its motions."""
+    interpreter = Interpreter(folder)
+    interpreter.run(b"a = [1, 'b']\nprint(f'{a}'[:0], end='')\n")
+    os.truncate(folder + "/main.py", 0)
+    del interpreter.module
+    shutdown.release(interpreter.inherited_modules, interpreter.marker)

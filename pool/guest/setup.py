@@ -1,0 +1,69 @@
+"""Applies the daemon's SETUP message, once, before the sandbox is offered to anyone."""
+
+from __future__ import annotations
+
+import os
+import resource
+import sys
+import time
+
+from . import folders, kernel
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .wire import Message
+
+
+class Unusable(Exception):
+    """The sandbox cannot be what its profile asks for."""
+
+
+def _set_environment(variables: dict[str, str]) -> None:
+    # An image's own PATH is how its tools are found. Nothing else of an engine's is kept.
+    path = os.environ.get("PATH", os.defpath)
+    os.environ.clear()
+    os.environ.update({"PATH": path, **variables})
+    # The interpreter is already running, so it has not seen these.
+    time.tzset()
+    sys.path[:0] = [entry for entry in variables.get("PYTHONPATH", "").split(":") if entry]
+
+
+def _preload(names: list[str]) -> None:
+    for name in names:
+        try:
+            __import__(name)
+        except Exception as error:
+            raise Unusable(
+                f"cannot preload {name} ({type(error).__name__}: {error}); install it for "
+                f'{sys.executable}, or take it out of the profile\'s "preload"'
+            ) from error
+
+
+def apply(request: Message) -> tuple[Message, Message]:
+    """Returns the settings that init and workers go by, and the facts to tell the daemon."""
+    if os.getuid() == 0:
+        raise Unusable('the sandbox would run as root; set the profile\'s "user" to another uid')
+    _set_environment(request["env"])
+    os.umask(0o022)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    folders.prepare(request["shared_workspace"])
+
+    facts: Message = {"python": sys.version.split()[0]}
+    holds = dict.fromkeys(("memory", "pids"), request["cgroup"] == "daemon")
+    version = 0.0
+    if request["cgroup"] == "engine":
+        found = facts["cgroup"] = kernel.cgroup_limits()
+        holds = {name: 0 < found[name] <= request[name] for name in holds}
+        version = found["version"]
+    facts["holds"] = holds
+
+    rlimits = {}
+    if not holds["memory"]:
+        rlimits["RLIMIT_DATA"] = request["memory"]
+    # Without a user namespace of its own, this one would count the uid's processes everywhere.
+    if not holds["pids"] and request["cgroup"] == "none":
+        rlimits["RLIMIT_NPROC"] = request["pids"]
+
+    _preload(request["preload"])
+    settings = {"rlimits": rlimits, "sampled": not all(holds.values()), "cgroup_version": version}
+    return settings, facts

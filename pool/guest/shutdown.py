@@ -1,0 +1,83 @@
+"""Does for a script what the interpreter does when it exits.
+
+The real thing takes the whole interpreter apart, which in a forked process copies most of its
+pages and costs more than the rest of a call. This does the part that a script can observe.
+"""
+
+from __future__ import annotations
+
+import _io
+import _thread
+import _weakref
+import atexit
+import gc
+import sys
+
+from . import folders, kernel
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def flush(stream: Any) -> None:
+    try:
+        stream.flush()
+    except Exception:
+        pass
+
+
+def flush_standard_streams() -> None:
+    flush(sys.stdout)
+    flush(sys.stderr)
+
+
+def _flush_files() -> None:
+    # What init made is frozen, so this visits only the script's own objects.
+    base = _io._IOBase
+    for stream in [item for item in gc.get_objects() if issubclass(type(item), base)]:
+        flush(stream)
+    flush_standard_streams()
+
+
+def _drop_own_modules(inherited: int) -> None:
+    """Lets go of the script and of modules from the workspace, so that finalisers run."""
+    for name in list(sys.modules)[inherited:]:
+        module = sys.modules[name]
+        path = vars(module).get("__file__") if type(module) is type(sys) else None
+        if isinstance(path, str) and path.startswith(folders.WORKSPACE + "/"):
+            del sys.modules[name]
+        del module
+    sys.modules.pop("__mp_main__", None)
+    sys.modules.pop("__main__", None)
+    gc.collect()
+
+
+def _clear_namespace(marker: object) -> None:
+    """Something else, such as a signal handler, still holds the script's globals."""
+    for holder in gc.get_referrers(marker):
+        if type(holder) is dict and holder.get("__loader__") is marker:
+            for name in reversed(list(holder)):
+                if not name.startswith("__"):
+                    holder[name] = None
+    gc.collect()
+
+
+def release(inherited_modules: int, marker: _weakref.ReferenceType[Any]) -> None:
+    """`marker` refers to the script's __loader__, which lives as long as its globals do."""
+    _flush_files()
+    # Daemon threads run on until the process ends, and must not see their world dissolve.
+    if _thread._count() == 0:
+        _drop_own_modules(inherited_modules)
+        if marker() is not None:
+            _clear_namespace(marker())
+        _flush_files()
+    kernel.flush_c_streams()
+
+
+def finish(inherited_modules: int, marker: _weakref.ReferenceType[Any]) -> None:
+    threading: Any = sys.modules.get("threading")
+    if hasattr(threading, "_shutdown"):
+        threading._shutdown()
+    atexit._run_exitfuncs()
+    release(inherited_modules, marker)

@@ -1,0 +1,147 @@
+"""A worker: the process that init forks ahead of a call, and that then serves it."""
+
+from __future__ import annotations
+
+import _signal
+import _thread
+import fcntl
+import os
+import resource
+import sys
+
+from . import archive, folders, kernel, link, procs, script, shutdown, wire
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Callable, NoReturn
+
+    from .wire import Message
+
+# What a call can ask for besides "python". Each takes the request and its body, and returns an
+# exit status.
+OPERATIONS: dict[str, Callable[[Message, bytes], int]] = {
+    "save": archive.save,
+    "restore": archive.restore,
+}
+
+
+def _keep_only(ends: tuple[int, ...], highest_fd: int) -> None:
+    wanted = zip(ends, (1, 2, link.INCOMING, link.OUTGOING))
+    copies = [(fcntl.fcntl(fd, fcntl.F_DUPFD, link.OUTGOING + 1), to) for fd, to in wanted]
+    for copy, to in copies:
+        os.dup2(copy, to, inheritable=to < 3)
+    os.closerange(3, link.INCOMING)
+    os.closerange(link.OUTGOING + 1, max(highest_fd, copies[-1][0]) + 1)
+
+
+def _detach(setup: Message) -> None:
+    """Gives up what init has and the code must not, and takes on a call's limits."""
+    _signal.set_wakeup_fd(-1)
+    _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
+    os.setsid()
+    # Only now that init's descriptors are closed may other processes look into this one.
+    kernel.prctl(kernel.PR_SET_DUMPABLE, 1)
+    kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
+    try:
+        kernel.write("/proc/self/oom_score_adj", b"1000")
+    except OSError:  # gVisor has no such file, and no OOM killer that would read it
+        pass
+    for name, value in setup["rlimits"].items():
+        resource.setrlimit(getattr(resource, name), (value, value))
+
+
+def _reseed() -> None:
+    """Generators that were preloaded would give every call the same numbers."""
+    for name in ("numpy.random", "torch"):
+        if name in sys.modules:
+            sys.modules[name].seed()
+
+
+def _has_children() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT | kernel.WAIT_ALL)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def _usage() -> tuple[float, int]:
+    """CPU seconds and peak bytes, of this process and of the children that it has reaped."""
+    own = resource.getrusage(resource.RUSAGE_SELF)
+    reaped = resource.getrusage(resource.RUSAGE_CHILDREN)
+    cpu = own.ru_utime + own.ru_stime + reaped.ru_utime + reaped.ru_stime
+    return cpu, max(own.ru_maxrss, reaped.ru_maxrss) * 1024
+
+
+def _operate(request: Message, body: bytes, interpreter: script.Interpreter) -> int:
+    if request["op"] == "python":
+        return interpreter.run(body)
+    # The operations import as they go, and a tarfile.py in the workspace is not what they mean.
+    sys.path.remove(folders.WORKSPACE)
+    try:
+        return OPERATIONS[request["op"]](request, body)
+    except link.Failure as failure:
+        link.report(error=str(failure))
+        return 0
+
+
+def _serve_one(setup: Message, interpreter: script.Interpreter) -> None:
+    link.call, payload = link.receive(wire.START)
+    request = wire.head(payload)
+    script.enter_workspace()
+    if "context" in request and not interpreter.lasting:
+        interpreter.lasting = True
+        os.environ["TMPDIR"] = interpreter.folder + "/tmp"
+        os.makedirs(os.environ["TMPDIR"], exist_ok=True)
+        if "tempfile" in sys.modules:
+            sys.modules["tempfile"].tempdir = None  # type: ignore[attr-defined]
+
+    status = _operate(request, wire.body(payload), interpreter)
+
+    # What the code's exit would hide: it deletes temporary files, and joins threads.
+    summary: Message = {"exit": status, "full": folders.full()}
+    if setup["sampled"]:
+        summary["out_of_memory"] = interpreter.uncaught is MemoryError
+        summary["tasks"] = procs.tasks(procs.scan())
+
+    forked = os.getpid() != link.owner
+    if interpreter.lasting and not forked:
+        shutdown.flush_standard_streams()
+        if _has_children():
+            procs.kill_children(link.owner, ())
+    else:
+        interpreter.close()
+        summary["exiting"] = forked or _thread._count() > 0 or _has_children()
+    summary["cpu"], summary["peak"] = _usage()
+    try:
+        link.send(wire.DONE, summary)
+    except OSError:  # the code closed the line, so init learns of the end from the exit
+        os._exit(status)
+    if summary.get("exiting"):
+        os._exit(status)
+
+
+def serve(setup: Message, ends: tuple[int, ...], highest_fd: int) -> NoReturn:
+    """Runs in the child of init's fork. Init kills a worker that has nothing more to do.
+
+    `ends` are its stdout, its stderr, and its line from init and back.
+    """
+    try:
+        _keep_only(ends, highest_fd)
+        _detach(setup)
+        _reseed()
+        link.owner = os.getpid()
+        folder = folders.of_worker(link.owner)
+        try:
+            os.mkdir(folder)
+            script.rehearse(folder)
+        except OSError:  # the code of an earlier call filled or locked the folder above
+            pass
+        sys.path.insert(0, folders.WORKSPACE)
+        interpreter = script.Interpreter(folder)
+        while True:
+            _serve_one(setup, interpreter)
+    except BaseException as error:
+        os.write(2, f"sandboxd: the worker failed: {error!r}\n".encode("utf-8", "replace"))
+    finally:
+        os._exit(1)

@@ -1,0 +1,168 @@
+#include "pool/job.h"
+
+#include <signal.h>
+
+#include "base/clock.h"
+#include "base/timer.h"
+#include "pool/meter.h"
+
+#define CHECK_INTERVAL 0.1 /* seconds */
+/* The guest takes half a second from SIGTERM to SIGKILL. The rest is for a sandbox so busy that
+ * its init gets little of the CPU. */
+#define CONFIRM_WAIT 4.0
+/* Answers that a guest has asked for and not read. */
+#define BACKLOG_MAX (256 * MIB)
+
+struct job {
+    struct sandbox *sandbox;
+    struct channel channel;
+    struct job_limits limits;
+    struct meter meter;
+    struct timer *timer;
+
+    enum job_end end; /* JOB_EXITED until it is asked to stop */
+    struct breaches breaches;
+    uint64_t output;
+    double started; /* moved on by the time for which the clock was held */
+    double held_at; /* when `holds` left zero */
+    unsigned holds;
+
+    const struct job_handlers *handlers;
+    void *context;
+};
+
+static double elapsed(const struct job *job)
+{
+    return (job->holds ? job->held_at : clock_now()) - job->started;
+}
+
+static void stop(struct job *job, enum job_end end, struct breach *breach)
+{
+    if (job->end != JOB_EXITED)
+        return;
+    job->end = end;
+    if (breach) {
+        breach->stopped = true;
+        breach_add(&job->breaches, breach);
+    }
+    sandbox_send(job->sandbox, &job->channel, FRAME_STOP, NULL, NULL, 0);
+    timer_start(job->timer, CONFIRM_WAIT);
+}
+
+static void schedule_check(struct job *job)
+{
+    double left = job->holds ? CHECK_INTERVAL : job->limits.wall_time - elapsed(job);
+    timer_start(job->timer, left < CHECK_INTERVAL ? left : CHECK_INTERVAL);
+}
+
+static void on_timer(void *context)
+{
+    struct job *job = context;
+    struct breach breach = {BREACH_WALL_TIME, BREACH_BY_DAEMON, job->limits.wall_time, elapsed(job),
+                            .shared = false};
+    if (job->end != JOB_EXITED)
+        sandbox_abort(job->sandbox, "it did not confirm that a stopped run had ended");
+    else if (breach.observed >= breach.limit || meter_exceeded(&job->meter, &breach))
+        stop(job, JOB_BREACHED, &breach);
+    else
+        schedule_check(job);
+}
+
+static void finish(struct job *job, const struct json *done, const char *lost)
+{
+    meter_update(&job->meter, done);
+    struct job_outcome outcome = {
+        .end = lost && job->end == JOB_EXITED ? JOB_LOST : job->end,
+        .exit_code = done ? (int)(json_get_int(done, "exit", 1) & 0xFF) : -1,
+        .signal = (int)(json_get_int(done, "signal", 0) & 0x7F),
+        .duration = elapsed(job),
+        .peak_memory = job->meter.peak_memory,
+        .breaches = job->breaches,
+        .sandbox_lost = lost,
+        .done = done,
+    };
+    bool killed = job->end == JOB_EXITED && outcome.exit_code == 128 + SIGKILL;
+    outcome.cpu = meter_finish(&job->meter, done, killed, &outcome.breaches);
+
+    sandbox_close(job->sandbox, &job->channel);
+    timer_free(job->timer);
+    job->handlers->done(job->context, &outcome);
+    free(job);
+}
+
+static void on_output(struct job *job, const struct frame *frame)
+{
+    job->output += frame->length;
+    job->handlers->output(job->context, frame->type == FRAME_STDERR, frame->payload, frame->length);
+    if (job->output > job->limits.output)
+        stop(job, JOB_BREACHED,
+             &(struct breach){BREACH_OUTPUT, BREACH_BY_DAEMON, (double)job->limits.output,
+                              (double)job->output, .shared = false});
+}
+
+static bool on_frame(void *context, const struct frame *frame)
+{
+    struct job *job = context;
+    if (frame->type == FRAME_STDOUT || frame->type == FRAME_STDERR) {
+        on_output(job, frame);
+        return true;
+    }
+    autojson struct json *message = frame_message(frame);
+    if (!message)
+        return false;
+    if (frame->type == FRAME_DONE)
+        finish(job, message, NULL);
+    else if (frame->type == FRAME_USAGE)
+        meter_update(&job->meter, message);
+    else if (frame->type == FRAME_REPORT && job->handlers->report)
+        job->handlers->report(job->context, message);
+    else if (frame->type == FRAME_REQUEST && job->handlers->request &&
+             sandbox_backlog(job->sandbox) <= BACKLOG_MAX)
+        job->handlers->request(job->context, message);
+    else
+        return false;
+    return true;
+}
+
+static void on_lost(void *context, const char *reason)
+{
+    finish(context, NULL, reason);
+}
+
+struct job *job_start(struct sandbox *sandbox, const struct json *request, const void *body,
+                      size_t length, const struct job_limits *limits,
+                      const struct job_handlers *handlers, void *context)
+{
+    struct job *job = mem_alloc(sizeof *job);
+    job->sandbox = sandbox;
+    job->channel = (struct channel){.received = on_frame, .lost = on_lost, .context = job};
+    job->limits = *limits;
+    job->timer = timer_new(sandbox_site(sandbox)->loop, on_timer, job);
+    job->handlers = handlers;
+    job->context = context;
+
+    sandbox_open(sandbox, &job->channel);
+    meter_start(&job->meter, sandbox, &job->channel, limits->cpu_time);
+    job->started = clock_now();
+    sandbox_send(sandbox, &job->channel, FRAME_START, request, body, length);
+    schedule_check(job);
+    return job;
+}
+
+void job_cancel(struct job *job)
+{
+    stop(job, JOB_CANCELLED, NULL);
+}
+
+void job_answer(struct job *job, const struct json *message, const void *body, size_t length)
+{
+    sandbox_send(job->sandbox, &job->channel, FRAME_ANSWER, message, body, length);
+}
+
+void job_hold_clock(struct job *job, bool held)
+{
+    if (held && job->holds++ == 0)
+        job->held_at = clock_now();
+    else if (!held && --job->holds == 0)
+        job->started += clock_now() - job->held_at;
+}

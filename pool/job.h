@@ -1,0 +1,55 @@
+/* One call at work in a sandbox, held to its deadlines by the daemon.
+ *
+ * A job ends exactly once, with its `done` callback, and is freed when that returns. No callback
+ * is made from inside a job_*() call. */
+#pragma once
+
+#include "pool/breach.h"
+#include "pool/sandbox.h"
+
+#define JOB_FLOOD (64 * MIB)
+
+struct job;
+
+struct job_limits {
+    double wall_time; /* seconds */
+    double cpu_time;  /* seconds; 0 is none */
+    uint64_t output;  /* bytes past which it is stopped */
+};
+
+enum job_end {
+    JOB_EXITED,    /* by itself, or by the kernel's hand */
+    JOB_BREACHED,  /* we stopped it; one of its breaches says why */
+    JOB_CANCELLED, /* by job_cancel() */
+    JOB_LOST,      /* its sandbox died under it */
+};
+
+struct job_outcome {
+    enum job_end end;
+    int exit_code; /* 128 plus `signal` if there was one; negative if unknown */
+    int signal;
+    double duration;     /* seconds */
+    double cpu;          /* seconds; negative if not measured */
+    int64_t peak_memory; /* bytes; likewise */
+    struct breaches breaches;
+    const char *sandbox_lost; /* why, if it was, whatever `end` is */
+    const struct json *done;  /* the guest's DONE message, or NULL */
+};
+
+struct job_handlers {
+    void (*output)(void *context, bool is_stderr, const char *data, size_t length);
+    /* Optional: a REPORT or a REQUEST from the worker. A request is owed a job_answer(). */
+    void (*report)(void *context, const struct json *message);
+    void (*request)(void *context, const struct json *message);
+    void (*done)(void *context, const struct job_outcome *outcome);
+};
+
+/* The sandbox must be ready. `request` names the operation, and `body` is its bulk input. */
+struct job *job_start(struct sandbox *sandbox, const struct json *request, const void *body,
+                      size_t length, const struct job_limits *limits,
+                      const struct job_handlers *handlers, void *context);
+/* SIGTERM, then SIGKILL; and if the guest does not confirm, the end of the sandbox. */
+void job_cancel(struct job *job);
+void job_answer(struct job *job, const struct json *message, const void *body, size_t length);
+/* Stops or restarts the wall clock, for time that is not the code's. Calls nest. */
+void job_hold_clock(struct job *job, bool held);

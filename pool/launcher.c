@@ -1,0 +1,213 @@
+#include "pool/launcher.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "base/timer.h"
+#include "base/units.h"
+#include "pool/runtime/runtime.h"
+#include "proto/stream.h"
+
+#define OUTPUT_KEPT     1200
+#define EXIT_GRACE      5.0 /* seconds */
+#define REMOVE_INTERVAL 0.02
+#define REMOVE_TRIES    500
+
+struct launcher {
+    struct spec *spec;
+    void *runtime_state;
+    char *name;
+    struct cgroup *cgroup;
+    struct child *child; /* NULL once it has been reaped */
+    int status;
+
+    int stderr_fd; /* the stream's */
+    struct stream *stderr_stream;
+    struct buf output;
+
+    bool ending;
+    bool remove_after_exit;
+    unsigned remove_tries;
+    struct timer *timer;
+    void (*notify)(void *context); /* `exited`, and after launcher_end(), `gone` */
+    void *context;
+};
+
+static void on_output(void *context)
+{
+    struct launcher *launcher = context;
+    buf_add_tail(&launcher->output, "", 0, OUTPUT_KEPT);
+}
+
+static const struct stream_handlers output_handlers = {.received = on_output, .closed = on_output};
+
+static void release(struct launcher *launcher)
+{
+    stream_free(launcher->stderr_stream);
+    timer_free(launcher->timer);
+    buf_free(&launcher->output);
+    spec_unref(launcher->spec);
+    free(launcher->name);
+    free(launcher);
+}
+
+static void remove_from_engine(struct launcher *launcher)
+{
+    if (launcher->spec->runtime->remove)
+        launcher->spec->runtime->remove(launcher->runtime_state, launcher->spec, launcher->name);
+}
+
+static void on_timer(void *context)
+{
+    struct launcher *launcher = context;
+    if (launcher->child) {
+        child_signal(launcher->child, SIGKILL);
+        return;
+    }
+    if (launcher->cgroup && !cgroup_remove(launcher->cgroup)) {
+        if (++launcher->remove_tries < REMOVE_TRIES) {
+            timer_start(launcher->timer, REMOVE_INTERVAL);
+            return;
+        }
+        log_warning("the cgroup of %s is still busy, and is left for the next start",
+                    launcher->name);
+        cgroup_free(launcher->cgroup);
+    }
+    if (launcher->remove_after_exit)
+        remove_from_engine(launcher);
+    launcher->notify(launcher->context);
+    release(launcher);
+}
+
+static void on_child_exit(void *context, int status)
+{
+    struct launcher *launcher = context;
+    launcher->child = NULL;
+    launcher->status = status;
+    if (launcher->ending)
+        timer_start(launcher->timer, 0);
+    else
+        launcher->notify(launcher->context);
+}
+
+static int start(struct launcher *launcher, const struct site *site, int *line, struct error *err)
+{
+    int stream[2] = {-1, -1};
+    int errors[2] = {-1, -1};
+    bool opened = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, stream) == 0 &&
+                  pipe2(errors, O_CLOEXEC) == 0;
+    autoclose int our_stream = stream[0];
+    autoclose int our_errors = errors[0];
+    autoclose int their_stream = stream[1];
+    autoclose int their_errors = errors[1];
+    if (!opened)
+        return error_errno(err, "cannot make the sandbox's pipes");
+
+    struct launch launch = {
+        .site = site,
+        .spec = launcher->spec,
+        .name = launcher->name,
+        .spawn = {.fds = {their_stream, their_stream, their_errors}, .fd_count = 3},
+        .exited = on_child_exit,
+        .context = launcher,
+    };
+    if (launcher->cgroup)
+        cgroup_entrances(launcher->cgroup, &launch.spawn.cgroups);
+    int result = launcher->spec->runtime->launch(launcher->runtime_state, &launch, err);
+    spawn_free(&launch.spawn);
+    if (result < 0)
+        return result;
+
+    launcher->child = launch.child;
+    launcher->stderr_fd = mem_take_fd(&our_errors);
+    launcher->stderr_stream =
+        stream_new(site->loop, launcher->stderr_fd, &launcher->output, &output_handlers, launcher);
+    *line = mem_take_fd(&our_stream);
+    return 0;
+}
+
+struct launcher *launcher_start(const struct site *site, struct spec *spec, void *runtime_state,
+                                int *line, void (*exited)(void *context), void *context,
+                                struct error *err)
+{
+    struct buf name = {0};
+    buf_printf(&name, "sandboxd-%.8s-", site->instance);
+    text_add_random(&name, 5);
+
+    struct launcher *launcher = mem_alloc(sizeof *launcher);
+    *launcher = (struct launcher){
+        .spec = spec_ref(spec),
+        .runtime_state = runtime_state,
+        .name = buf_take(&name),
+        .status = -1,
+        .timer = timer_new(site->loop, on_timer, launcher),
+        .notify = exited,
+        .context = context,
+    };
+    bool limited = site->cgroups && !spec->runtime->has_engine;
+    if (limited)
+        launcher->cgroup = cgroup_new(site->cgroups, launcher->name, spec, err);
+    if ((!limited || launcher->cgroup) && start(launcher, site, line, err) == 0)
+        return launcher;
+    if (launcher->cgroup && !cgroup_remove(launcher->cgroup))
+        cgroup_free(launcher->cgroup);
+    release(launcher);
+    return NULL;
+}
+
+const char *launcher_name(const struct launcher *launcher)
+{
+    return launcher->name;
+}
+
+const struct cgroup *launcher_cgroup(const struct launcher *launcher)
+{
+    return launcher->cgroup;
+}
+
+static const char *output(struct launcher *launcher)
+{
+    buf_read(&launcher->output, launcher->stderr_fd, 64 * KIB);
+    on_output(launcher);
+    buf_trim(&launcher->output);
+    return buf_text(&launcher->output);
+}
+
+const char *launcher_last_words(struct launcher *launcher)
+{
+    const char *text = output(launcher);
+    const char *newline = strrchr(text, '\n');
+    return newline ? newline + 1 : text;
+}
+
+char *launcher_explain(struct launcher *launcher)
+{
+    const struct spec *spec = launcher->spec;
+    if (launcher->cgroup && cgroup_counters(launcher->cgroup).oom_kills > 0)
+        return mem_printf("it ran out of memory while starting; raise limits.memory from %s",
+                          units_size(spec->memory).text);
+    if (spec->runtime->explain)
+        return spec->runtime->explain(launcher->runtime_state, spec, output(launcher),
+                                      launcher->status);
+    return mem_strdup(output(launcher));
+}
+
+void launcher_end(struct launcher *launcher, enum launcher_ending ending,
+                  void (*gone)(void *context), void *context)
+{
+    launcher->ending = true;
+    launcher->notify = gone;
+    launcher->context = context;
+    launcher->remove_after_exit = ending == LAUNCHER_UNSTARTED;
+    if (ending != LAUNCHER_UNSTARTED)
+        remove_from_engine(launcher);
+    /* Left to exit by itself, a launcher reaps its own child and tidies its engine's state. */
+    bool patient = launcher->child && ending != LAUNCHER_BROKEN;
+    timer_start(launcher->timer, patient ? EXIT_GRACE : 0);
+}

@@ -1,0 +1,31 @@
+/* The process that a runtime starts for a sandbox, with its cgroup: starting it, keeping the tail
+ * of its stderr, and making sure that nothing is left when it ends. */
+#pragma once
+
+#include "pool/cgroup.h"
+#include "pool/site.h"
+
+struct launcher;
+
+/* On success *line is the descriptor that leads to the guest. `exited` is called if the process
+ * ends before launcher_end(). */
+struct launcher *launcher_start(const struct site *site, struct spec *spec, void *runtime_state,
+                                int *line, void (*exited)(void *context), void *context,
+                                struct error *err);
+const char *launcher_name(const struct launcher *launcher);
+/* NULL if the daemon did not give it one. */
+const struct cgroup *launcher_cgroup(const struct launcher *launcher);
+/* Why the guest never became ready, in words for people. */
+char *launcher_explain(struct launcher *launcher);
+/* The last line of its stderr, which may be empty. */
+const char *launcher_last_words(struct launcher *launcher);
+
+enum launcher_ending {
+    LAUNCHER_RELEASED,  /* its guest was ready, and will exit now that the line is closed */
+    LAUNCHER_UNSTARTED, /* its engine may still be creating it */
+    LAUNCHER_BROKEN,    /* its guest cannot be relied on to exit */
+};
+
+/* Close the line first. Clears up in the background, then calls `gone` and frees the launcher. */
+void launcher_end(struct launcher *launcher, enum launcher_ending ending,
+                  void (*gone)(void *context), void *context);

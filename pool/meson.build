@@ -1,0 +1,27 @@
+subdir('guest')
+subdir('runtime')
+
+pool_lib = static_library(
+  'pool',
+  files(
+    'breach.c',
+    'cgroup.c',
+    'cgroups.c',
+    'enforcement.c',
+    'guest.c',
+    'job.c',
+    'launcher.c',
+    'meter.c',
+    'mounts.c',
+    'pool.c',
+    'sandbox.c',
+    'site.c',
+    'spec.c',
+    'syscalls.c',
+  ),
+  guest_sources,
+  runtime_sources,
+  include_directories: top,
+  implicit_include_directories: false,
+  dependencies: [libevent, libseccomp],
+)

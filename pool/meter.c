@@ -1,0 +1,129 @@
+#include "pool/meter.h"
+
+#include <stdio.h>
+
+#include "base/text.h"
+#include "pool/guest.h"
+
+void meter_start(struct meter *meter, struct sandbox *sandbox, const struct channel *channel,
+                 double cpu_limit)
+{
+    *meter = (struct meter){sandbox, channel, cpu_limit, sandbox_counters(sandbox), -1, -1, -1};
+}
+
+static void raise_to(int64_t *kept, int64_t value)
+{
+    *kept = value > *kept ? value : *kept;
+}
+
+void meter_update(struct meter *meter, const struct json *usage)
+{
+    double cpu = json_double(json_get(usage, "cpu"), -1);
+    meter->guest_cpu = cpu > meter->guest_cpu && cpu < 1e9 ? cpu : meter->guest_cpu;
+    raise_to(&meter->peak_memory, json_get_int(usage, "peak", -1));
+    raise_to(&meter->tasks, json_get_int(usage, "tasks", -1));
+    sandbox_relay_counters(meter->sandbox, json_get(usage, "counters"));
+}
+
+/* Negative if the kernel's figure is not to be had. */
+static double sandbox_cpu(const struct meter *meter, const struct counters *now)
+{
+    return now->cpu < 0 ? -1 : now->cpu - meter->at_start.cpu;
+}
+
+static bool cpu_exceeded(const struct meter *meter, struct breach *breach)
+{
+    struct counters now = sandbox_counters(meter->sandbox);
+    unsigned overlaps = meter->channel->overlaps;
+    *breach = (struct breach){BREACH_CPU_TIME, BREACH_BY_KERNEL, meter->cpu_limit,
+                              sandbox_cpu(meter, &now), .shared = overlaps > 0};
+    /* This holds whatever the guest says: together, calls get no more than the sum of their due. */
+    if (breach->observed > meter->cpu_limit * (overlaps + 1))
+        return true;
+    *breach = (struct breach){BREACH_CPU_TIME, BREACH_BY_GUEST, meter->cpu_limit, meter->guest_cpu,
+                              .shared = false};
+    return meter->guest_cpu > meter->cpu_limit && (overlaps || now.cpu < 0);
+}
+
+static struct breach sampled(const struct meter *meter, enum breach_kind kind)
+{
+    const struct spec *spec = sandbox_spec(meter->sandbox);
+    bool memory = kind == BREACH_MEMORY;
+    return (struct breach){kind, BREACH_BY_GUEST, (double)(memory ? spec->memory : spec->pids),
+                           (double)(memory ? meter->peak_memory : meter->tasks),
+                           .shared = !memory && meter->channel->overlaps};
+}
+
+bool meter_exceeded(const struct meter *meter, struct breach *breach)
+{
+    const struct enforcement *held = sandbox_enforcement(meter->sandbox);
+    if (meter->cpu_limit > 0 && cpu_exceeded(meter, breach))
+        return true;
+    *breach = sampled(meter, BREACH_MEMORY);
+    if (!held->memory && breach->observed > breach->limit)
+        return true;
+    *breach = sampled(meter, BREACH_PIDS);
+    return !held->pids && breach->observed > breach->limit;
+}
+
+static void add_memory(struct meter *meter, const struct counters *now, const struct json *done,
+                       bool killed, struct breaches *breaches)
+{
+    struct breach breach = sampled(meter, BREACH_MEMORY);
+    if (now->oom_kills > meter->at_start.oom_kills) {
+        uint64_t peak = sandbox_peak_memory(meter->sandbox);
+        breach.source = BREACH_BY_KERNEL;
+        breach.observed = peak ? (double)peak : breach.limit;
+        breach.shared = meter->channel->overlaps && !killed;
+        breach.stopped = killed || !done;
+        if (killed)
+            sandbox_claim_oom_kill(meter->sandbox);
+        breach_add(breaches, &breach);
+    } else if (!sandbox_enforcement(meter->sandbox)->memory &&
+               (json_true(json_get(done, "out_of_memory")) || breach.observed > breach.limit)) {
+        breach_add(breaches, &breach); /* an rlimit has no counter */
+    }
+}
+
+static void add_pids(const struct meter *meter, const struct counters *now,
+                     struct breaches *breaches)
+{
+    struct breach breach = sampled(meter, BREACH_PIDS);
+    if (now->refused_forks > meter->at_start.refused_forks) {
+        breach.source = BREACH_BY_KERNEL;
+        breach.observed = breach.limit;
+        breach_add(breaches, &breach);
+    } else if (!sandbox_enforcement(meter->sandbox)->pids && breach.observed >= breach.limit) {
+        breach_add(breaches, &breach);
+    }
+}
+
+static void add_disk(const struct meter *meter, const struct json *full, struct breaches *breaches)
+{
+    static const char *const folders[] = {GUEST_WORKSPACE, "/tmp", "/dev/shm", GUEST_PRIVATE};
+    const struct spec *spec = sandbox_spec(meter->sandbox);
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        JSON_FOREACH (named, full) {
+            if (!text_equal(json_string(named), folders[i]))
+                continue;
+            double size = (double)(i == 0 ? spec->workspace_size : spec->tmp_size);
+            struct breach breach = {BREACH_DISK, BREACH_BY_GUEST, size, size,
+                                    .shared = meter->channel->overlaps > 0};
+            snprintf(breach.detail, sizeof breach.detail, "%s", folders[i]);
+            breach_add(breaches, &breach);
+        }
+    }
+}
+
+double meter_finish(struct meter *meter, const struct json *done, bool killed,
+                    struct breaches *breaches)
+{
+    struct counters now = sandbox_counters(meter->sandbox);
+    add_memory(meter, &now, done, killed, breaches);
+    add_pids(meter, &now, breaches);
+    add_disk(meter, json_get(done, "full"), breaches);
+
+    /* The kernel's figure lags for a process that is still on a CPU. */
+    double cpu = meter->channel->overlaps ? -1 : sandbox_cpu(meter, &now);
+    return cpu > meter->guest_cpu ? cpu : meter->guest_cpu;
+}

@@ -1,0 +1,90 @@
+#include "pool/mounts.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/paths.h"
+#include "base/text.h"
+#include "pool/guest.h"
+
+static int add(struct mounts *mounts, const struct site *site, const char *source,
+               const char *target, struct error *err)
+{
+    autofree char *real = realpath(source, NULL);
+    struct stat info;
+    if (!real || stat(real, &info) < 0)
+        return error_errno(err, "cannot mount %s", source);
+    if (!S_ISDIR(info.st_mode) && !S_ISREG(info.st_mode))
+        return error_set(err, EINVAL, "cannot mount %s: it is neither a folder nor a file", source);
+    /* Read-only is no protection here: a socket can be connected to all the same. */
+    STRV_FOREACH (secret, &site->secrets)
+        if (paths_within(secret, real) || paths_within(real, secret))
+            return error_set(err, EPERM,
+                             "cannot mount %s: it would show sandboxd's own %s to the sandbox; "
+                             "name a folder that does not overlap it",
+                             source, secret);
+    if (mounts->count == MOUNTS_MAX)
+        return error_set(err, E2BIG, "cannot mount %s: more than %d mounts", source, MOUNTS_MAX);
+    mounts->entries[mounts->count++] = (struct mount_entry){
+        TAKE(real), mem_strdup(target), S_ISDIR(info.st_mode), text_equal(target, GUEST_WORKSPACE)};
+    return 0;
+}
+
+int mounts_add(struct mounts *mounts, const struct site *site, const char *source,
+               const char *target, struct error *err)
+{
+    static const char *const reserved[] = {"/proc", "/dev", GUEST_PRIVATE, GUEST_WORKSPACE};
+    autostrv struct strv parts = {0};
+    strv_split(&parts, target, "/");
+    autofree char *joined = strv_join(&parts, "/");
+    autofree char *clean = mem_printf("/%s", joined);
+
+    bool usable = target[0] == '/' && parts.count && !text_equal(clean, "/tmp") &&
+                  !strv_contains(&parts, "..") && !strv_contains(&parts, ".");
+    for (size_t i = 0; i < COUNT_OF(reserved); i++)
+        usable &= !paths_within(clean, reserved[i]);
+    if (!usable)
+        return error_set(err, EINVAL,
+                         "cannot mount %s at %s: the sandbox needs that place itself; write "
+                         "\"%s:/data\" to mount it elsewhere",
+                         source, target, source);
+    for (size_t i = 0; i < mounts->count; i++)
+        if (text_equal(clean, mounts->entries[i].target))
+            return 0;
+    return add(mounts, site, source, clean, err);
+}
+
+int mounts_add_spec(struct mounts *mounts, const struct site *site, const struct spec *spec,
+                    struct error *err)
+{
+    JSON_FOREACH (entry, spec->mounts) {
+        autofree char *text = mem_strdup(json_string(entry));
+        size_t length = strlen(text);
+        if (length > 3 && text_equal(text + length - 3, ":ro"))
+            text[length - 3] = '\0';
+        char *colon = strstr(text, ":/");
+        if (colon)
+            *colon = '\0';
+        autofree char *source = paths_absolute(text);
+        int result = mounts_add(mounts, site, source, colon ? colon + 1 : source, err);
+        if (result < 0)
+            return result;
+    }
+    const char *workspace = spec->workspace_folder;
+    int result = workspace ? add(mounts, site, workspace, GUEST_WORKSPACE, err) : 0;
+    /* It was resolved when it was allowed. If it leads elsewhere now, someone swapped a part. */
+    if (workspace && result == 0 &&
+        !text_equal(mounts->entries[mounts->count - 1].source, workspace))
+        return error_set(err, ELOOP, "cannot mount %s: it has become a symbolic link", workspace);
+    return result;
+}
+
+void mounts_free(struct mounts *mounts)
+{
+    for (size_t i = 0; i < mounts->count; i++) {
+        free(mounts->entries[i].source);
+        free(mounts->entries[i].target);
+    }
+    mounts->count = 0;
+}

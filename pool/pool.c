@@ -1,0 +1,409 @@
+#include "pool/pool.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "base/timer.h"
+#include "pool/runtime/runtime.h"
+
+/* Seconds from a lease to starting its replacement, so that the first call has the CPUs. */
+#define REFILL_DELAY 0.01
+/* A warm sandbox that dies sooner than this after its start counts as a failed start. */
+#define STABLE_AFTER 10.0
+
+/* Every sandbox has one. It is a lease proper once it has handlers. */
+struct lease {
+    TAILQ_ENTRY(lease) link;
+    struct set *set;
+    struct sandbox *sandbox;
+    double ready_at; /* 0 until it is */
+    const struct sandbox_handlers *handlers;
+    void *context;
+};
+
+struct hold {
+    TAILQ_ENTRY(hold) link;
+    struct set *set;
+    unsigned warm;
+    char *label;
+};
+
+struct set {
+    TAILQ_ENTRY(set) link;
+    struct pool *pool;
+    struct spec *spec;
+    TAILQ_HEAD(, hold) holds;
+    TAILQ_HEAD(warm_list, lease) warm;
+    size_t warm_count;
+    size_t leased;
+    bool asleep; /* it keeps none warm until its next lease */
+
+    struct timer *refill;
+    unsigned failures; /* in a row */
+    char *error;       /* why the last start failed */
+    char *progress;    /* what starts are waiting for */
+};
+
+struct pool {
+    const struct site *site;
+    void **runtime_states;
+    TAILQ_HEAD(, set) sets;
+    size_t most;
+    size_t count;
+    size_t ending; /* sandboxes given up, and not yet gone */
+    enum {
+        POOL_AWAKE,
+        POOL_DROWSY,
+        POOL_ASLEEP,
+        POOL_CLOSING
+    } state;
+};
+
+static void *runtime_state(const struct pool *pool, const struct runtime *runtime)
+{
+    size_t i = 0;
+    while (runtimes[i] != runtime)
+        i++;
+    return pool->runtime_states[i];
+}
+
+/* Takes the step that was waiting for the last sandbox to go. It may free the pool. */
+static void settle(struct pool *pool)
+{
+    if (pool->count || pool->ending || pool->state == POOL_AWAKE || pool->state == POOL_ASLEEP)
+        return;
+    bool closing = pool->state == POOL_CLOSING;
+    pool->state = POOL_ASLEEP;
+    for (size_t i = 0; runtimes[i]; i++) {
+        void (*step)(void *) = closing ? runtimes[i]->close : runtimes[i]->rest;
+        if (step)
+            step(pool->runtime_states[i]);
+    }
+    if (closing) {
+        free(pool->runtime_states);
+        free(pool);
+    }
+}
+
+static size_t target(const struct set *set)
+{
+    size_t most = 0;
+    LIST_EACH (struct hold, hold, &set->holds)
+        most = hold->warm > most ? hold->warm : most;
+    return set->asleep ? 0 : most;
+}
+
+static void schedule_refills(struct pool *pool, double delay)
+{
+    LIST_EACH (struct set, set, &pool->sets)
+        if (set->warm_count < target(set) && !timer_running(set->refill))
+            timer_start(set->refill, delay);
+}
+
+static void on_gone(void *context)
+{
+    struct pool *pool = context;
+    pool->ending--;
+    settle(pool);
+}
+
+static void destroy(struct lease *lease)
+{
+    struct set *set = lease->set;
+    if (lease->handlers) {
+        set->leased--;
+    } else {
+        TAILQ_REMOVE(&set->warm, lease, link);
+        set->warm_count--;
+    }
+    set->pool->count--;
+    set->pool->ending++;
+    sandbox_free(lease->sandbox, on_gone, set->pool);
+    free(lease);
+}
+
+static void trim(struct set *set, size_t keep)
+{
+    while (set->warm_count > keep)
+        destroy(TAILQ_LAST(&set->warm, warm_list));
+}
+
+/* Something has changed for the set: it may have too many, too few, or no users. */
+static void review(struct set *set)
+{
+    struct pool *pool = set->pool;
+    trim(set, target(set));
+    if (TAILQ_EMPTY(&set->holds) && !set->leased) {
+        TAILQ_REMOVE(&pool->sets, set, link);
+        timer_free(set->refill);
+        spec_unref(set->spec);
+        free(set->error);
+        free(set->progress);
+        free(set);
+    }
+    schedule_refills(pool, 0);
+}
+
+static void on_ready(void *context)
+{
+    struct lease *lease = context;
+    struct set *set = lease->set;
+    lease->ready_at = clock_now();
+    mem_replace(&set->progress, NULL);
+    if (set->error) {
+        site_event(set->pool->site, "runtime", "%s sandboxes start again",
+                   set->spec->runtime->name);
+        mem_replace(&set->error, NULL);
+        timer_start(set->refill, 0);
+    }
+    if (lease->handlers)
+        lease->handlers->ready(lease->context);
+}
+
+static void on_progress(void *context, const char *message)
+{
+    struct lease *lease = context;
+    mem_replace(&lease->set->progress, message);
+    if (lease->handlers)
+        lease->handlers->progress(lease->context, message);
+}
+
+static void note_failure(struct lease *lease, const char *reason)
+{
+    struct set *set = lease->set;
+    const struct site *site = set->pool->site;
+    if (lease->ready_at) {
+        site_event(site, "sandbox", "warm sandbox %s died: %s", sandbox_name(lease->sandbox),
+                   reason);
+        if (clock_now() - lease->ready_at > STABLE_AFTER)
+            set->failures = 0;
+    } else {
+        if (!set->error)
+            site_event(site, "runtime", "a %s sandbox failed to start: %s",
+                       set->spec->runtime->name, reason);
+        mem_replace(&set->error, reason);
+        mem_replace(&set->progress, NULL);
+    }
+    timer_start(set->refill, timer_backoff(set->failures++));
+}
+
+static void on_lost(void *context, const char *reason)
+{
+    struct lease *lease = context;
+    struct lease was = *lease;
+    if (!lease->handlers || !lease->ready_at)
+        note_failure(lease, reason);
+    destroy(lease);
+    review(was.set);
+    if (was.handlers)
+        was.handlers->lost(was.context, reason);
+}
+
+static void start_one(struct set *set)
+{
+    static const struct sandbox_handlers handlers = {on_ready, on_progress, on_lost};
+    struct pool *pool = set->pool;
+    struct lease *lease = mem_alloc(sizeof *lease);
+    lease->set = set;
+    lease->sandbox = sandbox_new(pool->site, set->spec, runtime_state(pool, set->spec->runtime),
+                                 &handlers, lease);
+    TAILQ_INSERT_TAIL(&set->warm, lease, link);
+    set->warm_count++;
+    pool->count++;
+}
+
+static void on_refill(void *context)
+{
+    struct set *set = context;
+    /* While starts fail, one at a time is enough to learn when they work again. */
+    size_t wanted = set->error && target(set) ? 1 : target(set);
+    while (set->warm_count < wanted && set->pool->count < set->pool->most)
+        start_one(set);
+}
+
+struct pool *pool_new(const struct site *site)
+{
+    size_t count = 0;
+    while (runtimes[count])
+        count++;
+    struct pool *pool = mem_alloc(sizeof *pool);
+    pool->site = site;
+    pool->runtime_states = mem_resize(NULL, count, sizeof(void *));
+    for (size_t i = 0; i < count; i++)
+        pool->runtime_states[i] = runtimes[i]->open ? runtimes[i]->open(site) : NULL;
+    TAILQ_INIT(&pool->sets);
+    return pool;
+}
+
+void pool_free(struct pool *pool)
+{
+    if (!pool)
+        return;
+    pool->state = POOL_CLOSING;
+    settle(pool);
+}
+
+static bool evict_one(struct pool *pool)
+{
+    struct set *fullest = NULL;
+    LIST_EACH (struct set, set, &pool->sets)
+        if (set->warm_count > (fullest ? fullest->warm_count : 0))
+            fullest = set;
+    if (fullest)
+        trim(fullest, fullest->warm_count - 1);
+    return fullest != NULL;
+}
+
+void pool_set_limit(struct pool *pool, size_t most)
+{
+    pool->most = most;
+    while (pool->count > most && evict_one(pool))
+        ;
+    schedule_refills(pool, 0);
+}
+
+static struct set *set_for(struct pool *pool, struct spec *spec)
+{
+    LIST_EACH (struct set, set, &pool->sets)
+        if (spec_equal(set->spec, spec))
+            return set;
+    struct set *set = mem_alloc(sizeof *set);
+    set->pool = pool;
+    set->spec = spec_ref(spec);
+    set->refill = timer_new(pool->site->loop, on_refill, set);
+    TAILQ_INIT(&set->holds);
+    TAILQ_INIT(&set->warm);
+    TAILQ_INSERT_TAIL(&pool->sets, set, link);
+    pool->state = POOL_AWAKE;
+    return set;
+}
+
+struct hold *pool_hold(struct pool *pool, struct spec *spec, unsigned warm, const char *label)
+{
+    struct hold *hold = mem_alloc(sizeof *hold);
+    *hold = (struct hold){.set = set_for(pool, spec), .warm = warm, .label = mem_strdup(label)};
+    TAILQ_INSERT_TAIL(&hold->set->holds, hold, link);
+    schedule_refills(pool, 0);
+    return hold;
+}
+
+void pool_drop(struct hold *hold)
+{
+    if (!hold)
+        return;
+    TAILQ_REMOVE(&hold->set->holds, hold, link);
+    review(hold->set);
+    free(hold->label);
+    free(hold);
+}
+
+static struct lease *best_warm(const struct set *set)
+{
+    LIST_EACH (struct lease, lease, &set->warm)
+        if (lease->ready_at)
+            return lease;
+    return TAILQ_FIRST(&set->warm);
+}
+
+struct lease *pool_lease(struct hold *hold, const struct sandbox_handlers *handlers, void *context,
+                         struct error *err)
+{
+    struct set *set = hold->set;
+    struct pool *pool = set->pool;
+    if (!set->warm_count && pool->count >= pool->most && !evict_one(pool)) {
+        error_set(err, EBUSY,
+                  "all %zu sandboxes that max_sandboxes allows are in use; try again when another "
+                  "session has ended, or raise max_sandboxes",
+                  pool->most);
+        return NULL;
+    }
+    if (!set->warm_count)
+        start_one(set);
+
+    struct lease *lease = best_warm(set);
+    TAILQ_REMOVE(&set->warm, lease, link);
+    set->warm_count--;
+    set->leased++;
+    if (lease->ready_at)
+        set->failures = 0;
+    lease->handlers = handlers;
+    lease->context = context;
+    set->asleep = false;
+    pool->state = POOL_AWAKE;
+    schedule_refills(pool, REFILL_DELAY);
+    return lease;
+}
+
+struct sandbox *pool_leased(const struct lease *lease)
+{
+    return lease->sandbox;
+}
+
+void pool_release(struct lease *lease)
+{
+    if (!lease)
+        return;
+    struct set *set = lease->set;
+    destroy(lease);
+    review(set);
+}
+
+void pool_renew(struct pool *pool)
+{
+    LIST_EACH (struct set, set, &pool->sets) {
+        trim(set, 0);
+        set->failures = 0;
+        timer_start(set->refill, 0);
+    }
+}
+
+void pool_sleep(struct pool *pool)
+{
+    if (pool->state != POOL_AWAKE)
+        return;
+    pool->state = POOL_DROWSY;
+    size_t before = pool->count;
+    LIST_EACH (struct set, set, &pool->sets) {
+        set->asleep = true;
+        trim(set, 0);
+    }
+    if (before > pool->count)
+        site_event(pool->site, "sandbox", "idle: stopped %zu warm sandboxes", before - pool->count);
+    settle(pool);
+}
+
+size_t pool_count(const struct pool *pool)
+{
+    return pool->count;
+}
+
+static struct json *describe_set(const struct set *set)
+{
+    const struct spec *spec = set->spec;
+    size_t ready = 0;
+    LIST_EACH (struct lease, lease, &set->warm)
+        ready += lease->ready_at > 0;
+    const struct hold *first = TAILQ_FIRST(&set->holds);
+
+    struct json *row = json_new_object();
+    json_set_string(row, "profile", first ? first->label : "(replaced)");
+    json_set_string(row, "runtime", spec->runtime->name);
+    json_set_string(row, "image", spec->image);
+    json_set_int(row, "target", (int64_t)target(set));
+    json_set_int(row, "warm", (int64_t)ready);
+    json_set_int(row, "starting", (int64_t)(set->warm_count - ready));
+    json_set_int(row, "leased", (int64_t)set->leased);
+    if (ready)
+        json_set_string(row, "enforcement", sandbox_enforcement(best_warm(set)->sandbox)->text);
+    json_set_string(row, "progress", set->progress);
+    json_set_string(row, "error", set->error);
+    return row;
+}
+
+struct json *pool_describe(const struct pool *pool)
+{
+    struct json *rows = json_new_array();
+    LIST_EACH (struct set, set, &pool->sets)
+        json_append(rows, describe_set(set));
+    return rows;
+}

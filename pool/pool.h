@@ -1,0 +1,39 @@
+/* Keeps sandboxes started ahead of need, and leases each of them once.
+ *
+ * There is one warm set for each distinct spec, and it lasts while somebody has a hold on it. A
+ * lease is the oldest sandbox of the set, ready or not; an empty set means a cold start. When the
+ * lease ends, the sandbox is destroyed. */
+#pragma once
+
+#include "pool/sandbox.h"
+
+struct pool;
+struct hold;
+struct lease;
+
+struct pool *pool_new(const struct site *site);
+/* Every hold and lease must have been given up. The rest ends in the background. */
+void pool_free(struct pool *pool);
+/* Warm sandboxes count towards the limit, and make way for leases. */
+void pool_set_limit(struct pool *pool, size_t most);
+
+/* Asks for `warm` sandboxes of this spec to be kept. `label` names the set in pool_describe(). */
+struct hold *pool_hold(struct pool *pool, struct spec *spec, unsigned warm, const char *label);
+void pool_drop(struct hold *hold);
+
+/* The handlers are the sandbox's own, except that the lease is already gone when `lost` is called.
+ */
+struct lease *pool_lease(struct hold *hold, const struct sandbox_handlers *handlers, void *context,
+                         struct error *err);
+struct sandbox *pool_leased(const struct lease *lease);
+void pool_release(struct lease *lease);
+
+/* Replaces every warm sandbox. */
+void pool_renew(struct pool *pool);
+/* Ends the warm sandboxes; each set starts more after its next lease. Once no lease is left
+ * either, engines may stop. */
+void pool_sleep(struct pool *pool);
+
+size_t pool_count(const struct pool *pool);
+/* An array with an object for each set, as `sandboxctl status` shows it. */
+struct json *pool_describe(const struct pool *pool);

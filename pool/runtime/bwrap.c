@@ -1,0 +1,209 @@
+/* bubblewrap: the host's own /usr and Python in new namespaces. It needs no image and no root. */
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/paths.h"
+#include "pool/guest.h"
+#include "pool/runtime/host_python.h"
+#include "pool/runtime/runtime.h"
+#include "pool/runtime/stage.h"
+#include "pool/syscalls.h"
+
+/* Links into /usr on most systems, and folders of their own on older ones. */
+static const char *const system_folders[] = {"/bin", "/sbin", "/lib", "/lib32", "/lib64"};
+
+/* What programs in /usr need from the host's /etc. None of it is about the host or its users. */
+static const char *const shared_settings[] = {
+    "/etc/alternatives", "/etc/fonts",     "/etc/ld.so.cache", "/etc/matplotlibrc",
+    "/etc/mime.types",   "/etc/protocols", "/etc/services",
+};
+
+static const struct {
+    const char *signs; /* in bubblewrap's output; "|" separates them */
+    const char *advice;
+} troubles[] = {
+    {"RTM_NEWADDR|setting up uid map",
+     "AppArmor withholds user namespaces, as on Ubuntu 24.04; load sandboxd's AppArmor profile as "
+     "docs/service.md describes"},
+    {"No permissions to creat|Creating new namespace failed|user namespace",
+     "this user may not create user namespaces; check the sysctls user.max_user_namespaces and "
+     "kernel.unprivileged_userns_clone, and in a container, its seccomp profile"},
+    {"mount proc", "parts of /proc are masked, as inside Docker; start that container with "
+                   "--security-opt systempaths=unconfined"},
+    {"Unknown option", "install bubblewrap 0.8 or newer"},
+};
+
+/* Passes a descriptor to the launcher, and appends its number there to the command line. */
+static int pass(struct spawn *spawn, int fd)
+{
+    if (fd < 0)
+        return fd;
+    strv_printf(&spawn->argv, "%d", spawn->fd_count);
+    spawn->fds[spawn->fd_count++] = fd;
+    return 0;
+}
+
+static void add_isolation(struct strv *argv, const struct spec *spec)
+{
+    /* By name, because --unshare-all goes on without the ones that it cannot have. */
+    STRV_ADD(argv, "--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc",
+             "--unshare-uts", "--unshare-cgroup", "--disable-userns", "--cap-drop", "ALL",
+             "--new-session", "--die-with-parent", "--as-pid-1", "--hostname", "sandbox", "--uid");
+    strv_printf(argv, "%u", spec->uid);
+    STRV_ADD(argv, "--gid");
+    strv_printf(argv, "%u", spec->gid);
+}
+
+static void add_system(struct strv *argv)
+{
+    STRV_ADD(argv, "--ro-bind", "/usr", "/usr", "--proc", "/proc", "--dev", "/dev");
+    for (size_t i = 0; i < COUNT_OF(system_folders); i++) {
+        char target[PATH_MAX] = {0};
+        if (readlink(system_folders[i], target, sizeof target - 1) > 0)
+            STRV_ADD(argv, "--symlink", target, system_folders[i]);
+        else
+            STRV_ADD(argv, "--ro-bind-try", system_folders[i], system_folders[i]);
+    }
+    STRV_ADD(argv, "--perms", "0755", "--dir", "/etc");
+    STRV_ADD(argv, "--symlink", "../usr/lib/os-release", "/etc/os-release");
+    for (size_t i = 0; i < COUNT_OF(shared_settings); i++)
+        STRV_ADD(argv, "--ro-bind-try", shared_settings[i], shared_settings[i]);
+}
+
+static int add_made_up_files(struct spawn *spawn, const struct spec *spec, struct error *err)
+{
+    autofree char *passwd =
+        mem_printf("nobody:x:%u:%u:sandbox:" GUEST_PRIVATE "/home:/bin/sh\n", spec->uid, spec->gid);
+    autofree char *group = mem_printf("nogroup:x:%u:\n", spec->gid);
+    const char *const files[][2] = {
+        {"/etc/passwd", passwd},
+        {"/etc/group", group},
+        {"/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"},
+        {"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"},
+    };
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        STRV_ADD(&spawn->argv, "--perms", "0644", "--file");
+        errno = -pass(spawn, file_in_memory(files[i][1], strlen(files[i][1])));
+        if (errno)
+            return error_errno(err, "cannot make the sandbox's %s", files[i][0]);
+        STRV_ADD(&spawn->argv, files[i][0]);
+    }
+    return 0;
+}
+
+static void add_tmpfs(struct strv *argv, const char *path, uint64_t size)
+{
+    STRV_ADD(argv, "--size");
+    strv_printf(argv, "%" PRIu64, size);
+    STRV_ADD(argv, "--tmpfs", path);
+}
+
+static void add_folders(struct strv *argv, const struct spec *spec, const struct mounts *mounts,
+                        const struct stage *stage)
+{
+    add_tmpfs(argv, "/tmp", spec->tmp_size);
+    add_tmpfs(argv, "/dev/shm", spec->tmp_size);
+    add_tmpfs(argv, GUEST_PRIVATE, spec->tmp_size);
+    if (!spec->workspace_folder)
+        add_tmpfs(argv, GUEST_WORKSPACE, spec->workspace_size);
+    for (size_t i = 0; i < mounts->count; i++) {
+        const struct mount_entry *entry = &mounts->entries[i];
+        STRV_ADD(argv, entry->is_workspace && !spec->workspace_read_only ? "--bind" : "--ro-bind",
+                 stage ? stage->places[i] : entry->source, entry->target);
+    }
+    /* Until now these two are writable, and of unlimited size. */
+    STRV_ADD(argv, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/");
+}
+
+/* The environment is given to the launcher itself: --clearenv would leave ours in /proc. */
+static void add_guest(struct spawn *spawn, const char *python)
+{
+    autofree char *bin = paths_parent(python);
+    bool is_system = paths_within(bin, "/usr/bin");
+    strv_printf(&spawn->env, "PATH=%s%s/usr/bin:/bin:/usr/local/bin", is_system ? "" : bin,
+                is_system ? "" : ":");
+    guest_environment(&spawn->env);
+    STRV_ADD(&spawn->argv, "--", python);
+    guest_arguments(&spawn->argv);
+}
+
+static int build_and_start(struct launch *launch, const char *python, const struct mounts *mounts,
+                           struct error *err)
+{
+    const struct spec *spec = launch->spec;
+    struct spawn *spawn = &launch->spawn;
+    /* Started by root, bubblewrap would map the sandbox's user to root outside. */
+    spawn->uid = spawn->gid = SPEC_NOBODY;
+    spawn->death_signal = SIGKILL;
+    spawn->apparmor = "sandboxd-bwrap";
+
+    struct stage stage;
+    bool staged = geteuid() == 0 && mounts->count;
+    int result = staged ? stage_plan(&stage, mounts, err) : 0;
+    if (result < 0)
+        return result;
+
+    add_isolation(&spawn->argv, spec);
+    STRV_ADD(&spawn->argv, "--seccomp");
+    result =
+        pass(spawn, syscalls_filter(spec->workspace_folder && !spec->workspace_read_only, err));
+    add_system(&spawn->argv);
+    if (result < 0 || (result = add_made_up_files(spawn, spec, err)) < 0)
+        return result;
+    add_folders(&spawn->argv, spec, mounts, staged ? &stage : NULL);
+    add_guest(spawn, python);
+
+    spawn->prepare = staged ? stage_enter : NULL;
+    spawn->prepare_context = &stage;
+    result = runtime_start(launch, err);
+    spawn->prepare_context = NULL;
+    return result;
+}
+
+static int bwrap_launch(void *state, struct launch *launch, struct error *err)
+{
+    const struct spec *spec = launch->spec;
+    if (spec->image)
+        return error_set(err, EINVAL,
+                         "the bwrap runtime cannot run the image %s; set \"runtime\" to podman or "
+                         "docker, or leave \"image\" out",
+                         spec->image);
+    autofree char *bwrap = paths_find_program("bwrap", NULL);
+    if (!bwrap)
+        return error_set(err, ENOENT, "bwrap was not found; install the bubblewrap package");
+    automounts struct mounts mounts = {0};
+    autofree char *python = host_python_find(spec->python, launch->site, &mounts, err);
+    if (!python || mounts_add_spec(&mounts, launch->site, spec, err) < 0)
+        return -EINVAL;
+
+    STRV_ADD(&launch->spawn.argv, bwrap);
+    int given = launch->spawn.fd_count;
+    int result = build_and_start(launch, python, &mounts, err);
+    while (launch->spawn.fd_count > given)
+        close(launch->spawn.fds[--launch->spawn.fd_count]);
+    return result;
+}
+
+static char *bwrap_explain(void *state, const struct spec *spec, const char *output, int status)
+{
+    for (size_t i = 0; i < COUNT_OF(troubles); i++) {
+        autostrv struct strv signs = {0};
+        strv_split(&signs, troubles[i].signs, "|");
+        STRV_FOREACH (sign, &signs)
+            if (strstr(output, sign))
+                return mem_printf("%s (%s)", output, troubles[i].advice);
+    }
+    return *output ? mem_strdup(output) : mem_printf("bwrap ended with status %d", status);
+}
+
+const struct runtime bwrap_runtime = {
+    .name = "bwrap",
+    .start_timeout = 120,
+    .launch = bwrap_launch,
+    .explain = bwrap_explain,
+};

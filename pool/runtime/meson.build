@@ -1,0 +1,6 @@
+runtime_sources = files(
+  'bwrap.c',
+  'host_python.c',
+  'runtime.c',
+  'stage.c',
+)

@@ -1,0 +1,70 @@
+/* A way of starting sandboxes.
+ *
+ * To the rest of the pool a sandbox is one child process, the launcher, whose stdin and stdout
+ * lead to the guest. A runtime says how to start that process and how to clear up after it.
+ *
+ * The order of calls is open; then for each sandbox prepare, launch and remove; rest now and then;
+ * close. None may block. Only `launch` is required. */
+#pragma once
+
+#include "base/child.h"
+#include "base/list.h"
+#include "pool/site.h"
+#include "pool/spec.h"
+
+/* A sandbox that waits for its runtime to be ready. The sandbox owns it. */
+struct runtime_waiter {
+    TAILQ_ENTRY(runtime_waiter) link; /* the runtime's to use */
+    struct spec *spec;
+    /* What is being waited for, such as an image's download. */
+    void (*progress)(struct runtime_waiter *waiter, const char *message);
+    /* `failure` is NULL when the sandbox can be launched. The waiter may be freed by this. */
+    void (*done)(struct runtime_waiter *waiter, const char *failure);
+    void *context;
+};
+
+/* What a runtime is asked to launch. */
+struct launch {
+    const struct site *site;
+    const struct spec *spec;
+    const char *name; /* unique; lower-case letters, digits and hyphens */
+    /* With its stdin, stdout, stderr and cgroups filled in. The runtime adds the rest. */
+    struct spawn spawn;
+    /* Set by start(). */
+    struct child *child;
+    child_exited *exited;
+    void *context;
+};
+
+struct runtime {
+    const char *name;
+    /* An engine applies the limits, and the guest reads them back; otherwise the daemon does. */
+    bool has_engine;
+    double start_timeout; /* seconds from launch until the guest must be ready */
+
+    /* Once, when the daemon starts: the time to sweep away what a killed one left. It returns the
+     * `state` that the others are given. */
+    void *(*open)(const struct site *site);
+    /* Calls the waiter's `done` once, and perhaps before returning, unless it is cancelled first.
+     */
+    void (*prepare)(void *state, struct runtime_waiter *waiter);
+    void (*cancel)(void *state, struct runtime_waiter *waiter);
+    /* Fills in launch->spawn and returns runtime_start(launch, err). */
+    int (*launch)(void *state, struct launch *launch, struct error *err);
+    /* A launcher ended before its guest was ready. Returns what to tell people, from the tail of
+     * its stderr and its exit status (-1 if it had to be killed). */
+    char *(*explain)(void *state, const struct spec *spec, const char *output, int status);
+    /* Makes sure that the sandbox is gone, when ending its launcher would not. */
+    void (*remove)(void *state, const struct spec *spec, const char *name);
+    /* The daemon is idle and has no sandbox left, so the engine may be stopped. */
+    void (*rest)(void *state);
+    /* Work under way, such as removals, may go on; the event loop waits for it. */
+    void (*close)(void *state);
+};
+
+/* Ends with NULL. */
+extern const struct runtime *const runtimes[];
+
+/* The runtime that a profile's "runtime" and "image" stand for. */
+const struct runtime *runtime_choose(const char *name, const char *image, struct error *err);
+int runtime_start(struct launch *launch, struct error *err);

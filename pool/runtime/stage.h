@@ -1,0 +1,20 @@
+/* Puts a root daemon's mounts where the unprivileged launcher can reach them.
+ *
+ * The launcher runs as nobody, who cannot pass through /root or a private folder, and who must not
+ * own what the sandbox writes to the host. So while it is still root, the child takes a mount
+ * namespace of its own and attaches each source under /tmp there, the workspace with its owner's
+ * ids mapped to nobody's. The host's mounts are not touched. */
+#pragma once
+
+#include "pool/mounts.h"
+
+struct stage {
+    const struct mounts *mounts;
+    char places[MOUNTS_MAX][16]; /* where each source will be */
+    char uid_map[32];
+    char gid_map[32];
+};
+
+int stage_plan(struct stage *stage, const struct mounts *mounts, struct error *err);
+/* For `prepare` in struct spawn. */
+const char *stage_enter(const void *stage);

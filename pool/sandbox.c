@@ -1,0 +1,341 @@
+#include "pool/sandbox.h"
+
+#include "base/timer.h"
+#include "base/units.h"
+#include "pool/guest.h"
+#include "pool/launcher.h"
+#include "pool/runtime/runtime.h"
+#include "proto/stream.h"
+
+#define EXIT_WAIT 2.0 /* seconds for a launcher that closed the line to exit, and so say why */
+
+enum state {
+    STATE_NEW,       /* nothing happens until the next turn of the loop */
+    STATE_PREPARING, /* the runtime is getting its engine or image ready */
+    STATE_STARTING,  /* launched; the guest has yet to say READY */
+    STATE_FAILING,   /* the line closed before READY */
+    STATE_READY,
+    STATE_ENDED,
+};
+
+struct sandbox {
+    enum state state;
+    const struct site *site;
+    struct spec *spec;
+    void *runtime_state;
+    struct runtime_waiter waiter;
+    struct launcher *launcher;
+    struct timer *timer;
+
+    struct stream *line;
+    struct buf input;
+    TAILQ_HEAD(, channel) channels;
+    uint32_t last_channel;
+
+    struct enforcement enforcement;
+    struct counters relayed;
+    int64_t claimed_oom_kills;
+
+    const struct sandbox_handlers *handlers;
+    void (*gone)(void *context);
+    void *context;
+};
+
+static void on_gone(void *context)
+{
+    struct sandbox *sandbox = context;
+    sandbox->gone(sandbox->context);
+    timer_free(sandbox->timer);
+    buf_free(&sandbox->input);
+    spec_unref(sandbox->spec);
+    free(sandbox);
+}
+
+/* The struct itself stays until a later turn of the loop, so callers may go on looking at it. */
+static void end(struct sandbox *sandbox, bool broken)
+{
+    enum state was = sandbox->state;
+    if (was == STATE_ENDED)
+        return;
+    sandbox->state = STATE_ENDED;
+    timer_stop(sandbox->timer);
+    stream_free(TAKE(sandbox->line));
+    if (was == STATE_PREPARING)
+        sandbox->spec->runtime->cancel(sandbox->runtime_state, &sandbox->waiter);
+
+    enum launcher_ending ending = was != STATE_READY ? LAUNCHER_UNSTARTED
+                                  : broken           ? LAUNCHER_BROKEN
+                                                     : LAUNCHER_RELEASED;
+    if (sandbox->launcher)
+        launcher_end(sandbox->launcher, ending, on_gone, sandbox);
+    else
+        timer_start(sandbox->timer, 0);
+}
+
+void sandbox_abort(struct sandbox *sandbox, const char *reason)
+{
+    if (sandbox->state == STATE_ENDED)
+        return;
+    autofree char *kept = mem_strdup(reason); /* it may be the runtime's, or the owner's */
+    end(sandbox, true);
+    sandbox->handlers->lost(sandbox->context, kept);
+    for (struct channel *channel; (channel = TAILQ_FIRST(&sandbox->channels));)
+        channel->lost(channel->context, kept);
+}
+
+void sandbox_free(struct sandbox *sandbox, void (*gone)(void *context), void *context)
+{
+    sandbox->gone = gone;
+    sandbox->context = context;
+    end(sandbox, false);
+}
+
+static void fail_to_start(struct sandbox *sandbox)
+{
+    autofree char *reason = launcher_explain(sandbox->launcher);
+    sandbox_abort(sandbox, reason);
+}
+
+static void die(struct sandbox *sandbox)
+{
+    const char *words = launcher_last_words(sandbox->launcher);
+    autofree char *reason = mem_printf("its init process ended%s%s", *words ? ": " : "", words);
+    sandbox_abort(sandbox, reason);
+}
+
+static void on_launcher_exit(void *context)
+{
+    struct sandbox *sandbox = context;
+    if (sandbox->state == STATE_READY)
+        die(sandbox);
+    else
+        fail_to_start(sandbox);
+}
+
+static void on_line_closed(void *context)
+{
+    struct sandbox *sandbox = context;
+    if (sandbox->state == STATE_READY) {
+        die(sandbox);
+    } else {
+        sandbox->state = STATE_FAILING;
+        timer_start(sandbox->timer, EXIT_WAIT);
+    }
+}
+
+static bool on_ready(struct sandbox *sandbox, const struct frame *frame)
+{
+    autojson struct json *facts = frame_message(frame);
+    if (frame->type != FRAME_READY || !facts)
+        return false;
+    if (sandbox->spec->runtime->has_engine)
+        sandbox->enforcement = enforcement_of_engine(facts, sandbox->spec);
+    struct error err;
+    if (enforcement_check(&sandbox->enforcement, sandbox->site, sandbox->spec, &err) < 0) {
+        sandbox_abort(sandbox, err.text);
+        return true;
+    }
+    sandbox->state = STATE_READY;
+    timer_stop(sandbox->timer);
+    sandbox->handlers->ready(sandbox->context);
+    return true;
+}
+
+static bool dispatch(struct sandbox *sandbox, const struct frame *frame)
+{
+    if (sandbox->state != STATE_READY)
+        return on_ready(sandbox, frame);
+    LIST_EACH (struct channel, channel, &sandbox->channels)
+        if (channel->id == frame->call)
+            return channel->received(channel->context, frame);
+    return false;
+}
+
+static void on_received(void *context)
+{
+    struct sandbox *sandbox = context;
+    struct frame frame;
+    for (int found;
+         sandbox->state != STATE_ENDED && (found = frame_peek(&sandbox->input, &frame));) {
+        if (found > 0 && dispatch(sandbox, &frame))
+            buf_consume(&sandbox->input, FRAME_HEADER_SIZE + frame.length);
+        else if (sandbox->state == STATE_READY)
+            sandbox_abort(sandbox, "its guest broke the protocol");
+        else
+            sandbox_abort(sandbox, "something other than the guest answered; the profile's "
+                                   "\"python\" must be an interpreter that prints nothing itself");
+    }
+}
+
+static const struct stream_handlers line_handlers = {.received = on_received,
+                                                     .closed = on_line_closed};
+
+static void launch(struct sandbox *sandbox)
+{
+    const struct site *site = sandbox->site;
+    struct spec *spec = sandbox->spec;
+    enum guest_cgroup cgroup = GUEST_CGROUP_ENGINE;
+    struct error err;
+    int line = -1;
+    int result = 0;
+    if (!spec->runtime->has_engine) {
+        cgroup = site->cgroups ? GUEST_CGROUP_DAEMON : GUEST_CGROUP_NONE;
+        sandbox->enforcement = enforcement_of_site(site, spec);
+        result = enforcement_check(&sandbox->enforcement, site, spec, &err);
+    }
+    if (result == 0)
+        sandbox->launcher = launcher_start(site, spec, sandbox->runtime_state, &line,
+                                           on_launcher_exit, sandbox, &err);
+    if (!sandbox->launcher) {
+        sandbox_abort(sandbox, err.text);
+        return;
+    }
+    sandbox->line = stream_new(site->loop, line, &sandbox->input, &line_handlers, sandbox);
+    guest_greeting(stream_output(sandbox->line), spec, cgroup);
+    stream_flush(sandbox->line);
+    timer_start(sandbox->timer, spec->runtime->start_timeout);
+}
+
+static void on_progress(struct runtime_waiter *waiter, const char *message)
+{
+    struct sandbox *sandbox = waiter->context;
+    sandbox->handlers->progress(sandbox->context, message);
+}
+
+static void on_prepared(struct runtime_waiter *waiter, const char *failure)
+{
+    struct sandbox *sandbox = waiter->context;
+    sandbox->state = STATE_STARTING;
+    if (failure)
+        sandbox_abort(sandbox, failure);
+    else
+        launch(sandbox);
+}
+
+static void on_timer(void *context)
+{
+    struct sandbox *sandbox = context;
+    const struct runtime *runtime = sandbox->spec->runtime;
+    if (sandbox->state == STATE_NEW && runtime->prepare) {
+        sandbox->state = STATE_PREPARING;
+        runtime->prepare(sandbox->runtime_state, &sandbox->waiter);
+    } else if (sandbox->state == STATE_NEW) {
+        on_prepared(&sandbox->waiter, NULL);
+    } else if (sandbox->state == STATE_STARTING) {
+        autofree char *words = launcher_explain(sandbox->launcher);
+        autofree char *reason = mem_printf("it was not ready after %s: %s",
+                                           units_duration(runtime->start_timeout).text, words);
+        sandbox_abort(sandbox, reason);
+    } else if (sandbox->state == STATE_FAILING) {
+        fail_to_start(sandbox);
+    } else {
+        on_gone(sandbox);
+    }
+}
+
+struct sandbox *sandbox_new(const struct site *site, struct spec *spec, void *runtime_state,
+                            const struct sandbox_handlers *handlers, void *context)
+{
+    struct sandbox *sandbox = mem_alloc(sizeof *sandbox);
+    *sandbox = (struct sandbox){
+        .site = site,
+        .spec = spec_ref(spec),
+        .runtime_state = runtime_state,
+        .waiter = {.spec = spec, .progress = on_progress, .done = on_prepared, .context = sandbox},
+        .timer = timer_new(site->loop, on_timer, sandbox),
+        .relayed = {.cpu = -1},
+        .handlers = handlers,
+        .context = context,
+    };
+    TAILQ_INIT(&sandbox->channels);
+    timer_start(sandbox->timer, 0);
+    return sandbox;
+}
+
+bool sandbox_is_ready(const struct sandbox *sandbox)
+{
+    return sandbox->state == STATE_READY;
+}
+
+const char *sandbox_name(const struct sandbox *sandbox)
+{
+    return sandbox->launcher ? launcher_name(sandbox->launcher) : "(not launched)";
+}
+
+const struct spec *sandbox_spec(const struct sandbox *sandbox)
+{
+    return sandbox->spec;
+}
+
+const struct site *sandbox_site(const struct sandbox *sandbox)
+{
+    return sandbox->site;
+}
+
+const struct enforcement *sandbox_enforcement(const struct sandbox *sandbox)
+{
+    return &sandbox->enforcement;
+}
+
+void sandbox_open(struct sandbox *sandbox, struct channel *channel)
+{
+    channel->id = ++sandbox->last_channel ? sandbox->last_channel : ++sandbox->last_channel;
+    LIST_EACH (struct channel, other, &sandbox->channels) {
+        other->overlaps++;
+        channel->overlaps++;
+    }
+    TAILQ_INSERT_TAIL(&sandbox->channels, channel, link);
+}
+
+void sandbox_close(struct sandbox *sandbox, struct channel *channel)
+{
+    TAILQ_REMOVE(&sandbox->channels, channel, link);
+}
+
+void sandbox_send(struct sandbox *sandbox, const struct channel *channel, enum frame_type type,
+                  const struct json *message, const void *body, size_t length)
+{
+    if (!sandbox->line)
+        return;
+    frame_add(stream_output(sandbox->line), type, channel->id, message, body, length);
+    stream_flush(sandbox->line);
+}
+
+size_t sandbox_backlog(const struct sandbox *sandbox)
+{
+    return sandbox->line ? stream_backlog(sandbox->line) : 0;
+}
+
+void sandbox_pause(struct sandbox *sandbox, bool paused)
+{
+    if (sandbox->state == STATE_READY)
+        stream_pause(sandbox->line, paused);
+}
+
+struct counters sandbox_counters(const struct sandbox *sandbox)
+{
+    const struct cgroup *cgroup = launcher_cgroup(sandbox->launcher);
+    struct counters counters = cgroup ? cgroup_counters(cgroup) : sandbox->relayed;
+    counters.oom_kills -= sandbox->claimed_oom_kills;
+    return counters;
+}
+
+void sandbox_relay_counters(struct sandbox *sandbox, const struct json *counters)
+{
+    struct counters *kept = &sandbox->relayed;
+    int64_t oom_kills = json_get_int(counters, "oom_kills", 0);
+    int64_t refused_forks = json_get_int(counters, "refused_forks", 0);
+    kept->oom_kills = oom_kills > kept->oom_kills ? oom_kills : kept->oom_kills;
+    kept->refused_forks = refused_forks > kept->refused_forks ? refused_forks : kept->refused_forks;
+}
+
+void sandbox_claim_oom_kill(struct sandbox *sandbox)
+{
+    sandbox->claimed_oom_kills++;
+}
+
+uint64_t sandbox_peak_memory(const struct sandbox *sandbox)
+{
+    const struct cgroup *cgroup = launcher_cgroup(sandbox->launcher);
+    return cgroup ? cgroup_peak_memory(cgroup) : 0;
+}

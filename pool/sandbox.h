@@ -1,0 +1,66 @@
+/* One sandbox's life: start it, carry frames to and from its guest, notice its end, clear up.
+ *
+ * The guest is not trusted. A frame that is malformed or out of turn ends the sandbox, and harms
+ * nothing else. No callback is made from inside sandbox_new() or sandbox_free(). */
+#pragma once
+
+#include "base/list.h"
+#include "pool/cgroup.h"
+#include "pool/enforcement.h"
+#include "proto/frame.h"
+
+struct sandbox;
+
+struct sandbox_handlers {
+    void (*ready)(void *context);
+    /* What the start is waiting for. */
+    void (*progress)(void *context, const char *message);
+    /* It failed to start, or died. The owner frees it here; its channels are told next. */
+    void (*lost)(void *context, const char *reason);
+};
+
+/* The frames of one call. Whoever opens it owns it, and closes it before the sandbox is freed or
+ * when told that the sandbox is lost. */
+struct channel {
+    /* Returns false for a frame that makes no sense. */
+    bool (*received)(void *context, const struct frame *frame);
+    void (*lost)(void *context, const char *reason);
+    void *context;
+
+    /* Set by the sandbox. */
+    uint32_t id;
+    unsigned overlaps; /* how many other channels have been open at the same time */
+    TAILQ_ENTRY(channel) link;
+};
+
+/* `runtime_state` is what the spec's runtime returned from its open(). */
+struct sandbox *sandbox_new(const struct site *site, struct spec *spec, void *runtime_state,
+                            const struct sandbox_handlers *handlers, void *context);
+/* Ends it in the background, and calls `gone` when nothing is left of it. */
+void sandbox_free(struct sandbox *sandbox, void (*gone)(void *context), void *context);
+/* Kills it now; the `lost` callbacks are made before this returns. */
+void sandbox_abort(struct sandbox *sandbox, const char *reason);
+
+bool sandbox_is_ready(const struct sandbox *sandbox);
+const char *sandbox_name(const struct sandbox *sandbox);
+const struct spec *sandbox_spec(const struct sandbox *sandbox);
+const struct site *sandbox_site(const struct sandbox *sandbox);
+/* Known once it is ready. */
+const struct enforcement *sandbox_enforcement(const struct sandbox *sandbox);
+
+void sandbox_open(struct sandbox *sandbox, struct channel *channel);
+void sandbox_close(struct sandbox *sandbox, struct channel *channel);
+void sandbox_send(struct sandbox *sandbox, const struct channel *channel, enum frame_type type,
+                  const struct json *message, const void *body, size_t length);
+/* Bytes sent that the guest has not read. */
+size_t sandbox_backlog(const struct sandbox *sandbox);
+/* Stops reading the guest's frames, which holds up whatever prints; or starts again. */
+void sandbox_pause(struct sandbox *sandbox, bool paused);
+
+/* Read from the cgroup, or where that is an engine's, as the guest last relayed them. */
+struct counters sandbox_counters(const struct sandbox *sandbox);
+void sandbox_relay_counters(struct sandbox *sandbox, const struct json *counters);
+/* One OOM kill has been traced to its call, so the counters stop showing it to the others. */
+void sandbox_claim_oom_kill(struct sandbox *sandbox);
+/* The most memory that the sandbox has held, or 0 if that is not known. */
+uint64_t sandbox_peak_memory(const struct sandbox *sandbox);

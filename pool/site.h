@@ -1,0 +1,27 @@
+/* What every part of the pool needs to know of the daemon that it runs in. The daemon owns it, and
+ * keeps it until the event loop has nothing left to do. */
+#pragma once
+
+#include "base/strv.h"
+
+struct cgroups;
+struct event_base;
+
+struct site {
+    struct event_base *loop;
+    /* Sixteen hexadecimal digits that are the same at each start of this daemon and differ from any
+     * other's. Names and labels hold it, so that leftovers can be told from other people's things.
+     */
+    const char *instance;
+    /* Where sandboxes get their cgroups; NULL, with the reason, if they cannot. */
+    struct cgroups *cgroups;
+    const char *no_cgroups;
+    /* Paths that no mount may contain or lie inside: the socket, the state and the config. */
+    struct strv secrets;
+
+    /* Puts an event on record. `kind` is "sandbox" or "runtime". */
+    void (*event)(void *context, const char *kind, const char *detail);
+    void *context;
+};
+
+void site_event(const struct site *site, const char *kind, const char *format, ...) PRINTF(3, 4);

@@ -1,0 +1,88 @@
+#include "pool/spec.h"
+
+#include <ctype.h>
+#include <errno.h>
+
+#include "base/text.h"
+#include "pool/runtime/runtime.h"
+
+static const char *optional_text(const struct json *settings, const char *name)
+{
+    const char *text = json_get_string(settings, name);
+    return text && *text ? text : NULL;
+}
+
+static bool parse_id(const char **text, unsigned *id)
+{
+    char *end;
+    unsigned long value = strtoul(*text, &end, 10);
+    bool valid = isdigit((unsigned char)**text) && value > 0 && value < INT32_MAX;
+    *text = end;
+    *id = (unsigned)value;
+    return valid;
+}
+
+static int parse_user(struct spec *spec, const char *user, struct error *err)
+{
+    const char *at = user;
+    bool valid = parse_id(&at, &spec->uid);
+    spec->gid = spec->uid;
+    if (valid && *at == ':') {
+        at++;
+        valid = parse_id(&at, &spec->gid);
+    }
+    if (!valid || *at)
+        return error_set(err, EINVAL,
+                         "user: \"%.60s\" is not UID or UID:GID in numbers other than root's 0, "
+                         "such as 65534:65534",
+                         user);
+    return 0;
+}
+
+struct spec *spec_new(struct json *settings, struct error *err)
+{
+    struct spec *spec = mem_alloc(sizeof *spec);
+    *spec = (struct spec){
+        .image = optional_text(settings, "image"),
+        .python = optional_text(settings, "python"),
+        .env = json_get(settings, "env"),
+        .mounts = json_get(settings, "mounts"),
+        .preload = json_get(settings, "preload"),
+        .memory = (uint64_t)json_get_int(settings, "limits.memory", 0),
+        .pids = (uint64_t)json_get_int(settings, "limits.pids", 0),
+        .cpus = json_double(json_get(settings, "limits.cpus"), 0),
+        .tmp_size = (uint64_t)json_get_int(settings, "limits.tmp", 0),
+        .workspace_size = (uint64_t)json_get_int(settings, "limits.workspace", 0),
+        .require_cgroups = json_true(json_get(settings, "require_cgroups")),
+        .workspace_folder = optional_text(settings, "workspace_folder"),
+        .workspace_read_only = json_true(json_get(settings, "workspace_read_only")),
+        .settings = settings,
+        .references = 1,
+    };
+    spec->runtime = runtime_choose(json_get_string(settings, "runtime"), spec->image, err);
+    if (!spec->runtime || parse_user(spec, json_get_string(settings, "user"), err) < 0) {
+        spec_unref(spec);
+        return NULL;
+    }
+    json_free(json_take(settings, "runtime")); /* "auto" equals what it stands for */
+    return spec;
+}
+
+struct spec *spec_ref(struct spec *spec)
+{
+    spec->references++;
+    return spec;
+}
+
+void spec_unref(struct spec *spec)
+{
+    if (!spec || --spec->references)
+        return;
+    json_free(spec->settings);
+    free(spec);
+}
+
+bool spec_equal(const struct spec *a, const struct spec *b)
+{
+    return a->runtime == b->runtime && json_equal(a->settings, b->settings);
+}

@@ -1,0 +1,41 @@
+/* What a sandbox is made of. Two sandboxes with equal specs are interchangeable until leased.
+ *
+ * A spec is immutable and reference-counted. Its fields point into `settings`, the profile's
+ * settings that shape a sandbox, by their names in the config; a runtime reads its own there. */
+#pragma once
+
+#include "proto/json.h"
+
+#define SPEC_NOBODY 65534
+
+struct runtime;
+
+struct spec {
+    const struct runtime *runtime;
+    const char *image;  /* NULL for the runtime's default */
+    const char *python; /* likewise */
+    unsigned uid;
+    unsigned gid;
+    const struct json *env;     /* an object of strings */
+    const struct json *mounts;  /* an array of "source" or "source:target" */
+    const struct json *preload; /* an array of module names */
+
+    uint64_t memory;
+    uint64_t pids;
+    double cpus; /* 0: no quota */
+    uint64_t tmp_size;
+    uint64_t workspace_size;
+    bool require_cgroups;
+
+    const char *workspace_folder; /* a host folder in place of the tmpfs, or NULL */
+    bool workspace_read_only;
+
+    struct json *settings;
+    unsigned references;
+};
+
+/* Takes over `settings`, whether it succeeds or not. */
+struct spec *spec_new(struct json *settings, struct error *err);
+struct spec *spec_ref(struct spec *spec);
+void spec_unref(struct spec *spec);
+bool spec_equal(const struct spec *a, const struct spec *b);
