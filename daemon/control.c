@@ -1,0 +1,170 @@
+#include "daemon/control.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "daemon/call.h"
+#include "db/audit_format.h"
+#include "db/audit_query.h"
+
+#define AUDIT_ROWS_MAX 1000
+
+bool control_is_admin(const struct peer *peer)
+{
+    return identity_is_owner(&peer->identity) || peer->identity.uid == 0;
+}
+
+static bool can_see(const struct peer *peer, const struct session *session)
+{
+    return control_is_admin(peer) || session->identity.uid == peer->identity.uid;
+}
+
+static struct json *visible_pools(const struct peer *peer)
+{
+    autojson struct json *all = pool_describe(peer->daemon->pool);
+    struct json *visible = json_new_array();
+    JSON_FOREACH (row, all)
+        if (control_is_admin(peer) ||
+            config_profile(peer->daemon->config, json_get_string(row, "profile"), &peer->identity,
+                           NULL))
+            json_append(visible, json_copy(row));
+    return visible;
+}
+
+static struct json *status(struct peer *peer, const struct json *params, struct error *err)
+{
+    const struct daemon *daemon = peer->daemon;
+    int64_t sessions = 0;
+    int64_t running = 0;
+    LIST_EACH (struct session, session, &daemon->sessions) {
+        autojson struct json *row = can_see(peer, session) ? session_describe(session) : NULL;
+        sessions += row != NULL;
+        running += (int64_t)json_length(json_get(row, "running"));
+    }
+    autofree char *database = mem_printf("%s/" AUDIT_FILE, daemon->state_folder);
+
+    struct json *reply = json_new_object();
+    json_set_int(reply, "pid", getpid());
+    json_set_int(reply, "uid", geteuid());
+    json_set_string(reply, "version", VERSION);
+    json_set_string(reply, "socket", daemon->socket_path);
+    json_set_string(reply, "config", daemon->config->path);
+    json_set_string(reply, "database", database);
+    json_set_string(reply, "enforcement",
+                    enforcement_of_site(&daemon->site, daemon->config->profiles[0]->spec).text);
+    json_set_string(reply, "no_cgroups", daemon->site.no_cgroups);
+    json_set_int(reply, "sessions", sessions);
+    json_set_int(reply, "running", running);
+    json_set_int(reply, "sandboxes", (int64_t)pool_count(daemon->pool));
+    json_set(reply, "pools", visible_pools(peer));
+    return reply;
+}
+
+static struct json *sessions(struct peer *peer, const struct json *params, struct error *err)
+{
+    struct json *rows = json_new_array();
+    LIST_EACH (struct session, session, &peer->daemon->sessions)
+        if (can_see(peer, session) && session->state == SESSION_OPEN)
+            json_append(rows, session_describe(session));
+    return rows;
+}
+
+static struct json *kill_runs(struct peer *peer, const struct json *params, struct error *err)
+{
+    int64_t run = json_get_int(params, "run", 0);
+    int64_t id = json_get_int(params, "session", 0);
+    autofree char *reason = mem_printf("Killed by uid %u with sandboxctl kill", peer->identity.uid);
+    autojson struct json *killed = json_new_array();
+    LIST_EACH (struct session, session, &peer->daemon->sessions) {
+        struct call *found = NULL;
+        bool whole = id && session->id == id;
+        if (!can_see(peer, session))
+            continue;
+        LIST_EACH (struct call, call, &session->calls) {
+            if (call->stop && (whole || call->run == run)) {
+                json_append(killed, json_new_int(call->run));
+                found = call;
+            }
+        }
+        if (whole)
+            call_stop_all(session, STATUS_CANCELLED, reason);
+        else if (found)
+            call_stop(found, STATUS_CANCELLED, reason);
+        if (whole || found)
+            return TAKE(killed);
+    }
+    error_set(err, ENOENT, "%s %" PRId64 " is not running; `sandboxctl sessions` shows what is",
+              id ? "session" : "run", id ? id : run);
+    return NULL;
+}
+
+static int add_row(void *rows, const char *json, size_t length)
+{
+    struct json *row = NULL;
+    json_parse(json, length, &row, NULL);
+    json_append(rows, row);
+    return 0;
+}
+
+static struct json *audit(struct peer *peer, const struct json *params, struct error *err)
+{
+    int64_t limit = json_get_int(params, "limit", AUDIT_ROWS_MAX);
+    struct audit_filter filter = {
+        .uid = control_is_admin(peer) ? -1 : (int64_t)peer->identity.uid,
+        .limit = limit > 0 && limit < AUDIT_ROWS_MAX ? limit : AUDIT_ROWS_MAX,
+    };
+    autojson struct json *rows = json_new_array();
+    sqlite3 *db = audit_connection(peer->daemon->audit);
+    return audit_list_runs(db, &filter, add_row, rows, err) < 0 ? NULL : TAKE(rows);
+}
+
+static struct json *reload(struct peer *peer, const struct json *params, struct error *err)
+{
+    if (daemon_reload(peer->daemon, err) < 0) {
+        error_wrap(err, 0, "the old config stays");
+        return NULL;
+    }
+    return json_new_string(peer->daemon->config->path);
+}
+
+static struct json *stop(struct peer *peer, const struct json *params, struct error *err)
+{
+    daemon_stop(peer->daemon);
+    return json_new_object();
+}
+
+static const struct method {
+    const char *name;
+    struct json *(*serve)(struct peer *peer, const struct json *params, struct error *err);
+    bool admin_only;
+} methods[] = {
+    {"status", status, false}, {"sessions", sessions, false}, {"kill", kill_runs, false},
+    {"audit", audit, false},   {"reload", reload, true},      {"stop", stop, true},
+};
+
+void control_receive(struct peer *peer, const struct line *line)
+{
+    autojson struct json *message = NULL;
+    json_parse(line->text, line->length, &message, NULL);
+    const char *name = json_get_string(message, "method");
+    const struct method *method = NULL;
+    for (size_t i = 0; i < COUNT_OF(methods); i++)
+        method = text_equal(name, methods[i].name) ? &methods[i] : method;
+
+    struct error err;
+    struct json *result = NULL;
+    if (!method)
+        error_set(&err, ENOSYS,
+                  "the running daemon, sandboxd " VERSION ", cannot do that; restart it to use the "
+                  "version that is installed");
+    else if (method->admin_only && !control_is_admin(peer))
+        error_set(&err, EPERM, "only the daemon's owner and root may %s it", name);
+    else
+        result = method->serve(peer, json_get(message, "params"), &err);
+
+    const struct json *id = jsonrpc_id(message);
+    int code = method ? JSONRPC_INVALID_REQUEST : JSONRPC_METHOD_NOT_FOUND;
+    peer_send(peer, result ? jsonrpc_result(id, result) : jsonrpc_error(id, code, err.text));
+}

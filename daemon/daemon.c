@@ -1,0 +1,276 @@
+#include "daemon/daemon.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/log.h"
+#include "base/paths.h"
+#include "base/text.h"
+#include "base/timer.h"
+#include "daemon/archive.h"
+#include "daemon/listener.h"
+#include "daemon/peer.h"
+#include "daemon/service.h"
+#include "daemon/session.h"
+#include "pool/cgroups.h"
+
+#define EXPIRY_INTERVAL 60.0 /* seconds, while there are sessions that nobody has resumed */
+
+void daemon_event(struct daemon *daemon, const char *kind, int64_t session, int64_t run,
+                  const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    autofree char *words = mem_vprintf(format, args);
+    va_end(args);
+    autojson struct json *detail = json_new_string(words);
+
+    struct error err;
+    log_write(LOG_LEVEL_INFO, &(struct log_fields){session, run, NULL}, "%s", words);
+    if (audit_add_event(daemon->audit, kind, session, run, json_string(detail), &err) < 0)
+        log_warning("that event is not on record: %s", err.text);
+}
+
+static void on_site_event(void *context, const char *kind, const char *detail)
+{
+    daemon_event(context, kind, 0, 0, "%s", detail);
+}
+
+static void on_idle(void *context)
+{
+    struct daemon *daemon = context;
+    if (daemon->calls == 0)
+        pool_sleep(daemon->pool);
+}
+
+void daemon_note_activity(struct daemon *daemon, int calls)
+{
+    daemon->calls += (size_t)calls;
+    double timeout = settings_number(daemon->config->settings, "idle_timeout");
+    if (timeout > 0 && daemon->calls == 0 && !daemon->stopping)
+        timer_start(daemon->idle, timeout);
+    else
+        timer_stop(daemon->idle);
+}
+
+static bool has_expired(void *context, int64_t session, pid_t shim, double age)
+{
+    struct daemon *daemon = context;
+    bool shim_is_gone = shim > 0 && kill(shim, 0) < 0 && errno == ESRCH;
+    if (!shim_is_gone && age < settings_number(daemon->config->settings, "resume_timeout"))
+        return false;
+    archive_remove(daemon, session);
+    return true;
+}
+
+static void on_expiry(void *context)
+{
+    struct daemon *daemon = context;
+    double timeout = settings_number(daemon->config->settings, "resume_timeout");
+    if (audit_expire_sessions(daemon->audit, has_expired, daemon, NULL) != 0)
+        timer_start(daemon->expiry,
+                    timeout < EXPIRY_INTERVAL ? timeout / 2 + 0.1 : EXPIRY_INTERVAL);
+}
+
+static void drop_holds(struct hold **holds, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        pool_drop(holds[i]);
+    free(holds);
+}
+
+static void apply_config(struct daemon *daemon)
+{
+    const struct config *config = daemon->config;
+    struct hold **old = daemon->holds;
+    size_t old_count = daemon->hold_count;
+    daemon->hold_count = config->profile_count;
+    daemon->holds = mem_resize(NULL, config->profile_count, sizeof(void *));
+    for (size_t i = 0; i < config->profile_count; i++) {
+        const struct profile *profile = config->profiles[i];
+        unsigned warm = (unsigned)settings_number(profile->settings, "warm");
+        daemon->holds[i] = pool_hold(daemon->pool, profile->spec, warm, profile->name);
+    }
+    drop_holds(old, old_count);
+    pool_set_limit(daemon->pool, (size_t)settings_number(config->settings, "max_sandboxes"));
+    listener_open_to_others(daemon->listener, config_serves(config, NULL));
+    daemon_note_activity(daemon, 0);
+}
+
+int daemon_reload(struct daemon *daemon, struct error *err)
+{
+    if (daemon->stopping)
+        return error_set(err, ESHUTDOWN, "the daemon is stopping");
+    struct config *config = config_load(daemon->config->path, err);
+    if (!config) {
+        daemon_event(daemon, "config", 0, 0, "reload failed, and the old config stays: %s",
+                     err->text);
+        return -EINVAL;
+    }
+    config_free(daemon->config);
+    daemon->config = config;
+    apply_config(daemon);
+    LIST_EACH (struct session, session, &daemon->sessions)
+        session_reload(session);
+    pool_renew(daemon->pool);
+    daemon_event(daemon, "config", 0, 0, "reloaded %s", config->path);
+    return 0;
+}
+
+void daemon_note_session_end(struct daemon *daemon)
+{
+    if (daemon->stopping && TAILQ_EMPTY(&daemon->sessions))
+        pool_free(TAKE(daemon->pool));
+}
+
+/* Nothing breaks the loop: it ends when everything has cleared up and no event is left. */
+void daemon_stop(struct daemon *daemon)
+{
+    if (daemon->stopping)
+        return;
+    log_info("stopping");
+    daemon->stopping = true;
+    service_stopping(daemon->service);
+    listener_stop(daemon->listener);
+    timer_stop(daemon->idle);
+    timer_stop(daemon->expiry);
+    for (size_t i = 0; i < COUNT_OF(daemon->signals); i++) {
+        event_del(daemon->signals[i]);
+        signal(event_get_signal(daemon->signals[i]), SIG_IGN);
+    }
+    drop_holds(TAKE(daemon->holds), daemon->hold_count);
+    LIST_EACH (struct peer, peer, &daemon->peers)
+        peer_wind_down(peer);
+    daemon_note_session_end(daemon);
+}
+
+static void on_signal(evutil_socket_t number, short what, void *context)
+{
+    struct error err;
+    if (number == SIGHUP)
+        daemon_reload(context, &err);
+    else
+        daemon_stop(context);
+}
+
+static void watch_signals(struct daemon *daemon)
+{
+    static const int numbers[COUNT_OF(daemon->signals)] = {SIGTERM, SIGINT, SIGHUP};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        daemon->signals[i] = evsignal_new(daemon->site.loop, numbers[i], on_signal, daemon);
+        event_add(daemon->signals[i], NULL);
+    }
+}
+
+static void add_secret(struct daemon *daemon, const char *path)
+{
+    autofree char *folder = paths_parent(path);
+    autofree char *real_folder = realpath(folder, NULL);
+    autofree char *real = realpath(path, NULL);
+    if (real)
+        STRV_ADD(&daemon->site.secrets, real);
+    /* Whoever can write to its folder can put another file, or a link, in its place. */
+    strv_printf(&daemon->site.secrets, "%s%s", real_folder ? real_folder : folder,
+                strrchr(path, '/'));
+}
+
+static void find_secrets(struct daemon *daemon)
+{
+    autofree char *servers = paths_absolute("~/MCPs");
+    add_secret(daemon, daemon->socket_path);
+    add_secret(daemon, daemon->state_folder);
+    add_secret(daemon, daemon->config->path);
+    add_secret(daemon, servers);
+    if (paths_variable("MCP_SERVERS_CONFIG")) {
+        autofree char *named = paths_absolute(paths_variable("MCP_SERVERS_CONFIG"));
+        add_secret(daemon, named);
+    }
+}
+
+static void open_cgroups(struct daemon *daemon)
+{
+    struct error why_no_scope;
+    bool no_scope = cgroups_need_delegation() && service_enter_scope(&why_no_scope) < 0;
+    daemon->site.cgroups = cgroups_open(daemon->instance, &daemon->no_cgroups);
+    if (daemon->site.cgroups)
+        return;
+    if (no_scope)
+        error_wrap(&daemon->no_cgroups, 0, "%s, and", why_no_scope.text);
+    daemon->site.no_cgroups = daemon->no_cgroups.text;
+    log_warning("no cgroups, so limits fall back to rlimits: %s", daemon->no_cgroups.text);
+}
+
+static int open_parts(struct daemon *daemon, struct error *err)
+{
+    autofree char *config_path = paths_config();
+    if (!(daemon->config = config_load(config_path, err)))
+        return -EINVAL;
+    if (!daemon->config->found && paths_variable("SANDBOXD_CONFIG"))
+        log_warning("there is no %s, so the defaults apply", config_path);
+    if (!(daemon->listener = listener_new(daemon, err)))
+        return -EINVAL;
+    if ((errno = -file_make_folders(daemon->state_folder)))
+        return error_errno(err, "cannot make the state folder %s", daemon->state_folder);
+    open_cgroups(daemon);
+    daemon->audit = audit_open(daemon->state_folder, daemon->instance, err);
+    return daemon->audit ? listener_start(daemon->listener, err) : -EINVAL;
+}
+
+static void release(struct daemon *daemon)
+{
+    for (size_t i = 0; i < COUNT_OF(daemon->signals) && daemon->signals[i]; i++)
+        event_free(daemon->signals[i]);
+    timer_free(daemon->idle);
+    timer_free(daemon->expiry);
+    service_free(daemon->service);
+    audit_close(daemon->audit);
+    cgroups_close(daemon->site.cgroups);
+    listener_free(daemon->listener); /* its lock goes last, so a successor finds all of it done */
+    config_free(daemon->config);
+    event_base_free(daemon->site.loop);
+    strv_free(&daemon->site.secrets);
+    free(daemon->instance);
+    free(daemon->socket_path);
+    free(daemon->state_folder);
+    free(daemon);
+}
+
+struct daemon *daemon_new(struct error *err)
+{
+    struct event_base *loop = event_base_new();
+    if (!loop) {
+        error_errno(err, "cannot start the event loop");
+        return NULL;
+    }
+    struct daemon *daemon = mem_alloc(sizeof *daemon);
+    daemon->socket_path = paths_socket();
+    daemon->state_folder = paths_state_folder();
+    daemon->instance = text_digest(daemon->socket_path);
+    daemon->site = (struct site){loop, daemon->instance, .event = on_site_event, .context = daemon};
+    daemon->idle = timer_new(loop, on_idle, daemon);
+    daemon->expiry = timer_new(loop, on_expiry, daemon);
+    TAILQ_INIT(&daemon->peers);
+    TAILQ_INIT(&daemon->sessions);
+    if (open_parts(daemon, err) < 0) {
+        release(daemon);
+        return NULL;
+    }
+    find_secrets(daemon);
+    watch_signals(daemon);
+    on_expiry(daemon);
+    daemon->pool = pool_new(&daemon->site);
+    apply_config(daemon);
+    return daemon;
+}
+
+void daemon_run(struct daemon *daemon)
+{
+    log_info("sandboxd " VERSION " is listening on %s", daemon->socket_path);
+    daemon->service = service_ready(daemon->site.loop);
+    event_base_dispatch(daemon->site.loop);
+    release(daemon);
+}

@@ -1,0 +1,297 @@
+#include "daemon/execute.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "daemon/capture.h"
+#include "daemon/tenancy.h"
+#include "pool/job.h"
+#include "pool/runtime/runtime.h"
+
+#define QUEUE_MAX       256
+#define QUEUE_BYTES_MAX (64 * MIB)
+
+struct execution {
+    TAILQ_ENTRY(execution) link;
+    struct call *call;
+    const char *context; /* in the call's arguments; NULL for none */
+    size_t size;         /* of the arguments */
+    struct job *job;     /* NULL while it is queued */
+    size_t cap;
+    struct capture out;
+    struct capture err;
+};
+
+struct executor {
+    struct session *session;
+    struct tenancy *tenancy;
+    TAILQ_HEAD(, execution) queued;
+    TAILQ_HEAD(, execution) running;
+    size_t queued_count;
+    size_t queued_bytes;
+    size_t running_count;
+};
+
+static void pump(struct executor *executor);
+
+static void dequeue(struct executor *executor, struct execution *execution)
+{
+    TAILQ_REMOVE(&executor->queued, execution, link);
+    executor->queued_count--;
+    executor->queued_bytes -= execution->size;
+}
+
+static void finish(struct execution *execution)
+{
+    struct call *call = execution->call;
+    capture_free(&execution->out);
+    capture_free(&execution->err);
+    free(execution);
+    call->work = NULL;
+    call_finish(call);
+}
+
+static void on_output(void *context, bool is_stderr, const char *data, size_t length)
+{
+    struct execution *execution = context;
+    struct caller *caller = execution->call->caller;
+    capture_add(is_stderr ? &execution->err : &execution->out, execution->cap, data, length);
+    if (caller && caller->output && !caller->output(caller, is_stderr, data, length))
+        tenancy_pause(execution->call->session->executor->tenancy, true);
+}
+
+static void on_report(void *context, const struct json *report)
+{
+    struct execution *execution = context;
+    result_take_report(&execution->call->result, report);
+}
+
+static void take_output(struct result *result, const struct execution *execution)
+{
+    const struct capture *out = &execution->out;
+    const struct capture *err = &execution->err;
+    capture_write(out, capture_share(execution->cap, err), &result->out);
+    capture_write(err, capture_share(execution->cap, out), &result->err);
+    result->out_bytes = out->total;
+    result->err_bytes = err->total;
+    if (out->total + err->total > execution->cap)
+        breach_add(&result->breaches,
+                   &(struct breach){BREACH_OUTPUT, BREACH_BY_DAEMON, (double)execution->cap,
+                                    (double)(out->total + err->total), .shared = false});
+}
+
+static void judge(struct result *result, const struct job_outcome *outcome)
+{
+    for (size_t i = 0; i < outcome->breaches.count; i++) {
+        const struct breach *breach = &outcome->breaches.items[i];
+        if (breach->stopped && breach->kind == BREACH_WALL_TIME)
+            result_fail(result, STATUS_TIMEOUT, "Execution timed out after %s",
+                        units_duration(breach->limit).text);
+        else if (breach->stopped)
+            result_fail(result, STATUS_ERROR, "Execution was stopped at the %s limit",
+                        breach_kind_name(breach->kind));
+    }
+    if (outcome->end == JOB_LOST)
+        result_fail(result, STATUS_ERROR, "The sandbox was lost: %s", outcome->sandbox_lost);
+    else if (outcome->signal && sigabbrev_np(outcome->signal))
+        result_fail(result, STATUS_ERROR, "Killed by SIG%s (exit code %d)",
+                    sigabbrev_np(outcome->signal), outcome->exit_code);
+    else if (outcome->exit_code)
+        result_fail(result, STATUS_ERROR, "Exit code %d", outcome->exit_code);
+}
+
+static void on_done(void *context, const struct job_outcome *outcome)
+{
+    struct execution *execution = context;
+    struct call *call = execution->call;
+    struct executor *executor = call->session->executor;
+    struct result *result = &call->result;
+    TAILQ_REMOVE(&executor->running, execution, link);
+    executor->running_count--;
+
+    result->duration = outcome->duration;
+    result->cpu = outcome->cpu;
+    result->peak_memory = outcome->peak_memory;
+    result->breaches = outcome->breaches;
+    /* The status of a run that we stopped is ours, and says nothing of the code. */
+    if (call->tool->runs_code && outcome->end == JOB_EXITED)
+        result->exit_code = outcome->exit_code;
+    result_take_report(result, outcome->done);
+    take_output(result, execution);
+    judge(result, outcome);
+    if (outcome->done)
+        tenancy_count_contexts(executor->tenancy, json_get_int(outcome->done, "contexts", 0));
+
+    finish(execution);
+    /* So that the agent learns of the loss from the result that it caused, and from the next. */
+    if (outcome->sandbox_lost)
+        tenancy_report_loss(executor->tenancy, outcome->sandbox_lost);
+    pump(executor);
+}
+
+static void launch(struct executor *executor, struct execution *execution, struct sandbox *sandbox)
+{
+    static const struct job_handlers handlers = {on_output, on_report, NULL, on_done};
+    struct call *call = execution->call;
+    const struct settings *settings = call->profile->settings;
+    dequeue(executor, execution);
+    TAILQ_INSERT_TAIL(&executor->running, execution, link);
+    executor->running_count++;
+
+    const struct json *body = call->tool->body ? json_get(call->arguments, call->tool->body) : NULL;
+    autojson struct json *request = json_new_object();
+    JSON_FOREACH (argument, call->arguments)
+        if (argument != body && (execution->context || !text_equal(json_key(argument), "context")))
+            json_add(request, json_key(argument), json_copy(argument));
+    json_set_string(request, "op", call->tool->operation);
+
+    execution->cap = (size_t)settings_number(settings, "limits.output");
+    if (!call->tool->runs_code) /* it pages its own output */
+        json_set_int(request, "cap", (int64_t)execution->cap);
+    struct job_limits limits = {
+        .wall_time =
+            profile_timeout(call->profile, json_double(json_get(call->arguments, "timeout"), 0)),
+        .cpu_time = settings_number(settings, "limits.cpu_time"),
+        .output = JOB_FLOOD,
+    };
+    call->result.runtime = sandbox_spec(sandbox)->runtime->name;
+    call->result.enforcement = mem_strdup(sandbox_enforcement(sandbox)->text);
+    execution->job = job_start(sandbox, request, json_string(body), json_length(body), &limits,
+                               &handlers, execution);
+}
+
+static bool context_is_busy(const struct executor *executor, const char *context)
+{
+    LIST_EACH (struct execution, running, &executor->running)
+        if (context && text_equal(running->context, context))
+            return true;
+    return false;
+}
+
+static void fail_queue(struct executor *executor, const char *reason)
+{
+    for (struct execution *execution; (execution = TAILQ_FIRST(&executor->queued));) {
+        dequeue(executor, execution);
+        result_fail(&execution->call->result, STATUS_ERROR, "No sandbox could be started: %s",
+                    reason);
+        finish(execution);
+    }
+}
+
+static void pump(struct executor *executor)
+{
+    struct sandbox *sandbox = NULL;
+    struct error err;
+    if (executor->queued_count && tenancy_use(executor->tenancy, &sandbox, &err) < 0)
+        fail_queue(executor, err.text);
+
+    size_t parallel =
+        (size_t)settings_number(executor->session->profile->settings, "limits.parallel");
+    LIST_EACH_SAFE (struct execution, execution, &executor->queued) {
+        if (!sandbox || executor->running_count >= parallel)
+            break;
+        if (!context_is_busy(executor, execution->context))
+            launch(executor, execution, sandbox);
+    }
+    if (!executor->queued_count && !executor->running_count)
+        tenancy_rest(executor->tenancy);
+}
+
+static void stop(struct call *call)
+{
+    struct execution *execution = call->work;
+    struct executor *executor = call->session->executor;
+    if (execution->job) {
+        tenancy_pause(executor->tenancy, false);
+        job_cancel(execution->job);
+        return;
+    }
+    dequeue(executor, execution);
+    finish(execution);
+    if (!executor->queued_count)
+        pump(executor);
+}
+
+void execute_start(struct call *call)
+{
+    struct executor *executor = call->session->executor;
+    if (executor_is_full(executor)) {
+        result_fail(&call->result, STATUS_ERROR,
+                    "The queue is full: %zu calls of this session are waiting already. Wait for "
+                    "some of their results, then send this one again.",
+                    executor->queued_count);
+        call_finish(call);
+        return;
+    }
+    struct execution *execution = mem_alloc(sizeof *execution);
+    const char *context = json_get_string(call->arguments, "context");
+    execution->call = call;
+    execution->context = context && *context ? context : NULL;
+    JSON_FOREACH (argument, call->arguments) {
+        execution->size += json_length(argument);
+        JSON_FOREACH (item, argument)
+            execution->size += json_length(item) + 64;
+    }
+    call->work = execution;
+    call->stop = stop;
+    TAILQ_INSERT_TAIL(&executor->queued, execution, link);
+    executor->queued_count++;
+    executor->queued_bytes += execution->size;
+    pump(executor);
+}
+
+static void on_tenancy_changed(void *context, const char *failure)
+{
+    if (failure)
+        fail_queue(context, failure);
+    pump(context);
+}
+
+static void on_tenancy_progress(void *context, const char *message)
+{
+    struct executor *executor = context;
+    LIST_EACH (struct execution, execution, &executor->queued)
+        call_progress(execution->call, message);
+}
+
+struct executor *executor_new(struct session *session)
+{
+    static const struct tenancy_handlers handlers = {on_tenancy_changed, on_tenancy_progress};
+    struct executor *executor = mem_alloc(sizeof *executor);
+    executor->session = session;
+    executor->tenancy = tenancy_new(session, &handlers, executor);
+    TAILQ_INIT(&executor->queued);
+    TAILQ_INIT(&executor->running);
+    return executor;
+}
+
+void executor_free(struct executor *executor)
+{
+    tenancy_free(executor->tenancy);
+    free(executor);
+}
+
+struct tenancy *executor_tenancy(const struct executor *executor)
+{
+    return executor->tenancy;
+}
+
+bool executor_is_full(const struct executor *executor)
+{
+    return executor->queued_count >= QUEUE_MAX || executor->queued_bytes >= QUEUE_BYTES_MAX;
+}
+
+void executor_resume_output(struct executor *executor)
+{
+    tenancy_pause(executor->tenancy, false);
+}
+
+void executor_describe(const struct executor *executor, struct json *row)
+{
+    json_set_string(row, "sandbox", tenancy_sandbox_name(executor->tenancy));
+    struct json *running = json_set(row, "running", json_new_array());
+    LIST_EACH (struct execution, execution, &executor->running)
+        json_append(running, json_new_int(execution->call->run));
+    json_set_int(row, "queued", (int64_t)executor->queued_count);
+}

@@ -1,0 +1,20 @@
+/* Runs a session's calls in its sandbox: `parallel` of them at once, and one at a time in each
+ * context. The others wait in a bounded queue, off their clocks. */
+#pragma once
+
+#include "daemon/call.h"
+
+struct executor;
+
+/* The `start` of every tool that runs in the sandbox. */
+void execute_start(struct call *call);
+
+struct executor *executor_new(struct session *session);
+/* The session has no calls left. */
+void executor_free(struct executor *executor);
+struct tenancy *executor_tenancy(const struct executor *executor);
+/* Whether another call would be refused. */
+bool executor_is_full(const struct executor *executor);
+void executor_resume_output(struct executor *executor);
+/* Adds "sandbox", "running" and "queued" to a row of `sandboxctl sessions`. */
+void executor_describe(const struct executor *executor, struct json *row);

@@ -1,0 +1,15 @@
+/* The unix socket: being its only daemon, and accepting connections. */
+#pragma once
+
+#include "daemon/daemon.h"
+
+struct listener;
+
+/* Takes the socket from systemd, or else the lock beside it. Clients cannot connect yet. */
+struct listener *listener_new(struct daemon *daemon, struct error *err);
+int listener_start(struct listener *listener, struct error *err);
+/* Whether other users can reach the socket. Their credentials decide whether they are served. */
+void listener_open_to_others(struct listener *listener, bool open);
+/* Closes the socket, and keeps the lock. */
+void listener_stop(struct listener *listener);
+void listener_free(struct listener *listener);

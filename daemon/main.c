@@ -1,0 +1,134 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/paths.h"
+#include "base/spawn.h"
+#include "base/text.h"
+#include "daemon/daemon.h"
+#include "daemon/service.h"
+
+#define LOG_FILE     "daemon.log"
+#define LOG_FILE_MAX (8 * MIB) /* past which a start sets it aside */
+
+static const char usage[] =
+    "Usage: sandboxd [--check | --background | --version | --help]\n"
+    "\n"
+    "Keeps sandboxes warm, and leases them over a unix socket. It runs in the foreground until\n"
+    "SIGTERM, and reloads its config on SIGHUP. sandbox-mcp starts it when none is running.\n"
+    "\n"
+    "  --check       read the config, report on it, and exit\n"
+    "  --background  return once it is serving, and log to " LOG_FILE " in the state folder\n"
+    "\n"
+    "Environment: SANDBOXD_SOCKET, SANDBOXD_STATE_DIR, SANDBOXD_CONFIG, MCP_BRIDGE_LOG_LEVEL\n";
+
+static int fail(const struct error *err)
+{
+    log_error("%s", err->text);
+    return 1;
+}
+
+/* Until the daemon is serving, somebody is reading our words, and wants no timestamps. */
+static int fail_plainly(const struct error *err)
+{
+    autobuf struct buf words = {0};
+    text_add_inert(&words, err->text, strlen(err->text), true);
+    fprintf(stderr, "sandboxd: %s\n", buf_text(&words));
+    return 1;
+}
+
+static int check(void)
+{
+    struct error err;
+    autofree char *path = paths_config();
+    struct config *config = config_load(path, &err);
+    if (!config)
+        return fail_plainly(&err);
+    printf(config->found ? "%s is valid\n" : "there is no %s, so the defaults apply\n", path);
+    config_free(config);
+    return 0;
+}
+
+/* The parent returns the exit status, once the child has written to *ready or died. */
+static bool fork_into_background(int *ready, int *status)
+{
+    int ends[2];
+    pid_t pid = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
+    if (pid < 0) {
+        perror("sandboxd: cannot fork");
+        *status = 1;
+        return false;
+    }
+    close(ends[pid != 0]);
+    if (pid == 0) {
+        setsid();
+        *ready = ends[1];
+        return true;
+    }
+    char byte;
+    *status = read(ends[0], &byte, 1) == 1 ? 0 : 1;
+    return false;
+}
+
+static void detach_output(void)
+{
+    autofree char *path = paths_in_state(LOG_FILE);
+    autofree char *old_path = paths_in_state(LOG_FILE ".old");
+    struct stat info;
+    if (stat(path, &info) == 0 && info.st_size > (off_t)LOG_FILE_MAX)
+        rename(path, old_path);
+    autoclose int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    autoclose int log = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+    dup2(null, STDIN_FILENO);
+    dup2(null, STDOUT_FILENO);
+    dup2(log >= 0 ? log : null, STDERR_FILENO);
+}
+
+static int serve(bool background)
+{
+    struct error err;
+    const char *level = paths_variable("MCP_BRIDGE_LOG_LEVEL");
+    service_use_journal();
+    if (level && log_set_level(level) < 0)
+        log_warning("MCP_BRIDGE_LOG_LEVEL is \"%s\", not debug, info, warning or error", level);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+    spawn_raise_fd_limit();
+
+    autoclose int ready = -1;
+    int status = 0;
+    if (background && !fork_into_background(&ready, &status))
+        return status;
+    struct daemon *daemon = daemon_new(&err);
+    if (!daemon)
+        return background ? fail_plainly(&err) : fail(&err);
+    if (background) {
+        detach_output();
+        if (write(ready, "", 1) < 0)
+            log_debug("whoever started the daemon has gone");
+        mem_close_at(&ready);
+    }
+    daemon_run(daemon);
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    const char *option = argc == 2 ? argv[1] : NULL;
+    if (argc == 1 || text_equal(option, "--background"))
+        return serve(option != NULL);
+    if (text_equal(option, "--check"))
+        return check();
+    if (text_equal(option, "--version"))
+        return puts("sandboxd " VERSION) < 0;
+    if (text_equal(option, "--help") || text_equal(option, "-h"))
+        return fputs(usage, stdout) < 0;
+    fprintf(stderr, "sandboxd: unknown argument %s\n\n%s", argv[argc - 1], usage);
+    return 2;
+}

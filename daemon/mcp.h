@@ -1,0 +1,16 @@
+/* The MCP server: takes a session's lines, in any revision, and hands each request to its method.
+ */
+#pragma once
+
+#include "daemon/peer.h"
+
+struct mcp;
+
+/* The hello of a shim that reconnects names the revision of its client's handshake. */
+struct mcp *mcp_new(struct peer *peer, const struct json *hello);
+/* Cancels the requests in flight. */
+void mcp_free(struct mcp *mcp);
+/* Returns false once the shim has said that no more is coming. */
+bool mcp_receive(struct mcp *mcp, const struct line *line);
+/* Takes NULL. */
+bool mcp_owes_answers(const struct mcp *mcp);

@@ -1,0 +1,118 @@
+#include "daemon/methods.h"
+
+#include "base/text.h"
+
+#define CACHE_MS 60000 /* a reload can change a list */
+
+static struct json *capabilities(void)
+{
+    struct json *offered = json_new_object();
+    json_set(offered, "tools", json_new_object());
+    return offered;
+}
+
+static void answer_cacheable(struct request *request, struct json *result)
+{
+    if (request->revision->stateless) {
+        json_set_int(result, "ttlMs", CACHE_MS);
+        json_set_string(result, "cacheScope", "private");
+    }
+    request_answer(request, result);
+}
+
+const struct revision *methods_negotiate(const char *asked)
+{
+    const struct revision *revision = revision_find(asked);
+    return revision && !revision->stateless ? revision : revision_newest(false);
+}
+
+static void initialize(struct request *request, struct json *params)
+{
+    struct mcp *mcp = request->mcp;
+    const char *asked = json_get_string(params, "protocolVersion");
+    if (!asked) {
+        request_refuse(request, JSONRPC_INVALID_PARAMS, NULL,
+                       "Invalid params: \"protocolVersion\" must be a string");
+        return;
+    }
+    request->revision = mcp->revision = mcp->handshake = methods_negotiate(asked);
+    session_name_client(mcp->peer->session, json_get(params, "clientInfo"));
+
+    struct json *result = json_new_object();
+    json_set_string(result, "protocolVersion", mcp->handshake->name);
+    json_set(result, "capabilities", capabilities());
+    json_set(result, "serverInfo", request_server_info());
+    request_answer(request, result);
+}
+
+static void discover(struct request *request, struct json *params)
+{
+    struct json *result = json_new_object();
+    request->revision = revision_newest(true);
+    json_set(result, "supportedVersions", revision_names());
+    json_set(result, "capabilities", capabilities());
+    answer_cacheable(request, result);
+}
+
+static void ping(struct request *request, struct json *params)
+{
+    request_answer(request, json_new_object());
+}
+
+static void list_tools(struct request *request, struct json *params)
+{
+    const struct profile *profile = request->mcp->peer->session->profile;
+    struct json *result = json_new_object();
+    struct json *list = json_set(result, "tools", json_new_array());
+    for (const struct tool *const *tool = tools; *tool; tool++)
+        if (profile_offers(profile, (*tool)->name))
+            json_append(list, tool_describe(*tool));
+    answer_cacheable(request, result);
+}
+
+static void call_tool(struct request *request, struct json *params)
+{
+    const char *name = json_get_string(params, "name");
+    const struct tool *tool = tool_find(name);
+    autojson struct json *arguments = json_take(params, "arguments");
+    if (json_string(arguments)) {
+        autojson struct json *text = TAKE(arguments);
+        if (json_parse(json_string(text), json_length(text), &arguments, NULL) < 0)
+            arguments = TAKE(text);
+    }
+    if (!name)
+        request_refuse(request, JSONRPC_INVALID_PARAMS, NULL,
+                       "Invalid params: \"name\" must be the name of a tool");
+    else if (!tool)
+        request_refuse(request, JSONRPC_INVALID_PARAMS, NULL,
+                       "Unknown tool \"%.80s\"; tools/list names those that there are", name);
+    else if (json_type(arguments) != JSON_OBJECT && json_type(arguments) != JSON_NULL)
+        request_refuse(request, JSONRPC_INVALID_PARAMS, NULL,
+                       "Invalid params: \"arguments\" must be an object");
+    else
+        request_call(request, tool,
+                     json_type(arguments) == JSON_OBJECT ? TAKE(arguments) : json_new_object(),
+                     json_get(json_get(params, "_meta"), "progressToken"));
+}
+
+static const struct {
+    const char *name;
+    void (*serve)(struct request *request, struct json *params);
+} methods[] = {
+    {"tools/call", call_tool},
+    {"tools/list", list_tools},
+    {"initialize", initialize},
+    {"server/discover", discover},
+    {"ping", ping},
+};
+
+void methods_dispatch(struct request *request, const char *method, struct json *params)
+{
+    for (size_t i = 0; i < COUNT_OF(methods); i++) {
+        if (text_equal(method, methods[i].name)) {
+            methods[i].serve(request, params);
+            return;
+        }
+    }
+    request_refuse(request, JSONRPC_METHOD_NOT_FOUND, NULL, "Method not found: %.80s", method);
+}

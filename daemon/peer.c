@@ -1,0 +1,226 @@
+#include "daemon/peer.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "base/timer.h"
+#include "daemon/control.h"
+#include "daemon/execute.h"
+#include "daemon/mcp.h"
+#include "proto/hello.h"
+#include "proto/stream.h"
+
+#define HELLO_MAX       (256 * KIB)
+#define HELLO_WAIT      30.0 /* seconds */
+#define FAREWELL_WAIT   6.0
+#define QUEUE_PATIENCE  1.0
+#define BACKLOG_MAX     (1 * MIB)
+#define LINES_PER_TURN  64
+#define CONNECTIONS_MAX 512 /* of one uid other than the owner's */
+
+void peer_send(struct peer *peer, struct json *message)
+{
+    if (peer->stream)
+        stream_send(peer->stream, message);
+    else
+        json_free(message);
+}
+
+bool peer_is_behind(const struct peer *peer)
+{
+    return peer->stream && stream_backlog(peer->stream) > BACKLOG_MAX;
+}
+
+static void close_peer(void *context)
+{
+    struct peer *peer = context;
+    if (peer->state == PEER_CLOSED)
+        return;
+    peer->state = PEER_CLOSED;
+    stream_free(TAKE(peer->stream));
+    mcp_free(TAKE(peer->mcp));
+    if (peer->session)
+        session_close(TAKE(peer->session), false);
+    timer_start(peer->review, 0);
+}
+
+static void release(struct peer *peer)
+{
+    TAILQ_REMOVE(&peer->daemon->peers, peer, link);
+    timer_free(peer->deadline);
+    timer_free(peer->review);
+    timer_free(peer->patience);
+    lines_free(&peer->lines);
+    identity_free(&peer->identity);
+    free(peer);
+}
+
+static void drain(struct peer *peer)
+{
+    peer->state = PEER_DRAINING;
+    timer_start(peer->review, 0);
+}
+
+static int admit(struct peer *peer, const struct json *hello, struct json *reply, struct error *err)
+{
+    struct daemon *daemon = peer->daemon;
+    int64_t protocol = json_get_int(hello, "protocol", 0);
+    if (protocol != HELLO_PROTOCOL)
+        return error_set(err, EPROTO,
+                         "the running daemon is sandboxd " VERSION ", which speaks protocol %d and "
+                         "not %lld; restart it, with systemctl or by ending process %d",
+                         HELLO_PROTOCOL, (long long)protocol, getpid());
+    json_set_string(reply, "version", VERSION);
+
+    if (text_equal(json_get_string(hello, "role"), "control")) {
+        if (!control_is_admin(peer) && !config_serves(daemon->config, &peer->identity))
+            return error_set(err, EPERM, "no profile of this daemon lists uid %u in its \"users\"",
+                             peer->identity.uid);
+        peer->state = PEER_CONTROL;
+        return 0;
+    }
+    autostrv struct strv warnings = {0};
+    if (!(peer->session = session_open(daemon, &peer->identity, hello, &warnings, err)))
+        return -EPERM;
+    json_set_string(reply, "resume", peer->session->token);
+    json_set(reply, "warnings", json_new_strings(&warnings));
+    peer->mcp = mcp_new(peer, hello);
+    peer->lines.limit = JSONRPC_MESSAGE_MAX;
+    peer->state = PEER_SESSION;
+    return 0;
+}
+
+static void greet(struct peer *peer, const struct line *line)
+{
+    autojson struct json *message = NULL;
+    autojson struct json *reply = json_new_object();
+    struct error err;
+    json_parse(line->text, line->length, &message, NULL);
+    int result =
+        text_equal(json_get_string(message, "method"), HELLO_METHOD)
+            ? admit(peer, json_get(message, "params"), reply, &err)
+            : error_set(&err, EPROTO, "this socket is not MCP; connect through sandbox-mcp");
+    if (result < 0) {
+        peer_send(peer, jsonrpc_error(jsonrpc_id(message), JSONRPC_INVALID_REQUEST, err.text));
+        drain(peer);
+        return;
+    }
+    timer_stop(peer->deadline);
+    peer_send(peer, jsonrpc_result(jsonrpc_id(message), TAKE(reply)));
+}
+
+/* A full queue holds the input back while calls keep ending, so that a long file of requests can
+ * be piped in. If none ends for a while, we read on and refuse, so that cancellations get in. */
+static bool must_wait(struct peer *peer)
+{
+    if (peer_is_behind(peer))
+        return true;
+    bool full = peer->session && executor_is_full(peer->session->executor);
+    if (full && !peer->refusing && !timer_running(peer->patience))
+        timer_start(peer->patience, QUEUE_PATIENCE);
+    return full && !peer->refusing;
+}
+
+static void on_received(void *context)
+{
+    struct peer *peer = context;
+    struct line line;
+    for (int count = 0; peer->state < PEER_DRAINING; count++) {
+        if (count == LINES_PER_TURN)
+            timer_start(peer->review, 0);
+        if (count == LINES_PER_TURN || must_wait(peer)) {
+            stream_pause(peer->stream, true);
+            return;
+        }
+        if (!lines_next(&peer->lines, &line))
+            return;
+        if (lines_is_blank(&line))
+            continue;
+        if (peer->state == PEER_GREETING)
+            greet(peer, &line);
+        else if (peer->state == PEER_CONTROL)
+            control_receive(peer, &line);
+        else if (!mcp_receive(peer->mcp, &line))
+            drain(peer);
+    }
+    lines_free(&peer->lines); /* we read on only to notice a hang-up */
+}
+
+static void review(void *context)
+{
+    struct peer *peer = context;
+    if (peer->state == PEER_CLOSED) {
+        release(peer);
+        return;
+    }
+    if (peer->session && !peer_is_behind(peer))
+        executor_resume_output(peer->session->executor);
+    if (peer->state != PEER_DRAINING)
+        stream_pause(peer->stream, must_wait(peer));
+    else if (!mcp_owes_answers(peer->mcp) && !stream_backlog(peer->stream))
+        close_peer(peer);
+    else
+        stream_pause(peer->stream, false);
+}
+
+static void lose_patience(void *context)
+{
+    struct peer *peer = context;
+    peer->refusing = true;
+    timer_start(peer->review, 0);
+}
+
+void peer_note_answer(struct peer *peer, bool made_room)
+{
+    if (made_room) {
+        peer->refusing = false;
+        timer_stop(peer->patience);
+    }
+    timer_start(peer->review, 0);
+}
+
+void peer_wind_down(struct peer *peer)
+{
+    if (peer->state == PEER_CLOSED)
+        return;
+    /* A shim that has said goodbye will not be back. */
+    bool resumable = peer->state == PEER_SESSION;
+    drain(peer);
+    timer_start(peer->deadline, FAREWELL_WAIT);
+    if (peer->session)
+        session_close(TAKE(peer->session), resumable);
+}
+
+static bool has_too_many(const struct daemon *daemon, const struct identity *identity)
+{
+    size_t count = 0;
+    LIST_EACH (struct peer, peer, &daemon->peers)
+        count += peer->identity.uid == identity->uid;
+    return count >= CONNECTIONS_MAX;
+}
+
+void peer_accept(struct daemon *daemon, int fd)
+{
+    static const struct stream_handlers handlers = {on_received, review, close_peer};
+    struct identity identity = {0};
+    if (identity_of_peer(fd, &identity) < 0 ||
+        (!identity_is_owner(&identity) && has_too_many(daemon, &identity))) {
+        identity_free(&identity);
+        close(fd);
+        return;
+    }
+    struct event_base *loop = daemon->site.loop;
+    struct peer *peer = mem_alloc(sizeof *peer);
+    *peer = (struct peer){
+        .daemon = daemon,
+        .identity = identity,
+        .stream = stream_new(loop, fd, &peer->lines.pending, &handlers, peer),
+        .lines = {.limit = HELLO_MAX},
+        .deadline = timer_new(loop, close_peer, peer),
+        .review = timer_new(loop, review, peer),
+        .patience = timer_new(loop, lose_patience, peer),
+    };
+    TAILQ_INSERT_TAIL(&daemon->peers, peer, link);
+    timer_start(peer->deadline, HELLO_WAIT);
+}

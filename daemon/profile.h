@@ -1,0 +1,30 @@
+/* A profile's settings, with what is worked out from them. Immutable and reference-counted, so a
+ * call keeps the one that it started under across a reload. */
+#pragma once
+
+#include "daemon/identity.h"
+#include "daemon/settings.h"
+#include "pool/spec.h"
+
+struct profile {
+    char *name;
+    struct settings *settings;
+    struct spec *spec;
+    struct json *users; /* for identity_is_listed() */
+    unsigned references;
+};
+
+/* Takes over `settings`, whether it succeeds or not. */
+struct profile *profile_new(const char *name, struct settings *settings, struct error *err);
+/* The profile as one session has it, given the "env", "limits" and "workspace" of its hello. What
+ * that peer may not change is left as it is, and named in `warnings`. */
+struct profile *profile_for_session(const struct profile *base, const struct json *hello,
+                                    const struct identity *peer, const struct strv *secrets,
+                                    struct strv *warnings, struct error *err);
+struct profile *profile_ref(struct profile *profile);
+void profile_unref(struct profile *profile);
+
+bool profile_admits(const struct profile *profile, const struct identity *peer);
+bool profile_offers(const struct profile *profile, const char *tool);
+/* The wall time that a call gets when it asks for `seconds`, or with 0, for nothing. */
+double profile_timeout(const struct profile *profile, double seconds);

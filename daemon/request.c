@@ -1,0 +1,145 @@
+#include "daemon/request.h"
+
+#include "base/base64.h"
+#include "base/clock.h"
+#include "base/timer.h"
+#include "proto/hello.h"
+
+#define PROGRESS_INTERVAL 1.0 /* seconds */
+
+struct json *request_server_info(void)
+{
+    struct json *info = json_new_object();
+    json_set_string(info, "name", "sandboxd");
+    json_set_string(info, "version", VERSION);
+    return info;
+}
+
+struct request *request_new(struct mcp *mcp, const struct json *id, struct batch *batch)
+{
+    struct request *request = mem_alloc(sizeof *request);
+    request->mcp = mcp;
+    request->batch = batch;
+    request->id = json_copy(id);
+    request->revision = mcp->handshake ? mcp->handshake : revision_newest(false);
+    if (batch)
+        batch->open++;
+    TAILQ_INSERT_TAIL(&mcp->requests, request, link);
+    return request;
+}
+
+void request_deliver(struct mcp *mcp, struct batch *batch, struct json *response)
+{
+    if (batch) {
+        json_append(batch->answers, response);
+        if (--batch->open)
+            return;
+        response = json_length(batch->answers) ? TAKE(batch->answers) : NULL;
+        json_free(batch->answers);
+        free(batch);
+    }
+    if (response)
+        peer_send(mcp->peer, response);
+}
+
+static void end(struct request *request, struct json *response)
+{
+    TAILQ_REMOVE(&request->mcp->requests, request, link);
+    request_deliver(request->mcp, request->batch, response);
+    timer_free(request->ticker);
+    json_free(request->progress_token);
+    json_free(request->id);
+    free(request->waiting_for);
+    free(request);
+}
+
+void request_answer(struct request *request, struct json *result)
+{
+    if (request->revision->stateless) {
+        if (!json_get(result, "resultType"))
+            json_set_string(result, "resultType", "complete");
+        json_set(json_set(result, "_meta", json_new_object()), REVISION_META_SERVER,
+                 request_server_info());
+    }
+    end(request, jsonrpc_result(request->id, result));
+}
+
+void request_refuse(struct request *request, int code, struct json *data, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    autofree char *message = mem_vprintf(format, args);
+    va_end(args);
+    struct json *response = jsonrpc_error(request->id, code, message);
+    json_set(json_edit(response, "error"), "data", data);
+    end(request, response);
+}
+
+void request_cancel(struct request *request, const char *reason)
+{
+    call_abandon(&request->caller, reason);
+    peer_note_answer(request->mcp->peer, true);
+    end(request, NULL);
+}
+
+static void on_done(struct caller *caller, const struct call *call)
+{
+    struct request *request = (struct request *)caller;
+    peer_note_answer(request->mcp->peer, call->result.duration >= 0);
+    request_answer(request, render_result(call, request->mcp->style));
+}
+
+static void tick(void *context)
+{
+    struct request *request = context;
+    struct call *call = request->caller.call;
+    timer_start(request->ticker, PROGRESS_INTERVAL);
+    if (peer_is_behind(request->mcp->peer))
+        return;
+    const char *doing = call->result.runtime ? "Running" : "Waiting";
+    if (request->waiting_for && !call->result.runtime)
+        doing = request->waiting_for;
+    autofree char *message = mem_printf("%s (%.0fs)", doing, clock_now() - request->started);
+
+    struct json *params = json_new_object();
+    json_set(params, "progressToken", json_copy(request->progress_token));
+    json_set_int(params, "progress", ++request->ticks);
+    json_set_string(params, "message", message);
+    peer_send(request->mcp->peer, jsonrpc_request(NULL, "notifications/progress", params));
+}
+
+static void on_progress(struct caller *caller, const char *message)
+{
+    struct request *request = (struct request *)caller;
+    bool first = !request->waiting_for;
+    mem_replace(&request->waiting_for, message);
+    if (first && request->ticker)
+        tick(request);
+}
+
+static bool on_output(struct caller *caller, bool is_stderr, const char *data, size_t length)
+{
+    struct peer *peer = ((struct request *)caller)->mcp->peer;
+    autobuf struct buf encoded = {0};
+    base64_encode(&encoded, data, length);
+    struct json *params = json_new_object();
+    json_set_string(params, is_stderr ? "stderr" : "stdout", buf_text(&encoded));
+    peer_send(peer, jsonrpc_request(NULL, HELLO_OUTPUT, params));
+    return !peer_is_behind(peer);
+}
+
+void request_call(struct request *request, const struct tool *tool, struct json *arguments,
+                  const struct json *progress_token)
+{
+    struct peer *peer = request->mcp->peer;
+    request->caller = (struct caller){
+        on_done, on_progress, request->mcp->style == RENDER_STREAMED ? on_output : NULL, NULL};
+    if (json_scalar(progress_token) && json_length(progress_token) <= JSONRPC_ID_MAX) {
+        request->progress_token = json_copy(progress_token);
+        request->started = clock_now();
+        request->ticker = timer_new(peer->daemon->site.loop, tick, request);
+        timer_start(request->ticker, PROGRESS_INTERVAL);
+    }
+    call_submit(peer->session, &(struct call_request){.tool = tool, .arguments = arguments},
+                &request->caller);
+}

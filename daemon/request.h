@@ -1,0 +1,51 @@
+/* One MCP request, from its arrival until its answer is written, or until it is cancelled. */
+#pragma once
+
+#include "daemon/call.h"
+#include "daemon/peer.h"
+#include "daemon/render.h"
+#include "proto/revision.h"
+
+/* The MCP side of a connection. */
+struct mcp {
+    struct peer *peer;
+    const struct revision *revision; /* of the handshake, or else of the latest request */
+    const struct revision *handshake;
+    enum render_style style;
+    TAILQ_HEAD(, request) requests;
+};
+
+/* The answers to one line's array of messages, which go out together. */
+struct batch {
+    struct json *answers;
+    size_t open; /* requests not yet answered, and one more while the line is being read */
+};
+
+struct request {
+    struct caller caller;
+    TAILQ_ENTRY(request) link;
+    struct mcp *mcp;
+    struct batch *batch;
+    struct json *id;
+    const struct revision *revision;
+
+    struct json *progress_token;
+    struct timer *ticker;
+    int64_t ticks;
+    double started;
+    char *waiting_for;
+};
+
+struct request *request_new(struct mcp *mcp, const struct json *id, struct batch *batch);
+/* Each of these three ends the request, and frees it. */
+void request_answer(struct request *request, struct json *result);
+void request_refuse(struct request *request, int code, struct json *data, const char *format, ...)
+    PRINTF(4, 5);
+void request_cancel(struct request *request, const char *reason);
+/* Runs a tool, and answers with its result. It takes over `arguments`. */
+void request_call(struct request *request, const struct tool *tool, struct json *arguments,
+                  const struct json *progress_token);
+
+/* Sends a response, or with `batch` adds it there; NULL only counts as one fewer to wait for. */
+void request_deliver(struct mcp *mcp, struct batch *batch, struct json *response);
+struct json *request_server_info(void);

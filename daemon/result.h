@@ -1,0 +1,49 @@
+/* What came of a call. The audit row and the reply are both made from it. */
+#pragma once
+
+#include "pool/breach.h"
+#include "proto/json.h"
+
+enum status {
+    STATUS_SUCCESS,
+    STATUS_ERROR,
+    STATUS_TIMEOUT,
+    STATUS_DENIED,
+    STATUS_INVALID,
+    /* These two are the audit's alone; a client is told "error". */
+    STATUS_CANCELLED,
+    STATUS_INTERRUPTED,
+};
+
+/* A negative figure was not measured. */
+struct result {
+    enum status status;
+    char *error;
+    int exit_code;
+    struct buf out; /* valid UTF-8, and already cut to size */
+    struct buf err;
+    uint64_t out_bytes; /* before cutting */
+    uint64_t err_bytes;
+
+    struct breaches breaches;
+    struct strv notices; /* other things that the agent must be told */
+    struct json *images; /* MCP content blocks, or NULL */
+    size_t image_bytes;
+    struct json *payload; /* for a caller that wants more than text: an upstream's own result */
+
+    double duration; /* seconds */
+    double cpu;
+    int64_t peak_memory;
+    const char *runtime;
+    char *enforcement;
+};
+
+void result_init(struct result *result);
+void result_free(struct result *result);
+/* Sets the status and the error, unless the result is already a failure. */
+void result_fail(struct result *result, enum status status, const char *format, ...) PRINTF(3, 4);
+/* Takes a worker's REPORT, within bounds: "error", "notice", or "image" (base64) with "type". */
+void result_take_report(struct result *result, const struct json *report);
+const char *result_status_name(enum status status);
+/* What happened and what to do about it, in a sentence or two that begin with the kind. */
+char *result_explain_breach(const struct breach *breach);

@@ -1,0 +1,193 @@
+#include "daemon/session.h"
+
+#include <string.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "base/timer.h"
+#include "base/utf8.h"
+#include "daemon/archive.h"
+#include "daemon/call.h"
+#include "daemon/execute.h"
+#include "daemon/tenancy.h"
+
+#define CLIENT_NAME_MAX 100
+#define NOTICES_MAX     8
+
+static struct profile *resolve_profile(struct daemon *daemon, const struct identity *identity,
+                                       const struct json *hello, struct strv *warnings,
+                                       struct error *err)
+{
+    const char *name = json_get_string(hello, "profile");
+    const struct profile *base =
+        config_profile(daemon->config, name ? name : CONFIG_DEFAULT_PROFILE, identity, err);
+    return base ? profile_for_session(base, hello, identity, &daemon->site.secrets, warnings, err)
+                : NULL;
+}
+
+int session_record(struct session *session, struct error *err)
+{
+    struct audit_session row = {session->identity.uid, session->identity.pid, session->client,
+                                session->profile->name, session->token};
+    int64_t id = session->id ? session->id : audit_open_session(session->daemon->audit, &row, err);
+    session->id = id < 0 ? 0 : id;
+    return id < 0 ? (int)id : 0;
+}
+
+static void release(struct session *session)
+{
+    struct daemon *daemon = session->daemon;
+    struct error err;
+    executor_free(session->executor);
+    if (session->id && !session->resumable)
+        archive_remove(daemon, session->id);
+    if (session->id && audit_end_session(daemon->audit, session->id, session->resumable, &err) < 0)
+        log_warning("the end of a session is not on record: %s", err.text);
+
+    TAILQ_REMOVE(&daemon->sessions, session, link);
+    timer_free(session->settle);
+    profile_unref(session->profile);
+    identity_free(&session->identity);
+    json_free(session->hello);
+    strv_free(&session->notices);
+    free(session->withdrawn);
+    free(session->client);
+    free(session->token);
+    free(session);
+    daemon_note_session_end(daemon);
+}
+
+static void on_parked(void *context)
+{
+    struct session *session = context;
+    session->state = SESSION_OVER;
+    timer_start(session->settle, 0);
+}
+
+static void on_settle(void *context)
+{
+    struct session *session = context;
+    if (!TAILQ_EMPTY(&session->calls) || session->state == SESSION_PARKING)
+        return;
+    if (session->state == SESSION_DRAINING && session->resumable) {
+        session->state = SESSION_PARKING;
+        tenancy_park(executor_tenancy(session->executor), on_parked, session);
+    } else {
+        release(session);
+    }
+}
+
+/* Returns the id of the session that the hello resumes, 0 if there is none, or -errno. */
+static int64_t resume(struct daemon *daemon, const struct identity *identity,
+                      const struct json *hello, bool *had_files, struct error *err)
+{
+    const char *token = json_get_string(hello, "resume");
+    int64_t id =
+        token ? audit_resume_session(daemon->audit, token, identity->uid, had_files, err) : 0;
+    *had_files = id > 0 ? *had_files : token != NULL;
+    return id;
+}
+
+struct session *session_open(struct daemon *daemon, const struct identity *identity,
+                             const struct json *hello, struct strv *warnings, struct error *err)
+{
+    struct profile *profile = resolve_profile(daemon, identity, hello, warnings, err);
+    bool had_files = false;
+    int64_t id = profile ? resume(daemon, identity, hello, &had_files, err) : -1;
+    if (id < 0) {
+        profile_unref(profile);
+        return NULL;
+    }
+    struct buf token = {0};
+    if (id)
+        buf_add_text(&token, json_get_string(hello, "resume"));
+    else
+        text_add_random(&token, 16);
+
+    struct session *session = mem_alloc(sizeof *session);
+    *session = (struct session){
+        .daemon = daemon,
+        .id = id,
+        .token = buf_take(&token),
+        .identity = *identity,
+        .hello = json_copy(hello),
+        .profile = profile,
+        .settle = timer_new(daemon->site.loop, on_settle, session),
+    };
+    session->identity.groups =
+        (gid_t *)(void *)mem_copy(identity->groups, identity->group_count * sizeof(gid_t));
+    TAILQ_INIT(&session->calls);
+    TAILQ_INSERT_TAIL(&daemon->sessions, session, link);
+    session->executor = executor_new(session);
+
+    session_name_client(session, json_get(hello, "client"));
+    session_record(session, NULL); /* its first call tries again, and is refused if that fails */
+    if (had_files && !profile->spec->workspace_folder && !(id && archive_exists(daemon, id)))
+        session_notice(session, "sandboxd was restarted, and this session's sandbox was lost: "
+                                "/workspace is empty again, and contexts are gone.");
+    if (!timer_running(daemon->idle))
+        daemon_note_activity(daemon, 0);
+    return session;
+}
+
+void session_close(struct session *session, bool resumable)
+{
+    session->state = SESSION_DRAINING;
+    session->resumable = resumable;
+    call_stop_all(session, resumable ? STATUS_INTERRUPTED : STATUS_CANCELLED,
+                  resumable ? "sandboxd was stopped during this call" : "The client went away");
+    timer_start(session->settle, 0);
+}
+
+void session_note_call_end(struct session *session)
+{
+    if (session->state != SESSION_OPEN)
+        timer_start(session->settle, 0);
+}
+
+void session_reload(struct session *session)
+{
+    struct error err;
+    autostrv struct strv warnings = {0};
+    struct profile *profile =
+        resolve_profile(session->daemon, &session->identity, session->hello, &warnings, &err);
+    mem_replace(&session->withdrawn, profile ? NULL : err.text);
+    if (!profile)
+        return;
+    profile_unref(session->profile);
+    session->profile = profile;
+    tenancy_follow_profile(executor_tenancy(session->executor));
+}
+
+void session_name_client(struct session *session, const struct json *info)
+{
+    const char *name = json_get_string(info, "name");
+    if (!name || session->client)
+        return;
+    session->client = mem_copy(name, utf8_floor(name, strlen(name), CLIENT_NAME_MAX));
+    if (session->id)
+        audit_name_client(session->daemon->audit, session->id, session->client, NULL);
+}
+
+void session_notice(struct session *session, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    autofree char *notice = mem_vprintf(format, args);
+    va_end(args);
+    if (session->notices.count < NOTICES_MAX && !strv_contains(&session->notices, notice))
+        STRV_ADD(&session->notices, notice);
+}
+
+struct json *session_describe(const struct session *session)
+{
+    struct json *row = json_new_object();
+    json_set_int(row, "id", session->id);
+    json_set_int(row, "uid", session->identity.uid);
+    json_set_int(row, "pid", session->identity.pid);
+    json_set(row, "client", session->client ? json_new_string(session->client) : json_new_null());
+    json_set_string(row, "profile", session->profile->name);
+    json_set_string(row, "workspace", session->profile->spec->workspace_folder);
+    executor_describe(session->executor, row);
+    return row;
+}

@@ -1,0 +1,46 @@
+/* One shim's life: who it is, its profile, its calls and its sandbox. A session outlives the
+ * daemon's restart if its shim comes back with the token. */
+#pragma once
+
+#include "daemon/daemon.h"
+
+struct session {
+    TAILQ_ENTRY(session) link;
+    struct daemon *daemon;
+    int64_t id; /* 0 until its row could be written */
+    char *token;
+    struct identity identity;
+    struct json *hello; /* what the shim said of itself: "env", "cwd", ... */
+    char *client;
+    struct profile *profile;
+    char *withdrawn; /* why it may not call, if a reload took its profile away */
+
+    TAILQ_HEAD(, call) calls;
+    struct executor *executor;
+    struct strv notices; /* for the next result */
+
+    enum {
+        SESSION_OPEN,
+        SESSION_DRAINING,
+        SESSION_PARKING,
+        SESSION_OVER
+    } state;
+    bool resumable;
+    struct timer *settle;
+};
+
+/* Opens a new session, or resumes the one that `hello` names. */
+struct session *session_open(struct daemon *daemon, const struct identity *identity,
+                             const struct json *hello, struct strv *warnings, struct error *err);
+/* Stops its calls, and frees it on a later turn of the loop. A resumable one saves its files. */
+void session_close(struct session *session, bool resumable);
+void session_reload(struct session *session);
+
+/* Writes the session's row if that has not been possible yet. */
+int session_record(struct session *session, struct error *err);
+/* Takes the name from MCP's clientInfo, the first time. */
+void session_name_client(struct session *session, const struct json *info);
+void session_notice(struct session *session, const char *format, ...) PRINTF(2, 3);
+/* One of its calls has been freed. */
+void session_note_call_end(struct session *session);
+struct json *session_describe(const struct session *session);

@@ -1,0 +1,35 @@
+/* A session's use of a sandbox: leasing one when it is needed, parking it when the session is
+ * idle, bringing the files back into the next one, and replacing one that is lost. */
+#pragma once
+
+#include "daemon/session.h"
+
+struct tenancy;
+
+/* They are made from the loop, never from inside a tenancy_*() call. */
+struct tenancy_handlers {
+    /* Ask tenancy_use() again; or with `failure`, no sandbox could be had. */
+    void (*changed)(void *context, const char *failure);
+    void (*progress)(void *context, const char *message);
+};
+
+struct tenancy *tenancy_new(struct session *session, const struct tenancy_handlers *handlers,
+                            void *context);
+/* No job of the session's may be running. */
+void tenancy_free(struct tenancy *tenancy);
+/* The session's profile has changed. Its present sandbox stays; the next is of the new kind. */
+void tenancy_follow_profile(struct tenancy *tenancy);
+
+/* Gives the sandbox if it is ready. Otherwise *sandbox is NULL, and `changed` will follow. */
+int tenancy_use(struct tenancy *tenancy, struct sandbox **sandbox, struct error *err);
+/* Nothing runs or waits: the idle time starts now. */
+void tenancy_rest(struct tenancy *tenancy);
+/* Saves the files and gives up the sandbox, then calls `done`, perhaps before returning. */
+void tenancy_park(struct tenancy *tenancy, void (*done)(void *context), void *context);
+
+void tenancy_count_contexts(struct tenancy *tenancy, int64_t count);
+/* Leaves word of a lost sandbox for the session's next result. */
+void tenancy_report_loss(struct tenancy *tenancy, const char *reason);
+void tenancy_pause(struct tenancy *tenancy, bool paused);
+/* NULL while it has none. */
+const char *tenancy_sandbox_name(const struct tenancy *tenancy);

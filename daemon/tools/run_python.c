@@ -1,0 +1,38 @@
+#include <errno.h>
+
+#include "daemon/execute.h"
+#include "daemon/tools/tool.h"
+
+#define CONTEXT_NAME_MAX 64
+
+static int check(const struct json *arguments, struct error *err)
+{
+    if (json_length(json_get(arguments, "context")) > CONTEXT_NAME_MAX)
+        return error_set(err, EINVAL, "Argument 'context' must be a name of at most %d bytes",
+                         CONTEXT_NAME_MAX);
+    return 0;
+}
+
+static const struct argument arguments[] = {
+    {"code", ARGUMENT_STRING, .required = true},
+    {"timeout", ARGUMENT_SECONDS, .description = "Seconds"},
+    {"context", ARGUMENT_TEXT, .description = "Calls that give the same name share variables"},
+    {0},
+};
+
+const struct tool run_python_tool = {
+    .name = "run_python",
+    .description = "Run Python in a sandbox with no network. Returns what it prints, its last "
+                   "expression's value and matplotlib figures. Top-level await works. Files in "
+                   "/workspace (the working folder) last for the session; variables last only in "
+                   "a context.",
+    .arguments = arguments,
+    .traits = TOOL_DESTRUCTIVE,
+    .subject = "code",
+    .check = check,
+    .start = execute_start,
+    .operation = "python",
+    .body = "code",
+    .runs_code = true,
+    .compactable = true,
+};

@@ -1,0 +1,64 @@
+/* The tools. Each is one constant descriptor; its listing, its schema and the checking of its
+ * arguments all come from that. */
+#pragma once
+
+#include "proto/json.h"
+
+struct call;
+
+enum argument_type {
+    ARGUMENT_STRING,
+    ARGUMENT_TEXT,    /* a string without NULs, such as a path */
+    ARGUMENT_SECONDS, /* a number above 0 */
+    ARGUMENT_COUNT,   /* a whole number from 1 */
+    ARGUMENT_BOOLEAN,
+    ARGUMENT_TEXTS,     /* an array of texts */
+    ARGUMENT_VARIABLES, /* an object of texts */
+};
+
+struct argument {
+    const char *name;
+    enum argument_type type;
+    const char *description; /* NULL where the name says it all */
+    bool required;
+    const char *choices; /* the valid values, between spaces */
+};
+
+/* MCP's annotations. */
+enum tool_trait {
+    TOOL_READ_ONLY = 1,
+    TOOL_DESTRUCTIVE = 2,
+    TOOL_IDEMPOTENT = 4,
+    TOOL_OPEN_WORLD = 8,
+};
+
+struct tool {
+    const char *name;
+    const char *description;
+    /* Ends with a row whose name is NULL. With NULL here, any arguments pass as they are. */
+    const struct argument *arguments;
+    unsigned traits;
+    const char *subject; /* the argument that the audit keeps as the run's input */
+    /* Optional: rules that span arguments. */
+    int (*check)(const struct json *arguments, struct error *err);
+
+    /* Sets to work; sooner or later, it calls call_finish(). */
+    void (*start)(struct call *call);
+
+    /* For a tool whose `start` is execute_start(). The guest gets the arguments, and these. */
+    const char *operation;
+    const char *body; /* the argument that goes as raw bytes instead */
+    bool runs_code;   /* its result has a process's exit code, and is subject to the output cap */
+    bool compactable; /* output_mode applies to it */
+};
+
+/* Ends with NULL. */
+extern const struct tool *const tools[];
+
+const struct tool *tool_find(const char *name);
+/* Its entry in tools/list. */
+struct json *tool_describe(const struct tool *tool);
+/* Converts arguments that came as JSON text, drops nulls, and checks the rest. */
+int tool_validate(const struct tool *tool, struct json *arguments, struct error *err);
+/* Checks a profile's "tools". */
+int tool_check_patterns(const struct json *patterns, struct error *err);

@@ -1,0 +1,102 @@
+#include "daemon/workspace.h"
+
+#include <errno.h>
+#include <pwd.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/paths.h"
+#include "base/text.h"
+
+/* Root owns these too, and they are nobody's project. */
+static const char *const system_folders[] = {
+    "/bin",  "/boot", "/dev", "/etc",     "/lib",     "/lib64",     "/proc",      "/run",
+    "/sbin", "/sys",  "/usr", "/var/lib", "/var/log", "/var/spool", "/var/cache",
+};
+
+static bool overlaps(const char *a, const char *b)
+{
+    return paths_within(a, b) || paths_within(b, a);
+}
+
+/* Start-up files and keys live directly in a home folder, and in its dot-folders. */
+static bool exposes_home(const char *folder, const char *home)
+{
+    autofree char *real = realpath(home, NULL);
+    if (!real)
+        return false;
+    const char *rest = text_after(folder, real);
+    return paths_within(real, folder) || (rest && text_after(rest, "/."));
+}
+
+static bool under_a_root(const char *folder, const struct json *roots)
+{
+    JSON_FOREACH (root, roots) {
+        autofree char *absolute = paths_absolute(json_string(root));
+        autofree char *real = realpath(absolute, NULL);
+        if (real && paths_within(folder, real))
+            return true;
+    }
+    return false;
+}
+
+static const char *objection_by_default(const char *folder, const struct stat *info)
+{
+    if (info->st_uid != geteuid() && geteuid() != 0)
+        return "it belongs to another user; list it in the profile's workspace_roots";
+    for (size_t i = 0; i < COUNT_OF(system_folders); i++)
+        if (overlaps(folder, system_folders[i]))
+            return "it is a system folder; name a project's folder, or set workspace_roots";
+    if (info->st_mode & S_ISVTX)
+        return "it is shared by all users; name a folder of your own inside it";
+
+    autofree char *home = paths_home();
+    const struct passwd *owner = getpwuid(info->st_uid);
+    if (exposes_home(folder, home) || (owner && exposes_home(folder, owner->pw_dir)) ||
+        text_equal(folder, "/home"))
+        return "it is a home folder, holds one, or is inside one's dot-folders; name a project's "
+               "folder";
+    return NULL;
+}
+
+static const char *objection(const char *folder, bool read_only, const struct json *roots,
+                             const struct identity *peer)
+{
+    struct stat info;
+    if (stat(folder, &info) < 0 || !S_ISDIR(info.st_mode))
+        return "it is not a folder";
+    if (json_length(roots) && !under_a_root(folder, roots))
+        return "it is outside the profile's workspace_roots";
+    if (!read_only && info.st_uid != geteuid() && geteuid() != 0)
+        return "new files would not belong to the folder's owner, as the daemon runs as another "
+               "user; add :ro to mount it read-only";
+    if (!identity_is_owner(peer) && info.st_uid != peer->uid)
+        return "it is not yours";
+    return json_length(roots) ? NULL : objection_by_default(folder, &info);
+}
+
+char *workspace_allow(const char *path, bool read_only, const struct profile *profile,
+                      const struct identity *peer, const struct strv *secrets, struct error *err)
+{
+    const struct json *roots = settings_get(profile->settings, "workspace_roots");
+    autofree char *folder = path[0] == '/' ? realpath(path, NULL) : NULL;
+    const char *why = folder ? objection(folder, read_only, roots, peer) : strerror(errno);
+    /* Another user is not told what exists. */
+    if (!identity_is_owner(peer) && !(folder && under_a_root(folder, roots)))
+        why = "it is not a folder under the profile's workspace_roots";
+    if (why) {
+        error_set(err, EPERM, "cannot use %.500s as the workspace: %s", path, why);
+        return NULL;
+    }
+    STRV_FOREACH (secret, secrets) {
+        if (overlaps(folder, secret)) {
+            error_set(err, EPERM,
+                      "cannot use %.500s as the workspace: it overlaps sandboxd's own %s; name "
+                      "another folder",
+                      path, secret);
+            return NULL;
+        }
+    }
+    return TAKE(folder);
+}
