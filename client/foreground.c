@@ -1,0 +1,204 @@
+#include "client/foreground.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/base64.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "base/utf8.h"
+#include "proto/hello.h"
+
+struct sink {
+    int fd;
+    const char *key;
+    struct buf held; /* the start of a character whose end has not come */
+};
+
+static volatile sig_atomic_t interrupted;
+
+static void on_interrupt(int number)
+{
+    interrupted = number;
+}
+
+int foreground_read(const char *path, struct buf *out, struct error *err)
+{
+    autoclose int fd = text_equal(path, "-") ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t count = fd < 0 ? -errno : 1;
+    while (count > 0 && out->length <= JSONRPC_MESSAGE_MAX)
+        count = buf_read(out, fd, 64 * KIB);
+    if (count > 0)
+        return error_set(err, EFBIG, "%s is larger than the 16 MiB that a call can carry", path);
+    errno = (int)-count;
+    return count < 0 ? error_errno(err, "cannot read %s", path) : 0;
+}
+
+/* A file or a pipe gets the bytes as they are. A terminal must not obey them. */
+static int pour(struct sink *sink, bool last)
+{
+    const char *text = buf_text(&sink->held);
+    size_t length = sink->held.length;
+    autobuf struct buf inert = {0};
+    bool terminal = isatty(sink->fd);
+    if (terminal && length) {
+        uint32_t ignored;
+        size_t start = utf8_floor(text, length, length - 1);
+        if (!last && !utf8_decode(text + start, length - start, &ignored))
+            length = start;
+        text_add_inert(&inert, text, length, true);
+    }
+    int result = terminal ? file_write_all(sink->fd, buf_text(&inert), inert.length)
+                          : file_write_all(sink->fd, text, length);
+    buf_consume(&sink->held, length);
+    return result;
+}
+
+static int show_output(struct sink sinks[2], const struct json *params, struct error *err)
+{
+    for (int i = 0; i < 2; i++) {
+        const struct json *data = json_get(params, sinks[i].key);
+        if (json_string(data))
+            base64_decode(&sinks[i].held, json_string(data), json_length(data));
+        if ((errno = -pour(&sinks[i], !params)))
+            return error_errno(err, "cannot write to %s", sinks[i].key);
+    }
+    return 0;
+}
+
+/* Asks the daemon to stop the run, and to hang up when it has seen to that. */
+static void cancel(struct connection *connection)
+{
+    struct json *params = json_new_object();
+    json_set_int(params, "requestId", 1);
+    connection_send(connection, jsonrpc_request(NULL, "notifications/cancelled", params), NULL);
+    connection_send(connection, jsonrpc_request(NULL, HELLO_END, NULL), NULL);
+    autobuf struct buf rest = {0};
+    while (buf_read(&rest, connection->fd, 64 * KIB) > 0)
+        buf_truncate(&rest, 0);
+}
+
+static int await_result(struct connection *connection, struct json **reply, struct error *err)
+{
+    struct sink sinks[] = {{STDOUT_FILENO, "stdout", {0}}, {STDERR_FILENO, "stderr", {0}}};
+    int result = 0;
+    while (result == 0 && !*reply && !interrupted) {
+        autojson struct json *message = NULL;
+        if ((result = connection_receive(connection, &message, err)) < 0)
+            result = result == -EINTR ? 0 : result;
+        else if (jsonrpc_error_message(message))
+            result = error_set(err, EREMOTEIO, "%s", jsonrpc_error_message(message));
+        else if (text_equal(json_get_string(message, "method"), HELLO_OUTPUT))
+            result = show_output(sinks, json_get(message, "params"), err);
+        else
+            *reply = json_take(message, "result");
+    }
+    show_output(sinks, NULL, NULL);
+    buf_free(&sinks[0].held);
+    buf_free(&sinks[1].held);
+    if (interrupted && !*reply)
+        cancel(connection);
+    return result;
+}
+
+static void save_image(const struct json *block, int64_t run, int number)
+{
+    const struct json *data = json_get(block, "data");
+    autobuf struct buf bytes = {0};
+    base64_decode(&bytes, json_string(data), json_length(data));
+    /* Never over an existing file: run numbers start again with a new audit database. */
+    for (int tries = 0;; tries++) {
+        autofree char *suffix = tries ? mem_printf("-%d", tries) : mem_strdup("");
+        autofree char *name = mem_printf("figure-%" PRId64 "-%d%s.png", run, number, suffix);
+        autoclose int fd = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        if (fd < 0 && errno == EEXIST)
+            continue;
+        int result = fd < 0 ? -errno : file_write_all(fd, buf_text(&bytes), bytes.length);
+        autofree char *path = realpath(name, NULL);
+        if (result < 0)
+            connection_complain("cannot save %s: %s", name, strerror(-result));
+        else
+            connection_complain("saved %s", path ? path : name);
+        return;
+    }
+}
+
+static int conclude(const struct json *reply, bool quiet)
+{
+    const struct json *fields = json_get(reply, "structuredContent");
+    const char *status = json_get_string(fields, "status");
+    const char *error = json_get_string(fields, "error");
+    int64_t exit_code = json_get_int(fields, "exitCode", 0);
+    int number = 0;
+    JSON_FOREACH (block, json_get(reply, "content"))
+        if (json_get_string(block, "data"))
+            save_image(block, json_get_int(fields, "run", 0), ++number);
+
+    /* A plain exit code speaks for itself. */
+    if (!quiet && error && !text_after(error, "Exit code"))
+        connection_complain("%s", error);
+    JSON_FOREACH (notice, quiet ? NULL : json_get(fields, "notices"))
+        connection_complain("%s", json_string(notice));
+
+    if (text_equal(status, "timeout"))
+        return EXIT_TIMEOUT;
+    return exit_code || text_equal(status, "success") ? (int)exit_code : EXIT_NOT_RUN;
+}
+
+static struct json *make_hello(const struct options *options)
+{
+    struct json *hello = connection_session_hello(options_get(options, "--profile"),
+                                                  options_get(options, "--workspace"));
+    json_set_string(json_set(hello, "client", json_new_object()), "name", "sandboxctl");
+    json_set_string(json_edit(hello, "env"), "MCP_BRIDGE_OUTPUT_MODE", "exact");
+    json_set_string(hello, "output", options_get(options, "--json") ? "structured" : "streamed");
+    return hello;
+}
+
+int foreground_call(const struct options *options, const char *tool, struct json *arguments)
+{
+    autojson struct json *params = json_new_object();
+    json_set_string(params, "name", tool);
+    json_set(params, "arguments", arguments);
+    struct error err;
+    double timeout = 0;
+    const char *asked = options_get(options, "--timeout");
+    if (asked && (units_parse_duration(asked, &timeout, &err) < 0 ||
+                  (timeout <= 0 && error_set(&err, EINVAL, "it must be above 0"))))
+        return verb_usage("--timeout: %s", err.text);
+    if (asked)
+        json_set_double(arguments, "timeout", timeout);
+
+    autojson struct json *hello = make_hello(options);
+    autojson struct json *welcome = NULL;
+    autojson struct json *reply = NULL;
+    autojson struct json *id = json_new_int(1);
+    autoconnection struct connection connection = {.fd = -1};
+    int result = connection_open(&connection, hello, true, &welcome, &err);
+    connection_show_warnings(welcome);
+    /* Once: a second Ctrl-C ends us, and the daemon sees the connection go. */
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = SA_RESETHAND},
+              NULL);
+    if (result == 0)
+        result =
+            connection_send(&connection, jsonrpc_request(id, "tools/call", TAKE(params)), &err);
+    if (result == 0)
+        result = await_result(&connection, &reply, &err);
+
+    if (result == -EPIPE || (result == 0 && !reply))
+        return 128 + (result ? SIGPIPE : interrupted);
+    if (result < 0) {
+        connection_complain("%s", err.text);
+        return EXIT_NOT_RUN;
+    }
+    bool as_json = options_get(options, "--json");
+    if (as_json)
+        verb_print_json(json_get(reply, "structuredContent"));
+    return conclude(reply, as_json);
+}

@@ -1,0 +1,18 @@
+/* One call run from a terminal: its output as it comes, Ctrl-C to stop it, and its exit status. */
+#pragma once
+
+#include "client/verb.h"
+
+/* The options that every verb which does this takes. */
+/* clang-format off */
+#define FOREGROUND_OPTIONS                                                                         \
+    {"--timeout", "TIME", "stop it after this long (30s unless the profile says otherwise)", NULL}, \
+    {"--profile", "NAME", "use this profile of the config", NULL},                                 \
+    {"--workspace", "DIR[:ro]", "mount this folder as /workspace", NULL},                          \
+    {"--json", NULL, "print the result as JSON, and not the output as it comes", NULL}
+/* clang-format on */
+
+/* Takes over `arguments`. Returns the exit status. */
+int foreground_call(const struct options *options, const char *tool, struct json *arguments);
+/* Reads a file, or with "-" stdin, that has to fit in a message. */
+int foreground_read(const char *path, struct buf *out, struct error *err);

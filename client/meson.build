@@ -1,0 +1,23 @@
+client_lib = static_library(
+  'client',
+  files('autostart.c', 'connection.c', 'options.c'),
+  include_directories: top,
+  implicit_include_directories: false,
+)
+
+shim_sources = files('relay.c', 'shim.c')
+
+ctl_sources = files(
+  'ctl.c',
+  'foreground.c',
+  'table.c',
+  'verb.c',
+  'verbs/audit.c',
+  'verbs/doctor.c',
+  'verbs/kill.c',
+  'verbs/reload.c',
+  'verbs/run.c',
+  'verbs/sessions.c',
+  'verbs/status.c',
+  'verbs/stop.c',
+)

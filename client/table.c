@@ -1,0 +1,126 @@
+#include "client/table.h"
+
+#include <locale.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+#include <wchar.h>
+
+#include "base/text.h"
+#include "base/utf8.h"
+
+#define COLUMNS_MAX 16
+#define CELL_MAX    28 /* terminal columns, for all but the last */
+#define GAP         2
+
+static char *plain_text(const struct json *value)
+{
+    if (json_type(value) != JSON_ARRAY)
+        return json_type(value) == JSON_BOOL ? json_text(value) : mem_strdup(json_scalar(value));
+    autostrv struct strv items = {0};
+    JSON_FOREACH (item, value)
+        STRV_ADD(&items, json_scalar(item));
+    return strv_join(&items, ",");
+}
+
+static char *cell_text(const struct column *column, const struct json *row)
+{
+    const struct json *value = json_get(row, column->key);
+    bool absent = json_type(value) == JSON_NULL;
+    autofree char *text = absent           ? NULL
+                          : column->format ? column->format(value)
+                                           : plain_text(value);
+    if (!text || !*text)
+        return mem_strdup("-");
+    struct buf inert = {0};
+    text_add_inert(&inert, text, strlen(text), false);
+    return buf_take(&inert);
+}
+
+/* How many bytes of `text` fit in `most` terminal columns; *width is how many those take. */
+static size_t measure(const char *text, size_t most, size_t *width)
+{
+    size_t length = strlen(text);
+    size_t at = 0;
+    for (*width = 0; at < length;) {
+        uint32_t c = 0;
+        size_t size = utf8_decode(text + at, length - at, &c);
+        size_t columns = wcwidth((wchar_t)c) < 0 ? 1 : (size_t)wcwidth((wchar_t)c);
+        if (*width + columns > most)
+            break;
+        *width += columns;
+        at += size ? size : 1;
+    }
+    return at;
+}
+
+static void print_cell(const char *text, size_t room, bool last)
+{
+    size_t width;
+    bool cut = text[measure(text, room, &width)] != '\0';
+    size_t length = measure(text, cut ? room - 1 : room, &width);
+    printf("%.*s%s%*s%s", (int)length, text, cut ? "~" : "",
+           last ? 0 : (int)(room - width - cut + GAP), "", last ? "\n" : "");
+}
+
+static size_t total_width(const size_t *widths, size_t count)
+{
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += widths[i] + (i ? GAP : 0);
+    return total;
+}
+
+/* The last column gives way first, and then whichever is widest. */
+static void fit_terminal(size_t *widths, size_t count)
+{
+    struct winsize terminal;
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal) < 0 || terminal.ws_col == 0)
+        return;
+    while (total_width(widths, count) > terminal.ws_col) {
+        size_t widest = count - 1;
+        for (size_t i = 0; widths[count - 1] <= 16 && i < count; i++)
+            widest = widths[i] > widths[widest] ? i : widest;
+        if (widths[widest] <= 2)
+            return;
+        widths[widest]--;
+    }
+}
+
+void table_print(const struct column *columns, const struct json *rows)
+{
+    setlocale(LC_CTYPE, "C.UTF-8");
+    size_t widths[COLUMNS_MAX] = {0};
+    size_t count = 0;
+    autostrv struct strv cells = {0};
+    for (; count < COLUMNS_MAX && columns[count].heading; count++)
+        STRV_ADD(&cells, columns[count].heading);
+    JSON_FOREACH (row, rows) {
+        for (size_t i = 0; i < count; i++) {
+            autofree char *text = cell_text(&columns[i], row);
+            STRV_ADD(&cells, text);
+        }
+    }
+    if (count == 0)
+        return;
+    for (size_t i = 0; i < cells.count; i++) {
+        size_t width;
+        measure(cells.items[i], i % count == count - 1 ? 200 : CELL_MAX, &width);
+        widths[i % count] = width > widths[i % count] ? width : widths[i % count];
+    }
+    fit_terminal(widths, count);
+    for (size_t i = 0; i < cells.count; i++)
+        print_cell(cells.items[i], widths[i % count], i % count == count - 1);
+}
+
+void table_print_line(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    autofree char *text = mem_vprintf(format, args);
+    va_end(args);
+    autobuf struct buf inert = {0};
+    text_add_inert(&inert, text, strlen(text), false);
+    puts(buf_text(&inert));
+}

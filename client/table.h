@@ -1,0 +1,16 @@
+/* Rows of JSON objects as a table for a terminal. Whatever the cells hold is shown, not obeyed. */
+#pragma once
+
+#include "proto/json.h"
+
+struct column {
+    const char *heading;
+    const char *key;
+    /* Optional: the cell's text, in place of the value's own. */
+    char *(*format)(const struct json *value);
+};
+
+/* `columns` ends with one whose heading is NULL. The last is cut to fit a terminal. */
+void table_print(const struct column *columns, const struct json *rows);
+/* Prints one line, made inert. */
+void table_print_line(const char *format, ...) PRINTF(1, 2);

@@ -1,0 +1,34 @@
+/* sandboxctl's verbs. Each is a constant descriptor in a file of its own under verbs/. */
+#pragma once
+
+#include "client/connection.h"
+#include "client/options.h"
+
+#define EXIT_NOT_RUNNING 3
+#define EXIT_TIMEOUT     124
+#define EXIT_NOT_RUN     125 /* the failure was sandboxd's, or a limit's, and not the code's */
+
+#define OPTION_JSON                                                                                \
+    {                                                                                              \
+        "--json", NULL, "print JSON", NULL                                                         \
+    }
+
+struct verb {
+    const char *name;
+    const char *summary;
+    const char *words; /* what follows the options, for the usage line; NULL if nothing may */
+    bool words_end_options;
+    const struct option_row *options;
+    const char *examples;                      /* lines, each ending in a newline */
+    int (*run)(const struct options *options); /* returns the exit status */
+};
+
+/* One control request to the running daemon; it takes over `params`. On failure it has said why,
+ * and returns the exit status. */
+int verb_ask(const char *method, struct json *params, struct json **result);
+/* These say what is wrong, and return the exit status. */
+int verb_fail(int result, const struct error *err);
+int verb_usage(const char *format, ...) PRINTF(1, 2);
+/* Parses an id or a count: a whole number from 1. Returns 0, or what verb_usage() does. */
+int verb_parse_count(const char *text, const char *what, int64_t *count);
+int verb_print_json(const struct json *value);

@@ -1,0 +1,62 @@
+project(
+  'sandboxd',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>= 0.61',
+  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DVERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-Wformat=2',
+    '-Wshadow',
+    '-Wstrict-prototypes',
+    '-Wmissing-prototypes',
+    '-Wvla',
+    '-Wno-unused-parameter',
+    '-Wno-missing-field-initializers',
+    '-fstack-protector-strong',
+  ),
+  language: 'c',
+)
+add_project_link_arguments(cc.get_supported_link_arguments('-Wl,-z,relro,-z,now'), language: 'c')
+
+libevent = dependency('libevent_core', version: '>= 2.1')
+libseccomp = dependency('libseccomp', version: '>= 2.5')
+libsystemd = dependency('libsystemd', required: get_option('systemd'))
+sqlite = dependency('sqlite3', version: '>= 3.37')
+threads = dependency('threads')
+yajl = dependency('yajl', version: '>= 2.1')
+
+top = include_directories('.')
+embed = executable('embed', 'tools/embed.c', native: true, override_options: ['b_sanitize=none'])
+
+# Each layer may include only those above it in this list.
+subdir('base')
+subdir('proto')
+subdir('db')
+subdir('pool')
+subdir('daemon')
+subdir('client')
+
+# The programs stand side by side here as they do in bin/, which is how a shim finds the daemon.
+executable(
+  'sandboxd',
+  'daemon/main.c',
+  link_with: [daemon_lib, pool_lib, db_lib, proto_lib, base_lib],
+  install: true,
+)
+executable('sandbox-mcp', shim_sources, link_with: [client_lib, proto_lib, base_lib], install: true)
+executable(
+  'sandboxctl',
+  ctl_sources,
+  link_with: [client_lib, db_lib, proto_lib, base_lib],
+  install: true,
+)
+
+subdir('systemd')
+subdir('tests/unit')
