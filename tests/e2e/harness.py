@@ -180,6 +180,7 @@ class Client:
         self.revision = revision
         self.inbox = []  # what has arrived and not been taken, notifications included
         self._ids = itertools.count(1)
+        self._unanswered = set()
         self._changed = threading.Condition()
         self._ended = False
         self._reader = threading.Thread(target=self._read, daemon=True)
@@ -215,6 +216,7 @@ class Client:
     def send(self, method, params=None):
         """Sends a request and returns its id."""
         id = next(self._ids)
+        self._unanswered.add(id)
         self.write(request(id, method, params, self.revision))
         return id
 
@@ -222,6 +224,7 @@ class Client:
         self.write({"jsonrpc": "2.0", "method": method, "params": params or {}})
 
     def reply(self, id):
+        self._unanswered.discard(id)
         return self.take(lambda m: isinstance(m, dict) and "method" not in m and m.get("id") == id)
 
     def request(self, method, params=None):
@@ -272,6 +275,12 @@ class Client:
 
     def cancel(self, id):
         self.notify("notifications/cancelled", {"requestId": id})
+
+    def abandon(self):
+        """Cancels what is outstanding, which the shim would wait for at end of input."""
+        with contextlib.suppress(BrokenPipeError, ValueError):  # it has exited, or been closed
+            for id in sorted(self._unanswered, reverse=True):
+                self.cancel(id)
 
     def close(self):
         """Ends the shim's input, and returns its exit status."""
@@ -329,6 +338,7 @@ class Daemon:
         self.process = None
         self._base = base or {}
         self._spawned = []
+        self._clients = []
 
         for folder, mode in (self.root, 0o755), (self.home, 0o700), (self.logs, 0o1777):
             folder.mkdir(exist_ok=True)
@@ -413,6 +423,7 @@ class Daemon:
     def client(self, *args, revision=LEGACY, handshake=True, **options):
         process = self.spawn("sandbox-mcp", *args, stdin=PIPE, stdout=PIPE, **options)
         client = Client(process, revision)
+        self._clients.append(client)
         if handshake:
             reply = client.handshake()
             assert "result" in reply, reply
@@ -474,6 +485,8 @@ class Daemon:
     def close(self):
         """Stops everything, and fails if a program crashed or a sanitizer spoke."""
         try:
+            for client in self._clients:
+                client.abandon()
             crashed = [p for p in self._spawned if p is not self.process and not _finish(p)]
             process = self.process
             if self.pid:

@@ -84,6 +84,7 @@ def test_session_is_recorded_from_start_to_end(daemon, options):
 def test_times_are_utc_that_sqlite_reads(make_daemon):
     daemon = make_daemon(env={"TZ": "XXX-9"}).start()
     daemon.client().run("pass")
+    daemon.ctl("reload")  # an event
     for table, column in ("runs", "started_at"), ("sessions", "started_at"), ("events", "at"):
         rows = daemon.sql(f"SELECT (julianday() - julianday({column})) * 24 AS hours FROM {table}")
         assert rows and all(abs(row["hours"]) < 1 for row in rows), table

@@ -26,6 +26,7 @@ def test_help_and_version_start_nothing(unstarted, program):
         "sandbox-mcp --profile",
         "sandboxctl nonsense",
         "sandboxctl run -c",
+        "sandboxctl run no-such-file.py",
         "sandboxctl run --timeout soon -c pass",
         "sandboxctl audit --limit many",
         "sandboxctl kill",
@@ -59,9 +60,8 @@ def test_run_exits_124_on_timeout(daemon):
 def test_run_takes_a_profile_and_exits_125_when_it_cannot_run(daemon):
     code = "import os; print(os.environ['WHO'])"
     assert daemon.ctl("run", "--profile", "other", "-c", code).stdout == "other\n"
-    for arguments in ["--profile", "nonesuch", "-c", code], ["nonesuch.py"]:
-        done = daemon.ctl("run", *arguments)
-        assert done.returncode == 125 and "nonesuch" in done.stderr
+    done = daemon.ctl("run", "--profile", "nonesuch", "-c", code)
+    assert done.returncode == 125 and "nonesuch" in done.stderr
 
 
 def test_run_streams_and_an_interrupt_stops_the_code(daemon):

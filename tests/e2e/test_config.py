@@ -42,7 +42,7 @@ def test_comments_trailing_commas_bom_and_crlf(unstarted):
         limits(memory="1.5G", tmp="64MiB", workspace="512m", output=4096),
         limits(timeout="30s", max_timeout="5m", cpu_time="1h", cpus=0.5),
         {"idle_timeout": 0, "max_sandboxes": 256, "mcpServers": {}},
-        default_profile(runtime="auto", preload=[], network={"allow": []}, policy=[]),
+        default_profile(runtime="auto", preload=[], tools=["run_*"], output_mode="compact"),
     ],
     ids=str,
 )
@@ -67,7 +67,7 @@ def test_check_accepts_and_starts_nothing(unstarted, config):
         (limits(pids=-1), ["pids"]),
         (limits(parallel=0), ["parallel"]),
         (default_profile(warm=1.5), ["warm"]),
-        (default_profile(preload="numpy"), ["preload"]),
+        (default_profile(preload=[1]), ["preload"]),
         (default_profile(mounts=["relative/path"]), ["mounts"]),
         ({"profiles": []}, ["profiles"]),
         (b'{"max_sandboxes": 1, "max_sandboxes": 2}', ["max_sandboxes"]),
@@ -102,7 +102,7 @@ def test_profiles_inherit_from_the_default_key_by_key(daemon, client):
     assert big.output(WHO) == "inherited"
 
 
-@pytest.mark.profile(tools=["*_file"])
+@pytest.mark.profile(tools=[])
 def test_tool_that_the_profile_leaves_out_is_neither_listed_nor_run(daemon, client):
     tools = client.request("tools/list")["result"]["tools"]
     assert "run_python" not in [tool["name"] for tool in tools]
@@ -153,10 +153,12 @@ def test_bad_reload_is_reported_and_the_old_config_stays(daemon):
 
 
 @pytest.mark.config(profiles={"brief": {}})
-def test_session_outlives_the_removal_of_its_profile(daemon):
+def test_removing_a_profile_refuses_its_sessions_next_calls(daemon):
     client = daemon.client("--profile", "brief")
     held = client.hold()
     daemon.configure({})
     assert daemon.ctl("reload").returncode == 0
-    assert client.release(held).text == "released"
+    result = client.run("1")
+    assert result.status == "denied" and "brief" in result.text
+    assert alive(held.child)
     assert "error" in daemon.client("--profile", "brief", handshake=False).handshake()

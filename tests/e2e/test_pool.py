@@ -2,9 +2,10 @@
 
 import os
 import signal
+import time
 
 import pytest
-from harness import alive, descendants, wait_for
+from harness import alive, descendants, is_init, wait_for
 
 
 def test_session_leases_a_warm_sandbox_at_its_first_call(daemon):
@@ -65,13 +66,18 @@ def test_broken_runtime_fails_calls_but_not_the_handshake(daemon, client):
 
 @pytest.mark.profile(preload=["no_such_module"], warm=1)
 def test_failing_starts_back_off(daemon):
-    def failures():
-        query = "SELECT julianday(at) * 86400 AS at FROM events WHERE detail LIKE ? ORDER BY at"
-        return [row["at"] for row in daemon.sql(query, "%no_such_module%")]
+    pid, first_seen = daemon.pid, {}
 
-    wait_for(lambda: len(failures()) >= 4, "four failed starts")
-    first, second, third, fourth = failures()[:4]
-    assert fourth - third > second - first
+    def five_starts():
+        for init in filter(is_init, descendants(pid)):
+            first_seen.setdefault(init, time.monotonic())
+        return len(first_seen) >= 5
+
+    wait_for(five_starts, "five attempts")
+    times = sorted(first_seen.values())
+    pauses = [later - earlier for earlier, later in zip(times, times[1:])]
+    assert pauses[-1] > 2 * min(pauses)
+    assert len(daemon.sql("SELECT * FROM events WHERE detail LIKE '%no_such_module%'")) == 1
 
 
 @pytest.mark.config(max_sandboxes=2)

@@ -147,7 +147,7 @@ BAD_LINES = {
     "wrong version": (b'{"jsonrpc":"1.0","id":7,"method":"ping"}\n', INVALID_REQUEST, 7),
     "object as id": (b'{"jsonrpc":"2.0","id":{},"method":"ping"}\n', INVALID_REQUEST, None),
     "unknown method": (b'{"jsonrpc":"2.0","id":7,"method":"x"}\n', METHOD_NOT_FOUND, 7),
-    "NUL in method": (b'{"jsonrpc":"2.0","id":7,"method":"ping\\u0000"}\n', METHOD_NOT_FOUND, 7),
+    "NUL in method": (b'{"jsonrpc":"2.0","id":7,"method":"ping\\u0000"}\n', INVALID_REQUEST, 7),
     "no tool name": (request(7, "tools/call"), INVALID_PARAMS, 7),
     "unknown tool": (request(7, "tools/call", {"name": "x"}), INVALID_PARAMS, 7),
 }

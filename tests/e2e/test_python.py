@@ -45,7 +45,11 @@ SCRIPTS = {
     """,
     "closed stdout": "import sys; print('a'); sys.stdout.close()",
     "C stdio": "import ctypes; ctypes.CDLL(None).printf(b'from C')",
-    "descriptors": "import os; print(sorted(os.listdir('/proc/self/fd')))",
+    "descriptors": """
+        import os
+        print([os.open("/dev/null", os.O_RDONLY) for _ in range(8)])
+        os.system("ls /proc/self/fd")
+    """,
     "close everything": "import os; print('a'); os.closerange(0, 4096); raise SystemExit(5)",
     "exit none": "import sys; sys.exit()",
     "exit number": "import sys; sys.exit(3)",

@@ -1,6 +1,7 @@
 """One daemon for several users, and a daemon that has neither root nor cgroups."""
 
 import grp
+import os
 import stat
 
 import pytest
@@ -12,6 +13,19 @@ ALICE, BOB = 60001, 60002  # uids that need no account
 NOBODY = 65534
 
 
+@pytest.fixture
+def make_daemon(make_daemon):
+    """As for the system service, the socket's folder is there and open to everyone."""
+
+    def make(*arguments, **options):
+        daemon = make_daemon(*arguments, **options)
+        daemon.socket.parent.mkdir(mode=0o755)
+        os.chown(daemon.socket.parent, daemon.user or 0, -1)
+        return daemon
+
+    return make
+
+
 def refusal(daemon, user, *arguments):
     client = daemon.client(*arguments, user=user, handshake=False)
     return client.handshake()["error"]["message"]
@@ -19,7 +33,6 @@ def refusal(daemon, user, *arguments):
 
 def test_other_users_are_refused_by_default_even_past_the_file_modes(daemon):
     assert refusal(daemon, ALICE)
-    daemon.socket.parent.chmod(0o755)
     daemon.socket.chmod(0o666)
     assert refusal(daemon, ALICE)
     assert daemon.ctl("run", "-c", "1", user=ALICE).returncode == 125
@@ -36,6 +49,12 @@ def test_users_are_admitted_by_uid_name_group_or_star(make_daemon, entry, user):
     assert daemon.client(user=user).output("1") == "1"
     assert daemon.sql("SELECT uid FROM sessions") == [{"uid": user}]
     assert entry == "*" or refusal(daemon, BOB)
+
+
+@pytest.mark.profile(users=[ALICE])
+def test_socket_folder_that_the_daemon_makes_admits_its_users(unstarted):
+    unstarted.socket.parent.rmdir()
+    assert unstarted.start().client(user=ALICE).output("1") == "1"
 
 
 @pytest.mark.profile(users=[ALICE])
@@ -88,10 +107,10 @@ def test_reload_withdraws_access(daemon):
     assert "error" in reply or reply["result"]["isError"]
 
 
-def test_client_does_not_trust_a_strangers_socket(make_daemon):
-    stranger = make_daemon(default_profile(users=["*"]), user=BOB).start()
-    assert stranger.ctl("run", "-c", "'secret'", user=ALICE).returncode == 125
-    assert stranger.statuses() == []
+def test_daemon_refuses_a_socket_folder_of_another_user(unstarted):
+    os.chown(unstarted.socket.parent, BOB, BOB)
+    done = unstarted.execute("sandboxd")
+    assert done.returncode > 0 and "another user" in done.stderr
 
 
 @pytest.fixture
