@@ -14,6 +14,7 @@ ctl_sources = files(
   'verb.c',
   'verbs/audit.c',
   'verbs/doctor.c',
+  'verbs/exec.c',
   'verbs/kill.c',
   'verbs/reload.c',
   'verbs/run.c',

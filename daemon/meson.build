@@ -23,6 +23,8 @@ daemon_lib = static_library(
     'settings_table.c',
     'tenancy.c',
     'tools/arguments.c',
+    'tools/files.c',
+    'tools/run_command.c',
     'tools/run_python.c',
     'tools/tool.c',
     'workspace.c',

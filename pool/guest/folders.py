@@ -11,6 +11,7 @@ SCRATCH = ("/tmp", "/dev/shm")
 
 sized = [*SCRATCH, PRIVATE, WORKSPACE]
 _mount_points: set[str] = set()
+_were_full: list[str] = []
 
 
 def prepare(shared_workspace: bool) -> None:
@@ -27,12 +28,17 @@ def of_worker(pid: int) -> str:
 
 def full() -> list[str]:
     """The folders that have no room left. A tmpfs keeps no count of the writes that it refused."""
-    found = []
+    found = list(_were_full)
     for path in sized:
         usage = os.statvfs(path)
         if usage.f_blocks and (usage.f_bavail == 0 or (usage.f_files and usage.f_favail == 0)):
             found.append(path)
     return found
+
+
+def remember_full() -> None:
+    """For a worker that is about to undo a failed write, and so free the room again."""
+    _were_full[:] = full()
 
 
 def _remove_files(folder: str) -> list[str]:

@@ -22,6 +22,10 @@ owner = 0  # the worker's pid; a process that the code forks must keep off the l
 class Failure(Exception):
     """Ends an operation with a message for the agent, and no traceback."""
 
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+
 
 def fill() -> None:
     """Waits for more input. With init gone there is nothing left to do."""

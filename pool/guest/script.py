@@ -25,7 +25,6 @@ _SourceFileLoader = sys.modules["_frozen_importlib_external"].SourceFileLoader
 
 def _compile(source: str, path: str) -> CodeType:
     flags = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    code: CodeType
     try:
         tree: Any = compile(source, path, "exec", flags | _ast.PyCF_ONLY_AST, dont_inherit=True)
         last = tree.body[-1] if tree.body else None
@@ -33,7 +32,7 @@ def _compile(source: str, path: str) -> CodeType:
             place = {key: getattr(last, key) for key in last._attributes}
             target = _ast.Name(_LAST_VALUE, _ast.Store(), **place)
             tree.body[-1] = _ast.Assign([target], last.value, **place)
-        code = compile(tree, path, "exec", flags, dont_inherit=True)
+        code: CodeType = compile(tree, path, "exec", flags, dont_inherit=True)
     except RecursionError:  # the compiler takes deeper expressions than the ast module does
         code = compile(source, path, "exec", flags, dont_inherit=True)
     return code

@@ -7,7 +7,7 @@ import resource
 import sys
 import time
 
-from . import folders, kernel
+from . import figures, folders, kernel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -64,6 +64,7 @@ def apply(request: Message) -> tuple[Message, Message]:
     if not holds["pids"] and request["cgroup"] == "none":
         rlimits["RLIMIT_NPROC"] = request["pids"]
 
+    figures.install()
     _preload(request["preload"])
     settings = {"rlimits": rlimits, "sampled": not all(holds.values()), "cgroup_version": version}
     return settings, facts

@@ -9,20 +9,13 @@ import os
 import resource
 import sys
 
-from . import archive, folders, kernel, link, procs, script, shutdown, wire
+from . import figures, folders, kernel, link, operations, packages, procs, script, shutdown, wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Callable, NoReturn
+    from typing import NoReturn
 
     from .wire import Message
-
-# What a call can ask for besides "python". Each takes the request and its body, and returns an
-# exit status.
-OPERATIONS: dict[str, Callable[[Message, bytes], int]] = {
-    "save": archive.save,
-    "restore": archive.restore,
-}
 
 
 def _keep_only(ends: tuple[int, ...], highest_fd: int) -> None:
@@ -73,16 +66,12 @@ def _usage() -> tuple[float, int]:
     return cpu, max(own.ru_maxrss, reaped.ru_maxrss) * 1024
 
 
-def _operate(request: Message, body: bytes, interpreter: script.Interpreter) -> int:
-    if request["op"] == "python":
-        return interpreter.run(body)
-    # The operations import as they go, and a tarfile.py in the workspace is not what they mean.
-    sys.path.remove(folders.WORKSPACE)
-    try:
-        return OPERATIONS[request["op"]](request, body)
-    except link.Failure as failure:
-        link.report(error=str(failure))
-        return 0
+def _run_python(source: bytes, interpreter: script.Interpreter) -> int:
+    status = interpreter.run(source)
+    figures.finish_call()
+    if interpreter.uncaught in (ImportError, ModuleNotFoundError):
+        link.report(notice=packages.advice())
+    return status
 
 
 def _serve_one(setup: Message, interpreter: script.Interpreter) -> None:
@@ -96,7 +85,10 @@ def _serve_one(setup: Message, interpreter: script.Interpreter) -> None:
         if "tempfile" in sys.modules:
             sys.modules["tempfile"].tempdir = None  # type: ignore[attr-defined]
 
-    status = _operate(request, wire.body(payload), interpreter)
+    if request["op"] == "python":
+        status = _run_python(wire.body(payload), interpreter)
+    else:
+        status = operations.perform(request, wire.body(payload))
 
     # What the code's exit would hide: it deletes temporary files, and joins threads.
     summary: Message = {"exit": status, "full": folders.full()}

@@ -1,0 +1,111 @@
+/* The file tools. All that they do is done by the guest: the daemon opens no path of an agent's. */
+#include <errno.h>
+
+#include "daemon/execute.h"
+#include "daemon/tools/tool.h"
+
+#define PATH                                                                                       \
+    {                                                                                              \
+        "path", ARGUMENT_TEXT, .required = true                                                    \
+    }
+
+const struct tool read_file_tool = {
+    .name = "read_file",
+    .description = "Read a page of a text file, or view an image, in /workspace.",
+    .arguments =
+        (const struct argument[]){
+            PATH,
+            {"offset", ARGUMENT_COUNT, .description = "First line, from 1"},
+            {"limit", ARGUMENT_COUNT, .description = "Lines"},
+            {0},
+        },
+    .traits = TOOL_READ_ONLY,
+    .subject = "path",
+    .start = execute_start,
+    .operation = "read",
+};
+
+const struct tool write_file_tool = {
+    .name = "write_file",
+    .description = "Create or replace a file in /workspace, making its folders.",
+    .arguments =
+        (const struct argument[]){
+            PATH,
+            {"content", ARGUMENT_STRING, .required = true},
+            {"encoding", ARGUMENT_TEXT, .choices = "utf-8 base64"},
+            {"append", ARGUMENT_BOOLEAN},
+            {0},
+        },
+    .traits = TOOL_DESTRUCTIVE,
+    .subject = "path",
+    .start = execute_start,
+    .operation = "write",
+    .body = "content",
+};
+
+static int check_edit(const struct json *arguments, struct error *err)
+{
+    const struct json *old = json_get(arguments, "old");
+    const struct json *new = json_get(arguments, "new");
+    if (json_get(arguments, "diff") ? old || new : !old || !new)
+        return error_set(err, EINVAL, "Give either 'old' and 'new', or 'diff' alone");
+    if (old && !json_length(old))
+        return error_set(err, EINVAL, "Argument 'old' is empty; give the text to replace");
+    return 0;
+}
+
+const struct tool edit_file_tool = {
+    .name = "edit_file",
+    .description = "Change a text file in /workspace: replace the literal text old with new, or "
+                   "apply a unified diff.",
+    .arguments =
+        (const struct argument[]){
+            PATH,
+            {"old", ARGUMENT_STRING, .description = "Must match once, unless all is set"},
+            {"new", ARGUMENT_STRING},
+            {"all", ARGUMENT_BOOLEAN},
+            {"diff", ARGUMENT_STRING},
+            {0},
+        },
+    .traits = TOOL_DESTRUCTIVE,
+    .subject = "path",
+    .check = check_edit,
+    .start = execute_start,
+    .operation = "edit",
+};
+
+const struct tool list_files_tool = {
+    .name = "list_files",
+    .description = "List a folder in /workspace, with sizes in bytes.",
+    .arguments =
+        (const struct argument[]){
+            {"path", ARGUMENT_TEXT},
+            {"pattern", ARGUMENT_TEXT, .description = "A glob, like *.py"},
+            {"recursive", ARGUMENT_BOOLEAN},
+            {0},
+        },
+    .traits = TOOL_READ_ONLY,
+    .subject = "path",
+    .start = execute_start,
+    .operation = "list",
+};
+
+const struct tool move_file_tool = {
+    .name = "move_file",
+    .description = "Move or rename a file or folder in /workspace. It never overwrites.",
+    .arguments = (const struct argument[]){PATH, {"to", ARGUMENT_TEXT, .required = true}, {0}},
+    .traits = TOOL_DESTRUCTIVE,
+    .subject = "path",
+    .start = execute_start,
+    .operation = "move",
+};
+
+const struct tool delete_file_tool = {
+    .name = "delete_file",
+    .description = "Delete a file or folder in /workspace.",
+    .arguments = (const struct argument[]){PATH, {"recursive", ARGUMENT_BOOLEAN}, {0}},
+    .traits = TOOL_DESTRUCTIVE | TOOL_IDEMPOTENT,
+    .subject = "path",
+    .start = execute_start,
+    .operation = "delete",
+};

@@ -1,0 +1,38 @@
+#include <errno.h>
+
+#include "daemon/execute.h"
+#include "daemon/tools/tool.h"
+
+static int check(const struct json *arguments, struct error *err)
+{
+    const struct json *argv = json_get(arguments, "argv");
+    if (!argv == !json_get(arguments, "command"))
+        return error_set(err, EINVAL, "Give either 'command' (a shell line) or 'argv', not %s",
+                         argv ? "both" : "neither");
+    if (argv && !json_length(json_first(argv)))
+        return error_set(err, EINVAL, "Argument 'argv' must start with the name of a program");
+    return 0;
+}
+
+static const struct argument arguments[] = {
+    {"command", ARGUMENT_TEXT, .description = "A shell line"},
+    {"argv", ARGUMENT_TEXTS, .description = "Instead: a program and its arguments, with no shell"},
+    {"cwd", ARGUMENT_TEXT},
+    {"env", ARGUMENT_VARIABLES},
+    {"stdin", ARGUMENT_STRING},
+    {"timeout", ARGUMENT_SECONDS, .description = "Seconds"},
+    {0},
+};
+
+const struct tool run_command_tool = {
+    .name = "run_command",
+    .description = "Run a command in the sandbox, in /workspace. Its processes end with the call.",
+    .arguments = arguments,
+    .traits = TOOL_DESTRUCTIVE,
+    .subject = "command",
+    .check = check,
+    .start = execute_start,
+    .operation = "command",
+    .body = "stdin",
+    .runs_code = true,
+};

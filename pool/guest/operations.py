@@ -1,0 +1,40 @@
+"""What a call can ask of a worker, besides running Python."""
+
+from __future__ import annotations
+
+import sys
+
+from . import archive, command, folders, link, reading, writing
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Callable
+
+    from .wire import Message
+
+# Each takes the request and its body, and returns an exit status.
+_TABLE: dict[str, Callable[[Message, bytes], int]] = {
+    "command": command.run,
+    "read": reading.read_file,
+    "list": reading.list_files,
+    "write": writing.write_file,
+    "edit": writing.edit_file,
+    "move": writing.move_file,
+    "delete": writing.delete_file,
+    "save": archive.save,
+    "restore": archive.restore,
+}
+
+
+def perform(request: Message, body: bytes) -> int:
+    # They import as they go, and a tarfile.py in the workspace is not what they mean.
+    sys.path.remove(folders.WORKSPACE)
+    try:
+        return _TABLE[request["op"]](request, body)
+    except link.Failure as failure:
+        link.report(error=str(failure))
+        return failure.status
+    except (OSError, RecursionError) as error:
+        cause = getattr(error, "strerror", None) or "its folders are nested too deeply"
+        link.report(error=f"Cannot {request['op']} '{request.get('path', '.')}': {cause}")
+        return 0

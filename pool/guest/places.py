@@ -1,0 +1,125 @@
+"""Finds what a path names, without ever leaving /workspace.
+
+A path is walked a name at a time through open descriptors, and the kernel is never allowed to
+follow a link. So whatever code does to the folders meanwhile, what was checked is what is used.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+
+from . import folders, link
+
+FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_PASS_FLAGS = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
+_LINKS_MAX = 40
+
+
+class Place:
+    """A name in an open folder. Its descriptors last until the worker ends."""
+
+    def __init__(self, path: str, follow: bool = True) -> None:
+        """Without `follow`, a link at the end of the path is itself what is named."""
+        self.path = path
+        self._fds = [os.open(folders.WORKSPACE, _PASS_FLAGS)]
+        self._names: list[str] = []  # below the workspace; those past _fds are not open folders
+        self._outside = False  # at /, on the way back in
+        self._walk(follow)
+        self.is_workspace = not self._names
+        self.name = self._names.pop() if self._names else "."
+        del self._fds[len(self._names) + 1 :]
+
+    def _walk(self, follow: bool) -> None:
+        pending = self._parts(self.path)
+        links = 0
+        while pending:
+            name = pending.pop()
+            if self._outside or name == "..":
+                self._step_outside(name)
+                continue
+            target = self._read_link(name) if follow or pending else None
+            if target is None:
+                self._enter(name, is_last=not pending)
+            elif (links := links + 1) > _LINKS_MAX:
+                raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
+            else:
+                pending += self._parts(target)
+        if self._outside:
+            self._refuse()
+
+    def _parts(self, path: str) -> list[str]:
+        """Its names, last first."""
+        if path.startswith("/"):
+            self._outside = True
+            del self._names[:], self._fds[1:]
+        return [name for name in reversed(path.split("/")) if name not in ("", ".")]
+
+    def _step_outside(self, name: str) -> None:
+        if name == "..":
+            self._outside = self._outside or not self._names
+            del self._names[-1:], self._fds[len(self._names) + 1 :]
+        elif "/" + name == folders.WORKSPACE:
+            self._outside = False
+        else:
+            self._refuse()
+
+    def _refuse(self) -> None:
+        raise link.Failure(
+            f"'{self.path}' leads outside {folders.WORKSPACE}, and the file tools work only there"
+        )
+
+    def _folder_exists(self) -> bool:
+        return len(self._fds) > len(self._names)
+
+    def _read_link(self, name: str) -> str | None:
+        try:
+            return os.readlink(name, dir_fd=self._fds[-1]) if self._folder_exists() else None
+        except OSError as error:
+            if error.errno in (errno.EINVAL, errno.ENOENT):
+                return None
+            raise
+
+    def _enter(self, name: str, is_last: bool) -> None:
+        try:
+            if self._folder_exists() and not is_last:
+                self._fds.append(os.open(name, _PASS_FLAGS, dir_fd=self._fds[-1]))
+        except FileNotFoundError:
+            pass
+        self._names.append(name)
+
+    @property
+    def folder(self) -> int:
+        if not self._folder_exists():
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
+        return self._fds[-1]
+
+    def make_folders(self) -> None:
+        for name in self._names[len(self._fds) - 1 :]:
+            try:
+                os.mkdir(name, dir_fd=self._fds[-1])
+            except FileExistsError:
+                pass
+            self._fds.append(os.open(name, _PASS_FLAGS, dir_fd=self._fds[-1]))
+
+    def stat(self) -> os.stat_result | None:
+        try:
+            return os.stat(self.name, dir_fd=self.folder, follow_symlinks=False)
+        except FileNotFoundError:
+            return None
+
+    def require_file(self, mode: int) -> None:
+        if stat.S_ISDIR(mode):
+            raise link.Failure(f"'{self.path}' is a folder, not a file; list_files shows it")
+        if not stat.S_ISREG(mode):
+            kind = "FIFO" if stat.S_ISFIFO(mode) else "socket" if stat.S_ISSOCK(mode) else "device"
+            raise link.Failure(f"'{self.path}' is a {kind}, not a regular file")
+
+    def open_file(self, flags: int) -> int:
+        """Never waits, whatever is there."""
+        if known := self.stat():
+            self.require_file(known.st_mode)
+        fd = os.open(self.name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666, dir_fd=self.folder)
+        self.require_file(os.fstat(fd).st_mode)
+        return fd

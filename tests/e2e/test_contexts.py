@@ -1,0 +1,105 @@
+"""Named interpreters whose variables last."""
+
+import pytest
+from harness import descendants, proc_status, scaled, wait_for
+
+
+def test_variables_last_only_in_their_context(client):
+    client.output("x = 41", context="a")
+    assert client.output("x + 1", context="a") == "42"
+    assert "NameError" in client.run("x", context="b").text
+    assert "NameError" in client.run("x").text
+
+
+@pytest.mark.parametrize("code", ["1/0", "def", "import sys; sys.exit(3)", "await 1"])
+def test_a_context_survives_an_error(client, code):
+    client.output("x = 1", context="a")
+    assert client.run(code, context="a").status == "error"
+    assert client.output("x", context="a") == "1"
+
+
+def test_a_traceback_has_the_source_of_earlier_calls(client):
+    client.output("def f():\n    return 1 / 0", context="a")
+    assert "return 1 / 0" in client.run("f()", context="a").text
+
+
+@pytest.mark.parametrize(
+    "code",
+    ["while True: pass", "time.sleep(60)", "await asyncio.sleep(60)", "os.system('sleep 60')"],
+)
+def test_a_timeout_interrupts_it(client, code):
+    client.output("import asyncio, os, time; x = 1", context="a")
+    assert client.run(code, context="a", timeout=scaled(0.2)).status == "timeout"
+    result = client.run("await asyncio.sleep(0, x)", context="a")
+    assert (result.stdout, result.notices) == (["1"], [])
+
+
+@pytest.mark.parametrize(
+    "code", ["signal.signal(2, signal.SIG_IGN); time.sleep(60)", "os._exit(0)", "os.abort()"]
+)
+def test_its_loss_is_told(client, code):
+    client.output("import os, signal, time; open('kept', 'w').close()", context="a")
+    assert "Context 'a' was lost" in client.run(code, context="a", timeout=scaled(0.3)).text
+    assert client.output("import os; os.listdir(), 'time' in dir()", context="a") == (
+        "(['kept'], False)"
+    )
+
+
+def test_a_loss_between_calls_is_told(client):
+    pid = client.output("import os; os.getpid()", context="a")
+    client.output(f"import os, time; os.kill({pid}, 9)\nwhile os.path.exists('/proc/{pid}'): pass")
+    assert "Context 'a' was lost" in client.run("1", context="a").text
+
+
+def test_only_the_most_recent_are_kept(client):
+    for number in range(9):
+        client.output("x = 1", context=f"c{number}")
+    assert client.output("x", context="c1") == "1"
+    assert "most recently used" in client.run("x", context="c0").text
+
+
+def test_nothing_of_it_runs_between_calls(client, daemon):
+    client.output(
+        """
+        import subprocess, threading
+        open("/proc/self/comm", "w").write("kept-context")
+        def spin():
+            while True: pass
+        threading.Thread(target=spin, daemon=True).start()
+        child = subprocess.Popen(["sleep", "60"])
+        """,
+        context="a",
+    )
+    statuses = [proc_status(pid) for pid in descendants(daemon.pid)]
+    assert ["sleep"] not in [status.get("Name") for status in statuses]
+    [pid] = [s["Pid"][0] for s in statuses if s.get("Name") == ["kept-context"]]
+    wait_for(lambda: proc_status(pid)["State"][0] == "T", "the context to be stopped")
+    assert client.output("threading.active_count()", context="a") == "2"
+
+
+def test_its_temporary_files_last_with_it(client):
+    client.output("import os, tempfile; path = tempfile.mkdtemp()", context="a")
+    client.output("pass")
+    assert client.output("os.path.isdir(path)", context="a") == "True"
+
+
+def test_its_calls_take_turns_in_order(client):
+    client.output("import time; seen = []", context="a")
+    ids = [client.start(f"time.sleep(0.01); seen.append({n})", context="a") for n in range(5)]
+    assert {client.result(id).status for id in ids} == {"success"}
+    assert client.output("seen", context="a") == "[0, 1, 2, 3, 4]"
+
+
+def test_it_puts_off_parking(make_daemon):
+    daemon = make_daemon({"idle_timeout": scaled(0.2), "context_timeout": 3600}).start()
+    keeper, other = daemon.client(), daemon.client()
+    keeper.output("x = 1; open('f', 'w').close()", context="a")
+    other.output("pass")
+    wait_for(lambda: daemon.status()["sandboxes"] == 1, "all but the context's sandbox to go")
+    assert keeper.output("x", context="a") == "1"
+
+    daemon.configure({"idle_timeout": scaled(0.2), "context_timeout": scaled(0.3)})
+    assert daemon.ctl("reload").returncode == 0
+    wait_for(lambda: daemon.status()["sandboxes"] == 0, "the context to expire")
+    result = keeper.run("open('f'); x", context="a")
+    assert "NameError" in result.text and "contexts were lost" in result.text
