@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "base/paths.h"
 #include "base/timer.h"
@@ -24,6 +25,7 @@ struct listener {
     struct sockaddr_un address;
     int fd;
     int lock; /* negative when the socket is systemd's */
+    bool made_folder;
     struct event *event;
     struct timer *pause;
 };
@@ -39,6 +41,8 @@ static int take_lock(struct listener *listener, struct error *err)
 {
     const char *path = listener->daemon->socket_path;
     autofree char *lock_path = mem_printf("%s.lock", path);
+    autofree char *folder = paths_parent(path);
+    listener->made_folder = !file_exists(folder);
     int result = paths_socket_address(path, &listener->address, err);
     if (result < 0 || (result = paths_prepare_socket_folder(path, err)) < 0)
         return result;
@@ -121,8 +125,16 @@ int listener_start(struct listener *listener, struct error *err)
 
 void listener_open_to_others(struct listener *listener, bool open)
 {
-    if (listener->lock >= 0)
-        chmod(listener->daemon->socket_path, open ? 0666 : 0600);
+    if (listener->lock < 0)
+        return;
+    autofree char *folder = paths_parent(listener->daemon->socket_path);
+    struct stat info;
+    chmod(listener->daemon->socket_path, open ? 0666 : 0600);
+    if (listener->made_folder)
+        chmod(folder, open ? 0711 : 0700);
+    else if (open && stat(folder, &info) == 0 && !(info.st_mode & (S_IXGRP | S_IXOTH)))
+        log_warning("a profile has \"users\", but they cannot enter %s; run chmod go+x on it",
+                    folder);
 }
 
 void listener_stop(struct listener *listener)

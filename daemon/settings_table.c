@@ -1,12 +1,26 @@
 /* Every setting. Parsing, defaults and error messages all come from these rows. */
 #include "daemon/settings.h"
 
+#include <errno.h>
+
+#include "base/text.h"
 #include "daemon/tools/tool.h"
 
 #define SANDBOX SETTING_SHAPES_SANDBOX
 #define OR_NONE SETTING_ZERO_IS_NONE
 #define YEAR    (365.0 * 86400)
 #define TIB     0x1p40
+
+static int check_paths(const struct json *paths, struct error *err)
+{
+    JSON_FOREACH (item, paths) {
+        const char *path = json_string(item);
+        if (path[0] != '/' && !text_after(path, "~/"))
+            return error_set(err, EINVAL, "\"%.200s\" must be an absolute path, or start with ~/",
+                             path);
+    }
+    return 0;
+}
 
 /* clang-format off */
 const struct setting settings_of_daemon[] = {
@@ -46,7 +60,8 @@ const struct setting settings_of_profile[] = {
     {"env", SETTING_VARIABLES, "{}",
      "Environment variables for the code.", .flags = SANDBOX},
     {"mounts", SETTING_TEXTS, "[]",
-     "Host paths to show read-only, each as PATH or PATH:TARGET.", .flags = SANDBOX},
+     "Host paths to show read-only, each as PATH or PATH:TARGET.",
+     SANDBOX, .check = check_paths},
     {"preload", SETTING_TEXTS, "[]",
      "Modules to import once, before the lease.", .flags = SANDBOX},
     {"require_cgroups", SETTING_BOOL, "false",
@@ -58,7 +73,8 @@ const struct setting settings_of_profile[] = {
      "Who besides the daemon's owner may use it: names, uids, @group, or *.",
      .flags = SETTING_NOT_INHERITED},
     {"workspace_roots", SETTING_TEXTS, "[]",
-     "Folders beneath which --workspace may point. Empty: the owner's own folders.", .flags = 0},
+     "Folders beneath which --workspace may point. Empty: the owner's own folders.",
+     .check = check_paths},
     {"tools", SETTING_TEXTS, "[\"run_python\", \"run_command\", \"*_file\", \"list_files\"]",
      "Names or globs of the tools that are listed and callable.",
      .check = tool_check_patterns},

@@ -74,10 +74,9 @@ static void add_memory(struct meter *meter, const struct counters *now, const st
         uint64_t peak = sandbox_peak_memory(meter->sandbox);
         breach.source = BREACH_BY_KERNEL;
         breach.observed = peak ? (double)peak : breach.limit;
-        breach.shared = meter->channel->overlaps && !killed;
+        /* The kernel kills the largest process, which need not be the one that grew. */
+        breach.shared = meter->channel->overlaps > 0;
         breach.stopped = killed || !done;
-        if (killed)
-            sandbox_claim_oom_kill(meter->sandbox);
         breach_add(breaches, &breach);
     } else if (!sandbox_enforcement(meter->sandbox)->memory &&
                (json_true(json_get(done, "out_of_memory")) || breach.observed > breach.limit)) {

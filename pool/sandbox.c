@@ -34,7 +34,6 @@ struct sandbox {
 
     struct enforcement enforcement;
     struct counters relayed;
-    int64_t claimed_oom_kills;
 
     const struct sandbox_handlers *handlers;
     void (*gone)(void *context);
@@ -315,9 +314,7 @@ void sandbox_pause(struct sandbox *sandbox, bool paused)
 struct counters sandbox_counters(const struct sandbox *sandbox)
 {
     const struct cgroup *cgroup = launcher_cgroup(sandbox->launcher);
-    struct counters counters = cgroup ? cgroup_counters(cgroup) : sandbox->relayed;
-    counters.oom_kills -= sandbox->claimed_oom_kills;
-    return counters;
+    return cgroup ? cgroup_counters(cgroup) : sandbox->relayed;
 }
 
 void sandbox_relay_counters(struct sandbox *sandbox, const struct json *counters)
@@ -327,11 +324,6 @@ void sandbox_relay_counters(struct sandbox *sandbox, const struct json *counters
     int64_t refused_forks = json_get_int(counters, "refused_forks", 0);
     kept->oom_kills = oom_kills > kept->oom_kills ? oom_kills : kept->oom_kills;
     kept->refused_forks = refused_forks > kept->refused_forks ? refused_forks : kept->refused_forks;
-}
-
-void sandbox_claim_oom_kill(struct sandbox *sandbox)
-{
-    sandbox->claimed_oom_kills++;
 }
 
 uint64_t sandbox_peak_memory(const struct sandbox *sandbox)

@@ -60,7 +60,5 @@ void sandbox_pause(struct sandbox *sandbox, bool paused);
 /* Read from the cgroup, or where that is an engine's, as the guest last relayed them. */
 struct counters sandbox_counters(const struct sandbox *sandbox);
 void sandbox_relay_counters(struct sandbox *sandbox, const struct json *counters);
-/* One OOM kill has been traced to its call, so the counters stop showing it to the others. */
-void sandbox_claim_oom_kill(struct sandbox *sandbox);
 /* The most memory that the sandbox has held, or 0 if that is not known. */
 uint64_t sandbox_peak_memory(const struct sandbox *sandbox);
