@@ -103,6 +103,6 @@ def cgroups(daemon):
     enforcement = daemon.status()["enforcement"]
     unified = Path("/sys/fs/cgroup/cgroup.controllers").exists()
     managed = unified and Path(f"/run/user/{os.geteuid()}/systemd").exists()
-    if enforcement == "rlimits" and os.geteuid() != 0 and not managed:
+    if enforcement.startswith("rlimits") and os.geteuid() != 0 and not managed:
         pytest.skip("rig: this user has no systemd manager to delegate cgroups")
     assert enforcement == ("cgroup-v2" if unified else "cgroup-v1")
