@@ -6,15 +6,16 @@
 #include "pool/cgroups.h"
 #include "pool/runtime/runtime.h"
 
-static struct enforcement describe(int version, bool memory, bool pids, bool cpus)
+static struct enforcement describe(int version, bool memory, bool pids, bool cpus, bool filtered)
 {
-    struct enforcement made = {memory, pids, cpus, ""};
+    struct enforcement made = {memory, pids, cpus, filtered, ""};
     const char *quota = cpus ? "" : ", no cpu quota";
+    const char *filter = filtered ? "" : ", engine's seccomp only";
     if (memory || pids)
-        snprintf(made.text, sizeof made.text, "cgroup-v%d%s%s%s", version,
-                 memory ? "" : ", memory by rlimits", pids ? "" : ", pids sampled", quota);
+        snprintf(made.text, sizeof made.text, "cgroup-v%d%s%s%s%s", version,
+                 memory ? "" : ", memory by rlimits", pids ? "" : ", pids sampled", quota, filter);
     else
-        snprintf(made.text, sizeof made.text, "rlimits%s", quota);
+        snprintf(made.text, sizeof made.text, "rlimits%s%s", quota, filter);
     return made;
 }
 
@@ -22,7 +23,7 @@ struct enforcement enforcement_of_site(const struct site *site, const struct spe
 {
     const struct cgroups *cgroups = site->cgroups;
     return describe(cgroups ? cgroups->version : 0, cgroups, cgroups,
-                    spec->cpus == 0 || (cgroups && cgroups->folders[CONTROLLER_CPU]));
+                    spec->cpus == 0 || (cgroups && cgroups->folders[CONTROLLER_CPU]), true);
 }
 
 struct enforcement enforcement_of_engine(const struct json *ready, const struct spec *spec)
@@ -32,12 +33,19 @@ struct enforcement enforcement_of_engine(const struct json *ready, const struct 
     double cpus = json_double(json_get(found, "cpus"), 0);
     return describe(json_get_int(found, "version", 0) == 2 ? 2 : 1,
                     json_true(json_get(holds, "memory")), json_true(json_get(holds, "pids")),
-                    spec->cpus == 0 || (cpus > 0 && cpus <= spec->cpus + 0.001));
+                    spec->cpus == 0 || (cpus > 0 && cpus <= spec->cpus + 0.001),
+                    json_true(json_get(ready, "filtered")));
 }
 
 int enforcement_check(const struct enforcement *enforcement, const struct site *site,
                       const struct spec *spec, struct error *err)
 {
+    if (spec_writes_to_host(spec) && !enforcement->filtered)
+        return error_set(err, EPERM,
+                         "cannot use %s as the workspace: the filter that refuses set-id files "
+                         "cannot be loaded in this container; add :ro to mount it read-only, or "
+                         "use an image of this host's architecture",
+                         spec->workspace_folder);
     if (!spec->require_cgroups || (enforcement->memory && enforcement->pids && enforcement->cpus))
         return 0;
     const char *cause = spec->runtime->has_engine ? "the engine did not apply every limit"

@@ -9,6 +9,7 @@ struct enforcement {
     bool memory;
     bool pids;
     bool cpus;     /* also true when no quota was asked for */
+    bool filtered; /* whether pool/syscalls.c's filter is in force */
     char text[96]; /* as the audit records it */
 };
 
@@ -16,6 +17,6 @@ struct enforcement {
 struct enforcement enforcement_of_site(const struct site *site, const struct spec *spec);
 /* From what the guest read back, before any code ran in it. */
 struct enforcement enforcement_of_engine(const struct json *ready, const struct spec *spec);
-/* Fails if the spec requires cgroups and a limit has none. */
+/* Fails if the spec requires cgroups and a limit has none, or needs the filter and lacks it. */
 int enforcement_check(const struct enforcement *enforcement, const struct site *site,
                       const struct spec *spec, struct error *err);

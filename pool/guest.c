@@ -1,8 +1,10 @@
 #include "pool/guest.h"
 
 #include <endian.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
+#include "pool/syscalls.h"
 #include "proto/frame.h"
 
 /* Generated from pool/guest/ by tools/embed.c. */
@@ -53,6 +55,23 @@ static struct json *environment(const struct spec *spec)
     return env;
 }
 
+/* A profile given to an engine would replace its own. The guest can add this one on top. */
+static struct json *filter(const struct spec *spec)
+{
+    const struct buf *program = syscalls_program(spec_writes_to_host(spec), NULL);
+    struct utsname host;
+    if (!program || uname(&host) < 0)
+        return NULL; /* the guest will not report it, and so the record will say so */
+    autobuf struct buf hex = {0};
+    for (size_t i = 0; i < program->length; i++)
+        buf_printf(&hex, "%02x", (unsigned char)buf_text(program)[i]);
+    struct json *offer = json_new_object();
+    json_set_string(offer, "program", buf_text(&hex));
+    json_set_string(offer, "machine", host.machine);
+    json_set_int(offer, "bits", 8 * sizeof(void *));
+    return offer;
+}
+
 void guest_greeting(struct buf *out, const struct spec *spec, enum guest_cgroup cgroup)
 {
     static const char *const cgroup_names[] = {"none", "daemon", "engine"};
@@ -68,5 +87,7 @@ void guest_greeting(struct buf *out, const struct spec *spec, enum guest_cgroup 
     json_set_int(setup, "memory", (int64_t)spec->memory);
     json_set_int(setup, "pids", (int64_t)spec->pids);
     json_set_bool(setup, "shared_workspace", spec->workspace_folder != NULL);
+    if (cgroup == GUEST_CGROUP_ENGINE)
+        json_set(setup, "filter", filter(spec));
     frame_add(out, FRAME_SETUP, 0, setup, NULL, 0);
 }

@@ -60,7 +60,8 @@ static void release(struct launcher *launcher)
 static void remove_from_engine(struct launcher *launcher)
 {
     if (launcher->spec->runtime->remove)
-        launcher->spec->runtime->remove(launcher->runtime_state, launcher->spec, launcher->name);
+        launcher->spec->runtime->remove(launcher->runtime_state, launcher->spec, launcher->name,
+                                        launcher->status == 0);
 }
 
 static void on_timer(void *context)
@@ -179,6 +180,12 @@ static const char *output(struct launcher *launcher)
     return buf_text(&launcher->output);
 }
 
+void launcher_forget_output(struct launcher *launcher)
+{
+    output(launcher);
+    buf_truncate(&launcher->output, 0);
+}
+
 const char *launcher_last_words(struct launcher *launcher)
 {
     const char *text = output(launcher);
@@ -204,10 +211,11 @@ void launcher_end(struct launcher *launcher, enum launcher_ending ending,
     launcher->ending = true;
     launcher->notify = gone;
     launcher->context = context;
-    launcher->remove_after_exit = ending == LAUNCHER_UNSTARTED;
-    if (ending != LAUNCHER_UNSTARTED)
+    launcher->remove_after_exit = ending != LAUNCHER_BROKEN;
+    if (ending == LAUNCHER_BROKEN)
         remove_from_engine(launcher);
     /* Left to exit by itself, a launcher reaps its own child and tidies its engine's state. */
-    bool patient = launcher->child && ending != LAUNCHER_BROKEN;
+    bool patient =
+        launcher->child && (ending != LAUNCHER_BROKEN || launcher->spec->runtime->remove);
     timer_start(launcher->timer, patient ? EXIT_GRACE : 0);
 }

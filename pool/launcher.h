@@ -17,6 +17,8 @@ const char *launcher_name(const struct launcher *launcher);
 const struct cgroup *launcher_cgroup(const struct launcher *launcher);
 /* Why the guest never became ready, in words for people. */
 char *launcher_explain(struct launcher *launcher);
+/* Drops what it has said so far, so that an engine's warnings are not taken for last words. */
+void launcher_forget_output(struct launcher *launcher);
 /* The last line of its stderr, which may be empty. */
 const char *launcher_last_words(struct launcher *launcher);
 

@@ -135,6 +135,7 @@ static bool on_ready(struct sandbox *sandbox, const struct frame *frame)
         return true;
     }
     sandbox->state = STATE_READY;
+    launcher_forget_output(sandbox->launcher);
     timer_stop(sandbox->timer);
     sandbox->handlers->ready(sandbox->context);
     return true;

@@ -45,6 +45,7 @@ struct spec *spec_new(struct json *settings, struct error *err)
     *spec = (struct spec){
         .image = optional_text(settings, "image"),
         .python = optional_text(settings, "python"),
+        .oci_runtime = optional_text(settings, "oci_runtime"),
         .env = json_get(settings, "env"),
         .mounts = json_get(settings, "mounts"),
         .preload = json_get(settings, "preload"),
@@ -59,7 +60,8 @@ struct spec *spec_new(struct json *settings, struct error *err)
         .settings = settings,
         .references = 1,
     };
-    spec->runtime = runtime_choose(json_get_string(settings, "runtime"), spec->image, err);
+    spec->runtime =
+        runtime_choose(json_get_string(settings, "runtime"), spec->image || spec->oci_runtime, err);
     if (!spec->runtime || parse_user(spec, json_get_string(settings, "user"), err) < 0) {
         spec_unref(spec);
         return NULL;
@@ -80,6 +82,11 @@ void spec_unref(struct spec *spec)
         return;
     json_free(spec->settings);
     free(spec);
+}
+
+bool spec_writes_to_host(const struct spec *spec)
+{
+    return spec->workspace_folder && !spec->workspace_read_only;
 }
 
 bool spec_equal(const struct spec *a, const struct spec *b)

@@ -12,8 +12,9 @@ struct runtime;
 
 struct spec {
     const struct runtime *runtime;
-    const char *image;  /* NULL for the runtime's default */
-    const char *python; /* likewise */
+    const char *image;       /* NULL for the runtime's default */
+    const char *python;      /* likewise */
+    const char *oci_runtime; /* likewise */
     unsigned uid;
     unsigned gid;
     const struct json *env;     /* an object of strings */
@@ -38,4 +39,5 @@ struct spec {
 struct spec *spec_new(struct json *settings, struct error *err);
 struct spec *spec_ref(struct spec *spec);
 void spec_unref(struct spec *spec);
+bool spec_writes_to_host(const struct spec *spec);
 bool spec_equal(const struct spec *a, const struct spec *b);

@@ -155,14 +155,19 @@ static int compile(bool writes_to_host, struct buf *program, struct error *err)
     return result;
 }
 
-int syscalls_filter(bool writes_to_host, struct error *err)
+const struct buf *syscalls_program(bool writes_to_host, struct error *err)
 {
     static struct buf programs[2];
     struct buf *program = &programs[writes_to_host];
-    int result = program->length ? 0 : compile(writes_to_host, program, err);
-    if (result < 0)
-        return result;
-    result = file_in_memory(buf_text(program), program->length);
+    return program->length || compile(writes_to_host, program, err) == 0 ? program : NULL;
+}
+
+int syscalls_filter(bool writes_to_host, struct error *err)
+{
+    const struct buf *program = syscalls_program(writes_to_host, err);
+    if (!program)
+        return -EIO;
+    int result = file_in_memory(buf_text(program), program->length);
     return result < 0
                ? error_set(err, -result, "cannot pass on the seccomp filter: %s", strerror(-result))
                : result;

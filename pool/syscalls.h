@@ -6,8 +6,11 @@
 
 #include <stdbool.h>
 
+#include "base/buf.h"
 #include "base/error.h"
 
-/* A new descriptor that reads as the BPF program, or -errno. A sandbox that can write to a host
- * folder gets more rules. */
+/* The BPF program, which is never freed. A sandbox that can write to a host folder gets more
+ * rules. */
+const struct buf *syscalls_program(bool writes_to_host, struct error *err);
+/* A new descriptor that reads as that program, or -errno. */
 int syscalls_filter(bool writes_to_host, struct error *err);

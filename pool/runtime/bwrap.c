@@ -150,8 +150,7 @@ static int build_and_start(struct launch *launch, const char *python, const stru
 
     add_isolation(&spawn->argv, spec);
     STRV_ADD(&spawn->argv, "--seccomp");
-    result =
-        pass(spawn, syscalls_filter(spec->workspace_folder && !spec->workspace_read_only, err));
+    result = pass(spawn, syscalls_filter(spec_writes_to_host(spec), err));
     add_system(&spawn->argv);
     if (result < 0 || (result = add_made_up_files(spawn, spec, err)) < 0)
         return result;
@@ -173,6 +172,11 @@ static int bwrap_launch(void *state, struct launch *launch, struct error *err)
                          "the bwrap runtime cannot run the image %s; set \"runtime\" to podman or "
                          "docker, or leave \"image\" out",
                          spec->image);
+    if (spec->oci_runtime)
+        return error_set(err, EINVAL,
+                         "the bwrap runtime cannot use the OCI runtime %s; set \"runtime\" to "
+                         "podman or docker, or leave \"oci_runtime\" out",
+                         spec->oci_runtime);
     autofree char *bwrap = paths_find_program("bwrap", NULL);
     if (!bwrap)
         return error_set(err, ENOENT, "bwrap was not found; install the bubblewrap package");

@@ -5,15 +5,17 @@
 #include "base/paths.h"
 #include "base/text.h"
 
-extern const struct runtime bwrap_runtime;
+extern const struct runtime bwrap_runtime, docker_runtime, podman_runtime;
 
 /* Those with an engine stand in the order in which "auto" prefers them. */
 const struct runtime *const runtimes[] = {
     &bwrap_runtime,
+    &podman_runtime,
+    &docker_runtime,
     NULL,
 };
 
-static const struct runtime *choose_for_image(const char *image, struct error *err)
+static const struct runtime *choose_engine(void)
 {
     const struct runtime *first = NULL;
     for (const struct runtime *const *runtime = runtimes; *runtime; runtime++) {
@@ -24,16 +26,13 @@ static const struct runtime *choose_for_image(const char *image, struct error *e
             return *runtime;
         first = first ? first : *runtime;
     }
-    /* Starting a sandbox will then say what to install. */
-    if (!first)
-        error_set(err, ENOTSUP, "image: no runtime can run \"%.100s\"", image);
-    return first;
+    return first; /* starting a sandbox will say what to install */
 }
 
-const struct runtime *runtime_choose(const char *name, const char *image, struct error *err)
+const struct runtime *runtime_choose(const char *name, bool needs_engine, struct error *err)
 {
     if (text_equal(name, "auto"))
-        return image ? choose_for_image(image, err) : &bwrap_runtime;
+        return needs_engine ? choose_engine() : &bwrap_runtime;
 
     struct text_nearest nearest = {.typed = name};
     autobuf struct buf names = {0};

@@ -18,7 +18,7 @@ struct runtime_waiter {
     struct spec *spec;
     /* What is being waited for, such as an image's download. */
     void (*progress)(struct runtime_waiter *waiter, const char *message);
-    /* `failure` is NULL when the sandbox can be launched. The waiter may be freed by this. */
+    /* If `failure` is NULL, this launches the sandbox before it returns. It may free the waiter. */
     void (*done)(struct runtime_waiter *waiter, const char *failure);
     void *context;
 };
@@ -54,8 +54,9 @@ struct runtime {
     /* A launcher ended before its guest was ready. Returns what to tell people, from the tail of
      * its stderr and its exit status (-1 if it had to be killed). */
     char *(*explain)(void *state, const struct spec *spec, const char *output, int status);
-    /* Makes sure that the sandbox is gone, when ending its launcher would not. */
-    void (*remove)(void *state, const struct spec *spec, const char *name);
+    /* Makes sure that the sandbox is gone, when ending its launcher would not. `exited`: the
+     * launcher has ended by itself, with status 0. */
+    void (*remove)(void *state, const struct spec *spec, const char *name, bool exited);
     /* The daemon is idle and has no sandbox left, so the engine may be stopped. */
     void (*rest)(void *state);
     /* Work under way, such as removals, may go on; the event loop waits for it. */
@@ -65,6 +66,6 @@ struct runtime {
 /* Ends with NULL. */
 extern const struct runtime *const runtimes[];
 
-/* The runtime that a profile's "runtime" and "image" stand for. */
-const struct runtime *runtime_choose(const char *name, const char *image, struct error *err);
+/* The runtime that a profile's "runtime" stands for. */
+const struct runtime *runtime_choose(const char *name, bool needs_engine, struct error *err);
 int runtime_start(struct launch *launch, struct error *err);

@@ -1,0 +1,219 @@
+#include "pool/runtime/command.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/child.h"
+#include "base/paths.h"
+#include "base/text.h"
+#include "base/timer.h"
+#include "base/units.h"
+#include "proto/stream.h"
+
+#define OUTPUT_MAX    (4 * MIB)
+#define TAIL_KEPT     1200
+#define PROGRESS_KEPT 160
+
+struct outlet {
+    struct command *command;
+    int fd; /* the stream's */
+    struct stream *stream;
+    struct buf text;
+};
+
+struct command {
+    struct command_plan plan; /* without its arrays, which were the caller's */
+    struct child *child;
+    struct timer *timer;
+    struct outlet output;
+    struct outlet errors;
+    bool missing;
+    struct error failure; /* ours, as opposed to the program's; empty if there is none */
+};
+
+static bool is_passed_on(const char *name, const char *const *withheld)
+{
+    for (; withheld && *withheld; withheld++)
+        if (text_equal(name, *withheld))
+            return false;
+    /* These are the daemon's line to systemd, which Podman would hand on to the container. */
+    return !text_after(name, "LISTEN_") && !text_after(name, "WATCHDOG_") &&
+           !text_equal(name, "NOTIFY_SOCKET") && !text_equal(name, "JOURNAL_STREAM");
+}
+
+void command_environment(struct strv *env, const char *const *withheld)
+{
+    for (char **entry = environ; *entry; entry++) {
+        autofree char *name = mem_copy(*entry, strcspn(*entry, "="));
+        if (is_passed_on(name, withheld))
+            STRV_ADD(env, *entry);
+    }
+    /* MCP clients leave these out. Rootless Podman finds its state and its cgroups by them. */
+    autofree char *runtime_folder = paths_runtime_folder();
+    autofree char *home = paths_home();
+    if (runtime_folder && !getenv("XDG_RUNTIME_DIR"))
+        strv_printf(env, "XDG_RUNTIME_DIR=%s", runtime_folder);
+    if (home && !getenv("HOME"))
+        strv_printf(env, "HOME=%s", home);
+    if (!getenv("PATH"))
+        STRV_ADD(env, "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+}
+
+static bool is_chatter(const char *line)
+{
+    return text_after(line, "WARN") || strstr(line, " level=warning ") ||
+           strstr(line, " level=info ") || strstr(line, " --help'") ||
+           text_after(line, "Trying to pull") || text_after(line, "Copying ");
+}
+
+char *command_gist(const char *errors)
+{
+    autostrv struct strv lines = {0};
+    strv_split(&lines, errors, "\r\n");
+    struct buf gist = {0};
+    STRV_FOREACH (line, &lines) {
+        if (is_chatter(line))
+            continue;
+        buf_add_text(&gist, gist.length ? " " : "");
+        text_add_inert(&gist, line, strlen(line), false);
+    }
+    return buf_take(&gist);
+}
+
+static void release(struct command *command)
+{
+    child_abandon(command->child);
+    timer_free(command->timer);
+    stream_free(command->output.stream);
+    stream_free(command->errors.stream);
+    buf_free(&command->output.text);
+    buf_free(&command->errors.text);
+    free(command);
+}
+
+static void finish(struct command *command, int status)
+{
+    autofree char *complaint = command_gist(buf_text(&command->errors.text));
+    if (!*complaint && status && !command->failure.text[0])
+        error_set(&command->failure, EIO, "%s ended with status %d", command->plan.program, status);
+    bool ours = command->failure.text[0];
+    struct command_result result = {
+        .succeeded = status == 0 && !ours,
+        .missing = command->missing,
+        .output = command->plan.progress ? "" : buf_text(&command->output.text),
+        .complaint = ours ? command->failure.text : complaint,
+    };
+    command->plan.done(command->plan.context, &result);
+    release(command);
+}
+
+static void bound(struct outlet *outlet)
+{
+    struct command *command = outlet->command;
+    if (outlet == &command->errors || command->plan.progress) {
+        buf_add_tail(&outlet->text, "", 0, TAIL_KEPT);
+    } else if (outlet->text.length > OUTPUT_MAX) {
+        buf_truncate(&outlet->text, 0);
+        error_set(&command->failure, EFBIG, "%s printed more than %s", command->plan.program,
+                  units_size(OUTPUT_MAX).text);
+        timer_start(command->timer, 0);
+    }
+}
+
+static void on_received(void *context)
+{
+    struct outlet *outlet = context;
+    const struct command_plan *plan = &outlet->command->plan;
+    bound(outlet);
+    if (!plan->progress)
+        return;
+    autostrv struct strv lines = {0};
+    strv_split(&lines, buf_text(&outlet->text), "\r\n");
+    if (!lines.count)
+        return;
+    const char *last = lines.items[lines.count - 1];
+    autobuf struct buf line = {0};
+    text_add_inert(&line, last, strnlen(last, PROGRESS_KEPT), false);
+    plan->progress(plan->context, buf_text(&line));
+}
+
+static void on_closed(void *context)
+{
+    bound(context);
+}
+
+/* The end of its pipes is not waited for: what it started, such as a machine, may hold them. */
+static void on_child_exit(void *context, int status)
+{
+    struct command *command = context;
+    command->child = NULL;
+    struct outlet *outlets[] = {&command->output, &command->errors};
+    for (size_t i = 0; i < COUNT_OF(outlets); i++) {
+        buf_read(&outlets[i]->text, outlets[i]->fd, MIB); /* the most that a pipe holds */
+        bound(outlets[i]);
+    }
+    finish(command, status);
+}
+
+static void on_timer(void *context)
+{
+    struct command *command = context;
+    if (!command->failure.text[0])
+        error_set(&command->failure, ETIMEDOUT, "%s did not finish within %s",
+                  command->plan.program, units_duration(command->plan.timeout).text);
+    finish(command, -1);
+}
+
+/* Returns the end to write to, or -errno. */
+static int open_outlet(struct command *command, struct outlet *outlet, struct event_base *loop)
+{
+    static const struct stream_handlers handlers = {.received = on_received, .closed = on_closed};
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_errno(&command->failure, "cannot make a pipe for %s", command->plan.program);
+    outlet->command = command;
+    outlet->fd = ends[0];
+    outlet->stream = stream_new(loop, ends[0], &outlet->text, &handlers, outlet);
+    return ends[1];
+}
+
+static void start(struct command *command, struct event_base *loop, const struct command_plan *plan)
+{
+    autofree char *path = paths_find_program(plan->program, NULL);
+    if (!path) {
+        command->missing = true;
+        error_set(&command->failure, ENOENT, "%s was not found", plan->program);
+        return;
+    }
+    autoclose int output = open_outlet(command, &command->output, loop);
+    autoclose int errors = open_outlet(command, &command->errors, loop);
+    if (output < 0 || errors < 0)
+        return;
+    autospawn struct spawn spawn = {.fds = {-1, output, errors}, .fd_count = 3};
+    spawn.death_signal = plan->dies_with_daemon ? SIGKILL : 0;
+    STRV_ADD(&spawn.argv, path);
+    strv_add_all(&spawn.argv, plan->arguments);
+    command_environment(&spawn.env, plan->withheld);
+    command->child = child_start(loop, &spawn, on_child_exit, command, &command->failure);
+}
+
+struct command *command_start(struct event_base *loop, const struct command_plan *plan)
+{
+    struct command *command = mem_alloc(sizeof *command);
+    command->plan = *plan;
+    command->plan.arguments = command->plan.withheld = NULL;
+    command->plan.timeout = plan->timeout > 0 ? plan->timeout : COMMAND_TIMEOUT;
+    command->timer = timer_new(loop, on_timer, command);
+    start(command, loop, plan);
+    timer_start(command->timer, command->child ? command->plan.timeout : 0);
+    return command;
+}
+
+void command_cancel(struct command *command)
+{
+    if (command)
+        release(command);
+}

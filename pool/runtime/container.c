@@ -1,0 +1,186 @@
+#include "pool/runtime/container.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <mntent.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/paths.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "pool/guest.h"
+#include "pool/mounts.h"
+
+const char *container_image_name(const struct spec *spec)
+{
+    return spec->image ? spec->image : IMAGE_DEFAULT;
+}
+
+static const char *python_of(const struct spec *spec)
+{
+    return spec->python ? spec->python : "python3";
+}
+
+/* Several of these are the engines' defaults, which their config files can change. */
+static void add_isolation(struct strv *argv, const struct spec *spec)
+{
+    STRV_ADD(argv, "--network=none", "--ipc=none", "--cgroupns=private", "--hostname=sandbox",
+             "--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges", "--init=false",
+             "--no-healthcheck", "--workdir=/");
+    strv_printf(argv, "--user=%u:%u", spec->uid, spec->gid);
+}
+
+static void add_limits(struct strv *argv, const struct spec *spec)
+{
+    strv_printf(argv, "--memory=%" PRIu64, spec->memory);
+    strv_printf(argv, "--memory-swap=%" PRIu64, spec->memory); /* memory and swap together */
+    strv_printf(argv, "--pids-limit=%" PRIu64, spec->pids);
+    if (spec->cpus > 0)
+        strv_printf(argv, "--cpus=%.3f", spec->cpus);
+}
+
+static void add_tmpfs(struct strv *argv, const struct dialect *dialect, const struct spec *spec,
+                      const char *path, const char *mode, uint64_t size)
+{
+    autobuf struct buf options = {0};
+    buf_printf(&options, "rw,exec,nosuid,nodev,mode=%s,size=%" PRIu64, mode, size);
+    dialect->add_tmpfs_owner(&options, spec);
+    strv_printf(argv, "--tmpfs=%s:%s", path, buf_text(&options));
+}
+
+static void add_scratch(struct strv *argv, const struct dialect *dialect, const struct spec *spec)
+{
+    add_tmpfs(argv, dialect, spec, "/tmp", "1777", spec->tmp_size);
+    add_tmpfs(argv, dialect, spec, "/dev/shm", "1777", spec->tmp_size);
+    add_tmpfs(argv, dialect, spec, GUEST_PRIVATE, "755", spec->tmp_size);
+    if (!spec->workspace_folder)
+        add_tmpfs(argv, dialect, spec, GUEST_WORKSPACE, "755", spec->workspace_size);
+}
+
+/* An engine makes only the top of a mount read-only. */
+static int check_nothing_beneath(const char *source, struct error *err)
+{
+    FILE *table = setmntent("/proc/self/mounts", "re");
+    if (!table)
+        return error_errno(err, "cannot mount %s: cannot read the mount table", source);
+    int result = 0;
+    for (const struct mntent *row; result == 0 && (row = getmntent(table));)
+        if (paths_within(row->mnt_dir, source) && !text_equal(row->mnt_dir, source))
+            result = error_set(err, EPERM,
+                               "cannot mount %s: %s is mounted inside it, and an engine would "
+                               "leave that writable; name a folder that holds no mount",
+                               source, row->mnt_dir);
+    endmntent(table);
+    return result;
+}
+
+static int check_owner(const char *folder, const struct spec *spec, const struct dialect *dialect,
+                       const struct engine_facts *facts, struct error *err)
+{
+    struct stat info;
+    if (stat(folder, &info) < 0)
+        return error_errno(err, "cannot mount %s", folder);
+    bool as_us = facts->rootless && dialect->keeps_id;
+    if (as_us ? info.st_uid == geteuid() : !facts->remapped && info.st_uid == spec->uid)
+        return 0;
+    autofree char *other_way =
+        facts->remapped || info.st_uid == 0
+            ? mem_strdup("use the bwrap runtime")
+            : mem_printf("set the profile's \"user\" to \"%u:%u\"", info.st_uid, info.st_gid);
+    return error_set(err, EPERM,
+                     "cannot use %s as the workspace: under %s, new files would not belong to the "
+                     "folder's owner; add :ro to mount it read-only, or %s",
+                     folder, dialect->program, other_way);
+}
+
+static int add_mount(struct strv *argv, const struct mount_entry *entry, const struct spec *spec,
+                     const struct dialect *dialect, const struct engine_facts *facts,
+                     struct error *err)
+{
+    if (facts->remote)
+        return error_set(err, ENOTSUP,
+                         "cannot mount %s: this %s is remote, and would look for that path on its "
+                         "own host; put the files in the image, or use a local engine",
+                         entry->source, dialect->program);
+    /* The option is a line of CSV, in which these could add fields. */
+    if (strpbrk(entry->source, ",\"\r\n") || strpbrk(entry->target, ",\"\r\n"))
+        return error_set(err, EINVAL,
+                         "cannot mount %s: %s takes no comma, quote or line break in a path; "
+                         "rename it",
+                         entry->source, dialect->program);
+    bool writable = entry->is_workspace && !spec->workspace_read_only;
+    int result = writable ? check_owner(entry->source, spec, dialect, facts, err)
+                          : check_nothing_beneath(entry->source, err);
+    strv_printf(argv, "--mount=type=bind,source=%s,target=%s%s", entry->source, entry->target,
+                writable ? "" : ",readonly");
+    return result;
+}
+
+int container_add_options(struct launch *launch, const struct dialect *dialect,
+                          const struct engine_facts *facts, const struct image *image,
+                          struct error *err)
+{
+    const struct spec *spec = launch->spec;
+    struct strv *argv = &launch->spawn.argv;
+    autofree char *client = paths_find_program(dialect->program, NULL);
+    if (!client)
+        return error_set(err, ENOENT, "%s is no longer on PATH", dialect->program);
+    STRV_ADD(argv, client);
+    int result = dialect->add_run(argv, spec, facts, image, err);
+
+    /* Its stdout is the guest's stream, which must not be copied to a log. */
+    STRV_ADD(argv, "--interactive", "--rm", "--log-driver=none", "--pull=never",
+             "--sig-proxy=false", "--stop-signal=KILL", "--name", launch->name);
+    add_isolation(argv, spec);
+    add_limits(argv, spec);
+    add_scratch(argv, dialect, spec);
+
+    automounts struct mounts mounts = {0};
+    if (result == 0)
+        result = mounts_add_spec(&mounts, launch->site, spec, err);
+    for (size_t i = 0; i < mounts.count && result == 0; i++)
+        result = add_mount(argv, &mounts.entries[i], spec, dialect, facts, err);
+    return result;
+}
+
+void container_add_guest(struct launch *launch, const struct image *image)
+{
+    struct strv *argv = &launch->spawn.argv;
+    autostrv struct strv env = {0};
+    guest_environment(&env);
+    STRV_FOREACH (variable, &env)
+        strv_printf(argv, "--env=%s", variable);
+    strv_printf(argv, "--entrypoint=%s", python_of(launch->spec));
+    STRV_ADD(argv, "--", image->id);
+    guest_arguments(argv);
+}
+
+static bool lacks_python(const struct spec *spec, const char *gist)
+{
+    return strstr(gist, python_of(spec)) &&
+           (strstr(gist, "executable file") || strstr(gist, "finding executable") ||
+            strcasestr(gist, "no such file or directory")) &&
+           !strstr(gist, "cannot preload");
+}
+
+char *container_explain(void *state, const struct spec *spec, const char *output, int status)
+{
+    const char *engine = spec->runtime->name;
+    autofree char *gist = command_gist(output);
+    if (lacks_python(spec, gist))
+        return mem_printf("the image %s has no %s; name an image with Python 3.9 or newer, or set "
+                          "the profile's \"python\" to the interpreter's path in this one",
+                          container_image_name(spec), python_of(spec));
+    if (spec->oci_runtime && strstr(gist, spec->oci_runtime))
+        return mem_printf("%s (check that the profile's \"oci_runtime\", %s, is installed and "
+                          "known to %s)",
+                          gist, spec->oci_runtime, engine);
+    if (!*gist && status == 128 + SIGKILL)
+        return mem_printf("it was killed while starting; if for lack of memory, raise "
+                          "limits.memory from %s",
+                          units_size(spec->memory).text);
+    return *gist ? TAKE(gist) : mem_printf("%s ended with status %d", engine, status);
+}

@@ -1,0 +1,16 @@
+/* The command line that makes a container a sandbox, and what its failures mean. */
+#pragma once
+
+#include "pool/runtime/dialect.h"
+#include "pool/runtime/runtime.h"
+
+/* Appends the client's path, "run" and its options to the launch's command line. */
+int container_add_options(struct launch *launch, const struct dialect *dialect,
+                          const struct engine_facts *facts, const struct image *image,
+                          struct error *err);
+/* Ends that command line with the image and the guest. */
+void container_add_guest(struct launch *launch, const struct image *image);
+/* For `explain` in struct runtime. */
+char *container_explain(void *state, const struct spec *spec, const char *output, int status);
+
+const char *container_image_name(const struct spec *spec);

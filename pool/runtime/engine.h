@@ -1,0 +1,22 @@
+/* The runtime functions that Podman and Docker share.
+ *
+ * No engine is run until a sandbox needs it, or an earlier daemon has left containers in it. A
+ * sandbox waits for the engine to answer, then for its image; those that wait for one image share
+ * one search. No failure is remembered, so the next start finds out whether its cause is gone. */
+#pragma once
+
+#include "pool/runtime/container.h"
+
+void *engine_open(const struct site *site, const struct dialect *dialect);
+void engine_prepare(void *state, struct runtime_waiter *waiter);
+void engine_cancel(void *state, struct runtime_waiter *waiter);
+int engine_launch(void *state, struct launch *launch, struct error *err);
+void engine_remove(void *state, const struct spec *spec, const char *name, bool exited);
+void engine_rest(void *state);
+void engine_close(void *state);
+
+/* The members of a struct runtime, except its name and open(). */
+#define ENGINE_RUNTIME                                                                             \
+    .has_engine = true, .start_timeout = 300, .prepare = engine_prepare, .cancel = engine_cancel,  \
+    .launch = engine_launch, .explain = container_explain, .remove = engine_remove,                \
+    .rest = engine_rest, .close = engine_close

@@ -1,0 +1,297 @@
+#include "pool/runtime/machine.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/paths.h"
+#include "base/text.h"
+#include "base/timer.h"
+#include "pool/runtime/command.h"
+#include "proto/json.h"
+
+#define DEFAULT_NAME   "podman-machine-default"
+#define ROOT_SUFFIX    "-root" /* a machine has a second connection, to its root's containers */
+#define CHANGE_TIMEOUT 600.0   /* seconds, to start or to stop */
+#define CREATE_TIMEOUT 3600.0  /* it downloads a disk image */
+#define POLL_INTERVAL  1.0
+
+struct machine_task {
+    const struct site *site;
+    bool stopping;
+    bool may_create;
+    struct command *command;
+    bool committed; /* that command is `start` or `stop` */
+    struct timer *poll;
+    double deadline;
+
+    struct json *connections;
+    char *connection; /* the one in use; NULL if there is none */
+    char *name;
+    const struct json *unchecked; /* the next connection to look for containers in */
+    char *start_complaint;        /* not NULL once a start has been tried */
+
+    const struct machine_handlers *handlers;
+    void *context;
+};
+
+typedef void step(void *task, const struct command_result *result);
+
+static step on_connections, on_machines, on_containers;
+
+static void release(struct machine_task *task)
+{
+    timer_free(task->poll);
+    json_free(task->connections);
+    free(task->connection);
+    free(task->name);
+    free(task->start_complaint);
+    free(task);
+}
+
+static void finish(struct machine_task *task, enum machine_outcome outcome, const char *why)
+{
+    task->handlers->done(task->context, outcome, why);
+    release(task);
+}
+
+static void fail(struct machine_task *task, const char *what, const char *complaint)
+{
+    autofree char *why = mem_printf("cannot %s: %s", what, complaint);
+    finish(task, MACHINE_FAILED, why);
+}
+
+static void run(struct machine_task *task, const char *const *arguments, double timeout, step *next)
+{
+    /* With these set Podman is a remote client, and refuses to start if they lead nowhere. */
+    struct command_plan plan = {
+        "podman", arguments,    COMMAND_WORDS("CONTAINER_CONNECTION", "CONTAINER_HOST"),
+        timeout,  .done = next, .context = task};
+    task->command = command_start(task->site->loop, &plan);
+    task->committed = false;
+}
+
+static void announce(struct machine_task *task, const char *doing)
+{
+    autofree char *message = mem_printf("%s the podman machine %s", doing, task->name);
+    site_event(task->site, "runtime", "%s", message);
+    task->handlers->progress(task->context, message);
+}
+
+static void list_connections(struct machine_task *task)
+{
+    run(task, COMMAND_WORDS("system", "connection", "list", "--format=json"), 0, on_connections);
+}
+
+static void list_machines(void *task)
+{
+    run(task, COMMAND_WORDS("machine", "list", "--format=json"), 0, on_machines);
+}
+
+static bool leads_to(const char *connection, const char *machine)
+{
+    const char *rest = connection && machine ? text_after(connection, machine) : NULL;
+    return rest && (!*rest || text_equal(rest, ROOT_SUFFIX));
+}
+
+static void on_created(void *context, const struct command_result *result)
+{
+    struct machine_task *task = context;
+    if (!result->succeeded) {
+        fail(task, "create a podman machine; try `podman machine init` by hand", result->complaint);
+        return;
+    }
+    site_event(task->site, "runtime", "created the podman machine %s", task->name);
+    list_connections(task);
+}
+
+static void create(struct machine_task *task)
+{
+    if (!task->may_create) {
+        finish(task, MACHINE_FAILED,
+               "there is no podman machine; run `podman machine init`, or set the profile's "
+               "\"create_machine\" to true");
+        return;
+    }
+    task->may_create = false;
+    mem_replace(&task->name, DEFAULT_NAME);
+    announce(task, "creating");
+    run(task, COMMAND_WORDS("machine", "init", "--", task->name), CREATE_TIMEOUT, on_created);
+}
+
+static void on_started(void *context, const struct command_result *result)
+{
+    struct machine_task *task = context;
+    task->start_complaint = mem_strdup(result->complaint);
+    list_machines(task);
+}
+
+static void bring_up(struct machine_task *task, const struct json *machine)
+{
+    bool starting = json_true(json_get(machine, "Starting"));
+    if (starting && clock_now() < task->deadline) {
+        task->handlers->progress(task->context, "waiting for the podman machine to start");
+        timer_start(task->poll, POLL_INTERVAL);
+    } else if (json_true(json_get(machine, "Running"))) {
+        if (task->start_complaint)
+            site_event(task->site, "runtime", "started the podman machine %s", task->name);
+        finish(task, MACHINE_RUNNING, NULL);
+    } else if (task->start_complaint) {
+        fail(task, "start the podman machine; try `podman machine start` by hand",
+             *task->start_complaint ? task->start_complaint : "it stopped again");
+    } else {
+        announce(task, "starting");
+        run(task, COMMAND_WORDS("machine", "start", "--", task->name), CHANGE_TIMEOUT, on_started);
+        task->committed = true;
+    }
+}
+
+static void on_stopped(void *context, const struct command_result *result)
+{
+    struct machine_task *task = context;
+    if (!result->succeeded) {
+        fail(task, "stop the podman machine", result->complaint);
+        return;
+    }
+    site_event(task->site, "runtime", "stopped the podman machine %s", task->name);
+    finish(task, MACHINE_STOPPED, NULL);
+}
+
+static void stop_if_empty(struct machine_task *task)
+{
+    while (task->unchecked) {
+        const char *connection = json_get_string(task->unchecked, "Name");
+        task->unchecked = json_next(task->unchecked);
+        if (leads_to(connection, task->name)) {
+            run(task, COMMAND_WORDS("--connection", connection, "ps", "--quiet"), 0, on_containers);
+            return;
+        }
+    }
+    announce(task, "stopping");
+    run(task, COMMAND_WORDS("machine", "stop", "--", task->name), CHANGE_TIMEOUT, on_stopped);
+    task->committed = true;
+}
+
+static void on_containers(void *context, const struct command_result *result)
+{
+    struct machine_task *task = context;
+    if (!result->succeeded)
+        fail(task, "tell whether the podman machine is in use", result->complaint);
+    else if (result->output[strspn(result->output, " \n")])
+        finish(task, MACHINE_RUNNING, "other containers are running in it");
+    else
+        stop_if_empty(task);
+}
+
+static void bring_down(struct machine_task *task, const struct json *machine)
+{
+    task->unchecked = json_first(task->connections);
+    if (!json_true(json_get(machine, "Running")))
+        finish(task, MACHINE_STOPPED, NULL);
+    else if (!task->unchecked)
+        finish(task, MACHINE_ABSENT, NULL);
+    else
+        stop_if_empty(task);
+}
+
+/* NULL, with the task ended, if the command did not print a list. */
+static struct json *read_list(struct machine_task *task, const struct command_result *result)
+{
+    struct json *list = NULL;
+    if (result->succeeded)
+        json_parse(result->output, strlen(result->output), &list, NULL);
+    if (json_type(list) == JSON_ARRAY)
+        return list;
+    /* Podman has no machines for root, nor without a hypervisor. */
+    json_free(list);
+    finish(task, MACHINE_ABSENT, NULL);
+    return NULL;
+}
+
+static void on_machines(void *context, const struct command_result *result)
+{
+    struct machine_task *task = context;
+    autojson struct json *machines = read_list(task, result);
+    if (!machines)
+        return;
+    JSON_FOREACH (machine, machines) {
+        if (leads_to(task->connection, json_get_string(machine, "Name"))) {
+            mem_replace(&task->name, json_get_string(machine, "Name"));
+            (task->stopping ? bring_down : bring_up)(task, machine);
+            return;
+        }
+    }
+    bool expected = !task->connection || leads_to(task->connection, DEFAULT_NAME);
+    if (!task->stopping && expected && !json_length(machines))
+        create(task);
+    else
+        finish(task, MACHINE_ABSENT, NULL);
+}
+
+/* In Podman's own order of precedence. */
+static const char *connection_in_use(const struct json *connections)
+{
+    const char *address = paths_variable("CONTAINER_HOST");
+    if (paths_variable("CONTAINER_CONNECTION"))
+        return paths_variable("CONTAINER_CONNECTION");
+    JSON_FOREACH (connection, connections)
+        if (address ? text_equal(address, json_get_string(connection, "URI"))
+                    : json_true(json_get(connection, "Default")))
+            return json_get_string(connection, "Name");
+    return NULL;
+}
+
+static void on_connections(void *context, const struct command_result *result)
+{
+    struct machine_task *task = context;
+    struct json *connections = read_list(task, result);
+    if (!connections)
+        return;
+    json_free(task->connections);
+    task->connections = connections;
+    mem_replace(&task->connection, connection_in_use(connections));
+    if (!task->connection && paths_variable("CONTAINER_HOST"))
+        finish(task, MACHINE_ABSENT, NULL);
+    else
+        list_machines(task);
+}
+
+static struct machine_task *begin(const struct site *site, const struct machine_handlers *handlers,
+                                  void *context)
+{
+    struct machine_task *task = mem_alloc(sizeof *task);
+    *task = (struct machine_task){
+        .site = site,
+        .poll = timer_new(site->loop, list_machines, task),
+        .deadline = clock_now() + CHANGE_TIMEOUT,
+        .handlers = handlers,
+        .context = context,
+    };
+    list_connections(task);
+    return task;
+}
+
+struct machine_task *machine_start(const struct site *site, bool may_create,
+                                   const struct machine_handlers *handlers, void *context)
+{
+    struct machine_task *task = begin(site, handlers, context);
+    task->may_create = may_create;
+    return task;
+}
+
+struct machine_task *machine_stop(const struct site *site, const struct machine_handlers *handlers,
+                                  void *context)
+{
+    struct machine_task *task = begin(site, handlers, context);
+    task->stopping = true;
+    return task;
+}
+
+bool machine_cancel(struct machine_task *task)
+{
+    if (task->committed)
+        return false;
+    if (!timer_running(task->poll))
+        command_cancel(task->command);
+    release(task);
+    return true;
+}

@@ -1,0 +1,79 @@
+/* Podman: local, rootless or not, or as the client of a remote service or a podman machine. */
+#include <errno.h>
+#include <string.h>
+
+#include "base/paths.h"
+#include "pool/runtime/engine.h"
+
+static int explain_silence(const struct command_result *info, struct engine_facts *facts,
+                           struct error *err)
+{
+    facts->remote = !info->missing &&
+                    (paths_variable("CONTAINER_CONNECTION") || paths_variable("CONTAINER_HOST") ||
+                     strstr(info->complaint, "connect to Podman"));
+    if (info->missing)
+        return error_set(err, ENOENT,
+                         "podman was not found; install the podman package, or set the profile's "
+                         "\"runtime\" to another");
+    return error_set(err, EIO, "podman is not answering: %s (%s; `podman info` must work)",
+                     info->complaint,
+                     facts->remote ? "start the service or machine that it connects to"
+                                   : "check its set-up for the daemon's user");
+}
+
+static int read_info(const struct command_result *info, struct engine_facts *facts,
+                     struct error *err)
+{
+    autojson struct json *report = NULL;
+    if (!info->succeeded || json_parse(info->output, strlen(info->output), &report, NULL) < 0)
+        return explain_silence(info, facts, err);
+    const struct json *host = json_get(report, "host");
+    facts->remote = json_true(json_get(host, "serviceIsRemote"));
+    facts->rootless = facts->remapped = json_true(json_get(json_get(host, "security"), "rootless"));
+    return 0;
+}
+
+static int add_run(struct strv *argv, const struct spec *spec, const struct engine_facts *facts,
+                   const struct image *image, struct error *err)
+{
+    if (spec->oci_runtime && facts->remote)
+        return error_set(err, ENOTSUP,
+                         "a remote podman cannot be told to use %s; make that the service's own "
+                         "runtime in its containers.conf, and leave \"oci_runtime\" out",
+                         spec->oci_runtime);
+    if (spec->oci_runtime)
+        strv_printf(argv, "--runtime=%s", spec->oci_runtime);
+    /* By default, two bytes that can occur in any frame would detach the client. */
+    STRV_ADD(argv, "run", "--detach-keys=", "--http-proxy=false", "--image-volume=ignore",
+             "--read-only-tmpfs=false", "--sdnotify=ignore", "--systemd=false", "--pid=private",
+             "--uts=private");
+    if (!facts->remote)
+        STRV_ADD(argv, "--env-host=false");
+    if (facts->rootless && spec->workspace_folder)
+        strv_printf(argv, "--userns=keep-id:uid=%u,gid=%u", spec->uid, spec->gid);
+    else if (spec->workspace_folder)
+        STRV_ADD(argv, "--userns=host");
+    return 0;
+}
+
+static void add_tmpfs_owner(struct buf *options, const struct spec *spec)
+{
+    buf_add_text(options, ",U,notmpcopyup");
+}
+
+static const struct dialect podman = {
+    .program = "podman",
+    .info_arguments = COMMAND_WORDS("info", "--format=json"),
+    .read_info = read_info,
+    .has_machine = true,
+    .keeps_id = true,
+    .add_run = add_run,
+    .add_tmpfs_owner = add_tmpfs_owner,
+};
+
+static void *podman_open(const struct site *site)
+{
+    return engine_open(site, &podman);
+}
+
+const struct runtime podman_runtime = {.name = "podman", .open = podman_open, ENGINE_RUNTIME};
