@@ -9,6 +9,7 @@ base_lib = static_library(
     'log.c',
     'mem.c',
     'paths.c',
+    'pattern.c',
     'spawn.c',
     'strv.c',
     'text.c',

@@ -84,9 +84,19 @@ static void cancel(struct connection *connection)
         buf_truncate(&rest, 0);
 }
 
+/* Says once what a run is waiting for, such as an image or an approval. */
+static void show_wait(const char *progress, bool *told)
+{
+    if (*told || !progress || text_after(progress, "Running") || text_after(progress, "Waiting ("))
+        return;
+    connection_complain("%s", progress);
+    *told = true;
+}
+
 static int await_result(struct connection *connection, struct json **reply, struct error *err)
 {
     struct sink sinks[] = {{STDOUT_FILENO, "stdout", {0}}, {STDERR_FILENO, "stderr", {0}}};
+    bool told = false;
     int result = 0;
     while (result == 0 && !*reply && !interrupted) {
         autojson struct json *message = NULL;
@@ -96,6 +106,8 @@ static int await_result(struct connection *connection, struct json **reply, stru
             result = error_set(err, EREMOTEIO, "%s", jsonrpc_error_message(message));
         else if (text_equal(json_get_string(message, "method"), HELLO_OUTPUT))
             result = show_output(sinks, json_get(message, "params"), err);
+        else if (json_get(message, "method"))
+            show_wait(json_get_string(json_get(message, "params"), "message"), &told);
         else
             *reply = json_take(message, "result");
     }
@@ -166,6 +178,7 @@ int foreground_call(const struct options *options, const char *tool, struct json
     autojson struct json *params = json_new_object();
     json_set_string(params, "name", tool);
     json_set(params, "arguments", arguments);
+    json_set_int(json_set(params, "_meta", json_new_object()), "progressToken", 1);
     struct error err;
     double timeout = 0;
     const char *asked = options_get(options, "--timeout");

@@ -114,6 +114,7 @@ static void note_params(struct relay *relay, const struct skim *skim)
         forget(relay, json_get(params, "requestId"));
     } else if (json_get_string(params, "protocolVersion") && relay->line->length < 64 * KIB) {
         json_set(relay->hello, "revision", json_copy(json_get(params, "protocolVersion")));
+        json_set(relay->hello, "capabilities", json_copy(json_get(params, "capabilities")));
         json_set(relay->hello, "client", json_copy(json_get(params, "clientInfo")));
     }
 }

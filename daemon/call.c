@@ -1,6 +1,7 @@
 #include "daemon/call.h"
 
 #include "base/timer.h"
+#include "daemon/approval.h"
 #include "daemon/record.h"
 
 #define RETRY_INTERVAL 0.1 /* seconds between tries to write an outcome */
@@ -74,19 +75,24 @@ void call_finish(struct call *call)
     conclude(call);
 }
 
-/* Fails the result if the call may not go ahead. */
-static void screen(struct call *call)
+/* Fails the result if the call may not go ahead. Returns the rule that wants a person asked. */
+static const char *screen(struct call *call)
 {
-    struct session *session = call->session;
+    const char *withdrawn = call->session->withdrawn;
     struct error err;
     if (tool_validate(call->tool, call->arguments, &err) < 0)
         result_fail(&call->result, STATUS_INVALID, "%s", err.text);
-    else if (session->withdrawn)
-        result_fail(&call->result, STATUS_DENIED, "The config has changed: %s", session->withdrawn);
-    else if (!call->parent && !profile_offers(call->profile, call->name))
-        result_fail(&call->result, STATUS_DENIED,
-                    "%s is not among the \"tools\" of the profile \"%s\"", call->name,
-                    call->profile->name);
+    else if (withdrawn)
+        result_fail(&call->result, STATUS_DENIED, "The config has changed: %s", withdrawn);
+    if (call->result.status != STATUS_SUCCESS)
+        return NULL;
+
+    struct verdict verdict =
+        profile_judge(call->profile, call->tool, call->name, call->arguments, call->parent != NULL);
+    if (verdict.action == ACTION_DENY)
+        result_fail(&call->result, STATUS_DENIED, "%s was denied in the profile \"%s\" by %s",
+                    call->name, call->profile->name, verdict.rule);
+    return verdict.action == ACTION_ASK ? verdict.rule : NULL;
 }
 
 void call_submit(struct session *session, const struct call_request *request, struct caller *caller)
@@ -106,17 +112,22 @@ void call_submit(struct session *session, const struct call_request *request, st
     TAILQ_INSERT_TAIL(&session->calls, call, link);
     daemon_note_activity(session->daemon, +1);
 
-    screen(call);
+    const char *asking_rule = screen(call);
     struct error err;
     if (record_start(call, &err) < 0)
         result_fail(&call->result, STATUS_ERROR,
                     "Nothing was run, because the call cannot be put on record in the audit "
                     "database: %s. Calls work again as soon as that is mended.",
                     err.text);
-    if (call->result.status == STATUS_SUCCESS)
-        call->tool->start(call);
-    else
+    if (call->run && call->result.status == STATUS_DENIED)
+        daemon_event(session->daemon, "policy", session->id, call->run, "%s", call->result.error);
+
+    if (call->result.status != STATUS_SUCCESS)
         call_finish(call);
+    else if (asking_rule)
+        approval_seek(call, asking_rule);
+    else
+        call->tool->start(call);
 }
 
 void call_stop(struct call *call, enum status status, const char *reason)

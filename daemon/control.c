@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "daemon/approval.h"
 #include "daemon/call.h"
 #include "db/audit_format.h"
 #include "db/audit_query.h"
@@ -14,6 +15,12 @@
 bool control_is_admin(const struct peer *peer)
 {
     return identity_is_owner(&peer->identity) || peer->identity.uid == 0;
+}
+
+/* The one uid whose things it may see; negative for all. */
+static int64_t visible_uid(const struct peer *peer)
+{
+    return control_is_admin(peer) ? -1 : (int64_t)peer->identity.uid;
 }
 
 static bool can_see(const struct peer *peer, const struct session *session)
@@ -112,12 +119,30 @@ static struct json *audit(struct peer *peer, const struct json *params, struct e
 {
     int64_t limit = json_get_int(params, "limit", AUDIT_ROWS_MAX);
     struct audit_filter filter = {
-        .uid = control_is_admin(peer) ? -1 : (int64_t)peer->identity.uid,
+        .uid = visible_uid(peer),
         .limit = limit > 0 && limit < AUDIT_ROWS_MAX ? limit : AUDIT_ROWS_MAX,
     };
     autojson struct json *rows = json_new_array();
     sqlite3 *db = audit_connection(peer->daemon->audit);
     return audit_list_runs(db, &filter, add_row, rows, err) < 0 ? NULL : TAKE(rows);
+}
+
+static struct json *approvals(struct peer *peer, const struct json *params, struct error *err)
+{
+    return approvals_describe(peer->daemon->approvals, visible_uid(peer));
+}
+
+static struct json *decide(struct peer *peer, const struct json *params, struct error *err)
+{
+    autofree char *by = mem_printf("uid %u (sandboxctl)", peer->identity.uid);
+    int result =
+        approval_decide(peer->daemon->approvals, json_get_int(params, "id", 0), visible_uid(peer),
+                        json_true(json_get(params, "approved")), by, err);
+    if (result < 0)
+        return NULL;
+    struct json *reply = json_new_object();
+    json_set_bool(reply, "was_waiting", result);
+    return reply;
 }
 
 static struct json *reload(struct peer *peer, const struct json *params, struct error *err)
@@ -140,8 +165,9 @@ static const struct method {
     struct json *(*serve)(struct peer *peer, const struct json *params, struct error *err);
     bool admin_only;
 } methods[] = {
-    {"status", status, false}, {"sessions", sessions, false}, {"kill", kill_runs, false},
-    {"audit", audit, false},   {"reload", reload, true},      {"stop", stop, true},
+    {"status", status, false},       {"sessions", sessions, false}, {"kill", kill_runs, false},
+    {"audit", audit, false},         {"reload", reload, true},      {"stop", stop, true},
+    {"approvals", approvals, false}, {"decide", decide, false},
 };
 
 void control_receive(struct peer *peer, const struct line *line)

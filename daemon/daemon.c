@@ -11,6 +11,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "base/timer.h"
+#include "daemon/approval.h"
 #include "daemon/archive.h"
 #include "daemon/listener.h"
 #include "daemon/peer.h"
@@ -20,8 +21,8 @@
 
 #define EXPIRY_INTERVAL 60.0 /* seconds, while there are sessions that nobody has resumed */
 
-void daemon_event(struct daemon *daemon, const char *kind, int64_t session, int64_t run,
-                  const char *format, ...)
+int daemon_event(struct daemon *daemon, const char *kind, int64_t session, int64_t run,
+                 const char *format, ...)
 {
     va_list args;
     va_start(args, format);
@@ -31,8 +32,10 @@ void daemon_event(struct daemon *daemon, const char *kind, int64_t session, int6
 
     struct error err;
     log_write(LOG_LEVEL_INFO, &(struct log_fields){session, run, NULL}, "%s", words);
-    if (audit_add_event(daemon->audit, kind, session, run, json_string(detail), &err) < 0)
+    int result = audit_add_event(daemon->audit, kind, session, run, json_string(detail), &err);
+    if (result < 0)
         log_warning("that event is not on record: %s", err.text);
+    return result;
 }
 
 static void on_site_event(void *context, const char *kind, const char *detail)
@@ -123,8 +126,10 @@ int daemon_reload(struct daemon *daemon, struct error *err)
 
 void daemon_note_session_end(struct daemon *daemon)
 {
-    if (daemon->stopping && TAILQ_EMPTY(&daemon->sessions))
-        pool_free(TAKE(daemon->pool));
+    if (!daemon->stopping || !TAILQ_EMPTY(&daemon->sessions))
+        return;
+    approvals_free(TAKE(daemon->approvals));
+    pool_free(TAKE(daemon->pool));
 }
 
 /* Nothing breaks the loop: it ends when everything has cleared up and no event is left. */
@@ -262,6 +267,7 @@ struct daemon *daemon_new(struct error *err)
     find_secrets(daemon);
     watch_signals(daemon);
     on_expiry(daemon);
+    daemon->approvals = approvals_new(daemon);
     daemon->pool = pool_new(&daemon->site);
     apply_config(daemon);
     return daemon;

@@ -13,6 +13,7 @@ struct daemon {
     struct config *config; /* replaced by a reload: keep no pointer into it across the loop */
     struct audit *audit;
     struct pool *pool;
+    struct approvals *approvals;
     TAILQ_HEAD(, peer) peers;
     TAILQ_HEAD(, session) sessions;
     bool stopping;
@@ -43,5 +44,5 @@ void daemon_note_activity(struct daemon *daemon, int calls);
 /* A session has been freed. */
 void daemon_note_session_end(struct daemon *daemon);
 /* Writes to the log and to the audit's events. A session or run of 0 is none. */
-void daemon_event(struct daemon *daemon, const char *kind, int64_t session, int64_t run,
-                  const char *format, ...) PRINTF(5, 6);
+int daemon_event(struct daemon *daemon, const char *kind, int64_t session, int64_t run,
+                 const char *format, ...) PRINTF(5, 6);

@@ -241,6 +241,12 @@ void execute_start(struct call *call)
     pump(executor);
 }
 
+void execute_hold_clock(struct call *call, bool held)
+{
+    struct execution *execution = call->work;
+    job_hold_clock(execution->job, held);
+}
+
 static void on_tenancy_changed(void *context, const char *failure)
 {
     if (failure)

@@ -11,6 +11,7 @@
 #include "base/spawn.h"
 #include "base/text.h"
 #include "daemon/daemon.h"
+#include "daemon/inspect.h"
 #include "daemon/service.h"
 
 #define LOG_FILE     "daemon.log"
@@ -52,6 +53,17 @@ static int check(void)
     printf(config->found ? "%s is valid\n" : "there is no %s, so the defaults apply\n", path);
     config_free(config);
     return 0;
+}
+
+static int inspect(const char *query_text)
+{
+    autojson struct json *query = NULL;
+    struct error err;
+    if (json_parse(query_text, strlen(query_text), &query, &err) < 0)
+        return fail_plainly(&err);
+    autojson struct json *answer = inspect_config(query, &err);
+    autofree char *text = json_text(answer);
+    return answer ? puts(text) < 0 : fail_plainly(&err);
 }
 
 /* The parent returns the exit status, once the child has written to *ready or died. */
@@ -125,6 +137,8 @@ int main(int argc, char **argv)
         return serve(option != NULL);
     if (text_equal(option, "--check"))
         return check();
+    if (option && text_after(option, "--inspect="))
+        return inspect(text_after(option, "--inspect="));
     if (text_equal(option, "--version"))
         return puts("sandboxd " VERSION) < 0;
     if (text_equal(option, "--help") || text_equal(option, "-h"))

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/text.h"
+#include "daemon/elicit.h"
 #include "daemon/methods.h"
 #include "proto/hello.h"
 
@@ -17,19 +18,22 @@ struct mcp *mcp_new(struct peer *peer, const struct json *hello)
     const char *output = json_get_string(hello, "output");
     if (output)
         mcp->style = text_equal(output, "streamed") ? RENDER_STREAMED : RENDER_STRUCTURED;
+    mcp->can_elicit = elicit_is_possible(json_get(hello, "capabilities"));
+    mcp->questions = json_new_object();
     TAILQ_INIT(&mcp->requests);
+    TAILQ_INIT(&mcp->suspended);
     return mcp;
 }
 
 void mcp_free(struct mcp *mcp)
 {
-    struct request *last = NULL;
+    if (!mcp)
+        return;
     /* From the back, so that none that waits is started in the place of one just cancelled. */
-    while (mcp_owes_answers(mcp)) {
-        LIST_EACH (struct request, request, &mcp->requests)
-            last = request;
+    for (struct request *last; (last = TAILQ_LAST(&mcp->requests, request_list)) ||
+                               (last = TAILQ_FIRST(&mcp->suspended));)
         request_cancel(last, "The client went away");
-    }
+    json_free(mcp->questions);
     free(mcp);
 }
 
@@ -71,6 +75,8 @@ static bool read_meta(struct request *request, const struct json *meta)
         return false;
     }
     request->mcp->revision = request->revision = revision;
+    if (revision->stateless)
+        request->can_elicit = elicit_is_possible(capabilities);
     session_name_client(request->mcp->peer->session, json_get(meta, REVISION_META_CLIENT));
     return true;
 }
@@ -103,6 +109,8 @@ static void take_message(struct mcp *mcp, struct batch *batch, struct json *mess
         refuse(mcp, batch, jsonrpc_id(message), JSONRPC_INVALID_REQUEST, err.text);
     else if (kind == JSONRPC_REQUEST)
         serve(request_new(mcp, jsonrpc_id(message), batch), message);
+    else if (kind == JSONRPC_RESPONSE)
+        elicit_take_response(mcp, message);
     else if (text_equal(json_get_string(message, "method"), "notifications/cancelled"))
         cancel(mcp, json_get(json_get(message, "params"), "requestId"));
 }
@@ -142,13 +150,15 @@ bool mcp_receive(struct mcp *mcp, const struct line *line)
     struct error err;
     int result = line->overflow ? error_set(&err, E2BIG, "the message is larger than 16 MiB")
                                 : json_parse(line->text, line->length, &message, &err);
+    if (text_equal(json_get_string(message, "method"), HELLO_END) && !json_get(message, "id")) {
+        elicit_give_up(mcp);
+        return false;
+    }
     if (result < 0)
         refuse_line(mcp, line, result == -EBADMSG ? JSONRPC_PARSE_ERROR : JSONRPC_INVALID_REQUEST,
                     err.text);
     else if (json_type(message) == JSON_ARRAY)
         take_batch(mcp, message);
-    else if (text_equal(json_get_string(message, "method"), HELLO_END) && !json_get(message, "id"))
-        return false;
     else
         take_message(mcp, NULL, message);
     return true;

@@ -1,6 +1,7 @@
 #include "daemon/methods.h"
 
 #include "base/text.h"
+#include "daemon/elicit.h"
 
 #define CACHE_MS 60000 /* a reload can change a list */
 
@@ -36,6 +37,7 @@ static void initialize(struct request *request, struct json *params)
         return;
     }
     request->revision = mcp->revision = mcp->handshake = methods_negotiate(asked);
+    mcp->can_elicit = elicit_is_possible(json_get(params, "capabilities"));
     session_name_client(mcp->peer->session, json_get(params, "clientInfo"));
 
     struct json *result = json_new_object();
@@ -80,18 +82,23 @@ static void call_tool(struct request *request, struct json *params)
         if (json_parse(json_string(text), json_length(text), &arguments, NULL) < 0)
             arguments = TAKE(text);
     }
+    if (json_type(arguments) == JSON_NULL) {
+        json_free(arguments);
+        arguments = json_new_object();
+    }
     if (!name)
         request_refuse(request, JSONRPC_INVALID_PARAMS, NULL,
                        "Invalid params: \"name\" must be the name of a tool");
     else if (!tool)
         request_refuse(request, JSONRPC_INVALID_PARAMS, NULL,
                        "Unknown tool \"%.80s\"; tools/list names those that there are", name);
-    else if (json_type(arguments) != JSON_OBJECT && json_type(arguments) != JSON_NULL)
+    else if (json_type(arguments) != JSON_OBJECT)
         request_refuse(request, JSONRPC_INVALID_PARAMS, NULL,
                        "Invalid params: \"arguments\" must be an object");
+    else if (json_get_string(params, "requestState"))
+        elicit_resume(request, tool, arguments, params);
     else
-        request_call(request, tool,
-                     json_type(arguments) == JSON_OBJECT ? TAKE(arguments) : json_new_object(),
+        request_call(request, tool, TAKE(arguments),
                      json_get(json_get(params, "_meta"), "progressToken"));
 }
 

@@ -18,7 +18,10 @@ static struct profile *assemble(const char *name, struct settings *settings, str
 
     struct profile *profile = mem_alloc(sizeof *profile);
     *profile = (struct profile){mem_strdup(name), settings, spec_new(shape, err), users, 1};
-    if (profile->spec && users)
+    if (profile->spec && users &&
+        !(profile->policy = policy_new(settings_get(settings, "policy"), err)))
+        error_wrap(err, 0, "policy");
+    if (profile->policy)
         return profile;
     profile_unref(profile);
     return NULL;
@@ -117,6 +120,7 @@ void profile_unref(struct profile *profile)
     settings_free(profile->settings);
     spec_unref(profile->spec);
     json_free(profile->users);
+    policy_free(profile->policy);
     free(profile->name);
     free(profile);
 }
@@ -132,6 +136,18 @@ bool profile_offers(const struct profile *profile, const char *tool)
         if (fnmatch(json_string(pattern), tool, 0) == 0)
             return true;
     return false;
+}
+
+struct verdict profile_judge(const struct profile *profile, const struct tool *tool,
+                             const char *name, const struct json *arguments, bool upstream)
+{
+    const struct spec *spec = profile->spec;
+    if (!upstream && !profile_offers(profile, name))
+        return (struct verdict){ACTION_DENY,
+                                "the profile's \"tools\", which does not list this one"};
+    struct policy_case call = {tool, name, arguments, upstream,
+                               spec->workspace_folder && !spec->workspace_read_only};
+    return policy_judge(profile->policy, &call);
 }
 
 double profile_timeout(const struct profile *profile, double seconds)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/identity.h"
+#include "daemon/policy.h"
 #include "daemon/settings.h"
 #include "pool/spec.h"
 
@@ -12,6 +13,7 @@ struct profile {
     struct spec *spec;
     struct json *users; /* for identity_is_listed() */
     unsigned references;
+    struct policy *policy;
 };
 
 /* Takes over `settings`, whether it succeeds or not. */
@@ -26,5 +28,8 @@ void profile_unref(struct profile *profile);
 
 bool profile_admits(const struct profile *profile, const struct identity *peer);
 bool profile_offers(const struct profile *profile, const char *tool);
+/* What its `tools` and its policy say of a call whose arguments are valid. */
+struct verdict profile_judge(const struct profile *profile, const struct tool *tool,
+                             const char *name, const struct json *arguments, bool upstream);
 /* The wall time that a call gets when it asks for `seconds`, or with 0, for nothing. */
 double profile_timeout(const struct profile *profile, double seconds);

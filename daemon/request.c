@@ -2,10 +2,13 @@
 
 #include "base/base64.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "base/timer.h"
+#include "daemon/elicit.h"
 #include "proto/hello.h"
 
 #define PROGRESS_INTERVAL 1.0 /* seconds */
+#define STATE_LIFETIME    600.0
 
 struct json *request_server_info(void)
 {
@@ -22,6 +25,7 @@ struct request *request_new(struct mcp *mcp, const struct json *id, struct batch
     request->batch = batch;
     request->id = json_copy(id);
     request->revision = mcp->handshake ? mcp->handshake : revision_newest(false);
+    request->can_elicit = mcp->can_elicit;
     if (batch)
         batch->open++;
     TAILQ_INSERT_TAIL(&mcp->requests, request, link);
@@ -44,16 +48,21 @@ void request_deliver(struct mcp *mcp, struct batch *batch, struct json *response
 
 static void end(struct request *request, struct json *response)
 {
-    TAILQ_REMOVE(&request->mcp->requests, request, link);
+    TAILQ_REMOVE(request->state ? &request->mcp->suspended : &request->mcp->requests, request,
+                 link);
     request_deliver(request->mcp, request->batch, response);
     timer_free(request->ticker);
     json_free(request->progress_token);
     json_free(request->id);
     free(request->waiting_for);
+    timer_free(request->later);
+    json_free(request->arguments);
+    json_free(request->held);
+    free(request->state);
     free(request);
 }
 
-void request_answer(struct request *request, struct json *result)
+static struct json *respond(const struct request *request, struct json *result)
 {
     if (request->revision->stateless) {
         if (!json_get(result, "resultType"))
@@ -61,7 +70,12 @@ void request_answer(struct request *request, struct json *result)
         json_set(json_set(result, "_meta", json_new_object()), REVISION_META_SERVER,
                  request_server_info());
     }
-    end(request, jsonrpc_result(request->id, result));
+    return jsonrpc_result(request->id, result);
+}
+
+void request_answer(struct request *request, struct json *result)
+{
+    end(request, respond(request, result));
 }
 
 void request_refuse(struct request *request, int code, struct json *data, const char *format, ...)
@@ -86,7 +100,62 @@ static void on_done(struct caller *caller, const struct call *call)
 {
     struct request *request = (struct request *)caller;
     peer_note_answer(request->mcp->peer, call->result.duration >= 0);
-    request_answer(request, render_result(call, request->mcp->style));
+    struct json *result = render_result(call, request->mcp->style);
+    if (request->state)
+        request->held = result;
+    else
+        request_answer(request, result);
+}
+
+static void on_later(void *context)
+{
+    struct request *request = context;
+    if (request->state)
+        request_cancel(request, "The client did not come back with an answer");
+    else
+        request->caller.ask(&request->caller);
+}
+
+void request_ask_later(struct request *request)
+{
+    timer_start(request->later, 0);
+}
+
+void request_suspend(struct request *request, struct json *result)
+{
+    struct mcp *mcp = request->mcp;
+    struct buf state = {0};
+    text_add_random(&state, 16);
+    request->state = buf_take(&state);
+    json_set_string(result, "requestState", request->state);
+    request_deliver(mcp, TAKE(request->batch), respond(request, result));
+
+    TAILQ_REMOVE(&mcp->requests, request, link);
+    TAILQ_INSERT_TAIL(&mcp->suspended, request, link);
+    timer_free(TAKE(request->ticker));
+    if (!request->later) {
+        request->later = timer_new(mcp->peer->daemon->site.loop, on_later, request);
+        request->tool = request->caller.call->tool;
+        request->arguments = json_copy(request->caller.call->arguments);
+    }
+    timer_start(request->later, STATE_LIFETIME);
+    peer_note_answer(mcp->peer, false);
+}
+
+bool request_resume(struct request *request, struct request *retry)
+{
+    struct mcp *mcp = request->mcp;
+    TAILQ_REMOVE(&mcp->suspended, request, link);
+    TAILQ_INSERT_TAIL(&mcp->requests, request, link);
+    free(TAKE(request->state));
+    json_free(request->id);
+    request->id = TAKE(retry->id);
+    request->batch = TAKE(retry->batch);
+    end(retry, NULL);
+    if (!request->held)
+        return true;
+    request_answer(request, TAKE(request->held));
+    return false;
 }
 
 static void tick(void *context)
@@ -133,7 +202,12 @@ void request_call(struct request *request, const struct tool *tool, struct json 
 {
     struct peer *peer = request->mcp->peer;
     request->caller = (struct caller){
-        on_done, on_progress, request->mcp->style == RENDER_STREAMED ? on_output : NULL, NULL};
+        .done = on_done,
+        .progress = on_progress,
+        .output = request->mcp->style == RENDER_STREAMED ? on_output : NULL,
+        .ask = request->can_elicit ? elicit_ask : NULL,
+        .withdraw = request->can_elicit ? elicit_withdraw : NULL,
+    };
     if (json_scalar(progress_token) && json_length(progress_token) <= JSONRPC_ID_MAX) {
         request->progress_token = json_copy(progress_token);
         request->started = clock_now();

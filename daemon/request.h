@@ -12,7 +12,10 @@ struct mcp {
     const struct revision *revision; /* of the handshake, or else of the latest request */
     const struct revision *handshake;
     enum render_style style;
-    TAILQ_HEAD(, request) requests;
+    bool can_elicit;        /* by what the client declared in its handshake */
+    struct json *questions; /* an object whose keys are the ids of our unanswered requests */
+    TAILQ_HEAD(request_list, request) requests;
+    struct request_list suspended;
 };
 
 /* The answers to one line's array of messages, which go out together. */
@@ -34,6 +37,15 @@ struct request {
     int64_t ticks;
     double started;
     char *waiting_for;
+
+    bool can_elicit;
+    struct timer *later;
+    /* While it is suspended: */
+    char *state; /* the requestState that resumes it */
+    int64_t question;
+    const struct tool *tool;
+    struct json *arguments;
+    struct json *held; /* its result, if the call has ended meanwhile */
 };
 
 struct request *request_new(struct mcp *mcp, const struct json *id, struct batch *batch);
@@ -45,6 +57,14 @@ void request_cancel(struct request *request, const char *reason);
 /* Runs a tool, and answers with its result. It takes over `arguments`. */
 void request_call(struct request *request, const struct tool *tool, struct json *arguments,
                   const struct json *progress_token);
+
+/* Answers with `result` and a new requestState, and keeps the call going for a while. */
+void request_suspend(struct request *request, struct json *result);
+/* Makes it answer to `retry`, which is freed. False if that has ended it, as its result was ready.
+ */
+bool request_resume(struct request *request, struct request *retry);
+/* Has the caller's `ask` called from the loop. */
+void request_ask_later(struct request *request);
 
 /* Sends a response, or with `batch` adds it there; NULL only counts as one fewer to wait for. */
 void request_deliver(struct mcp *mcp, struct batch *batch, struct json *response);

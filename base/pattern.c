@@ -1,0 +1,159 @@
+#include "base/pattern.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <regex.h>
+#include <string.h>
+
+#include "base/text.h"
+
+struct pattern {
+    regex_t plain;
+    /* Anchored behind ".*", so that libc makes one pass instead of one from every position. */
+    regex_t anywhere;
+};
+
+static const struct {
+    char letter;
+    const char *alone;
+    const char *in_brackets; /* NULL if it cannot stand there */
+} escapes[] = {
+    {'d', "[0-9]", "0-9"}, {'D', "[^0-9]", NULL},      {'s', "\\s", "[:space:]"},
+    {'S', "\\S", NULL},    {'w', "\\w", "[:alnum:]_"}, {'W', "\\W", NULL},
+    {'b', "\\b", NULL},    {'B', "\\B", NULL},         {'n', "\n", "\n"},
+    {'r', "\r", "\r"},     {'t', "\t", "\t"},          {'A', "^", NULL},
+    {'Z', "$", NULL},
+};
+
+static bool add_escape(struct buf *out, char c, bool in_brackets)
+{
+    for (size_t i = 0; i < COUNT_OF(escapes); i++) {
+        const char *text = in_brackets ? escapes[i].in_brackets : escapes[i].alone;
+        if (escapes[i].letter == c && text) {
+            buf_add_text(out, text);
+            return true;
+        }
+    }
+    if (!c || isalnum((unsigned char)c))
+        return false;
+    /* In POSIX's brackets a backslash is itself, and [.c.] is the way to quote. */
+    if (in_brackets)
+        buf_printf(out, "[.%c.]", c);
+    else
+        buf_printf(out, "%s%c", strchr(".[]()*+?{}|^$\\", c) ? "\\" : "", c);
+    return true;
+}
+
+/* Copies a bracket expression, and returns where it ends, or NULL for a bad escape. */
+static const char *add_brackets(struct buf *out, const char *at)
+{
+    const char *first = at + (at[1] == '^' ? 2 : 1);
+    buf_add(out, at, (size_t)(first - at));
+    for (at = first; *at && (*at != ']' || at == first); at++) {
+        const char *class_end = text_after(at, "[:") ? strstr(at, ":]") : NULL;
+        if (class_end) {
+            buf_add(out, at, (size_t)(class_end - at) + 2);
+            at = class_end + 1;
+        } else if (*at != '\\') {
+            buf_add_char(out, *at);
+        } else if (!add_escape(out, *++at, true)) {
+            return NULL;
+        }
+    }
+    return at;
+}
+
+static const char *translate(const char *at, struct buf *out)
+{
+    static const char bad_escape[] = "it has a back-reference or an unknown \\ escape";
+    for (int depth = 0; *at;) {
+        if (*at == '\\') {
+            if (!add_escape(out, at[1], false))
+                return bad_escape;
+            at += 2;
+        } else if (*at == '[') {
+            if (!(at = add_brackets(out, at)))
+                return bad_escape;
+        } else if (text_after(at, "(?") && at[2] != ':') {
+            return "look-around, named groups and flags other than a leading (?i) are not "
+                   "supported";
+        } else {
+            if ((depth += (*at == '(') - (*at == ')')) < 0)
+                return "it has an unmatched )";
+            buf_add_char(out, *at);
+            bool lazy = strchr("*+?}", *at) && at[1] == '?';
+            at += text_after(at, "(?:") ? 3 : lazy ? 2 : 1;
+        }
+    }
+    return NULL;
+}
+
+struct pattern *pattern_new(const char *source, struct error *err)
+{
+    const char *folded = text_after(source, "(?i)");
+    int flags = REG_EXTENDED | (folded ? REG_ICASE : 0);
+    autobuf struct buf posix = {0};
+    const char *flaw = translate(folded ? folded : source, &posix);
+    autofree char *wrapped = mem_printf("^.*(%s)", buf_text(&posix));
+    autofree struct pattern *pattern = mem_alloc(sizeof *pattern);
+
+    int code = flaw ? 0 : regcomp(&pattern->plain, buf_text(&posix), flags);
+    if (!flaw && !code && (code = regcomp(&pattern->anywhere, wrapped, flags | REG_NOSUB)))
+        regfree(&pattern->plain);
+    if (!flaw && !code)
+        return TAKE(pattern);
+    char words[128];
+    regerror(code, NULL, words, sizeof words);
+    error_set(err, EINVAL, "\"%.200s\" is not a regular expression: %s", source,
+              flaw ? flaw : words);
+    return NULL;
+}
+
+void pattern_free(struct pattern *pattern)
+{
+    if (!pattern)
+        return;
+    regfree(&pattern->plain);
+    regfree(&pattern->anywhere);
+    free(pattern);
+}
+
+static char *without_nuls(const char *text, size_t length)
+{
+    char *copy = mem_copy(text, length);
+    for (char *nul = copy; (nul = memchr(nul, '\0', length - (size_t)(nul - copy)));)
+        *nul = ' ';
+    return copy;
+}
+
+bool pattern_found(const struct pattern *pattern, const char *text, size_t length)
+{
+    autofree char *copy = without_nuls(text, length);
+    return regexec(&pattern->anywhere, copy, 0, NULL, 0) != REG_NOMATCH;
+}
+
+size_t pattern_replace(const struct pattern *pattern, struct buf *text, const char *replacement)
+{
+    if (!pattern_found(pattern, buf_text(text), text->length))
+        return 0;
+    autofree char *copy = without_nuls(buf_text(text), text->length);
+    struct buf out = {0};
+    size_t count = 0;
+    size_t done = 0;
+    for (regoff_t from = 0; (size_t)from < text->length;) {
+        regmatch_t match = {from, (regoff_t)text->length};
+        if (regexec(&pattern->plain, copy, 1, &match, REG_STARTEND) != 0)
+            break;
+        from = match.rm_eo + (match.rm_eo == match.rm_so);
+        if (match.rm_eo == match.rm_so)
+            continue;
+        buf_add(&out, buf_text(text) + done, (size_t)match.rm_so - done);
+        buf_add_text(&out, replacement);
+        done = (size_t)match.rm_eo;
+        count++;
+    }
+    buf_add(&out, buf_text(text) + done, text->length - done);
+    buf_free(text);
+    *text = out;
+    return count;
+}

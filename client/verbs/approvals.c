@@ -1,0 +1,61 @@
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/text.h"
+#include "client/table.h"
+#include "client/verb.h"
+
+/* Not a table, which would cut the arguments: a person must see all that they approve. */
+static int list(const struct options *options)
+{
+    autojson struct json *rows = NULL;
+    int failure = verb_ask("approvals", NULL, &rows);
+    if (failure || options_get(options, "--json"))
+        return failure ? failure : verb_print_json(rows);
+    JSON_FOREACH (row, rows) {
+        table_print_line("%" PRId64 "  %s  %s, asked %" PRId64 "s ago in session %" PRId64 " (%s)",
+                         json_get_int(row, "id", 0), json_get_string(row, "tool"),
+                         json_get_string(row, "state"), json_get_int(row, "seconds", 0),
+                         json_get_int(row, "session", 0), json_get_string(row, "place"));
+        table_print_line("    %s", json_get_string(row, "arguments"));
+        table_print_line("    because of %s", json_get_string(row, "rule"));
+    }
+    if (!json_length(rows))
+        puts("nothing needs approval");
+    return 0;
+}
+
+static int run(const struct options *options)
+{
+    const char *action = options->words.count ? options->words.items[0] : "list";
+    bool approve = text_equal(action, "approve");
+    if (text_equal(action, "list") && options->words.count <= 1)
+        return list(options);
+    if (!(approve || text_equal(action, "deny")) || options->words.count != 2)
+        return verb_usage("approvals takes: list, approve ID, or deny ID");
+    int64_t id;
+    int failure = verb_parse_count(options->words.items[1], "the id", &id);
+    if (failure)
+        return failure;
+
+    struct json *params = json_new_object();
+    json_set_int(params, "id", id);
+    json_set_bool(params, "approved", approve);
+    autojson struct json *reply = NULL;
+    failure = verb_ask("decide", params, &reply);
+    if (failure || options_get(options, "--json"))
+        return failure ? failure : verb_print_json(reply);
+    bool retry = approve && !json_true(json_get(reply, "was_waiting"));
+    printf("%s %" PRId64 "%s\n", approve ? "approved" : "denied", id,
+           retry ? ", for one retry with the same arguments" : "");
+    return 0;
+}
+
+const struct verb approvals_verb = {
+    .name = "approvals",
+    .summary = "List the calls that need a person's approval, and decide them",
+    .words = "[list | approve ID | deny ID]",
+    .options = (const struct option_row[]){OPTION_JSON, {0}},
+    .examples = "  sandboxctl approvals\n  sandboxctl approvals approve 17\n",
+    .run = run,
+};
