@@ -1,7 +1,9 @@
 /* Every setting. Parsing, defaults and error messages all come from these rows. */
 #include "daemon/settings.h"
 
+#include <ctype.h>
 #include <errno.h>
+#include <string.h>
 
 #include "base/text.h"
 #include "daemon/tools/tool.h"
@@ -18,6 +20,17 @@ static int check_paths(const struct json *paths, struct error *err)
         if (path[0] != '/' && !text_after(path, "~/"))
             return error_set(err, EINVAL, "\"%.200s\" must be an absolute path, or start with ~/",
                              path);
+    }
+    return 0;
+}
+
+static int check_modules(const struct json *names, struct error *err)
+{
+    JSON_FOREACH (item, names) {
+        const char *name = json_string(item);
+        if (!*name || isdigit((unsigned char)*name) || strpbrk(name, " ,-/"))
+            return error_set(err, EINVAL,
+                             "\"%.100s\" is not a module; write each as it is imported", name);
     }
     return 0;
 }
@@ -70,7 +83,8 @@ const struct setting settings_of_profile[] = {
      "Host paths to show read-only, each as PATH or PATH:TARGET.",
      SANDBOX, .check = check_paths},
     {"preload", SETTING_TEXTS, "[]",
-     "Modules to import once, before the lease.", .flags = SANDBOX},
+     "Modules to import once, before the lease.",
+     SANDBOX, .check = check_modules},
     {"require_cgroups", SETTING_BOOL, "false",
      "Refuse to run anything rather than fall back to rlimits.", .flags = SANDBOX},
     {"warm", SETTING_COUNT, "2",
@@ -88,7 +102,7 @@ const struct setting settings_of_profile[] = {
     {"policy", SETTING_JSON, "[]",
      "Rules that allow, deny or ask about calls. The first that matches decides.", .flags = 0},
     {"output_mode", SETTING_TEXT, "\"compact\"",
-     "compact drops blank lines from run_python's output; exact drops nothing.",
+     "compact drops blank lines from run_python's output; exact drops nothing; toon is a TOON block.",
      .choices = "compact exact toon"},
     {"saved_tools", SETTING_BOOL, "false",
      "Whether save_tool() may keep functions for the user's later sessions.", .flags = 0},
@@ -121,6 +135,12 @@ const struct setting settings_of_profile[] = {
      .least = 64, .most = 64 * MIB},
     {"limits.parallel", SETTING_COUNT, "8",
      "Calls of one session that run at once.",
+     .least = 1, .most = 128},
+    {"limits.inner_calls", SETTING_COUNT, "1000",
+     "Calls to MCP servers that the code of one run may make.",
+     .most = 1000000},
+    {"limits.inner_parallel", SETTING_COUNT, "16",
+     "Calls to MCP servers that one run has under way at once; the rest wait.",
      .least = 1, .most = 128},
     {0},
 };

@@ -6,6 +6,7 @@ import ctypes
 import os
 
 PR_SET_DUMPABLE = 4
+PR_SET_SECCOMP = 22
 PR_SET_CHILD_SUBREAPER = 36
 WAIT_ALL = 0x40000000  # __WALL: also children that were cloned with an unusual exit signal
 
@@ -20,6 +21,17 @@ _fflush = _libc.fflush
 def prctl(option: int, value: int) -> None:
     if _prctl(option, value, 0, 0, 0) != 0:
         raise OSError(ctypes.get_errno(), f"prctl({option}) failed")
+
+
+def add_filter(program: bytes) -> bool:
+    """Stacks a seccomp filter on those in force, which can only refuse more."""
+
+    class Program(ctypes.Structure):
+        _fields_ = [("length", ctypes.c_ushort), ("instructions", ctypes.c_char_p)]
+
+    mode_filter = 2
+    described = Program(len(program) // 8, program)
+    return bool(_prctl(PR_SET_SECCOMP, mode_filter, ctypes.addressof(described), 0, 0) == 0)
 
 
 def flush_c_streams() -> None:

@@ -28,6 +28,13 @@ def _set_environment(variables: dict[str, str]) -> None:
     sys.path[:0] = [entry for entry in variables.get("PYTHONPATH", "").split(":") if entry]
 
 
+def _add_filter(offer: Message) -> bool:
+    """The program is for the daemon's architecture; on another it would refuse every call."""
+    bits = sys.maxsize.bit_length() + 1
+    fits = (offer["machine"], offer["bits"]) == (os.uname().machine, bits)
+    return fits and kernel.add_filter(bytes.fromhex(offer["program"]))
+
+
 def _preload(names: list[str]) -> None:
     for name in names:
         try:
@@ -56,6 +63,8 @@ def apply(request: Message) -> tuple[Message, Message]:
         holds = {name: 0 < found[name] <= request[name] for name in holds}
         version = found["version"]
     facts["holds"] = holds
+    if "filter" in request:
+        facts["filtered"] = _add_filter(request["filter"])
 
     rlimits = {}
     if not holds["memory"]:
