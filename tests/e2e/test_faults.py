@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import os
 import signal
 import socket
@@ -57,10 +58,10 @@ def test_client_carries_on_after_the_daemon_is_killed(daemon, revision):
 def test_daemon_killed_while_sandboxes_start_leaves_none(unstarted):
     before = descendants(os.getpid())
     for _ in range(5):
-        unstarted.process = unstarted.spawn("sandboxd")
-        wait_for(lambda: descendants(unstarted.process.pid), "a sandbox to be starting")
-        unstarted.process.kill()
-        unstarted.process.wait()
+        process = unstarted.spawn("sandboxd")
+        wait_for(functools.partial(descendants, process.pid), "a sandbox to be starting")
+        process.kill()
+        process.wait()
         wait_for(lambda: descendants(os.getpid()) <= before, "its processes to die")
     assert unstarted.start().client().output("1") == "1"
 
