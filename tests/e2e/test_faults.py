@@ -2,12 +2,12 @@
 
 import contextlib
 import errno
-import functools
 import os
 import signal
 import socket
 import sqlite3
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -24,6 +24,10 @@ from harness import (
 
 MARK = "open('ran', 'w').close()"
 LIST = "import os; os.listdir()"
+
+
+def children(pid):
+    return proc_read(pid, f"task/{pid}/children").split()
 
 
 def cgroup_folders(pid):
@@ -57,9 +61,12 @@ def test_client_carries_on_after_the_daemon_is_killed(daemon, revision):
 
 def test_daemon_killed_while_sandboxes_start_leaves_none(unstarted):
     before = descendants(os.getpid())
-    for _ in range(5):
+    for _ in range(10):
         process = unstarted.spawn("sandboxd")
-        wait_for(functools.partial(descendants, process.pid), "a sandbox to be starting")
+        deadline = time.monotonic() + PATIENCE
+        # No pause: just after the launcher's fork, nothing yet ties its child to a parent.
+        while not any(map(children, children(process.pid))):
+            assert time.monotonic() < deadline, "no sandbox started"
         process.kill()
         process.wait()
         wait_for(lambda: descendants(os.getpid()) <= before, "its processes to die")
