@@ -1,6 +1,7 @@
 #include "base/paths.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <pwd.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -122,6 +123,16 @@ char *paths_find_program(const char *name, const char *search)
             return TAKE(path);
     }
     return NULL;
+}
+
+char *paths_find_sibling(const char *name)
+{
+    /* Not realpath(): after an upgrade the link names a file that is gone. */
+    char self[PATH_MAX] = {0};
+    autofree char *folder =
+        readlink("/proc/self/exe", self, sizeof self - 1) > 0 ? paths_parent(self) : NULL;
+    autofree char *beside = folder ? mem_printf("%s/%s", folder, name) : NULL;
+    return beside && access(beside, X_OK) == 0 ? TAKE(beside) : paths_find_program(name, NULL);
 }
 
 int paths_socket_address(const char *path, struct sockaddr_un *address, struct error *err)

@@ -28,6 +28,8 @@ char *paths_parent(const char *path);
 bool paths_within(const char *path, const char *folder);
 /* Looks `name` up in the folders of `search` (NULL: PATH, then the usual places). */
 char *paths_find_program(const char *name, const char *search);
+/* Another of our programs: the one beside this one, or else the one on PATH. */
+char *paths_find_sibling(const char *name);
 
 int paths_socket_address(const char *path, struct sockaddr_un *address, struct error *err);
 /* Makes the socket's folder if need be, and refuses one where another user could swap it. */

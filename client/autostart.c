@@ -15,16 +15,6 @@
 
 #define OUTPUT_MAX (4 * MIB)
 
-static char *find_daemon(void)
-{
-    /* Not realpath(): after an upgrade the link names a file that is gone. */
-    char self[4096] = {0};
-    autofree char *folder =
-        readlink("/proc/self/exe", self, sizeof self - 1) > 0 ? paths_parent(self) : NULL;
-    char *beside = folder ? paths_find_program("sandboxd", folder) : NULL;
-    return beside ? beside : paths_find_program("sandboxd", NULL);
-}
-
 static bool is_passed_on(const char *name)
 {
     for (const struct hello_variable *row = hello_variables; row->name; row++)
@@ -54,7 +44,7 @@ static void add_environment(struct strv *env)
 
 int autostart_run(const char *argument, char **output, struct error *err)
 {
-    autofree char *program = find_daemon();
+    autofree char *program = paths_find_sibling("sandboxd");
     if (!program)
         return error_set(err, ENOENT, "sandboxd is neither beside this program nor on PATH");
     int ends[2];

@@ -8,6 +8,13 @@ client_lib = static_library(
 shim_sources = files('relay.c', 'shim.c')
 
 ctl_sources = files(
+  'audit/export.c',
+  'audit/list.c',
+  'audit/prune.c',
+  'audit/replay.c',
+  'audit/report.c',
+  'audit/show.c',
+  'audit/source.c',
   'ctl.c',
   'foreground.c',
   'table.c',
@@ -23,4 +30,5 @@ ctl_sources = files(
   'verbs/sessions.c',
   'verbs/status.c',
   'verbs/stop.c',
+  'verbs/top.c',
 )

@@ -7,11 +7,18 @@
 #include <unistd.h>
 #include <wchar.h>
 
+#include "base/paths.h"
 #include "base/text.h"
 #include "base/utf8.h"
 
+#define RED    "\033[31m"
+#define GREEN  "\033[32m"
+#define YELLOW "\033[33m"
+#define PLAIN  "\033[0m"
+
 #define COLUMNS_MAX 16
 #define CELL_MAX    28 /* terminal columns, for all but the last */
+#define LINE_MOST   400
 #define GAP         2
 
 static char *plain_text(const struct json *value)
@@ -55,12 +62,19 @@ static size_t measure(const char *text, size_t most, size_t *width)
     return at;
 }
 
-static void print_cell(const char *text, size_t room, bool last)
+static const char *colour_of(const char *status)
+{
+    if (!isatty(STDOUT_FILENO) || paths_variable("NO_COLOR") || text_equal(getenv("TERM"), "dumb"))
+        return "";
+    return text_equal(status, "success") ? GREEN : text_equal(status, "running") ? YELLOW : RED;
+}
+
+static void print_cell(const char *text, const char *colour, size_t room, bool last)
 {
     size_t width;
     bool cut = text[measure(text, room, &width)] != '\0';
     size_t length = measure(text, cut ? room - 1 : room, &width);
-    printf("%.*s%s%*s%s", (int)length, text, cut ? "~" : "",
+    printf("%s%.*s%s%s%*s%s", colour, (int)length, text, cut ? "~" : "", *colour ? PLAIN : "",
            last ? 0 : (int)(room - width - cut + GAP), "", last ? "\n" : "");
 }
 
@@ -104,23 +118,46 @@ void table_print(const struct column *columns, const struct json *rows)
     }
     if (count == 0)
         return;
+    bool terminal = isatty(STDOUT_FILENO);
     for (size_t i = 0; i < cells.count; i++) {
         size_t width;
-        measure(cells.items[i], i % count == count - 1 ? 200 : CELL_MAX, &width);
+        measure(cells.items[i], i % count == count - 1 || !terminal ? LINE_MOST : CELL_MAX, &width);
         widths[i % count] = width > widths[i % count] ? width : widths[i % count];
     }
     fit_terminal(widths, count);
-    for (size_t i = 0; i < cells.count; i++)
-        print_cell(cells.items[i], widths[i % count], i % count == count - 1);
+    for (size_t i = 0; i < cells.count; i++) {
+        bool coloured = i >= count && columns[i % count].is_status;
+        print_cell(cells.items[i], coloured ? colour_of(cells.items[i]) : "", widths[i % count],
+                   i % count == count - 1);
+    }
+}
+
+static void print_inert(bool fitted, const char *format, va_list args) PRINTF(2, 0);
+
+static void print_inert(bool fitted, const char *format, va_list args)
+{
+    autofree char *text = mem_vprintf(format, args);
+    autobuf struct buf inert = {0};
+    text_add_inert(&inert, text, strlen(text), false);
+    size_t room = fitted ? LINE_MOST : inert.length + 1;
+    setlocale(LC_CTYPE, "C.UTF-8");
+    if (fitted)
+        fit_terminal(&room, 1);
+    print_cell(buf_text(&inert), "", room, true);
 }
 
 void table_print_line(const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    autofree char *text = mem_vprintf(format, args);
+    print_inert(false, format, args);
     va_end(args);
-    autobuf struct buf inert = {0};
-    text_add_inert(&inert, text, strlen(text), false);
-    puts(buf_text(&inert));
+}
+
+void table_print_row(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    print_inert(true, format, args);
+    va_end(args);
 }

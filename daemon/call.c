@@ -1,5 +1,6 @@
 #include "daemon/call.h"
 
+#include "base/clock.h"
 #include "base/timer.h"
 #include "daemon/approval.h"
 #include "daemon/record.h"
@@ -105,6 +106,7 @@ void call_submit(struct session *session, const struct call_request *request, st
         .tool = request->tool,
         .name = mem_strdup(request->name ? request->name : request->tool->name),
         .arguments = request->arguments,
+        .submitted = clock_now(),
         .caller = caller,
     };
     result_init(&call->result);

@@ -29,7 +29,8 @@ struct call {
     const struct tool *tool;
     char *name;
     struct json *arguments;
-    int64_t run; /* its row; 0 if that could not be written */
+    int64_t run;      /* its row; 0 if that could not be written */
+    double submitted; /* by clock_now() */
     struct result result;
     struct caller *caller; /* NULL once nobody waits */
 

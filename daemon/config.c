@@ -97,13 +97,19 @@ static int read_file(struct config *config, struct error *err)
     return result < 0 ? error_wrap(err, result, "%s", config->path) : 0;
 }
 
+static int compile_redaction(struct config *config, struct error *err)
+{
+    config->redaction = redaction_new(settings_get(config->settings, "audit.redact"), err);
+    return config->redaction ? 0 : error_wrap(err, -EINVAL, "%s: audit.redact", config->path);
+}
+
 struct config *config_load(const char *path, struct error *err)
 {
     struct config *config = mem_alloc(sizeof *config);
     config->path = mem_strdup(path);
     config->settings = settings_new(settings_of_daemon);
     if (apply_environment(config->settings, err) == 0 && read_file(config, err) == 0 &&
-        add_profiles(config, err) == 0)
+        compile_redaction(config, err) == 0 && add_profiles(config, err) == 0)
         return config;
     config_free(config);
     return NULL;
@@ -117,6 +123,7 @@ void config_free(struct config *config)
         profile_unref(config->profiles[i]);
     free(config->profiles);
     settings_free(config->settings);
+    redaction_free(config->redaction);
     free(config->path);
     free(config);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/profile.h"
+#include "daemon/redaction.h"
 
 #define CONFIG_DEFAULT_PROFILE "default"
 
@@ -9,6 +10,7 @@ struct config {
     char *path;
     bool found; /* none is needed */
     struct settings *settings;
+    struct redaction *redaction;
     struct profile **profiles; /* the default first */
     size_t profile_count;
 };

@@ -7,10 +7,10 @@
 #include "base/text.h"
 #include "daemon/approval.h"
 #include "daemon/call.h"
+#include "daemon/helper.h"
 #include "db/audit_format.h"
-#include "db/audit_query.h"
 
-#define AUDIT_ROWS_MAX 1000
+#define READERS_MAX 4 /* of one uid */
 
 bool control_is_admin(const struct peer *peer)
 {
@@ -107,24 +107,31 @@ static struct json *kill_runs(struct peer *peer, const struct json *params, stru
     return NULL;
 }
 
-static int add_row(void *rows, const char *json, size_t length)
+static void on_reader_exit(void *context, int status)
 {
-    struct json *row = NULL;
-    json_parse(json, length, &row, NULL);
-    json_append(rows, row);
-    return 0;
+    struct peer *peer = context;
+    peer->reader = NULL;
+    peer_finish(peer);
 }
 
-static struct json *audit(struct peer *peer, const struct json *params, struct error *err)
+/* A child writes the rows straight to the connection, which ends with it. */
+static int start_reader(struct peer *peer, const struct json *query, struct error *err)
 {
-    int64_t limit = json_get_int(params, "limit", AUDIT_ROWS_MAX);
-    struct audit_filter filter = {
-        .uid = visible_uid(peer),
-        .limit = limit > 0 && limit < AUDIT_ROWS_MAX ? limit : AUDIT_ROWS_MAX,
-    };
-    autojson struct json *rows = json_new_array();
-    sqlite3 *db = audit_connection(peer->daemon->audit);
-    return audit_list_runs(db, &filter, add_row, rows, err) < 0 ? NULL : TAKE(rows);
+    size_t readers = 0;
+    LIST_EACH (struct peer, other, &peer->daemon->peers)
+        readers += other->reader && other->identity.uid == peer->identity.uid;
+    if (readers >= READERS_MAX || peer->reader)
+        return error_set(err, EBUSY, "you have %zu audit queries running; wait for one to end",
+                         readers);
+    autojson struct json *own =
+        json_type(query) == JSON_OBJECT ? json_copy(query) : json_new_object();
+    if (visible_uid(peer) >= 0)
+        json_set_int(own, "uid", visible_uid(peer));
+    autofree char *text = json_text(own);
+    autostrv struct strv arguments = {0};
+    STRV_ADD(&arguments, "audit", "query", text);
+    peer->reader = helper_start(peer->daemon, &arguments, peer->fd, on_reader_exit, peer, err);
+    return peer->reader ? 0 : -ECHILD;
 }
 
 static struct json *approvals(struct peer *peer, const struct json *params, struct error *err)
@@ -165,9 +172,9 @@ static const struct method {
     struct json *(*serve)(struct peer *peer, const struct json *params, struct error *err);
     bool admin_only;
 } methods[] = {
-    {"status", status, false},       {"sessions", sessions, false}, {"kill", kill_runs, false},
-    {"audit", audit, false},         {"reload", reload, true},      {"stop", stop, true},
-    {"approvals", approvals, false}, {"decide", decide, false},
+    {"status", status, false}, {"sessions", sessions, false}, {"kill", kill_runs, false},
+    {"reload", reload, true},  {"stop", stop, true},          {"approvals", approvals, false},
+    {"decide", decide, false},
 };
 
 void control_receive(struct peer *peer, const struct line *line)
@@ -181,7 +188,10 @@ void control_receive(struct peer *peer, const struct line *line)
 
     struct error err;
     struct json *result = NULL;
-    if (!method)
+    if (text_equal(name, "audit")) {
+        if (start_reader(peer, json_get(message, "params"), &err) == 0)
+            return;
+    } else if (!method)
         error_set(&err, ENOSYS,
                   "the running daemon, sandboxd " VERSION ", cannot do that; restart it to use the "
                   "version that is installed");

@@ -15,10 +15,12 @@
 #include "daemon/archive.h"
 #include "daemon/listener.h"
 #include "daemon/peer.h"
+#include "daemon/retention.h"
 #include "daemon/service.h"
 #include "daemon/session.h"
 #include "pool/cgroups.h"
 
+#define EVENT_MAX       (4 * KIB)
 #define EXPIRY_INTERVAL 60.0 /* seconds, while there are sessions that nobody has resumed */
 
 int daemon_event(struct daemon *daemon, const char *kind, int64_t session, int64_t run,
@@ -28,11 +30,12 @@ int daemon_event(struct daemon *daemon, const char *kind, int64_t session, int64
     va_start(args, format);
     autofree char *words = mem_vprintf(format, args);
     va_end(args);
-    autojson struct json *detail = json_new_string(words);
+    autobuf struct buf detail = {0};
+    redaction_add(daemon->config->redaction, &detail, words, strlen(words), EVENT_MAX);
 
     struct error err;
-    log_write(LOG_LEVEL_INFO, &(struct log_fields){session, run, NULL}, "%s", words);
-    int result = audit_add_event(daemon->audit, kind, session, run, json_string(detail), &err);
+    log_write(LOG_LEVEL_INFO, &(struct log_fields){session, run, NULL}, "%s", buf_text(&detail));
+    int result = audit_add_event(daemon->audit, kind, session, run, buf_text(&detail), &err);
     if (result < 0)
         log_warning("that event is not on record: %s", err.text);
     return result;
@@ -100,6 +103,12 @@ static void apply_config(struct daemon *daemon)
     }
     drop_holds(old, old_count);
     pool_set_limit(daemon->pool, (size_t)settings_number(config->settings, "max_sandboxes"));
+    struct error err;
+    if (audit_set_durable(daemon->audit,
+                          text_equal(settings_text(config->settings, "audit.sync"), "full"),
+                          &err) < 0)
+        log_error("cannot apply audit.sync: %s", err.text);
+    retention_review(daemon->retention);
     listener_open_to_others(daemon->listener, config_serves(config, NULL));
     daemon_note_activity(daemon, 0);
 }
@@ -143,6 +152,7 @@ void daemon_stop(struct daemon *daemon)
     listener_stop(daemon->listener);
     timer_stop(daemon->idle);
     timer_stop(daemon->expiry);
+    retention_free(TAKE(daemon->retention));
     for (size_t i = 0; i < COUNT_OF(daemon->signals); i++) {
         event_del(daemon->signals[i]);
         signal(event_get_signal(daemon->signals[i]), SIG_IGN);
@@ -267,6 +277,7 @@ struct daemon *daemon_new(struct error *err)
     find_secrets(daemon);
     watch_signals(daemon);
     on_expiry(daemon);
+    daemon->retention = retention_new(daemon);
     daemon->approvals = approvals_new(daemon);
     daemon->pool = pool_new(&daemon->site);
     apply_config(daemon);

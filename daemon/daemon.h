@@ -14,6 +14,7 @@ struct daemon {
     struct audit *audit;
     struct pool *pool;
     struct approvals *approvals;
+    struct retention *retention; /* NULL once it is stopping */
     TAILQ_HEAD(, peer) peers;
     TAILQ_HEAD(, session) sessions;
     bool stopping;

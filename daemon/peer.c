@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/child.h"
 #include "base/text.h"
 #include "base/timer.h"
 #include "daemon/control.h"
@@ -38,6 +39,7 @@ static void close_peer(void *context)
     if (peer->state == PEER_CLOSED)
         return;
     peer->state = PEER_CLOSED;
+    child_abandon(TAKE(peer->reader));
     stream_free(TAKE(peer->stream));
     mcp_free(TAKE(peer->mcp));
     if (peer->session)
@@ -56,7 +58,7 @@ static void release(struct peer *peer)
     free(peer);
 }
 
-static void drain(struct peer *peer)
+void peer_finish(struct peer *peer)
 {
     peer->state = PEER_DRAINING;
     timer_start(peer->review, 0);
@@ -103,7 +105,7 @@ static void greet(struct peer *peer, const struct line *line)
             : error_set(&err, EPROTO, "this socket is not MCP; connect through sandbox-mcp");
     if (result < 0) {
         peer_send(peer, jsonrpc_error(jsonrpc_id(message), JSONRPC_INVALID_REQUEST, err.text));
-        drain(peer);
+        peer_finish(peer);
         return;
     }
     timer_stop(peer->deadline);
@@ -142,7 +144,7 @@ static void on_received(void *context)
         else if (peer->state == PEER_CONTROL)
             control_receive(peer, &line);
         else if (!mcp_receive(peer->mcp, &line))
-            drain(peer);
+            peer_finish(peer);
     }
     lines_free(&peer->lines); /* we read on only to notice a hang-up */
 }
@@ -186,7 +188,7 @@ void peer_wind_down(struct peer *peer)
         return;
     /* A shim that has said goodbye will not be back. */
     bool resumable = peer->state == PEER_SESSION;
-    drain(peer);
+    peer_finish(peer);
     timer_start(peer->deadline, FAREWELL_WAIT);
     if (peer->session)
         session_close(TAKE(peer->session), resumable);
@@ -215,6 +217,7 @@ void peer_accept(struct daemon *daemon, int fd)
     *peer = (struct peer){
         .daemon = daemon,
         .identity = identity,
+        .fd = fd,
         .stream = stream_new(loop, fd, &peer->lines.pending, &handlers, peer),
         .lines = {.limit = HELLO_MAX},
         .deadline = timer_new(loop, close_peer, peer),

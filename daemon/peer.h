@@ -22,6 +22,8 @@ struct peer {
     enum peer_state state;
     struct session *session;
     struct mcp *mcp;
+    int fd;
+    struct child *reader; /* of the audit, writing to `fd` */
 
     /* Private. */
     struct stream *stream;
@@ -37,6 +39,8 @@ void peer_accept(struct daemon *daemon, int fd);
 /* The daemon is stopping: answers what is in flight with an error, and closes. */
 void peer_wind_down(struct peer *peer);
 
+/* Reads no more, and closes once it has been sent all that it is owed. */
+void peer_finish(struct peer *peer);
 /* Writes one message, and frees it. */
 void peer_send(struct peer *peer, struct json *message);
 /* Whether it has stopped reading what we send. */

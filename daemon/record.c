@@ -3,43 +3,61 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "base/utf8.h"
+#include "daemon/retention.h"
 
-#define INPUT_MAX    (1 * MIB)
-#define ARGUMENT_MAX (64 * KIB)
-#define OUTPUT_MAX   (1 * MIB)
-#define MEMBERS_MAX  64
+#define ERROR_MAX    (8 * KIB)
+#define ROW_OVERHEAD 256 /* bytes, about */
 
-static struct audit_text capped(const char *text, size_t length, uint64_t full_length, size_t most)
+/* Makes the text that is stored, and remembers whether any of it differs from the real thing. */
+struct censor {
+    const struct redaction *redaction;
+    size_t room;
+    bool abridged;
+};
+
+static struct censor censor_for(const struct call *call, const char *cap)
 {
-    return (struct audit_text){text, utf8_floor(text, length, most), full_length};
+    const struct config *config = call->session->daemon->config;
+    return (struct censor){config->redaction, (size_t)settings_number(config->settings, cap),
+                           false};
 }
 
-/* A long value gives way to its start and its length, so that the whole is still JSON. */
-static struct json *abridge(const struct json *value)
+static void admit(struct censor *censor, struct buf *out, const char *text, size_t length)
 {
-    autofree char *written = json_string(value) ? NULL : json_text(value);
-    const char *text = written ? written : json_string(value);
-    size_t length = written ? strlen(written) : json_length(value);
-    if (length <= ARGUMENT_MAX)
+    censor->abridged |= redaction_add(censor->redaction, out, text, length, censor->room);
+    censor->room -= out->length < censor->room ? out->length : censor->room;
+}
+
+/* A string that is cut ends with its length, and the whole is still JSON. */
+static struct json *admit_value(struct censor *censor, const struct json *value,
+                                const struct json *skipped)
+{
+    if (json_string(value)) {
+        autobuf struct buf text = {0};
+        bool cut = json_length(value) > censor->room;
+        admit(censor, &text, json_string(value), json_length(value));
+        if (cut)
+            buf_printf(&text, "[... %zu bytes in all]", json_length(value));
+        return json_new_bytes(buf_text(&text), text.length);
+    }
+    if (json_type(value) < JSON_ARRAY)
         return json_copy(value);
-    autobuf struct buf start = {0};
-    buf_add(&start, text, utf8_floor(text, length, ARGUMENT_MAX));
-    buf_printf(&start, "[... %zu bytes in all]", length);
-    return json_new_bytes(buf_text(&start), start.length);
-}
-
-static char *other_arguments(const struct json *arguments, const struct json *subject)
-{
-    autojson struct json *rest = json_new_object();
-    JSON_FOREACH (member, arguments)
-        if (member != subject && json_length(rest) < MEMBERS_MAX && strlen(json_key(member)) < KIB)
-            json_add(rest, json_key(member), abridge(member));
-    return json_length(rest) ? json_text(rest) : NULL;
+    struct json *copy = json_type(value) == JSON_ARRAY ? json_new_array() : json_new_object();
+    JSON_FOREACH (item, value) {
+        size_t cost = (json_key(item) ? strlen(json_key(item)) : 0) + 4 +
+                      (json_type(item) == JSON_NUMBER ? json_length(item) : 0);
+        censor->abridged |= item != skipped && cost > censor->room;
+        if (item == skipped || cost > censor->room)
+            continue;
+        censor->room -= cost;
+        json_add(copy, json_key(item), admit_value(censor, item, NULL));
+    }
+    return copy;
 }
 
 int record_start(struct call *call, struct error *err)
 {
+    struct daemon *daemon = call->session->daemon;
     int result = session_record(call->session, err);
     if (result < 0)
         return result;
@@ -47,24 +65,41 @@ int record_start(struct call *call, struct error *err)
     /* The input is the tool's main argument as it was written, or failing that, all of them. */
     const struct json *subject =
         call->tool->subject ? json_get(call->arguments, call->tool->subject) : NULL;
-    autofree char *whole = json_string(subject) ? NULL : json_text(call->arguments);
-    autofree char *rest = whole ? NULL : other_arguments(call->arguments, subject);
-    size_t length = whole ? strlen(whole) : json_length(subject);
+    subject = json_string(subject) ? subject : NULL;
+    struct censor censor = censor_for(call, "audit.max_input");
+    autojson struct json *others = admit_value(&censor, call->arguments, subject);
+    autofree char *rest = subject && json_length(others) ? json_text(others) : NULL;
+    autofree char *whole = subject ? NULL : json_text(call->arguments);
+    autobuf struct buf input = {0};
+    censor.room = censor_for(call, "audit.max_input").room;
+    if (subject)
+        admit(&censor, &input, json_string(subject), json_length(subject));
+    else
+        json_write(&input, others);
+
     struct audit_start row = {
         .session = call->session->id,
         .parent = call->parent ? call->parent->run : 0,
         .tool = call->name,
-        .input = capped(whole ? whole : json_string(subject), length, length, INPUT_MAX),
+        .input = {buf_text(&input), input.length, whole ? strlen(whole) : json_length(subject)},
+        .input_name = subject ? call->tool->subject : NULL,
         .arguments = rest,
+        .abridged = censor.abridged,
     };
-    int64_t run = audit_start_run(call->session->daemon->audit, &row, err);
+    int64_t run = audit_start_run(daemon->audit, &row, err);
     call->run = run < 0 ? 0 : run;
+    retention_note_growth(daemon->retention,
+                          ROW_OVERHEAD + input.length + (rest ? strlen(rest) : 0));
     return run < 0 ? (int)run : 0;
 }
 
-static struct audit_text stream_text(const struct buf *text, uint64_t printed)
+static struct audit_text stream_text(const struct call *call, const struct buf *text,
+                                     uint64_t printed, struct buf *kept)
 {
-    return capped(buf_text(text), text->length, printed ? printed : text->length, OUTPUT_MAX);
+    struct censor censor = censor_for(call, "audit.max_output");
+    admit(&censor, kept, buf_text(text), text->length);
+    retention_note_growth(call->session->daemon->retention, kept->length);
+    return (struct audit_text){buf_text(kept), kept->length, printed ? printed : text->length};
 }
 
 int record_outcome(const struct call *call, struct error *err)
@@ -82,6 +117,12 @@ int record_outcome(const struct call *call, struct error *err)
             .detail = *breach->detail ? breach->detail : NULL,
         };
     }
+    autobuf struct buf out = {0};
+    autobuf struct buf errors = {0};
+    autobuf struct buf error = {0};
+    if (result->error)
+        redaction_add(call->session->daemon->config->redaction, &error, result->error,
+                      strlen(result->error), ERROR_MAX);
     struct audit_outcome outcome = {
         .status = result_status_name(result->status),
         .exit_code = result->exit_code,
@@ -90,9 +131,9 @@ int record_outcome(const struct call *call, struct error *err)
         .peak_memory = result->peak_memory,
         .runtime = result->runtime,
         .enforcement = result->enforcement,
-        .error = result->error,
-        .out = stream_text(&result->out, result->out_bytes),
-        .err = stream_text(&result->err, result->err_bytes),
+        .error = result->error ? buf_text(&error) : NULL,
+        .out = stream_text(call, &result->out, result->out_bytes, &out),
+        .err = stream_text(call, &result->err, result->err_bytes, &errors),
         .breaches = breaches,
         .breach_count = result->breaches.count,
     };
@@ -104,7 +145,7 @@ void record_log_breaches(const struct call *call)
     for (size_t i = 0; i < call->result.breaches.count; i++) {
         const struct breach *breach = &call->result.breaches.items[i];
         struct log_fields fields = {call->session->id, call->run, breach_kind_name(breach->kind)};
-        log_write(LOG_LEVEL_WARNING, &fields, "breach of %s: limit %.15g, observed %.15g %s",
+        log_write(LOG_LEVEL_WARNING, &fields, "breach of %s: limit %.12g, observed %.12g %s",
                   fields.breach, breach->limit, breach->observed, breach->detail);
     }
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/timer.h"
@@ -12,6 +13,7 @@
 #include "daemon/tenancy.h"
 
 #define CLIENT_NAME_MAX 100
+#define DESCRIBED_MAX   32 /* calls */
 #define NOTICES_MAX     8
 
 static struct profile *resolve_profile(struct daemon *daemon, const struct identity *identity,
@@ -179,6 +181,22 @@ void session_notice(struct session *session, const char *format, ...)
         STRV_ADD(&session->notices, notice);
 }
 
+static struct json *describe_call(const struct call *call)
+{
+    const struct json *subject =
+        call->tool->subject ? json_get(call->arguments, call->tool->subject) : NULL;
+    autobuf struct buf input = {0};
+    if (json_string(subject))
+        redaction_add(call->session->daemon->config->redaction, &input, json_string(subject),
+                      json_length(subject), 200);
+    struct json *row = json_new_object();
+    json_set_int(row, "run", call->run);
+    json_set_string(row, "tool", call->name);
+    json_set_int(row, "seconds", (int64_t)(clock_now() - call->submitted));
+    json_set_string(row, "input", buf_text(&input));
+    return row;
+}
+
 struct json *session_describe(const struct session *session)
 {
     struct json *row = json_new_object();
@@ -189,5 +207,9 @@ struct json *session_describe(const struct session *session)
     json_set_string(row, "profile", session->profile->name);
     json_set_string(row, "workspace", session->profile->spec->workspace_folder);
     executor_describe(session->executor, row);
+    struct json *calls = json_set(row, "calls", json_new_array());
+    LIST_EACH (struct call, call, &session->calls)
+        if (json_length(calls) < DESCRIBED_MAX)
+            json_append(calls, describe_call(call));
     return row;
 }

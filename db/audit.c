@@ -40,7 +40,8 @@ static const char *const statements[STATEMENTS] = {
     [REOPEN_SESSION] = "UPDATE sessions SET ended_at = NULL WHERE id = ?",
     [DROP_RESUMABLE] = "DELETE FROM resumable WHERE session_id = ?",
     [START_RUN] = "INSERT INTO runs (session_id, parent_id, tool, input, input_bytes, arguments, "
-                  "status, started_at) VALUES (?, ?, ?, ?, ?, ?, 'running', " AUDIT_NOW ")",
+                  "input_name, abridged, status, started_at) "
+                  "VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'running', " AUDIT_NOW ")",
     [FINISH_RUN] =
         "UPDATE runs SET status = ?, exit_code = ?, duration_ms = round(?, 3), "
         "cpu_ms = round(?, 3), peak_memory = ?, runtime = ?, enforcement = ?, error = ?, "
@@ -131,9 +132,10 @@ void audit_close(struct audit *audit)
     free(audit);
 }
 
-sqlite3 *audit_connection(const struct audit *audit)
+int audit_set_durable(struct audit *audit, bool durable, struct error *err)
 {
-    return audit->db;
+    return database_exec(
+        audit->db, durable ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL", err);
 }
 
 int64_t audit_open_session(struct audit *audit, const struct audit_session *session,
@@ -158,7 +160,8 @@ int64_t audit_start_run(struct audit *audit, const struct audit_start *start, st
     int result = run(audit, START_RUN,
                      DB_VALUES(DB_INT(start->session), DB_ID(start->parent), DB_TEXT(start->tool),
                                DB_BYTES(start->input.text, start->input.length),
-                               DB_INT(start->input.full_length), DB_TEXT(start->arguments)),
+                               DB_INT(start->input.full_length), DB_TEXT(start->arguments),
+                               DB_TEXT(start->input_name), DB_INT(start->abridged)),
                      err);
     return result < 0 ? result : sqlite3_last_insert_rowid(audit->db);
 }

@@ -28,7 +28,9 @@ struct audit_start {
     int64_t parent; /* 0: none */
     const char *tool;
     struct audit_text input;
+    const char *input_name; /* the argument that it is; NULL if it is all of them, as JSON */
     const char *arguments;
+    bool abridged; /* these two are cut or redacted */
 };
 
 struct audit_breach {
@@ -60,8 +62,8 @@ struct audit_outcome {
  * did, if no other is using `folder` now. */
 struct audit *audit_open(const char *folder, const char *instance, struct error *err);
 void audit_close(struct audit *audit);
-/* For reading with audit_query.h. */
-sqlite3 *audit_connection(const struct audit *audit);
+/* Whether each write waits for the disk, and so survives a loss of power. */
+int audit_set_durable(struct audit *audit, bool durable, struct error *err);
 
 /* These two return the new row's id, or -errno. */
 int64_t audit_open_session(struct audit *audit, const struct audit_session *session,

@@ -24,7 +24,9 @@ static const char *const migrations[] = {
     "  peak_memory  INTEGER,\n"
     "  runtime      TEXT,\n"
     "  enforcement  TEXT,\n"
-    "  input_bytes  INTEGER NOT NULL,\n"
+    "  input_name   TEXT,\n"
+    "  abridged     INTEGER NOT NULL DEFAULT 0,\n"
+    "  input_bytes  INTEGER,\n"
     "  stdout_bytes INTEGER,\n"
     "  stderr_bytes INTEGER,\n"
     "  error        TEXT,\n"
@@ -62,7 +64,25 @@ static const char *const migrations[] = {
     "  token      TEXT NOT NULL,\n"
     "  daemon     TEXT NOT NULL,\n"
     "  has_files  INTEGER NOT NULL DEFAULT 0\n"
-    ");\n",
+    ");\n"
+    "CREATE VIEW run_log AS\n"
+    "  SELECT r.id, r.started_at, session_id, uid, client, profile, parent_id, tool, status,\n"
+    "    exit_code, duration_ms, cpu_ms, peak_memory, error, input\n"
+    "  FROM runs r JOIN sessions s ON s.id = session_id;\n"
+    "CREATE VIEW failures AS\n"
+    "  SELECT * FROM run_log WHERE status NOT IN ('success', 'running');\n"
+    "CREATE VIEW breach_log AS\n"
+    "  SELECT run_id, started_at, session_id, client, tool, kind, limit_value, observed, scope,\n"
+    "    source, detail\n"
+    "  FROM breaches JOIN run_log ON id = run_id;\n"
+    "CREATE VIEW decisions AS\n"
+    "  SELECT at, run_id, r.session_id, tool, status, detail, input\n"
+    "  FROM events JOIN runs r ON r.id = run_id WHERE kind = 'policy';\n"
+    "CREATE VIEW session_totals AS\n"
+    "  SELECT s.*, count(r.id) AS runs,\n"
+    "    count(*) FILTER (WHERE status NOT IN ('success', 'running')) AS failed,\n"
+    "    total(duration_ms) AS duration_ms, total(cpu_ms) AS cpu_ms\n"
+    "  FROM sessions s LEFT JOIN runs r ON session_id = s.id GROUP BY s.id;\n",
 };
 
 const struct database_format audit_format = {

@@ -4,7 +4,8 @@
 #include "db/database.h"
 
 #define AUDIT_FILE "audit.db"
-/* SQL for the present, as every time is stored. */
-#define AUDIT_NOW "strftime('%Y-%m-%d %H:%M:%f', 'now')"
+/* SQL for the form in which every time is stored, and for the present. */
+#define AUDIT_TIME "'%Y-%m-%d %H:%M:%f'"
+#define AUDIT_NOW  "strftime(" AUDIT_TIME ", 'now')"
 
 extern const struct database_format audit_format;

@@ -144,6 +144,9 @@ static int prepare_for_writing(sqlite3 *db, const char *path, int version,
                                const struct database_format *format, struct error *err)
 {
     int result = size_of(path, "") <= (off_t)VERIFIED_SIZE ? database_verify(db, err) : 0;
+    /* It can only be chosen before the first page is written. */
+    if (result == 0 && version == 0)
+        result = database_exec(db, "PRAGMA auto_vacuum = INCREMENTAL", err);
     if (result == 0)
         result = database_exec(db, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL", err);
     if (result == 0 && version < format->version)

@@ -3,6 +3,7 @@ db_lib = static_library(
   files(
     'audit.c',
     'audit_format.c',
+    'audit_prune.c',
     'audit_query.c',
     'checkpointer.c',
     'database.c',

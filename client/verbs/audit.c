@@ -1,95 +1,135 @@
 #include <errno.h>
-#include <unistd.h>
+#include <signal.h>
 
-#include "base/paths.h"
-#include "client/table.h"
-#include "client/verb.h"
-#include "db/audit_format.h"
-#include "db/audit_query.h"
+#include "base/text.h"
+#include "client/audit/actions.h"
 
-static char *to_the_second(const struct json *time)
-{
-    return mem_printf("%.19s", json_string(time));
-}
-
-static char *milliseconds(const struct json *value)
-{
-    return mem_printf("%.1f", json_double(value, 0));
-}
-
-static const struct column columns[] = {
-    {"RUN", "id"},
-    {"STARTED (UTC)", "started_at", to_the_second},
-    {"SESSION", "session_id"},
-    {"TOOL", "tool"},
-    {"STATUS", "status"},
-    {"MS", "duration_ms", milliseconds},
-    {"BREACHES", "breaches"},
-    {"INPUT", "input"},
-    {0},
+static const struct action {
+    const char *name;
+    int (*run)(struct review *review);
+    enum {
+        TAKES_NOTHING,
+        TAKES_RUN,
+        TAKES_QUERY
+    } takes;
+} actions[] = {
+    {"list", action_list},
+    {"show", action_show, TAKES_RUN},
+    {"follow", action_follow},
+    {"stats", action_stats},
+    {"export", action_export},
+    {"report", action_report},
+    {"prune", action_prune},
+    {"replay", action_replay, TAKES_RUN},
+    {"query", action_query, TAKES_QUERY},
 };
 
-static int add_row(void *rows, const char *json, size_t length)
+static const struct filter {
+    const char *option; /* without its dashes, it is the query's key */
+    enum {
+        FILTER_TEXT,
+        FILTER_COUNT,
+        FILTER_TIME
+    } type;
+    const char *choices;
+} filters[] = {
+    {"--since", FILTER_TIME},
+    {"--until", FILTER_TIME},
+    {"--session", FILTER_COUNT},
+    {"--limit", FILTER_COUNT},
+    {"--client", FILTER_TEXT},
+    {"--tool", FILTER_TEXT},
+    {"--text", FILTER_TEXT},
+    {"--status", FILTER_TEXT,
+     "success error timeout denied validation_error running cancelled interrupted"},
+    {"--breach", FILTER_TEXT, "any wall_time cpu_time memory pids disk output network"},
+};
+
+static int add_filter(struct json *query, const struct filter *filter, const char *value)
 {
-    struct json *row = NULL;
-    json_parse(json, length, &row, NULL);
-    json_append(rows, row);
+    autostrv struct strv choices = {0};
+    strv_split(&choices, filter->choices ? filter->choices : "", " ");
+    if (choices.count && !strv_contains(&choices, value))
+        return verb_usage("%s is one of: %s; not \"%s\"", filter->option, filter->choices, value);
+    struct error err;
+    int64_t count = 0;
+    autofree char *time = filter->type == FILTER_TIME ? audit_parse_time(value, &err) : NULL;
+    if (filter->type == FILTER_TIME && !time)
+        return verb_usage("%s: %s", filter->option, err.text);
+    if (filter->type == FILTER_COUNT && verb_parse_count(value, filter->option, &count))
+        return EXIT_USAGE;
+    json_set(query, filter->option + 2,
+             count ? json_new_int(count) : json_new_string(time ? time : value));
     return 0;
 }
 
-static int read_file(const char *path, int64_t limit, struct json **rows, struct error *err)
+static const struct action *find_action(const struct strv *words)
 {
-    sqlite3 *db = NULL;
-    *rows = json_new_array();
-    int result = database_open(path, &audit_format, DATABASE_READ, &db, err);
-    if (result == 0)
-        result = audit_list_runs(db, &(struct audit_filter){-1, limit}, add_row, *rows, err);
-    sqlite3_close(db);
-    return result == -ENOENT ? 0 : result;
-}
-
-/* The owner reads the file, which works with the daemon stopped. Anyone else asks the daemon. */
-static int fetch(int64_t limit, struct json **rows, struct error *err)
-{
-    autojson struct json *hello = connection_control_hello();
-    autojson struct json *status = NULL;
-    autoconnection struct connection connection = {.fd = -1};
-    int result = connection_open(&connection, hello, false, NULL, err);
-    if (result == -ECONNREFUSED) {
-        autofree char *path = paths_in_state(AUDIT_FILE);
-        return read_file(path, limit, rows, err);
+    struct text_nearest nearest = {.typed = words->count ? words->items[0] : "list"};
+    for (size_t i = 0; i < COUNT_OF(actions); i++) {
+        const struct action *action = &actions[i];
+        text_nearest_offer(&nearest, action->name);
+        if (!text_equal(nearest.typed, action->name))
+            continue;
+        if (action->takes ? words->count == 2 : words->count <= 1)
+            return action;
+        verb_usage("audit %s takes %s", action->name,
+                   action->takes ? "a run's id" : "only options");
+        return NULL;
     }
-    if (result < 0 || (result = connection_ask(&connection, "status", NULL, &status, err)) < 0)
-        return result;
-    if (json_get_int(status, "uid", -1) == geteuid())
-        return read_file(json_get_string(status, "database"), limit, rows, err);
-    struct json *params = json_new_object();
-    json_set_int(params, "limit", limit);
-    return connection_ask(&connection, "audit", params, rows, err);
+    verb_usage("audit cannot \"%s\"; did you mean \"%s\"?", nearest.typed, nearest.best);
+    return NULL;
 }
 
 static int run(const struct options *options)
 {
-    int64_t limit = 20;
-    const char *asked = options_get(options, "--limit");
-    if (asked && verb_parse_count(asked, "--limit", &limit))
+    autojson struct json *query = json_new_object();
+    autosource struct source source = {0};
+    struct error err = {""};
+    struct review review = {options, &source, query, 0, options_get(options, "--json"), &err};
+    const struct action *action = find_action(&options->words);
+    if (!action || (action->takes == TAKES_RUN &&
+                    verb_parse_count(options->words.items[1], "the id", &review.run)))
         return EXIT_USAGE;
-    autojson struct json *rows = NULL;
-    struct error err;
-    int result = fetch(limit, &rows, &err);
-    if (result < 0)
-        return verb_fail(result, &err);
-    if (options_get(options, "--json"))
-        return verb_print_json(rows);
-    table_print(columns, rows);
-    return 0;
+    for (size_t i = 0; i < COUNT_OF(filters); i++) {
+        const char *value = options_get(options, filters[i].option);
+        if (value && add_filter(query, &filters[i], value))
+            return EXIT_USAGE;
+    }
+    int result = source_open(&source, options_get(options, "--database"), &err);
+    if (result == 0)
+        result = action->run(&review);
+    return result == -EPIPE ? 128 + SIGPIPE : result < 0 ? verb_fail(result, &err) : result;
 }
 
 const struct verb audit_verb = {
     .name = "audit",
-    .summary = "List recorded runs, newest first",
+    .summary = "Review what was run: list, show, follow, stats, export, report, replay, prune",
+    .words = "[list | show RUN | follow | stats | export | report | replay RUN | prune]",
     .options =
-        (const struct option_row[]){{"--limit", "N", "how many (20)", "-n"}, OPTION_JSON, {0}},
-    .examples = "  sandboxctl audit -n 100\n",
+        (const struct option_row[]){
+            {"--since", "TIME", "from this long ago (2h), or this time in UTC", NULL},
+            {"--until", "TIME", "up to then", NULL},
+            {"--session", "ID", "of this session", NULL},
+            {"--client", "NAME", "of clients with this in their name", NULL},
+            {"--tool", "GLOB", "of these tools, like run_* or github/*", NULL},
+            {"--status", "STATUS", "that ended so", NULL},
+            {"--breach", "KIND", "that breached this limit, or with \"any\", any", NULL},
+            {"--text", "TEXT", "with this in their input, output or error", "--grep"},
+            {"--limit", "N", "at most this many (list: 20, report: 1000)", "-n"},
+            {"--format", "FORMAT", "export: jsonl or csv", NULL},
+            {"--profile", "NAME", "replay: in this profile, and not the run's", NULL},
+            {"--workspace", "DIR[:ro]", "replay: with this folder as /workspace", NULL},
+            {"--older-than", "TIME", "prune: delete runs older than this", NULL},
+            {"--max-size", "SIZE", "prune: delete the oldest until this is left", NULL},
+            {"--database", "FILE", "use this file, and not the daemon's", NULL},
+            OPTION_JSON,
+            {0},
+        },
+    .examples = "  sandboxctl audit --since 2h --status error\n"
+                "  sandboxctl audit show 17\n"
+                "  sandboxctl audit export --format csv > runs.csv\n"
+                "  sandboxctl audit report --since 1d > report.html\n"
+                "  sandboxctl audit prune --older-than 30d\n",
     .run = run,
 };

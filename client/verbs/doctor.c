@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "client/audit/source.h"
 #include "client/autostart.h"
 #include "client/table.h"
 #include "client/verb.h"
@@ -96,11 +97,13 @@ static const char *last_words(const struct json *fields)
     return words ? words : "the run went past the limit, and nothing stopped or reported it";
 }
 
-static bool check_probe(struct json *checks, const struct probe *probe, const char *profile)
+static bool check_probe(struct json *checks, const struct probe *probe, const char *profile,
+                        int64_t *run)
 {
     autojson struct json *fields = NULL;
     struct error err;
     int result = run_probe(probe, profile, &fields, &err);
+    *run = json_get_int(fields, "run", 0);
     bool holds = !probe->breach && text_equal(json_get_string(fields, "status"), "success");
     JSON_FOREACH (kind, json_get(fields, "breaches"))
         holds |= text_equal(json_string(kind), probe->breach);
@@ -121,21 +124,20 @@ static bool check_config(struct json *checks)
     return status == 0;
 }
 
-static void check_enforcement(struct json *checks)
+static void check_enforcement(struct json *checks, int64_t first_probe)
 {
     autojson struct json *hello = connection_control_hello();
     autojson struct json *status = NULL;
-    autojson struct json *runs = NULL;
+    autojson struct json *run = NULL;
+    autosource struct source source = {0};
     autoconnection struct connection connection = {.fd = -1};
     if (connection_open(&connection, hello, false, NULL, NULL) < 0 ||
-        connection_ask(&connection, "status", NULL, &status, NULL) < 0 ||
-        connection_ask(&connection, "audit", NULL, &runs, NULL) < 0)
+        connection_ask(&connection, "status", NULL, &status, NULL) < 0)
         return;
-    /* What the first probe really ran under, which with an engine only its row can tell. */
-    const char *held = NULL;
-    JSON_FOREACH (run, runs)
-        if (!held && text_equal(json_get_string(run, "input"), probes[0].code))
-            held = json_get_string(run, "enforcement");
+    /* What that really ran under, which with an engine only its row can tell. */
+    if (first_probe && source_open(&source, NULL, NULL) == 0)
+        source_find_run(&source, first_probe, &run, NULL);
+    const char *held = json_get_string(run, "enforcement");
     held = held ? held : json_get_string(status, "enforcement");
     const char *cause = json_get_string(status, "no_cgroups");
     bool whole = held && text_after(held, "cgroup") && !strchr(held, ',');
@@ -150,10 +152,11 @@ static int run(const struct options *options)
     const char *profile = options_get(options, "--profile");
     autojson struct json *checks = json_new_array();
     bool sound = check_config(checks);
-    bool starts = check_probe(checks, &probes[0], profile);
-    check_enforcement(checks);
+    int64_t id;
+    bool starts = check_probe(checks, &probes[0], profile, &id);
+    check_enforcement(checks, id);
     for (size_t i = 1; starts && i < COUNT_OF(probes); i++)
-        sound &= check_probe(checks, &probes[i], profile);
+        sound &= check_probe(checks, &probes[i], profile, &id);
 
     if (options_get(options, "--json"))
         verb_print_json(checks);

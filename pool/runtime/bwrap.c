@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -139,7 +138,8 @@ static int build_and_start(struct launch *launch, const char *python, const stru
     struct spawn *spawn = &launch->spawn;
     /* Started by root, bubblewrap would map the sandbox's user to root outside. */
     spawn->uid = spawn->gid = SPEC_NOBODY;
-    spawn->death_signal = SIGKILL;
+    /* No death signal of ours: killed just after its clone, bubblewrap leaves a child that waits
+     * for ever. Until --die-with-parent takes hold, the guest's end of input does that job. */
     spawn->apparmor = "sandboxd-bwrap";
 
     struct stage stage;

@@ -51,7 +51,7 @@ def test_what_is_written_is_read_back_exactly(client):
 def test_a_large_file_is_written_and_its_record_is_capped(client, daemon):
     result = client.call("write_file", path="big", content="x" * (10 * MIB))
     assert client.output("import os; os.path.getsize('big')") == str(10 * MIB)
-    assert len(json.loads(daemon.row(result.run)["arguments"])["content"]) < MIB
+    assert len(json.loads(daemon.row(result.run)["arguments"])["content"]) < 2 * MIB
 
 
 OUTSIDE = ["/etc/passwd", "../tmp/x", "a/../../tmp/x", "out/x", "dangling", "/workspaces/x", "/"]

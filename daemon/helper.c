@@ -1,0 +1,24 @@
+#include "daemon/helper.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/paths.h"
+#include "db/audit_format.h"
+
+struct child *helper_start(const struct daemon *daemon, const struct strv *arguments, int output,
+                           child_exited *exited, void *context, struct error *err)
+{
+    autofree char *program = paths_find_sibling("sandboxctl");
+    if (!program) {
+        error_set(err, ENOENT, "sandboxctl is neither beside sandboxd nor on PATH");
+        return NULL;
+    }
+    autospawn struct spawn spawn = {
+        .fds = {-1, output, STDERR_FILENO}, .fd_count = 3, .death_signal = SIGKILL};
+    STRV_ADD(&spawn.argv, program);
+    strv_extend(&spawn.argv, arguments);
+    strv_printf(&spawn.argv, "--database=%s/" AUDIT_FILE, daemon->state_folder);
+    return child_start(daemon->site.loop, &spawn, exited, context, err);
+}

@@ -1,0 +1,44 @@
+#include "daemon/redaction.h"
+
+#include "base/pattern.h"
+#include "base/utf8.h"
+
+/* Looked at past the cut, so that a secret which straddles it is still recognised. */
+#define OVERHANG (16 * KIB)
+
+struct redaction {
+    size_t count;
+    struct pattern *patterns[];
+};
+
+struct redaction *redaction_new(const struct json *patterns, struct error *err)
+{
+    struct redaction *redaction =
+        mem_alloc(sizeof *redaction + json_length(patterns) * sizeof(void *));
+    JSON_FOREACH (source, patterns) {
+        if (!(redaction->patterns[redaction->count++] = pattern_new(json_string(source), err))) {
+            redaction_free(redaction);
+            return NULL;
+        }
+    }
+    return redaction;
+}
+
+void redaction_free(struct redaction *redaction)
+{
+    for (size_t i = 0; redaction && i < redaction->count; i++)
+        pattern_free(redaction->patterns[i]);
+    free(redaction);
+}
+
+bool redaction_add(const struct redaction *redaction, struct buf *out, const char *text,
+                   size_t length, size_t most)
+{
+    autobuf struct buf work = {0};
+    size_t replaced = 0;
+    buf_add(&work, text, utf8_floor(text, length, most + (redaction->count ? OVERHANG : 0)));
+    for (size_t i = 0; i < redaction->count; i++)
+        replaced += pattern_replace(redaction->patterns[i], &work, "[redacted]");
+    utf8_add_repaired(out, buf_text(&work), utf8_floor(buf_text(&work), work.length, most));
+    return replaced || length > most;
+}
