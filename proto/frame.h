@@ -1,4 +1,4 @@
-/* The frames that the daemon and a guest exchange. docs/protocols.md describes each of them, and
+/* The frames that the daemon and a guest exchange. docs/architecture.md describes each of them, and
  * pool/guest/wire.py is the other end. */
 #pragma once
 

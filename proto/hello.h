@@ -1,4 +1,4 @@
-/* What both ends of the daemon's socket agree on. docs/protocols.md has the messages. */
+/* What both ends of the daemon's socket agree on. docs/architecture.md has the messages. */
 #pragma once
 
 #include <stdbool.h>

@@ -284,10 +284,13 @@ static size_t escaped_size(const unsigned char *text)
 {
     if (text[0] < 0x20 || text[0] == '"' || text[0] == '\\' || text[0] == 0x7F)
         return 1;
-    /* C1 controls drive terminals; U+0085, U+2028 and U+2029 end a line for some readers. */
+    /* C1 controls drive terminals, U+2028 and U+2029 end a line for some readers, and those after
+     * them and from U+2066 reorder what is shown. */
     if (text[0] == 0xC2 && text[1] < 0xA0)
         return 2;
-    return text[0] == 0xE2 && text[1] == 0x80 && (text[2] == 0xA8 || text[2] == 0xA9) ? 3 : 0;
+    bool active = text[0] == 0xE2 && ((text[1] == 0x80 && text[2] >= 0xA8 && text[2] <= 0xAE) ||
+                                      (text[1] == 0x81 && text[2] >= 0xA6 && text[2] <= 0xA9));
+    return active ? 3 : 0;
 }
 
 static void write_escape(struct buf *out, uint32_t c)

@@ -34,7 +34,10 @@ def _detach(setup: Message) -> None:
     os.setsid()
     # Only now that init's descriptors are closed may other processes look into this one.
     kernel.prctl(kernel.PR_SET_DUMPABLE, 1)
-    kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
+    try:
+        kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
+    except OSError:  # an old gVisor: orphans then fall to init, which kills them early
+        pass
     try:
         kernel.write("/proc/self/oom_score_adj", b"1000")
     except OSError:  # gVisor has no such file, and no OOM killer that would read it
