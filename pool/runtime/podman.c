@@ -5,6 +5,10 @@
 #include "base/paths.h"
 #include "pool/runtime/engine.h"
 
+/* Bytes that come one to a read and spell the detach keys end the stream. Podman 4's remote client
+ * cannot be given none. */
+#define UNLIKELY_KEYS "ctrl-^,ctrl-b,ctrl-_,ctrl-f,ctrl-],ctrl-a,ctrl-w,ctrl-e"
+
 static int explain_silence(const struct command_result *info, struct engine_facts *facts,
                            struct error *err)
 {
@@ -43,12 +47,12 @@ static int add_run(struct strv *argv, const struct spec *spec, const struct engi
                          spec->oci_runtime);
     if (spec->oci_runtime)
         strv_printf(argv, "--runtime=%s", spec->oci_runtime);
-    /* By default, two bytes that can occur in any frame would detach the client. */
-    STRV_ADD(argv, "run", "--detach-keys=", "--http-proxy=false", "--image-volume=ignore",
-             "--read-only-tmpfs=false", "--sdnotify=ignore", "--systemd=false", "--pid=private",
-             "--uts=private");
-    if (!facts->remote)
-        STRV_ADD(argv, "--env-host=false");
+    STRV_ADD(argv, "run", "--http-proxy=false", "--image-volume=ignore", "--read-only-tmpfs=false",
+             "--sdnotify=ignore", "--systemd=false", "--pid=private", "--uts=private");
+    if (facts->remote)
+        STRV_ADD(argv, "--detach-keys=" UNLIKELY_KEYS);
+    else
+        STRV_ADD(argv, "--detach-keys=", "--env-host=false");
     if (facts->rootless && spec->workspace_folder)
         strv_printf(argv, "--userns=keep-id:uid=%u,gid=%u", spec->uid, spec->gid);
     else if (spec->workspace_folder)
