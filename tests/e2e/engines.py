@@ -1,0 +1,257 @@
+"""Real container engines, each with a store and settings of its own, and the fixtures for them.
+
+They hold IMAGE, and reach no registry. In the virtual machine, Podman is the user's rootless one.
+"""
+
+import contextlib
+import ctypes
+import functools
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import PATIENCE, ROOT, wait_for
+
+IMAGE = "localhost/sandboxd-test"
+SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+IN_VM = os.environ.get("SANDBOXD_RIG") == "vm"
+
+PODMAN_SETTINGS = """
+[containers]
+# Podman's own are above what a process without CAP_SYS_RESOURCE may set.
+default_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]
+[network]
+network_config_dir = "{root}/networks"
+[engine]
+runtime = "runc"  # crun refuses hybrid cgroups
+cgroup_manager = "cgroupfs"
+events_logger = "file"
+events_logfile_path = "{root}/events"
+lock_type = "file"
+tmp_dir = "{root}/tmp"
+"""
+
+PODMAN_STORAGE = """
+[storage]
+driver = "overlay"
+graphroot = "{root}/store"
+runroot = "{root}/run"
+"""
+
+PODMAN_REGISTRIES = """
+unqualified-search-registries = []
+[[registry]]
+location = "docker.io"
+blocked = true
+[[registry]]
+location = "127.0.0.1"
+insecure = true
+"""
+
+# Docker writes to fixed places, and would raise sysctls.
+DOCKER_START = """
+mount -t tmpfs tmpfs /run
+mount -t tmpfs tmpfs /opt
+mount --bind -o ro /proc/sys/kernel /proc/sys/kernel
+mount --bind -o ro /proc/sys/fs /proc/sys/fs
+exec dockerd --config-file "$0"
+"""
+
+
+@functools.cache
+def rig_files():
+    command = [ROOT / "tests/rigs/engine-files"]
+    return Path(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout[:-1])
+
+
+class Engine:
+    """`env` leads a client, and so a daemon, to it. `profile` makes a daemon use it."""
+
+    def __init__(self, name, env):
+        self.name = name
+        self.env = env
+        self.network = None  # its namespace, if it has one of its own
+        self.profile = {"runtime": name, "image": IMAGE}
+
+    def __call__(self, *arguments):
+        """The output of a client command that must succeed."""
+        done = subprocess.run(
+            [self.name, *map(str, arguments)],
+            env=self.env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=6 * PATIENCE,
+        )
+        assert done.returncode == 0, done
+        return done.stdout
+
+    def containers(self):
+        """The names of all, running or not."""
+        return set(self("ps", "--all", "--format={{.Names}}").split())
+
+    def start_other(self, name):
+        """Starts a container that is nothing to do with the daemon under test."""
+        options = "--detach", "--network=none", "--stop-signal=KILL", "--pull=never"
+        self("run", "--name", name, *options, IMAGE, "sleep", int(10 * PATIENCE))
+
+    def clear(self):
+        if names := self.containers():
+            self("rm", "--force", *names)
+
+
+@contextlib.contextmanager
+def private_folder():
+    root = Path(tempfile.mkdtemp(prefix="sbx-engine-", dir="/tmp"))
+    try:
+        yield root
+    finally:
+        points = [line.split()[1] for line in Path("/proc/self/mounts").read_text().splitlines()]
+        for point in reversed(points):
+            if point.startswith(f"{root}/"):
+                ctypes.CDLL(None).umount(point.encode())
+        shutil.rmtree(root)
+
+
+@contextlib.contextmanager
+def private_podman(images_of=None):
+    with private_folder() as root:
+        env = {"PATH": SYSTEM_PATH, "HOME": str(root)}
+        for variable, text in (
+            ("CONTAINERS_CONF", PODMAN_SETTINGS),
+            ("CONTAINERS_STORAGE_CONF", PODMAN_STORAGE),
+            ("CONTAINERS_REGISTRIES_CONF", PODMAN_REGISTRIES),
+        ):
+            env[variable] = str(root / variable.lower())
+            Path(env[variable]).write_text(text.format(root=root))
+        engine = Engine("podman", env)
+        if images_of:
+            store = Path(images_of.env["HOME"], "store")
+            with open(env["CONTAINERS_STORAGE_CONF"], "a") as settings:
+                settings.write(f'[storage.options]\nadditionalimagestores = ["{store}"]\n')
+        else:
+            engine("import", rig_files() / "image.tar", IMAGE)
+        yield engine
+        engine.clear()
+
+
+def docker_settings(root, programs):
+    return {
+        "data-root": f"{root}/data",
+        "exec-root": f"{root}/exec",
+        "pidfile": f"{root}/pid",
+        "deprecated-key-path": f"{root}/key.json",
+        "hosts": [f"unix://{root}/sock"],
+        "cgroup-parent": f"/{root.name}",
+        "exec-opts": ["native.cgroupdriver=cgroupfs"],
+        "runtimes": {"runsc": {"path": f"{programs}/bin/runsc", "runtimeArgs": ["--network=none"]}},
+        "bridge": "none",
+        **dict.fromkeys(("iptables", "ip-forward", "ip-masq"), False),
+    }
+
+
+@contextlib.contextmanager
+def private_docker():
+    programs = rig_files() / "docker/usr"
+    with private_folder() as root, open(root / "log", "w") as log:
+        env = {
+            "PATH": f"{programs}/bin:{programs}/sbin:{SYSTEM_PATH}",
+            "DOCKER_HOST": f"unix://{root}/sock",
+            "DOCKER_CONFIG": f"{root}/client",
+        }
+        (root / "daemon.json").write_text(json.dumps(docker_settings(root, programs)))
+        command = ["unshare", "--net", "--mount", "sh", "-ec", DOCKER_START, root / "daemon.json"]
+        server = subprocess.Popen(command, env=env, stdout=log, stderr=log)
+        try:
+            wait_for(lambda: (root / "sock").exists() or server.poll() is not None, "Docker")
+            assert server.poll() is None, (root / "log").read_text()
+            engine = Engine("docker", env)
+            engine.network = f"/proc/{server.pid}/ns/net"
+            engine("import", rig_files() / "image.tar", IMAGE)
+            yield engine
+            engine.clear()
+        finally:
+            server.terminate()
+            server.wait(PATIENCE)
+            cgroups = Path("/sys/fs/cgroup")
+            for cgroup in cgroups / root.name, *cgroups.glob(f"*/{root.name}"):
+                with contextlib.suppress(OSError):
+                    cgroup.rmdir()
+
+
+# Each is started once, by the first test that needs it.
+_running = {}
+
+
+def shared(request, name):
+    if name == "podman" and IN_VM:
+        return Engine(name, {key: os.environ[key] for key in ("PATH", "HOME", "XDG_RUNTIME_DIR")})
+    if os.geteuid() != 0:
+        pytest.skip(f"rig: a private {name} needs root")
+    if name not in _running:
+        stack = contextlib.ExitStack()
+        request.config.add_cleanup(stack.close)
+        start = private_podman if name == "podman" else private_docker
+        _running[name] = stack.enter_context(start())
+    return _running[name]
+
+
+def only(*names):
+    """Marks a test as being for these runtimes alone."""
+
+    def mark(test):
+        test.engines = names
+        return test
+
+    return mark
+
+
+class OnEngines:
+    """Gives the tests of a class daemons on each engine in turn, which must end up empty."""
+
+    engines = "podman", "docker"
+
+    def pytest_generate_tests(self, metafunc):
+        names = getattr(metafunc.function, "engines", self.engines)
+        metafunc.parametrize("engine", names, indirect=True)
+
+    @pytest.fixture
+    def engine(self, request):
+        return None if request.param == "bwrap" else shared(request, request.param)
+
+    @pytest.fixture
+    def runtime(self, engine):
+        # Containers are slow to start, so only tests that are about warm ones get them.
+        return {**(engine.profile if engine else {}), "warm": 0}
+
+    @pytest.fixture
+    def environment(self, engine):
+        return engine.env if engine else {}
+
+    @pytest.fixture(autouse=True)
+    def no_container_left(self, engine):
+        yield
+        if engine and (left := engine.containers()):
+            engine.clear()
+            pytest.fail(f"containers were left behind: {left}")
+
+    @pytest.fixture
+    def make_daemon(self, make_daemon, environment):
+        def make(config=None, env=None, **options):
+            return make_daemon(config, env={**environment, **(env or {})}, **options)
+
+        return make
+
+
+def events(daemon, text):
+    """The recorded events that hold this text."""
+    rows = daemon.sql("SELECT detail FROM events WHERE instr(detail, ?) ORDER BY rowid", text)
+    return [row["detail"] for row in rows]
+
+
+def wait_for_event(daemon, text, count=1):
+    wait_for(lambda: len(events(daemon, text)) >= count, f"the event {text!r}")

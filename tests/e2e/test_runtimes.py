@@ -1,0 +1,135 @@
+"""One suite of behaviour, run unchanged on every runtime.
+
+Most of it is borrowed from the other modules. With SANDBOXD_TEST_THOROUGH=1, all the tests of
+limits and of Python are.
+"""
+
+import errno
+import os
+import signal
+
+import engines
+import pytest
+import test_isolation
+import test_limits
+import test_python
+from engines import events, wait_for_event
+from harness import alive, scaled, wait_for
+from test_isolation import inside
+
+BORROWED = {
+    test_isolation: """
+        code_has_no_privileges sessions_share_no_files_or_processes network_is_a_private_loopback
+        init_cannot_be_signalled no_nested_user_namespace risky_system_calls_fail_with_an_errno
+    """,
+    test_limits: """
+        timeout_keeps_the_output_so_far guest_that_does_not_confirm_loses_its_sandbox
+        memory_breach_costs_the_run_not_the_session fork_storm_is_stopped_whole
+        eight_calls_run_at_once_with_their_own_output cpu_quota_slows_the_code
+    """,
+}
+
+FILL = """
+    import os
+    os.makedirs("deep/er")
+    open("deep/er/bytes", "wb").write(bytes(range(256)) * 8192)
+    open("tool", "w").write("#!/bin/sh")
+    open("closed", "w").write("shut")
+    os.symlink("/nowhere", "link")
+    for path, mode in ("tool", 0o751), ("closed", 0), ("deep/er", 0o500):
+        os.chmod(path, mode)
+    for path in "tool", "link", "deep":
+        os.utime(path, (1e9, 1e9), follow_symlinks=False)
+"""
+
+LOOK = """
+    import glob, os, zlib
+    for path in sorted(glob.glob("**", recursive=True)):
+        info = os.lstat(path)
+        print(path, oct(info.st_mode), int(info.st_mtime))
+    print(os.readlink("link"), zlib.crc32(open("deep/er/bytes", "rb").read()))
+"""
+
+
+class TestEveryRuntime(engines.OnEngines):
+    engines = "bwrap", "podman", "docker"
+
+    @pytest.mark.profile(warm=1, env={"GREETING": "hello"})
+    def test_call_is_served_warm_and_recorded(self, daemon, cgroups, runtime):
+        daemon.wait_warm()
+        result = daemon.client().run("import os; print(os.getcwd(), os.environ['GREETING'])")
+        assert result.text.strip() == "/workspace hello"
+        row = daemon.row(result.run)
+        assert row["runtime"] == runtime.get("runtime", "bwrap")
+        assert row["enforcement"] == daemon.status()["enforcement"]
+
+    @pytest.mark.limits(tmp="2m", workspace="3m")
+    def test_only_the_scratch_folders_take_files_and_each_is_sized(self, client):
+        code = """
+            import shutil, subprocess
+            points = {line.split()[4] for line in open("/proc/self/mountinfo")}
+            points = {*points, "/run", "/var/tmp"} - {"/dev/mqueue", "/dev/pts"}
+            writable = [p for p in points if os.path.isdir(p) and os.access(p, os.W_OK)]
+            for folder in writable:
+                subprocess.run([shutil.copy("/bin/true", folder)], check=True)
+            {p: (shutil.disk_usage(p).total >> 20, os.stat(p).st_uid) for p in writable}
+        """
+        expected = dict.fromkeys(("/tmp", "/dev/shm", "/sandbox"), (2, 65534))
+        assert inside(client, code) == {**expected, "/workspace": (3, 65534)}
+        assert client.run("open('big', 'wb').write(bytes(4 << 20))").breaches == ["disk"]
+
+    def test_init_cannot_be_starved(self, client):
+        assert inside(client, "errno_of(os.setpriority, os.PRIO_PROCESS, 1, 19)") == errno.EPERM
+
+    def test_mounts_are_read_only(self, unstarted):
+        folder = unstarted.root / "data set"
+        folder.mkdir()
+        folder.chmod(0o777)
+        (folder / "fact").write_text("42")
+        unstarted.configure({"profiles": {"default": {"mounts": [f"{folder}:/data"]}}})
+        code = "open('/data/fact').read(), errno_of(open, '/data/new', 'w')"
+        assert inside(unstarted.start().client(), code) == ("42", errno.EROFS)
+
+    @pytest.mark.config(idle_timeout=scaled(0.5))
+    def test_idle_session_is_parked_and_finds_its_files_again(self, daemon, client):
+        before = client.output(FILL + LOOK)
+        assert "link 0o120777 1000000000" in before
+        wait_for_event(daemon, "parked")
+        assert daemon.pool()["leased"] == 0
+        assert client.output(LOOK) == before
+        assert events(daemon, "restored")
+
+    def test_files_survive_a_graceful_restart(self, daemon, client):
+        before = client.output(FILL + LOOK)
+        assert daemon.stop() == 0
+        daemon.start()
+        assert client.output(LOOK) == before
+
+    def test_busy_sandbox_ends_with_a_killed_daemon(self, daemon, client, engine):
+        client.start("while True: pass")
+        held = client.hold()
+        daemon.stop(signal.SIGKILL)
+        wait_for(lambda: not alive(held.init), "the sandbox to end")
+        wait_for(lambda: not (engine and engine.containers()), "its container to go")
+        daemon.start()  # which clears away the cgroups
+
+
+class TestBorrowed(engines.OnEngines):
+    """Their own modules run these on bubblewrap."""
+
+
+class TestBorrowedLimits(engines.OnEngines):
+    @pytest.fixture
+    def client(self, client):
+        """As in their own module."""
+        client.output("open('kept', 'w').close()")
+        return client
+
+
+if os.environ.get("SANDBOXD_TEST_THOROUGH"):
+    for module in test_limits, test_python:
+        BORROWED[module] = " ".join(name[5:] for name in vars(module) if name.startswith("test_"))
+for module, names in BORROWED.items():
+    borrower = TestBorrowedLimits if module is test_limits else TestBorrowed
+    for name in names.split():
+        setattr(borrower, f"test_{name}", staticmethod(getattr(module, f"test_{name}")))
