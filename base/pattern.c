@@ -7,6 +7,10 @@
 
 #include "base/text.h"
 
+/* The ends of the whole text. glibc's ^ and $ also match beside a newline that is being matched. */
+#define START "\\`"
+#define END   "\\'"
+
 struct pattern {
     regex_t plain;
     /* Anchored behind ".*", so that libc makes one pass instead of one from every position. */
@@ -21,8 +25,8 @@ static const struct {
     {'d', "[0-9]", "0-9"}, {'D', "[^0-9]", NULL},      {'s', "\\s", "[:space:]"},
     {'S', "\\S", NULL},    {'w', "\\w", "[:alnum:]_"}, {'W', "\\W", NULL},
     {'b', "\\b", NULL},    {'B', "\\B", NULL},         {'n', "\n", "\n"},
-    {'r', "\r", "\r"},     {'t', "\t", "\t"},          {'A', "^", NULL},
-    {'Z', "$", NULL},
+    {'r', "\r", "\r"},     {'t', "\t", "\t"},          {'A', START, NULL},
+    {'Z', END, NULL},
 };
 
 static bool add_escape(struct buf *out, char c, bool in_brackets)
@@ -71,6 +75,8 @@ static const char *translate(const char *at, struct buf *out)
             if (!add_escape(out, at[1], false))
                 return bad_escape;
             at += 2;
+        } else if (*at == '^' || *at == '$') {
+            buf_add_text(out, *at++ == '^' ? START : END);
         } else if (*at == '[') {
             if (!(at = add_brackets(out, at)))
                 return bad_escape;
@@ -94,7 +100,7 @@ struct pattern *pattern_new(const char *source, struct error *err)
     int flags = REG_EXTENDED | (folded ? REG_ICASE : 0);
     autobuf struct buf posix = {0};
     const char *flaw = translate(folded ? folded : source, &posix);
-    autofree char *wrapped = mem_printf("^.*(%s)", buf_text(&posix));
+    autofree char *wrapped = mem_printf(START ".*(%s)", buf_text(&posix));
     autofree struct pattern *pattern = mem_alloc(sizeof *pattern);
 
     int code = flaw ? 0 : regcomp(&pattern->plain, buf_text(&posix), flags);

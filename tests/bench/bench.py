@@ -47,10 +47,12 @@ def line(**message):
     return json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n"
 
 
-def run_python(code):
-    return line(
-        id=1, method="tools/call", params={"name": "run_python", "arguments": {"code": code}}
-    )
+def tool_call(name, **arguments):
+    return line(id=1, method="tools/call", params={"name": name, "arguments": arguments})
+
+
+def run_python(code, **arguments):
+    return tool_call("run_python", code=code, **arguments)
 
 
 CLIENT = {"name": "bench", "version": "1"}
@@ -61,6 +63,12 @@ INITIALIZE = line(
 )
 INITIALIZED = line(method="notifications/initialized")
 CALL = run_python("print(1)")
+IN_CONTEXT = run_python("print(1)", context="kept")
+DATA_FRAME = "import pandas as pd; print(pd.DataFrame({'a': [1, 2, 3]}).a.sum())"
+WRITE_LARGE = tool_call("write_file", path="large", content=("x" * 99 + "\n") * 100_000)
+READ_LARGE = run_python("assert len(open('large').read()) == 10_000_000")
+HAS_PANDAS = Path("/usr/lib/python3/dist-packages/pandas").exists()
+CONFIG = {"profiles": {"pandas": {"preload": ["pandas"], "warm": 0}}}
 
 
 class Child:
@@ -102,7 +110,7 @@ class Rig(contextlib.ExitStack):
 
     def start(self):
         folder = self.enter_context(tempfile.TemporaryDirectory(prefix="sbx-", dir="/tmp"))
-        Path(folder, "config.json").write_text("{}")
+        Path(folder, "config.json").write_text(json.dumps(CONFIG))
         self.env = {
             "PATH": "/usr/bin:/bin",
             "HOME": folder,
@@ -114,6 +122,13 @@ class Rig(contextlib.ExitStack):
         self.session = self.connect()
         self.callback(self.session.close)
         self.session.call()
+        self.with_context = self.connect()
+        self.callback(self.with_context.close)
+        self.with_context.call(IN_CONTEXT)
+        if HAS_PANDAS:
+            self.with_pandas = self.connect("--profile", "pandas")
+            self.callback(self.with_pandas.close)
+            self.with_pandas.call()
         self.fork_server = Child([*BASELINE[:3], "-u", "-c", FORK_SERVER], self.env)
         self.callback(self.fork_server.close)
 
@@ -144,9 +159,9 @@ def timed(function, *arguments):
     return time.perf_counter() - start
 
 
-def one_shot(argv, env):
+def one_shot(argv, env, output=b"1\n"):
     child = Child(argv, env)
-    if os.read(child.replies, 16) != b"1\n":
+    if os.read(child.replies, 16) != output:
         sys.exit(f"{argv[0]} failed")
     child.close()
 
@@ -166,6 +181,14 @@ def first_result(rig):
     return elapsed
 
 
+def large_file(rig):
+    return timed(rig.session.call, WRITE_LARGE) + timed(rig.session.call, READ_LARGE)
+
+
+def pandas_unsandboxed(rig):
+    return timed(one_shot, [BASELINE[0], "-I", "-c", DATA_FRAME], rig.env, b"6\n")
+
+
 @dataclass
 class Scenario:
     name: str
@@ -173,6 +196,8 @@ class Scenario:
     target: float | None = None  # the highest median allowed, as a multiple of B
     samples: int = 1  # per round
     needs: str | None = None  # a program without which the row is left out
+    every: int = 1  # rounds, for one that is slow
+    against: str | None = None  # the row that `target` is a multiple of, in place of B
 
 
 SCENARIOS = [
@@ -190,20 +215,34 @@ SCENARIOS = [
         lambda rig: timed(one_shot, BWRAP + BASELINE, rig.env),
         needs="bwrap",
     ),
+    Scenario(
+        "call in a context", lambda rig: timed(rig.with_context.call, IN_CONTEXT), 1 / 20, samples=3
+    ),
+    Scenario("write 10 MB, and read it in Python", large_file, 10, every=5),
 ]
+if HAS_PANDAS:
+    SCENARIOS += [
+        Scenario("pandas: new interpreter", pandas_unsandboxed, every=10),
+        Scenario(
+            "pandas: preloaded, against that",
+            lambda rig: timed(rig.with_pandas.call, run_python(DATA_FRAME)),
+            1 / 30,
+            against="pandas: new interpreter",
+        ),
+    ]
 
 
 def measure(rig, scenarios, rounds):
     samples = {scenario.name: [] for scenario in scenarios}
     rig.wait_until_warm()
-    for _ in range(rounds):
+    for round in range(rounds):
         for scenario in scenarios:
-            for _ in range(scenario.samples):
+            for _ in range(0 if round % scenario.every else scenario.samples):
                 time.sleep(PAUSE)
                 samples[scenario.name].append(1000 * scenario.measure(rig))
 
-    baseline = statistics.median(samples[scenarios[0].name])
     for scenario in scenarios:
+        baseline = statistics.median(samples[scenario.against or scenarios[0].name])
         times = sorted(samples[scenario.name])
         ratio = statistics.median(times) / baseline
         yield {
@@ -221,7 +260,7 @@ def print_table(rows):
     print(f"| {'':36} | median ms | p99 ms | × B   | target |")
     print(f"|{'-' * 38}|----------:|-------:|------:|--------|")
     for row in rows:
-        target = f"≤ {row['target']:.2f}" if row["target"] else ""
+        target = f"≤ {row['target']:.3g}" if row["target"] else ""
         figures = f"{row['median_ms']:9.2f} | {row['p99_ms']:6.2f} | {row['ratio']:5.3f}"
         print(f"| {row['name']:36} | {figures} | {target:6}{' MISSED' * row['missed']} |")
 
@@ -239,6 +278,8 @@ def main():
         for scenario in SCENARIOS[1:]
         if options.only in scenario.name and (not scenario.needs or shutil.which(scenario.needs))
     ]
+    baselines = {scenario.against for scenario in scenarios}
+    scenarios += [s for s in SCENARIOS if s.name in baselines and s not in scenarios]
     with Rig(options.build.resolve()) as rig:
         rig.start()
         rows = list(measure(rig, scenarios, options.rounds))

@@ -1,1 +1,18 @@
 criterion = dependency('criterion', required: get_option('tests'))
+
+if criterion.found()
+  unit_tests = executable(
+    'unit-tests',
+    files(
+      'test_base.c',
+      'test_daemon.c',
+      'test_database.c',
+      'test_json.c',
+      'test_streams.c',
+    ),
+    include_directories: top,
+    link_with: [daemon_lib, pool_lib, db_lib, proto_lib, base_lib],
+    dependencies: [criterion, sqlite],
+  )
+  test('unit', unit_tests)
+endif

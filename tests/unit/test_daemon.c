@@ -1,0 +1,82 @@
+#include <criterion/criterion.h>
+#include <string.h>
+
+#include "daemon/capture.h"
+#include "daemon/settings.h"
+#include "daemon/tools/tool.h"
+#include "pool/cgroups.h"
+#include "pool/enforcement.h"
+
+static struct json *parsed(const char *text)
+{
+    struct json *value = NULL;
+    cr_assert_eq(json_parse(text, strlen(text), &value, NULL), 0);
+    return value;
+}
+
+Test(capture, keeps_the_same_head_and_tail_however_it_arrives)
+{
+    const char *text = "ab\xC3\xA9 the middle is left out \xC3\xA9yz";
+    size_t length = strlen(text);
+    for (size_t piece = 1; piece <= length; piece++) {
+        struct capture capture = {0};
+        autobuf struct buf out = {0};
+        for (size_t at = 0; at < length; at += piece)
+            capture_add(&capture, 6, text + at, length - at < piece ? length - at : piece);
+        capture_write(&capture, 6, &out);
+        cr_assert_str_eq(buf_text(&out), "ab\n[... 28 bytes left out ...]\nyz");
+        capture_free(&capture);
+    }
+}
+
+Test(settings, every_default_passes_its_own_check)
+{
+    const struct setting *const tables[] = {settings_of_daemon, settings_of_profile};
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        struct settings *settings = settings_new(tables[i]);
+        for (const struct setting *row = tables[i]; row->name; row++) {
+            autojson struct json *value = parsed(row->fallback);
+            struct error err;
+            cr_assert_eq(settings_set(settings, row->name, value, "test", &err), 0, "%s", err.text);
+            cr_assert(json_equal(settings_get(settings, row->name), value), "%s", row->name);
+        }
+        settings_free(settings);
+    }
+}
+
+Test(settings, a_mistake_gets_the_nearest_spelling)
+{
+    static const char *const cases[][2] = {
+        {"{\"limits\":{\"memroy\":1}}", "\"limits.memory\""},
+        {"{\"timeout\":1}", "\"limits.timeout\""},
+        {"{\"limts\":{}}", "\"limits\""},
+        {"{\"output_mode\":\"exakt\"}", "\"exact\""},
+        {"{\"limits\":{\"memory\":512}}", "give a unit"},
+    };
+    struct settings *settings = settings_new(settings_of_profile);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        autojson struct json *object = parsed(cases[i][0]);
+        struct error err;
+        cr_assert_lt(settings_apply(settings, object, "test", &err), 0);
+        cr_assert(strstr(err.text, cases[i][1]), "%s", err.text);
+    }
+    settings_free(settings);
+}
+
+Test(arguments, json_text_is_converted_and_null_is_absent)
+{
+    autojson struct json *arguments =
+        parsed("{\"argv\":\"[\\\"a\\\",2]\",\"timeout\":\"30\",\"cwd\":null}");
+    cr_assert_eq(tool_validate(tool_find("run_command"), arguments, NULL), 0);
+    autofree char *text = json_text(arguments);
+    cr_assert_str_eq(text, "{\"argv\":[\"a\",\"2\"],\"timeout\":30}");
+}
+
+Test(enforcement, names_a_quota_that_cannot_be_held)
+{
+    struct cgroups cgroups = {.version = 2};
+    struct enforcement held =
+        enforcement_of_site(&(struct site){.cgroups = &cgroups}, &(struct spec){.cpus = 1});
+    cr_assert(held.memory && held.pids && !held.cpus);
+    cr_assert_str_eq(held.text, "cgroup-v2, no cpu quota");
+}
