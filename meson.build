@@ -25,6 +25,7 @@ add_project_arguments(
 )
 add_project_link_arguments(cc.get_supported_link_arguments('-Wl,-z,relro,-z,now'), language: 'c')
 
+libcurl = dependency('libcurl', version: '>= 7.68')
 libevent = dependency('libevent_core', version: '>= 2.1')
 libseccomp = dependency('libseccomp', version: '>= 2.5')
 libsystemd = dependency('libsystemd', required: get_option('systemd'))

@@ -11,6 +11,8 @@
 #define COUNT_OF(array)     (sizeof(array) / sizeof((array)[0]))
 #define PRINTF(format_, at) __attribute__((format(printf, format_, at)))
 #define CLEANUP(function)   __attribute__((cleanup(function)))
+/* The struct that `pointer` is a member of. */
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)

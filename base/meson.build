@@ -4,6 +4,7 @@ base_lib = static_library(
     'base64.c',
     'buf.c',
     'child.c',
+    'errands.c',
     'error.c',
     'file.c',
     'log.c',
@@ -19,5 +20,5 @@ base_lib = static_library(
   ),
   include_directories: top,
   implicit_include_directories: false,
-  dependencies: libevent,
+  dependencies: [libevent, threads],
 )

@@ -107,6 +107,17 @@ bool paths_within(const char *path, const char *folder)
     return rest && (!*rest || *rest == '/' || text_equal(folder, "/"));
 }
 
+void paths_add_resolved(struct strv *paths, const char *path)
+{
+    autofree char *folder = paths_parent(path);
+    autofree char *real_folder = realpath(folder, NULL);
+    autofree char *real = realpath(path, NULL);
+    if (real)
+        STRV_ADD(paths, real);
+    /* Whoever can write to its folder can put another file, or a link, in its place. */
+    strv_printf(paths, "%s%s", real_folder ? real_folder : folder, strrchr(path, '/'));
+}
+
 char *paths_find_program(const char *name, const char *search)
 {
     if (strchr(name, '/'))

@@ -6,6 +6,7 @@
 #include <sys/un.h>
 
 #include "base/error.h"
+#include "base/strv.h"
 
 #define PATHS_SYSTEM_SOCKET "/run/sandboxd/sandboxd.sock"
 
@@ -26,6 +27,8 @@ char *paths_absolute(const char *path);
 char *paths_parent(const char *path);
 /* Whether `path` is `folder` or lies beneath it. Both are absolute and normalised. */
 bool paths_within(const char *path, const char *folder);
+/* Appends where an absolute path is and where it leads, without links. It need not exist. */
+void paths_add_resolved(struct strv *paths, const char *path);
 /* Looks `name` up in the folders of `search` (NULL: PATH, then the usual places). */
 char *paths_find_program(const char *name, const char *search);
 /* Another of our programs: the one beside this one, or else the one on PATH. */

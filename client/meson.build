@@ -27,6 +27,7 @@ ctl_sources = files(
   'verbs/kill.c',
   'verbs/reload.c',
   'verbs/run.c',
+  'verbs/servers.c',
   'verbs/sessions.c',
   'verbs/status.c',
   'verbs/stop.c',

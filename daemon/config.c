@@ -8,7 +8,7 @@
 #include "proto/hello.h"
 
 /* Profiles that exist without being written down. The config can add to them. */
-static const char built_in_profiles[] = "{}";
+static const char built_in_profiles[] = "{\"code-mode\": {\"tools\": [\"run_python\"]}}";
 
 static int apply_environment(struct settings *settings, struct error *err)
 {

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "daemon/approval.h"
 #include "daemon/call.h"
+#include "daemon/codemode/inquiry.h"
 #include "daemon/helper.h"
 #include "db/audit_format.h"
 
@@ -167,6 +168,29 @@ static struct json *stop(struct peer *peer, const struct json *params, struct er
     return json_new_object();
 }
 
+void control_drop_inquiry(struct peer *peer)
+{
+    inquiry_free(TAKE(peer->inquiry));
+    json_free(TAKE(peer->inquiry_id));
+}
+
+static void on_inquiry_answered(void *context, const struct json *rows, const char *error)
+{
+    struct peer *peer = context;
+    peer_send(peer, error ? jsonrpc_error(peer->inquiry_id, JSONRPC_INVALID_REQUEST, error)
+                          : jsonrpc_result(peer->inquiry_id, json_copy(rows)));
+    control_drop_inquiry(peer);
+}
+
+/* It takes time, so it is not among the methods below. A second one replaces the first. */
+static void servers(struct peer *peer, const struct json *message)
+{
+    struct inquiry_asker asker = {&peer->identity, visible_uid(peer), on_inquiry_answered, peer};
+    control_drop_inquiry(peer);
+    peer->inquiry_id = json_copy(jsonrpc_id(message));
+    peer->inquiry = inquiry_start(peer->daemon, &asker, json_get(message, "params"));
+}
+
 static const struct method {
     const char *name;
     struct json *(*serve)(struct peer *peer, const struct json *params, struct error *err);
@@ -182,6 +206,10 @@ void control_receive(struct peer *peer, const struct line *line)
     autojson struct json *message = NULL;
     json_parse(line->text, line->length, &message, NULL);
     const char *name = json_get_string(message, "method");
+    if (text_equal(name, "servers")) {
+        servers(peer, message);
+        return;
+    }
     const struct method *method = NULL;
     for (size_t i = 0; i < COUNT_OF(methods); i++)
         method = text_equal(name, methods[i].name) ? &methods[i] : method;

@@ -5,4 +5,6 @@
 #include "daemon/peer.h"
 
 void control_receive(struct peer *peer, const struct line *line);
+/* Gives up the request that it has not answered yet, if there is one. */
+void control_drop_inquiry(struct peer *peer);
 bool control_is_admin(const struct peer *peer);

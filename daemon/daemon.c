@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/errands.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/paths.h"
@@ -14,10 +15,12 @@
 #include "daemon/approval.h"
 #include "daemon/archive.h"
 #include "daemon/listener.h"
+#include "daemon/net/http.h"
 #include "daemon/peer.h"
 #include "daemon/retention.h"
 #include "daemon/service.h"
 #include "daemon/session.h"
+#include "daemon/upstream/fleet.h"
 #include "pool/cgroups.h"
 
 #define EVENT_MAX       (4 * KIB)
@@ -138,6 +141,7 @@ void daemon_note_session_end(struct daemon *daemon)
     if (!daemon->stopping || !TAILQ_EMPTY(&daemon->sessions))
         return;
     approvals_free(TAKE(daemon->approvals));
+    fleet_dismiss(daemon->fleet, NULL);
     pool_free(TAKE(daemon->pool));
 }
 
@@ -181,28 +185,16 @@ static void watch_signals(struct daemon *daemon)
     }
 }
 
-static void add_secret(struct daemon *daemon, const char *path)
-{
-    autofree char *folder = paths_parent(path);
-    autofree char *real_folder = realpath(folder, NULL);
-    autofree char *real = realpath(path, NULL);
-    if (real)
-        STRV_ADD(&daemon->site.secrets, real);
-    /* Whoever can write to its folder can put another file, or a link, in its place. */
-    strv_printf(&daemon->site.secrets, "%s%s", real_folder ? real_folder : folder,
-                strrchr(path, '/'));
-}
-
 static void find_secrets(struct daemon *daemon)
 {
     autofree char *servers = paths_absolute("~/MCPs");
-    add_secret(daemon, daemon->socket_path);
-    add_secret(daemon, daemon->state_folder);
-    add_secret(daemon, daemon->config->path);
-    add_secret(daemon, servers);
+    paths_add_resolved(&daemon->site.secrets, daemon->socket_path);
+    paths_add_resolved(&daemon->site.secrets, daemon->state_folder);
+    paths_add_resolved(&daemon->site.secrets, daemon->config->path);
+    paths_add_resolved(&daemon->site.secrets, servers);
     if (paths_variable("MCP_SERVERS_CONFIG")) {
         autofree char *named = paths_absolute(paths_variable("MCP_SERVERS_CONFIG"));
-        add_secret(daemon, named);
+        paths_add_resolved(&daemon->site.secrets, named);
     }
 }
 
@@ -231,6 +223,8 @@ static int open_parts(struct daemon *daemon, struct error *err)
     if ((errno = -file_make_folders(daemon->state_folder)))
         return error_errno(err, "cannot make the state folder %s", daemon->state_folder);
     open_cgroups(daemon);
+    if (!(daemon->errands = errands_new(daemon->site.loop, err)))
+        return -EINVAL;
     daemon->audit = audit_open(daemon->state_folder, daemon->instance, err);
     return daemon->audit ? listener_start(daemon->listener, err) : -EINVAL;
 }
@@ -242,6 +236,11 @@ static void release(struct daemon *daemon)
     timer_free(daemon->idle);
     timer_free(daemon->expiry);
     service_free(daemon->service);
+    fleet_free(daemon->fleet);
+    http_free(daemon->http);
+    errands_free(daemon->errands);
+    sqlite3_close(daemon->catalogue);
+    sqlite3_close(daemon->saved_tools);
     audit_close(daemon->audit);
     cgroups_close(daemon->site.cgroups);
     listener_free(daemon->listener); /* its lock goes last, so a successor finds all of it done */
@@ -279,6 +278,8 @@ struct daemon *daemon_new(struct error *err)
     on_expiry(daemon);
     daemon->retention = retention_new(daemon);
     daemon->approvals = approvals_new(daemon);
+    daemon->http = http_new(loop);
+    daemon->fleet = fleet_new(daemon);
     daemon->pool = pool_new(&daemon->site);
     apply_config(daemon);
     return daemon;

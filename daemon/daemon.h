@@ -13,6 +13,11 @@ struct daemon {
     struct config *config; /* replaced by a reload: keep no pointer into it across the loop */
     struct audit *audit;
     struct pool *pool;
+    struct http *http;
+    struct fleet *fleet; /* the upstream servers */
+    struct errands *errands;
+    sqlite3 *catalogue; /* these two are opened, and used, only by errands */
+    sqlite3 *saved_tools;
     struct approvals *approvals;
     struct retention *retention; /* NULL once it is stopping */
     TAILQ_HEAD(, peer) peers;

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "daemon/capture.h"
+#include "daemon/codemode/bridge.h"
 #include "daemon/tenancy.h"
 #include "pool/job.h"
 #include "pool/runtime/runtime.h"
@@ -15,9 +16,10 @@
 struct execution {
     TAILQ_ENTRY(execution) link;
     struct call *call;
-    const char *context; /* in the call's arguments; NULL for none */
-    size_t size;         /* of the arguments */
-    struct job *job;     /* NULL while it is queued */
+    const char *context;   /* in the call's arguments; NULL for none */
+    size_t size;           /* of the arguments */
+    struct job *job;       /* NULL while it is queued */
+    struct bridge *bridge; /* NULL unless its code may call MCP servers */
     size_t cap;
     struct capture out;
     struct capture err;
@@ -45,6 +47,7 @@ static void dequeue(struct executor *executor, struct execution *execution)
 static void finish(struct execution *execution)
 {
     struct call *call = execution->call;
+    bridge_free(execution->bridge);
     capture_free(&execution->out);
     capture_free(&execution->err);
     free(execution);
@@ -65,6 +68,12 @@ static void on_report(void *context, const struct json *report)
 {
     struct execution *execution = context;
     result_take_report(&execution->call->result, report);
+}
+
+static void on_request(void *context, const struct json *request)
+{
+    struct execution *execution = context;
+    bridge_serve(execution->bridge, execution->job, request);
 }
 
 static void take_output(struct result *result, const struct execution *execution)
@@ -133,6 +142,7 @@ static void on_done(void *context, const struct job_outcome *outcome)
 static void launch(struct executor *executor, struct execution *execution, struct sandbox *sandbox)
 {
     static const struct job_handlers handlers = {on_output, on_report, NULL, on_done};
+    static const struct job_handlers bridged = {on_output, on_report, on_request, on_done};
     struct call *call = execution->call;
     const struct settings *settings = call->profile->settings;
     dequeue(executor, execution);
@@ -145,6 +155,8 @@ static void launch(struct executor *executor, struct execution *execution, struc
         if (argument != body && (execution->context || !text_equal(json_key(argument), "context")))
             json_add(request, json_key(argument), json_copy(argument));
     json_set_string(request, "op", call->tool->operation);
+    if (execution->bridge)
+        bridge_brief(execution->bridge, request);
 
     execution->cap = (size_t)settings_number(settings, "limits.output");
     if (!call->tool->runs_code) /* it pages its own output */
@@ -158,7 +170,7 @@ static void launch(struct executor *executor, struct execution *execution, struc
     call->result.runtime = sandbox_spec(sandbox)->runtime->name;
     call->result.enforcement = mem_strdup(sandbox_enforcement(sandbox)->text);
     execution->job = job_start(sandbox, request, json_string(body), json_length(body), &limits,
-                               &handlers, execution);
+                               execution->bridge ? &bridged : &handlers, execution);
 }
 
 static bool context_is_busy(const struct executor *executor, const char *context)
@@ -224,7 +236,13 @@ void execute_start(struct call *call)
         call_finish(call);
         return;
     }
+    struct bridge *bridge = call->tool->calls_servers ? bridge_new(call) : NULL;
+    if (call->tool->calls_servers && !bridge) {
+        call_finish(call);
+        return;
+    }
     struct execution *execution = mem_alloc(sizeof *execution);
+    execution->bridge = bridge;
     const char *context = json_get_string(call->arguments, "context");
     execution->call = call;
     execution->context = context && *context ? context : NULL;

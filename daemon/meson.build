@@ -1,5 +1,12 @@
+subdir('codemode')
+subdir('net')
+subdir('upstream')
+
 daemon_lib = static_library(
   'daemon',
+  codemode_sources,
+  net_sources,
+  upstream_sources,
   files(
     'approval.c',
     'archive.c',
@@ -39,5 +46,5 @@ daemon_lib = static_library(
   ),
   include_directories: top,
   implicit_include_directories: false,
-  dependencies: [libevent, libsystemd, sqlite],
+  dependencies: [libcurl, libevent, libsystemd, sqlite],
 )

@@ -1,14 +1,17 @@
 #include "daemon/methods.h"
 
 #include "base/text.h"
+#include "daemon/codemode/manual.h"
 #include "daemon/elicit.h"
 
-#define CACHE_MS 60000 /* a reload can change a list */
+#define CACHE_MS           60000    /* a reload can change a list */
+#define RESOURCE_NOT_FOUND (-32002) /* the error code, before the stateless revision */
 
 static struct json *capabilities(void)
 {
     struct json *offered = json_new_object();
     json_set(offered, "tools", json_new_object());
+    json_set(offered, "resources", json_new_object());
     return offered;
 }
 
@@ -102,12 +105,47 @@ static void call_tool(struct request *request, struct json *params)
                      json_get(json_get(params, "_meta"), "progressToken"));
 }
 
+static void answer_array(struct request *request, const char *key, struct json *array)
+{
+    struct json *result = json_new_object();
+    json_set(result, key, array);
+    answer_cacheable(request, result);
+}
+
+static void list_resources(struct request *request, struct json *params)
+{
+    answer_array(request, "resources", manual_resources());
+}
+
+static void list_templates(struct request *request, struct json *params)
+{
+    answer_array(request, "resourceTemplates", json_new_array());
+}
+
+static void read_resource(struct request *request, struct json *params)
+{
+    const char *uri = json_get_string(params, "uri");
+    struct json *contents = manual_contents(uri);
+    if (contents)
+        answer_array(request, "contents", contents);
+    else if (!uri)
+        request_refuse(request, JSONRPC_INVALID_PARAMS, NULL,
+                       "Invalid params: \"uri\" must be a string");
+    else
+        request_refuse(
+            request, request->revision->stateless ? JSONRPC_INVALID_PARAMS : RESOURCE_NOT_FOUND,
+            NULL, "Unknown resource \"%.200s\"; resources/list names those that there are", uri);
+}
+
 static const struct {
     const char *name;
     void (*serve)(struct request *request, struct json *params);
 } methods[] = {
     {"tools/call", call_tool},
     {"tools/list", list_tools},
+    {"resources/list", list_resources},
+    {"resources/read", read_resource},
+    {"resources/templates/list", list_templates},
     {"initialize", initialize},
     {"server/discover", discover},
     {"ping", ping},

@@ -42,6 +42,7 @@ static void close_peer(void *context)
     child_abandon(TAKE(peer->reader));
     stream_free(TAKE(peer->stream));
     mcp_free(TAKE(peer->mcp));
+    control_drop_inquiry(peer);
     if (peer->session)
         session_close(TAKE(peer->session), false);
     timer_start(peer->review, 0);

@@ -23,7 +23,9 @@ struct peer {
     struct session *session;
     struct mcp *mcp;
     int fd;
-    struct child *reader; /* of the audit, writing to `fd` */
+    struct child *reader;    /* of the audit, writing to `fd` */
+    struct inquiry *inquiry; /* the one control request that is answered later */
+    struct json *inquiry_id;
 
     /* Private. */
     struct stream *stream;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "proto/toon.h"
 
 /* Past this many lines the rest is one item, since each costs memory of its own. */
 #define LINES_MAX 200000
@@ -120,6 +121,13 @@ static void narrate(struct buf *text, const struct result *result, const struct 
     add_lines(text, json_get(fields, "notices"));
 }
 
+static void add_toon(struct buf *text, const struct json *fields)
+{
+    buf_add_text(text, "```toon\n");
+    toon_write(text, fields);
+    buf_add_text(text, "```");
+}
+
 struct json *render_result(const struct call *call, enum render_style style)
 {
     const struct result *result = &call->result;
@@ -127,7 +135,10 @@ struct json *render_result(const struct call *call, enum render_style style)
     bool compact = call->tool->compactable && !text_equal(mode, "exact");
     autojson struct json *fields = structure(call, style == RENDER_STREAMED, compact);
     autobuf struct buf text = {0};
-    narrate(&text, result, fields, compact);
+    if (compact && style == RENDER_FOR_AGENT && text_equal(mode, "toon"))
+        add_toon(&text, fields);
+    else
+        narrate(&text, result, fields, compact);
 
     struct json *reply = json_new_object();
     struct json *content = json_set(reply, "content", json_new_array());

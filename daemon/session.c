@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "base/timer.h"
 #include "base/utf8.h"
@@ -11,10 +12,13 @@
 #include "daemon/call.h"
 #include "daemon/execute.h"
 #include "daemon/tenancy.h"
+#include "daemon/upstream/fleet.h"
+#include "daemon/upstream/lineup.h"
 
 #define CLIENT_NAME_MAX 100
 #define DESCRIBED_MAX   32 /* calls */
 #define NOTICES_MAX     8
+#define TOLD_MAX        1024
 
 static struct profile *resolve_profile(struct daemon *daemon, const struct identity *identity,
                                        const struct json *hello, struct strv *warnings,
@@ -23,8 +27,15 @@ static struct profile *resolve_profile(struct daemon *daemon, const struct ident
     const char *name = json_get_string(hello, "profile");
     const struct profile *base =
         config_profile(daemon->config, name ? name : CONFIG_DEFAULT_PROFILE, identity, err);
-    return base ? profile_for_session(base, hello, identity, &daemon->site.secrets, warnings, err)
-                : NULL;
+    struct surroundings surroundings = surroundings_of(identity, hello, NULL);
+    autostrv struct strv sources = {0};
+    autostrv struct strv secrets = {0};
+    strv_extend(&secrets, &daemon->site.secrets);
+    if (json_get(hello, "workspace"))
+        lineup_add_sources(&surroundings, &sources);
+    STRV_FOREACH (source, &sources)
+        paths_add_resolved(&secrets, source);
+    return base ? profile_for_session(base, hello, identity, &secrets, warnings, err) : NULL;
 }
 
 int session_record(struct session *session, struct error *err)
@@ -41,6 +52,7 @@ static void release(struct session *session)
     struct daemon *daemon = session->daemon;
     struct error err;
     executor_free(session->executor);
+    fleet_dismiss(daemon->fleet, session);
     if (session->id && !session->resumable)
         archive_remove(daemon, session->id);
     if (session->id && audit_end_session(daemon->audit, session->id, session->resumable, &err) < 0)
@@ -52,6 +64,7 @@ static void release(struct session *session)
     identity_free(&session->identity);
     json_free(session->hello);
     strv_free(&session->notices);
+    strv_free(&session->told);
     free(session->withdrawn);
     free(session->client);
     free(session->token);
@@ -179,6 +192,16 @@ void session_notice(struct session *session, const char *format, ...)
     va_end(args);
     if (session->notices.count < NOTICES_MAX && !strv_contains(&session->notices, notice))
         STRV_ADD(&session->notices, notice);
+}
+
+void session_notice_once(struct session *session, const char *notice)
+{
+    autofree char *digest = text_digest(notice);
+    if (session->notices.count >= NOTICES_MAX || strv_contains(&session->told, digest))
+        return;
+    if (session->told.count < TOLD_MAX)
+        STRV_ADD(&session->told, digest);
+    session_notice(session, "%s", notice);
 }
 
 static struct json *describe_call(const struct call *call)

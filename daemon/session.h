@@ -18,6 +18,7 @@ struct session {
     TAILQ_HEAD(, call) calls;
     struct executor *executor;
     struct strv notices; /* for the next result */
+    struct strv told;    /* digests of those that are given only once */
 
     enum {
         SESSION_OPEN,
@@ -41,6 +42,8 @@ int session_record(struct session *session, struct error *err);
 /* Takes the name from MCP's clientInfo, the first time. */
 void session_name_client(struct session *session, const struct json *info);
 void session_notice(struct session *session, const char *format, ...) PRINTF(2, 3);
+/* For a standing fault, which need not be in every result. */
+void session_notice_once(struct session *session, const char *notice);
 /* One of its calls has been freed. */
 void session_note_call_end(struct session *session);
 struct json *session_describe(const struct session *session);

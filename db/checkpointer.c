@@ -1,10 +1,10 @@
 #include "db/checkpointer.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdatomic.h>
+
+#include "base/thread.h"
 
 #define WAKE_EVERY 1000 /* pages */
 /* The log starts over only once a checkpoint has caught up with it, which a writer that never
@@ -43,17 +43,6 @@ static int on_commit(void *context, sqlite3 *db, const char *name, int pages)
     return SQLITE_OK;
 }
 
-static int start_thread(struct checkpointer *checkpointer)
-{
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int code = pthread_create(&checkpointer->thread, NULL, run, checkpointer);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return code;
-}
-
 struct checkpointer *checkpointer_start(sqlite3 *writer, struct error *err)
 {
     autofree struct checkpointer *checkpointer = mem_alloc(sizeof *checkpointer);
@@ -63,7 +52,7 @@ struct checkpointer *checkpointer_start(sqlite3 *writer, struct error *err)
     int result = 0;
     if (sqlite3_open_v2(path, &checkpointer->own, SQLITE_OPEN_READWRITE, NULL) != SQLITE_OK)
         result = error_set(err, EIO, "cannot open %s: %s", path, sqlite3_errmsg(checkpointer->own));
-    else if ((errno = start_thread(checkpointer)))
+    else if ((errno = -thread_start(&checkpointer->thread, run, checkpointer)))
         result = error_errno(err, "cannot start the checkpoint thread");
     if (result < 0) {
         sqlite3_close(checkpointer->own);

@@ -16,6 +16,7 @@ static int check(const struct json *arguments, struct error *err)
 static const struct argument arguments[] = {
     {"code", ARGUMENT_STRING, .required = true},
     {"timeout", ARGUMENT_SECONDS, .description = "Seconds"},
+    {"servers", ARGUMENT_TEXTS, .description = "MCP servers that the code may call"},
     {"context", ARGUMENT_TEXT, .description = "Calls that give the same name share variables"},
     {0},
 };
@@ -25,7 +26,9 @@ const struct tool run_python_tool = {
     .description = "Run Python in a sandbox with no network. Returns what it prints, its last "
                    "expression's value and matplotlib figures. Top-level await works. Files in "
                    "/workspace (the working folder) last for the session; variables last only in "
-                   "a context.",
+                   "a context. Find other MCP tools with `await runtime.search_tool_docs(query, "
+                   "detail='full')`, then call `await mcp_<serverAlias>.<toolAlias>(**args)`. "
+                   "More: runtime.capability_summary()",
     .arguments = arguments,
     .traits = TOOL_DESTRUCTIVE,
     .subject = "code",
@@ -35,4 +38,5 @@ const struct tool run_python_tool = {
     .body = "code",
     .runs_code = true,
     .compactable = true,
+    .calls_servers = true,
 };

@@ -47,9 +47,10 @@ struct tool {
 
     /* For a tool whose `start` is execute_start(). The guest gets the arguments, and these. */
     const char *operation;
-    const char *body; /* the argument that goes as raw bytes instead */
-    bool runs_code;   /* its result has a process's exit code, and is subject to the output cap */
-    bool compactable; /* output_mode applies to it */
+    const char *body;   /* the argument that goes as raw bytes instead */
+    bool runs_code;     /* its result has a process's exit code, and is subject to the output cap */
+    bool compactable;   /* output_mode applies to it */
+    bool calls_servers; /* its code may, if they are in its "servers" */
 };
 
 /* Ends with NULL. */

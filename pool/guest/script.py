@@ -9,7 +9,7 @@ import builtins
 import os
 import sys
 
-from . import folders, kernel, shutdown
+from . import codemode, folders, kernel, shutdown
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -120,6 +120,8 @@ class Interpreter:
             except BaseException as error:
                 self.uncaught = type(error)
                 _show(error, path)
+                if isinstance(error, NameError):
+                    codemode.explain(error)
                 return 128 + _signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
         except SystemExit as request:
             return _exit_status(request)
@@ -132,7 +134,7 @@ class Interpreter:
         try:
             outcome = eval(code, namespace)
             if code.co_flags & _CO_COROUTINE:
-                self._await(outcome)
+                self._await(outcome, source)
             if _LAST_VALUE in namespace:
                 sys.displayhook(namespace.pop(_LAST_VALUE))
         finally:
@@ -140,7 +142,11 @@ class Interpreter:
                 handler = _signal.signal(_signal.SIGINT, _signal.SIG_IGN)
                 self.on_interrupt = handler or _signal.default_int_handler
 
-    def _await(self, coroutine: Coroutine[Any, Any, None]) -> None:
+    def _await(self, coroutine: Coroutine[Any, Any, None], source: str) -> None:
+        if not self.lasting and codemode.needs_no_loop(source):
+            for _ in coroutine.__await__():
+                pass
+            return
         import asyncio
 
         if not self.lasting:

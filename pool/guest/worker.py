@@ -9,7 +9,19 @@ import os
 import resource
 import sys
 
-from . import figures, folders, kernel, link, operations, packages, procs, script, shutdown, wire
+from . import (
+    codemode,
+    figures,
+    folders,
+    kernel,
+    link,
+    operations,
+    packages,
+    procs,
+    script,
+    shutdown,
+    wire,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -69,8 +81,11 @@ def _usage() -> tuple[float, int]:
     return cpu, max(own.ru_maxrss, reaped.ru_maxrss) * 1024
 
 
-def _run_python(source: bytes, interpreter: script.Interpreter) -> int:
+def _run_python(request: Message, source: bytes, interpreter: script.Interpreter) -> int:
+    codemode.begin(request, vars(interpreter.module))
     status = interpreter.run(source)
+    if interpreter.lasting:
+        codemode.end()
     figures.finish_call()
     if interpreter.uncaught in (ImportError, ModuleNotFoundError):
         link.report(notice=packages.advice())
@@ -89,7 +104,7 @@ def _serve_one(setup: Message, interpreter: script.Interpreter) -> None:
             sys.modules["tempfile"].tempdir = None  # type: ignore[attr-defined]
 
     if request["op"] == "python":
-        status = _run_python(wire.body(payload), interpreter)
+        status = _run_python(request, wire.body(payload), interpreter)
     else:
         status = operations.perform(request, wire.body(payload))
 

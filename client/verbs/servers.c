@@ -1,0 +1,172 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "client/table.h"
+#include "client/verb.h"
+
+static char *count(const struct json *array)
+{
+    return array ? mem_printf("%zu", json_length(array)) : mem_strdup("");
+}
+
+static char *first_line(const struct json *value)
+{
+    const char *text = json_string(value) ? json_string(value) : "";
+    text += strspn(text, " \n");
+    return mem_copy(text, strcspn(text, "\n"));
+}
+
+static char *argument_names(const struct json *schema)
+{
+    const struct json *properties = json_get(schema, "properties");
+    autostrv struct strv names = {0};
+    JSON_FOREACH (property, json_type(properties) == JSON_OBJECT ? properties : NULL)
+        STRV_ADD(&names, json_key(property));
+    return strv_join(&names, ",");
+}
+
+/* Below the table, since a server's stderr takes several lines. */
+static void print_problems(const struct json *rows)
+{
+    JSON_FOREACH (row, rows) {
+        const char *name = json_get_string(row, "name");
+        const char *problem = json_get_string(row, "problem");
+        autostrv struct strv lines = {0};
+        strv_split(&lines, problem ? problem : "", "\n");
+        if (lines.count)
+            table_print_line("%s:", name ? name : json_get_string(row, "source"));
+        STRV_FOREACH (line, &lines)
+            table_print_line("    %s", line);
+    }
+}
+
+static void print_list(const struct json *rows)
+{
+    static const struct column columns[] = {
+        {"NAME", "name"},
+        {"ALIAS", "alias"},
+        {"TRANSPORT", "transport"},
+        {"STATUS", "status"},
+        {"SOURCE", "source"},
+        {"DESCRIPTION", "description", first_line},
+        {0},
+    };
+    table_print(columns, rows);
+    print_problems(rows);
+}
+
+static void print_trials(const struct json *rows)
+{
+    static const struct column columns[] = {
+        {"NAME", "name"}, {"STATUS", "status"},     {"TOOLS", "tools", count},
+        {"MS", "ms"},     {"REVISION", "revision"}, {0},
+    };
+    table_print(columns, rows);
+    print_problems(rows);
+}
+
+static void print_tools(const struct json *rows)
+{
+    static const struct column columns[] = {
+        {"NAME", "name"},
+        {"ALIAS", "alias"},
+        {"ARGUMENTS", "inputSchema", argument_names},
+        {"DESCRIPTION", "description", first_line},
+        {0},
+    };
+    if (json_get(json_first(rows), "tools"))
+        table_print(columns, json_get(json_first(rows), "tools"));
+    print_problems(rows);
+}
+
+static void print_saved(const struct json *rows)
+{
+    static const struct column columns[] = {
+        {"NAME", "name"}, {"PROFILE", "profile"}, {"UID", "uid"},
+        {"RUN", "run"},   {"SAVED", "saved_at"},  {0},
+    };
+    table_print(columns, rows);
+}
+
+static void print_forgotten(const struct json *rows)
+{
+    JSON_FOREACH (row, rows)
+        table_print_line("removed %s from the profile %s", json_get_string(row, "name"),
+                         json_get_string(row, "profile"));
+}
+
+static const struct action {
+    const char *word;
+    const char *request;
+    bool needs_name;
+    void (*print)(const struct json *rows);
+} actions[] = {
+    {"list", "list", false, print_list},         {"test", "test", false, print_trials},
+    {"tools", "test", true, print_tools},        {"saved", "saved", false, print_saved},
+    {"forget", "forget", true, print_forgotten},
+};
+
+/* With our environment and working folder, as a shim started here would have them. */
+static int ask(const struct action *action, const char *name, const char *profile,
+               struct json **rows)
+{
+    autojson struct json *params = connection_session_hello(profile, NULL);
+    json_set_string(params, "action", action->request);
+    json_set_string(params, "name", name);
+    autojson struct json *hello = connection_control_hello();
+    autoconnection struct connection connection = {.fd = -1};
+    struct error err;
+    int result = connection_open(&connection, hello, true, NULL, &err);
+    if (result == 0)
+        result = connection_ask(&connection, "servers", TAKE(params), rows, &err);
+    return result < 0 ? verb_fail(result, &err) : 0;
+}
+
+static bool any_is_at_fault(const struct json *rows)
+{
+    JSON_FOREACH (row, rows)
+        if (text_equal(json_get_string(row, "status"), "failed") ||
+            text_equal(json_get_string(row, "status"), "invalid"))
+            return true;
+    return false;
+}
+
+static int run(const struct options *options)
+{
+    const struct strv *words = &options->words;
+    const struct action *action = words->count ? NULL : &actions[0];
+    for (size_t i = 0; i < COUNT_OF(actions) && words->count; i++)
+        action = text_equal(words->items[0], actions[i].word) ? &actions[i] : action;
+    const char *name = words->count == 2 ? words->items[1] : NULL;
+    if (!action || words->count > 2 || (action->needs_name && !name))
+        return verb_usage(
+            "servers takes: list, test [SERVER], tools SERVER, saved, or forget NAME");
+
+    autojson struct json *rows = NULL;
+    int failure = ask(action, name, options_get(options, "--profile"), &rows);
+    if (failure)
+        return failure;
+    if (name && !json_length(rows)) {
+        connection_complain("no tool \"%s\" is saved; `sandboxctl servers saved` lists them", name);
+        return 1;
+    }
+    if (options_get(options, "--json"))
+        failure = verb_print_json(rows);
+    else
+        action->print(rows);
+    return failure || (text_equal(action->request, "test") && any_is_at_fault(rows));
+}
+
+const struct verb servers_verb = {
+    .name = "servers",
+    .summary = "List and test upstream MCP servers, and manage saved tools",
+    .words = "[list | test [SERVER] | tools SERVER | saved | forget NAME]",
+    .options = (const struct option_row[]){{"--profile", "NAME",
+                                            "for saved and forget: only in this profile", NULL},
+                                           OPTION_JSON,
+                                           {0}},
+    .examples = "  sandboxctl servers\n  sandboxctl servers test\n"
+                "  sandboxctl servers tools filesystem\n  sandboxctl servers forget summarise\n",
+    .run = run,
+};

@@ -1,0 +1,19 @@
+/* The line between one run's code and the MCP servers: the only part of code mode that the executor
+ * sees. It checks and counts each request, and hands it to its operation. */
+#pragma once
+
+#include "daemon/call.h"
+
+struct bridge;
+struct job;
+
+/* Returns NULL, having failed the call's result, if `servers` names one that cannot be used. A call
+ * that names none reads no file. */
+struct bridge *bridge_new(struct call *call);
+/* Cancels whatever is under way. Takes NULL. */
+void bridge_free(struct bridge *bridge);
+
+/* Adds what the guest's helpers need to know to the request that starts the run. */
+void bridge_brief(struct bridge *bridge, struct json *request);
+/* Serves a REQUEST of the run's job. */
+void bridge_serve(struct bridge *bridge, struct job *job, const struct json *request);

@@ -1,0 +1,230 @@
+#include "daemon/codemode/search.h"
+
+#include <string.h>
+
+#include "base/errands.h"
+#include "base/text.h"
+#include "base/timer.h"
+#include "daemon/codemode/docs.h"
+#include "db/catalogue.h"
+
+#define QUERY_MAX (4 * KIB)
+#define HITS_MAX  20
+#define PATIENCE  15.0 /* seconds for a server to start, or half the run's time if that is less */
+
+struct source {
+    struct server_wait wait;
+    struct search *search;
+    const struct lineup_entry *entry;
+    struct server *server;
+    bool awaited;
+    /* These two are what the errands see. */
+    struct catalogue_listing listing;
+    bool catalogued;
+};
+
+struct search {
+    struct task task;
+    struct daemon *daemon;
+    struct errand errand;
+    struct timer *timer; /* runs exactly while no errand does */
+    struct source *sources;
+    size_t count;
+    char *query;
+    int limit;
+    struct json *hits; /* the tools, each under its listing's key */
+};
+
+#define SOURCES_EACH(source, search)                                                               \
+    for (struct source *source = (search)->sources;              /* NOLINT */                      \
+         source < (search)->sources + (search)->count; source++) /* NOLINT */
+
+static void release(struct search *search)
+{
+    SOURCES_EACH (source, search) {
+        server_withdraw(&source->wait);
+        free(source->listing.key);
+        free(source->listing.about);
+        free(source->listing.tools);
+    }
+    timer_free(search->timer);
+    json_free(search->hits);
+    free(search->sources);
+    free(search->query);
+    free(search);
+}
+
+static void abandon(struct task *task, const char *reason)
+{
+    struct search *search = (struct search *)task;
+    if (timer_running(search->timer))
+        release(search);
+    else
+        search->errand.unwanted = true;
+}
+
+/* After an errand: returns true, having freed the search, if it cannot go on. */
+static bool has_ended(struct search *search)
+{
+    if (!search->errand.unwanted && search->errand.result >= 0)
+        return false;
+    autofree char *words = mem_printf("Tools cannot be searched: %s", search->errand.err.text);
+    if (!search->errand.unwanted)
+        task_answer(&search->task, NULL, words);
+    release(search);
+    return true;
+}
+
+static void add_hit(void *context, const char *key, const char *text)
+{
+    struct search *search = context;
+    struct json *tool = NULL;
+    json_parse(text, strlen(text), &tool, NULL);
+    json_add(search->hits, key, tool);
+}
+
+static int rank(void *context, struct error *err)
+{
+    struct search *search = context;
+    sqlite3 *db = search->daemon->catalogue;
+    autojson struct json *keys = json_new_array();
+    SOURCES_EACH (source, search) {
+        int result = source->listing.tools ? catalogue_store(db, &source->listing, err) : 0;
+        if (result < 0)
+            return result;
+        json_append(keys, json_new_string(source->listing.key));
+    }
+    autofree char *text = json_text(keys);
+    return catalogue_search(db, text, search->query, search->limit, add_hit, search, err);
+}
+
+static void on_ranked(void *context)
+{
+    struct search *search = context;
+    if (has_ended(search))
+        return;
+    autojson struct json *rows = json_new_array();
+    JSON_FOREACH (hit, search->hits) {
+        SOURCES_EACH (source, search) {
+            if (!text_equal(source->listing.key, json_key(hit)))
+                continue;
+            struct json *row = json_append(rows, json_new_object());
+            json_set_string(row, "name", source->entry->name);
+            json_set_string(row, "alias", source->entry->alias);
+            json_set(row, "tool", json_copy(hit));
+        }
+    }
+    task_answer(&search->task, rows, NULL);
+    release(search);
+}
+
+static void leave_out(const struct source *source, const char *why)
+{
+    autofree char *words =
+        mem_printf("The search may lack the tools of '%s'. %s", source->entry->name, why);
+    session_notice_once(source->search->task.scope->call->session, words);
+}
+
+static void stop_waiting(void *context)
+{
+    struct search *search = context;
+    SOURCES_EACH (source, search) {
+        const struct json *listed = server_listing(source->server)->tools;
+        server_withdraw(&source->wait);
+        if (source->awaited)
+            leave_out(source, "It has not listed them yet; search again later.");
+        source->listing.tools = listed ? json_text(listed) : NULL;
+    }
+    search->errand.work = rank;
+    search->errand.done = on_ranked;
+    errands_submit(search->daemon->errands, &search->errand);
+}
+
+/* Each server gets its time once, however many searches there are meanwhile. */
+static void set_deadline(struct search *search)
+{
+    const struct call *call = search->task.scope->call;
+    double asked = json_double(json_get(call->arguments, "timeout"), 0);
+    double half = profile_timeout(call->profile, asked) / 2;
+    double longest = 0;
+    SOURCES_EACH (source, search) {
+        double left = (half < PATIENCE ? half : PATIENCE) - server_overdue(source->server);
+        longest = source->awaited && left > longest ? left : longest;
+    }
+    timer_start(search->timer, longest);
+}
+
+static void on_listed(void *context, const char *error)
+{
+    struct source *source = context;
+    source->awaited = false;
+    if (error)
+        leave_out(source, error);
+    set_deadline(source->search);
+}
+
+static int consult(void *context, struct error *err)
+{
+    struct search *search = context;
+    struct daemon *daemon = search->daemon;
+    int result = catalogue_open(daemon->state_folder, &daemon->catalogue, err);
+    SOURCES_EACH (source, search) {
+        result = result < 0 ? result : catalogue_has(daemon->catalogue, source->listing.key, err);
+        source->catalogued = result > 0;
+    }
+    return result;
+}
+
+static void on_consulted(void *context)
+{
+    struct search *search = context;
+    if (has_ended(search))
+        return;
+    SOURCES_EACH (source, search) {
+        /* One that runs is asked too, since its tools may have changed. */
+        source->awaited = !source->catalogued || server_conversation(source->server);
+        if (source->awaited)
+            server_await(source->server, &source->wait);
+    }
+    set_deadline(search);
+}
+
+static void add_sources(struct search *search, struct scope *scope)
+{
+    const struct lineup *lineup = task_lineup(scope);
+    search->sources = mem_alloc((lineup->count + 1) * sizeof *search->sources);
+    LINEUP_EACH (entry, lineup) {
+        if (!entry->definition)
+            continue;
+        struct source *source = &search->sources[search->count++];
+        *source = (struct source){
+            .wait = {.over = on_listed, .context = source},
+            .search = search,
+            .entry = entry,
+            .server = task_server(scope, entry),
+            .listing.key = text_digest(entry->definition->identity),
+            .listing.about = mem_printf("%s %s", entry->name, entry->definition->description),
+        };
+    }
+}
+
+void search_tools(struct scope *scope, int64_t id, const struct json *request)
+{
+    const struct json *query = json_get(request, "query");
+    if (!json_string(query) || json_length(query) > QUERY_MAX) {
+        task_reply(scope, id, NULL, "The query must be a string of at most 4 KiB");
+        return;
+    }
+    int64_t limit = json_get_int(request, "limit", 1);
+    struct search *search = mem_alloc(sizeof *search);
+    task_open(&search->task, scope, id, abandon);
+    search->daemon = scope->call->session->daemon;
+    search->errand = (struct errand){.work = consult, .done = on_consulted, .context = search};
+    search->timer = timer_new(search->daemon->site.loop, stop_waiting, search);
+    search->query = mem_strdup(json_string(query));
+    search->limit = limit < 1 ? 1 : limit < HITS_MAX ? (int)limit : HITS_MAX;
+    search->hits = json_new_object();
+    add_sources(search, scope);
+    docs_report_faults(scope);
+    errands_submit(search->daemon->errands, &search->errand);
+}

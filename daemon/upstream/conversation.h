@@ -1,0 +1,48 @@
+/* MCP with one upstream server, in either era, from the handshake until it is closed or lost.
+ *
+ * It matches answers to questions, answers the server's own requests, and passes cancellation on.
+ * Only conversation_close() makes callbacks from inside a call. Any callback may close it. */
+#pragma once
+
+#include "base/list.h"
+#include "daemon/upstream/transport.h"
+
+struct conversation;
+
+/* A request that awaits its answer, usually as the first member of the asker's own struct. */
+struct question {
+    /* Made once. Takes over `result`, which is an object; or that is NULL, and `error` says why. */
+    void (*answered)(struct question *question, struct json *result, const char *error);
+
+    /* Private. */
+    TAILQ_ENTRY(question) link;
+    struct conversation *conversation;
+    int64_t id;
+};
+
+struct conversation_handlers {
+    void (*ready)(void *context);
+    void (*tools_changed)(void *context);
+    /* The owner closes it. */
+    void (*lost)(void *context, const char *why);
+};
+
+struct conversation *conversation_open(struct event_base *loop, struct http *http,
+                                       struct definition *definition,
+                                       const struct conversation_handlers *handlers, void *context,
+                                       struct error *err);
+/* Answers each open question with `why`, and frees it. Takes NULL. */
+void conversation_close(struct conversation *conversation, const char *why);
+
+/* Takes over `params`. `schema` is the tool's input schema, for a tools/call. */
+int conversation_ask(struct conversation *conversation, struct question *question,
+                     const char *method, struct json *params, const struct json *schema,
+                     struct error *err);
+/* Its callback will not be made. Does nothing to one that is not open. */
+void conversation_withdraw(struct question *question);
+/* Makes sure that `tools_changed` will be called, where a server has to be asked for that. */
+void conversation_watch_tools(struct conversation *conversation);
+
+bool conversation_is_busy(const struct conversation *conversation);
+bool conversation_has_tools(const struct conversation *conversation);
+const struct revision *conversation_revision(const struct conversation *conversation);

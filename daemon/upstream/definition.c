@@ -1,0 +1,327 @@
+#include "daemon/upstream/definition.h"
+
+#include <errno.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/text.h"
+#include "base/utf8.h"
+
+#define SECRET_MIN      6 /* bytes; shorter values turn up in any text */
+#define DESCRIPTION_MAX (4 * KIB)
+#define EXPANDED_MAX    (128 * KIB)
+
+struct parser {
+    struct definition *definition;
+    const struct json *entry;
+    const struct surroundings *surroundings;
+    struct error *err;
+};
+
+static void add_secret(struct definition *definition, const char *name, const char *value)
+{
+    if (strlen(value) >= SECRET_MIN)
+        json_add(definition->secrets, name, json_new_string(value));
+}
+
+/* `name` is what stands between "${" and "}". */
+static int add_variable(struct parser *parser, struct buf *out, char *name)
+{
+    char *fallback = strstr(name, ":-");
+    if (fallback)
+        *fallback = '\0';
+    name += text_after(name, "env:") ? strlen("env:") : 0;
+    if (text_equal(name, "userHome") || text_equal(name, "workspaceFolder")) {
+        autofree char *folder =
+            surroundings_absolute(parser->surroundings, *name == 'u' ? "~" : "");
+        size_t length = strlen(folder);
+        buf_add(out, folder, length - (length > 1 && folder[length - 1] == '/'));
+        return 0;
+    }
+    const char *value = surroundings_variable(parser->surroundings, name);
+    if (!value && !fallback)
+        return error_set(parser->err, EINVAL,
+                         "${%.60s} is not set; set it in the \"env\" of the client's entry for "
+                         "sandbox-mcp, or write ${NAME:-default}",
+                         name);
+    if (value && value[0] != '/')
+        add_secret(parser->definition, name, value);
+    buf_add_text(out, value ? value : fallback + 2);
+    return 0;
+}
+
+/* The text of a string, number or boolean, with its variables filled in. NULL on failure. */
+static char *expand(struct parser *parser, const struct json *value, const char *key)
+{
+    if (json_type(value) == JSON_BOOL)
+        return json_text(value);
+    const char *text = json_scalar(value);
+    if (!text || strlen(text) != json_length(value)) {
+        error_set(parser->err, EINVAL, "\"%.60s\" takes text without NUL characters, not %s", key,
+                  json_type_name(json_type(value)));
+        return NULL;
+    }
+    autobuf struct buf out = {0};
+    for (const char *start, *end; (start = strstr(text, "${")) && (end = strchr(start, '}'));) {
+        autofree char *name = mem_copy(start + 2, (size_t)(end - start - 2));
+        buf_add(&out, text, (size_t)(start - text));
+        if (add_variable(parser, &out, name) < 0)
+            return NULL;
+        if (out.length > EXPANDED_MAX) {
+            error_set(parser->err, E2BIG, "\"%.60s\" is longer than 128 KiB", key);
+            return NULL;
+        }
+        text = end + 1;
+    }
+    buf_add_text(&out, text);
+    return buf_take(&out);
+}
+
+static int expect(struct parser *parser, const char *key, enum json_type type)
+{
+    enum json_type found = json_type(json_get(parser->entry, key));
+    if (found == type || found == JSON_NULL)
+        return 0;
+    return error_set(parser->err, EINVAL, "\"%s\" must be %s, not %s", key, json_type_name(type),
+                     json_type_name(found));
+}
+
+static int check_types(struct parser *parser)
+{
+    static const struct {
+        const char *key;
+        enum json_type type;
+    } keys[] = {
+        {"command", JSON_STRING},     {"args", JSON_ARRAY},    {"env", JSON_OBJECT},
+        {"cwd", JSON_STRING},         {"url", JSON_STRING},    {"headers", JSON_OBJECT},
+        {"shared", JSON_BOOL},        {"disabled", JSON_BOOL}, {"enabled", JSON_BOOL},
+        {"description", JSON_STRING},
+    };
+    if (json_type(parser->entry) != JSON_OBJECT)
+        return error_set(parser->err, EINVAL, "it must be an object with \"command\" or \"url\"");
+    int result = 0;
+    for (size_t i = 0; i < COUNT_OF(keys) && result == 0; i++)
+        result = expect(parser, keys[i].key, keys[i].type);
+    return result;
+}
+
+/* Reads "env" or "headers" into `out`. A name or a value may hold none of the given characters. */
+static int read_pairs(struct parser *parser, const char *key, const char *not_in_name,
+                      const char *not_in_value, struct json *out)
+{
+    JSON_FOREACH (member, json_get(parser->entry, key)) {
+        const char *name = json_key(member);
+        if (json_type(member) == JSON_NULL)
+            continue;
+        autofree char *value = expand(parser, member, name);
+        if (!value)
+            return error_wrap(parser->err, -EINVAL, "%s", key);
+        if (!*name || strpbrk(name, not_in_name) || strpbrk(value, not_in_value))
+            return error_set(parser->err, EINVAL,
+                             "%s: \"%.60s\" has a character that cannot be sent", key, name);
+        json_set_string(out, name, value);
+        add_secret(parser->definition, name, value);
+        if (strchr(value, ' ') && strcasecmp(name, "Authorization") == 0)
+            add_secret(parser->definition, name, strrchr(value, ' ') + 1);
+    }
+    return 0;
+}
+
+static const char *base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+/* Also by way of env, sh -c and their like. */
+static bool starts_sandboxd(const struct strv *argv)
+{
+    autofree char *real = argv->items[0][0] == '/' ? realpath(argv->items[0], NULL) : NULL;
+    autostrv struct strv words = {0};
+    STRV_FOREACH (argument, argv)
+        strv_split(&words, argument, " \"';");
+    STRV_ADD(&words, real ? real : argv->items[0]);
+    STRV_FOREACH (word, &words)
+        if (text_equal(base_name(word), "sandbox-mcp"))
+            return true;
+    return text_equal(base_name(words.items[words.count - 1]), "sandboxd");
+}
+
+static bool allows_self(const struct surroundings *surroundings)
+{
+    const char *value = surroundings_variable(surroundings, "MCP_BRIDGE_ALLOW_SELF_SERVER");
+    return value && (text_equal(value, "1") || strcasecmp(value, "true") == 0 ||
+                     strcasecmp(value, "yes") == 0);
+}
+
+static int add_word(struct parser *parser, const struct json *value, const char *key)
+{
+    autofree char *word = expand(parser, value, key);
+    if (!word)
+        return -EINVAL;
+    autofree char *path =
+        text_after(word, "~/") ? surroundings_absolute(parser->surroundings, word) : NULL;
+    STRV_ADD(&parser->definition->argv, path ? path : word);
+    return 0;
+}
+
+static int read_folder(struct parser *parser)
+{
+    struct definition *definition = parser->definition;
+    const struct json *cwd = json_get(parser->entry, "cwd");
+    definition->own_folder = json_length(cwd) > 0;
+    autofree char *folder = definition->own_folder ? expand(parser, cwd, "cwd") : NULL;
+    if (definition->own_folder && !folder)
+        return -EINVAL;
+    definition->folder = folder ? surroundings_absolute(parser->surroundings, folder)
+                                : surroundings_folder(parser->surroundings);
+    return 0;
+}
+
+static int read_stdio(struct parser *parser, struct json *identity)
+{
+    struct definition *definition = parser->definition;
+    int result = add_word(parser, json_get(parser->entry, "command"), "command");
+    JSON_FOREACH (argument, json_get(parser->entry, "args"))
+        result = result < 0 ? result : add_word(parser, argument, "args");
+    struct json *own = json_append(identity, json_new_object());
+    if (result < 0 || read_pairs(parser, "env", "=", "", own) < 0 || read_folder(parser) < 0)
+        return -EINVAL;
+    if (starts_sandboxd(&definition->argv) && !allows_self(parser->surroundings))
+        return error_set(parser->err, ECANCELED, "it would start sandboxd itself");
+
+    definition->env = surroundings_environment(parser->surroundings);
+    JSON_FOREACH (variable, own)
+        json_set(definition->env, json_key(variable), json_copy(variable));
+    json_append(identity, json_new_strings(&definition->argv));
+    json_append(identity, definition->own_folder ? json_new_string(definition->folder) : NULL);
+    return 0;
+}
+
+static int read_http(struct parser *parser, const struct json *url, struct json *identity)
+{
+    struct definition *definition = parser->definition;
+    if (text_equal(json_get_string(parser->entry, "type"), "sse"))
+        return error_set(parser->err, EINVAL,
+                         "the HTTP+SSE transport is not supported; give the server's Streamable "
+                         "HTTP address, with \"type\": \"http\"");
+    definition->headers = json_new_object();
+    if (!(definition->url = expand(parser, url, "url")) ||
+        read_pairs(parser, "headers", ":; \t\r\n", "\r\n", definition->headers) < 0)
+        return -EINVAL;
+    if (!text_after(definition->url, "http://") && !text_after(definition->url, "https://"))
+        return error_set(parser->err, EINVAL, "\"url\" must start with http:// or https://");
+    if (strchr(definition->url, '?'))
+        add_secret(definition, "query", strchr(definition->url, '?') + 1);
+    json_append(identity, json_new_string(definition->url));
+    json_append(identity, json_copy(definition->headers));
+    return 0;
+}
+
+static int read_transport(struct parser *parser, struct json *identity)
+{
+    static const char *const url_keys[] = {"url", "serverUrl", "httpUrl"};
+    if (json_length(json_get(parser->entry, "command")))
+        return read_stdio(parser, identity);
+    for (size_t i = 0; i < COUNT_OF(url_keys); i++)
+        if (json_get_string(parser->entry, url_keys[i]))
+            return read_http(parser, json_get(parser->entry, url_keys[i]), identity);
+    return error_set(parser->err, EINVAL, "it has neither \"command\" nor \"url\"");
+}
+
+static int read_entry(struct parser *parser)
+{
+    struct definition *definition = parser->definition;
+    const struct json *entry = parser->entry;
+    if (!*definition->name || strlen(definition->name) > DEFINITION_NAME_MAX)
+        return error_set(parser->err, EINVAL, "its name must have from 1 to %d bytes",
+                         DEFINITION_NAME_MAX);
+    if (check_types(parser) < 0)
+        return -EINVAL;
+    const struct json *enabled = json_get(entry, "enabled");
+    if (json_true(json_get(entry, "disabled")) ||
+        (json_type(enabled) == JSON_BOOL && !json_true(enabled)))
+        return error_set(parser->err, ECANCELED, "it is disabled");
+
+    const char *words = json_get_string(entry, "description");
+    words = words ? words : "";
+    definition->description = mem_copy(words, utf8_floor(words, strlen(words), DESCRIPTION_MAX));
+    definition->shared = json_true(json_get(entry, "shared"));
+
+    autojson struct json *identity = json_new_array();
+    json_append(identity, json_new_string(definition->name));
+    json_append(identity, json_new_string(definition->description));
+    json_append(identity, json_new_bool(parser->surroundings->owner));
+    int result = read_transport(parser, identity);
+    definition->identity = json_text(identity);
+    return result;
+}
+
+int definition_parse(const char *name, const struct json *entry,
+                     const struct surroundings *surroundings, struct definition **out,
+                     struct error *err)
+{
+    struct definition *definition = mem_alloc(sizeof *definition);
+    definition->name = mem_strdup(name);
+    definition->secrets = json_new_object();
+    definition->references = 1;
+    int result = read_entry(&(struct parser){definition, entry, surroundings, err});
+    if (result < 0)
+        definition_unref(definition);
+    else
+        *out = definition;
+    return result;
+}
+
+struct definition *definition_ref(struct definition *definition)
+{
+    definition->references++;
+    return definition;
+}
+
+void definition_unref(struct definition *definition)
+{
+    if (!definition || --definition->references)
+        return;
+    free(definition->name);
+    free(definition->description);
+    free(definition->identity);
+    strv_free(&definition->argv);
+    json_free(definition->env);
+    free(definition->folder);
+    free(definition->url);
+    json_free(definition->headers);
+    json_free(definition->secrets);
+    free(definition);
+}
+
+/* The longest secret that `text` starts with, or NULL. */
+static const struct json *secret_at(const struct definition *definition, const char *text,
+                                    size_t length)
+{
+    const struct json *found = NULL;
+    JSON_FOREACH (secret, definition->secrets) {
+        size_t size = json_length(secret);
+        if (size <= length && size > json_length(found) &&
+            memcmp(text, json_string(secret), size) == 0)
+            found = secret;
+    }
+    return found;
+}
+
+void definition_redact(const struct definition *definition, struct buf *out, const char *text,
+                       size_t length)
+{
+    size_t copied = 0;
+    for (size_t at = 0; at < length && json_length(definition->secrets);) {
+        const struct json *secret = secret_at(definition, text + at, length - at);
+        if (!secret) {
+            at++;
+            continue;
+        }
+        utf8_add_repaired(out, text + copied, at - copied);
+        buf_printf(out, "${%s}", json_key(secret));
+        copied = at += json_length(secret);
+    }
+    utf8_add_repaired(out, text + copied, length - copied);
+}

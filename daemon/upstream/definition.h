@@ -1,0 +1,42 @@
+/* One upstream server's entry, checked, with its variables filled in. Immutable and
+ * reference-counted. It holds secrets: pass what a server says through definition_redact(). */
+#pragma once
+
+#include "daemon/upstream/surroundings.h"
+
+#define DEFINITION_NAME_MAX 128
+
+struct definition {
+    char *name;
+    char *description; /* "" for none */
+    bool shared;
+    /* Equal for two definitions of the same server, whichever client's PATH and folder they have.
+     */
+    char *identity;
+
+    /* A stdio server. */
+    struct strv argv;
+    struct json *env;
+    char *folder;
+    bool own_folder; /* the entry names it */
+
+    /* A Streamable HTTP server. */
+    char *url;
+    struct json *headers;
+
+    /* Private. */
+    struct json *secrets; /* values, by the name to show in their place */
+    unsigned references;
+};
+
+/* Fails with -ECANCELED for an entry that is sound but not to be used: one that is disabled, or
+ * would start sandboxd. No error holds a value from the entry. */
+int definition_parse(const char *name, const struct json *entry,
+                     const struct surroundings *surroundings, struct definition **out,
+                     struct error *err);
+struct definition *definition_ref(struct definition *definition);
+void definition_unref(struct definition *definition);
+
+/* Appends `text`, repaired, with the values of its env, headers and variables replaced by names. */
+void definition_redact(const struct definition *definition, struct buf *out, const char *text,
+                       size_t length);

@@ -1,0 +1,59 @@
+#include "daemon/upstream/fleet.h"
+
+#include "base/text.h"
+
+struct member {
+    TAILQ_ENTRY(member) link;
+    const struct session *owner; /* NULL if it is shared */
+    struct server *server;
+};
+
+struct fleet {
+    struct server_site site;
+    TAILQ_HEAD(, member) members;
+};
+
+struct fleet *fleet_new(struct daemon *daemon)
+{
+    struct fleet *fleet = mem_alloc(sizeof *fleet);
+    fleet->site = (struct server_site){daemon, daemon->http, 0};
+    TAILQ_INIT(&fleet->members);
+    return fleet;
+}
+
+void fleet_free(struct fleet *fleet)
+{
+    free(fleet);
+}
+
+struct server_site *fleet_site(struct fleet *fleet)
+{
+    return &fleet->site;
+}
+
+struct server *fleet_server(struct fleet *fleet, const struct session *session,
+                            struct definition *definition)
+{
+    const struct session *owner = definition->shared ? NULL : session;
+    LIST_EACH (struct member, member, &fleet->members)
+        if (member->owner == owner &&
+            text_equal(server_definition(member->server)->identity, definition->identity))
+            return member->server;
+
+    struct member *member = mem_alloc(sizeof *member);
+    member->owner = owner;
+    member->server = server_new(&fleet->site, definition, owner ? owner->id : 0);
+    TAILQ_INSERT_TAIL(&fleet->members, member, link);
+    return member->server;
+}
+
+void fleet_dismiss(struct fleet *fleet, const struct session *session)
+{
+    LIST_EACH_SAFE (struct member, member, &fleet->members) {
+        if (member->owner == session) {
+            TAILQ_REMOVE(&fleet->members, member, link);
+            server_free(member->server);
+            free(member);
+        }
+    }
+}

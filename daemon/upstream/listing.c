@@ -1,0 +1,72 @@
+#include "daemon/upstream/listing.h"
+
+#include <errno.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/log.h"
+#include "daemon/upstream/alias.h"
+#include "daemon/upstream/mirror.h"
+
+#define TOOLS_MAX    2000
+#define PAGES_MAX    2000
+#define BYTES_MAX    (8 * MIB)
+#define LIFETIME_MIN 1.0 /* seconds, so that a loop of calls does not list before each one */
+
+static void add_tool(struct listing *listing, const struct json *tool, bool mirrored)
+{
+    const struct json *name = json_get(tool, "name");
+    if (!json_is_text(name) || !json_length(name) || json_length(name) > LISTING_NAME_MAX ||
+        strv_contains(&listing->names, json_string(name)))
+        return;
+    if (mirrored && !mirror_is_valid(json_get(tool, "inputSchema"))) {
+        log_warning("the tool %s is left out, for an invalid x-mcp-header", json_string(name));
+        return;
+    }
+    STRV_ADD(&listing->names, json_string(name));
+    json_set_string(json_append(listing->tools, json_copy(tool)), "alias",
+                    alias_take(&listing->aliases, json_string(name)));
+}
+
+int listing_add_page(struct listing *listing, const struct json *page, bool mirrored,
+                     struct error *err)
+{
+    const struct json *tools = json_get(page, "tools");
+    if (json_type(tools) != JSON_ARRAY)
+        return error_set(err, EBADMSG, "its answer has no array of \"tools\"");
+    autofree char *text = json_text(tools);
+    listing->bytes += strlen(text);
+    if (++listing->pages > PAGES_MAX || listing->bytes > BYTES_MAX ||
+        json_length(listing->tools) + json_length(tools) > TOOLS_MAX)
+        return error_set(err, E2BIG, "it has more than %d tools, %d pages or 8 MiB of them",
+                         TOOLS_MAX, PAGES_MAX);
+
+    listing->tools = listing->tools ? listing->tools : json_new_array();
+    JSON_FOREACH (tool, tools)
+        add_tool(listing, tool, mirrored);
+    double lifetime = json_double(json_get(page, "ttlMs"), -1) / 1e3;
+    if (lifetime >= 0)
+        listing->lifetime = lifetime > LIFETIME_MIN ? lifetime : LIFETIME_MIN;
+    return 0;
+}
+
+const struct json *listing_find(const struct listing *listing, const char *name)
+{
+    static const struct {
+        const char *key;
+        int (*compare)(const char *a, const char *b);
+    } ways[] = {{"name", strcmp}, {"alias", strcmp}, {"name", strcasecmp}, {"alias", strcasecmp}};
+    for (size_t i = 0; i < COUNT_OF(ways); i++)
+        JSON_FOREACH (tool, listing->tools)
+            if (ways[i].compare(json_get_string(tool, ways[i].key), name) == 0)
+                return tool;
+    return NULL;
+}
+
+void listing_free(struct listing *listing)
+{
+    json_free(listing->tools);
+    strv_free(&listing->names);
+    strv_free(&listing->aliases);
+    *listing = (struct listing){0};
+}

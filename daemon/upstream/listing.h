@@ -1,0 +1,24 @@
+/* A server's tools, gathered from the pages of tools/list. A zeroed struct is empty. */
+#pragma once
+
+#include "proto/json.h"
+
+#define LISTING_NAME_MAX 256
+
+struct listing {
+    struct json *tools; /* each as the server gave it, with an "alias" added; NULL before a page */
+    double lifetime;    /* seconds for which the server vouches for it; 0 if it does not say */
+
+    /* Private. */
+    struct strv names;
+    struct strv aliases;
+    size_t pages;
+    size_t bytes;
+};
+
+/* Leaves out tools that cannot be called; `mirrored` says that arguments go into HTTP headers. */
+int listing_add_page(struct listing *listing, const struct json *page, bool mirrored,
+                     struct error *err);
+/* By name, then by alias, then by either in any case. */
+const struct json *listing_find(const struct listing *listing, const char *name);
+void listing_free(struct listing *listing);

@@ -1,0 +1,294 @@
+#include "daemon/upstream/server.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "base/timer.h"
+#include "base/units.h"
+
+#define ANSWER_WAIT  60.0 /* seconds for the handshake, and again for the listing */
+#define PAUSE_WAITED 1.0  /* a longer pause is reported to the caller, and not sat out */
+#define RUNNING_MAX  512
+
+enum state {
+    STOPPED,
+    PAUSED, /* somebody waits, and so does the next start */
+    STARTING,
+    LISTING,
+    READY,
+};
+
+struct server {
+    struct question page;
+    struct server_site *site;
+    struct definition *definition;
+    int64_t session;
+    enum state state;
+    struct timer *timer; /* the end of the pause, of our patience, or of idling */
+    struct conversation *conversation;
+    TAILQ_HEAD(, server_wait) waits;
+
+    struct listing listing;
+    struct listing draft;
+    bool doubted;
+    double listed_at;
+    double wanted_at;
+
+    unsigned failures;
+    double start_at; /* the earliest that it may */
+    char *failure;
+};
+
+static void start_idling(struct server *server)
+{
+    double timeout = settings_number(server->site->daemon->config->settings, "server_idle_timeout");
+    if (timeout > 0)
+        timer_start(server->timer, timeout);
+    else
+        timer_stop(server->timer);
+}
+
+/* Waits that the callbacks add are for the next round. */
+static void end_waits(struct server *server, const char *error)
+{
+    size_t count = 0;
+    LIST_EACH (struct server_wait, wait, &server->waits)
+        count++;
+    for (struct server_wait *wait; count-- && (wait = TAILQ_FIRST(&server->waits));) {
+        server_withdraw(wait);
+        wait->over(wait->context, error);
+    }
+}
+
+static void stop(struct server *server, const char *why)
+{
+    server->state = STOPPED;
+    server->site->running -= server->conversation != NULL;
+    timer_stop(server->timer);
+    conversation_withdraw(&server->page);
+    listing_free(&server->draft);
+    conversation_close(TAKE(server->conversation), why);
+}
+
+static void fail(void *context, const char *why)
+{
+    struct server *server = context;
+    const char *verb =
+        server->listed_at && server->state >= LISTING ? "stopped" : "failed to start";
+    autofree char *words = mem_printf("%s: %s", verb, why);
+    autofree char *sentence = mem_printf("Server '%s' %s", server->definition->name, words);
+    mem_replace(&server->failure, sentence);
+    server->start_at = clock_now() + timer_backoff(server->failures++);
+    daemon_event(server->site->daemon, "server", server->session, 0, "%s", sentence);
+    stop(server, words);
+    end_waits(server, sentence);
+}
+
+static void end_listing(struct server *server, const char *error)
+{
+    autofree char *sentence = error ? mem_printf("Server '%s' did not list its tools: %s",
+                                                 server->definition->name, error)
+                                    : NULL;
+    if (error) {
+        listing_free(&server->draft);
+        server->doubted = true;
+    } else {
+        listing_free(&server->listing);
+        server->listing = server->draft;
+        server->draft = (struct listing){0};
+        server->listed_at = clock_now();
+        server->wanted_at = 0;
+    }
+    server->state = READY;
+    start_idling(server);
+    end_waits(server, sentence);
+}
+
+static void ask_for_page(struct server *server, const struct json *cursor)
+{
+    struct error err;
+    struct json *params = json_new_object();
+    json_set(params, "cursor", json_copy(cursor));
+    if (conversation_ask(server->conversation, &server->page, "tools/list", params, NULL, &err) < 0)
+        end_listing(server, err.text);
+}
+
+static void on_page(struct question *question, struct json *answer, const char *error)
+{
+    struct server *server = (struct server *)question;
+    autojson struct json *page = answer;
+    const struct json *cursor = json_get(page, "nextCursor");
+    bool mirrored =
+        server->definition->url && conversation_revision(server->conversation)->stateless;
+    struct error err;
+    if (error && !conversation_has_tools(server->conversation) && !server->draft.tools) {
+        server->draft.tools = json_new_array();
+        end_listing(server, NULL);
+    } else if (error || listing_add_page(&server->draft, page, mirrored, &err) < 0) {
+        end_listing(server, error ? error : err.text);
+    } else if (json_string(cursor) && json_length(cursor)) {
+        ask_for_page(server, cursor);
+    } else {
+        end_listing(server, NULL);
+    }
+}
+
+static void list(void *context)
+{
+    struct server *server = context;
+    server->state = LISTING;
+    server->doubted = false;
+    timer_start(server->timer, ANSWER_WAIT);
+    conversation_watch_tools(server->conversation);
+    ask_for_page(server, NULL);
+}
+
+static void on_tools_changed(void *context)
+{
+    server_doubt_listing(context);
+}
+
+static void start(struct server *server)
+{
+    static const struct conversation_handlers handlers = {list, on_tools_changed, fail};
+    struct server_site *site = server->site;
+    struct error err;
+    server->state = STARTING;
+    server->listed_at = 0;
+    if (site->running >= RUNNING_MAX)
+        error_set(&err, EAGAIN,
+                  "%d servers are running already; mark some \"shared\", or lower "
+                  "server_idle_timeout",
+                  RUNNING_MAX);
+    else
+        server->conversation = conversation_open(site->daemon->site.loop, site->http,
+                                                 server->definition, &handlers, server, &err);
+    if (!server->conversation) {
+        fail(server, err.text);
+        return;
+    }
+    site->running++;
+    timer_start(server->timer, ANSWER_WAIT);
+    daemon_event(site->daemon, "server", server->session, 0, "Server '%s' was started",
+                 server->definition->name);
+}
+
+static void on_timer(void *context)
+{
+    struct server *server = context;
+    if (server->state == PAUSED) {
+        start(server);
+    } else if (server->state != READY) {
+        autofree char *why =
+            mem_printf("it did not answer in %s", units_duration(ANSWER_WAIT).text);
+        fail(server, why);
+    } else if (conversation_is_busy(server->conversation)) {
+        start_idling(server);
+    } else {
+        server->failures = 0;
+        stop(server, NULL);
+        daemon_event(server->site->daemon, "server", server->session, 0,
+                     "Server '%s' was stopped, being idle", server->definition->name);
+    }
+}
+
+static void start_when_due(struct server *server)
+{
+    double pause = server->start_at - clock_now();
+    if (pause <= 0) {
+        start(server);
+    } else if (pause <= PAUSE_WAITED) {
+        server->state = PAUSED;
+        timer_start(server->timer, pause);
+    } else {
+        autofree char *sentence =
+            mem_printf("%s\nIt has failed %u times in a row, and can be tried again in %.0fs.",
+                       server->failure, server->failures, pause + 0.5);
+        end_waits(server, sentence);
+    }
+}
+
+static bool listing_is_current(const struct server *server)
+{
+    double lifetime = server->listing.lifetime;
+    return !server->doubted && (lifetime == 0 || clock_now() < server->listed_at + lifetime);
+}
+
+void server_await(struct server *server, struct server_wait *wait)
+{
+    if (server->state == READY && listing_is_current(server)) {
+        start_idling(server);
+        wait->over(wait->context, NULL);
+        return;
+    }
+    wait->server = server;
+    TAILQ_INSERT_TAIL(&server->waits, wait, link);
+    server->wanted_at = server->wanted_at ? server->wanted_at : clock_now();
+    if (server->state == READY)
+        list(server);
+    else if (server->state == STOPPED)
+        start_when_due(server);
+}
+
+void server_withdraw(struct server_wait *wait)
+{
+    struct server *server = TAKE(wait->server);
+    if (server)
+        TAILQ_REMOVE(&server->waits, wait, link);
+}
+
+void server_doubt_listing(struct server *server)
+{
+    server->doubted = true;
+}
+
+void server_note_use(struct server *server, bool answered)
+{
+    server->failures = answered ? 0 : server->failures;
+    if (server->state == READY)
+        start_idling(server);
+}
+
+struct server *server_new(struct server_site *site, struct definition *definition, int64_t session)
+{
+    struct server *server = mem_alloc(sizeof *server);
+    server->page.answered = on_page;
+    server->site = site;
+    server->definition = definition_ref(definition);
+    server->session = session;
+    server->timer = timer_new(site->daemon->site.loop, on_timer, server);
+    TAILQ_INIT(&server->waits);
+    return server;
+}
+
+void server_free(struct server *server)
+{
+    if (!server)
+        return;
+    stop(server, NULL);
+    timer_free(server->timer);
+    listing_free(&server->listing);
+    definition_unref(server->definition);
+    free(server->failure);
+    free(server);
+}
+
+const struct definition *server_definition(const struct server *server)
+{
+    return server->definition;
+}
+
+const struct listing *server_listing(const struct server *server)
+{
+    return &server->listing;
+}
+
+struct conversation *server_conversation(const struct server *server)
+{
+    return server->state >= LISTING ? server->conversation : NULL;
+}
+
+double server_overdue(const struct server *server)
+{
+    return server->wanted_at ? clock_now() - server->wanted_at : 0;
+}

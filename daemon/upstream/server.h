@@ -1,0 +1,50 @@
+/* One upstream server's life. It is started when it is first waited for, stopped when it has been
+ * idle, and started again, after a growing pause if it failed. The struct lasts through all that.
+ *
+ * A callback may not free the server. */
+#pragma once
+
+#include "daemon/daemon.h"
+#include "daemon/upstream/conversation.h"
+#include "daemon/upstream/listing.h"
+
+struct server;
+
+/* What all servers share. */
+struct server_site {
+    struct daemon *daemon;
+    struct http *http;
+    size_t running;
+};
+
+struct server_wait {
+    /* Made once. `error` is a whole sentence, or NULL. */
+    void (*over)(void *context, const char *error);
+    void *context;
+
+    /* Private. */
+    TAILQ_ENTRY(server_wait) link;
+    struct server *server;
+};
+
+/* `session` is for the record, and may be 0. */
+struct server *server_new(struct server_site *site, struct definition *definition, int64_t session);
+/* Nobody waits for it or has a question open. Takes NULL. */
+void server_free(struct server *server);
+
+/* Waits until it runs and its listing is current. The wait may be over before this returns. */
+void server_await(struct server *server, struct server_wait *wait);
+/* The callback will not be made, but the server goes on starting. Takes a wait that is over. */
+void server_withdraw(struct server_wait *wait);
+/* Has the next wait list its tools again. */
+void server_doubt_listing(struct server *server);
+/* A call to it has ended, with an answer or without. */
+void server_note_use(struct server *server, bool answered);
+
+const struct definition *server_definition(const struct server *server);
+/* The latest; its `tools` is NULL if there has been none. Valid until the next turn of the loop. */
+const struct listing *server_listing(const struct server *server);
+/* NULL unless it is past its handshake. */
+struct conversation *server_conversation(const struct server *server);
+/* Seconds for which it has been wanted without giving a listing; 0 if that is not so. */
+double server_overdue(const struct server *server);

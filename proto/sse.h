@@ -1,0 +1,20 @@
+/* Cuts a stream of server-sent events into their data, in bounded memory.
+ *
+ * Append input to `lines.pending`, then call sse_next() until it returns 0. A zeroed struct with
+ * `lines.limit` set is ready for use. Names, ids and comments are ignored. */
+#pragma once
+
+#include "proto/lines.h"
+
+struct sse {
+    struct lines lines;
+
+    /* Private. */
+    struct buf data;
+    bool returned;
+};
+
+/* Returns 1 with the next event's data, valid until the next call; 0 if more input is needed; or
+ * -EMSGSIZE, after which the stream is of no more use. */
+int sse_next(struct sse *sse, struct line *data);
+void sse_free(struct sse *sse);

@@ -1,0 +1,308 @@
+"""Where upstream servers come from, and how they are run and spoken to."""
+
+import json
+
+import pytest
+import upstreams
+from harness import BUILD, MIB, PYTHON, alive, default_profile, needs_root, scaled, wait_for
+from upstreams import TOKEN, journal, reference, scripted
+
+FACTS = "print((await mcp_s.facts()).text)"
+ERAS = pytest.mark.parametrize("era", [(), ("--stateless",)], ids=["handshake", "stateless"])
+
+
+@pytest.fixture
+def serve(make_daemon):
+    """Starts a daemon whose one server is `s`, and returns it with a client."""
+
+    def start(entry, **config):
+        daemon = make_daemon({"mcpServers": {"s": entry}, **config}).start()
+        return daemon, daemon.client()
+
+    return start
+
+
+def facts(client):
+    return json.loads(client.output(FACTS, servers=["s"]))
+
+
+def failure(client, call, **arguments):
+    """The MCPError that awaiting `call` raises."""
+    code = f"try: await {call}\nexcept runtime.MCPError as error: print(error)"
+    return client.output(code, servers=["s"], **arguments)
+
+
+def starts(daemon):
+    return len(daemon.sql("SELECT 1 FROM events WHERE kind = 'server' AND detail LIKE '%started'"))
+
+
+def test_definitions_come_from_three_places_and_bad_ones_are_named(make_daemon):
+    daemon = make_daemon({"mcpServers": {"config": scripted(), "twice": scripted()}}).start()
+    folder = daemon.home / "MCPs"
+    folder.mkdir()
+    entries = {
+        "home": scripted(description="from home"),
+        "off": scripted(disabled=True),
+        "no-command": {"args": []},
+        "bad-args": scripted() | {"args": "--flag"},
+        "unset": scripted(env={"KEY": "${NOT_SET}"}),
+        "self": {"command": str(BUILD / "sandbox-mcp")},
+        "wrapped-self": {"command": "sh", "args": ["-c", "exec sandbox-mcp --profile x"]},
+    }
+    (folder / "a.json").write_text("{ this is not JSON")
+    (folder / "b.json").write_text("// a comment\n" + json.dumps({"servers": entries}))
+    named = {"named": scripted(), "twice": scripted(description="the first counts")}
+    (daemon.root / "named.json").write_text(json.dumps({"mcpServers": named}))
+
+    client = daemon.client(env={"MCP_SERVERS_CONFIG": "named.json"})
+    code = "print({s['name']: s['description'] for s in runtime.discovered_servers(detailed=True)})"
+    result = client.run(code)
+    found = {"named": "", "twice": "the first counts", "config": "", "home": "from home"}
+    assert result.stdout == [str(found)]
+    for notice, culprit in zip(
+        result.notices, ["a.json", "no-command", "bad-args", "NOT_SET"], strict=True
+    ):
+        assert culprit in notice
+    assert client.run(code).notices == []
+    assert "would start sandboxd itself" in client.run("1", servers=["self"]).error
+    assert daemon.client().output("runtime.discovered_servers()") == "('config', 'twice', 'home')"
+    assert starts(daemon) == 0
+
+
+def test_a_server_gets_the_shims_path_folder_and_variables(make_daemon, tmp_path):
+    (tmp_path / "only-here").symlink_to(PYTHON)
+    env = {"A": "${GIVEN}", "B": "${env:GIVEN}/${MISSING:-fallback}", "N": 3}
+    daemon = make_daemon(
+        {"mcpServers": {"s": scripted(env=env) | {"command": "only-here"}}}
+    ).start()
+    shim = {"PATH": f"{tmp_path}:/bin", "GIVEN": "given", "UNRELATED": "x"}
+    seen = facts(daemon.client(env=shim, cwd=tmp_path))
+    assert seen["cwd"] == str(tmp_path)
+    assert [seen["env"].get(name) for name in (*env, "UNRELATED")] == [
+        "given",
+        "given/fallback",
+        "3",
+        None,
+    ]
+    assert '"only-here" was not found on PATH' in failure(
+        daemon.client(env={"GIVEN": "given"}), "mcp_s.facts()"
+    )
+
+
+def test_a_server_runs_nothing_from_a_folder_that_the_sandbox_can_write(serve, tmp_path):
+    daemon, _ = serve(scripted())
+    shim = {"PATH": f"{tmp_path}/bin:/bin"}
+    seen = facts(daemon.client("--workspace", ".", cwd=tmp_path, env=shim))
+    assert (seen["cwd"], seen["env"]["PATH"]) == ("/", "/bin")
+
+
+@pytest.mark.parametrize("variable", ["MCP_SERVERS_CONFIG", "HOME"])
+def test_a_shims_own_definitions_cannot_be_its_workspace(daemon, tmp_path, variable):
+    (tmp_path / "MCPs").mkdir()
+    value = tmp_path if variable == "HOME" else tmp_path / "MCPs/servers.json"
+    done = daemon.ctl(
+        "run", "--workspace", tmp_path / "MCPs", "-c", "1", env={variable: str(value)}
+    )
+    assert done.returncode != 0 and "overlaps" in done.stderr
+
+
+@needs_root
+def test_another_user_gets_only_the_configs_servers(make_daemon):
+    config = {"mcpServers": {"s": scripted()}, **default_profile(users=["12345"])}
+    daemon = make_daemon(config).start()
+    theirs = daemon.root / "theirs.json"
+    theirs.write_text(json.dumps({"mcpServers": {"theirs": scripted()}}))
+    client = daemon.client(user=12345, env={"MCP_SERVERS_CONFIG": str(theirs), "PATH": "/theirs"})
+    assert client.output("runtime.discovered_servers()") == "('s',)"
+    seen = facts(client)
+    assert (seen["cwd"], seen["env"]["PATH"]) == ("/", daemon.env["PATH"])
+
+
+def test_secrets_stay_out_of_the_sandbox_and_the_audit(serve):
+    daemon, client = serve(scripted(env={"TOKEN": TOKEN}))
+    assert client.output("(await mcp_s.facts()).data['env']['TOKEN'][::-1]", servers=["s"]) == repr(
+        TOKEN[::-1]
+    )
+    shown = client.output(
+        "import os; print(os.environ, runtime.describe_server('s'))", servers=["s"]
+    )
+    assert TOKEN not in shown
+    assert "bad token ${TOKEN} (MCP error -32602)" in failure(client, "mcp_s.refuse()")
+    assert "dying with ${TOKEN}" in failure(client, "mcp_s.die()")
+    assert TOKEN not in str([daemon.sql(f"SELECT * FROM {table}") for table in ("runs", "events")])
+    assert TOKEN not in daemon.log() + daemon.ctl("servers", "test", "--json").stdout
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_sessions_share_a_server_only_if_it_says_so(serve, shared):
+    daemon, first = serve(scripted(shared=shared))
+    second = daemon.client()
+    pid = facts(first)["pid"]
+    assert facts(first)["pid"] == pid
+    assert (facts(second)["pid"] == pid) == shared
+    first.close()
+    wait_for(lambda: len(daemon.ctl_json("sessions")) == 1, "the session to end")
+    if shared:
+        assert facts(second)["pid"] == pid
+    else:
+        wait_for(lambda: not alive(pid), "its server to stop")
+
+
+@ERAS
+def test_an_idle_server_is_stopped_and_comes_back(serve, era):
+    _, client = serve(scripted(*era), server_idle_timeout=0.1)
+    pid = facts(client)["pid"]
+    wait_for(lambda: not alive(pid), "the server to stop")
+    assert facts(client)["pid"] != pid
+
+
+def test_a_server_that_dies_is_started_again(serve):
+    _, client = serve(scripted())
+    pid = facts(client)["pid"]
+    assert "exited with status 3" in failure(client, "mcp_s.die()")
+    assert facts(client)["pid"] != pid
+
+
+def test_a_server_that_cannot_start_shows_its_stderr_and_is_backed_off(serve):
+    code = "import sys; print('x' * 99999, file=sys.stderr); sys.exit('no API key')"
+    daemon, client = serve({"command": PYTHON, "args": ["-c", code]})
+    errors = [failure(client, "mcp_s.anything()") for _ in range(7)]
+    assert all("failed to start" in error and "no API key" in error for error in errors)
+    assert len(errors[0]) < 2000
+    assert "can be tried again in" in errors[-1] and starts(daemon) < len(errors)
+
+
+def test_a_server_that_never_answers_costs_only_that_call(make_daemon):
+    daemon = make_daemon({"mcpServers": {"s": scripted(), "mute": scripted("--hang")}}).start()
+    client = daemon.client()
+    assert client.run("await mcp_mute.echo()", servers=["mute"], timeout=0.3).status == "timeout"
+    assert client.output("(await mcp_s.echo(a=1)).data", servers=["s", "mute"]) == "{'a': 1}"
+
+
+@ERAS
+@pytest.mark.parametrize("ending", ["timeout", "client", "code"])
+def test_cancellation_is_passed_on(serve, tmp_path, era, ending):
+    path = tmp_path / "journal"
+    daemon, client = serve(scripted(*era, env={"JOURNAL": str(path)}))
+    pid = facts(client)["pid"]
+    if ending == "code":
+        code = (
+            "import asyncio\ntry: await asyncio.wait_for(mcp_s.hang(), 0.1)\nexcept Exception: pass"
+        )
+        client.start(code + "\nawait asyncio.sleep(60)", servers=["s"])
+    else:
+        timeout = scaled(0.5 if ending == "timeout" else 30)
+        id = client.start("await mcp_s.hang()", servers=["s"], timeout=timeout)
+    call = wait_for(lambda: journal(path, "tools/call")[1:], "the call")[0]
+    if ending == "client":
+        client.cancel(id)
+    [notice] = wait_for(lambda: journal(path, "notifications/cancelled"), "the cancellation")
+    assert notice["params"]["requestId"] == call["id"]
+    assert facts(client)["pid"] == pid
+    assert daemon.sql("SELECT status FROM runs WHERE tool = 's/hang'") == [{"status": "cancelled"}]
+
+
+@ERAS
+def test_pages_and_changes_of_the_tool_list_are_followed(serve, era):
+    _, client = serve(scripted(*era))
+    names = "print(*[tool['name'] for tool in await mcp_s.list_tools()][-2:])"
+    assert client.output(names, servers=["s"]) == "routed misrouted"
+    assert (
+        client.output("await mcp_s.grow()\n" + names, servers=["s"]) == "misrouted translateKlingon"
+    )
+    assert (
+        client.output("runtime.search_tool_docs_sync('klingon')[0]['toolAlias']")
+        == "'translateklingon'"
+    )
+
+
+def test_the_servers_own_requests_are_answered(serve):
+    _, client = serve(scripted())
+    code = """
+        for method in "ping", "roots/list", "sampling/createMessage":
+            reply = (await mcp_s.ask(method=method)).data
+            print(reply["result"] if "result" in reply else reply["error"]["code"])
+    """
+    assert client.run(code, servers=["s"]).stdout == ["{}", "{'roots': []}", "-32601"]
+
+
+def check_sizes(client):
+    size = 16 * MIB - 100
+    assert client.output(f"len((await mcp_s.big(size={size})).text)", servers=["s"]) == str(size)
+    assert "larger than 16 MiB" in failure(client, f"mcp_s.big(size={17 * MIB})")
+    assert "cannot be used" in failure(client, "mcp_s.deep()")
+    assert client.output("(await mcp_s.echo()).data", servers=["s"]) == "{}"
+
+
+def test_results_of_up_to_16_mib_are_carried(serve):
+    daemon, client = serve(scripted())
+    check_sizes(client)
+    assert starts(daemon) == 1
+
+
+def over_http(url, token=TOKEN):
+    return {"type": "http", "url": url, "headers": {"Authorization": f"Bearer {token}"}}
+
+
+@ERAS
+def test_http_carries_headers_and_large_results(serve, era):
+    with upstreams.scripted_over_http(*era) as url:
+        check_sizes(serve(over_http(url))[1])
+        error = failure(serve(over_http(url, "wrong-token"))[1], "mcp_s.echo()")
+    assert "status 401" in error and '"headers"' in error and "wrong-token" not in error
+
+
+def test_stateless_http_mirrors_the_request_in_headers(serve, tmp_path):
+    path = tmp_path / "journal"
+    with upstreams.scripted_over_http("--stateless", JOURNAL=str(path)) as url:
+        _, client = serve(over_http(url))
+        client.output("await mcp_s.routed(region='Zürich\\n')", servers=["s"])
+        assert "not found" in failure(client, "mcp_s.misrouted()")
+        assert client.run("await mcp_s.hang()", servers=["s"], timeout=0.3).status == "timeout"
+        client.output("await mcp_s.echo()", servers=["s"])
+    assert "connection to it failed" in failure(client, "mcp_s.echo()")
+    assert (
+        journal(path, "tools/call")[0]["headers"].items()
+        >= {
+            "MCP-Protocol-Version": "2026-07-28",
+            "Mcp-Method": "tools/call",
+            "Mcp-Name": "routed",
+            "Mcp-Param-Region": "base64 of Zürich\n",
+        }.items()
+    )
+    assert journal(path, "subscriptions/listen") and not journal(path, "notifications/cancelled")
+
+
+def test_the_reference_server_over_http(serve):
+    with upstreams.everything_over_http() as url:
+        daemon, client = serve({"url": url})
+        code = """
+            import asyncio
+            sums = await asyncio.gather(*(mcp_s.get_sum(a=n, b=1) for n in range(20)))
+            print(sums[-1].text)
+        """
+        assert client.output(code, servers=["s"]) == "The sum of 19 and 1 is 20."
+        assert daemon.ctl_json("servers", "test")[0]["revision"] == "2025-11-25"
+        assert daemon.stop() == 0
+
+
+def test_sandboxctl_lists_tests_and_shows_tools(make_daemon):
+    broken = {"command": PYTHON, "args": ["-c", "exit('\\x1b[2Jno API key')"]}
+    servers = {
+        "everything": reference("everything"),
+        "broken": broken,
+        "off": scripted(disabled=True),
+    }
+    daemon = make_daemon({"mcpServers": servers})
+    listed = [(row["name"], row["status"]) for row in daemon.ctl_json("servers")]
+    assert listed == [("everything", "configured"), ("broken", "configured"), ("off", "skipped")]
+    assert "it is disabled" in daemon.ctl("servers").stdout
+
+    tested = daemon.ctl("servers", "test")
+    assert tested.returncode == 1 and "no API key" in tested.stdout and "\x1b" not in tested.stdout
+    assert tested.stdout.splitlines()[1].split()[:2] == ["everything", "ok"]
+    shown = daemon.ctl("servers", "tools", "everything")
+    assert shown.returncode == 0
+    assert ["get-sum", "get_sum", "a,b"] in [line.split()[:3] for line in shown.stdout.splitlines()]
+    assert "everything, broken" in daemon.ctl("servers", "tools", "nope").stderr
+    assert daemon.ctl("servers", "tools").returncode == 2
