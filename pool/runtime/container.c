@@ -129,7 +129,10 @@ int container_add_options(struct launch *launch, const struct dialect *dialect,
     if (!client)
         return error_set(err, ENOENT, "%s is no longer on PATH", dialect->program);
     STRV_ADD(argv, client);
-    int result = dialect->add_run(argv, spec, facts, image, err);
+    automounts struct mounts mounts = {0};
+    int result = mounts_add_spec(&mounts, launch->site, spec, err);
+    if (result < 0 || (result = dialect->add_run(argv, spec, facts, image, &mounts, err)) < 0)
+        return result;
 
     /* Its stdout is the guest's stream, which must not be copied to a log. */
     STRV_ADD(argv, "--interactive", "--rm", "--log-driver=none", "--pull=never",
@@ -137,10 +140,6 @@ int container_add_options(struct launch *launch, const struct dialect *dialect,
     add_isolation(argv, spec);
     add_limits(argv, spec);
     add_scratch(argv, dialect, spec);
-
-    automounts struct mounts mounts = {0};
-    if (result == 0)
-        result = mounts_add_spec(&mounts, launch->site, spec, err);
     for (size_t i = 0; i < mounts.count && result == 0; i++)
         result = add_mount(argv, &mounts.entries[i], spec, dialect, facts, err);
     return result;

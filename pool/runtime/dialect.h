@@ -1,6 +1,7 @@
 /* What differs between the container engines that share engine.c and container.c. */
 #pragma once
 
+#include "pool/mounts.h"
 #include "pool/runtime/command.h"
 #include "pool/runtime/image.h"
 #include "pool/spec.h"
@@ -24,7 +25,7 @@ struct dialect {
 
     /* Appends "run", and the options that only this engine has or needs. */
     int (*add_run)(struct strv *argv, const struct spec *spec, const struct engine_facts *facts,
-                   const struct image *image, struct error *err);
+                   const struct image *image, const struct mounts *mounts, struct error *err);
     /* Appends the tmpfs options that give it to the sandbox's user, empty. */
     void (*add_tmpfs_owner)(struct buf *options, const struct spec *spec);
 };

@@ -50,7 +50,8 @@ static int read_info(const struct command_result *info, struct engine_facts *fac
 }
 
 /* Docker would give each of an image's volumes a writable folder of no set size on its disk. */
-static int cover_volume(struct strv *argv, const char *path, struct error *err)
+static int cover_volume(struct strv *argv, const char *path, const struct mounts *mounts,
+                        struct error *err)
 {
     static const char *const ours[] = {"/tmp", "/dev/shm", GUEST_PRIVATE, GUEST_WORKSPACE};
     autostrv struct strv parts = {0};
@@ -65,12 +66,15 @@ static int cover_volume(struct strv *argv, const char *path, struct error *err)
     for (size_t i = 0; i < COUNT_OF(ours); i++)
         if (text_equal(clean, ours[i]))
             return 0;
+    for (size_t i = 0; i < mounts->count; i++)
+        if (text_equal(clean, mounts->entries[i].target))
+            return 0;
     strv_printf(argv, "--tmpfs=%s:ro,size=4096", clean);
     return 0;
 }
 
 static int add_run(struct strv *argv, const struct spec *spec, const struct engine_facts *facts,
-                   const struct image *image, struct error *err)
+                   const struct image *image, const struct mounts *mounts, struct error *err)
 {
     STRV_ADD(argv, "run");
     if (spec->oci_runtime)
@@ -79,7 +83,7 @@ static int add_run(struct strv *argv, const struct spec *spec, const struct engi
         strv_printf(argv, "--env=%s=", proxy_variables[i]);
     int result = 0;
     for (size_t i = 0; i < image->volumes.count && result == 0; i++)
-        result = cover_volume(argv, image->volumes.items[i], err);
+        result = cover_volume(argv, image->volumes.items[i], mounts, err);
     return result;
 }
 

@@ -38,7 +38,7 @@ static int read_info(const struct command_result *info, struct engine_facts *fac
 }
 
 static int add_run(struct strv *argv, const struct spec *spec, const struct engine_facts *facts,
-                   const struct image *image, struct error *err)
+                   const struct image *image, const struct mounts *mounts, struct error *err)
 {
     if (spec->oci_runtime && facts->remote)
         return error_set(err, ENOTSUP,

@@ -189,7 +189,9 @@ _running = {}
 
 def shared(request, name):
     if name == "podman" and IN_VM:
-        return Engine(name, {key: os.environ[key] for key in ("PATH", "HOME", "XDG_RUNTIME_DIR")})
+        engine = Engine(name, {key: os.environ[key] for key in ("PATH", "HOME", "XDG_RUNTIME_DIR")})
+        engine.containers()  # starts the process that holds its user namespace, which is to stay
+        return engine
     if os.geteuid() != 0:
         pytest.skip(f"rig: a private {name} needs root")
     if name not in _running:

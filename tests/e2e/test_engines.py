@@ -90,7 +90,11 @@ class TestEngines(engines.OnEngines):
     @needs_private_engine
     def test_missing_image_is_pulled_once_off_the_clock(self, make_daemon, engine):
         with registry_for(engine) as registry:
-            daemon = make_daemon(default_profile(image=registry.image)).start()
+            profiles = {
+                "default": {"image": registry.image},
+                "data": {"mounts": ["/usr/lib:/volume"]},
+            }
+            daemon = make_daemon({"profiles": profiles}).start()
             client, other = daemon.client(), daemon.client()
             registry.has_image = False
             assert "cannot pull the image" in client.run("1").error
@@ -112,6 +116,7 @@ class TestEngines(engines.OnEngines):
             "os.getuid(), os.listdir(), errno_of(open, 'a', 'w'), errno_of(open, '/volume/a', 'w')"
         )
         assert inside(client, code) == (65534, [], 0, errno.EROFS)
+        assert "os-release" in inside(daemon.client("--profile", "data"), "os.listdir('/volume')")
 
     @needs_private_engine
     def test_default_image(self, make_daemon, engine):

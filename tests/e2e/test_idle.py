@@ -42,6 +42,14 @@ def test_one_sessions_call_keeps_the_warm_ones_but_not_another_session(daemon, c
     assert client.release(held).stdout == ["released"]
 
 
+@pytest.mark.config(idle_timeout=BRIEF)
+def test_pool_of_a_session_that_connects_later_and_never_calls_stops_too(daemon):
+    wait_for_event(daemon, "idle: stopped")
+    daemon.client(env={"MCP_BRIDGE_MEMORY": "1g"})
+    wait_for_event(daemon, "idle: stopped", 2)
+    wait_for(lambda: not daemon.inits(), "every sandbox to end")
+
+
 def test_zero_is_never(make_daemon):
     daemon = make_daemon({"idle_timeout": 0}).start()
     daemon.client().output(WRITE)
