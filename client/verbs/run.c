@@ -25,6 +25,10 @@ static int run(const struct options *options)
 
     struct json *arguments = json_new_object();
     json_set(arguments, "code", json_new_bytes(buf_text(&source), source.length));
+    autostrv struct strv servers = {0};
+    if (options_get(options, "--servers"))
+        strv_split(&servers, options_get(options, "--servers"), ",");
+    json_set(arguments, "servers", servers.count ? json_new_strings(&servers) : NULL);
     return foreground_call(options, "run_python", arguments);
 }
 
@@ -32,9 +36,11 @@ const struct verb run_verb = {
     .name = "run",
     .summary = "Run Python in a fresh sandbox",
     .words = "-c CODE | FILE | -",
-    .options = (const struct option_row[]){{"--code", "CODE", "the code itself", "-c"},
-                                           FOREGROUND_OPTIONS,
-                                           {0}},
+    .options =
+        (const struct option_row[]){{"--code", "CODE", "the code itself", "-c"},
+                                    {"--servers", "A,B", "MCP servers that it may call", NULL},
+                                    FOREGROUND_OPTIONS,
+                                    {0}},
     .examples = "  sandboxctl run -c 'print(6*7)'\n"
                 "  sandboxctl run --timeout 2m --workspace . analysis.py\n",
     .run = run,
