@@ -233,6 +233,13 @@ def test_asyncio_is_loaded_only_for_a_script_that_can_use_it(client):
     assert client.output(late, servers=["s"]) == "True"
 
 
+def test_sandboxctl_runs_a_script_that_calls_servers(daemon):
+    done = daemon.ctl(
+        "run", "--servers", "s,Other-One", "-c", "(await mcp_other_one.echo(a=1)).data"
+    )
+    assert (done.returncode, done.stdout) == (0, "{'a': 1}\n")
+
+
 def test_a_real_mcp_package_is_not_hidden(client):
     client.output("import os; os.mkdir('mcp'); open('mcp/__init__.py', 'w').write('real = True')")
     assert client.output("import mcp.runtime; mcp.real, mcp.runtime is runtime") == "(True, True)"

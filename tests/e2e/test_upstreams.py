@@ -4,7 +4,17 @@ import json
 
 import pytest
 import upstreams
-from harness import BUILD, MIB, PYTHON, alive, default_profile, needs_root, scaled, wait_for
+from harness import (
+    BUILD,
+    MIB,
+    PYTHON,
+    alive,
+    default_profile,
+    needs_root,
+    processes_named,
+    scaled,
+    wait_for,
+)
 from upstreams import TOKEN, journal, reference, scripted
 
 FACTS = "print((await mcp_s.facts()).text)"
@@ -156,6 +166,24 @@ def test_an_idle_server_is_stopped_and_comes_back(serve, era):
     assert facts(client)["pid"] != pid
 
 
+STUBBORN = """
+import os, signal, time
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+os.fork()
+with open("/proc/self/comm", "w") as comm:
+    comm.write("stubborn-mcp")
+time.sleep(60)
+"""
+
+
+def test_a_server_that_will_not_stop_is_killed_with_its_children(serve):
+    daemon, client = serve({"command": PYTHON, "args": ["-c", STUBBORN]})
+    client.start("await mcp_s.anything()", servers=["s"])
+    wait_for(lambda: len(processes_named("stubborn-mcp")) == 2, "the server to start")
+    assert daemon.stop() == 0
+    wait_for(lambda: not processes_named("stubborn-mcp"), "its processes to end")
+
+
 def test_a_server_that_dies_is_started_again(serve):
     _, client = serve(scripted())
     pid = facts(client)["pid"]
@@ -226,6 +254,11 @@ def test_the_servers_own_requests_are_answered(serve):
     assert client.run(code, servers=["s"]).stdout == ["{}", "{'roots': []}", "-32601"]
 
 
+def test_a_stateless_call_is_continued_with_its_state(serve):
+    _, client = serve(scripted("--stateless"))
+    assert client.output("(await mcp_s.resume()).text", servers=["s"]) == "'half done'"
+
+
 def check_sizes(client):
     size = 16 * MIB - 100
     assert client.output(f"len((await mcp_s.big(size={size})).text)", servers=["s"]) == str(size)
@@ -271,6 +304,22 @@ def test_stateless_http_mirrors_the_request_in_headers(serve, tmp_path):
         }.items()
     )
     assert journal(path, "subscriptions/listen") and not journal(path, "notifications/cancelled")
+
+
+def test_an_http_session_is_renewed_when_it_expires_and_ended_with_ours(serve, tmp_path):
+    path = tmp_path / "journal"
+    with upstreams.scripted_over_http(JOURNAL=str(path)) as url:
+        _, client = serve(over_http(url))
+        client.output("await mcp_s.expire()", servers=["s"])
+        assert "no longer knows our session" in failure(client, "mcp_s.echo()")
+        client.output("await mcp_s.echo()", servers=["s"])
+        client.close()
+        wait_for(lambda: len(journal(path, "DELETE")) == 2, "both sessions to be ended")
+    used, ended = (
+        [message["headers"]["Mcp-Session-Id"] for message in journal(path, method)]
+        for method in ("tools/call", "DELETE")
+    )
+    assert used == ended and used[0] != used[1]
 
 
 def test_the_reference_server_over_http(serve):

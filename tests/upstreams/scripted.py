@@ -22,6 +22,7 @@ PATIENCE = 60
 
 TOOLS = {}
 subscribers = []
+sessions = []
 responses = queue.Queue()
 arrivals = []
 arrived = threading.Condition()
@@ -99,6 +100,17 @@ def grow(send):
 
 
 @tool()
+def expire(send):
+    sessions.clear()
+    return "expired"
+
+
+@tool()
+def resume(send):
+    return {"resultType": "input_required", "requestState": "half done"}
+
+
+@tool()
 def ask(send, method):
     send({"id": "theirs", "method": method})
     return json.dumps(responses.get(timeout=PATIENCE))
@@ -133,6 +145,8 @@ def serve(method, params, send):
         start = int(params.get("cursor", 0))
         page = [entry for entry, _ in TOOLS.values()][start : start + PAGE]
         return {"tools": page, **({"nextCursor": str(start + PAGE)} if page else {})}
+    if "requestState" in params:
+        return {"content": [{"type": "text", "text": params["requestState"]}]}
     value = TOOLS[params["name"]][1](send, **params["arguments"])
     return value if isinstance(value, dict) else {"content": [{"type": "text", "text": value}]}
 
@@ -164,15 +178,25 @@ class Handler(BaseHTTPRequestHandler):
         message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.headers["Authorization"] != f"Bearer {os.environ['TOKEN']}":
             return self.send_error(401, explain=f"refused {self.headers['Authorization']}")
+        if self.headers["Mcp-Session-Id"] not in (None, *sessions):
+            return self.send_error(404)
+        if message.get("method") == "initialize" and not STATELESS:
+            sessions.append(os.urandom(8).hex())
         self.streams = STATELESS and message.get("method") != "initialize"
         self.begun = False
         if "id" not in message:
             self.begin(202)
         return receive(message, self.send, {k: decoded(v) for k, v in self.headers.items()})
 
+    def do_DELETE(self):
+        receive({"method": "DELETE"}, None, dict(self.headers))
+        self.send_error(405)
+
     def begin(self, status):
         self.begun = True
         self.send_response(status)
+        if sessions:
+            self.send_header("Mcp-Session-Id", sessions[-1])
         self.send_header(
             "Content-Type", "text/event-stream" if self.streams else "application/json"
         )
