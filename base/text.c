@@ -14,6 +14,12 @@ bool text_equal(const char *a, const char *b)
     return a && b ? strcmp(a, b) == 0 : a == b;
 }
 
+bool text_is_among(const char *word, const char *words)
+{
+    autofree char *spaced = mem_printf(" %s ", word);
+    return strstr(words, spaced) != NULL;
+}
+
 const char *text_after(const char *text, const char *prefix)
 {
     size_t length = strlen(prefix);

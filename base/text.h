@@ -10,6 +10,9 @@ bool text_equal(const char *a, const char *b);
 /* What follows `prefix` in `text`, or NULL if it does not start so. */
 const char *text_after(const char *text, const char *prefix);
 
+/* Whether `word` is one of `words`, which has a space before and after each. */
+bool text_is_among(const char *word, const char *words);
+
 /* Finds the likeliest spelling of `typed` among the candidates offered to it. */
 struct text_nearest {
     const char *typed;

@@ -5,17 +5,13 @@
 
 #include "base/buf.h"
 #include "base/strv.h"
+#include "base/text.h"
 
 #define TERMS_MAX 32
 
-static bool is_common(const char *word)
-{
-    static const char words[] =
-        " a an and any are as at be by can do does for from how i in into is it me my of on or some"
-        " that the their them this to was what when where which who why will with you your ";
-    autofree char *spaced = mem_printf(" %s ", word);
-    return strstr(words, spaced) != NULL;
-}
+static const char common_words[] =
+    " a an and any are as at be by can do does for from how i in into is it me my of on or some"
+    " that the their them this to was what when where which who why will with you your ";
 
 /* The tokenizer has the last word on what is not ASCII. */
 static void split_words(struct strv *words, const char *text)
@@ -30,7 +26,7 @@ static void add_terms(struct strv *terms, const struct strv *words, bool common_
 {
     STRV_FOREACH (word, words) {
         autofree char *term = mem_printf("\"%s\"", word);
-        if (terms->count < TERMS_MAX && (common_too || !is_common(word)) &&
+        if (terms->count < TERMS_MAX && (common_too || !text_is_among(word, common_words)) &&
             !strv_contains(terms, term))
             STRV_ADD(terms, term);
     }

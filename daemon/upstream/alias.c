@@ -3,16 +3,11 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "base/buf.h"
+#include "base/text.h"
 
-static bool is_keyword(const char *word)
-{
-    static const char keywords[] =
-        " and as assert async await break class continue def del elif else except finally for from"
-        " global if import in is lambda nonlocal not or pass raise return try while with yield ";
-    autofree char *spaced = mem_printf(" %s ", word);
-    return strstr(keywords, spaced) != NULL;
-}
+static const char keywords[] =
+    " and as assert async await break class continue def del elif else except finally for from"
+    " global if import in is lambda nonlocal not or pass raise return try while with yield ";
 
 static bool is_word(char c)
 {
@@ -30,7 +25,7 @@ static char *identifier(const char *name)
         else if (at == name || is_word(at[-1]))
             buf_add_char(&out, '_');
     }
-    if (is_keyword(buf_text(&out)))
+    if (text_is_among(buf_text(&out), keywords))
         buf_add_char(&out, '_');
     return buf_take(&out);
 }
