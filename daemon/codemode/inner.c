@@ -118,6 +118,7 @@ static void stop(struct call *call)
     struct inner *inner = call->work;
     server_withdraw(&inner->wait);
     conversation_withdraw(&inner->question);
+    server_suspect(inner->server);
     finish(inner);
 }
 

@@ -7,6 +7,7 @@
 #include "base/units.h"
 
 #define ANSWER_WAIT  60.0 /* seconds for the handshake, and again for the listing */
+#define PROBE_WAIT   3.0  /* for a sign of life from one that may be stuck */
 #define PAUSE_WAITED 1.0  /* a longer pause is reported to the caller, and not sat out */
 #define RUNNING_MAX  512
 
@@ -31,6 +32,7 @@ struct server {
     struct listing listing;
     struct listing draft;
     bool doubted;
+    bool suspect;
     double listed_at;
     double wanted_at;
 
@@ -63,6 +65,7 @@ static void end_waits(struct server *server, const char *error)
 static void stop(struct server *server, const char *why)
 {
     server->state = STOPPED;
+    server->suspect = false;
     server->site->running -= server->conversation != NULL;
     timer_stop(server->timer);
     conversation_withdraw(&server->page);
@@ -121,6 +124,8 @@ static void on_page(struct question *question, struct json *answer, const char *
     bool mirrored =
         server->definition->url && conversation_revision(server->conversation)->stateless;
     struct error err;
+    server->suspect = false;
+    timer_start(server->timer, ANSWER_WAIT);
     if (error && !conversation_has_tools(server->conversation) && !server->draft.tools) {
         server->draft.tools = json_new_array();
         end_listing(server, NULL);
@@ -138,7 +143,7 @@ static void list(void *context)
     struct server *server = context;
     server->state = LISTING;
     server->doubted = false;
-    timer_start(server->timer, ANSWER_WAIT);
+    timer_start(server->timer, server->suspect ? PROBE_WAIT : ANSWER_WAIT);
     conversation_watch_tools(server->conversation);
     ask_for_page(server, NULL);
 }
@@ -173,11 +178,28 @@ static void start(struct server *server)
                  server->definition->name);
 }
 
+/* Unless it has other calls, which may be all that keeps it from answering. */
+static void replace_stuck(struct server *server)
+{
+    conversation_withdraw(&server->page);
+    if (conversation_is_busy(server->conversation)) {
+        list(server);
+        return;
+    }
+    daemon_event(server->site->daemon, "server", server->session, 0,
+                 "Server '%s' was stopped, being stuck in a cancelled call",
+                 server->definition->name);
+    stop(server, NULL);
+    start(server);
+}
+
 static void on_timer(void *context)
 {
     struct server *server = context;
     if (server->state == PAUSED) {
         start(server);
+    } else if (server->state == LISTING && server->suspect) {
+        replace_stuck(server);
     } else if (server->state != READY) {
         autofree char *why =
             mem_printf("it did not answer in %s", units_duration(ANSWER_WAIT).text);
@@ -239,6 +261,14 @@ void server_withdraw(struct server_wait *wait)
 
 void server_doubt_listing(struct server *server)
 {
+    server->doubted = true;
+}
+
+void server_suspect(struct server *server)
+{
+    if (server->state != READY || server->definition->url)
+        return;
+    server->suspect = true;
     server->doubted = true;
 }
 

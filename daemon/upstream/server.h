@@ -38,6 +38,8 @@ void server_await(struct server *server, struct server_wait *wait);
 void server_withdraw(struct server_wait *wait);
 /* Has the next wait list its tools again. */
 void server_doubt_listing(struct server *server);
+/* A call to it was given up. It may be stuck in that, so the next wait checks that it answers. */
+void server_suspect(struct server *server);
 /* A call to it has ended, with an answer or without. */
 void server_note_use(struct server *server, bool answered);
 

@@ -207,6 +207,14 @@ def test_a_server_that_never_answers_costs_only_that_call(make_daemon):
     assert client.output("(await mcp_s.echo(a=1)).data", servers=["s", "mute"]) == "{'a': 1}"
 
 
+def test_a_server_that_is_stuck_in_a_cancelled_call_is_replaced(serve):
+    _, client = serve(scripted("--serial"))
+    pid = facts(client)["pid"]
+    assert client.run("await mcp_s.hang()", servers=["s"], timeout=scaled(0.5)).status == "timeout"
+    assert facts(client)["pid"] != pid
+    wait_for(lambda: not alive(pid), "the stuck one to be stopped")
+
+
 @ERAS
 @pytest.mark.parametrize("ending", ["timeout", "client", "code"])
 def test_cancellation_is_passed_on(serve, tmp_path, era, ending):

@@ -1,6 +1,6 @@
 """An MCP server that misbehaves on request, for what the reference servers never do.
 
-scripted.py [--stateless] [--http] [--hang]
+scripted.py [--stateless] [--http] [--hang] [--serial]
 
 Over HTTP it prints its port. Each message that it receives is appended to the file $JOURNAL.
 """
@@ -224,6 +224,9 @@ elif "--http" in sys.argv:
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     print(server.server_port, flush=True)
     server.serve_forever()
+elif "--serial" in sys.argv:
+    for line in sys.stdin:
+        receive(json.loads(line), print_message)
 else:
     for line in sys.stdin:
         arguments = json.loads(line), print_message
