@@ -1,9 +1,13 @@
 #include "base/mem.h"
 
 #include <errno.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
+
+#define HUGE_BLOCK (4 * MIB)
 
 static void *checked(void *block)
 {
@@ -14,6 +18,14 @@ static void *checked(void *block)
     return block;
 }
 
+/* Most of the cost of a large message is in faulting in the pages that hold its copies. The advice
+ * covers malloc's whole mapping, since one that is split in two could no longer grow in place. */
+static void prefer_huge_pages(char *block, size_t size)
+{
+    size_t lead = (uintptr_t)block % (uintptr_t)getpagesize();
+    madvise(block - lead, lead + size, MADV_HUGEPAGE);
+}
+
 void *mem_alloc(size_t size)
 {
     return checked(calloc(1, size ? size : 1));
@@ -21,7 +33,10 @@ void *mem_alloc(size_t size)
 
 void *mem_resize(void *block, size_t count, size_t size)
 {
-    return checked(reallocarray(block, count ? count : 1, size));
+    block = checked(reallocarray(block, count ? count : 1, size));
+    if (count * size >= HUGE_BLOCK)
+        prefer_huge_pages(block, count * size);
+    return block;
 }
 
 char *mem_strdup(const char *text)

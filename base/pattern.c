@@ -5,11 +5,15 @@
 #include <regex.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 
 /* The ends of the whole text. glibc's ^ and $ also match beside a newline that is being matched. */
 #define START "\\`"
 #define END   "\\'"
+
+#define STARTS_AT_ONCE 16
+#define REPLACE_BUDGET 0.1 /* seconds */
 
 struct pattern {
     regex_t plain;
@@ -138,27 +142,44 @@ bool pattern_found(const struct pattern *pattern, const char *text, size_t lengt
     return regexec(&pattern->anywhere, copy, 0, NULL, 0) != REG_NOMATCH;
 }
 
+/* Looks for a match that begins within STARTS_AT_ONCE of range->rm_so, and narrows `range` to it.
+ * regexec() cannot be told to try only some starts, and trying them all can take quadratic time. */
+static bool search(const struct pattern *pattern, const char *text, regmatch_t *range)
+{
+    regex_t *plain = (regex_t *)&pattern->plain;
+    regoff_t start = re_search(plain, text, range->rm_eo, range->rm_so, STARTS_AT_ONCE - 1, NULL);
+    if (start >= 0) {
+        regoff_t length = re_match(plain, text, range->rm_eo, start, NULL);
+        *range = (regmatch_t){start, length < 0 ? range->rm_eo : start + length};
+    }
+    return start != -1;
+}
+
 size_t pattern_replace(const struct pattern *pattern, struct buf *text, const char *replacement)
 {
     if (!pattern_found(pattern, buf_text(text), text->length))
         return 0;
     autofree char *copy = without_nuls(buf_text(text), text->length);
+    regoff_t end = (regoff_t)text->length;
+    double give_up = clock_now() + REPLACE_BUDGET;
     struct buf out = {0};
     size_t count = 0;
-    size_t done = 0;
-    for (regoff_t from = 0; (size_t)from < text->length;) {
-        regmatch_t match = {from, (regoff_t)text->length};
-        if (regexec(&pattern->plain, copy, 1, &match, REG_STARTEND) != 0)
-            break;
+    regoff_t done = 0;
+    for (regoff_t from = 0; from < end;) {
+        regmatch_t match = {from, end};
+        if (clock_now() < give_up && !search(pattern, copy, &match)) {
+            from += STARTS_AT_ONCE;
+            continue;
+        }
         from = match.rm_eo + (match.rm_eo == match.rm_so);
         if (match.rm_eo == match.rm_so)
             continue;
-        buf_add(&out, buf_text(text) + done, (size_t)match.rm_so - done);
+        buf_add(&out, buf_text(text) + done, (size_t)(match.rm_so - done));
         buf_add_text(&out, replacement);
-        done = (size_t)match.rm_eo;
+        done = match.rm_eo;
         count++;
     }
-    buf_add(&out, buf_text(text) + done, text->length - done);
+    buf_add(&out, buf_text(text) + done, (size_t)(end - done));
     buf_free(text);
     *text = out;
     return count;

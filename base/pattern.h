@@ -16,5 +16,6 @@ struct pattern *pattern_new(const char *source, struct error *err);
 void pattern_free(struct pattern *pattern);
 /* Whether it matches anywhere, in time linear in the text. A NUL counts as a space. */
 bool pattern_found(const struct pattern *pattern, const char *text, size_t length);
-/* Replaces each match in `text`, and returns how many there were. */
+/* Replaces each match in `text`, and returns how many there were. If that takes more than a
+ * tenth of a second, all the rest is replaced as one. */
 size_t pattern_replace(const struct pattern *pattern, struct buf *text, const char *replacement);

@@ -97,11 +97,16 @@ static struct call *detach(struct approval *approval)
 static void proceed(struct call *call, bool approved, const char *by, const char *rule)
 {
     struct session *session = call->session;
+    struct verdict now = profile_judge(session->profile, call->tool, call->name, call->arguments,
+                                       call->parent != NULL);
     int recorded = daemon_event(session->daemon, "policy", session->id, call->run, "%s %s by %s",
                                 call->name, approved ? "approved" : "denied", by);
     if (!approved)
         result_fail(&call->result, STATUS_DENIED, "Denied by %s, who was asked because of %s", by,
                     rule);
+    else if (session->withdrawn || now.action == ACTION_DENY)
+        result_fail(&call->result, STATUS_DENIED, "The config has changed meanwhile: %s",
+                    session->withdrawn ? session->withdrawn : now.rule);
     else if (recorded < 0)
         result_fail(&call->result, STATUS_ERROR,
                     "Nothing was run, because the approval cannot be put on record");
@@ -144,13 +149,24 @@ static void on_stop(struct call *call)
     call_finish(call);
 }
 
-static int compare_members(const void *a, const void *b)
+static size_t weight(const struct json *value)
 {
-    return strcmp(json_key(*(const struct json *const *)a),
-                  json_key(*(const struct json *const *)b));
+    size_t total = json_length(value);
+    JSON_FOREACH (item, value)
+        total += weight(item);
+    return total;
 }
 
-/* With its members sorted, so that their order does not make a retry another call. */
+static int compare_members(const void *left, const void *right)
+{
+    const struct json *a = *(const struct json *const *)left;
+    const struct json *b = *(const struct json *const *)right;
+    return weight(a) != weight(b) ? (weight(a) > weight(b) ? 1 : -1)
+                                  : strcmp(json_key(a), json_key(b));
+}
+
+/* With its members sorted, so that their order does not make a retry another call. The short ones
+ * come first, so that a file's content does not hide its path when the text is cut. */
 static char *canonical_text(const struct json *arguments)
 {
     size_t count = 0;

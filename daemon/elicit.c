@@ -135,7 +135,7 @@ void elicit_resume(struct request *retry, const struct tool *tool, struct json *
     }
     int64_t question = request->question;
     const struct json *answer = json_get(json_get(params, "inputResponses"), "approval");
-    if (!request_resume(request, retry))
+    if (!request_resume(request, retry, json_get(json_get(params, "_meta"), "progressToken")))
         return;
     /* Other inner calls may be waiting. They are asked from the loop, as deciding may end this. */
     request_ask_later(request);

@@ -7,20 +7,32 @@
 #include "base/pattern.h"
 #include "base/text.h"
 
-/* The rest of one simple command, and the end of a word of it. */
-#define ARGS "[^;&|\\n]*"
-#define END  "([\\s\"',;&|)]|$)"
-#define GAP  "[\\s\"',]"
+/* Commands stand in shell lines and in Python's strings and lists, so quotes and commas are gaps.
+ */
+#define GAP   "([ \\t\"']|,\\s*|\\\\\\n)+"
+#define WORDS "([^\\s;&|\"',]+" GAP ")*"
+#define END   "([\\s\"',;&|)\\]]|$)"
+#define FIRST "(^|[;&|(\"'\\n])\\s*(sudo\\s+)?" /* where only a command's name can stand */
+#define GIT   "\\bgit" GAP "((-[cC]" GAP "[^\\s\"',]+|--[^\\s\"',]+)" GAP ")*"
 
+/* clang-format off */
 static const char destructive[] =
-    "\\brm" GAP "(" ARGS GAP ")?(-[a-zA-Z]*[rR][a-zA-Z]*|--recursive)" END "|\\bgit" GAP
-    "(" ARGS GAP ")?("
-    "reset" ARGS "--hard|clean" ARGS GAP "(-[a-zA-Z]*f|--force)|restore" END "|checkout" ARGS GAP
-    "(--|\\.|-f|--force)" END "|push" ARGS GAP "(-f" END "|--force)"
-    "|branch" ARGS GAP "-D" END "|stash" GAP "+(drop|clear)|filter-branch)"
-    "|\\bfind" GAP ARGS "(-delete|-exec(dir)?" GAP "+rm)\\b|\\bxargs" GAP "(" ARGS GAP ")?rm" END
-    "|\\brm" GAP ARGS "\\*|\\brsync" GAP ARGS "--delete|\\b(shred|truncate)\\s+[-\\w./]"
-    "|\\bdd" GAP ARGS "of=|\\b(rmtree|removedirs)\\s*\\(";
+    "\\brm" GAP WORDS "(-[a-zA-Z]*[rR][a-zA-Z]*|--recursive)" END
+    "|" FIRST "rm +(-[-a-z]+ +)*[\\w./-]*\\*"
+    "|" FIRST "(shred +[-\\w./]|truncate +(-s|--size))"
+    "|" GIT "(reset" GAP WORDS "--hard"
+        "|clean" GAP WORDS "(-[a-zA-Z]*f|--force)"
+        "|(restore|filter-branch)" END
+        "|checkout" GAP WORDS "(--|\\.|-f|--force|HEAD" GAP "[^\\s\"',;&|]+)" END
+        "|push" GAP WORDS "(-f" END "|--force|\\+\\w)"
+        "|branch" GAP WORDS "-D" END
+        "|stash" GAP "(drop|clear))"
+    "|\\bfind" GAP "[^;&|]*(-delete\\b|-exec(dir)?" GAP "[\\w/]*\\brm" END ")"
+    "|\\bxargs" GAP WORDS "[\\w/]*\\brm" END
+    "|\\brsync" GAP WORDS "--delete"
+    "|\\bdd" GAP WORDS "of="
+    "|\\b(rmtree|removedirs)\\s*\\(";
+/* clang-format on */
 
 static const char *const action_names[] = {"allow", "deny", "ask"};
 
@@ -87,7 +99,7 @@ static int parse_rule(const struct json *written, size_t number, struct rule *ru
         return result;
     /* A rule with a misspelt tool would never refuse anything. Upstreams are not known yet. */
     autojson struct json *names = json_new_array();
-    json_append(names, tool && !strpbrk(tool, "/*?[") ? json_new_string(tool) : NULL);
+    json_append(names, tool && !strchr(tool, '/') ? json_new_string(tool) : NULL);
     if (tool_check_patterns(names, err) < 0)
         return error_wrap(err, -EINVAL, "tool (a name, or server/tool)");
     if (match && !(rule->match = pattern_new(match, err)))
@@ -155,7 +167,10 @@ static const struct json *main_argument(const struct policy_case *call)
 
 static bool rule_matches(const struct rule *rule, const struct policy_case *call)
 {
-    if (fnmatch(rule->tool, call->name, 0) != 0)
+    /* "*_file" is about our own tools, and must not reach an upstream's "fs/delete_file". */
+    bool same_kind =
+        text_equal(rule->tool, "*") || call->upstream == (strchr(rule->tool, '/') != NULL);
+    if (!same_kind || fnmatch(rule->tool, call->name, 0) != 0)
         return false;
     if (!rule->match)
         return true;

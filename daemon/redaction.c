@@ -31,6 +31,11 @@ void redaction_free(struct redaction *redaction)
     free(redaction);
 }
 
+bool redaction_is_on(const struct redaction *redaction)
+{
+    return redaction->count > 0;
+}
+
 bool redaction_add(const struct redaction *redaction, struct buf *out, const char *text,
                    size_t length, size_t most)
 {
@@ -38,7 +43,7 @@ bool redaction_add(const struct redaction *redaction, struct buf *out, const cha
     size_t replaced = 0;
     buf_add(&work, text, utf8_floor(text, length, most + (redaction->count ? OVERHANG : 0)));
     for (size_t i = 0; i < redaction->count; i++)
-        replaced += pattern_replace(redaction->patterns[i], &work, "[redacted]");
+        replaced += pattern_replace(redaction->patterns[i], &work, REDACTED);
     utf8_add_repaired(out, buf_text(&work), utf8_floor(buf_text(&work), work.length, most));
     return replaced || length > most;
 }

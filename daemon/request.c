@@ -96,6 +96,35 @@ void request_cancel(struct request *request, const char *reason)
     end(request, NULL);
 }
 
+static void tick(void *context)
+{
+    struct request *request = context;
+    struct call *call = request->caller.call;
+    timer_start(request->ticker, PROGRESS_INTERVAL);
+    if (peer_is_behind(request->mcp->peer))
+        return;
+    const char *doing = call->result.runtime ? "Running" : "Waiting";
+    if (request->waiting_for && !call->result.runtime)
+        doing = request->waiting_for;
+    autofree char *message = mem_printf("%s (%.0fs)", doing, clock_now() - request->started);
+
+    struct json *params = json_new_object();
+    json_set(params, "progressToken", json_copy(request->progress_token));
+    json_set_int(params, "progress", ++request->ticks);
+    json_set_string(params, "message", message);
+    peer_send(request->mcp->peer, jsonrpc_request(NULL, "notifications/progress", params));
+}
+
+static void report_progress(struct request *request, const struct json *token)
+{
+    if (!json_scalar(token) || json_length(token) > JSONRPC_ID_MAX)
+        return;
+    request->progress_token = json_copy(token);
+    request->started = clock_now();
+    request->ticker = timer_new(request->mcp->peer->daemon->site.loop, tick, request);
+    timer_start(request->ticker, PROGRESS_INTERVAL);
+}
+
 static void on_done(struct caller *caller, const struct call *call)
 {
     struct request *request = (struct request *)caller;
@@ -142,7 +171,8 @@ void request_suspend(struct request *request, struct json *result)
     peer_note_answer(mcp->peer, false);
 }
 
-bool request_resume(struct request *request, struct request *retry)
+bool request_resume(struct request *request, struct request *retry,
+                    const struct json *progress_token)
 {
     struct mcp *mcp = request->mcp;
     TAILQ_REMOVE(&mcp->suspended, request, link);
@@ -151,30 +181,14 @@ bool request_resume(struct request *request, struct request *retry)
     json_free(request->id);
     request->id = TAKE(retry->id);
     request->batch = TAKE(retry->batch);
+    json_free(TAKE(request->progress_token));
+    if (request->caller.call)
+        report_progress(request, progress_token);
     end(retry, NULL);
     if (!request->held)
         return true;
     request_answer(request, TAKE(request->held));
     return false;
-}
-
-static void tick(void *context)
-{
-    struct request *request = context;
-    struct call *call = request->caller.call;
-    timer_start(request->ticker, PROGRESS_INTERVAL);
-    if (peer_is_behind(request->mcp->peer))
-        return;
-    const char *doing = call->result.runtime ? "Running" : "Waiting";
-    if (request->waiting_for && !call->result.runtime)
-        doing = request->waiting_for;
-    autofree char *message = mem_printf("%s (%.0fs)", doing, clock_now() - request->started);
-
-    struct json *params = json_new_object();
-    json_set(params, "progressToken", json_copy(request->progress_token));
-    json_set_int(params, "progress", ++request->ticks);
-    json_set_string(params, "message", message);
-    peer_send(request->mcp->peer, jsonrpc_request(NULL, "notifications/progress", params));
 }
 
 static void on_progress(struct caller *caller, const char *message)
@@ -208,12 +222,7 @@ void request_call(struct request *request, const struct tool *tool, struct json 
         .ask = request->can_elicit ? elicit_ask : NULL,
         .withdraw = request->can_elicit ? elicit_withdraw : NULL,
     };
-    if (json_scalar(progress_token) && json_length(progress_token) <= JSONRPC_ID_MAX) {
-        request->progress_token = json_copy(progress_token);
-        request->started = clock_now();
-        request->ticker = timer_new(peer->daemon->site.loop, tick, request);
-        timer_start(request->ticker, PROGRESS_INTERVAL);
-    }
+    report_progress(request, progress_token);
     call_submit(peer->session, &(struct call_request){.tool = tool, .arguments = arguments},
                 &request->caller);
 }

@@ -62,7 +62,8 @@ void request_call(struct request *request, const struct tool *tool, struct json 
 void request_suspend(struct request *request, struct json *result);
 /* Makes it answer to `retry`, which is freed. False if that has ended it, as its result was ready.
  */
-bool request_resume(struct request *request, struct request *retry);
+bool request_resume(struct request *request, struct request *retry,
+                    const struct json *progress_token);
 /* Has the caller's `ask` called from the loop. */
 void request_ask_later(struct request *request);
 

@@ -40,9 +40,20 @@ static struct profile *resolve_profile(struct daemon *daemon, const struct ident
 
 int session_record(struct session *session, struct error *err)
 {
-    struct audit_session row = {session->identity.uid, session->identity.pid, session->client,
-                                session->profile->name, session->token};
-    int64_t id = session->id ? session->id : audit_open_session(session->daemon->audit, &row, err);
+    if (session->id)
+        return 0;
+    const struct spec *spec = session->profile->spec;
+    autofree char *workspace =
+        spec->workspace_folder
+            ? mem_printf("%s%s", spec->workspace_folder, spec->workspace_read_only ? ":ro" : "")
+            : NULL;
+    struct audit_session row = {session->identity.uid,
+                                session->identity.pid,
+                                session->client,
+                                session->profile->name,
+                                workspace,
+                                session->token};
+    int64_t id = audit_open_session(session->daemon->audit, &row, err);
     session->id = id < 0 ? 0 : id;
     return id < 0 ? (int)id : 0;
 }
@@ -208,6 +219,8 @@ static struct json *describe_call(const struct call *call)
 {
     const struct json *subject =
         call->tool->subject ? json_get(call->arguments, call->tool->subject) : NULL;
+    if (!subject) /* the program alone, since its arguments may hold secrets */
+        subject = json_first(json_get(call->arguments, "argv"));
     autobuf struct buf input = {0};
     if (json_string(subject))
         redaction_add(call->session->daemon->config->redaction, &input, json_string(subject),

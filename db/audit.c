@@ -31,8 +31,8 @@ enum statement {
 static const char *const statements[STATEMENTS] = {
     [BEGIN] = "BEGIN IMMEDIATE",
     [COMMIT] = "COMMIT",
-    [ADD_SESSION] = "INSERT INTO sessions (uid, pid, client, profile, started_at) "
-                    "VALUES (?, ?, ?, ?, " AUDIT_NOW ")",
+    [ADD_SESSION] = "INSERT INTO sessions (uid, pid, client, profile, workspace, started_at) "
+                    "VALUES (?, ?, ?, ?, ?, " AUDIT_NOW ")",
     [ADD_RESUMABLE] = "INSERT INTO resumable (session_id, token, daemon) VALUES (?, ?, ?)",
     [NAME_CLIENT] = "UPDATE sessions SET client = ?2 WHERE id = ?1",
     [NOTE_FILES] = "UPDATE resumable SET has_files = ?2 WHERE session_id = ?1",
@@ -145,7 +145,7 @@ int64_t audit_open_session(struct audit *audit, const struct audit_session *sess
     if (result == 0)
         result = run(audit, ADD_SESSION,
                      DB_VALUES(DB_INT(session->uid), DB_INT(session->pid), DB_TEXT(session->client),
-                               DB_TEXT(session->profile)),
+                               DB_TEXT(session->profile), DB_TEXT(session->workspace)),
                      err);
     int64_t id = sqlite3_last_insert_rowid(audit->db);
     if (result == 0)

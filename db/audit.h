@@ -13,7 +13,8 @@ struct audit_session {
     pid_t pid;
     const char *client;
     const char *profile;
-    const char *token; /* with which its shim can resume it */
+    const char *workspace; /* a host folder, with ":ro" if it is read-only; or NULL */
+    const char *token;     /* with which its shim can resume it */
 };
 
 /* Text that may have been cut, with the length that it had before. */

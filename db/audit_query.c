@@ -16,7 +16,8 @@
 #define FROM_RUNS "FROM runs r CROSS JOIN sessions s ON s.id = r.session_id "
 #define BRIEF_COLUMNS                                                                              \
     "'id', r.id, 'session_id', session_id, 'parent_id', parent_id, 'uid', uid, 'client', client, " \
-    "'profile', profile, 'tool', tool, 'status', status, 'exit_code', exit_code, "                 \
+    "'profile', profile, 'workspace', workspace, "                                                 \
+    "'tool', tool, 'status', status, 'exit_code', exit_code, "                                     \
     "'started_at', r.started_at, 'duration_ms', duration_ms, 'cpu_ms', cpu_ms, "                   \
     "'peak_memory', peak_memory, 'runtime', runtime, 'enforcement', enforcement, 'error', error, " \
     "'breaches', json((SELECT json_group_array(kind) FROM breaches WHERE run_id = r.id)), "
@@ -78,7 +79,7 @@ static void add_filter(struct query *query, const struct audit_filter *filter)
           DB_TEXT(filter->breach));
     where(query,
           "(instr(input, ?) OR instr(arguments, ?) OR instr(stdout, ?) OR instr(stderr, ?) OR "
-          "instr(error, ?))",
+          "instr(error, ?) OR (input_name IS NULL AND instr(replace(input, '\",\"', ' '), ?)))",
           DB_TEXT(filter->text));
 }
 

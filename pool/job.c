@@ -12,6 +12,7 @@
 #define CONFIRM_WAIT 4.0
 /* Answers that a guest has asked for and not read. */
 #define BACKLOG_MAX (256 * MIB)
+#define BODY_PIECE  (60 * KIB) /* with its header, it fits in a pipe */
 
 struct job {
     struct sandbox *sandbox;
@@ -129,6 +130,21 @@ static void on_lost(void *context, const char *reason)
     finish(context, NULL, reason);
 }
 
+/* A large body follows in pieces, so that init passes it on without ever holding all of it. */
+static void send_start(struct job *job, const struct json *request, const char *body, size_t length)
+{
+    if (length <= BODY_PIECE) {
+        sandbox_send(job->sandbox, &job->channel, FRAME_START, request, body, length);
+        return;
+    }
+    autojson struct json *announcement = json_copy(request);
+    json_set_int(announcement, "body_length", (int64_t)length);
+    sandbox_send(job->sandbox, &job->channel, FRAME_START, announcement, NULL, 0);
+    for (size_t at = 0; at < length; at += BODY_PIECE)
+        sandbox_send(job->sandbox, &job->channel, FRAME_BODY, NULL, body + at,
+                     length - at < BODY_PIECE ? length - at : BODY_PIECE);
+}
+
 struct job *job_start(struct sandbox *sandbox, const struct json *request, const void *body,
                       size_t length, const struct job_limits *limits,
                       const struct job_handlers *handlers, void *context)
@@ -144,7 +160,7 @@ struct job *job_start(struct sandbox *sandbox, const struct json *request, const
     sandbox_open(sandbox, &job->channel);
     meter_start(&job->meter, sandbox, &job->channel, limits->cpu_time);
     job->started = clock_now();
-    sandbox_send(sandbox, &job->channel, FRAME_START, request, body, length);
+    send_start(job, request, body, length);
     schedule_check(job);
     return job;
 }

@@ -13,6 +13,7 @@ enum frame_type {
     FRAME_START = 2,
     FRAME_STOP = 3,
     FRAME_ANSWER = 4,
+    FRAME_BODY = 5,
     /* From the guest. */
     FRAME_READY = 16,
     FRAME_STDOUT = 17,

@@ -154,6 +154,21 @@ static int describe_syntax_error(yajl_handle parser, struct error *err)
     return result;
 }
 
+static void *reallocate(void *context, void *block, size_t size)
+{
+    return mem_resize(block, size, 1);
+}
+
+static void *allocate(void *context, size_t size)
+{
+    return mem_resize(NULL, size, 1);
+}
+
+static void release(void *context, void *block)
+{
+    free(block);
+}
+
 /* On failure, *offset is about where. */
 static int parse(const char *text, size_t length, struct json **out, size_t *offset,
                  struct error *err)
@@ -178,7 +193,8 @@ static int parse(const char *text, size_t length, struct json **out, size_t *off
     }
 
     struct builder builder = {.err = err};
-    yajl_handle parser = yajl_alloc(&callbacks, NULL, &builder);
+    yajl_handle parser =
+        yajl_alloc(&callbacks, &(yajl_alloc_funcs){allocate, reallocate, release, NULL}, &builder);
     yajl_config(parser, yajl_dont_validate_strings, 1);
     yajl_status status = yajl_parse(parser, (const unsigned char *)text, length);
     *offset = yajl_get_bytes_consumed(parser);

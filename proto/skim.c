@@ -77,12 +77,22 @@ static void step(struct skim *skim, char c)
     }
 }
 
+/* Passes over text that cannot end a string, at most as far as `last`. */
+static const char *skip_plain(const char *data, const char *last)
+{
+    const char *quote = memchr(data, '"', (size_t)(last - data));
+    const char *stop = quote ? quote : last;
+    /* Only the backslashes just before it matter, and they are taken one by one. */
+    while (stop > data && stop[-1] == '\\')
+        stop--;
+    return stop;
+}
+
 void skim_feed(struct skim *skim, const char *data, size_t length)
 {
     for (const char *end = data + length; data < end; data++) {
-        if (skim->state == SKIM_STRING && !skim->filling)
-            while (data + 1 < end && *data != '"' && *data != '\\')
-                data++;
+        if (skim->state == SKIM_STRING && !skim->filling && *data != '\\')
+            data = skip_plain(data, end - 1);
         if (skim->state == SKIM_BETWEEN) {
             step(skim, *data);
             continue;

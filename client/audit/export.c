@@ -11,9 +11,10 @@
 #define FLUSH_AT (64 * KIB)
 
 static const char *const csv_columns[] = {
-    "id",          "session_id", "parent_id",  "uid",         "client",    "profile",     "tool",
-    "status",      "exit_code",  "started_at", "duration_ms", "cpu_ms",    "peak_memory", "runtime",
-    "enforcement", "breaches",   "error",      "input",       "arguments", "stdout",      "stderr",
+    "id",        "session_id",  "parent_id", "uid",         "client",     "profile",
+    "workspace", "tool",        "status",    "exit_code",   "started_at", "duration_ms",
+    "cpu_ms",    "peak_memory", "runtime",   "enforcement", "breaches",   "error",
+    "input",     "arguments",   "stdout",    "stderr",
 };
 
 struct writer {

@@ -210,6 +210,7 @@ static void put_sessions(const struct json *rows, int64_t total)
             printf("<h3>Session %" PRId64 " <small>", session);
             put_field("", runs[i], "client", ", ");
             put_field("profile ", runs[i], "profile", ", ");
+            put_field("folder ", runs[i], "workspace", ", ");
             put_field("uid ", runs[i], "uid", "");
             puts("</small></h3>");
         }

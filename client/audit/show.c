@@ -28,9 +28,9 @@ static void print_block(const char *heading, const struct json *text, int64_t fu
 static void print_facts(const struct json *run)
 {
     static const char *const facts[] = {
-        "id",         "parent_id",  "tool",        "status",      "exit_code",
-        "error",      "session_id", "uid",         "client",      "profile",
-        "started_at", "runtime",    "enforcement", "duration_ms", "cpu_ms",
+        "id",         "parent_id",   "tool",        "status",  "exit_code", "error",
+        "session_id", "uid",         "client",      "profile", "workspace", "started_at",
+        "runtime",    "enforcement", "duration_ms", "cpu_ms",
     };
     for (size_t i = 0; i < COUNT_OF(facts); i++)
         if (json_scalar(json_get(run, facts[i])))

@@ -68,8 +68,7 @@ static int check_choice(const struct argument *argument, const char *value, stru
     if (strv_contains(&choices, value))
         return 0;
     autofree char *list = strv_join(&choices, ", ");
-    return error_set(err, EINVAL, "Argument '%s' must be one of %s, not \"%.60s\"", argument->name,
-                     list, value);
+    return error_set(err, EINVAL, "Argument '%s' must be one of: %s", argument->name, list);
 }
 
 static int validate_one(const struct argument *argument, struct json *arguments, struct error *err)
@@ -87,9 +86,14 @@ static int validate_one(const struct argument *argument, struct json *arguments,
 
     struct json *value = normalise(argument->type, json_copy(given));
     if (!value) {
-        autofree char *text = json_text(given);
-        return error_set(err, EINVAL, "Argument '%s' must be %s, not %.60s%s", argument->name,
-                         types[argument->type].words, text, strlen(text) > 60 ? "..." : "");
+        /* Not the value itself: cut short, a secret in it would get past audit.redact. */
+        bool number = json_type(given) == JSON_NUMBER && json_length(given) < 12;
+        bool alike = json_type(given) == types[argument->type].json;
+        return error_set(err, EINVAL, "Argument '%s' must be %s%s%s", argument->name,
+                         types[argument->type].words, number || !alike ? ", not " : "",
+                         number  ? json_scalar(given)
+                         : alike ? ""
+                                 : json_type_name(json_type(given)));
     }
     json_set(arguments, argument->name, value);
     return argument->choices ? check_choice(argument, json_string(value), err) : 0;

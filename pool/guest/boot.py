@@ -1,5 +1,6 @@
 """The first thing on standard input. It loads the guest's modules, which follow it there."""
 
+import marshal
 import os
 import sys
 
@@ -19,15 +20,30 @@ def boot() -> None:
             data += os.read(0, size - len(data)) or sys.exit(0)
         return data
 
-    fields = read(int.from_bytes(read(4), "little")).split(b"\0")
+    sources = read(int.from_bytes(read(4), "little"))
+    # A child does the compiling. Here its litter would spread what we keep over many more pages,
+    # and every fork would pay for each of them.
+    ours, theirs = os.pipe()
+    if os.fork() == 0:
+        fields = sources.decode().split("\0")
+        pairs = zip(fields[::2], fields[1::2])
+        codes = [(n, compile(text, f"<guest {n}>", "exec", optimize=2)) for n, text in pairs]
+        with open(theirs, "wb") as out:
+            marshal.dump(codes, out)
+        os._exit(0)
+    del sources
+    os.close(theirs)
+    with open(ours, "rb") as compiled:
+        codes = marshal.loads(compiled.read())
+    os.wait()
+
     package = sys.modules["_guest"] = type(sys)("_guest")
     package.__path__ = []
-    for at in range(0, len(fields) - 1, 2):
-        name = fields[at].decode()
+    for name, code in codes:
         module = sys.modules["_guest." + name] = type(sys)("_guest." + name)
         module.__package__ = "_guest"
         setattr(package, name, module)
-        exec(compile(fields[at + 1], "<guest " + name + ">", "exec", optimize=2), vars(module))
+        exec(code, vars(module))
 
 
 boot()

@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from .wire import Message
 
 GRACE = 0.5  # seconds from SIGTERM to SIGKILL
+# Seconds before a call's output is relayed as it comes. Most calls are over by then, and theirs
+# goes with the reply instead of waking init and the daemon for each write.
+_QUIET_START = 0.005
+_NEVER = float("inf")
 
 
 class Call:
@@ -21,7 +25,8 @@ class Call:
         self.context = context
         self.notice: str | None = None
         self.ended: Message | None = None  # how; then only clearing up is left
-        self.kill_at: float | None = None  # while it is being stopped
+        self.relay_at = time.monotonic() + _QUIET_START
+        self.kill_at = _NEVER  # unless it is being stopped
         self.warned: list[int] = []  # processes that got SIGTERM, and may outlive the worker
 
         self._full_before = full_before
@@ -30,7 +35,7 @@ class Call:
         self._usage: Message = {"cpu": 0.0, "peak": 0}
 
     def stop(self) -> None:
-        if self.kill_at is not None or self.ended is not None:
+        if self.kill_at != _NEVER or self.ended is not None:
             return
         self.kill_at = time.monotonic() + GRACE
         table = procs.scan()
@@ -41,10 +46,18 @@ class Call:
         procs.signal(self.warned, _signal.SIGTERM)
         procs.signal([self.worker.pid, *self.warned], _signal.SIGCONT)
 
-    def kill_if_due(self, now: float) -> bool:
-        if self.kill_at is None or now < self.kill_at:
+    @property
+    def due(self) -> float:
+        return min(self.relay_at, self.kill_at)
+
+    def do_what_is_due(self, now: float) -> bool:
+        """Returns whether its processes' time to stop has just run out."""
+        if now >= self.relay_at:
+            self.relay_at = _NEVER
+            self.worker.relay_output()
+        if now < self.kill_at:
             return False
-        self.kill_at = None
+        self.kill_at = _NEVER
         self.warned = []
         if self.ended is None:
             self.worker.signal(_signal.SIGKILL)

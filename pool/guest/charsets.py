@@ -40,7 +40,8 @@ def legacy(data: bytes) -> str | None:
         data.decode("utf-8")
         return None
     except UnicodeDecodeError:
-        if not data.decode("utf-8", "ignore").isascii():
+        valid = data.decode("utf-8", "ignore")
+        if len(valid) - len(valid.encode("ascii", "ignore")) > len(data) - len(valid.encode()):
             return None
     try:
         return "latin-1" if data.decode("cp1252") == data.decode("latin-1") else "cp1252"

@@ -11,26 +11,31 @@ def _line_end(text: str) -> str:
 
 def replace(text: str, old: str, new: str, everywhere: bool) -> tuple[str, int]:
     """Returns the new text, and how many places changed."""
-    if "\r\n" in text and "\r" not in old and "\n" in old:
-        # Agents write \n, whatever the file has.
-        crlf = old.replace("\n", "\r\n")
-        old = crlf if crlf in text and (_line_end(text) == "\r\n" or old not in text) else old
-    if "\r\n" in old or ("\n" not in old and _line_end(text) == "\r\n"):
-        new = new.replace("\r\n", "\n").replace("\n", "\r\n")
+    import re
 
-    first = text.find(old)
-    if first < 0:
+    # Agents write \n, whatever the file has.
+    pieces = [old] if "\r" in old else old.split("\n")
+    literal = re.compile(r"(?:\r\n|(?<!\r)\n)".join(map(re.escape, pieces)))
+    first = literal.search(text)
+    if first is None:
         near = " ".join(old.split()) in " ".join(text.split())
         hint = "it is there with other white space" if near else "read the file again"
         raise Failure(f"'old' was not found; it must match exactly, and {hint}")
-    second = text.find(old, first + 1)
-    if second >= 0 and not everywhere:
-        lines = [text.count("\n", 0, at) + 1 for at in (first, second)]
+    second = literal.search(text, first.start() + 1)
+    if second and not everywhere:
+        lines = [text.count("\n", 0, match.start()) + 1 for match in (first, second)]
         raise Failure(
-            f"'old' is ambiguous: it matches {max(text.count(old), 2)} places, first at lines "
-            f"{lines[0]} and {lines[1]}. Include more of the text around it, or set 'all'."
+            f"'old' is ambiguous: it matches {max(len(literal.findall(text)), 2)} places, first at "
+            f"lines {lines[0]} and {lines[1]}. Include more of the text around it, or set 'all'."
         )
-    return text.replace(old, new), text.count(old)
+    usual = _line_end(text)
+
+    def replacement(match: re.Match[str]) -> str:
+        end = _line_end(match[0]) if "\n" in old else usual
+        # An edit that spells out \r is about the line ends themselves.
+        return new if "\r" in old + new else new.replace("\n", end)
+
+    return literal.subn(replacement, text)
 
 
 class _Hunk:

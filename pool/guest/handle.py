@@ -49,8 +49,6 @@ class Handle:
         self._fds = (stdout, stderr, commands, replies)
         for fd in self._fds:
             os.set_blocking(fd, False)
-        loop.watch(stdout, self._relay_output)
-        loop.watch(stderr, self._relay_output)
         loop.watch(replies, self._relay_replies)
 
     def send(self, kind: int, payload: bytes) -> None:
@@ -103,8 +101,13 @@ class Handle:
             self._received.clear()
         return len(data)
 
+    def relay_output(self) -> None:
+        for fd in self._outputs:
+            self._loop.watch(fd, self._relay_output)
+
     def drain_output(self) -> None:
         for fd in self._outputs:
+            self._loop.unwatch(fd)
             for _ in range(_DRAIN_READS):
                 if self._relay_output(fd) < wire.READ_SIZE:
                     break

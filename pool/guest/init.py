@@ -54,8 +54,9 @@ class Init:
                 self.tidy()
             self.loop.turn(self.next_timeout())
             now = time.monotonic()
-            if [call for call in self.calls.values() if call.kill_if_due(now)]:
-                self.child_changed = True
+            for call in self.calls.values():
+                if call.do_what_is_due(now):
+                    self.kill_orphans()
             if self.child_changed:
                 self.reap()
             self.finish_ended_calls()
@@ -65,8 +66,7 @@ class Init:
     def next_timeout(self) -> float | None:
         if not self.calls:
             return None
-        kills = [call.kill_at for call in self.calls.values() if call.kill_at is not None]
-        return min([self.sample_at, *kills]) - time.monotonic()
+        return min(self.sample_at, *[call.due for call in self.calls.values()]) - time.monotonic()
 
     def on_signal(self, fd: int) -> None:
         os.read(fd, 4096)
@@ -80,7 +80,7 @@ class Init:
                 self.start(number, payload)
             elif kind == wire.STOP and number in self.calls:
                 self.calls[number].stop()
-            elif kind == wire.ANSWER and number in self.calls:
+            elif kind in (wire.ANSWER, wire.BODY) and number in self.calls:
                 self.calls[number].worker.send(kind, payload)
 
     def on_summary(self, number: int, payload: bytes) -> None:
@@ -132,6 +132,7 @@ class Init:
 
     def reap(self) -> None:
         self.child_changed = False
+        any_exited = False
         while True:
             try:
                 pid, status, usage = os.wait4(-1, os.WNOHANG | os.WCONTINUED | kernel.WAIT_ALL)
@@ -141,12 +142,14 @@ class Init:
                 break
             worker = self.workers.get(pid)
             if not os.WIFCONTINUED(status):
+                any_exited = True
                 self.retired.discard(pid)
                 if worker:
                     self.on_exit(worker, status, usage)
             elif worker and not worker.call and worker is not self.spare:
                 self.retire(worker, "it was woken between calls")
-        self.kill_orphans()
+        if any_exited:
+            self.kill_orphans()
 
     def on_exit(self, worker: Handle, status: int, usage: struct_rusage) -> None:
         del self.workers[worker.pid]
@@ -245,6 +248,7 @@ def main() -> None:
     init = Init(loop, settings)
     gc.collect()
     gc.freeze()  # a worker's collections then leave the shared pages alone
+    kernel.release_free_memory()
     init.tidy()
     loop.send_message(wire.READY, 0, facts)
     init.run()

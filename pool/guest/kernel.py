@@ -34,6 +34,11 @@ def add_filter(program: bytes) -> bool:
     return bool(_prctl(PR_SET_SECCOMP, mode_filter, ctypes.addressof(described), 0, 0) == 0)
 
 
+def release_free_memory() -> None:
+    if hasattr(_libc, "malloc_trim"):  # glibc's
+        _libc.malloc_trim(0)
+
+
 def flush_c_streams() -> None:
     _fflush(None)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 
 from . import kernel, wire
@@ -40,6 +41,19 @@ def receive(wanted: int) -> tuple[int, bytes]:
             fill()
         elif frame[0] == wanted:
             return frame[1:]
+
+
+def receive_call() -> tuple[Message, bytes]:
+    """Waits for a call, and returns its request and body."""
+    global call
+    call, payload = receive(wire.START)
+    request = wire.head(payload)
+    if "body_length" not in request:
+        return request, wire.body(payload)
+    body = io.BytesIO()
+    while body.tell() < request["body_length"]:
+        body.write(wire.body(receive(wire.BODY)[1]))
+    return request, body.getvalue()
 
 
 def send(kind: int, message: Message) -> None:

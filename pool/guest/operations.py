@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import sys
 
 from . import archive, command, folders, link, reading, writing
@@ -36,5 +37,7 @@ def perform(request: Message, body: bytes) -> int:
         return failure.status
     except (OSError, RecursionError) as error:
         cause = getattr(error, "strerror", None) or "its folders are nested too deeply"
+        if getattr(error, "errno", None) == errno.EOVERFLOW:  # how an idmapped mount says so
+            cause = "its owner or group is not that of the mounted folder"
         link.report(error=f"Cannot {request['op']} '{request.get('path', '.')}': {cause}")
         return 0

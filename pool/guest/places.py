@@ -95,6 +95,9 @@ class Place:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
         return self._fds[-1]
 
+    def is_inside(self, other: Place) -> bool:
+        return self._names[: len(other._names) + 1] == [*other._names, other.name]
+
     def make_folders(self) -> None:
         for name in self._names[len(self._fds) - 1 :]:
             try:

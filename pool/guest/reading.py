@@ -6,7 +6,7 @@ import os
 import stat
 import sys
 
-from . import charsets, images, kernel, link
+from . import charsets, folders, images, kernel, link
 from .places import FOLDER_FLAGS, Place
 
 TYPE_CHECKING = False
@@ -94,6 +94,8 @@ def read_file(request: Message, _body: bytes) -> int:
     data = page.encode("utf-8", "surrogateescape")
     if older := charsets.legacy(data):
         codec, data = older, data.decode(older).encode()
+    elif data.decode("utf-8", "replace") != page:
+        link.report(notice="Some bytes are not valid UTF-8, and are shown as U+FFFD.")
     if codec != "utf-8":
         link.report(notice=f"The file is in {charsets.name(codec)}.")
     if more:
@@ -102,29 +104,34 @@ def read_file(request: Message, _body: bytes) -> int:
     return 0
 
 
-def _walk(fd: int, prefix: str, depth: int) -> Iterator[tuple[str, os.stat_result, int]]:
-    """Each entry's path, status and folder: a folder's own first, so that a cap cuts the depths."""
-    inner = []
-    for name in sorted(os.listdir(fd)):
+def _walk(top: int, recursive: bool) -> Iterator[tuple[str, os.stat_result, int]]:
+    """Each entry's path, status and folder, level by level, so that a cap cuts the depths."""
+    level = [""]
+    for prefix in level:
+        fd = os.dup(top)
         try:
-            info = os.stat(name, dir_fd=fd, follow_symlinks=False)
+            for name in prefix.split("/")[:-1]:
+                parent, fd = fd, os.open(name, FOLDER_FLAGS, dir_fd=fd)
+                os.close(parent)
+            for name in sorted(os.listdir(fd)):
+                info = os.stat(name, dir_fd=fd, follow_symlinks=False)
+                yield prefix + name, info, fd
+                if recursive and stat.S_ISDIR(info.st_mode):
+                    level.append(f"{prefix}{name}/")
         except OSError:
-            continue
-        yield prefix + name, info, fd
-        if depth and stat.S_ISDIR(info.st_mode):
-            inner.append(name)
-    for name in sorted(inner, key=lambda name: name.startswith(".")):
-        try:
-            child = os.open(name, FOLDER_FLAGS, dir_fd=fd)
-        except OSError:
-            continue
-        yield from _walk(child, f"{prefix}{name}/", depth - 1)
-        os.close(child)
+            if not prefix:
+                raise
+        finally:
+            os.close(fd)
 
 
 def _matches(path: str, pattern: str) -> bool:
     from fnmatch import fnmatchcase
 
+    before, _, rest = pattern.partition("{")
+    choices, closed, after = rest.partition("}")
+    if closed:
+        return any(_matches(path, before + choice + after) for choice in choices.split(","))
     if "/" not in pattern:
         return fnmatchcase(path.rpartition("/")[2], pattern)
     return fnmatchcase(path, pattern) or fnmatchcase(path, pattern.replace("**/", ""))
@@ -144,13 +151,13 @@ def _describe(path: str, info: os.stat_result, folder: int) -> str:
 
 def list_files(request: Message, _body: bytes) -> int:
     place = Place(request.get("path", "."))
-    pattern = request.get("pattern", "")
+    pattern = request.get("pattern", "").removeprefix(folders.WORKSPACE + "/").removeprefix("./")
     recursive = request.get("recursive", "/" in pattern or "**" in pattern)
     fd = os.open(place.name, FOLDER_FLAGS, dir_fd=place.folder)
 
     listing = bytearray()
     count = 0
-    for path, info, folder in _walk(fd, "", 200 if recursive else 0):
+    for path, info, folder in _walk(fd, recursive):
         if pattern and not _matches(path, pattern):
             continue
         line = _describe(path, info, folder).encode()

@@ -110,6 +110,8 @@ class Interpreter:
             kernel.write(path, source)
         except OSError:
             pass
+        if self.lasting and getattr(sys.stdin, "closed", False):  # exit() does that
+            sys.stdin = open(os.devnull)
         sys.argv = [path]
         self.module.__file__ = path
         try:

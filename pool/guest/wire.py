@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     Message = dict[str, Any]
 
-SETUP, START, STOP, ANSWER = range(1, 5)
+SETUP, START, STOP, ANSWER, BODY = range(1, 6)
 READY, STDOUT, STDERR, USAGE, REQUEST, REPORT, DONE = range(16, 23)
 
 PAYLOAD_MAX = 20 << 20

@@ -93,8 +93,7 @@ def _run_python(request: Message, source: bytes, interpreter: script.Interpreter
 
 
 def _serve_one(setup: Message, interpreter: script.Interpreter) -> None:
-    link.call, payload = link.receive(wire.START)
-    request = wire.head(payload)
+    request, body = link.receive_call()
     script.enter_workspace()
     if "context" in request and not interpreter.lasting:
         interpreter.lasting = True
@@ -104,9 +103,9 @@ def _serve_one(setup: Message, interpreter: script.Interpreter) -> None:
             sys.modules["tempfile"].tempdir = None  # type: ignore[attr-defined]
 
     if request["op"] == "python":
-        status = _run_python(request, wire.body(payload), interpreter)
+        status = _run_python(request, body, interpreter)
     else:
-        status = operations.perform(request, wire.body(payload))
+        status = operations.perform(request, body)
 
     # What the code's exit would hide: it deletes temporary files, and joins threads.
     summary: Message = {"exit": status, "full": folders.full()}

@@ -26,6 +26,8 @@ def _replace(place: Place, data: bytes) -> None:
     before = place.stat()
     if before:
         place.require_file(before.st_mode)
+        if not before.st_mode & 0o222:
+            raise Failure(f"'{place.path}' is read-only; chmod it first if it is meant to change")
     place.make_folders()
     draft = f".sandboxd-{os.urandom(8).hex()}"
     fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=place.folder)
@@ -106,7 +108,12 @@ def _read_text(place: Place) -> tuple[bytes, str, str]:
 def edit_file(request: Message, _body: bytes) -> int:
     _take_turn()
     place = Place(request["path"])
-    creating = "--- /dev/null" in request.get("diff", "") and not place.stat()
+    headers = request.get("diff", "").partition("@@")[0]
+    creating = "--- /dev/null" in headers
+    if creating and (existing := place.stat()) and existing.st_size:
+        raise Failure(f"The diff makes a new file, and '{place.path}' already exists")
+    if "+++ /dev/null" in headers:
+        raise Failure("The diff deletes the file; use delete_file for that")
     mark, codec, text = (b"", "utf-8", "") if creating else _read_text(place)
     if "diff" in request:
         text, count = edits.patch(text, request["diff"])
@@ -140,6 +147,8 @@ def move_file(request: Message, _body: bytes) -> int:
     target = Place(to, follow=False)
     if target.stat():
         raise Failure(f"'{to}' already exists; delete it first, or choose another name")
+    if target.is_inside(source):
+        raise Failure(f"'{source.path}' cannot be moved into itself")
     target.make_folders()
     os.rename(source.name, target.name, src_dir_fd=source.folder, dst_dir_fd=target.folder)
     print(f"Moved {source.path} to {to}")

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/paths.h"
-#include "base/text.h"
 
 #define SYSTEM_FOLDERS "/usr/bin:/usr/local/bin"
 #define LINKS_MAX      16
@@ -46,6 +45,22 @@ static char *follow(const char *path)
     return real ? mem_printf("%s%s", real, strrchr(joined, '/')) : NULL;
 }
 
+static bool is_system(const char *interpreter)
+{
+    return paths_within(interpreter, "/usr") || paths_within(interpreter, "/bin") ||
+           paths_within(interpreter, "/etc");
+}
+
+static bool is_in_prefix(const char *link)
+{
+    autofree char *bin = paths_parent(link);
+    autofree char *marker = mem_printf("%s/../pyvenv.cfg", bin);
+    autofree char *real_bin = realpath(bin, NULL);
+    autofree char *real = realpath(link, NULL);
+    return is_system(link) || access(marker, F_OK) == 0 ||
+           (real && real_bin && paths_within(real, real_bin));
+}
+
 /* Mounts PREFIX, for an interpreter at PREFIX/bin/python. */
 static int mount_prefix(const char *interpreter, const struct site *site, struct mounts *mounts,
                         struct error *err)
@@ -53,7 +68,7 @@ static int mount_prefix(const char *interpreter, const struct site *site, struct
     autofree char *bin = paths_parent(interpreter);
     autofree char *prefix = paths_parent(bin);
     autofree char *home = paths_home();
-    if (paths_within(bin, "/usr") || text_equal(bin, "/bin") || paths_within(bin, "/etc"))
+    if (is_system(interpreter))
         return 0;
     if (paths_within(home, prefix))
         return error_set(err, EPERM,
@@ -79,13 +94,24 @@ char *host_python_find(const char *setting, const struct site *site, struct moun
                       "profile's \"python\"");
         return NULL;
     }
-    /* A virtual environment's interpreter is a link to the installation that it was made from. */
-    autofree char *hop = mem_strdup(interpreter);
+    /* Only an environment or an installation is mounted. A mere link to one, as in ~/.local/bin,
+     * is passed over, since its neighbours are none of the sandbox's business. */
+    autofree char *hop = TAKE(interpreter);
     for (int links = 0; hop && links < LINKS_MAX; links++) {
-        if (mount_prefix(hop, site, mounts, err) < 0)
+        char *next = follow(hop);
+        bool needed = !next || is_in_prefix(hop);
+        int result = needed ? mount_prefix(hop, site, mounts, err) : 0;
+        if (needed && !interpreter)
+            interpreter = mem_strdup(hop);
+        else if (!needed && interpreter)
+            result = error_set(err, ELOOP,
+                               "python: %s was made through the link %s; make it again with the "
+                               "interpreter that this leads to",
+                               interpreter, hop);
+        free(hop);
+        hop = next;
+        if (result < 0)
             return NULL;
-        autofree char *previous = hop;
-        hop = follow(previous);
     }
     return TAKE(interpreter);
 }

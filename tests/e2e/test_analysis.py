@@ -74,6 +74,13 @@ def test_a_virtual_environment_is_mounted_read_only(make_daemon, tmp_path):
     assert ": extra." in notice and "virtual environment" in notice
 
 
+def test_a_link_to_an_interpreter_does_not_mount_its_neighbours(make_daemon, tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/python3").symlink_to(PYTHON)
+    client = make_daemon({"profiles": {"default": {"python": f"{tmp_path}/bin/python3"}}}).client()
+    assert client.output(f"import os; os.path.exists({str(tmp_path)!r})") == "False"
+
+
 def test_progress_is_sent_only_when_asked(client):
     code = "import os, time\nwhile not os.path.exists('done'): time.sleep(0.01)"
     quiet = client.start(code)

@@ -73,6 +73,16 @@ def test_a_late_yes_covers_one_retry_with_the_same_arguments(daemon, client):
     assert client.call("run_command", command="echo hi", cwd="/tmp").status == "denied"
 
 
+def test_a_long_argument_hides_no_other_and_a_stricter_policy_wins(daemon, client):
+    arguments = {"command": "echo " + "x" * 20000, "cwd": "/the/place"}
+    call = client.send("tools/call", {"name": "run_command", "arguments": arguments})
+    assert "/the/place" in waiting(daemon)["arguments"]
+    daemon.configure(default_profile(policy=[{"action": "deny"}]))
+    daemon.ctl("reload")
+    daemon.ctl("approvals", "approve", 1)
+    assert client.result(call).status == "denied"
+
+
 def test_cancelling_or_stopping_ends_the_wait(daemon, client):
     client.cancel(client.send("tools/call", COUNT))
     call = client.send("tools/call", COUNT)

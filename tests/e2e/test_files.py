@@ -138,6 +138,16 @@ def test_encodings_are_read_named_and_kept(client, mark, codec, name):
     assert shell(client, "stat -c %a f") == "751\n"
 
 
+def test_mixed_line_ends_and_bytes_that_only_look_like_utf8(client):
+    put(client, "f", "a\r\nb\r\nMüller „Gruß“ für\r\na\nb\n".encode("cp1252"))
+    assert "Müller „Gruß“ für" in client.call("read_file", path="f").text
+    assert "ambiguous" in refusal(client, "edit_file", path="f", old="a\nb", new="é\nc")
+    client.call("edit_file", path="f", old="a\nb", new="é\nc", all=True)
+    assert get(client, "f").decode("cp1252") == "é\r\nc\r\nMüller „Gruß“ für\r\né\nc\n"
+    shell(client, "chmod a-w f")
+    assert "read-only" in refusal(client, "write_file", path="f", content="")
+
+
 def test_what_is_not_text_is_named(client):
     shell(client, "mkdir folder; mkfifo fifo; head -c 999 /bin/ls > binary")
     for path, words in [("folder", "folder"), ("fifo", "FIFO"), ("binary", "binary")]:
@@ -172,6 +182,8 @@ def test_images_come_back_as_images(client, form):
         ({"diff": "@@ -1 +1 @@\n-a\n+x\n@@ -3 +3 @@\n-zzz\n+y\n"}, "Hunk 2"),
         ({"diff": "@@ -9 +9 @@\n-a\n+x\n"}, "2 places"),
         ({"diff": "@@ -1 +1 @@\n-a\n+x\n--- a/g\n+++ b/g\n@@ -1 +1 @@\n"}, "more than one file"),
+        ({"diff": "--- /dev/null\n+++ f\n@@ -0,0 +1 @@\n+x\n"}, "already exists"),
+        ({"diff": "--- f\n+++ /dev/null\n@@ -1 +0,0 @@\n-a\n"}, "delete_file"),
         ({"diff": "-a\n+x\n"}, "no hunk"),
     ],
 )
@@ -232,6 +244,7 @@ def test_listings(client):
     assert listed() == ["a.py\t3", "d/", "l -> /etc", "'x\\ny'\t0"]
     assert listed(pattern="*.py", recursive=True) == ["a.py\t3", "d/e/b.py\t0"]
     assert listed(pattern="**/*.py") == ["a.py\t3", "d/e/b.py\t0"]
+    assert listed(pattern="./*.{py,txt}") == ["a.py\t3"]
     assert listed(path="d", recursive=True) == ["e/", "e/b.py\t0"]
     shell(client, "cd d/e; seq 1500 | xargs touch")
     result = client.call("list_files", path="d/e")
@@ -241,6 +254,7 @@ def test_listings(client):
 def test_moving_and_deleting(client):
     shell(client, "mkdir -p d/e; echo 1 > f; echo 2 > g; touch ~/kept; ln -s ~ d/e/home")
     assert "already exists" in refusal(client, "move_file", path="f", to="g")
+    assert "into itself" in refusal(client, "move_file", path="d", to="d/q/r")
     client.call("move_file", path="f", to="new/name")
     client.call("move_file", path="g", to="new")
     assert "recursive" in refusal(client, "delete_file", path="d")

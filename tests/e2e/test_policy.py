@@ -26,6 +26,7 @@ def explain(daemon, tool, arguments, *options):
         ("run_command", {"argv": ["git", "init", "ran"]}, 2),
         ("run_command", {"argv": '["git", "init", "ran"]'}, 2),
         ("run_command", {"command": "git init /workspace/ran", "cwd": "git status"}, 2),
+        ("run_command", {"command": "git init ran\ngit status"}, 2),
         ("write_file", {"path": "ran", "content": "\0secret12"}, 3),
     ],
 )
@@ -65,6 +66,11 @@ DESTRUCTIVE = [
     "git branch -D topic",
     "find . -name '*.c' -delete",
     "ls | xargs rm",
+    "git reset \\\n --hard",
+    "find . -exec /bin/rm {} +",
+    "git checkout HEAD src/",
+    "git push origin +main",
+    "subprocess.run([\n  'rm',\n  '-rf',\n  'src'])",
     "dd if=/dev/zero of=data",
 ]
 HARMLESS = [
@@ -74,6 +80,9 @@ HARMLESS = [
     "git checkout -b fix",
     "git status; echo --hard",
     "grep -r form .",
+    "git commit -m 'restore the tests'",
+    "# truncate long names",
+    "rm = s.rolling(3).mean() * 2; print(df['rm'] * 2)",
     "python3 -m pytest -rf",
 ]
 
@@ -95,7 +104,8 @@ def test_only_lasting_harm_asks_by_default(unstarted, tmp_path):
         assert explain(unstarted, *call, "--workspace", tmp_path)["action"] == "ask"
         assert explain(unstarted, *call, "--workspace", f"{tmp_path}:ro")["action"] == "allow"
         assert explain(unstarted, *call) == {"action": "allow"}
-    assert explain(unstarted, "db/drop", {}, "--destructive")["action"] == "ask"
+    unstarted.configure(default_profile(policy=[{"tool": "*_file", "action": "allow"}]))
+    assert explain(unstarted, "db/drop_file", {}, "--destructive")["action"] == "ask"
     assert explain(unstarted, "db/select", {}) == {"action": "allow"}
 
 
@@ -103,6 +113,7 @@ def test_only_lasting_harm_asks_by_default(unstarted, tmp_path):
     ("rule", "words"),
     [
         ({"tool": "run_comand", "action": "deny"}, 'did you mean "run_command"'),
+        ({"tool": "run_comand*", "action": "deny"}, "matches no tool"),
         ({"tol": "*", "action": "deny"}, 'did you mean "tool"'),
         ({"action": "dney"}, 'did you mean "deny"'),
         ({"tool": "*"}, "action: is missing"),

@@ -175,6 +175,22 @@ def test_redaction_and_caps_apply_before_storage(daemon, client):
     assert not [f for f in daemon.state.glob("audit.db*") if b"sk-0123" in f.read_bytes()]
 
 
+@pytest.mark.config(audit={"redact": [r"--token \S+", r"API_KEY=\S+", r"\w+@\w+\.com"]})
+def test_secrets_are_known_by_their_neighbours_and_nothing_crowds_out_the_command(daemon, client):
+    arguments = {
+        "stdin": "ab12" * 300_000,
+        "argv": ["true", "--token", "s1"],
+        "env": {"API_KEY": "s2"},
+    }
+    stored = json.loads(daemon.row(client.call("run_command", **arguments).run)["input"])
+    assert stored["argv"] == ["true", "--token", "[redacted]"]
+    assert stored["env"] == {"API_KEY": "[redacted]"}
+    assert ids(daemon, "--text", "true --token") == [1]
+    # Searching this from every start would take libc some minutes.
+    row = daemon.row(client.run("#" + "ab12" * 100_000 + " me@x.com").run)
+    assert row["input"].endswith("[redacted]")
+
+
 def test_prune_by_age_takes_all_that_belongs_to_a_run(history):
     backdate(history, 50)
     assert history.ctl("audit", "prune").returncode == 2

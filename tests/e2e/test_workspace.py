@@ -33,6 +33,7 @@ def test_files_go_both_ways_and_belong_to_the_owner(unstarted, project):
     assert (project / "new/file").read_text() == "from the sandbox"
     owners = {(path.stat().st_uid, path.stat().st_gid) for path in (project, *project.rglob("*"))}
     assert len(owners) == 1
+    assert unstarted.ctl_json("audit", "show", 1)["workspace"] == str(project)
     assert unstarted.client().output("import os; os.listdir()") == "[]"
 
 
