@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -141,10 +142,14 @@ static void from_client(struct relay *relay, const struct line *line)
                    "Invalid request: the message is larger than 16 MiB");
         return;
     }
-    struct skim skim = {.found = on_client_message, .context = relay};
+    /* Of several messages that are not a batch, the daemon refuses the last, and only that. */
+    bool is_batch = line->text[strspn(line->text, " \t\r")] == '[';
+    struct skim skim = {.found = is_batch ? on_client_message : NULL, .context = relay};
     relay->line = line;
     relay->requests = 0;
     skim_feed(&skim, line->text, line->length);
+    if (!is_batch && skim.complete)
+        on_client_message(relay, &skim);
     relay->line = NULL;
 
     /* A notification is no reason to start a daemon. A broken line is owed an error. */

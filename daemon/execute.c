@@ -60,8 +60,9 @@ static void on_output(void *context, bool is_stderr, const char *data, size_t le
     struct execution *execution = context;
     struct caller *caller = execution->call->caller;
     capture_add(is_stderr ? &execution->err : &execution->out, execution->cap, data, length);
-    if (caller && caller->output && !caller->output(caller, is_stderr, data, length))
-        tenancy_pause(execution->call->session->executor->tenancy, true);
+    bool flooding = execution->out.total + execution->err.total > JOB_FLOOD;
+    if (caller && caller->output && !flooding && !caller->output(caller, is_stderr, data, length))
+        job_pause_output(execution->job);
 }
 
 static void on_report(void *context, const struct json *report)
@@ -215,7 +216,6 @@ static void stop(struct call *call)
     struct execution *execution = call->work;
     struct executor *executor = call->session->executor;
     if (execution->job) {
-        tenancy_pause(executor->tenancy, false);
         job_cancel(execution->job);
         return;
     }
@@ -225,14 +225,30 @@ static void stop(struct call *call)
         pump(executor);
 }
 
+/* Escapes can make the arguments several times as long as they were when they came. */
+static bool fits_in_frame(const struct call *call)
+{
+    const struct json *body = call->tool->body ? json_get(call->arguments, call->tool->body) : NULL;
+    autobuf struct buf text = {0};
+    JSON_FOREACH (argument, call->arguments)
+        if (argument != body)
+            json_write(&text, argument);
+    return text.length <= FRAME_PAYLOAD_MAX - 3 * MIB;
+}
+
 void execute_start(struct call *call)
 {
     struct executor *executor = call->session->executor;
-    if (executor_is_full(executor)) {
+    if (!fits_in_frame(call))
+        result_fail(&call->result, STATUS_INVALID,
+                    "The arguments are too large once their control characters are escaped; send "
+                    "less at once");
+    else if (executor_is_full(executor))
         result_fail(&call->result, STATUS_ERROR,
                     "The queue is full: %zu calls of this session are waiting already. Wait for "
                     "some of their results, then send this one again.",
                     executor->queued_count);
+    if (call->result.status != STATUS_SUCCESS) {
         call_finish(call);
         return;
     }
@@ -308,7 +324,7 @@ bool executor_is_full(const struct executor *executor)
 
 void executor_resume_output(struct executor *executor)
 {
-    tenancy_pause(executor->tenancy, false);
+    tenancy_resume_output(executor->tenancy);
 }
 
 void executor_describe(const struct executor *executor, struct json *row)

@@ -108,9 +108,14 @@ static char *explain(const struct breach *breach)
             "at once, or raise limits.pids.",
             breach->limit);
     case BREACH_DISK:
-        return mem_printf("%s is full at %s. Delete files or write less, or raise limits.%s.",
-                          breach->detail, size.text,
-                          text_equal(breach->detail, "/workspace") ? "workspace" : "tmp");
+        if (!*breach->detail)
+            return mem_printf("a write found no room. /tmp holds %s (limits.tmp), and /workspace "
+                              "has limits.workspace. Write less, or raise those.",
+                              size.text);
+        return mem_printf(
+            "%s is full at %s. Delete files or write less, or raise limits.%s.",
+            text_equal(breach->detail, "/sandbox") ? "HOME (/sandbox)" : breach->detail, size.text,
+            text_equal(breach->detail, "/workspace") ? "workspace" : "tmp");
     case BREACH_OUTPUT:
         return mem_printf(breach->stopped
                               ? "the run was stopped for printing %.0f bytes, past %s. Print less, "

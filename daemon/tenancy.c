@@ -265,10 +265,10 @@ void tenancy_count_contexts(struct tenancy *tenancy, int64_t count)
     tenancy->contexts = count;
 }
 
-void tenancy_pause(struct tenancy *tenancy, bool paused)
+void tenancy_resume_output(struct tenancy *tenancy)
 {
     if (tenancy->lease)
-        sandbox_pause(sandbox_of(tenancy), paused);
+        sandbox_pause(sandbox_of(tenancy), false);
 }
 
 const char *tenancy_sandbox_name(const struct tenancy *tenancy)

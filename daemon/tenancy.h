@@ -30,6 +30,6 @@ void tenancy_park(struct tenancy *tenancy, void (*done)(void *context), void *co
 void tenancy_count_contexts(struct tenancy *tenancy, int64_t count);
 /* Leaves word of a lost sandbox for the session's next result. */
 void tenancy_report_loss(struct tenancy *tenancy, const char *reason);
-void tenancy_pause(struct tenancy *tenancy, bool paused);
+void tenancy_resume_output(struct tenancy *tenancy);
 /* NULL while it has none. */
 const char *tenancy_sandbox_name(const struct tenancy *tenancy);

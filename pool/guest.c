@@ -85,6 +85,7 @@ void guest_greeting(struct buf *out, const struct spec *spec, enum guest_cgroup 
     json_set(setup, "preload", json_copy(spec->preload));
     json_set_string(setup, "cgroup", cgroup_names[cgroup]);
     json_set_int(setup, "memory", (int64_t)spec->memory);
+    json_set_bool(setup, "throttled", spec->cpus > 0);
     json_set_int(setup, "pids", (int64_t)spec->pids);
     json_set_bool(setup, "shared_workspace", spec->workspace_folder != NULL);
     if (cgroup == GUEST_CGROUP_ENGINE)

@@ -12,6 +12,7 @@
 #define CONFIRM_WAIT 4.0
 /* Answers that a guest has asked for and not read. */
 #define BACKLOG_MAX (256 * MIB)
+#define CPU_OVERRUN 1.0        /* seconds that a call may use between its limit and its end */
 #define BODY_PIECE  (60 * KIB) /* with its header, it fits in a pipe */
 
 struct job {
@@ -47,7 +48,9 @@ static void stop(struct job *job, enum job_end end, struct breach *breach)
         breach_add(&job->breaches, breach);
     }
     sandbox_send(job->sandbox, &job->channel, FRAME_STOP, NULL, NULL, 0);
-    timer_start(job->timer, CONFIRM_WAIT);
+    sandbox_pause(job->sandbox, false); /* or we could not hear it confirm */
+    double cpus = sandbox_spec(job->sandbox)->cpus;
+    timer_start(job->timer, cpus > 0 && cpus < 1 ? CONFIRM_WAIT / cpus : CONFIRM_WAIT);
 }
 
 static void schedule_check(struct job *job)
@@ -85,7 +88,10 @@ static void finish(struct job *job, const struct json *done, const char *lost)
     bool killed = job->end == JOB_EXITED && outcome.exit_code == 128 + SIGKILL;
     outcome.cpu = meter_finish(&job->meter, done, killed, &outcome.breaches);
 
-    sandbox_close(job->sandbox, &job->channel);
+    /* No more than its due, or a guest that overstates one call could hide another's use. */
+    double due = job->limits.cpu_time + CPU_OVERRUN;
+    sandbox_close(job->sandbox, &job->channel,
+                  outcome.cpu < 0 || outcome.cpu > due ? due : outcome.cpu);
     timer_free(job->timer);
     job->handlers->done(job->context, &outcome);
     free(job);
@@ -168,6 +174,12 @@ struct job *job_start(struct sandbox *sandbox, const struct json *request, const
 void job_cancel(struct job *job)
 {
     stop(job, JOB_CANCELLED, NULL);
+}
+
+void job_pause_output(struct job *job)
+{
+    if (job->end == JOB_EXITED)
+        sandbox_pause(job->sandbox, true);
 }
 
 void job_answer(struct job *job, const struct json *message, const void *body, size_t length)

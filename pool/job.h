@@ -50,6 +50,8 @@ struct job *job_start(struct sandbox *sandbox, const struct json *request, const
                       const struct job_handlers *handlers, void *context);
 /* SIGTERM, then SIGKILL; and if the guest does not confirm, the end of the sandbox. */
 void job_cancel(struct job *job);
+/* Holds up its whole sandbox's frames until sandbox_pause() says otherwise, or it is stopped. */
+void job_pause_output(struct job *job);
 void job_answer(struct job *job, const struct json *message, const void *body, size_t length);
 /* Stops or restarts the wall clock, for time that is not the code's. Calls nest. */
 void job_hold_clock(struct job *job, bool held);

@@ -31,18 +31,19 @@ static double sandbox_cpu(const struct meter *meter, const struct counters *now)
     return now->cpu < 0 ? -1 : now->cpu - meter->at_start.cpu;
 }
 
-static bool cpu_exceeded(const struct meter *meter, struct breach *breach)
+static bool cpu_exceeded(const struct meter *meter, const struct counters *now,
+                         struct breach *breach)
 {
-    struct counters now = sandbox_counters(meter->sandbox);
     unsigned overlaps = meter->channel->overlaps;
     *breach = (struct breach){BREACH_CPU_TIME, BREACH_BY_KERNEL, meter->cpu_limit,
-                              sandbox_cpu(meter, &now), .shared = overlaps > 0};
+                              sandbox_cpu(meter, now), .shared = overlaps > 0};
     /* This holds whatever the guest says: together, calls get no more than the sum of their due. */
-    if (breach->observed > meter->cpu_limit * (overlaps + 1))
+    breach->observed -= meter->channel->neighbours_cpu;
+    if (breach->observed > meter->cpu_limit * (meter->channel->neighbours + 1))
         return true;
     *breach = (struct breach){BREACH_CPU_TIME, BREACH_BY_GUEST, meter->cpu_limit, meter->guest_cpu,
                               .shared = false};
-    return meter->guest_cpu > meter->cpu_limit && (overlaps || now.cpu < 0);
+    return meter->guest_cpu > meter->cpu_limit && (overlaps || now->cpu < 0);
 }
 
 static struct breach sampled(const struct meter *meter, enum breach_kind kind)
@@ -57,7 +58,8 @@ static struct breach sampled(const struct meter *meter, enum breach_kind kind)
 bool meter_exceeded(const struct meter *meter, struct breach *breach)
 {
     const struct enforcement *held = sandbox_enforcement(meter->sandbox);
-    if (meter->cpu_limit > 0 && cpu_exceeded(meter, breach))
+    struct counters now = sandbox_counters(meter->sandbox);
+    if (meter->cpu_limit > 0 && cpu_exceeded(meter, &now, breach))
         return true;
     *breach = sampled(meter, BREACH_MEMORY);
     if (!held->memory && breach->observed > breach->limit)
@@ -118,9 +120,17 @@ double meter_finish(struct meter *meter, const struct json *done, bool killed,
                     struct breaches *breaches)
 {
     struct counters now = sandbox_counters(meter->sandbox);
+    struct breach late;
+    if (meter->cpu_limit > 0 && cpu_exceeded(meter, &now, &late))
+        breach_add(breaches, &late); /* it ended between two looks */
     add_memory(meter, &now, done, killed, breaches);
     add_pids(meter, &now, breaches);
     add_disk(meter, json_get(done, "full"), breaches);
+    /* The file that filled a folder was deleted as the error unwound the code. */
+    if (json_true(json_get(done, "out_of_space")))
+        breach_add(breaches, &(struct breach){BREACH_DISK, BREACH_BY_GUEST,
+                                              (double)sandbox_spec(meter->sandbox)->tmp_size, -1,
+                                              .shared = meter->channel->overlaps > 0});
 
     /* The kernel's figure lags for a process that is still on a CPU. */
     double cpu = meter->channel->overlaps ? -1 : sandbox_cpu(meter, &now);

@@ -282,14 +282,20 @@ void sandbox_open(struct sandbox *sandbox, struct channel *channel)
     channel->id = ++sandbox->last_channel ? sandbox->last_channel : ++sandbox->last_channel;
     LIST_EACH (struct channel, other, &sandbox->channels) {
         other->overlaps++;
+        other->neighbours++;
         channel->overlaps++;
+        channel->neighbours++;
     }
     TAILQ_INSERT_TAIL(&sandbox->channels, channel, link);
 }
 
-void sandbox_close(struct sandbox *sandbox, struct channel *channel)
+void sandbox_close(struct sandbox *sandbox, struct channel *channel, double cpu)
 {
     TAILQ_REMOVE(&sandbox->channels, channel, link);
+    LIST_EACH (struct channel, other, &sandbox->channels) {
+        other->neighbours--;
+        other->neighbours_cpu += cpu;
+    }
 }
 
 void sandbox_send(struct sandbox *sandbox, const struct channel *channel, enum frame_type type,

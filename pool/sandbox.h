@@ -29,7 +29,9 @@ struct channel {
 
     /* Set by the sandbox. */
     uint32_t id;
-    unsigned overlaps; /* how many other channels have been open at the same time */
+    unsigned overlaps;     /* how many other channels have been open at the same time */
+    unsigned neighbours;   /* how many of those are open now */
+    double neighbours_cpu; /* seconds that the closed ones answered for */
     TAILQ_ENTRY(channel) link;
 };
 
@@ -49,7 +51,8 @@ const struct site *sandbox_site(const struct sandbox *sandbox);
 const struct enforcement *sandbox_enforcement(const struct sandbox *sandbox);
 
 void sandbox_open(struct sandbox *sandbox, struct channel *channel);
-void sandbox_close(struct sandbox *sandbox, struct channel *channel);
+/* `cpu` is the seconds that its call is known to have used. */
+void sandbox_close(struct sandbox *sandbox, struct channel *channel, double cpu);
 void sandbox_send(struct sandbox *sandbox, const struct channel *channel, enum frame_type type,
                   const struct json *message, const void *body, size_t length);
 /* Bytes sent that the guest has not read. */

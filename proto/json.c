@@ -296,7 +296,8 @@ static size_t escaped_size(const unsigned char *text)
 static void write_escape(struct buf *out, uint32_t c)
 {
     static const char *const short_forms[] = {
-        ['\t'] = "\\t", ['\n'] = "\\n", ['\r'] = "\\r", ['"'] = "\\\"", ['\\'] = "\\\\",
+        ['\b'] = "\\b", ['\f'] = "\\f", ['\t'] = "\\t",  ['\n'] = "\\n",
+        ['\r'] = "\\r", ['"'] = "\\\"", ['\\'] = "\\\\",
     };
     char text[8];
     if (c < COUNT_OF(short_forms) && short_forms[c])

@@ -39,12 +39,12 @@ class Call:
             return
         self.kill_at = time.monotonic() + GRACE
         table = procs.scan()
-        self.sample(table)
         self.warned = procs.tree(table, [self.worker.pid])[1:]
         # A context is interrupted instead, so that it keeps its variables if it can.
         self.worker.signal(_signal.SIGTERM if self.context is None else _signal.SIGINT)
         procs.signal(self.warned, _signal.SIGTERM)
         procs.signal([self.worker.pid, *self.warned], _signal.SIGCONT)
+        self.sample(table)
 
     @property
     def due(self) -> float:
@@ -98,6 +98,7 @@ class Call:
             summary = wire.head(payload)
             self.used(float(summary["cpu"]), int(summary["peak"]))
             self._full.update(path for path in folders.sized if path in summary["full"])
+            self._usage["out_of_space"] = bool(summary["out_of_space"])
             if "tasks" in summary:
                 self._usage["tasks"] = max(self._usage.get("tasks", 0), int(summary["tasks"]))
                 self._usage["out_of_memory"] = bool(summary["out_of_memory"])

@@ -26,12 +26,12 @@ def of_worker(pid: int) -> str:
     return f"{PRIVATE}/{pid}"
 
 
-def full() -> list[str]:
-    """The folders that have no room left. A tmpfs keeps no count of the writes that it refused."""
+def full(slack: int = 0) -> list[str]:
+    """The folders with at most `slack` blocks left. A tmpfs does not count refused writes."""
     found = list(_were_full)
     for path in sized:
         usage = os.statvfs(path)
-        if usage.f_blocks and (usage.f_bavail == 0 or (usage.f_files and usage.f_favail == 0)):
+        if usage.f_blocks and (usage.f_bavail <= slack or (usage.f_files and usage.f_favail == 0)):
             found.append(path)
     return found
 
@@ -41,12 +41,12 @@ def remember_full() -> None:
     _were_full[:] = full()
 
 
-def _remove_files(folder: str) -> list[str]:
+def _remove_files(folder: str, kept: str | None = None) -> list[str]:
     """Unlinks all but the folders in `folder`, and returns those."""
     folders = []
     with os.scandir(folder) as entries:
         for entry in entries:
-            if entry.path in _mount_points:
+            if entry.path in _mount_points or (kept and entry.path.startswith(kept)):
                 continue
             if entry.is_dir(follow_symlinks=False):
                 os.chmod(entry.path, 0o700)
@@ -56,9 +56,9 @@ def _remove_files(folder: str) -> list[str]:
     return folders
 
 
-def _empty(top: str) -> None:
+def _empty(top: str, kept: str | None = None) -> None:
     # Subfolders are moved to the top instead of entered, so no depth is too great.
-    pending = _remove_files(top)
+    pending = _remove_files(top, kept)
     while pending:
         folder = pending.pop()
         for child in _remove_files(folder):
@@ -67,12 +67,13 @@ def _empty(top: str) -> None:
         os.rmdir(folder)
 
 
-def empty_scratch() -> None:
+def empty_scratch(has_contexts: bool) -> None:
     """Call it only while no code runs. A failure ends the sandbox rather than leave files."""
     for path in SCRATCH:
         if not os.access(path, os.R_OK | os.W_OK | os.X_OK):
             os.chmod(path, 0o1777)
-        _empty(path)
+        # A context may hold multiprocessing locks, which it removes by name.
+        _empty(path, "/dev/shm/sem.mp-" if has_contexts else None)
 
 
 def remove(path: str) -> None:

@@ -224,8 +224,10 @@ class Init:
     def tidy(self) -> None:
         """Makes ready for the next call. No code is running."""
         self.untidy = False
-        folders.empty_scratch()
-        self.full = folders.full()
+        folders.empty_scratch(bool(self.contexts.workers))
+        self.full = folders.full(slack=2)  # the last script has just given its blocks back
+        if not self.contexts.workers:
+            kernel.remove_shared_memory()
         try:
             self.spare = self.spare or self.fork()
         except OSError:  # the next call tries again, and reports it

@@ -71,6 +71,13 @@ def write_all(fd: int, data: bytes) -> None:
         done += os.write(fd, memoryview(data)[done:])
 
 
+def remove_shared_memory() -> None:
+    """System V segments outlive their processes, and would count against later calls."""
+    ipc_rmid = 0
+    for line in read("/proc/sysvipc/shm").split(b"\n")[1:-1]:
+        _libc.shmctl(int(line.split()[1]), ipc_rmid, None)
+
+
 def number(path: str, key: bytes = b"") -> int:
     """The number that follows `key` in a file, or that starts it; 0 if there is none."""
     words = [b""] + read(path).split() + [b""]

@@ -63,7 +63,10 @@ def send(kind: int, message: Message) -> None:
 
 def report(**fields: object) -> None:
     """Adds to the call's result; daemon/result.c lists what it takes."""
-    send(wire.REPORT, fields)
+    try:
+        send(wire.REPORT, fields)
+    except OSError:  # the code closed the line
+        pass
 
 
 def request(message: Message) -> bytes:

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
     from .wire import Message
 
+_ROOM_WAIT_MS = 5
+
 
 class Loop:
     def __init__(self) -> None:
@@ -45,9 +47,14 @@ class Loop:
         if self._handlers.pop(fd, None):
             self._poll.unregister(fd)
 
+    def await_room(self, fd: int) -> bool:
+        waiting = select.poll()
+        waiting.register(fd, select.POLLOUT)
+        return bool(waiting.poll(_ROOM_WAIT_MS))
+
     def fill(self) -> None:
         """Reads from the daemon. When it is gone, so is the sandbox, whatever is running."""
-        self.pending.extend(os.read(self.incoming, 4 * wire.READ_SIZE) or os._exit(0))
+        self.pending.extend(os.read(self.incoming, wire.READ_SIZE) or os._exit(0))
 
     def send(self, kind: int, call: int, payload: bytes) -> None:
         self._unsent.append(wire.frame(kind, call, payload))

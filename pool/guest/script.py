@@ -6,6 +6,7 @@ import _ast
 import _signal
 import _weakref
 import builtins
+import errno
 import os
 import sys
 
@@ -90,6 +91,7 @@ class Interpreter:
         self.loop: AbstractEventLoop | None = None
         self.lasting = False
         self.uncaught: type[BaseException] | None = None
+        self.out_of_space = False
         self.on_interrupt: Any = _signal.default_int_handler
 
         loader = _SourceFileLoader("__main__", folder + "/main.py")
@@ -104,12 +106,15 @@ class Interpreter:
         """Returns the exit status."""
         self.scripts += 1
         self.uncaught = None
+        self.out_of_space = False
         path = f"{self.folder}/main{self.scripts if self.scripts > 1 else ''}.py"
         try:
             # A real file, for tracebacks, inspect, and children that multiprocessing spawns.
             kernel.write(path, source)
-        except OSError:
-            pass
+        except OSError:  # HOME, which shares its tmpfs, is full
+            fd = os.memfd_create("main.py")
+            kernel.write_all(fd, source)
+            path = f"/proc/{os.getpid()}/fd/{fd}"
         if self.lasting and getattr(sys.stdin, "closed", False):  # exit() does that
             sys.stdin = open(os.devnull)
         sys.argv = [path]
@@ -121,6 +126,7 @@ class Interpreter:
                 raise
             except BaseException as error:
                 self.uncaught = type(error)
+                self.out_of_space = isinstance(error, OSError) and error.errno == errno.ENOSPC
                 _show(error, path)
                 if isinstance(error, NameError):
                     codemode.explain(error)
@@ -140,6 +146,8 @@ class Interpreter:
             if _LAST_VALUE in namespace:
                 sys.displayhook(namespace.pop(_LAST_VALUE))
         finally:
+            sys.settrace(None)
+            sys.setprofile(None)
             if self.lasting:  # an interrupt that comes too late must not hit the worker
                 handler = _signal.signal(_signal.SIGINT, _signal.SIG_IGN)
                 self.on_interrupt = handler or _signal.default_int_handler
@@ -167,12 +175,21 @@ class Interpreter:
             elif not task.cancelled():
                 task.exception()  # we show it, so the task need not
 
-    def close(self) -> None:
+    def left_files(self) -> bool:
+        try:
+            names = os.listdir(self.folder)
+        except OSError:
+            return False
+        return any(name != "tmp" and not name.startswith("main") for name in names)
+
+    def close(self) -> bool:
+        """Returns whether the standard streams could be flushed."""
         del self.module
         try:
-            shutdown.finish(self.inherited_modules, self.marker)
+            return shutdown.finish(self.inherited_modules, self.marker)
         except BaseException as error:
             _show(error, "")
+            return True
 
 
 def enter_workspace() -> None:
@@ -187,6 +204,6 @@ def rehearse(folder: str) -> None:
     """Takes the page faults of a call before there is one, by going through its motions."""
     interpreter = Interpreter(folder)
     interpreter.run(b"a = [1, 'b']\nprint(f'{a}'[:0], end='')\n")
-    os.truncate(folder + "/main.py", 0)
+    os.truncate(sys.argv[0], 0)
     del interpreter.module
     shutdown.release(interpreter.inherited_modules, interpreter.marker)

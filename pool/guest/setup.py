@@ -76,4 +76,5 @@ def apply(request: Message) -> tuple[Message, Message]:
     figures.install()
     _preload(request["preload"])
     settings = {"rlimits": rlimits, "sampled": not all(holds.values()), "cgroup_version": version}
+    settings["throttled"] = request["throttled"]
     return settings, facts

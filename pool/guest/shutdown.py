@@ -20,30 +20,37 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def flush(stream: Any) -> None:
+def _flush(stream: Any) -> bool:
     try:
-        stream.flush()
-    except Exception:
-        pass
+        if stream is not None and not getattr(stream, "closed", False):
+            stream.flush()
+        return True
+    except OSError as error:
+        kernel.write_all(2, f"Exception ignored in: {stream!r}\nOSError: {error}\n".encode())
+        return False
+    except Exception:  # a detached wrapper, or a stream that was never finished
+        return True
 
 
-def flush_standard_streams() -> None:
-    flush(sys.stdout)
-    flush(sys.stderr)
+def flush_standard_streams() -> bool:
+    return _flush(sys.stdout) & _flush(sys.stderr)
 
 
 def _flush_files() -> None:
     # What init made is frozen, so this visits only the script's own objects.
     base = _io._IOBase
     for stream in [item for item in gc.get_objects() if issubclass(type(item), base)]:
-        flush(stream)
-    flush_standard_streams()
+        if stream is not sys.stdout and stream is not sys.stderr:
+            try:
+                stream.flush()
+            except Exception:  # its finaliser will try again
+                pass
 
 
 def _drop_own_modules(inherited: int) -> None:
     """Lets go of the script and of modules from the workspace, so that finalisers run."""
     for name in list(sys.modules)[inherited:]:
-        module = sys.modules[name]
+        module = sys.modules.get(name)
         path = vars(module).get("__file__") if type(module) is type(sys) else None
         if isinstance(path, str) and path.startswith(folders.WORKSPACE + "/"):
             del sys.modules[name]
@@ -63,21 +70,24 @@ def _clear_namespace(marker: object) -> None:
     gc.collect()
 
 
-def release(inherited_modules: int, marker: _weakref.ReferenceType[Any]) -> None:
-    """`marker` refers to the script's __loader__, which lives as long as its globals do."""
+def release(inherited_modules: int, marker: _weakref.ReferenceType[Any]) -> bool:
+    """`marker` refers to the script's __loader__, which lives as long as its globals do.
+
+    Returns whether the standard streams could be flushed.
+    """
     _flush_files()
-    # Daemon threads run on until the process ends, and must not see their world dissolve.
-    if _thread._count() == 0:
-        _drop_own_modules(inherited_modules)
-        if marker() is not None:
-            _clear_namespace(marker())
-        _flush_files()
+    _drop_own_modules(inherited_modules)
+    # Daemon threads run on until the process ends, and must not see their globals dissolve.
+    if marker() is not None and _thread._count() == 0:
+        _clear_namespace(marker())
+    _flush_files()
     kernel.flush_c_streams()
+    return flush_standard_streams()
 
 
-def finish(inherited_modules: int, marker: _weakref.ReferenceType[Any]) -> None:
+def finish(inherited_modules: int, marker: _weakref.ReferenceType[Any]) -> bool:
     threading: Any = sys.modules.get("threading")
     if hasattr(threading, "_shutdown"):
         threading._shutdown()
     atexit._run_exitfuncs()
-    release(inherited_modules, marker)
+    return release(inherited_modules, marker)

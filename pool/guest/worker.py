@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
     from .wire import Message
 
+_UNFLUSHED = 120  # Python's exit status when its standard streams cannot be flushed
+
 
 def _keep_only(ends: tuple[int, ...], highest_fd: int) -> None:
     wanted = zip(ends, (1, 2, link.INCOMING, link.OUTGOING))
@@ -54,6 +56,8 @@ def _detach(setup: Message) -> None:
         kernel.write("/proc/self/oom_score_adj", b"1000")
     except OSError:  # gVisor has no such file, and no OOM killer that would read it
         pass
+    if setup["throttled"]:  # init shares the CPU quota, and needs some of it to stop a run
+        os.nice(19)
     for name, value in setup["rlimits"].items():
         resource.setrlimit(getattr(resource, name), (value, value))
 
@@ -87,9 +91,41 @@ def _run_python(request: Message, source: bytes, interpreter: script.Interpreter
     if interpreter.lasting:
         codemode.end()
     figures.finish_call()
+    if b"__file__" in source and interpreter.left_files():
+        link.report(notice="Files beside __file__ do not last. Write to /workspace to keep them.")
     if interpreter.uncaught in (ImportError, ModuleNotFoundError):
         link.report(notice=packages.advice())
     return status
+
+
+def _forget_helpers() -> None:
+    """multiprocessing's own processes were killed with the rest, and must be started anew."""
+    for module, name in ("resource_tracker", "_resource_tracker"), ("forkserver", "_forkserver"):
+        helper = getattr(sys.modules.get("multiprocessing." + module), name, None)
+        for field in "_fd", "_pid", "_forkserver_pid":
+            if hasattr(helper, field):
+                setattr(helper, field, None)
+
+
+def _conclude(setup: Message, interpreter: script.Interpreter, status: int) -> Message:
+    # What the code's exit would hide: it deletes temporary files, and joins threads.
+    summary: Message = {"exit": status, "full": folders.full()}
+    summary["out_of_space"] = interpreter.out_of_space
+    if setup["sampled"]:
+        summary["out_of_memory"] = interpreter.uncaught is MemoryError
+        summary["tasks"] = procs.tasks(procs.scan())
+
+    forked = os.getpid() != link.owner
+    if interpreter.lasting and not forked:
+        shutdown.flush_standard_streams()
+        if _has_children():
+            procs.kill_children(link.owner, ())
+            _forget_helpers()
+    else:
+        summary["exit"] = status if interpreter.close() else _UNFLUSHED
+        summary["exiting"] = forked or _thread._count() > 0 or _has_children()
+    summary["cpu"], summary["peak"] = _usage()
+    return summary
 
 
 def _serve_one(setup: Message, interpreter: script.Interpreter) -> None:
@@ -107,24 +143,11 @@ def _serve_one(setup: Message, interpreter: script.Interpreter) -> None:
     else:
         status = operations.perform(request, body)
 
-    # What the code's exit would hide: it deletes temporary files, and joins threads.
-    summary: Message = {"exit": status, "full": folders.full()}
-    if setup["sampled"]:
-        summary["out_of_memory"] = interpreter.uncaught is MemoryError
-        summary["tasks"] = procs.tasks(procs.scan())
-
-    forked = os.getpid() != link.owner
-    if interpreter.lasting and not forked:
-        shutdown.flush_standard_streams()
-        if _has_children():
-            procs.kill_children(link.owner, ())
-    else:
-        interpreter.close()
-        summary["exiting"] = forked or _thread._count() > 0 or _has_children()
-    summary["cpu"], summary["peak"] = _usage()
     try:
+        summary = _conclude(setup, interpreter, status)
+        status = summary["exit"]
         link.send(wire.DONE, summary)
-    except OSError:  # the code closed the line, so init learns of the end from the exit
+    except Exception:  # the code closed the line or broke the os module; init will see the exit
         os._exit(status)
     if summary.get("exiting"):
         os._exit(status)
