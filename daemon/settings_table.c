@@ -35,6 +35,14 @@ static int check_modules(const struct json *names, struct error *err)
     return 0;
 }
 
+static int check_no_hosts(const struct json *hosts, struct error *err)
+{
+    if (json_length(hosts))
+        return error_set(err, ENOTSUP,
+                         "this version gives sandboxes no network; leave the list empty");
+    return 0;
+}
+
 /* clang-format off */
 const struct setting settings_of_daemon[] = {
     {"idle_timeout", SETTING_DURATION, "300",
@@ -116,6 +124,9 @@ const struct setting settings_of_profile[] = {
     {"tools", SETTING_TEXTS, "[\"run_python\", \"run_command\", \"*_file\", \"list_files\"]",
      "Names or globs of the tools that are listed and callable.",
      .check = tool_check_patterns},
+    {"network.allow", SETTING_TEXTS, "[]",
+     "Hosts that the code may reach. It must be empty: this version gives sandboxes no way out.",
+     .check = check_no_hosts},
     {"policy", SETTING_JSON, "[]",
      "Rules that allow, deny or ask about calls. The first that matches decides.", .flags = 0},
     {"output_mode", SETTING_TEXT, "\"compact\"",

@@ -55,7 +55,7 @@ class Handle:
         self._unsent += wire.frame(kind, self.call, payload)
         self._write(self._commands)
         # Waiting a moment for a worker that is reading costs less than holding a large body.
-        while kind == wire.BODY and self._unsent and self._loop.await_room(self._commands):
+        while kind == wire.BODY and self._unsent and self._loop.await_only(self._commands, 5, True):
             self._write(self._commands)
 
     def _write(self, fd: int) -> None:

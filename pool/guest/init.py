@@ -207,7 +207,10 @@ class Init:
         self.send_with_counters(wire.DONE, number, outcome)
         self.loop.flush()
 
-        # The reply is on its way, and the rest costs the caller nothing.
+        # The reply is on its way. Clearing up and forking would take the CPUs that it needs, so
+        # they wait a moment, unless the next call is already here.
+        if not self.calls:
+            self.loop.await_only(self.loop.incoming, 1)
         self.untidy = True
         if kept:
             worker.cpu += outcome["cpu"]

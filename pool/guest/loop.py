@@ -13,8 +13,6 @@ if TYPE_CHECKING:
 
     from .wire import Message
 
-_ROOM_WAIT_MS = 5
-
 
 class Loop:
     def __init__(self) -> None:
@@ -47,10 +45,12 @@ class Loop:
         if self._handlers.pop(fd, None):
             self._poll.unregister(fd)
 
-    def await_room(self, fd: int) -> bool:
+    @staticmethod
+    def await_only(fd: int, milliseconds: int, writable: bool = False) -> bool:
+        """Waits a moment for one descriptor, and handles nothing."""
         waiting = select.poll()
-        waiting.register(fd, select.POLLOUT)
-        return bool(waiting.poll(_ROOM_WAIT_MS))
+        waiting.register(fd, select.POLLOUT if writable else select.POLLIN)
+        return bool(waiting.poll(milliseconds))
 
     def fill(self) -> None:
         """Reads from the daemon. When it is gone, so is the sandbox, whatever is running."""

@@ -105,6 +105,9 @@ def _forget_helpers() -> None:
         for field in "_fd", "_pid", "_forkserver_pid":
             if hasattr(helper, field):
                 setattr(helper, field, None)
+    # A new tracker would complain of names that it never saw. It is killed too, and need not know.
+    if tracker := sys.modules.get("multiprocessing.resource_tracker"):
+        vars(tracker).update(unregister=lambda *_: None)
 
 
 def _conclude(setup: Message, interpreter: script.Interpreter, status: int) -> Message:

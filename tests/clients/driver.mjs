@@ -1,13 +1,20 @@
-// Runs tool calls through the official TypeScript client. The job and the report are driver.py's.
+// Runs tool calls through the official TypeScript client. The job and the report are driver.py's;
+// this one also takes `answers`, the actions with which it meets elicitations.
 import { readFileSync } from "node:fs";
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 
-const { command, args = [], env, mode, calls } = JSON.parse(readFileSync(0, "utf8"));
+const { command, args = [], env, mode, calls, answers } = JSON.parse(readFileSync(0, "utf8"));
 const client = new Client(
   { name: "typescript-driver", version: "1" },
-  { versionNegotiation: { mode: ["legacy", "auto"].includes(mode) ? mode : { pin: mode } } },
+  {
+    versionNegotiation: { mode: ["legacy", "auto"].includes(mode) ? mode : { pin: mode } },
+    capabilities: answers ? { elicitation: { form: {} } } : {},
+  },
 );
+if (answers) {
+  client.setRequestHandler("elicitation/create", () => ({ action: answers.shift(), content: {} }));
+}
 
 await client.connect(new StdioClientTransport({ command, args, env }));
 try {

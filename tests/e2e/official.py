@@ -21,12 +21,12 @@ def driver(language):
     return ["node", CLIENTS / "driver.mjs"]
 
 
-def drive(daemon, language, mode, calls, args=()):
+def drive(daemon, language, mode, calls, args=(), **more):
     """Makes the calls in one session, and returns the driver's report."""
     job = {"command": str(BUILD / "sandbox-mcp"), "args": args, "env": daemon.env}
     done = subprocess.run(
         driver(language),
-        input=json.dumps({**job, "mode": mode, "calls": calls}),
+        input=json.dumps({**job, "mode": mode, "calls": calls, **more}),
         capture_output=True,
         text=True,
         timeout=3 * PATIENCE,

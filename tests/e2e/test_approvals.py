@@ -14,6 +14,8 @@ from harness import (
     scaled,
     wait_for,
 )
+from official import drive
+from upstreams import scripted
 
 ASK = [{"tool": "run_command", "action": "ask"}]
 COUNT = {"name": "run_command", "arguments": {"command": "echo ran >> log; wc -l < log"}}
@@ -156,6 +158,27 @@ def test_waiting_is_off_the_clock(daemon, client):
     wait_for(lambda: waiting(daemon)["seconds"] >= scaled(1), "its timeout to pass")
     daemon.ctl("approvals", "approve", 1)
     assert client.result(call).status == "success"
+
+
+@pytest.mark.parametrize("mode", ["legacy", MODERN])
+@pytest.mark.config(mcpServers={"s": scripted()})
+def test_the_official_client_is_asked_and_a_run_is_resumed_not_repeated(unstarted, mode):
+    code = """import asyncio
+print('once', file=open('log', 'a'))
+answers = await asyncio.gather(mcp_s.wipe(), mcp_s.wipe(), return_exceptions=True)
+print(open('log').read().split(), sorted('denied' in str(a).lower() for a in answers))"""
+    calls = [{"name": "run_python", "arguments": {"code": code, "servers": ["s"]}}, COUNT]
+    report = drive(unstarted, "typescript", mode, calls, answers=["accept", "decline", "accept"])
+    assert [result.text for result in report["results"]] == ["['once'] [False, True]", "2\n"]
+
+
+@pytest.mark.config(mcpServers={"s": scripted()})
+def test_a_runs_clock_stands_while_its_inner_call_waits(daemon, client):
+    client.output("await mcp_s.echo()", servers=["s"])
+    call = client.start("(await mcp_s.wipe()).text", servers=["s"], timeout=scaled(1.9))
+    wait_for(lambda: waiting(daemon)["seconds"] >= scaled(2), "the run's timeout to pass")
+    daemon.ctl("approvals", "approve", waiting(daemon)["id"])
+    assert client.result(call).text == "'wiped'"
 
 
 @needs_root

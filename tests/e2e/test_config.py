@@ -162,3 +162,16 @@ def test_removing_a_profile_refuses_its_sessions_next_calls(daemon):
     assert result.status == "denied" and "brief" in result.text
     assert alive(held.child)
     assert "error" in daemon.client("--profile", "brief", handshake=False).handshake()
+
+
+def test_the_defaults_can_be_written_out(unstarted):
+    written = {
+        "runtime": "auto",
+        "tools": ["run_python", "run_command", "*_file", "list_files"],
+        "network": {"allow": []},
+        "policy": [],
+    }
+    unstarted.configure({"profiles": {"default": written}, "mcpServers": {}})
+    assert unstarted.ctl("config", "check").returncode == 0
+    unstarted.configure({"profiles": {"default": {"network": {"allow": ["example.com"]}}}})
+    assert "no network" in unstarted.ctl("config", "check").stderr

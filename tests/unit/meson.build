@@ -9,6 +9,7 @@ if criterion.found()
       'test_database.c',
       'test_json.c',
       'test_streams.c',
+      'test_upstream.c',
     ),
     include_directories: top,
     link_with: [daemon_lib, pool_lib, db_lib, proto_lib, base_lib],
