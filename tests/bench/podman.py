@@ -49,14 +49,14 @@ def start_daemon(rig, image, env):
 
 
 def run_container(image, env):
-    """Seconds until its answer; the time that it takes to end is left out."""
+    """Seconds until its answer, and until the command has ended."""
     start = time.perf_counter()
     child = bench.Child([*RUN, image, "-c", "print(1)"], env)
     if child.ask(b"") != b"1\n":
         sys.exit("podman run failed")
-    elapsed = time.perf_counter() - start
+    answered = time.perf_counter() - start
     child.close()
-    return elapsed
+    return answered, time.perf_counter() - start
 
 
 def measure(rig, image, rounds):
@@ -67,7 +67,7 @@ def measure(rig, image, rounds):
             warm.append(bench.timed(rig.session.call))
         time.sleep(bench.PAUSE)
         cold.append(run_container(image, rig.env))
-    return 1000 * statistics.median(warm), 1000 * statistics.median(cold)
+    return [1000 * statistics.median(times) for times in (warm, *zip(*cold))]
 
 
 def main():
@@ -85,10 +85,11 @@ def main():
             image, env = engines.IMAGE, stack.enter_context(engines.private_podman()).env
         rig = stack.enter_context(bench.Rig(options.build.resolve()))
         start_daemon(rig, image, env)
-        warm, cold = measure(rig, image, options.rounds)
+        warm, answered, cold = measure(rig, image, options.rounds)
 
     print(f"call on a warm session  {warm:8.2f} ms, median of {CALLS * options.rounds}")
     print(f"podman run              {cold:8.2f} ms, median of {options.rounds}")
+    print(f"  until its answer      {answered:8.2f} ms, or {answered / warm:.0f} warm calls")
     print(f"{cold / warm:.0f} times faster; the target is {TARGET}")
     return cold / warm < TARGET
 
