@@ -33,6 +33,7 @@ class Init:
         self.settings = settings
         self.workers: dict[int, Handle] = {}
         self.retired: set[int] = set()  # killed, and not yet reaped
+        self.unclosed: list[Handle] = []  # dismissed; tidy() does the rest
         self.spare: Handle | None = None
         self.calls: dict[int, Call] = {}
         self.contexts = Contexts()
@@ -174,10 +175,13 @@ class Init:
         if len(bereaved) == 1:
             bereaved[0].add_reaped(cpu)
 
-    def retire(self, worker: Handle, reason: str = "") -> None:
+    def dismiss(self, worker: Handle) -> None:
         if self.workers.pop(worker.pid, None):
             worker.signal(_signal.SIGKILL)
             self.retired.add(worker.pid)
+
+    def retire(self, worker: Handle, reason: str = "") -> None:
+        self.dismiss(worker)
         self.contexts.lose(worker, reason)
         worker.close()
 
@@ -215,8 +219,11 @@ class Init:
         if kept:
             worker.cpu += outcome["cpu"]
             self.check_stopped(worker)
-        else:
+        elif self.calls:
             self.retire(worker)
+        else:
+            self.dismiss(worker)
+            self.unclosed.append(worker)
 
     def check_stopped(self, context: Handle) -> None:
         """A context kills its own children. One that has not done so does not get to stay."""
@@ -227,14 +234,16 @@ class Init:
     def tidy(self) -> None:
         """Makes ready for the next call. No code is running."""
         self.untidy = False
+        try:  # first, so that it gets ready on another core while we do the rest
+            self.spare = self.spare or self.fork()
+        except OSError:  # the next call tries again, and reports it
+            pass
+        while self.unclosed:
+            self.unclosed.pop().close()
         folders.empty_scratch(bool(self.contexts.workers))
         self.full = folders.full(slack=2)  # the last script has just given its blocks back
         if not self.contexts.workers:
             kernel.remove_shared_memory()
-        try:
-            self.spare = self.spare or self.fork()
-        except OSError:  # the next call tries again, and reports it
-            pass
 
 
 def main() -> None:
