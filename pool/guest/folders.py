@@ -8,6 +8,7 @@ WORKSPACE = "/workspace"
 PRIVATE = "/sandbox"  # HOME, and a folder for each worker
 HOME = PRIVATE + "/home"
 SCRATCH = ("/tmp", "/dev/shm")
+_EMPTY_TMPFS = 40  # the size that Linux gives a folder of a tmpfs with nothing in it
 
 sized = [*SCRATCH, PRIVATE, WORKSPACE]
 _mount_points: set[str] = set()
@@ -67,13 +68,19 @@ def _empty(top: str, kept: str | None = None) -> None:
         os.rmdir(folder)
 
 
-def empty_scratch(has_contexts: bool) -> None:
-    """Call it only while no code runs. A failure ends the sandbox rather than leave files."""
+def tidy(has_contexts: bool) -> list[str]:
+    """Empties the scratch folders, and returns the folders that are still as good as full.
+
+    Call it only while no code runs. A failure ends the sandbox rather than leave files.
+    """
     for path in SCRATCH:
-        if not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+        info = os.stat(path)
+        if info.st_mode & 0o700 != 0o700:
             os.chmod(path, 0o1777)
-        # A context may hold multiprocessing locks, which it removes by name.
-        _empty(path, "/dev/shm/sem.mp-" if has_contexts else None)
+        if info.st_size != _EMPTY_TMPFS:
+            # A context may hold multiprocessing locks, which it removes by name.
+            _empty(path, "/dev/shm/sem.mp-" if has_contexts else None)
+    return full(slack=2)  # the last script has just given its blocks back
 
 
 def remove(path: str) -> None:

@@ -34,6 +34,7 @@ class Init:
         self.workers: dict[int, Handle] = {}
         self.retired: set[int] = set()  # killed, and not yet reaped
         self.unclosed: list[Handle] = []  # dismissed; tidy() does the rest
+        self.awake: list[Handle] = []  # contexts whose call has just ended
         self.spare: Handle | None = None
         self.calls: dict[int, Call] = {}
         self.contexts = Contexts()
@@ -54,6 +55,7 @@ class Init:
             if self.untidy and not self.calls:
                 self.tidy()
             self.loop.turn(self.next_timeout())
+            self.stop_contexts()
             now = time.monotonic()
             for call in self.calls.values():
                 if call.do_what_is_due(now):
@@ -197,9 +199,7 @@ class Init:
         worker = call.worker
         alive = worker.pid in self.workers
         kept = alive and call.context is not None
-        if kept:
-            worker.signal(_signal.SIGSTOP)
-        elif call.context is not None:
+        if not kept and call.context is not None:
             call.notice = self.contexts.news(call.context)
         worker.drain_output()
         worker.call = 0
@@ -213,23 +213,30 @@ class Init:
 
         # The reply is on its way. Clearing up and forking would take the CPUs that it needs, so
         # they wait a moment, unless the next call is already here.
-        if not self.calls:
-            self.loop.await_only(self.loop.incoming, 1)
+        hurried = not self.calls and self.loop.await_only(self.loop.incoming, 1)
         self.untidy = True
         if kept:
             worker.cpu += outcome["cpu"]
-            self.check_stopped(worker)
+            self.awake.append(worker)
+            if not hurried:
+                self.stop_contexts()
         elif self.calls:
             self.retire(worker)
         else:
             self.dismiss(worker)
             self.unclosed.append(worker)
 
-    def check_stopped(self, context: Handle) -> None:
-        """A context kills its own children. One that has not done so does not get to stay."""
-        if not procs.pids() <= {1, *self.workers, *self.retired}:
-            if len(procs.tree(procs.scan(), [context.pid])) > 1:
-                self.retire(context, "it left processes running")
+    def stop_contexts(self) -> None:
+        """Stops those whose call has ended, unless their next has begun already."""
+        while self.awake:
+            context = self.awake.pop()
+            if context.call or context.pid not in self.workers:
+                continue
+            context.signal(_signal.SIGSTOP)
+            # A context kills its own children. One that has not done so does not get to stay.
+            if not procs.pids() <= {1, *self.workers, *self.retired}:
+                if len(procs.tree(procs.scan(), [context.pid])) > 1:
+                    self.retire(context, "it left processes running")
 
     def tidy(self) -> None:
         """Makes ready for the next call. No code is running."""
@@ -240,8 +247,7 @@ class Init:
             pass
         while self.unclosed:
             self.unclosed.pop().close()
-        folders.empty_scratch(bool(self.contexts.workers))
-        self.full = folders.full(slack=2)  # the last script has just given its blocks back
+        self.full = folders.tidy(bool(self.contexts.workers))
         if not self.contexts.workers:
             kernel.remove_shared_memory()
 

@@ -181,6 +181,11 @@ def first_result(rig):
     return elapsed
 
 
+def context_back_to_back(rig):
+    rig.with_context.call(IN_CONTEXT)
+    return statistics.median(timed(rig.with_context.call, IN_CONTEXT) for _ in range(BURST))
+
+
 def large_file(rig):
     return timed(rig.session.call, WRITE_LARGE) + timed(rig.session.call, READ_LARGE)
 
@@ -217,6 +222,11 @@ SCENARIOS = [
     ),
     Scenario(
         "call in a context", lambda rig: timed(rig.with_context.call, IN_CONTEXT), 1 / 20, samples=3
+    ),
+    Scenario("calls in a context, back to back", context_back_to_back, 1 / 20),
+    Scenario(
+        "refused call: audit, but no sandbox",
+        lambda rig: timed(rig.session.ask, tool_call("run_python")),
     ),
     Scenario("write 10 MB, and read it in Python", large_file, 10, every=5),
 ]
