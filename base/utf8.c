@@ -49,11 +49,11 @@ size_t utf8_valid_length(const char *text, size_t length)
 {
     size_t at = 0;
     while (at < length) {
-        uint64_t word;
-        if (length - at >= sizeof word) {
-            memcpy(&word, text + at, sizeof word);
-            if (!(word & 0x8080808080808080)) {
-                at += sizeof word;
+        uint64_t words[4];
+        if (length - at >= sizeof words && (unsigned char)text[at] < 0x80) {
+            memcpy(words, text + at, sizeof words);
+            if (!((words[0] | words[1] | words[2] | words[3]) & 0x8080808080808080)) {
+                at += sizeof words;
                 continue;
             }
         }

@@ -11,8 +11,9 @@
 #include "client/connection.h"
 #include "proto/hello.h"
 
-#define READ_SIZE   (64 * KIB)
-#define BACKLOG_MAX (1 * MIB) /* for the daemon; past it, stdin waits */
+#define READ_SIZE      (64 * KIB)
+#define DIRECT_WAIT_MS 10
+#define BACKLOG_MAX    (1 * MIB) /* for the daemon; past it, stdin waits */
 
 struct unanswered {
     TAILQ_ENTRY(unanswered) link;
@@ -134,6 +135,20 @@ static void on_client_message(void *context, const struct skim *skim)
         note_params(relay, skim);
 }
 
+/* Spares a large line a copy, for as long as the daemon keeps reading. Returns the bytes sent. */
+static size_t send_directly(struct relay *relay, const struct line *line)
+{
+    struct pollfd daemon = {.fd = relay->daemon.fd, .events = POLLOUT};
+    size_t sent = 0;
+    while (!relay->unsent.length && sent < line->length && poll(&daemon, 1, DIRECT_WAIT_MS) > 0) {
+        ssize_t count = write(daemon.fd, line->text + sent, line->length - sent);
+        if (count <= 0)
+            break;
+        sent += (size_t)count;
+    }
+    return sent;
+}
+
 static void from_client(struct relay *relay, const struct line *line)
 {
     if (line->overflow) {
@@ -158,7 +173,8 @@ static void from_client(struct relay *relay, const struct line *line)
         fail_unanswered(relay, relay->failure.text);
         return;
     }
-    buf_add(&relay->unsent, line->text, line->length);
+    size_t sent = line->length > BACKLOG_MAX ? send_directly(relay, line) : 0;
+    buf_add(&relay->unsent, line->text + sent, line->length - sent);
     buf_add_char(&relay->unsent, '\n');
 }
 

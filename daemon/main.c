@@ -13,6 +13,7 @@
 #include "daemon/daemon.h"
 #include "daemon/inspect.h"
 #include "daemon/service.h"
+#include "daemon/upstream/surroundings.h"
 
 #define LOG_FILE     "daemon.log"
 #define LOG_FILE_MAX (8 * MIB) /* past which a start sets it aside */
@@ -117,6 +118,8 @@ static int serve(bool background)
     int status = 0;
     if (background && !fork_into_background(&ready, &status))
         return status;
+    if (background)
+        surroundings_note_started_by_client();
     struct daemon *daemon = daemon_new(&err);
     if (!daemon)
         return background ? fail_plainly(&err) : fail(&err);

@@ -157,12 +157,22 @@ static bool value_matches(const struct pattern *pattern, const struct json *valu
     return line.length && pattern_found(pattern, buf_text(&line), line.length);
 }
 
-static const struct json *main_argument(const struct policy_case *call)
+static bool whole_matches(const struct pattern *pattern, const struct json *arguments)
 {
-    if (!call->tool->subject)
-        return call->arguments;
-    const struct json *subject = json_get(call->arguments, call->tool->subject);
-    return subject ? subject : json_get(call->arguments, "argv");
+    autofree char *whole = json_text(arguments);
+    return pattern_found(pattern, whole, strlen(whole));
+}
+
+/* Not just any argument, or a cwd of "ls" would satisfy a rule that allows only `ls`. */
+static bool main_argument_matches(const struct pattern *pattern, const struct policy_case *call)
+{
+    const struct json *arguments = call->arguments;
+    const struct json *subject =
+        call->tool->subject ? json_get(arguments, call->tool->subject) : NULL;
+    if (call->tool->subject)
+        return value_matches(pattern, subject ? subject : json_get(arguments, "argv"));
+    return whole_matches(pattern, arguments) ||
+           (json_length(arguments) == 1 && value_matches(pattern, json_first(arguments)));
 }
 
 static bool rule_matches(const struct rule *rule, const struct policy_case *call)
@@ -174,12 +184,10 @@ static bool rule_matches(const struct rule *rule, const struct policy_case *call
         return false;
     if (!rule->match)
         return true;
-    /* Otherwise a cwd of "ls" would satisfy a rule that allows only `ls`. */
     if (rule->action == ACTION_ALLOW)
-        return value_matches(rule->match, main_argument(call));
-    autofree char *whole = json_text(call->arguments);
+        return main_argument_matches(rule->match, call);
     return value_matches(rule->match, call->arguments) ||
-           pattern_found(rule->match, whole, strlen(whole));
+           whole_matches(rule->match, call->arguments);
 }
 
 static const char *built_in_objection(const struct policy_case *call)

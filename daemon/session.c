@@ -55,6 +55,8 @@ int session_record(struct session *session, struct error *err)
                                 session->token};
     int64_t id = audit_open_session(session->daemon->audit, &row, err);
     session->id = id < 0 ? 0 : id;
+    if (session->id) /* ids start again when the database is replaced */
+        archive_remove(session->daemon, session->id);
     return id < 0 ? (int)id : 0;
 }
 
@@ -114,6 +116,15 @@ static int64_t resume(struct daemon *daemon, const struct identity *identity,
     return id;
 }
 
+static bool has_own_spec(const struct session *session)
+{
+    const struct config *config = session->daemon->config;
+    for (size_t i = 0; i < config->profile_count; i++)
+        if (spec_equal(config->profiles[i]->spec, session->profile->spec))
+            return false;
+    return true;
+}
+
 struct session *session_open(struct daemon *daemon, const struct identity *identity,
                              const struct json *hello, struct strv *warnings, struct error *err)
 {
@@ -151,8 +162,10 @@ struct session *session_open(struct daemon *daemon, const struct identity *ident
     if (had_files && !profile->spec->workspace_folder && !(id && archive_exists(daemon, id)))
         session_notice(session, "sandboxd was restarted, and this session's sandbox was lost: "
                                 "/workspace is empty again, and contexts are gone.");
-    if (!timer_running(daemon->idle))
+    if (has_own_spec(session)) {
+        tenancy_start_warming(executor_tenancy(session->executor));
         daemon_note_activity(daemon, 0);
+    }
     return session;
 }
 

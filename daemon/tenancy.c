@@ -5,6 +5,8 @@
 #include "base/timer.h"
 #include "daemon/archive.h"
 
+#define RESTORE_TRIES 3 /* for an archive whose sandbox dies under it */
+
 enum state {
     STATE_VACANT,
     STATE_STARTING,
@@ -22,6 +24,7 @@ struct tenancy {
     struct archive *archive; /* while saving or restoring */
     struct timer *idle;
     int64_t contexts;
+    unsigned interrupted_restores;
     bool used;         /* the present sandbox has served a call */
     bool skip_archive; /* it could not be restored, and is only kept */
 
@@ -67,6 +70,7 @@ static void finish_parking(struct tenancy *tenancy, uint64_t bytes)
     /* With nothing saved, there is nothing for a resumed session to miss. */
     audit_note_files(session->daemon->audit, session->id, bytes > 0, NULL);
     tenancy->skip_archive = false;
+    tenancy->interrupted_restores = 0;
     vacate(tenancy);
     report_parked(tenancy);
 }
@@ -87,7 +91,8 @@ static void on_saved(void *context, uint64_t bytes, const char *failure)
         archive_remove(tenancy->session->daemon, tenancy->session->id);
     if (tenancy->lease)
         tenancy->state = STATE_READY;
-    report_parked(tenancy);
+    if (was != STATE_RECALLED) /* if it is to be parked after all, park() is about to try again */
+        report_parked(tenancy);
     tenancy->handlers->changed(tenancy->context, NULL);
 }
 
@@ -114,7 +119,9 @@ static void on_restored(void *context, uint64_t bytes, const char *failure)
 {
     struct tenancy *tenancy = context;
     tenancy->archive = NULL;
-    if (failure) {
+    if (failure && !tenancy->lease && ++tenancy->interrupted_restores < RESTORE_TRIES) {
+        EVENT(tenancy, "restoring the workspace was interrupted, and is tried again: %s", failure);
+    } else if (failure) {
         EVENT(tenancy, "the workspace could not be restored: %s", failure);
         session_notice(tenancy->session,
                        "Some files of /workspace were lost: they were saved while the session was "
@@ -230,6 +237,11 @@ void tenancy_follow_profile(struct tenancy *tenancy)
         timer_stop(tenancy->idle);
         tenancy_rest(tenancy);
     }
+}
+
+void tenancy_start_warming(struct tenancy *tenancy)
+{
+    pool_wake(tenancy->hold);
 }
 
 struct tenancy *tenancy_new(struct session *session, const struct tenancy_handlers *handlers,

@@ -19,6 +19,7 @@ struct tenancy *tenancy_new(struct session *session, const struct tenancy_handle
 void tenancy_free(struct tenancy *tenancy);
 /* The session's profile has changed. Its present sandbox stays; the next is of the new kind. */
 void tenancy_follow_profile(struct tenancy *tenancy);
+void tenancy_start_warming(struct tenancy *tenancy);
 
 /* Gives the sandbox if it is ready. Otherwise *sandbox is NULL, and `changed` will follow. */
 int tenancy_use(struct tenancy *tenancy, struct sandbox **sandbox, struct error *err);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "pool/cgroups.h"
 #include "pool/runtime/runtime.h"
@@ -10,7 +11,7 @@ static struct enforcement describe(int version, bool memory, bool pids, bool cpu
 {
     struct enforcement made = {memory, pids, cpus, filtered, ""};
     const char *quota = cpus ? "" : ", no cpu quota";
-    const char *filter = filtered ? "" : ", engine's seccomp only";
+    const char *filter = filtered ? "" : ", no seccomp filter of ours";
     if (memory || pids)
         snprintf(made.text, sizeof made.text, "cgroup-v%d%s%s%s%s", version,
                  memory ? "" : ", memory by rlimits", pids ? "" : ", pids sampled", quota, filter);
@@ -31,10 +32,15 @@ struct enforcement enforcement_of_engine(const struct json *ready, const struct 
     const struct json *holds = json_get(ready, "holds");
     const struct json *found = json_get(ready, "cgroup");
     double cpus = json_double(json_get(found, "cpus"), 0);
-    return describe(json_get_int(found, "version", 0) == 2 ? 2 : 1,
-                    json_true(json_get(holds, "memory")), json_true(json_get(holds, "pids")),
-                    spec->cpus == 0 || (cpus > 0 && cpus <= spec->cpus + 0.001),
-                    json_true(json_get(ready, "filtered")));
+    struct enforcement made =
+        describe(json_get_int(found, "version", 0) == 2 ? 2 : 1,
+                 json_true(json_get(holds, "memory")), json_true(json_get(holds, "pids")),
+                 spec->cpus == 0 || (cpus > 0 && cpus <= spec->cpus + 0.001),
+                 json_true(json_get(ready, "filtered")));
+    size_t length = strlen(made.text);
+    bool may_swap = made.memory && json_true(json_get(ready, "may_swap"));
+    snprintf(made.text + length, sizeof made.text - length, "%s", may_swap ? ", may swap" : "");
+    return made;
 }
 
 int enforcement_check(const struct enforcement *enforcement, const struct site *site,

@@ -8,9 +8,9 @@ struct enforcement {
     /* Whether a cgroup holds each limit. Otherwise rlimits and sampling stand in for it. */
     bool memory;
     bool pids;
-    bool cpus;     /* also true when no quota was asked for */
-    bool filtered; /* whether pool/syscalls.c's filter is in force */
-    char text[96]; /* as the audit records it */
+    bool cpus;      /* also true when no quota was asked for */
+    bool filtered;  /* whether pool/syscalls.c's filter is in force */
+    char text[128]; /* as the audit records it */
 };
 
 /* For a runtime without an engine. */

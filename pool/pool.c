@@ -10,6 +10,8 @@
 #define REFILL_DELAY 0.01
 /* A warm sandbox that dies sooner than this after its start counts as a failed start. */
 #define STABLE_AFTER 10.0
+/* In a row, which takes about five minutes. After that only a call or a reload tries again. */
+#define FAILURES_MAX 18
 
 /* Every sandbox has one. It is a lease proper once it has handlers. */
 struct lease {
@@ -116,6 +118,8 @@ static void destroy(struct lease *lease)
         TAILQ_REMOVE(&set->warm, lease, link);
         set->warm_count--;
     }
+    if (!set->warm_count && !set->leased)
+        mem_replace(&set->progress, NULL);
     set->pool->count--;
     set->pool->ending++;
     sandbox_free(lease->sandbox, on_gone, set->pool);
@@ -184,6 +188,7 @@ static void note_failure(struct lease *lease, const char *reason)
         mem_replace(&set->error, reason);
         mem_replace(&set->progress, NULL);
     }
+    set->asleep |= set->failures >= FAILURES_MAX;
     timer_start(set->refill, timer_backoff(set->failures++));
 }
 
@@ -297,6 +302,13 @@ void pool_drop(struct hold *hold)
     free(hold);
 }
 
+void pool_wake(struct hold *hold)
+{
+    hold->set->asleep = false;
+    hold->set->pool->state = POOL_AWAKE;
+    schedule_refills(hold->set->pool, REFILL_DELAY);
+}
+
 static struct lease *best_warm(const struct set *set)
 {
     LIST_EACH (struct lease, lease, &set->warm)
@@ -328,9 +340,7 @@ struct lease *pool_lease(struct hold *hold, const struct sandbox_handlers *handl
         set->failures = 0;
     lease->handlers = handlers;
     lease->context = context;
-    set->asleep = false;
-    pool->state = POOL_AWAKE;
-    schedule_refills(pool, REFILL_DELAY);
+    pool_wake(hold);
     return lease;
 }
 
@@ -352,6 +362,7 @@ void pool_renew(struct pool *pool)
 {
     LIST_EACH (struct set, set, &pool->sets) {
         trim(set, 0);
+        set->asleep &= set->failures <= FAILURES_MAX || pool->state != POOL_AWAKE;
         set->failures = 0;
         timer_start(set->refill, 0);
     }

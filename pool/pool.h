@@ -20,6 +20,8 @@ void pool_set_limit(struct pool *pool, size_t most);
 /* Asks for `warm` sandboxes of this spec to be kept. `label` names the set in pool_describe(). */
 struct hold *pool_hold(struct pool *pool, struct spec *spec, unsigned warm, const char *label);
 void pool_drop(struct hold *hold);
+/* Has its set keep sandboxes warm again, if that had stopped. A lease does this too. */
+void pool_wake(struct hold *hold);
 
 /* The handlers are the sandbox's own, except that the lease is already gone when `lost` is called.
  */

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "base/utf8.h"
 
@@ -20,8 +21,39 @@ struct parser {
 
 static void add_secret(struct definition *definition, const char *name, const char *value)
 {
-    if (strlen(value) >= SECRET_MIN)
-        json_add(definition->secrets, name, json_new_string(value));
+    if (strlen(value) < SECRET_MIN)
+        return;
+    /* A tool that returns JSON has it with escapes. */
+    autofree char *quoted = json_text(json_add(definition->secrets, name, json_new_string(value)));
+    if (strlen(quoted) != strlen(value) + 2)
+        json_add(definition->secrets, name, json_new_bytes(quoted + 1, strlen(quoted) - 2));
+}
+
+/* The user and password of a URL. */
+static void add_url_secret(struct definition *definition, const char *word)
+{
+    const char *scheme_end = strstr(word, "://");
+    const char *host = scheme_end ? scheme_end + 3 : "";
+    const char *at = memrchr(host, '@', strcspn(host, "/"));
+    autofree char *login = at ? mem_copy(host, (size_t)(at - host)) : NULL;
+    if (login)
+        add_secret(definition, "login", login);
+    if (login && strchr(login, ':'))
+        add_secret(definition, "password", strchr(login, ':') + 1);
+}
+
+/* What follows --api-key, --token=, and their like. */
+static void add_argument_secrets(struct definition *definition)
+{
+    static const char *const telling[] = {"key", "token", "secret", "password"};
+    for (char **word = definition->argv.items; *word; word++) {
+        autofree char *option = mem_copy(*word, strcspn(*word, "="));
+        const char *value = strchr(*word, '=') ? strchr(*word, '=') + 1 : word[1];
+        add_url_secret(definition, *word);
+        for (size_t i = 0; i < COUNT_OF(telling) && value && option[0] == '-'; i++)
+            if (strcasestr(option, telling[i]))
+                add_secret(definition, telling[i], value);
+    }
 }
 
 /* `name` is what stands between "${" and "}". */
@@ -38,13 +70,13 @@ static int add_variable(struct parser *parser, struct buf *out, char *name)
         buf_add(out, folder, length - (length > 1 && folder[length - 1] == '/'));
         return 0;
     }
-    const char *value = surroundings_variable(parser->surroundings, name);
+    const char *value = surroundings_secret(parser->surroundings, name);
     if (!value && !fallback)
         return error_set(parser->err, EINVAL,
                          "${%.60s} is not set; set it in the \"env\" of the client's entry for "
                          "sandbox-mcp, or write ${NAME:-default}",
                          name);
-    if (value && value[0] != '/')
+    if (value && !(value[0] == '/' && file_exists(value)))
         add_secret(parser->definition, name, value);
     buf_add_text(out, value ? value : fallback + 2);
     return 0;
@@ -173,8 +205,9 @@ static int read_folder(struct parser *parser)
     autofree char *folder = definition->own_folder ? expand(parser, cwd, "cwd") : NULL;
     if (definition->own_folder && !folder)
         return -EINVAL;
-    definition->folder = folder ? surroundings_absolute(parser->surroundings, folder)
-                                : surroundings_folder(parser->surroundings);
+    definition->folder = folder               ? surroundings_absolute(parser->surroundings, folder)
+                         : definition->shared ? mem_strdup("/") /* no one client's folder */
+                                              : surroundings_folder(parser->surroundings);
     return 0;
 }
 
@@ -194,7 +227,8 @@ static int read_stdio(struct parser *parser, struct json *identity)
     JSON_FOREACH (variable, own)
         json_set(definition->env, json_key(variable), json_copy(variable));
     json_append(identity, json_new_strings(&definition->argv));
-    json_append(identity, definition->own_folder ? json_new_string(definition->folder) : NULL);
+    json_append(identity, json_new_string(definition->folder));
+    add_argument_secrets(definition);
     return 0;
 }
 
@@ -211,6 +245,7 @@ static int read_http(struct parser *parser, const struct json *url, struct json 
         return -EINVAL;
     if (!text_after(definition->url, "http://") && !text_after(definition->url, "https://"))
         return error_set(parser->err, EINVAL, "\"url\" must start with http:// or https://");
+    add_url_secret(definition, definition->url);
     if (strchr(definition->url, '?'))
         add_secret(definition, "query", strchr(definition->url, '?') + 1);
     json_append(identity, json_new_string(definition->url));

@@ -10,8 +10,7 @@ struct definition {
     char *name;
     char *description; /* "" for none */
     bool shared;
-    /* Equal for two definitions of the same server, whichever client's PATH and folder they have.
-     */
+    /* Equal for two definitions of the same server, whichever client's PATH they have. */
     char *identity;
 
     /* A stdio server. */

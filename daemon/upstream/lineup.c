@@ -140,6 +140,14 @@ void lineup_add_sources(const struct surroundings *surroundings, struct strv *pa
     autofree char *file = named_file(surroundings);
     autofree char *folder = usual_folder(surroundings);
     STRV_ADD(paths, folder, file); /* the list ends at the first NULL */
+
+    /* Any of the files may be a link to somewhere else. */
+    autofree struct dirent **files = NULL;
+    int count = folder ? scandir(folder, &files, is_json, NULL) : 0;
+    for (int i = 0; i < count; i++) {
+        strv_printf(paths, "%s/%s", folder, files[i]->d_name);
+        free(files[i]);
+    }
 }
 
 void lineup_free(struct lineup *lineup)

@@ -3,6 +3,8 @@
 #include "base/paths.h"
 #include "base/text.h"
 
+static bool started_by_client;
+
 struct surroundings surroundings_of(const struct identity *peer, const struct json *hello,
                                     const char *writable)
 {
@@ -17,6 +19,17 @@ const char *surroundings_variable(const struct surroundings *surroundings, const
 {
     const char *value = json_get_string(surroundings->env, name);
     return value ? value : paths_variable(name);
+}
+
+const char *surroundings_secret(const struct surroundings *surroundings, const char *name)
+{
+    return started_by_client ? json_get_string(surroundings->env, name)
+                             : surroundings_variable(surroundings, name);
+}
+
+void surroundings_note_started_by_client(void)
+{
+    started_by_client = true;
 }
 
 bool surroundings_is_writable(const struct surroundings *surroundings, const char *path)

@@ -20,6 +20,10 @@ struct surroundings surroundings_of(const struct identity *peer, const struct js
 
 /* The client's value, or else the daemon's, or else NULL. */
 const char *surroundings_variable(const struct surroundings *surroundings, const char *name);
+/* The same for a ${VAR}, but never from an environment that the daemon inherited from whichever
+ * client happened to start it. */
+const char *surroundings_secret(const struct surroundings *surroundings, const char *name);
+void surroundings_note_started_by_client(void);
 bool surroundings_is_writable(const struct surroundings *surroundings, const char *path);
 /* The caller frees what these return. */
 char *surroundings_home(const struct surroundings *surroundings);

@@ -31,11 +31,28 @@ class _Download:
         return data
 
 
-def _add(tar: TarFile, path: str, unlocked: list[tuple[str, int]]) -> list[str]:
+class _Room:
+    """What the files will take when they are unpacked, and their holes have become zeros."""
+
+    def __init__(self) -> None:
+        usage = os.statvfs(folders.WORKSPACE)
+        self._block = usage.f_frsize
+        self._left = usage.f_blocks or float("inf")
+
+    def take(self, size: int) -> None:
+        self._left -= -(-size // self._block)
+        if self._left < 0:
+            raise link.Failure(
+                "with its sparse files filled in, it is larger than limits.workspace"
+            )
+
+
+def _add(tar: TarFile, path: str, unlocked: list[tuple[str, int]], room: _Room) -> list[str]:
     """Adds one entry, and returns those inside it."""
     entry = tar.gettarinfo(path)
     if entry is None:  # a socket, which means nothing without its server
         return []
+    room.take(entry.size)
     needed = 0o500 if entry.isdir() else 0o400 if entry.isreg() else 0
     if entry.mode & needed != needed:
         unlocked.append((path, stat.S_IMODE(entry.mode)))
@@ -58,11 +75,12 @@ def save(_request: Message, _body: bytes) -> int:
     # When a call comes in meanwhile, we are stopped, and must still put the modes back.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     unlocked: list[tuple[str, int]] = []
+    room = _Room()
     try:
         with open(1, "wb", closefd=False) as out:
             with tarfile.open(fileobj=out, mode="w|", bufsize=_PIECE) as tar:
                 while pending:
-                    pending += _add(tar, pending.pop(), unlocked)
+                    pending += _add(tar, pending.pop(), unlocked, room)
     except (OSError, KeyboardInterrupt) as error:
         raise link.Failure(str(error)) from error
     finally:

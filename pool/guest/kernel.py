@@ -104,6 +104,13 @@ def cgroup_limits() -> dict[str, float]:
     }
 
 
+def may_swap(memory: int) -> bool:
+    """Engines drop the swap limit, with only a warning, where the kernel does not account swap."""
+    if not number("/proc/meminfo", b"SwapTotal:") or read(_CGROUP + "memory.swap.max") == b"0\n":
+        return False
+    return not 0 < number(_CGROUP + "memory/memory.memsw.limit_in_bytes") <= memory
+
+
 def cgroup_counters(version: float) -> dict[str, float]:
     """Running totals, for a daemon that cannot see this cgroup from outside."""
     if version == 2:

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from types import CodeType
     from typing import Any, Callable
 
+_DECORATORS = ("@save_tool", "@runtime.save_tool", "@mcp.runtime.save_tool")
+
 
 def _names(code: CodeType) -> set[str]:
     inner = (_names(constant) for constant in code.co_consts if isinstance(constant, type(code)))
@@ -40,6 +42,7 @@ def _source(function: Any) -> str:
         text = textwrap.dedent(inspect.getsource(function))
     except OSError as error:
         raise ValueError(f"The source of {function.__name__} cannot be found") from error
+    text = "".join(line for line in text.splitlines(True) if line.strip() not in _DECORATORS)
     scope = function.__globals__
     names = _names(compile(text, "<saved tool>", "exec", dont_inherit=True))
     used = sorted((names & scope.keys()) - {function.__name__})
@@ -68,6 +71,8 @@ class _Saved:
         self.__name__ = name
         self._source = source
         self._namespace = namespace
+        self._globals = dict(namespace)
+        self._own: dict[str, Any] = {}
         self._function: Any = None
 
     @property
@@ -77,11 +82,10 @@ class _Saved:
 
             path = f"<saved tool {self.__name__}>"
             linecache.cache[path] = (len(self._source), None, self._source.splitlines(True), path)
-            made: dict[str, Any] = {}
-            exec(compile(self._source, path, "exec", dont_inherit=True), self._namespace, made)
-            self._function = made[self.__name__]
-            for name, value in made.items():
-                self._namespace.setdefault(name, value)
+            exec(compile(self._source, path, "exec", dont_inherit=True), self._globals, self._own)
+            self._function = self._own[self.__name__]
+        # It sees the script's globals, but its own imports come first.
+        self._globals.update(self._namespace, **self._own)
         return self._function
 
     @property

@@ -62,6 +62,7 @@ def apply(request: Message) -> tuple[Message, Message]:
         found = facts["cgroup"] = kernel.cgroup_limits()
         holds = {name: 0 < found[name] <= request[name] for name in holds}
         version = found["version"]
+        facts["may_swap"] = kernel.may_swap(request["memory"])
     facts["holds"] = holds
     if "filter" in request:
         facts["filtered"] = _add_filter(request["filter"])

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/paths.h"
 #include "base/text.h"
 #include "pool/guest.h"
 #include "pool/runtime/engine.h"
@@ -43,7 +44,9 @@ static int read_info(const struct command_result *info, struct engine_facts *fac
     char host[256] = {0};
     gethostname(host, sizeof host - 1);
     autofree char *security = json_text(json_get(report, "SecurityOptions"));
-    facts->remote = !text_equal(host, json_get_string(report, "Name"));
+    const char *endpoint = paths_variable("DOCKER_HOST");
+    facts->remote = !text_equal(host, json_get_string(report, "Name")) ||
+                    (endpoint && !text_after(endpoint, "unix://"));
     facts->rootless = strstr(security, "name=rootless");
     facts->remapped = facts->rootless || strstr(security, "name=userns");
     return 0;

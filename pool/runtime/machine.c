@@ -20,7 +20,7 @@ struct machine_task {
     bool stopping;
     bool may_create;
     struct command *command;
-    bool committed; /* that command is `start` or `stop` */
+    bool committed; /* that command is `init`, `start` or `stop` */
     struct timer *poll;
     double deadline;
 
@@ -116,6 +116,7 @@ static void create(struct machine_task *task)
     mem_replace(&task->name, DEFAULT_NAME);
     announce(task, "creating");
     run(task, COMMAND_WORDS("machine", "init", "--", task->name), CREATE_TIMEOUT, on_created);
+    task->committed = true;
 }
 
 static void on_started(void *context, const struct command_result *result)
@@ -162,7 +163,9 @@ static void stop_if_empty(struct machine_task *task)
         const char *connection = json_get_string(task->unchecked, "Name");
         task->unchecked = json_next(task->unchecked);
         if (leads_to(connection, task->name)) {
-            run(task, COMMAND_WORDS("--connection", connection, "ps", "--quiet"), 0, on_containers);
+            run(task,
+                COMMAND_WORDS("--connection", connection, "ps", "--all", "--format={{.State}}"), 0,
+                on_containers);
             return;
         }
     }
@@ -171,12 +174,28 @@ static void stop_if_empty(struct machine_task *task)
     task->committed = true;
 }
 
+/* A paused container would lose its state as surely as a running one. */
+static bool any_alive(const char *states)
+{
+    static const char *const finished[] = {"exited", "stopped", "created", "configured"};
+    autostrv struct strv lines = {0};
+    strv_split(&lines, states, "\n");
+    STRV_FOREACH (state, &lines) {
+        bool alive = true;
+        for (size_t i = 0; i < COUNT_OF(finished); i++)
+            alive &= strncasecmp(state, finished[i], strlen(finished[i])) != 0;
+        if (alive)
+            return true;
+    }
+    return false;
+}
+
 static void on_containers(void *context, const struct command_result *result)
 {
     struct machine_task *task = context;
     if (!result->succeeded)
         fail(task, "tell whether the podman machine is in use", result->complaint);
-    else if (result->output[strspn(result->output, " \n")])
+    else if (any_alive(result->output))
         finish(task, MACHINE_RUNNING, "other containers are running in it");
     else
         stop_if_empty(task);

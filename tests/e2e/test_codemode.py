@@ -374,3 +374,9 @@ def test_toon_decodes_to_the_structured_result(client):
         )
         assert json.loads(decoded.stdout) == result.data
         assert result.stdout == (lines if code.startswith("print") else [])
+
+
+@pytest.mark.profile(saved_tools=True)
+def test_a_saved_tool_keeps_its_imports_and_may_be_saved_by_decorating(daemon):
+    daemon.client().output("import datetime\n@save_tool\ndef year(): return datetime.date.min.year")
+    assert daemon.client().output("from datetime import datetime; year()") == "1"

@@ -80,6 +80,23 @@ def test_workspace_over_the_archives_cap_keeps_its_sandbox(daemon, client):
 
 
 @pytest.mark.config(idle_timeout=BRIEF)
+@pytest.mark.limits(workspace="1m")
+def test_workspace_that_could_not_be_restored_is_not_parked(daemon, client):
+    client.output(WRITE + "; open('sparse', 'w').truncate(2 << 20)")
+    wait_for_event(daemon, "could not be saved")
+    assert client.output(READ) == "kept"
+
+
+def test_new_session_never_gets_an_old_archive(daemon, client):
+    client.output(WRITE)
+    daemon.stop()
+    assert archives(daemon)
+    for file in daemon.state.glob("audit.db*"):
+        file.unlink()
+    assert daemon.start().client().output("import os; os.listdir()") == "[]"
+
+
+@pytest.mark.config(idle_timeout=BRIEF)
 def test_state_folder_that_takes_no_archive_keeps_the_sandbox(daemon, client):
     (daemon.state / "parked").touch()
     client.output(WRITE)

@@ -93,6 +93,17 @@ def test_what_asks_by_default_in_a_mounted_folder(unstarted, tmp_path, line):
     assert verdict["action"] == ("ask" if line in DESTRUCTIVE else "allow")
 
 
+@pytest.mark.profile(
+    policy=[
+        {"tool": "s/*", "match": '^/safe/|"path":"/safe/', "action": "allow"},
+        {"action": "deny"},
+    ]
+)
+def test_an_upstream_call_is_not_allowed_for_just_any_of_its_arguments(unstarted):
+    assert explain(unstarted, "s/put", {"path": "/safe/a", "text": "x"})["action"] == "allow"
+    assert explain(unstarted, "s/put", {"path": "/etc/a", "text": "/safe/"})["action"] == "deny"
+
+
 def test_only_lasting_harm_asks_by_default(unstarted, tmp_path):
     calls = [
         ("run_command", {"argv": ["rm", "-rf", "x"]}),

@@ -363,3 +363,26 @@ def test_sandboxctl_lists_tests_and_shows_tools(make_daemon):
     assert ["get-sum", "get_sum", "a,b"] in [line.split()[:3] for line in shown.stdout.splitlines()]
     assert "everything, broken" in daemon.ctl("servers", "tools", "nope").stderr
     assert daemon.ctl("servers", "tools").returncode == 2
+
+
+def test_one_clients_variables_are_not_anothers(make_daemon):
+    daemon = make_daemon({"mcpServers": {"s": scripted(env={"KEY": "${THEIRS}"})}})
+    first = daemon.client(env={"THEIRS": "first-secret"})
+    assert first.run("await mcp_s.echo()", servers=["s"]).status == "success"
+    assert "${THEIRS} is not set" in daemon.client().run("await mcp_s.echo()", servers=["s"]).text
+
+
+def test_secrets_in_arguments_and_in_json_stay_out_of_the_audit(make_daemon):
+    complaint = "import sys; sys.exit(str(sys.argv))"
+    arguments = ["-c", complaint, "db://u:hunter2pass@host/x", "--api-key", "hunter2key"]
+    servers = {
+        "failing": {"command": "/usr/bin/python3", "args": arguments},
+        "s": scripted(env={"PEM": "hunter2\nsecond line"}),
+    }
+    daemon = make_daemon({"mcpServers": servers})
+    client = daemon.client()
+    assert "host/x" in client.run("await mcp_failing.x()", servers=["failing"]).text
+    client.output("_ = await mcp_s.facts()", servers=["s"])
+    assert "hunter2" not in str(
+        daemon.sql("SELECT * FROM runs") + daemon.sql("SELECT * FROM events")
+    )

@@ -66,7 +66,10 @@ def test_folders_that_are_refused(daemon):
     (daemon.home / "link").symlink_to(daemon.home / ".ssh")
     for name in "", ".ssh", ".config/deep", "link", "..":
         assert "home folder" in refusal(daemon, daemon.home / name)
-    for folder in daemon.state, daemon.socket.parent, daemon.home / "MCPs":
+    (daemon.home / "linked").mkdir()
+    (daemon.home / "linked/servers.json").write_text("{}")
+    (daemon.home / "MCPs/p.json").symlink_to(daemon.home / "linked/servers.json")
+    for folder in daemon.state, daemon.socket.parent, daemon.home / "MCPs", daemon.home / "linked":
         assert "sandboxd's own" in refusal(daemon, folder)
     for folder in "/", "/etc", "/usr/lib", "/tmp", daemon.home / "absent", daemon.config:
         assert "cannot use" in refusal(daemon, folder)
