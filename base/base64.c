@@ -27,7 +27,7 @@ static size_t decode_quad(const char *quad, char bytes[3])
     size_t digits = quad[3] != '=' ? 4 : quad[2] != '=' ? 3 : 2;
     uint32_t group = 0;
     for (size_t i = 0; i < digits; i++) {
-        const char *digit = memchr(alphabet, quad[i], 64);
+        const char *digit = quad[i] ? strchr(alphabet, quad[i]) : NULL;
         if (!digit)
             return 0;
         group |= (uint32_t)(digit - alphabet) << (18 - 6 * i);

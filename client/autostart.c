@@ -85,10 +85,12 @@ int autostart(const char *socket_path, int (*connect)(void *context, struct erro
 
     autofree char *output = NULL;
     int status = autostart_run("--background", &output, err);
+    if (!output)
+        return status;
     *started = status == 0;
     /* Even if it failed, which it does when somebody started one by hand meanwhile. */
-    if (status < 0 || (result = connect(context, err)) != -ECONNREFUSED)
-        return status < 0 ? status : result;
+    if ((result = connect(context, err)) != -ECONNREFUSED)
+        return result;
     const char *cause = strstr(output, "sandboxd: ");
     return error_set(err, EIO, "the daemon could not start: %s",
                      cause ? cause + strlen("sandboxd: ") : output);

@@ -125,8 +125,12 @@ static struct json *convert_bool(const struct json *value, struct error *err)
 static struct json *convert_text(const char *choices, const struct json *value, struct error *err)
 {
     const char *text = json_scalar(value);
-    if (!text || strlen(text) != json_length(value))
-        return wrong_type(value, "a string without NUL characters", err);
+    if (!text)
+        return wrong_type(value, "a string", err);
+    if (strlen(text) != json_length(value)) {
+        error_set(err, EINVAL, "must not hold a NUL character");
+        return NULL;
+    }
     if (!choices)
         return json_new_string(text);
 

@@ -24,6 +24,7 @@ enum setting_flag {
     SETTING_NOT_INHERITED = 4,  /* other profiles do not get it from "default" */
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order in which a row reads */
 struct setting {
     const char *name;
     enum setting_type type;

@@ -19,9 +19,9 @@ enum argument_type {
 struct argument {
     const char *name;
     enum argument_type type;
-    const char *description; /* NULL where the name says it all */
     bool required;
-    const char *choices; /* the valid values, between spaces */
+    const char *description; /* NULL where the name says it all */
+    const char *choices;     /* the valid values, between spaces */
 };
 
 /* MCP's annotations. */

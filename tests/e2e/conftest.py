@@ -16,6 +16,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "limits(**keys): limits of its default profile")
     harness.adopt_orphans()
     os.umask(0o022)
+    # A shell starts background jobs with it ignored, and our programs would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(hookwrapper=True)
