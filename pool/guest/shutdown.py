@@ -87,7 +87,10 @@ def release(inherited_modules: int, marker: _weakref.ReferenceType[Any]) -> bool
 
 def finish(inherited_modules: int, marker: _weakref.ReferenceType[Any]) -> bool:
     threading: Any = sys.modules.get("threading")
-    if hasattr(threading, "_shutdown"):
-        threading._shutdown()
+    try:
+        if hasattr(threading, "_shutdown"):
+            threading._shutdown()
+    except Exception as error:  # as in Python, the rest is done all the same
+        kernel.write_all(2, f"Exception ignored on threading shutdown: {error!r}\n".encode())
     atexit._run_exitfuncs()
     return release(inherited_modules, marker)

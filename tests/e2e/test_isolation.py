@@ -208,7 +208,8 @@ def test_risky_system_calls_fail_with_an_errno(client):
     [
         "import numpy; a = numpy.ones((200, 200)); int((a @ a)[0, 0]) - 158",
         "import pandas; int(pandas.DataFrame({'a': [40, 2]}).a.sum())",
-        "import concurrent.futures as f; f.ProcessPoolExecutor(2).submit(abs, -42).result()",
+        "import concurrent.futures as f\n"
+        "with f.ProcessPoolExecutor(2) as pool: print(pool.submit(abs, -42).result())",
         "import sqlite3; c = sqlite3.connect('a.db'); c.execute('PRAGMA journal_mode=wal')\n"
         "c.execute('CREATE TABLE t AS SELECT 42'); c.execute('SELECT * FROM t').fetchone()[0]",
     ],
