@@ -386,3 +386,11 @@ def test_secrets_in_arguments_and_in_json_stay_out_of_the_audit(make_daemon):
     assert "hunter2" not in str(
         daemon.sql("SELECT * FROM runs") + daemon.sql("SELECT * FROM events")
     )
+
+
+@pytest.mark.config(mcpServers={"again": {"command": "/absent/sandbox-mcp"}})
+def test_a_shim_can_allow_an_entry_that_would_start_sandboxd(daemon):
+    code = "await mcp_again.x()"
+    assert "would start sandboxd" in daemon.client().run(code, servers=["again"]).text
+    allowing = daemon.client(env={"MCP_BRIDGE_ALLOW_SELF_SERVER": "1"})
+    assert "failed to start" in allowing.run(code, servers=["again"]).text
