@@ -8,9 +8,11 @@
 #include "base/units.h"
 #include "daemon/config.h"
 
-/* Values that may hold secrets are shown by their keys alone. */
-static struct json *presentable(const struct json *value)
+/* Secrets are hidden, and objects, which may hold some, are shown by their keys alone. */
+static struct json *presentable(const struct setting *row, const struct json *value)
 {
+    if (row->flags & SETTING_SECRET && json_length(value))
+        return json_new_string("(hidden)");
     if (json_type(value) != JSON_OBJECT)
         return json_copy(value);
     struct json *keys = json_new_array();
@@ -36,8 +38,8 @@ static void add_settings(struct json *rows, const struct setting *table,
         struct json *entry = json_append(rows, json_new_object());
         json_set_string(entry, "name", row->name);
         json_set_string(entry, "profile", profile);
-        autofree char *text =
-            spell(row, json_set(entry, "value", presentable(settings_get(settings, row->name))));
+        autofree char *text = spell(
+            row, json_set(entry, "value", presentable(row, settings_get(settings, row->name))));
         json_set_string(entry, "text", text);
         json_set_string(entry, "origin", origin ? origin : "default");
         json_set_string(entry, "help", row->help);

@@ -22,6 +22,7 @@ enum setting_flag {
     SETTING_SHAPES_SANDBOX = 1, /* it goes into the spec */
     SETTING_ZERO_IS_NONE = 2,   /* 0 is allowed whatever `least` is, and means no limit */
     SETTING_NOT_INHERITED = 4,  /* other profiles do not get it from "default" */
+    SETTING_SECRET = 8,         /* its value is never shown */
 };
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order in which a row reads */

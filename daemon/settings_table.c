@@ -35,6 +35,23 @@ static int check_modules(const struct json *names, struct error *err)
     return 0;
 }
 
+static int check_url(const struct json *value, struct error *err)
+{
+    const char *url = json_string(value);
+    if (*url && !text_after(url, "http://") && !text_after(url, "https://"))
+        return error_set(err, EINVAL, "\"%.100s\" must start with http:// or https://", url);
+    return 0;
+}
+
+/* It goes into a header. */
+static int check_key(const struct json *value, struct error *err)
+{
+    for (const char *at = json_string(value); *at; at++)
+        if (*at <= ' ' || *at > '~')
+            return error_set(err, EINVAL, "a key is printable ASCII, with no spaces or line ends");
+    return 0;
+}
+
 static int check_no_hosts(const struct json *hosts, struct error *err)
 {
     if (json_length(hosts))
@@ -84,6 +101,17 @@ const struct setting settings_of_daemon[] = {
     {"server_idle_timeout", SETTING_DURATION, "300",
      "Time without a call after which an upstream server is stopped; 0 is never.",
      OR_NONE, .least = 0.01, .most = YEAR},
+    {"embeddings.url", SETTING_TEXT, "\"\"",
+     "An OpenAI-compatible endpoint, which makes the knowledge base's search semantic.",
+     .check = check_url},
+    {"embeddings.model", SETTING_TEXT, "\"\"",
+     "The model to ask it for.", .flags = 0},
+    {"embeddings.key", SETTING_TEXT, "\"\"",
+     "Its API key, if it wants one.",
+     SETTING_SECRET, .check = check_key},
+    {"kb.max_size", SETTING_SIZE, "1073741824",
+     "Size of one user's knowledge base; 0 is no limit.",
+     OR_NONE, .least = 256 * KIB, .most = 64 * TIB},
     {"profiles", SETTING_JSON, "{}",
      "Profiles by name. The others inherit from \"default\".", .flags = 0},
     {0},
@@ -127,6 +155,15 @@ const struct setting settings_of_profile[] = {
     {"network.allow", SETTING_TEXTS, "[]",
      "Hosts that the code may reach. It must be empty: this version gives sandboxes no way out.",
      .check = check_no_hosts},
+    {"web_search.provider", SETTING_TEXT, "\"searxng\"",
+     "What kind of service web_search asks.",
+     .choices = "searxng brave"},
+    {"web_search.url", SETTING_TEXT, "\"\"",
+     "Its address. Empty: Brave's own, and none for SearXNG.",
+     .check = check_url},
+    {"web_search.key", SETTING_TEXT, "\"\"",
+     "Its API key, which never enters a sandbox or the audit.",
+     SETTING_SECRET, .check = check_key},
     {"policy", SETTING_JSON, "[]",
      "Rules that allow, deny or ask about calls. The first that matches decides.", .flags = 0},
     {"output_mode", SETTING_TEXT, "\"compact\"",
