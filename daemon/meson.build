@@ -41,6 +41,7 @@ daemon_lib = static_library(
     'tools/run_command.c',
     'tools/run_python.c',
     'tools/tool.c',
+    'tools/web_fetch.c',
     'workspace.c',
     libsystemd.found() ? 'service.c' : 'service_none.c',
   ),

@@ -6,14 +6,21 @@
 
 #include "base/text.h"
 
-extern const struct tool run_python_tool, run_command_tool, read_file_tool, write_file_tool,
-    edit_file_tool, list_files_tool, move_file_tool, delete_file_tool;
+/* clang-format off */
+extern const struct tool
+    run_python_tool, run_command_tool,
+    read_file_tool, write_file_tool, edit_file_tool, list_files_tool, move_file_tool,
+    delete_file_tool,
+    web_fetch_tool;
 
 const struct tool *const tools[] = {
-    &run_python_tool, &run_command_tool, &read_file_tool,
-    &write_file_tool, &edit_file_tool,   &list_files_tool,
-    &move_file_tool,  &delete_file_tool, NULL,
+    &run_python_tool, &run_command_tool,
+    &read_file_tool, &write_file_tool, &edit_file_tool, &list_files_tool, &move_file_tool,
+    &delete_file_tool,
+    &web_fetch_tool,
+    NULL,
 };
+/* clang-format on */
 
 const struct tool *tool_find(const char *name)
 {
