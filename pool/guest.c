@@ -8,8 +8,8 @@
 #include "proto/frame.h"
 
 /* Generated from pool/guest/ by tools/embed.c. */
-extern const char guest_boot[], guest_modules[];
-extern const size_t guest_boot_size, guest_modules_size;
+extern const char guest_boot[], guest_modules[], guest_deferred[];
+extern const size_t guest_boot_size, guest_modules_size, guest_deferred_size;
 
 static const char *const interpreter_variables[][2] = {
     {"LANG", "C.UTF-8"},       {"PYTHONDONTWRITEBYTECODE", "1"}, {"PYTHONHASHSEED", "0"},
@@ -72,13 +72,19 @@ static struct json *filter(const struct spec *spec)
     return offer;
 }
 
+static void add_sources(struct buf *out, const char *sources, size_t size)
+{
+    uint32_t prefix = htole32((uint32_t)size);
+    buf_add(out, &prefix, sizeof prefix);
+    buf_add(out, sources, size);
+}
+
 void guest_greeting(struct buf *out, const struct spec *spec, enum guest_cgroup cgroup)
 {
     static const char *const cgroup_names[] = {"none", "daemon", "engine"};
-    uint32_t size = htole32((uint32_t)guest_modules_size);
     buf_add(out, guest_boot, guest_boot_size);
-    buf_add(out, &size, sizeof size);
-    buf_add(out, guest_modules, guest_modules_size);
+    add_sources(out, guest_modules, guest_modules_size);
+    add_sources(out, guest_deferred, guest_deferred_size);
 
     autojson struct json *setup = json_new_object();
     json_set(setup, "env", environment(spec));

@@ -1,9 +1,10 @@
 /* Build tool: writes a C file that holds other files' bytes.
  *
- *     embed OUTPUT SYMBOL FILE          defines SYMBOL as the file's text
- *     embed OUTPUT SYMBOL FILE FILE...  as "name\0text\0" for each, the name without its suffix
+ *     embed OUTPUT SYMBOL FILE             defines SYMBOL as the file's text
+ *     embed OUTPUT SYMBOL --named FILE...  as "name\0text\0" for each, the name without its suffix
  *
  * SYMBOL_size is the length; a NUL follows. */
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -34,21 +35,22 @@ static int put_file(FILE *out, const char *path)
 
 int main(int argc, char **argv)
 {
-    FILE *out = argc >= 4 ? fopen(argv[1], "w") : NULL;
+    bool named = argc > 3 && strcmp(argv[3], "--named") == 0;
+    FILE *out = named || argc == 4 ? fopen(argv[1], "w") : NULL;
     if (!out) {
-        fputs("usage: embed OUTPUT SYMBOL FILE...\n", stderr);
+        fputs("usage: embed OUTPUT SYMBOL (FILE | --named FILE...)\n", stderr);
         return 2;
     }
     fprintf(out, "#include <stddef.h>\nconst char %s[] = {\n", argv[2]);
-    for (int i = 3; i < argc; i++) {
-        if (argc > 4)
+    for (int i = named ? 4 : 3; i < argc; i++) {
+        if (named)
             put_name(out, argv[i]);
         if (put_file(out, argv[i]) != 0) {
             perror(argv[i]);
             fclose(out);
             return 1;
         }
-        if (argc > 4)
+        if (named)
             put(out, 0);
     }
     fprintf(out, "0};\nconst size_t %s_size = %zu;\n", argv[2], written);

@@ -20,7 +20,10 @@ def boot() -> None:
             data += os.read(0, size - len(data)) or sys.exit(0)
         return data
 
-    sources = read(int.from_bytes(read(4), "little"))
+    def read_sources() -> bytes:
+        return read(int.from_bytes(read(4), "little"))
+
+    sources = read_sources()
     # A child does the compiling. Here its litter would spread what we keep over many more pages,
     # and every fork would pay for each of them.
     ours, theirs = os.pipe()
@@ -44,6 +47,7 @@ def boot() -> None:
         module.__package__ = "_guest"
         setattr(package, name, module)
         exec(code, vars(module))
+    sys.meta_path.append(package.deferred.Importer(read_sources()))
 
 
 boot()

@@ -7,6 +7,7 @@ guest_sources = [
   custom_target(
     # They are loaded in this order, so each comes after those that it imports.
     input: files(
+      'deferred.py',
       'wire.py',
       'kernel.py',
       'procs.py',
@@ -28,7 +29,6 @@ guest_sources = [
       'reading.py',
       'writing.py',
       'command.py',
-      'archive.py',
       'operations.py',
       'worker.py',
       'loop.py',
@@ -39,6 +39,15 @@ guest_sources = [
       'init.py',
     ),
     output: 'modules.c',
-    command: [embed, '@OUTPUT@', 'guest_modules', '@INPUT@'],
+    command: [embed, '@OUTPUT@', 'guest_modules', '--named', '@INPUT@'],
+  ),
+  custom_target(
+    # These stay text until a process imports them. Each worker that does so compiles them anew,
+    # at about a millisecond for a hundred lines, which is too slow for the file tools.
+    input: files(
+      'archive.py',
+    ),
+    output: 'deferred.c',
+    command: [embed, '@OUTPUT@', 'guest_deferred', '--named', '@INPUT@'],
   ),
 ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import sys
 
-from . import archive, command, folders, link, reading, writing
+from . import command, folders, link, reading, writing
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,8 +13,21 @@ if TYPE_CHECKING:
 
     from .wire import Message
 
+    Operation = Callable[[Message, bytes], int]
+
+
+def _deferred(module: str, function: str) -> Operation:
+    """An operation whose module is loaded only by the worker that is asked for it."""
+
+    def operation(request: Message, body: bytes) -> int:
+        loaded = __import__(module, globals(), level=1)
+        return int(getattr(loaded, function)(request, body))
+
+    return operation
+
+
 # Each takes the request and its body, and returns an exit status.
-_TABLE: dict[str, Callable[[Message, bytes], int]] = {
+_TABLE: dict[str, Operation] = {
     "command": command.run,
     "read": reading.read_file,
     "list": reading.list_files,
@@ -22,8 +35,8 @@ _TABLE: dict[str, Callable[[Message, bytes], int]] = {
     "edit": writing.edit_file,
     "move": writing.move_file,
     "delete": writing.delete_file,
-    "save": archive.save,
-    "restore": archive.restore,
+    "save": _deferred("archive", "save"),
+    "restore": _deferred("archive", "restore"),
 }
 
 

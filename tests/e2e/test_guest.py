@@ -1,4 +1,4 @@
-"""A stand-in for the guest, run as the profile's "python", that does not keep to the protocol."""
+"""How the guest is loaded, and a stand-in for it that does not keep to the protocol."""
 
 import pytest
 from harness import PYTHON
@@ -40,3 +40,14 @@ def test_a_guest_that_breaks_the_protocol_loses_only_its_sandbox(make_daemon, tm
     result = daemon.client("--profile", "liar").run(f"BEGIN{mischief}END")
     assert result.status == "error" and "broke the protocol" in result.error
     assert honest.output("import os; os.listdir()") == "['kept']"
+
+
+def test_rarely_used_modules_are_loaded_only_by_the_worker_that_imports_them(client):
+    code = """
+        import importlib.util, sys
+        print("_guest.archive" in sys.modules, importlib.util.find_spec("_guest.absent"))
+        from _guest.archive import save
+        print(save.__code__.co_filename, importlib.util.find_spec("archive"))
+    """
+    for _ in range(2):
+        assert client.output(code) == "False None\n<guest archive> None"
