@@ -98,7 +98,7 @@ static void on_done(void *context, const struct job_outcome *outcome)
 
 static struct archive *start(struct archive *plan, struct sandbox *sandbox, const char *operation)
 {
-    static const struct job_handlers handlers = {on_output, on_report, on_request, on_done};
+    static const struct job_handlers handlers = {on_output, on_report, on_request, on_done, NULL};
     struct archive *archive = mem_alloc(sizeof *archive);
     *archive = *plan;
     if (archive->fd < 0)

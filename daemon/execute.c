@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "daemon/capture.h"
 #include "daemon/codemode/bridge.h"
+#include "daemon/net/gateway.h"
 #include "daemon/tenancy.h"
 #include "pool/job.h"
 #include "pool/runtime/runtime.h"
@@ -16,10 +17,11 @@
 struct execution {
     TAILQ_ENTRY(execution) link;
     struct call *call;
-    const char *context;   /* in the call's arguments; NULL for none */
-    size_t size;           /* of the arguments */
-    struct job *job;       /* NULL while it is queued */
-    struct bridge *bridge; /* NULL unless its code may call MCP servers */
+    const char *context;     /* in the call's arguments; NULL for none */
+    size_t size;             /* of the arguments */
+    struct job *job;         /* NULL while it is queued */
+    struct bridge *bridge;   /* NULL unless its code may call MCP servers */
+    struct gateway *gateway; /* NULL until its code makes a connection */
     size_t cap;
     struct capture out;
     struct capture err;
@@ -48,6 +50,7 @@ static void finish(struct execution *execution)
 {
     struct call *call = execution->call;
     bridge_free(execution->bridge);
+    gateway_free(execution->gateway);
     capture_free(&execution->out);
     capture_free(&execution->err);
     free(execution);
@@ -75,6 +78,14 @@ static void on_request(void *context, const struct json *request)
 {
     struct execution *execution = context;
     bridge_serve(execution->bridge, execution->job, request);
+}
+
+static bool on_outbound(void *context, const struct json *message, const char *data, size_t length)
+{
+    struct execution *execution = context;
+    if (!execution->gateway)
+        execution->gateway = gateway_new(execution->call, execution->job);
+    return gateway_serve(execution->gateway, message, data, length);
 }
 
 static void take_output(struct result *result, const struct execution *execution)
@@ -142,8 +153,9 @@ static void on_done(void *context, const struct job_outcome *outcome)
 
 static void launch(struct executor *executor, struct execution *execution, struct sandbox *sandbox)
 {
-    static const struct job_handlers handlers = {on_output, on_report, NULL, on_done};
-    static const struct job_handlers bridged = {on_output, on_report, on_request, on_done};
+    static const struct job_handlers handlers = {on_output, on_report, NULL, on_done, on_outbound};
+    static const struct job_handlers bridged = {on_output, on_report, on_request, on_done,
+                                                on_outbound};
     struct call *call = execution->call;
     const struct settings *settings = call->profile->settings;
     dequeue(executor, execution);

@@ -42,6 +42,7 @@ daemon_lib = static_library(
     'tools/run_python.c',
     'tools/tool.c',
     'tools/web_fetch.c',
+    'tools/web_search.c',
     'workspace.c',
     libsystemd.found() ? 'service.c' : 'service_none.c',
   ),

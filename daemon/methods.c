@@ -5,6 +5,7 @@
 #include "daemon/elicit.h"
 
 #define CACHE_MS           60000    /* a reload can change a list */
+#define HOSTS_SHOWN        600      /* bytes */
 #define RESOURCE_NOT_FOUND (-32002) /* the error code, before the stateless revision */
 
 static struct json *capabilities(void)
@@ -64,6 +65,24 @@ static void ping(struct request *request, struct json *params)
     request_answer(request, json_new_object());
 }
 
+/* An agent that is not told what its code can reach spends calls on finding out. */
+static struct json *describe(const struct tool *tool, const struct profile *profile)
+{
+    struct json *entry = tool_describe(tool);
+    const struct json *hosts = settings_get(profile->settings, "network.allow");
+    if (!tool->runs_code)
+        return entry;
+    autofree char *listed = json_text(hosts);
+    autofree char *words = json_length(hosts)
+                               ? mem_printf("%s\nNetwork: only by the preset HTTP proxy, to %.*s",
+                                            tool->description, HOSTS_SHOWN, listed)
+                               : mem_printf("%s\nNo network.", tool->description);
+    json_set_string(entry, "description", words);
+    if (json_length(hosts))
+        json_set_bool(json_edit(entry, "annotations"), "openWorldHint", true);
+    return entry;
+}
+
 static void list_tools(struct request *request, struct json *params)
 {
     const struct profile *profile = request->mcp->peer->session->profile;
@@ -71,7 +90,7 @@ static void list_tools(struct request *request, struct json *params)
     struct json *list = json_set(result, "tools", json_new_array());
     for (const struct tool *const *tool = tools; *tool; tool++)
         if (profile_offers(profile, (*tool)->name))
-            json_append(list, tool_describe(*tool));
+            json_append(list, describe(*tool, profile));
     answer_cacheable(request, result);
 }
 

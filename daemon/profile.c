@@ -15,13 +15,15 @@ static struct profile *assemble(const char *name, struct settings *settings, str
     JSON_FOREACH (member, extra)
         json_set(shape, json_key(member), json_copy(member));
     json_free(extra);
+    const struct json *hosts = settings_get(settings, "network.allow");
+    json_set_bool(shape, "has_proxy", json_length(hosts) > 0);
 
     struct profile *profile = mem_alloc(sizeof *profile);
     *profile = (struct profile){mem_strdup(name), settings, spec_new(shape, err), users, 1};
     if (profile->spec && users &&
         !(profile->policy = policy_new(settings_get(settings, "policy"), err)))
         error_wrap(err, 0, "policy");
-    if (profile->policy)
+    if (profile->policy && (profile->allowlist = allowlist_new(hosts, err)))
         return profile;
     profile_unref(profile);
     return NULL;
@@ -121,6 +123,7 @@ void profile_unref(struct profile *profile)
     spec_unref(profile->spec);
     json_free(profile->users);
     policy_free(profile->policy);
+    allowlist_free(profile->allowlist);
     free(profile->name);
     free(profile);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/identity.h"
+#include "daemon/net/allowlist.h"
 #include "daemon/policy.h"
 #include "daemon/settings.h"
 #include "pool/spec.h"
@@ -14,6 +15,7 @@ struct profile {
     struct json *users; /* for identity_is_listed() */
     unsigned references;
     struct policy *policy;
+    struct allowlist *allowlist;
 };
 
 /* Takes over `settings`, whether it succeeds or not. */

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "daemon/net/allowlist.h"
 #include "daemon/tools/tool.h"
 
 #define SANDBOX SETTING_SHAPES_SANDBOX
@@ -49,14 +50,6 @@ static int check_key(const struct json *value, struct error *err)
     for (const char *at = json_string(value); *at; at++)
         if (*at <= ' ' || *at > '~')
             return error_set(err, EINVAL, "a key is printable ASCII, with no spaces or line ends");
-    return 0;
-}
-
-static int check_no_hosts(const struct json *hosts, struct error *err)
-{
-    if (json_length(hosts))
-        return error_set(err, ENOTSUP,
-                         "this version gives sandboxes no network; leave the list empty");
     return 0;
 }
 
@@ -153,8 +146,8 @@ const struct setting settings_of_profile[] = {
      "Names or globs of the tools that are listed and callable.",
      .check = tool_check_patterns},
     {"network.allow", SETTING_TEXTS, "[]",
-     "Hosts that the code may reach. It must be empty: this version gives sandboxes no way out.",
-     .check = check_no_hosts},
+     "Hosts that the code may reach through the proxy. Empty: no network.",
+     .check = allowlist_check},
     {"web_search.provider", SETTING_TEXT, "\"searxng\"",
      "What kind of service web_search asks.",
      .choices = "searxng brave"},
@@ -201,6 +194,15 @@ const struct setting settings_of_profile[] = {
     {"limits.parallel", SETTING_COUNT, "8",
      "Calls of one session that run at once.",
      .least = 1, .most = 128},
+    {"limits.connections", SETTING_COUNT, "1000",
+     "Connections to hosts that one call may ask for.",
+     .least = 1, .most = 1000000},
+    {"limits.open_connections", SETTING_COUNT, "64",
+     "Connections to hosts that one call has open at once.",
+     .least = 1, .most = 256},
+    {"limits.traffic", SETTING_SIZE, "1073741824",
+     "Bytes that one call may send to and receive from hosts.",
+     .least = KIB, .most = 64 * TIB},
     {"limits.inner_calls", SETTING_COUNT, "1000",
      "Calls to MCP servers that the code of one run may make.",
      .most = 1000000},

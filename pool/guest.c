@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "pool/syscalls.h"
+#include "pool/trust.h"
 #include "proto/frame.h"
 
 /* Generated from pool/guest/ by tools/embed.c. */
@@ -96,5 +97,9 @@ void guest_greeting(struct buf *out, const struct spec *spec, enum guest_cgroup 
     json_set_bool(setup, "shared_workspace", spec->workspace_folder != NULL);
     if (cgroup == GUEST_CGROUP_ENGINE)
         json_set(setup, "filter", filter(spec));
-    frame_add(out, FRAME_SETUP, 0, setup, NULL, 0);
+    json_set_bool(setup, "proxy", spec->has_proxy);
+    autobuf struct buf certificates = {0};
+    if (spec->has_proxy)
+        trust_add_bundle(&certificates);
+    frame_add(out, FRAME_SETUP, 0, setup, buf_text(&certificates), certificates.length);
 }

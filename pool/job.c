@@ -117,14 +117,20 @@ static bool on_frame(void *context, const struct frame *frame)
     autojson struct json *message = frame_message(frame);
     if (!message)
         return false;
+    bool reads_answers = sandbox_backlog(job->sandbox) <= BACKLOG_MAX;
+    if (frame->type == FRAME_OUTBOUND) {
+        size_t length;
+        const char *data = frame_body(frame, &length);
+        return job->handlers->outbound && reads_answers &&
+               job->handlers->outbound(job->context, message, data, length);
+    }
     if (frame->type == FRAME_DONE)
         finish(job, message, NULL);
     else if (frame->type == FRAME_USAGE)
         meter_update(&job->meter, message);
     else if (frame->type == FRAME_REPORT && job->handlers->report)
         job->handlers->report(job->context, message);
-    else if (frame->type == FRAME_REQUEST && job->handlers->request &&
-             sandbox_backlog(job->sandbox) <= BACKLOG_MAX)
+    else if (frame->type == FRAME_REQUEST && job->handlers->request && reads_answers)
         job->handlers->request(job->context, message);
     else
         return false;
@@ -185,6 +191,11 @@ void job_pause_output(struct job *job)
 void job_answer(struct job *job, const struct json *message, const void *body, size_t length)
 {
     sandbox_send(job->sandbox, &job->channel, FRAME_ANSWER, message, body, length);
+}
+
+void job_inbound(struct job *job, const struct json *message, const void *data, size_t length)
+{
+    sandbox_send(job->sandbox, &job->channel, FRAME_INBOUND, message, data, length);
 }
 
 void job_hold_clock(struct job *job, bool held)

@@ -42,6 +42,8 @@ struct job_handlers {
     void (*report)(void *context, const struct json *message);
     void (*request)(void *context, const struct json *message);
     void (*done)(void *context, const struct job_outcome *outcome);
+    /* Optional: from the guest's proxy. Returns false for a message that makes no sense. */
+    bool (*outbound)(void *context, const struct json *message, const char *data, size_t length);
 };
 
 /* The sandbox must be ready. `request` names the operation, and `body` is its bulk input. */
@@ -53,5 +55,6 @@ void job_cancel(struct job *job);
 /* Holds up its whole sandbox's frames until sandbox_pause() says otherwise, or it is stopped. */
 void job_pause_output(struct job *job);
 void job_answer(struct job *job, const struct json *message, const void *body, size_t length);
+void job_inbound(struct job *job, const struct json *message, const void *data, size_t length);
 /* Stops or restarts the wall clock, for time that is not the code's. Calls nest. */
 void job_hold_clock(struct job *job, bool held);

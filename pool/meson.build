@@ -18,6 +18,7 @@ pool_lib = static_library(
     'site.c',
     'spec.c',
     'syscalls.c',
+    'trust.c',
   ),
   guest_sources,
   runtime_sources,

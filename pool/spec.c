@@ -55,6 +55,7 @@ struct spec *spec_new(struct json *settings, struct error *err)
         .tmp_size = (uint64_t)json_get_int(settings, "limits.tmp", 0),
         .workspace_size = (uint64_t)json_get_int(settings, "limits.workspace", 0),
         .require_cgroups = json_true(json_get(settings, "require_cgroups")),
+        .has_proxy = json_true(json_get(settings, "has_proxy")),
         .workspace_folder = optional_text(settings, "workspace_folder"),
         .workspace_read_only = json_true(json_get(settings, "workspace_read_only")),
         .settings = settings,

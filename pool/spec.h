@@ -27,6 +27,7 @@ struct spec {
     uint64_t tmp_size;
     uint64_t workspace_size;
     bool require_cgroups;
+    bool has_proxy;
 
     const char *workspace_folder; /* a host folder in place of the tmpfs, or NULL */
     bool workspace_read_only;

@@ -54,3 +54,12 @@ struct json *frame_message(const struct frame *frame)
     json_parse(frame->payload, length, &message, NULL);
     return json_type(message) == JSON_OBJECT ? TAKE(message) : NULL;
 }
+
+const char *frame_body(const struct frame *frame, size_t *length)
+{
+    const char *end = frame->payload + frame->length;
+    const char *newline = memchr(frame->payload, '\n', frame->length);
+    const char *body = newline ? newline + 1 : end;
+    *length = (size_t)(end - body);
+    return body;
+}

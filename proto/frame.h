@@ -14,6 +14,7 @@ enum frame_type {
     FRAME_STOP = 3,
     FRAME_ANSWER = 4,
     FRAME_BODY = 5,
+    FRAME_INBOUND = 6,
     /* From the guest. */
     FRAME_READY = 16,
     FRAME_STDOUT = 17,
@@ -22,6 +23,7 @@ enum frame_type {
     FRAME_REQUEST = 20,
     FRAME_REPORT = 21,
     FRAME_DONE = 22,
+    FRAME_OUTBOUND = 23,
 };
 
 struct frame {
@@ -39,3 +41,5 @@ void frame_add(struct buf *out, enum frame_type type, uint32_t call, const struc
                const void *body, size_t body_length);
 /* The JSON object that the payload starts with, or NULL if it has none. */
 struct json *frame_message(const struct frame *frame);
+/* The raw bytes that follow that object. */
+const char *frame_body(const struct frame *frame, size_t *length);

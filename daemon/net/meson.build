@@ -1,3 +1,10 @@
 net_sources = files(
+  'address.c',
+  'allowlist.c',
+  'dial.c',
+  'gateway.c',
   'http.c',
+  'lookup.c',
+  'provider.c',
+  'tunnel.c',
 )

@@ -23,7 +23,7 @@ static const struct argument arguments[] = {
 
 const struct tool run_python_tool = {
     .name = "run_python",
-    .description = "Run Python in a sandbox with no network. Returns what it prints, its last "
+    .description = "Run Python in a sandbox. Returns what it prints, its last "
                    "expression's value and matplotlib figures. Top-level await works. Files in "
                    "/workspace (the working folder) last for the session; variables last only in "
                    "a context. Find other MCP tools with `await runtime.search_tool_docs(query, "

@@ -11,13 +11,13 @@ extern const struct tool
     run_python_tool, run_command_tool,
     read_file_tool, write_file_tool, edit_file_tool, list_files_tool, move_file_tool,
     delete_file_tool,
-    web_fetch_tool;
+    web_fetch_tool, web_search_tool;
 
 const struct tool *const tools[] = {
     &run_python_tool, &run_command_tool,
     &read_file_tool, &write_file_tool, &edit_file_tool, &list_files_tool, &move_file_tool,
     &delete_file_tool,
-    &web_fetch_tool,
+    &web_fetch_tool, &web_search_tool,
     NULL,
 };
 /* clang-format on */

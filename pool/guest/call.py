@@ -34,7 +34,16 @@ class Call:
         self._exited_cpu = 0.0
         self._usage: Message = {"cpu": 0.0, "peak": 0}
 
-    def stop(self) -> None:
+    def hear(self, kind: int, payload: bytes) -> None:
+        """Takes a frame from the daemon."""
+        if kind == wire.STOP:
+            self._stop()
+        elif kind != wire.INBOUND:
+            self.worker.send(kind, payload)
+        elif self.worker.proxy:
+            self.worker.proxy.hear(payload)
+
+    def _stop(self) -> None:
         if self.kill_at != _NEVER or self.ended is not None:
             return
         self.kill_at = time.monotonic() + GRACE

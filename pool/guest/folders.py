@@ -7,6 +7,7 @@ import os
 WORKSPACE = "/workspace"
 PRIVATE = "/sandbox"  # HOME, and a folder for each worker
 HOME = PRIVATE + "/home"
+CERTIFICATES = PRIVATE + "/ca-certificates.pem"
 SCRATCH = ("/tmp", "/dev/shm")
 _EMPTY_TMPFS = 40  # the size that Linux gives a folder of a tmpfs with nothing in it
 

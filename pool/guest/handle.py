@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _signal
 import os
+import select
 
 from . import folders, procs, wire, worker
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from typing import Callable
 
     from .loop import Loop
+    from .proxy import Proxy
     from .wire import Message
 
 # Reads of a pipe after its call has ended: enough for the largest that the code can make it.
@@ -26,6 +28,7 @@ class Handle:
         self._done = done
         self._received = bytearray()
         self._unsent = bytearray()
+        self.proxy: Proxy | None = setup["proxy"] and setup["proxy"](loop)
 
         fds: list[int] = []
         try:
@@ -39,6 +42,8 @@ class Handle:
         stdout, their_stdout, stderr, their_stderr, their_in, commands, replies, their_out = fds
         theirs = (their_stdout, their_stderr, their_in, their_out)
         if self.pid == 0:
+            if self.proxy:
+                self.proxy.announce()
             worker.serve(setup, theirs, loop.highest_fd)
 
         for fd in theirs:
@@ -50,6 +55,19 @@ class Handle:
         for fd in self._fds:
             os.set_blocking(fd, False)
         loop.watch(replies, self._relay_replies)
+
+    def begin(self, call: int, payload: bytes) -> None:
+        self.call = call
+        self.send(wire.START, payload)
+        self.signal(_signal.SIGCONT)
+        if self.proxy:
+            self.proxy.begin(call)
+
+    def end(self) -> None:
+        self._drain_output()
+        if self.proxy:
+            self.proxy.end()
+        self.call = 0
 
     def send(self, kind: int, payload: bytes) -> None:
         self._unsent += wire.frame(kind, self.call, payload)
@@ -66,7 +84,7 @@ class Handle:
         except BrokenPipeError:
             self._unsent.clear()
         if self._unsent:
-            self._loop.watch(fd, self._write, writable=True)
+            self._loop.watch(fd, self._write, select.POLLOUT)
         else:
             self._loop.unwatch(fd)
 
@@ -108,7 +126,7 @@ class Handle:
         for fd in self._outputs:
             self._loop.watch(fd, self._relay_output)
 
-    def drain_output(self) -> None:
+    def _drain_output(self) -> None:
         for fd in self._outputs:
             self._loop.unwatch(fd)
             for _ in range(_DRAIN_READS):
@@ -127,4 +145,6 @@ class Handle:
         for fd in self._fds:
             self._loop.unwatch(fd)
             os.close(fd)
+        if self.proxy:
+            self.proxy.close()
         folders.remove(folders.of_worker(self.pid))

@@ -81,10 +81,8 @@ class Init:
             kind, number, payload = frame
             if kind == wire.START:
                 self.start(number, payload)
-            elif kind == wire.STOP and number in self.calls:
-                self.calls[number].stop()
-            elif kind in (wire.ANSWER, wire.BODY) and number in self.calls:
-                self.calls[number].worker.send(kind, payload)
+            elif call := self.calls.get(number):
+                call.hear(kind, payload)
 
     def on_summary(self, number: int, payload: bytes) -> None:
         self.calls[number].take_summary(payload)
@@ -113,9 +111,7 @@ class Init:
             self.loop.send_message(wire.REPORT, number, refusal)
             self.send_with_counters(wire.DONE, number, {"exit": 0})
             return
-        worker.call = number
-        worker.send(wire.START, payload)
-        worker.signal(_signal.SIGCONT)
+        worker.begin(number, payload)
         if not self.calls:
             self.sample_at = time.monotonic() + _SAMPLE_EVERY
         call = self.calls[number] = Call(worker, context, self.full)
@@ -201,8 +197,7 @@ class Init:
         kept = alive and call.context is not None
         if not kept and call.context is not None:
             call.notice = self.contexts.news(call.context)
-        worker.drain_output()
-        worker.call = 0
+        worker.end()
         del self.calls[number]
 
         # A worker that is still alive has looked at the folders itself.
@@ -261,10 +256,11 @@ def main() -> None:
     while (frame := wire.take(loop.pending)) is None:
         loop.fill()
     try:
-        settings, facts = setup.apply(wire.head(frame[2]))
+        settings, facts = setup.apply(wire.head(frame[2]), wire.body(frame[2]))
     except setup.Unusable as reason:
         sys.exit(str(reason))
 
+    del frame
     init = Init(loop, settings)
     gc.collect()
     gc.freeze()  # a worker's collections then leave the shared pages alone

@@ -34,12 +34,16 @@ class Loop:
 
     def pipe(self) -> tuple[int, int]:
         ends = os.pipe()
-        self.highest_fd = max(self.highest_fd, *ends)
+        self.note(max(ends))
         return ends
 
-    def watch(self, fd: int, handler: Callable[[int], object], writable: bool = False) -> None:
+    def note(self, fd: int) -> None:
+        """Every descriptor that init keeps open is noted, so that workers know to close it."""
+        self.highest_fd = max(self.highest_fd, fd)
+
+    def watch(self, fd: int, handler: Callable[[int], object], events: int = select.POLLIN) -> None:
         self._handlers[fd] = handler
-        self._poll.register(fd, select.POLLOUT if writable else select.POLLIN)
+        self._poll.register(fd, events)
 
     def unwatch(self, fd: int) -> None:
         if self._handlers.pop(fd, None):

@@ -46,6 +46,9 @@ guest_sources = [
     # at about a millisecond for a hundred lines, which is too slow for the file tools.
     input: files(
       'archive.py',
+      'heads.py',
+      'proxy.py',
+      'tunnel.py',
     ),
     output: 'deferred.c',
     command: [embed, '@OUTPUT@', 'guest_deferred', '--named', '@INPUT@'],

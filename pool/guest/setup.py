@@ -13,6 +13,15 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .wire import Message
 
+_TRUST_VARIABLES = (
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "PIP_CERT",
+    "NODE_EXTRA_CA_CERTS",
+)
+
 
 class Unusable(Exception):
     """The sandbox cannot be what its profile asks for."""
@@ -35,6 +44,18 @@ def _add_filter(offer: Message) -> bool:
     return fits and kernel.add_filter(bytes.fromhex(offer["program"]))
 
 
+def _trust(certificates: bytes) -> None:
+    """Makes the usual clients use the host's authorities, unless the profile names others."""
+    try:
+        kernel.write(folders.CERTIFICATES, certificates)
+    except OSError as error:
+        raise Unusable(
+            f"cannot store the host's CA certificates ({error.strerror}); raise limits.tmp"
+        ) from error
+    for name in _TRUST_VARIABLES:
+        os.environ.setdefault(name, folders.CERTIFICATES)
+
+
 def _preload(names: list[str]) -> None:
     for name in names:
         try:
@@ -46,7 +67,7 @@ def _preload(names: list[str]) -> None:
             ) from error
 
 
-def apply(request: Message) -> tuple[Message, Message]:
+def apply(request: Message, certificates: bytes) -> tuple[Message, Message]:
     """Returns the settings that init and workers go by, and the facts to tell the daemon."""
     if os.getuid() == 0:
         raise Unusable('the sandbox would run as root; set the profile\'s "user" to another uid')
@@ -54,6 +75,8 @@ def apply(request: Message) -> tuple[Message, Message]:
     os.umask(0o022)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     folders.prepare(request["shared_workspace"])
+    if certificates:
+        _trust(certificates)
 
     facts: Message = {"python": sys.version.split()[0]}
     holds = dict.fromkeys(("memory", "pids"), request["cgroup"] == "daemon")
@@ -78,4 +101,10 @@ def apply(request: Message) -> tuple[Message, Message]:
     _preload(request["preload"])
     settings = {"rlimits": rlimits, "sampled": not all(holds.values()), "cgroup_version": version}
     settings["throttled"] = request["throttled"]
+    settings["proxy"] = None
+    if request["proxy"]:
+        from .proxy import Proxy
+
+        os.environ.setdefault("NODE_USE_ENV_PROXY", "1")
+        settings["proxy"] = Proxy
     return settings, facts

@@ -173,5 +173,3 @@ def test_the_defaults_can_be_written_out(unstarted):
     }
     unstarted.configure({"profiles": {"default": written}, "mcpServers": {}})
     assert unstarted.ctl("config", "check").returncode == 0
-    unstarted.configure({"profiles": {"default": {"network": {"allow": ["example.com"]}}}})
-    assert "no network" in unstarted.ctl("config", "check").stderr

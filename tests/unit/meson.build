@@ -4,6 +4,7 @@ if criterion.found()
   unit_tests = executable(
     'unit-tests',
     files(
+      'test_allowlist.c',
       'test_base.c',
       'test_daemon.c',
       'test_database.c',

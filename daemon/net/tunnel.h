@@ -1,0 +1,34 @@
+/* Carries one connected socket's bytes to and from a guest, with flow control.
+ *
+ * Either side stops sending once TUNNEL_WINDOW of its bytes are unacknowledged, so a slow reader
+ * holds up its own connection and nothing else on the sandbox's stream. pool/guest/tunnel.py is the
+ * other end. No handler is called from inside tunnel_new() or tunnel_free(). */
+#pragma once
+
+#include "proto/json.h"
+
+#define TUNNEL_WINDOW (256 * KIB)
+
+struct event_base;
+struct tunnel;
+
+struct tunnel_handlers {
+    /* From the socket, for the guest. The tunnel may be freed here. */
+    void (*data)(void *context, const char *data, size_t length);
+    /* So many more of the guest's bytes have been written. */
+    void (*acknowledge)(void *context, size_t length);
+    /* The other side has closed. The owner frees the tunnel. */
+    void (*closed)(void *context);
+};
+
+/* Takes over `fd`. */
+struct tunnel *tunnel_new(struct event_base *loop, int fd, const struct tunnel_handlers *handlers,
+                          void *context);
+/* Takes NULL. */
+void tunnel_free(struct tunnel *tunnel);
+
+/* What the guest says. These two return false if it has broken the rules of the window. */
+bool tunnel_write(struct tunnel *tunnel, const char *data, size_t length);
+bool tunnel_acknowledge(struct tunnel *tunnel, int64_t length);
+/* It will write no more. */
+void tunnel_end(struct tunnel *tunnel);

@@ -1,0 +1,234 @@
+"""The HTTP proxy on the sandbox's loopback. It runs in init, and the daemon decides where it leads.
+
+Each worker has a port of its own, which is how a connection is known to belong to its call.
+"""
+
+from __future__ import annotations
+
+import _socket
+import errno
+import os
+import select
+
+from . import heads, wire
+from .tunnel import Local, Tunnel
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
+    from .loop import Loop
+    from .wire import Message
+
+_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
+_CLIENTS_MAX = 256  # of one call; more wait to be accepted
+_BAD_REQUEST = 400
+_BAD_GATEWAY = 502
+
+
+class Connection:
+    """One client: its request is read, the daemon is asked, and then bytes pass both ways."""
+
+    def __init__(
+        self,
+        loop: Loop,
+        socket: _socket.socket,
+        tell: Callable[[Message, bytes], None],
+        closed: Callable[[], object],
+    ) -> None:
+        self._loop = loop
+        self._tell = tell
+        self._closed = closed
+        self._client = Local(loop, socket, self._read_request, self._settle)
+        self._server: Local | Tunnel | None = None
+        self._attempt: _socket.socket | None = None  # at a server in this sandbox
+        self._port = 0
+        self._waiting = False  # for a server
+        self._failed = False
+        self._forwarded: bytes | None = None  # the head for the server, unless it is a CONNECT
+        self._early = bytearray()  # the request's head, then what came behind it
+        self._reply: bytearray | None = None  # the response, while its head is incomplete
+        self._settle()
+
+    def _settle(self) -> None:
+        if self._client.finished:
+            self.close()
+        elif self._server:
+            self._client.listen(not self._server.congested)
+            self._server.listen(not self._client.congested)
+        else:
+            self._client.listen(not self._waiting)
+
+    def _fail(self, status: int, reason: str) -> None:
+        self._waiting = False
+        self._failed = True  # the rest is read and dropped, or the kernel would discard our answer
+        self._client.send(heads.failure(status, reason))
+        self._client.send(b"")
+
+    def _read_request(self, data: bytes) -> None:
+        if self._failed:
+            return
+        if self._server:
+            self._server.send(data)
+            return
+        self._early += data
+        try:
+            if lines := heads.take(self._early):
+                host, self._port, self._forwarded = heads.request(lines)
+                self._waiting = True
+                self._tell({"host": host, "port": self._port}, b"")
+            elif not data:
+                self._client.send(b"")
+        except ValueError as error:
+            self._fail(_BAD_REQUEST, str(error))
+
+    def _read_response(self, data: bytes) -> None:
+        if self._failed:
+            return
+        if self._reply is None:
+            self._client.send(data)
+            return
+        self._reply += data
+        try:
+            while lines := heads.take(self._reply):
+                head, interim = heads.response(lines)
+                self._client.send(head if interim else head + self._reply)
+                if not interim:
+                    self._reply = None
+                    return
+            if not data:
+                raise ValueError("the server closed the connection without an HTTP response")
+        except ValueError as error:
+            self._fail(_BAD_GATEWAY, str(error))
+
+    def _join(self, server: Local | Tunnel) -> None:
+        self._server = server
+        self._waiting = False
+        if self._forwarded is None:
+            self._client.send(heads.ESTABLISHED)
+        else:
+            self._reply = bytearray()
+        if first := (self._forwarded or b"") + self._early:
+            server.send(first)
+        self._early.clear()
+
+    def _try_inside(self, addresses: list[str]) -> None:
+        """A server with a full backlog makes even loopback wait, so this does not block."""
+
+        def on_answer(fd: int) -> None:
+            self._loop.unwatch(fd)
+            self._attempt = None
+            if socket.getsockopt(_socket.SOL_SOCKET, _socket.SO_ERROR):
+                socket.close()
+                self._try_inside(addresses)
+            else:
+                self._join(Local(self._loop, socket, self._read_response, self._settle))
+            self._settle()
+
+        while addresses:
+            address = addresses.pop(0)
+            try:
+                socket = _socket.socket(_socket.AF_INET6 if ":" in address else _socket.AF_INET)
+            except OSError:
+                continue
+            socket.setblocking(False)
+            if socket.connect_ex((address, self._port)) in (0, errno.EINPROGRESS):
+                self._attempt = socket
+                self._loop.note(socket.fileno())
+                self._loop.watch(socket.fileno(), on_answer, select.POLLOUT)
+                return
+            socket.close()
+        self._fail(
+            _BAD_GATEWAY,
+            f"Nothing in this sandbox listens on port {self._port}. The host's own port is reached "
+            f'only if the profile\'s network.allow has "127.0.0.1:{self._port}".',
+        )
+
+    def hear(self, message: Message, data: bytes) -> None:
+        """Takes what the daemon says of it."""
+        if "reset" in message:
+            self._server = None
+            self.close()
+            return
+        if "opened" in message:
+            self._join(Tunnel(self._tell))
+        elif "inside" in message:
+            self._try_inside(message["inside"])
+        elif "failure" in message:
+            self._fail(**message["failure"])
+        elif isinstance(self._server, Tunnel):
+            if (received := self._server.take(message, data)) is not None:
+                self._read_response(received)
+        self._settle()
+
+    def close(self) -> None:
+        self._client.close()
+        if self._server:
+            self._server.close()
+        if self._attempt:
+            self._loop.unwatch(self._attempt.fileno())
+            self._attempt.close()
+        self._closed()
+
+
+class Proxy:
+    """One worker's. It answers only while that worker has a call."""
+
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+        self._listener: Any = _socket.socket()
+        self._listener.bind(("127.0.0.1", 0))
+        self._listener.listen(_CLIENTS_MAX)
+        self._listener.setblocking(False)
+        loop.note(self._listener.fileno())
+        self._call = 0
+        self._last_id = 0
+        self._connections: dict[int, Connection] = {}
+
+    def announce(self) -> None:
+        """In the worker, before it closes init's descriptors."""
+        port = self._listener.getsockname()[1]
+        os.environ.update(dict.fromkeys(_VARIABLES, f"http://127.0.0.1:{port}"))
+
+    def begin(self, call: int) -> None:
+        self._call = call
+        self._loop.watch(self._listener.fileno(), self._accept)
+
+    def _accept(self, fd: int) -> None:
+        try:
+            socket = _socket.socket(fileno=self._listener._accept()[0])
+        except OSError as error:
+            if error.errno in (errno.EMFILE, errno.ENFILE):  # until a connection closes
+                self._loop.unwatch(fd)
+            return
+        number = self._last_id = self._last_id + 1
+
+        def tell(message: Message, data: bytes) -> None:
+            head = wire.encode({"id": number, **message})
+            self._loop.send(wire.OUTBOUND, self._call, head + b"\n" + data)
+
+        def closed() -> None:
+            del self._connections[number]
+            self._loop.watch(fd, self._accept)
+
+        self._connections[number] = Connection(self._loop, socket, tell, closed)
+        if len(self._connections) >= _CLIENTS_MAX:
+            self._loop.unwatch(fd)
+
+    def hear(self, payload: bytes) -> None:
+        message = wire.head(payload)
+        if connection := self._connections.get(message["id"]):
+            connection.hear(message, wire.body(payload))
+
+    def end(self) -> None:
+        for connection in list(self._connections.values()):
+            connection.close()
+        self._loop.unwatch(self._listener.fileno())
+        try:  # a context's next call must not answer for these
+            while True:
+                os.close(self._listener._accept()[0])
+        except OSError:
+            pass
+
+    def close(self) -> None:
+        self._listener.close()

@@ -1,0 +1,7 @@
+/* The certificate authorities that the host trusts, for sandboxes that have a way out. */
+#pragma once
+
+#include "base/buf.h"
+
+/* Appends them as PEM. It is $SSL_CERT_FILE if that is set, and may be nothing. */
+void trust_add_bundle(struct buf *out);
