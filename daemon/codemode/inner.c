@@ -13,6 +13,7 @@ struct inner {
     struct caller caller;
     struct server_wait wait;
     struct question question;
+    struct call *parent;
     struct call *call; /* from its start */
 
     struct server *server;
@@ -156,13 +157,12 @@ static void submit(struct inner *inner, bool destructive)
         {.name = "upstream", .traits = TOOL_OPEN_WORLD, .start = start},
         {.name = "upstream", .traits = TOOL_OPEN_WORLD | TOOL_DESTRUCTIVE, .start = start},
     };
-    struct call *parent = inner->task.scope->call;
     autofree char *name = mem_printf("%s/%s", inner->server_name, inner->tool_name);
     struct call_request request = {.tool = &kinds[destructive],
                                    .name = name,
                                    .arguments = TAKE(inner->arguments),
-                                   .parent = parent};
-    call_submit(parent->session, &request, &inner->caller);
+                                   .parent = inner->parent};
+    call_submit(inner->parent->session, &request, &inner->caller);
 }
 
 static void refuse(struct inner *inner, enum status status, const char *why)
@@ -202,10 +202,27 @@ static void on_listed(void *context, const char *error)
     }
 }
 
+static void on_done_unheard(struct caller *caller, const struct call *call)
+{
+}
+
+/* It ends before its server could say what the tool is, and goes on record all the same. */
+static void record_unsent(struct inner *inner, const char *reason)
+{
+    struct strv *notices = &inner->parent->result.notices;
+    autofree char *delay = server_explain_delay(inner->server);
+    if (delay && !strv_contains(notices, delay))
+        STRV_ADD(notices, delay);
+    inner->caller.done = on_done_unheard;
+    refuse(inner, STATUS_CANCELLED, reason);
+}
+
 static void abandon(struct task *task, const char *reason)
 {
     struct inner *inner = (struct inner *)task;
     server_withdraw(&inner->wait);
+    if (inner->arguments)
+        record_unsent(inner, reason);
     call_abandon(&inner->caller, reason);
     release(inner);
 }
@@ -238,6 +255,7 @@ void inner_call(struct scope *scope, int64_t id, const struct json *request)
     struct inner *inner = mem_alloc(sizeof *inner);
     task_open(&inner->task, scope, id, abandon);
     inner->task.cancellable = true;
+    inner->parent = scope->call;
     inner->caller.done = on_done;
     inner->wait = (struct server_wait){.over = on_listed, .context = inner};
     inner->question.answered = on_answer;

@@ -267,6 +267,14 @@ void conversation_close(struct conversation *conversation, const char *why)
     free(conversation);
 }
 
+char *conversation_explain_silence(const struct conversation *conversation)
+{
+    const struct transport *transport = conversation->transport;
+    autofree char *words =
+        transport->kind->last_words ? transport->kind->last_words(transport) : NULL;
+    return mem_printf("it did not answer%s", words ? words : "");
+}
+
 bool conversation_is_busy(const struct conversation *conversation)
 {
     LIST_EACH (struct question, question, &conversation->questions)

@@ -43,6 +43,8 @@ void conversation_withdraw(struct question *question);
 /* Makes sure that `tools_changed` will be called, where a server has to be asked for that. */
 void conversation_watch_tools(struct conversation *conversation);
 
+/* "it did not answer", and what it said on the side meanwhile. The caller frees it. */
+char *conversation_explain_silence(const struct conversation *conversation);
 bool conversation_is_busy(const struct conversation *conversation);
 bool conversation_has_tools(const struct conversation *conversation);
 const struct revision *conversation_revision(const struct conversation *conversation);

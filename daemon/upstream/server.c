@@ -201,8 +201,8 @@ static void on_timer(void *context)
     } else if (server->state == LISTING && server->suspect) {
         replace_stuck(server);
     } else if (server->state != READY) {
-        autofree char *why =
-            mem_printf("it did not answer in %s", units_duration(ANSWER_WAIT).text);
+        autofree char *silence = conversation_explain_silence(server->conversation);
+        autofree char *why = mem_printf("for %s, %s", units_duration(ANSWER_WAIT).text, silence);
         fail(server, why);
     } else if (conversation_is_busy(server->conversation)) {
         start_idling(server);
@@ -321,4 +321,12 @@ struct conversation *server_conversation(const struct server *server)
 double server_overdue(const struct server *server)
 {
     return server->wanted_at ? clock_now() - server->wanted_at : 0;
+}
+
+char *server_explain_delay(const struct server *server)
+{
+    if (server->state != STARTING)
+        return NULL;
+    autofree char *silence = conversation_explain_silence(server->conversation);
+    return mem_printf("Server '%s' was still starting: %s", server->definition->name, silence);
 }

@@ -50,3 +50,5 @@ const struct listing *server_listing(const struct server *server);
 struct conversation *server_conversation(const struct server *server);
 /* Seconds for which it has been wanted without giving a listing; 0 if that is not so. */
 double server_overdue(const struct server *server);
+/* A sentence for whoever gives up on it while it starts; NULL at any other time. */
+char *server_explain_delay(const struct server *server);

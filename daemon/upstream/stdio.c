@@ -53,19 +53,24 @@ static void release(struct process *process)
     free(process);
 }
 
-static void report_exit(struct process *process)
+static char *last_words(const struct transport *transport)
 {
-    struct transport *transport = &process->transport;
+    const struct process *process = (const struct process *)transport;
     autobuf struct buf tail = {0};
     definition_redact(transport->definition, &tail, buf_text(&process->complaints),
                       process->complaints.length);
     buf_trim(&tail);
     if (tail.length > STDERR_SHOWN)
         buf_consume(&tail, tail.length - STDERR_SHOWN);
-    autofree char *why =
-        mem_printf("it exited with status %d%s%s", process->status,
-                   tail.length ? ". The end of its stderr:\n" : ", and wrote nothing to stderr",
-                   buf_text(&tail));
+    return tail.length ? mem_printf(". The end of its stderr:\n%s", buf_text(&tail))
+                       : mem_strdup(", and wrote nothing to stderr");
+}
+
+static void report_exit(struct process *process)
+{
+    struct transport *transport = &process->transport;
+    autofree char *words = last_words(transport);
+    autofree char *why = mem_printf("it exited with status %d%s", process->status, words);
     transport->handlers->lost(transport->context, why);
 }
 
@@ -238,5 +243,6 @@ static void close_process(struct transport *transport)
 const struct transport_kind transport_stdio = {
     .open = open_process,
     .send = send_line,
+    .last_words = last_words,
     .close = close_process,
 };

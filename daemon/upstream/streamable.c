@@ -136,13 +136,21 @@ static void fail_unanswered(struct exchange *exchange, int status)
     fail(exchange, why);
 }
 
+static bool is_only_request(const struct exchange *exchange)
+{
+    LIST_EACH (struct exchange, other, &exchange->endpoint->exchanges)
+        if (other != exchange && other->role == REQUEST && !other->drop_at)
+            return false;
+    return true;
+}
+
 static void conclude_request(struct exchange *exchange, const char *failure)
 {
     struct transport *transport = &exchange->endpoint->transport;
     int status = http_status(exchange->transfer);
     if (failure) {
         autofree char *why = mem_printf("the connection to it failed: %s", failure);
-        if (status)
+        if (status || !is_only_request(exchange)) /* the others may yet be answered */
             fail(exchange, why);
         else
             transport->handlers->lost(transport->context, why);

@@ -44,6 +44,8 @@ struct transport_kind {
     void (*settled)(struct transport *transport);
     /* Optional: the answer has come, or is no longer wanted. True if this tells the server so. */
     bool (*forget)(struct transport *transport, int64_t id, bool answered);
+    /* Optional: what the server has said on the side, as the end of a sentence about it. */
+    char *(*last_words)(const struct transport *transport);
     void (*close)(struct transport *transport);
 };
 

@@ -203,7 +203,14 @@ def test_a_server_that_cannot_start_shows_its_stderr_and_is_backed_off(serve):
 def test_a_server_that_never_answers_costs_only_that_call(make_daemon):
     daemon = make_daemon({"mcpServers": {"s": scripted(), "mute": scripted("--hang")}}).start()
     client = daemon.client()
-    assert client.run("await mcp_mute.echo()", servers=["mute"], timeout=0.3).status == "timeout"
+
+    def told_why():
+        result = client.run("await mcp_mute.echo()", servers=["mute"], timeout=0.3)
+        assert result.status == "timeout"
+        rows = daemon.sql("SELECT tool, status FROM runs WHERE parent_id = ?", result.run)
+        return "waiting for a login" in result.text and rows
+
+    assert wait_for(told_why, "its stderr") == [{"tool": "mute/echo", "status": "cancelled"}]
     assert client.output("(await mcp_s.echo(a=1)).data", servers=["s", "mute"]) == "{'a': 1}"
 
 
@@ -291,6 +298,19 @@ def test_http_carries_headers_and_large_results(serve, era):
         check_sizes(serve(over_http(url))[1])
         error = failure(serve(over_http(url, "wrong-token"))[1], "mcp_s.echo()")
     assert "status 401" in error and '"headers"' in error and "wrong-token" not in error
+
+
+def test_a_dropped_http_request_costs_only_its_own_call(serve):
+    code = """
+        import asyncio
+        first = asyncio.ensure_future(mcp_s.meet(party=2))
+        await mcp_s.echo()
+        [error] = await asyncio.gather(mcp_s.echo(drop=True), return_exceptions=True)
+        await mcp_s.meet(party=2)
+        print("connection to it failed" in str(error), (await first).text)
+    """
+    with upstreams.scripted_over_http() as url:
+        assert serve(over_http(url))[1].output(code, servers=["s"]) == "True True"
 
 
 def test_stateless_http_mirrors_the_request_in_headers(serve, tmp_path):

@@ -182,6 +182,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.send_error(404)
         if message.get("method") == "initialize" and not STATELESS:
             sessions.append(os.urandom(8).hex())
+        if message.get("params", {}).get("arguments") == {"drop": True}:
+            return None
         self.streams = STATELESS and message.get("method") != "initialize"
         self.begun = False
         if "id" not in message:
@@ -219,6 +221,7 @@ def decoded(value):
 
 
 if "--hang" in sys.argv:
+    print("waiting for a login", file=sys.stderr, flush=True)
     time.sleep(PATIENCE)
 elif "--http" in sys.argv:
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
