@@ -46,8 +46,16 @@ guest_sources = [
     # at about a millisecond for a hundred lines, which is too slow for the file tools.
     input: files(
       'archive.py',
+      'browser.py',
+      'css.py',
+      'download.py',
+      'fetch.py',
       'heads.py',
+      'labels.py',
+      'markup.py',
+      'prose.py',
       'proxy.py',
+      'readable.py',
       'tunnel.py',
     ),
     output: 'deferred.c',

@@ -35,6 +35,7 @@ _TABLE: dict[str, Operation] = {
     "edit": writing.edit_file,
     "move": writing.move_file,
     "delete": writing.delete_file,
+    "fetch": _deferred("fetch", "run"),
     "save": _deferred("archive", "save"),
     "restore": _deferred("archive", "restore"),
 }
@@ -52,5 +53,6 @@ def perform(request: Message, body: bytes) -> int:
         cause = getattr(error, "strerror", None) or "its folders are nested too deeply"
         if getattr(error, "errno", None) == errno.EOVERFLOW:  # how an idmapped mount says so
             cause = "its owner or group is not that of the mounted folder"
-        link.report(error=f"Cannot {request['op']} '{request.get('path', '.')}': {cause}")
+        subject = request.get("path") or request.get("url", ".")
+        link.report(error=f"Cannot {request['op']} '{subject}': {cause}")
         return 0

@@ -21,9 +21,8 @@ _ENTRIES_MAX = 1000
 _PIECE = 1 << 20
 
 
-def _read_image(path: str, fd: int) -> None:
-    length = os.fstat(fd).st_size
-    data = os.pread(fd, min(length, _IMAGE_FILE_MAX), 0)
+def show_image(path: str, data: bytes, length: int) -> None:
+    """`length` is that of the whole file, of which `data` may be only the start."""
     width, height = images.size_of(data)
     if not width or not height:
         raise link.Failure(f"'{path}' starts as an image does, but its header is damaged")
@@ -75,7 +74,8 @@ def read_file(request: Message, _body: bytes) -> int:
     fd = Place(path).open_file(os.O_RDONLY)
     sample = os.pread(fd, charsets.SAMPLE_SIZE, 0)
     if images.type_of(sample):
-        _read_image(path, fd)
+        length = os.fstat(fd).st_size
+        show_image(path, os.pread(fd, min(length, _IMAGE_FILE_MAX), 0), length)
         return 0
     if (detected := charsets.detect(sample)) is None:
         raise link.Failure(

@@ -1,0 +1,184 @@
+"""web_fetch: shows what is at a URL, at most the request's "cap" bytes at a time."""
+
+from __future__ import annotations
+
+import io
+import re
+import sys
+from collections.abc import Iterator
+
+from . import charsets, download, images, kernel, labels, link, markup, prose, readable, reading
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .wire import Message
+
+_HTML = ("text/html", "application/xhtml+xml")
+_UNTYPED = ("", "application/octet-stream")
+_LOOKS_LIKE_HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)[\s>]", re.I)
+_REFRESH = re.compile(r"""url\s*=\s*["']?([^"']+)""", re.I)
+_BY_OTHER_MEANS = "Download it with run_python or run_command."
+_ADVICE = {
+    401: "The page needs a login.",
+    403: "The server refuses this request.",
+    404: "There is no such page; check the URL.",
+    429: "The server wants fewer requests; try again later.",
+}
+
+
+def _media_type(reply: download.Reply) -> str:
+    kind = reply.head.headers.get("Content-Type", "").partition(";")[0].strip().lower()[:100]
+    return "text/html" if kind in _UNTYPED and _LOOKS_LIKE_HTML.match(reply.body) else kind
+
+
+def _decode(reply: download.Reply) -> str | None:
+    """None for what is not text."""
+    kind = _media_type(reply)
+    if kind not in _HTML:
+        binary = charsets.detect(reply.body[: charsets.SAMPLE_SIZE]) is None
+        header = reply.head.getheader("Content-Type", "").lower()
+        if (binary and "utf-16" not in header) or reply.body.startswith(b"%PDF-"):
+            return None
+    return labels.decode(reply.body, reply.head.getheader("Content-Type", ""), kind in _HTML)
+
+
+def _refusal(reply: download.Reply) -> link.Failure:
+    status = reply.head.status
+    heading = f"HTTP {status} {prose.one_line(reply.head.reason):.100}".rstrip()
+    words = [f"{reply.url} answered {heading}."]
+    if advice := _ADVICE.get(status, "The fault is the server's." if status >= 500 else ""):
+        words.append(advice)
+    if wait := reply.head.getheader("Retry-After"):
+        words.append(f"Retry-After: {prose.one_line(wait):.40}.")
+    text = (_decode(reply) or "")[: charsets.SAMPLE_SIZE]
+    if _media_type(reply) in _HTML:
+        text = readable.convert(markup.Document(text), reply.url, tidy=True)[0]
+    if text := prose.one_line(text):
+        words.append(f"It says: {text:.500}")
+    return link.Failure(" ".join(words))
+
+
+def _selected(document: markup.Document, base: str, selector: str) -> tuple[str, bool]:
+    from . import css
+
+    if not (found := css.select(document.root, selector)):
+        raise link.Failure(
+            f"Nothing on the page matches the selector '{selector}'. Fetch it without one to see "
+            "what is there; what its scripts add needs render."
+        )
+    text, whole = readable.convert(document, base, False, found)
+    if not text:
+        raise link.Failure(f"What matches the selector '{selector}' is hidden, or has no text")
+    return text, whole
+
+
+def _from_html(request: Message, url: str, document: markup.Document) -> str:
+    base = readable.resolve(url, document.base or "") or url
+    if selector := request.get("selector", "").strip():
+        text, whole = _selected(document, base, selector)
+    else:
+        text, whole = readable.convert(document, base, tidy=True)
+        if not text:
+            text, whole = readable.convert(document, base, tidy=False)
+            scripted = any(each.name == "script" for each in document.root.walk())
+            if scripted and not request.get("render"):
+                link.report(notice="The page may be made by its scripts; render runs them.")
+    if not whole:
+        link.report(notice="Only the start of the page was read: it has too many elements.")
+    for meta in document.metas:
+        target = meta.get("http-equiv").lower() == "refresh" and _REFRESH.search(
+            meta.get("content")
+        )
+        if target and (onward := readable.resolve(base, target[1])):
+            link.report(notice=f"The page sends browsers on to {onward}")
+            break
+    title = prose.escape(prose.one_line(document.title or "")[:500])
+    return "".join(part + "\n" for part in (title and f"Title: {title}\n", text) if part)
+
+
+def _note_source(address: download.Address, url: str, cut: str) -> None:
+    if url.partition("#")[0] != address.url:
+        link.report(notice=f"Redirected to {url}")
+    if cut:
+        link.report(notice=f"Only the start of the page was read: {cut}.")
+
+
+def _downloaded(request: Message, address: download.Address, unrendered: str = "") -> str | None:
+    """The text; None for an image, which has been shown."""
+    reply = download.get(address)
+    if reply.head.status >= 300:
+        raise _refusal(reply)
+    kind = _media_type(reply)
+    if unrendered and kind in _HTML:
+        raise link.Failure(f"Chromium cannot show {reply.url}: {unrendered}. Try without render.")
+    if request.get("selector") and kind not in _HTML:
+        raise link.Failure(
+            f"A selector needs HTML, and {reply.url} is {kind or 'of no stated type'}; leave it out"
+        )
+
+    is_image = images.type_of(reply.body)
+    text = None if is_image else _decode(reply)
+    if is_image and reply.cut:
+        raise link.Failure(f"Cannot show the image at {reply.url}: {reply.cut}")
+    if text is None and not is_image:
+        size = f"{'at least ' if reply.cut else ''}{len(reply.body)} bytes"
+        what = kind or "of no stated type"
+        raise link.Failure(f"{reply.url} is a binary file ({what}, {size}). {_BY_OTHER_MEANS}")
+    _note_source(address, reply.url, reply.cut)
+    if text is None:
+        reading.show_image(reply.url, reply.body, len(reply.body))
+    elif kind in _HTML:
+        return _from_html(request, reply.url, markup.Document(text, is_xml=kind != "text/html"))
+    return text
+
+
+def _rendered(request: Message, address: download.Address) -> str | None:
+    from . import browser
+
+    try:
+        page = browser.render(address.url + address.fragment)
+    except browser.NotRendered as reason:
+        return _downloaded(request, address, str(reason))
+    _note_source(address, page.url, download.TOO_LONG * (len(page.html) > download.BYTES_MAX))
+    if not page.settled:
+        link.report(notice=f"The page was still loading after {browser.SETTLE_MAX}s.")
+    return _from_html(request, page.url, markup.Document(page.html))
+
+
+def _lines(data: bytes, cap: int) -> Iterator[int]:
+    """Where each line ends. One that is longer than a page counts as several."""
+    text = io.BytesIO(data)
+    while text.readline(cap):
+        end = text.tell()
+        while end < len(data) and data[end] & 0xC0 == 0x80:  # inside a character
+            end = text.seek(end - 1)
+        yield end
+
+
+def _print_page(data: bytes, first: int, cap: int) -> None:
+    start = stop = last = count = 0
+    for count, end in enumerate(_lines(data, cap), 1):
+        if count < first:
+            start = end
+        elif end - start <= cap:
+            stop, last = end, count
+    if first > max(count, 1):
+        raise link.Failure(f"offset {first} is past the end: the page has {count} lines")
+    if not data:
+        link.report(notice="The page has no text.")
+    elif last < count:
+        link.report(notice=f"Lines {first}-{last} of {count}. For more, use offset={last + 1}.")
+    kernel.write_all(1, data[start:stop])
+
+
+def run(request: Message, _body: bytes) -> int:
+    try:
+        address = download.Address(request["url"])
+    except ValueError as error:
+        raise link.Failure(f"Cannot fetch '{request['url']:.200}': {error}") from error
+    download.proxy()
+    sys.setrecursionlimit(20 * markup.DEPTH_MAX)
+    text = (_rendered if request.get("render") else _downloaded)(request, address)
+    if text is not None:
+        _print_page(text.encode(), request.get("offset", 1), request["cap"])
+    return 0
