@@ -22,6 +22,7 @@ struct execution {
     struct job *job;         /* NULL while it is queued */
     struct bridge *bridge;   /* NULL unless its code may call MCP servers */
     struct gateway *gateway; /* NULL until its code makes a connection */
+    bool lacks_proxy;        /* its sandbox is older than the profile's hosts */
     size_t cap;
     struct capture out;
     struct capture err;
@@ -141,6 +142,9 @@ static void on_done(void *context, const struct job_outcome *outcome)
     result_take_report(result, outcome->done);
     take_output(result, execution);
     judge(result, outcome);
+    if (execution->lacks_proxy && result->status == STATUS_ERROR)
+        STRV_ADD(&result->notices, "This session's sandbox was started before network.allow had "
+                                   "any host, so it has no proxy. A new session has one.");
     if (outcome->done)
         tenancy_count_contexts(executor->tenancy, json_get_int(outcome->done, "contexts", 0));
 
@@ -180,6 +184,7 @@ static void launch(struct executor *executor, struct execution *execution, struc
         .cpu_time = settings_number(settings, "limits.cpu_time"),
         .output = JOB_FLOOD,
     };
+    execution->lacks_proxy = call->profile->spec->has_proxy && !sandbox_spec(sandbox)->has_proxy;
     call->result.runtime = sandbox_spec(sandbox)->runtime->name;
     call->result.enforcement = mem_strdup(sandbox_enforcement(sandbox)->text);
     execution->job = job_start(sandbox, request, json_string(body), json_length(body), &limits,

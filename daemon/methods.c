@@ -1,5 +1,7 @@
 #include "daemon/methods.h"
 
+#include <string.h>
+
 #include "base/text.h"
 #include "daemon/codemode/manual.h"
 #include "daemon/elicit.h"
@@ -73,10 +75,11 @@ static struct json *describe(const struct tool *tool, const struct profile *prof
     if (!tool->runs_code)
         return entry;
     autofree char *listed = json_text(hosts);
-    autofree char *words = json_length(hosts)
-                               ? mem_printf("%s\nNetwork: only by the preset HTTP proxy, to %.*s",
-                                            tool->description, HOSTS_SHOWN, listed)
-                               : mem_printf("%s\nNo network.", tool->description);
+    autofree char *words =
+        json_length(hosts)
+            ? mem_printf("%s\nNetwork: only by the preset HTTP proxy, to %.*s%s", tool->description,
+                         HOSTS_SHOWN, listed, strlen(listed) > HOSTS_SHOWN ? "... and more" : "")
+            : mem_printf("%s\nNo network.", tool->description);
     json_set_string(entry, "description", words);
     if (json_length(hosts))
         json_set_bool(json_edit(entry, "annotations"), "openWorldHint", true);

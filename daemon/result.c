@@ -90,7 +90,7 @@ static char *explain(const struct breach *breach)
     switch (breach->kind) {
     case BREACH_WALL_TIME:
         return mem_printf("the run was stopped after %s. Do less in one call, or pass a larger "
-                          "timeout (up to limits.max_timeout).",
+                          "timeout (up to limits.max_timeout) or raise limits.timeout.",
                           time.text);
     case BREACH_CPU_TIME:
         return mem_printf("the run was stopped after using %s of CPU; the limit is %s over all its "

@@ -11,6 +11,7 @@ struct stream {
     enum {
         STREAM_READING,
         STREAM_PAUSED,
+        STREAM_ENDED,
         STREAM_CLOSED
     } state;
     bool unwritable; /* a write failed; what the other side sent before that is still read */
@@ -30,8 +31,13 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
         stream->handlers->received(stream->context);
         return;
     }
-    stream->state = STREAM_CLOSED;
     event_del(stream->readable);
+    if (count == 0 && stream->handlers->ended) {
+        stream->state = STREAM_ENDED;
+        stream->handlers->ended(stream->context);
+        return;
+    }
+    stream->state = STREAM_CLOSED;
     event_del(stream->writable);
     stream->handlers->closed(stream->context);
 }

@@ -17,6 +17,8 @@ struct stream_handlers {
     void (*drained)(void *context);
     /* The other side is gone. Later writes are dropped. */
     void (*closed)(void *context);
+    /* Optional, in place of `closed` for a clean end of input: writing may go on. */
+    void (*ended)(void *context);
 };
 
 /* Takes over `fd` and makes it non-blocking. `input` must outlive the stream. */

@@ -9,7 +9,8 @@
 #include "daemon/net/tunnel.h"
 #include "pool/job.h"
 
-#define NO_FIGURE (-1)
+#define NO_FIGURE   (-1)
+#define NOTICES_MAX 4 /* breaches told besides the first, which is the one on record */
 
 /* What the proxy tells its client. */
 enum http_status {
@@ -38,6 +39,7 @@ struct gateway {
     uint64_t asked;
     uint64_t traffic;
     struct breaches breaches;
+    struct strv told; /* the words of each */
 };
 
 static size_t open_in_daemon;
@@ -81,9 +83,23 @@ static struct breach breach_of(double most, double observed, const char *format,
     return breach;
 }
 
+static void note(struct gateway *gateway, const struct breach *breach)
+{
+    breach_add(&gateway->breaches, breach);
+    if (gateway->told.count <= NOTICES_MAX && !strv_contains(&gateway->told, breach->detail))
+        STRV_ADD(&gateway->told, breach->detail);
+}
+
+static void fail(const struct gateway *gateway, int64_t id, const char *name, const char *why)
+{
+    autofree char *words = mem_printf("%s cannot be reached: %s", name, why);
+    tell_failure(gateway, id, HTTP_BAD_GATEWAY, words);
+    record(gateway, words);
+}
+
 static void refuse(struct gateway *gateway, int64_t id, struct breach breach)
 {
-    breach_add(&gateway->breaches, &breach);
+    note(gateway, &breach);
     tell_failure(gateway, id, HTTP_FORBIDDEN, breach.detail);
     /* Or asking again and again would fill the audit. */
     if ((double)gateway->asked <= limit(gateway, "limits.connections") + 1)
@@ -101,16 +117,23 @@ static void forget(struct connection *connection)
     free(connection);
 }
 
-static void hang_up(struct connection *connection)
+/* `remark` is for the record, and may be empty. */
+static void hang_up(struct connection *connection, const char *remark)
 {
     autofree char *words =
         connection->tunnel
-            ? mem_printf("%s at %s: sent %" PRIu64 " bytes, received %" PRIu64 " bytes",
+            ? mem_printf("%s at %s: sent %" PRIu64 " bytes, received %" PRIu64 " bytes%s",
                          connection->name, address_format(&connection->address).text,
-                         connection->sent, connection->received)
+                         connection->sent, connection->received, remark)
             : mem_printf("%s was given up before it answered", connection->name);
     record(connection->gateway, words);
     forget(connection);
+}
+
+static void reset(struct connection *connection, const char *remark)
+{
+    tell(connection->gateway, connection->id, "reset", json_new_bool(true));
+    hang_up(connection, remark);
 }
 
 static struct breach traffic_breach(const struct gateway *gateway, const char *name)
@@ -132,9 +155,8 @@ static bool charge(struct connection *connection, uint64_t *counter, size_t leng
         return true;
     }
     struct breach breach = traffic_breach(gateway, connection->name);
-    breach_add(&gateway->breaches, &breach);
-    tell(gateway, connection->id, "reset", json_new_bool(true));
-    hang_up(connection);
+    note(gateway, &breach);
+    reset(connection, "; cut off at limits.traffic");
     return false;
 }
 
@@ -154,16 +176,23 @@ static void on_acknowledge(void *context, size_t length)
     tell(connection->gateway, connection->id, "ack", json_new_int((int64_t)length));
 }
 
-static void on_closed(void *context)
+static void on_ended(void *context)
 {
     struct connection *connection = context;
     tell(connection->gateway, connection->id, "end", json_new_bool(true));
-    hang_up(connection);
+}
+
+static void on_closed(void *context, bool broken)
+{
+    if (broken)
+        reset(context, "; broken off by the other side");
+    else
+        hang_up(context, "");
 }
 
 static void on_dialled(void *context, const struct dial_outcome *outcome)
 {
-    static const struct tunnel_handlers handlers = {on_data, on_acknowledge, on_closed};
+    static const struct tunnel_handlers handlers = {on_data, on_acknowledge, on_ended, on_closed};
     struct connection *connection = context;
     struct gateway *gateway = connection->gateway;
     connection->dial = NULL;
@@ -183,10 +212,7 @@ static void on_dialled(void *context, const struct dial_outcome *outcome)
                          "is not itself in the profile's network.allow.",
                          connection->name, entry));
     } else {
-        autofree char *words =
-            mem_printf("%s cannot be reached: %s", connection->name, outcome->failure);
-        tell_failure(gateway, connection->id, HTTP_BAD_GATEWAY, words);
-        record(gateway, words);
+        fail(gateway, connection->id, connection->name, outcome->failure);
     }
     forget(connection);
 }
@@ -221,10 +247,11 @@ static bool is_over_limit(const struct gateway *gateway, const char *name, struc
     double in_all = limit(gateway, "limits.connections");
     double at_once = limit(gateway, "limits.open_connections");
     if ((double)gateway->asked > in_all)
-        *breach = breach_of(in_all, (double)gateway->asked,
-                            "%.150s was refused: one call may make %.0f connections. Reuse them, "
-                            "or raise limits.connections.",
-                            name, in_all);
+        *breach =
+            breach_of(in_all, (double)gateway->asked,
+                      "%.150s was refused: one call may make %.0f connections, and each plain "
+                      "http:// request is one. Make fewer, or raise limits.connections.",
+                      name, in_all);
     else if ((double)gateway->open >= at_once)
         *breach = breach_of(at_once, (double)gateway->open + 1,
                             "%.150s was refused: one call may have %.0f connections open. Close "
@@ -235,6 +262,19 @@ static bool is_over_limit(const struct gateway *gateway, const char *name, struc
     else
         return false;
     return true;
+}
+
+/* One whose client has given up, or whose server has, looks just like one that is half closed. */
+static void make_room(struct gateway *gateway)
+{
+    if ((double)gateway->open < limit(gateway, "limits.open_connections"))
+        return;
+    LIST_EACH (struct connection, connection, &gateway->connections) {
+        if (connection->tunnel && tunnel_is_half_closed(connection->tunnel)) {
+            reset(connection, "; half closed, and dropped for another");
+            return;
+        }
+    }
 }
 
 static void send_inside(const struct gateway *gateway, int64_t id, const struct destination *place)
@@ -257,6 +297,7 @@ static void open_connection(struct gateway *gateway, int64_t id, const struct js
         return;
     }
     gateway->asked++;
+    make_room(gateway);
     autofree char *name =
         valid ? allowlist_spell(place.host, place.port) : mem_strdup("an invalid host name");
     struct breach breach;
@@ -269,8 +310,7 @@ static void open_connection(struct gateway *gateway, int64_t id, const struct js
     else if (is_over_limit(gateway, name, &breach))
         refuse(gateway, id, breach);
     else if (!daemon_has_room())
-        tell_failure(gateway, id, HTTP_BAD_GATEWAY,
-                     "The daemon has too many connections open; try again shortly.");
+        fail(gateway, id, name, "the daemon has too many connections open; try again shortly");
     else
         connect_to(gateway, id, &place);
 }
@@ -297,7 +337,7 @@ bool gateway_serve(struct gateway *gateway, const struct json *message, const ch
         return true;
 
     if (json_get(message, "reset"))
-        hang_up(connection);
+        hang_up(connection, "");
     else if (!connection->tunnel)
         return false;
     else if (json_get(message, "end"))
@@ -323,8 +363,12 @@ void gateway_free(struct gateway *gateway)
     if (!gateway)
         return;
     LIST_EACH_SAFE (struct connection, connection, &gateway->connections)
-        hang_up(connection);
-    if (gateway->breaches.count)
-        breach_add(&gateway->call->result.breaches, &gateway->breaches.items[0]);
+        hang_up(connection, "");
+    struct result *result = &gateway->call->result;
+    if (gateway->told.count) {
+        breach_add(&result->breaches, &gateway->breaches.items[0]);
+        strv_add_all(&result->notices, (const char *const *)gateway->told.items + 1);
+    }
+    strv_free(&gateway->told);
     free(gateway);
 }

@@ -10,7 +10,8 @@ struct tunnel {
     struct buf input;
     size_t unacknowledged; /* of what we sent the guest */
     size_t owed;           /* of what it sent us */
-    bool ended;
+    bool guest_ended;
+    bool peer_ended;
     const struct tunnel_handlers *handlers;
     void *context;
 };
@@ -29,7 +30,9 @@ static void on_received(void *context)
 static void on_drained(void *context)
 {
     struct tunnel *tunnel = context;
-    if (tunnel->ended) {
+    if (tunnel->guest_ended && tunnel->peer_ended) {
+        tunnel->handlers->closed(tunnel->context, false);
+    } else if (tunnel->guest_ended) {
         shutdown(tunnel->fd, SHUT_WR);
     } else if (tunnel->owed >= TUNNEL_WINDOW / 4) {
         tunnel->handlers->acknowledge(tunnel->context, tunnel->owed);
@@ -40,13 +43,23 @@ static void on_drained(void *context)
 static void on_closed(void *context)
 {
     struct tunnel *tunnel = context;
-    tunnel->handlers->closed(tunnel->context);
+    tunnel->handlers->closed(tunnel->context, true);
+}
+
+static void on_ended(void *context)
+{
+    struct tunnel *tunnel = context;
+    tunnel->peer_ended = true;
+    tunnel->handlers->ended(tunnel->context);
+    if (!stream_backlog(tunnel->stream))
+        on_drained(tunnel);
 }
 
 struct tunnel *tunnel_new(struct event_base *loop, int fd, const struct tunnel_handlers *handlers,
                           void *context)
 {
-    static const struct stream_handlers stream_handlers = {on_received, on_drained, on_closed};
+    static const struct stream_handlers stream_handlers = {on_received, on_drained, on_closed,
+                                                           on_ended};
     struct tunnel *tunnel = mem_alloc(sizeof *tunnel);
     *tunnel = (struct tunnel){.fd = fd, .handlers = handlers, .context = context};
     tunnel->stream = stream_new(loop, fd, &tunnel->input, &stream_handlers, tunnel);
@@ -65,7 +78,7 @@ void tunnel_free(struct tunnel *tunnel)
 bool tunnel_write(struct tunnel *tunnel, const char *data, size_t length)
 {
     /* The piece that fills the window may overhang it. */
-    if (tunnel->ended || tunnel->owed + length > 2 * TUNNEL_WINDOW)
+    if (tunnel->guest_ended || tunnel->owed + length > 2 * TUNNEL_WINDOW)
         return false;
     tunnel->owed += length;
     buf_add(stream_output(tunnel->stream), data, length);
@@ -86,7 +99,12 @@ bool tunnel_acknowledge(struct tunnel *tunnel, int64_t length)
 
 void tunnel_end(struct tunnel *tunnel)
 {
-    tunnel->ended = true;
+    tunnel->guest_ended = true;
     if (!stream_backlog(tunnel->stream))
         on_drained(tunnel);
+}
+
+bool tunnel_is_half_closed(const struct tunnel *tunnel)
+{
+    return tunnel->guest_ended || tunnel->peer_ended;
 }

@@ -2,7 +2,7 @@
  *
  * Either side stops sending once TUNNEL_WINDOW of its bytes are unacknowledged, so a slow reader
  * holds up its own connection and nothing else on the sandbox's stream. pool/guest/tunnel.py is the
- * other end. No handler is called from inside tunnel_new() or tunnel_free(). */
+ * other end. Handlers may be called from inside tunnel_write() and tunnel_end(). */
 #pragma once
 
 #include "proto/json.h"
@@ -17,8 +17,10 @@ struct tunnel_handlers {
     void (*data)(void *context, const char *data, size_t length);
     /* So many more of the guest's bytes have been written. */
     void (*acknowledge)(void *context, size_t length);
-    /* The other side has closed. The owner frees the tunnel. */
-    void (*closed)(void *context);
+    /* The other side will send no more. */
+    void (*ended)(void *context);
+    /* Both directions have ended, or the connection is `broken`. The owner frees the tunnel. */
+    void (*closed)(void *context, bool broken);
 };
 
 /* Takes over `fd`. */
@@ -32,3 +34,4 @@ bool tunnel_write(struct tunnel *tunnel, const char *data, size_t length);
 bool tunnel_acknowledge(struct tunnel *tunnel, int64_t length);
 /* It will write no more. */
 void tunnel_end(struct tunnel *tunnel);
+bool tunnel_is_half_closed(const struct tunnel *tunnel);

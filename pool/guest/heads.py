@@ -21,11 +21,11 @@ def take(pending: bytearray) -> list[bytes] | None:
     return head.rstrip(b"\r\n").splitlines() or [b""]
 
 
-def _closing(first: bytes, fields: list[bytes], dropped: bytes) -> bytes:
+def _passed_on(first: bytes, fields: list[bytes], dropped: bytes, fate: bytes = b"close") -> bytes:
     """A connection leads to one host, and a client would send its next request for any down it."""
     names = (*_HOP_BY_HOP, dropped.lower())
     kept = [field for field in fields if field.partition(b":")[0].strip().lower() not in names]
-    return b"\r\n".join([first, *kept, b"Connection: close", b"", b""])
+    return b"\r\n".join([first, *kept, b"Connection: " + fate, b"", b""])
 
 
 def _place(authority: bytes, usual_port: int) -> tuple[str, int]:
@@ -50,18 +50,21 @@ def request(lines: list[bytes]) -> tuple[str, int, bytes | None]:
     path = rest[len(authority) :]
     authority = authority.rpartition(b"@")[2]
     first = b"%s /%s %s\r\nHost: %s" % (method, path.removeprefix(b"/"), version, authority)
-    return (*_place(authority, 80), _closing(first, lines[1:], b"Host"))
+    upgrades = any(field.lower().startswith(b"upgrade:") for field in lines[1:])
+    head = _passed_on(first, lines[1:], b"Host", b"Upgrade" if upgrades else b"close")
+    return (*_place(authority, 80), head)
 
 
 def response(lines: list[bytes]) -> tuple[bytes, bool]:
     """The head to pass on, and whether another is to follow, as after 100 Continue."""
-    if lines[0].partition(b" ")[2].startswith(b"1"):
-        return b"\r\n".join([*lines, b"", b""]), True
-    return _closing(lines[0], lines[1:], _MARK), False
+    status = lines[0].partition(b" ")[2][:3]
+    if status.startswith(b"1"):
+        return b"\r\n".join([*lines, b"", b""]), status != b"101"
+    return _passed_on(lines[0], lines[1:], _MARK), False
 
 
 def failure(status: int, reason: str) -> bytes:
     """Of a refused CONNECT most clients show only the status line, so the words go there too."""
     words = reason.encode("ascii", "replace")
     fields = [b"Content-Type: text/plain", b"Content-Length: %d" % (len(words) + 1), _MARK + b": 1"]
-    return _closing(b"HTTP/1.1 %d %s" % (status, words), fields, b"") + words + b"\n"
+    return _passed_on(b"HTTP/1.1 %d %s" % (status, words), fields, b"") + words + b"\n"

@@ -8,6 +8,7 @@ from __future__ import annotations
 import _socket
 import errno
 import os
+import resource
 import select
 
 from . import heads, wire
@@ -21,13 +22,22 @@ if TYPE_CHECKING:
     from .wire import Message
 
 _VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
-_CLIENTS_MAX = 256  # of one call; more wait to be accepted
+# In the whole sandbox. Each may take two descriptors, and init needs some for its other work.
+_CLIENTS_MAX = min(1024, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
+_REFUSED_MAX = _CLIENTS_MAX // 4  # past that, being told why
+_CUT_SHORT = (
+    "The call ended before all that it wrote to a connection was sent, and the rest was dropped. "
+    "Wait for the other side's answer."
+)
 _BAD_REQUEST = 400
 _BAD_GATEWAY = 502
+_UNAVAILABLE = 503
 
 
 class Connection:
     """One client: its request is read, the daemon is asked, and then bytes pass both ways."""
+
+    count = 0
 
     def __init__(
         self,
@@ -48,6 +58,8 @@ class Connection:
         self._forwarded: bytes | None = None  # the head for the server, unless it is a CONNECT
         self._early = bytearray()  # the request's head, then what came behind it
         self._reply: bytearray | None = None  # the response, while its head is incomplete
+        Connection.count += 1
+        self._surplus = Connection.count > _CLIENTS_MAX
         self._settle()
 
     def _settle(self) -> None:
@@ -73,7 +85,9 @@ class Connection:
             return
         self._early += data
         try:
-            if lines := heads.take(self._early):
+            if self._surplus:
+                self._fail(_UNAVAILABLE, f"The proxy serves {_CLIENTS_MAX} connections at once.")
+            elif lines := heads.take(self._early):
                 host, self._port, self._forwarded = heads.request(lines)
                 self._waiting = True
                 self._tell({"host": host, "port": self._port}, b"")
@@ -146,10 +160,6 @@ class Connection:
 
     def hear(self, message: Message, data: bytes) -> None:
         """Takes what the daemon says of it."""
-        if "reset" in message:
-            self._server = None
-            self.close()
-            return
         if "opened" in message:
             self._join(Tunnel(self._tell))
         elif "inside" in message:
@@ -159,9 +169,16 @@ class Connection:
         elif isinstance(self._server, Tunnel):
             if (received := self._server.take(message, data)) is not None:
                 self._read_response(received)
+            if "reset" in message:
+                self._client.abort()
         self._settle()
 
+    @property
+    def has_unsent(self) -> bool:
+        return isinstance(self._server, Tunnel) and self._client.has_unread()
+
     def close(self) -> None:
+        Connection.count -= 1
         self._client.close()
         if self._server:
             self._server.close()
@@ -194,12 +211,13 @@ class Proxy:
         self._call = call
         self._loop.watch(self._listener.fileno(), self._accept)
 
-    def _accept(self, fd: int) -> None:
+    def _accept(self, _fd: int) -> None:
         try:
             socket = _socket.socket(fileno=self._listener._accept()[0])
-        except OSError as error:
-            if error.errno in (errno.EMFILE, errno.ENFILE):  # until a connection closes
-                self._loop.unwatch(fd)
+        except OSError:
+            return
+        if Connection.count >= _CLIENTS_MAX + _REFUSED_MAX:
+            socket.close()
             return
         number = self._last_id = self._last_id + 1
 
@@ -207,13 +225,9 @@ class Proxy:
             head = wire.encode({"id": number, **message})
             self._loop.send(wire.OUTBOUND, self._call, head + b"\n" + data)
 
-        def closed() -> None:
-            del self._connections[number]
-            self._loop.watch(fd, self._accept)
-
-        self._connections[number] = Connection(self._loop, socket, tell, closed)
-        if len(self._connections) >= _CLIENTS_MAX:
-            self._loop.unwatch(fd)
+        self._connections[number] = Connection(
+            self._loop, socket, tell, lambda: self._connections.pop(number)
+        )
 
     def hear(self, payload: bytes) -> None:
         message = wire.head(payload)
@@ -221,6 +235,8 @@ class Proxy:
             connection.hear(message, wire.body(payload))
 
     def end(self) -> None:
+        if any(connection.has_unsent for connection in self._connections.values()):
+            self._loop.send_message(wire.REPORT, self._call, {"notice": _CUT_SHORT})
         for connection in list(self._connections.values()):
             connection.close()
         self._loop.unwatch(self._listener.fileno())

@@ -13,6 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .wire import Message
 
+_WGETRC = folders.PRIVATE + "/wgetrc"
 _TRUST_VARIABLES = (
     "SSL_CERT_FILE",
     "REQUESTS_CA_BUNDLE",
@@ -48,12 +49,14 @@ def _trust(certificates: bytes) -> None:
     """Makes the usual clients use the host's authorities, unless the profile names others."""
     try:
         kernel.write(folders.CERTIFICATES, certificates)
+        kernel.write(_WGETRC, f"ca_certificate = {folders.CERTIFICATES}\n".encode())
     except OSError as error:
         raise Unusable(
             f"cannot store the host's CA certificates ({error.strerror}); raise limits.tmp"
         ) from error
     for name in _TRUST_VARIABLES:
         os.environ.setdefault(name, folders.CERTIFICATES)
+    os.environ.setdefault("SYSTEM_WGETRC", _WGETRC)
 
 
 def _preload(names: list[str]) -> None:

@@ -7,6 +7,7 @@ told with listen() whether what it receives has anywhere to go, and never blocks
 from __future__ import annotations
 
 import _socket
+import _struct
 import select
 
 from . import wire
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from .wire import Message
 
 WINDOW = 256 << 10  # as in daemon/net/tunnel.h
+_AT_ONCE = _struct.pack("ii", 1, 0)
 
 
 class Local:
@@ -30,6 +32,7 @@ class Local:
         changed: Callable[[], None],
     ) -> None:
         self.broken = False
+        self._aborting = False
         self._loop = loop
         self._socket = socket
         self._received = received
@@ -56,6 +59,17 @@ class Local:
         self._ending |= not data
         self._write()
 
+    def abort(self) -> None:
+        """Ends with a reset, so that what was cut short does not look complete."""
+        self._aborting = not self._ending
+        self._write()
+
+    def has_unread(self) -> bool:
+        try:
+            return bool(self._socket.recv(1, _socket.MSG_PEEK))
+        except OSError:
+            return False
+
     def _write(self) -> None:
         try:
             if self._unsent:
@@ -63,6 +77,9 @@ class Local:
             if self._ending and not self._unsent and not self._said_end:
                 self._said_end = True
                 self._socket.shutdown(_socket.SHUT_WR)
+            if self._aborting and not self._unsent:
+                self.broken = True
+                self._socket.setsockopt(_socket.SOL_SOCKET, _socket.SO_LINGER, _AT_ONCE)
         except BlockingIOError:
             pass
         except OSError:
@@ -102,6 +119,7 @@ class Tunnel:
     def __init__(self, tell: Callable[[Message, bytes], None]) -> None:
         self._tell = tell
         self._open = True
+        self._ends = 0  # directions that have ended
         self._unacknowledged = 0  # of what we sent
         self._owed = 0  # of what we received
 
@@ -112,16 +130,16 @@ class Tunnel:
     def send(self, data: bytes) -> None:
         if self._open:
             self._unacknowledged += len(data)
+            self._ends += not data
             self._tell({} if data else {"end": True}, data)
 
     def take(self, message: Message, data: bytes) -> bytes | None:
         """Returns what the daemon's message brings for the client, if anything."""
-        if "ack" in message:
-            self._unacknowledged -= message["ack"]
-            return None
-        self._open = "end" not in message
+        self._unacknowledged -= message.get("ack", 0)
+        self._open = "reset" not in message
         self._owed += len(data)
-        return data
+        self._ends += "end" in message
+        return data if data or "end" in message else None
 
     def listen(self, wanted: bool) -> None:
         if wanted and self._open and self._owed >= WINDOW // 4:
@@ -129,5 +147,5 @@ class Tunnel:
             self._owed = 0
 
     def close(self) -> None:
-        if self._open:
+        if self._open and self._ends < 2:
             self._tell({"reset": True}, b"")

@@ -6,6 +6,9 @@ import hashlib
 import io
 import os
 import re
+import resource
+import socket
+import struct
 import subprocess
 import threading
 import zipfile
@@ -16,6 +19,7 @@ import sites
 from harness import MIB, PATIENCE, default_profile, needs_root, proc_status, wait_for
 
 BIG = os.urandom(MIB) * 24
+PROXY = '("127.0.0.1", int(os.environ["http_proxy"].rpartition(":")[2]))'
 GET = "import urllib.request as u; get = lambda url, **k: u.urlopen(url, **k).read()\n"
 REFUSED = """
 import urllib.error
@@ -39,6 +43,18 @@ def serve(request):
             for _ in range(1024):
                 request.wfile.write(BIG[:MIB])
         request.server.cut.set()
+    elif request.path == "/broken":
+        request.wfile.write(b"HTTP/1.0 200 OK\r\n\r\npart")
+        request.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        os.close(request.connection.detach())
+    elif request.path == "/stalled":
+        request.server.cut.wait(PATIENCE)
+    elif request.path == "/upgrade":
+        assert request.headers["Connection"] == "Upgrade"
+        request.wfile.write(b"HTTP/1.1 101 Switching\r\nUpgrade: x\r\n\r\nraw")
+        request.connection.shutdown(socket.SHUT_WR)
+        request.server.heard = request.rfile.read()
+        request.server.cut.set()
     elif request.path.startswith("/files/"):
         file = request.server.files / request.path.partition("?")[0].removeprefix("/files/")
         request.answer(*([file.read_bytes()] if file.is_file() else [b"", 404]))
@@ -56,6 +72,7 @@ def site():
     with sites.serving(serve) as server:
         server.cut = threading.Event()
         yield server
+        server.cut.set()
 
 
 @pytest.fixture
@@ -127,13 +144,14 @@ def test_requests_curl_git_and_pip_work(allowing, secure, tmp_path):
     client = allowing(secure.place)
     lines = [
         f"curl -sS {secure.url}/curl",
+        f"wget -qO- {secure.url}/wget >&2",
         f"git clone -q {secure.url}/files/.git clone && git -C clone log --format=%s",
         "python3 -m pip install -q --no-index --disable-pip-version-check --target /workspace "
         f"{secure.url}/files/tiny-1.0-py3-none-any.whl",
     ]
     results = [client.call("run_command", command=line) for line in lines]
-    assert [result.status for result in results] == ["success"] * 3, results
-    assert [result.stdout for result in results[:2]] == [
+    assert [result.status for result in results] == ["success"] * 4, results
+    assert [result.stdout for result in results[::2]] == [
         [f"hello /curl at {secure.place}"],
         ["first"],
     ]
@@ -144,7 +162,7 @@ def test_requests_curl_git_and_pip_work(allowing, secure, tmp_path):
 def test_each_connection_is_on_record_with_its_bytes(allowing, unstarted, site):
     code = f"""
         import os, socket
-        with socket.create_connection(("127.0.0.1", int(os.environ["http_proxy"][17:]))) as line:
+        with socket.create_connection({PROXY}) as line:
             request = b"GET / HTTP/1.0\\r\\n\\r\\n"
             line.sendall(b"CONNECT {site.place} HTTP/1.1\\r\\n\\r\\n" + request)
             line.shutdown(socket.SHUT_WR)
@@ -245,7 +263,7 @@ def test_slow_reader_holds_up_only_its_own_connection(allowing, unstarted, site)
     code = f"stalled = u.urlopen('{site.url}/endless'); print(len(get('{site.url}/big')))"
     assert client.output(GET + code, context="kept") == str(len(BIG))
     assert site.cut.wait(PATIENCE), "it is closed when the call ends"
-    received = sorted(int(row["detail"].split()[-2]) for row in connections(unstarted))
+    received = sorted(int(row["detail"].split()[7]) for row in connections(unstarted))
     assert received[0] < 16 * MIB < received[1], "no more than the sockets' buffers hold"
     assert all(int(proc_status(pid)["VmHWM"][0]) < 32 << 10 for pid in unstarted.inits())
     assert client.output(f"get('{site.url}')[:5]", context="kept") == "b'hello'"
@@ -268,6 +286,78 @@ def test_connections_and_bytes_are_bounded(allowing, unstarted, site, limits, co
     wait_for(lambda: len(site.seen) == reached, "the requests")
     assert len(connections(unstarted)) <= reached + 1
     assert client.output(f"{GET}get('{site.url}')[:5]") == "b'hello'"
+
+
+def test_every_cause_is_told_and_recorded(allowing, unstarted, site):
+    client = allowing(site.place, limits={"traffic": "1m"})
+    result = client.run(f"{GET}{REFUSED}refusal('http://a.invalid'); get('{site.url}/big')")
+    assert "ConnectionResetError" in result.text
+    assert "a.invalid" in result.notices[0] and "limits.traffic" in result.notices[1]
+    assert connections(unstarted)[-1]["detail"].endswith("cut off at limits.traffic")
+
+
+def test_broken_transfer_does_not_look_complete(allowing, site):
+    assert (
+        allowing(site.place).call("run_command", argv=["curl", site.url + "/broken"]).exit_code
+        == 56
+    )
+
+
+def test_upgraded_connection_outlives_the_servers_half(allowing, site):
+    code = f"""
+        import os, socket, time
+        with socket.create_connection({PROXY}) as line:
+            line.sendall(b"GET {site.url}/upgrade HTTP/1.1\\r\\nUpgrade: x\\r\\n\\r\\n")
+            line.sendall(line.makefile("rb").read()[-3:] * 300000)
+        time.sleep({PATIENCE})
+    """
+    allowing(site.place).start(code)
+    assert site.cut.wait(PATIENCE)
+    assert site.heard == b"raw" * 300000
+
+
+def test_bytes_that_the_end_of_a_call_cuts_off_are_not_lost_in_silence(allowing, site):
+    code = f"""
+        import os, socket
+        line = socket.create_connection({PROXY})
+        line.sendall(b"GET {site.url}/stalled HTTP/1.1\\r\\n\\r\\n")
+        line.settimeout(0.2)
+        line.sendall(bytes(64 << 20))
+    """
+    assert "the rest was dropped" in allowing(site.place).run(code).text
+
+
+def test_connections_that_the_code_gave_up_do_not_count_as_open(allowing, site):
+    code = f"""
+import contextlib
+for _ in range(4):
+    with contextlib.suppress(TimeoutError):
+        get("{site.url}/stalled", timeout=0.1)
+"""
+    result = allowing(site.place, limits={"open_connections": 2}).run(GET + code)
+    assert (result.status, result.breaches) == ("success", [])
+
+
+def test_proxy_leaves_init_descriptors_to_work_with(allowing):
+    def few_files():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 1024))
+
+    code = f"""
+        import os, resource, socket
+        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+        lines = [socket.create_connection({PROXY}) for _ in range(300)]
+        lines[64].sendall(b"GET http://localhost/ HTTP/1.1\\r\\n\\r\\n")
+        print(lines[64].makefile().readline(), lines[-1].recv(1))
+    """
+    result = allowing("example.test", start={"preexec_fn": few_files}).run(code)
+    assert result.stdout == ["HTTP/1.1 503 The proxy serves 64 connections at once.", " b''"]
+
+
+def test_session_older_than_its_hosts_is_told_so(daemon, client, site):
+    client.output("1")
+    daemon.configure(default_profile(network={"allow": [site.place]}))
+    assert daemon.ctl("reload").returncode == 0
+    assert "A new session has one" in client.run(f"{GET}get('{site.url}')").text
 
 
 def test_nonsense_sent_to_the_proxy_harms_nothing(allowing, site):
