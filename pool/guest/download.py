@@ -19,6 +19,8 @@ REDIRECTS_MAX = 10
 TOO_LONG = f"it is larger than {BYTES_MAX >> 20} MiB"
 
 _KEPT_IN_URLS = "!$%&'()*+,/:;=?@[]~"
+# Servers put other words in Content-Encoding too, such as "UTF-8", and browsers pass over them.
+_CODINGS = ("br", "compress", "dcb", "dcz", "deflate", "gzip", "x-compress", "x-gzip", "zstd")
 _HEADERS = (
     "User-Agent: Mozilla/5.0 (compatible; sandboxd)\r\n"
     "Accept: text/html,application/xhtml+xml,*/*;q=0.8\r\n"
@@ -34,7 +36,10 @@ class Address:
         parts = urlsplit(url.strip())
         if parts.scheme not in ("http", "https"):
             raise ValueError("it must start with http:// or https://")
-        self.host = (parts.hostname or "").encode("idna").decode()
+        try:
+            self.host = (parts.hostname or "").encode("idna").decode()
+        except UnicodeError:
+            self.host = ""
         if not re.fullmatch(r"[-\w.:]+", self.host):
             raise ValueError("it names no valid host")
         self.secure = parts.scheme == "https"
@@ -125,7 +130,7 @@ def _read(response: HTTPResponse) -> tuple[bytes, str]:
 
 def _expand(data: bytes, coding: str) -> tuple[bytes, str]:
     if coding not in ("gzip", "x-gzip", "deflate"):
-        raise OSError(f"it came encoded as '{coding:.40}'; only gzip and deflate can be read")
+        raise OSError(f"it came encoded as '{coding}'; only gzip and deflate can be read")
     # "deflate" ought to have zlib's header, and often has none.
     bare = coding == "deflate" and (data[0] & 15 != 8 or int.from_bytes(data[:2], "big") % 31)
     body = bytearray()
@@ -145,7 +150,7 @@ def _expand(data: bytes, coding: str) -> tuple[bytes, str]:
 def _receive(address: Address, response: HTTPResponse) -> Reply:
     body, cut = _read(response)
     for coding in reversed(response.getheader("Content-Encoding", "").lower().split(",", 2)):
-        if body and coding.strip() not in ("", "identity", "none"):
+        if body and coding.strip() in _CODINGS:
             body, short = _expand(body, coding.strip())
             cut = cut or short
     return Reply(address.url, response, body, cut)

@@ -18,7 +18,10 @@ _UNTYPED = ("", "application/octet-stream")
 _LOOKS_LIKE_HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)[\s>]", re.I)
 _REFRESH = re.compile(r"""url\s*=\s*["']?([^"']+)""", re.I)
 _BY_OTHER_MEANS = "Download it with run_python or run_command."
+_SCANT = 200  # characters; a page with fewer may be only the shell of an application
+_ERROR_PAGE_MAX = 1 << 20
 _ADVICE = {
+    **dict.fromkeys((301, 302, 303, 307, 308), "It redirects, but does not say where."),
     401: "The page needs a login.",
     403: "The server refuses this request.",
     404: "There is no such page; check the URL.",
@@ -50,7 +53,7 @@ def _refusal(reply: download.Reply) -> link.Failure:
         words.append(advice)
     if wait := reply.head.getheader("Retry-After"):
         words.append(f"Retry-After: {prose.one_line(wait):.40}.")
-    text = (_decode(reply) or "")[: charsets.SAMPLE_SIZE]
+    text = (_decode(reply) or "")[:_ERROR_PAGE_MAX]
     if _media_type(reply) in _HTML:
         text = readable.convert(markup.Document(text), reply.url, tidy=True)[0]
     if text := prose.one_line(text):
@@ -78,10 +81,11 @@ def _from_html(request: Message, url: str, document: markup.Document) -> str:
         text, whole = _selected(document, base, selector)
     else:
         text, whole = readable.convert(document, base, tidy=True)
+        scant = len(text) < _SCANT
         if not text:
             text, whole = readable.convert(document, base, tidy=False)
-            scripted = any(each.name == "script" for each in document.root.walk())
-            if scripted and not request.get("render"):
+        if scant and not request.get("render"):
+            if any(each.name == "script" for each in document.root.walk()):
                 link.report(notice="The page may be made by its scripts; render runs them.")
     if not whole:
         link.report(notice="Only the start of the page was read: it has too many elements.")
@@ -111,7 +115,7 @@ def _downloaded(request: Message, address: download.Address, unrendered: str = "
     kind = _media_type(reply)
     if unrendered and kind in _HTML:
         raise link.Failure(f"Chromium cannot show {reply.url}: {unrendered}. Try without render.")
-    if request.get("selector") and kind not in _HTML:
+    if request.get("selector", "").strip() and kind not in _HTML:
         raise link.Failure(
             f"A selector needs HTML, and {reply.url} is {kind or 'of no stated type'}; leave it out"
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import re
 
-from . import charsets
+from . import charsets, link
 from .markup import Document
 
 # Labels that Python's registry lacks.
@@ -76,4 +76,5 @@ def decode(data: bytes, content_type: str, is_html: bool) -> str:
     codec = _codec(_PARAMETER.search(content_type)) or _declared(sample.decode("latin-1"), is_html)
     if not codec and guess == "utf-8" and charsets.legacy(data):
         codec = "cp1252"
+        link.report(notice="The page names no known character set; it was read as Windows-1252.")
     return data.decode(codec or guess, "replace")

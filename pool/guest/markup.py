@@ -159,9 +159,16 @@ class Document:
             elif match[0] == "<!--":
                 end = _COMMENT_END.search(text, match.end() - 2)
                 at = end.end() if end else len(text)
+            elif self._is_xml and text.startswith("[CDATA[", match.end()):
+                at = self._read_cdata(text, match.end() + len("[CDATA["))
             else:
                 at = text.find(">", match.end()) + 1 or len(text)
         self.complete = False
+
+    def _read_cdata(self, text: str, at: int) -> int:
+        end = text.find("]]>", at)
+        self._add_text(text[at:end] if end >= 0 else text[at:])
+        return end + len("]]>") if end >= 0 else len(text)
 
     def _read_tag(self, text: str, tag: re.Match[str]) -> int:
         name = tag[2].lower()

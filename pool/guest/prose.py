@@ -9,7 +9,7 @@ from contextlib import contextmanager
 _INDENTS_MAX = 12
 _CONTROLS = re.compile("[\0-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\xad]")
 # An underscore inside a word is not emphasis, and a < before a space starts nothing.
-_SPECIAL = re.compile(r"[\\`*\[\]]|<(?! )|^~|~(?=~)|(?<![^\W_])_|_(?![^\W_])")
+_SPECIAL = re.compile(r"[\\`*\[\]]|<(?! )|&(?=#?\w+;)|^~|~(?=~)|(?<![^\W_])_|_(?![^\W_])")
 _BLOCK_START = re.compile(r"^(?:\d{1,9}(?=[.)](?: |$))|(?=[>|]|(?:#+|\+|[-=][-=|:]*)(?: |$)))")
 
 
@@ -61,7 +61,8 @@ class Writer:
 
     def _put(self, text: str) -> None:
         self.budget.spend(len(text) + 2)  # millions of tiny pieces take time too
-        self._out.append(text)
+        if text:
+            self._out.append(text)
 
     def _close_marks(self, kept: int) -> None:
         while self._opened > kept:

@@ -14,18 +14,28 @@ _URL_MAX = 2000
 _SPAN_MAX = 50  # columns
 
 _UNSEEN = names(
-    "annotation annotation-xml canvas datalist head noembed rp script style svg template title"
+    "annotation annotation-xml canvas datalist head noembed rp script style template title"
 )
 _INVISIBLE = re.compile(r"(?:^|;)\s*(?:display\s*:\s*none|visibility\s*:\s*hidden)", re.I)
 _CLUTTER = names("nav noscript search select")
 _CLUTTER_ROLES = names("banner contentinfo menu menubar navigation search toolbar")
-_MARGINS = names("aside footer header")  # clutter when they belong to the page, not to its content
-_CONTENT = names("article blockquote figure main section")
+_MARGINS = names("footer header")  # clutter when they belong to the page, not to its content
+_CONTENT = _MARGINS | names("article aside blockquote figure main section")
 _EMPHASIS = {"b": "**", "strong": "**", "em": "*", "i": "*", "del": "~~", "s": "~~"}
 _LISTS = names("dir menu ol ul")
 _LINES = names("caption dd dt legend option tr")
 _APART = CELLS | names("button label select textarea")
 _LANGUAGE = re.compile(r"(?:^|\s)lang(?:uage)?-([\w+#-]{1,30})")
+_LINE_NUMBERS = names("line-number lineno linenos")
+_SELF_LINK = re.compile("[#¶§🔗\u200b\ue000-\uf8ff]")  # the range is that of icon fonts
+# How the parts of these are written on one line: before, between and after them.
+_NOTATION = {
+    "mfrac": ("(", ")/(", ")"),
+    "mroot": ("root(", ", ", ")"),
+    "msqrt": ("sqrt(", "", ")"),
+    "msub": ("", "_(", ")"),
+    "msup": ("", "^(", ")"),
+}
 
 
 def _is_hidden(element: Element) -> bool:
@@ -33,7 +43,7 @@ def _is_hidden(element: Element) -> bool:
         return False
     return (
         element.attributes.get("hidden", "until-found") != "until-found"
-        or element.get("aria-hidden") == "true"
+        or (element.get("aria-hidden") == "true" and element.name != "img")  # such as a formula
         or (element.name == "dialog" and "open" not in element.attributes)
         or bool(_INVISIBLE.search(element.get("style")))
     )
@@ -43,6 +53,16 @@ def _is_shown(element: Element) -> bool:
     return element.name not in _UNSEEN and not _is_hidden(element)
 
 
+def _is_beside_code(element: Element) -> bool:
+    """Whether it is a button, an icon or a line's number, which would read as part of the code."""
+    target = element.get("href")
+    return (
+        element.name in ("button", "svg")
+        or not _LINE_NUMBERS.isdisjoint(element.get("class").split())
+        or (target[1:].isdecimal() and element.children == [target[1:]])
+    )
+
+
 def _pieces(element: Element, into: list[str]) -> list[str]:
     """Adds its text, as it was laid out."""
     for child in element.children:
@@ -50,7 +70,7 @@ def _pieces(element: Element, into: list[str]) -> list[str]:
             into.append(child)
         elif child.name == "br":
             into.append("\n")
-        elif _is_shown(child):
+        elif _is_shown(child) and not _is_beside_code(child):
             _pieces(child, into)
             if child.name in BLOCKS and into and not into[-1].endswith("\n"):
                 into.append("\n")
@@ -59,6 +79,16 @@ def _pieces(element: Element, into: list[str]) -> list[str]:
 
 def _text(element: Element) -> str:
     return "".join(_pieces(element, []))
+
+
+def _formula(element: Element) -> str:
+    """MathML on one line."""
+    if not (parts := [_formula(child) for child in element.elements() if _is_shown(child)]):
+        return _text(element).strip()
+    if element.name == "msubsup" and len(parts) == 3:
+        return "{}_({})^({})".format(*parts)
+    before, between, after = _NOTATION.get(element.name, ("", " ", ""))
+    return before + between.join(parts) + after
 
 
 def _number(element: Element, attribute: str, default: int) -> int:
@@ -98,6 +128,7 @@ class _Converter:
         self.in_content = False
         self.in_list = False
         self.number: int | None = None  # of the next item, in an ordered list
+        self.step = 1
 
     def url(self, element: Element, attribute: str) -> str | None:
         if attribute not in element.attributes:
@@ -107,7 +138,7 @@ class _Converter:
 
     def is_clutter(self, element: Element) -> bool:
         if element.name in _MARGINS and not self.in_content:
-            return not any(child.name in ("h1", "hgroup") for child in element.elements())
+            return not any(each.name in ("h1", "hgroup") for each in element.walk())
         return element.name in _CLUTTER or element.get("role") in _CLUTTER_ROLES
 
     def children(self, element: Element) -> None:
@@ -145,34 +176,52 @@ class _Converter:
             self.children(element)
 
     def superscript(self, element: Element) -> None:
-        if not element.elements():  # or 2 to the 10th would read as 210
-            self.out.text("^")
-        self.children(element)
+        """Or 2 to the 10th would read as 210. A link sets a footnote's number off well enough."""
+        if any(child.name in ("a", "sup") for child in element.elements()):
+            self.children(element)
+        else:
+            is_sum = re.search(r"\w\s*[-+\u2212/]", _text(element))
+            with self.out.marked(*(("^(", ")") if is_sum else ("^", ""))):
+                self.children(element)
+
+    def formula(self, element: Element) -> None:
+        tex = (each for each in element.walk() if each.get("encoding") == "application/x-tex")
+        self.out.code(element.get("alttext") or next(map(_text, tex), "") or _formula(element))
+
+    def icon(self, element: Element) -> None:
+        self.out.text(element.get("aria-label"))
+
+    def checkbox(self, element: Element) -> None:
+        if self.in_list and element.get("type") == "checkbox" and "disabled" in element.attributes:
+            self.out.text("☑ " if "checked" in element.attributes else "☐ ")  # a list of tasks
 
     def quotation(self, element: Element) -> None:
         with self.out.indented("> ", "> ", 2):
             self.children(element)
 
     def listing(self, element: Element) -> None:
-        outer = self.in_list, self.number
+        outer = self.in_list, self.number, self.step
         breaks = 1 if self.in_list else 2
         self.in_list = True
-        self.number = _number(element, "start", 1) if element.name == "ol" else None
+        self.step = -1 if "reversed" in element.attributes else 1
+        first = 1 if self.step > 0 else len(_parts(element, names("li")))
+        self.number = _number(element, "start", first) if element.name == "ol" else None
         self.out.end_line(breaks)
         self.children(element)
         self.out.end_line(breaks)
-        self.in_list, self.number = outer
+        self.in_list, self.number, self.step = outer
 
     def item(self, element: Element) -> None:
         bullet = "- "
         if self.number is not None:
             number = _number(element, "value", self.number)
-            bullet, self.number = f"{number}. ", number + 1
+            bullet, self.number = f"{number}. ", number + self.step
         with self.out.indented(bullet, " " * len(bullet), 1):
             self.children(element)
 
     def link(self, element: Element) -> None:
-        if element.get("href").startswith("#") and element.children in (["¶"], ["#"], ["§"]):
+        only = element.children[0] if len(element.children) == 1 else None
+        if element.get("href")[:1] == "#" and isinstance(only, str) and _SELF_LINK.fullmatch(only):
             return  # a heading's link to itself
         if url := self.url(element, "href"):
             with self.out.marked("[", f"]({url})"):
@@ -202,6 +251,8 @@ class _Converter:
         inner = element.elements()
         if any(child.name in ("a", "pre") for child in inner):
             self.children(element)
+        elif any(child.name == "br" for child in inner):
+            self.code_block(element)
         else:
             self.out.code(_text(element))
 
@@ -285,8 +336,11 @@ _HANDLERS = {
     "br": lambda converter, _: converter.out.line_break(),
     "hr": _Converter.rule,
     "img": _Converter.image,
+    "input": _Converter.checkbox,
     "li": _Converter.item,
+    "math": _Converter.formula,
     "sup": _Converter.superscript,
+    "svg": _Converter.icon,
     "table": _Converter.table,
 }
 

@@ -168,6 +168,29 @@ CONVERSIONS = {
     ),
     "stray in a table": ("<table>x<form><tr><td>a<td>b</table>", "x\n\n| a | b |\n| --- | --- |"),
     "only clutter": ("<nav>x</nav>", "x"),
+    "a post's header": ("<header><div><h1>a</h1></div></header><p>b", "# a\n\nb"),
+    "aside": ("<p>a<aside>b<nav>c</nav></aside>", "a\n\nb"),
+    "beside code": (
+        "<pre><a href=#1>1</a>a\n<span class=linenos>2</span>3<button>copy</button></pre>",
+        "```\na\n3\n```",
+    ),
+    "lines of code": ("<code>a<br>b</code>", "```\na\nb\n```"),
+    "link to itself": ("<h1>a<a href=#a>\uf0c1</a></h1>", "# a"),
+    "powers": ("10<sup>-<span>3</span></sup> x<sup>n+1</sup>y<sup> </sup>", "10^-3 x^(n+1)y"),
+    "after a power": ("2<sup>3</sup>, 4<sup>5</sup><code>x</code>", "2^3, 4^5`x`"),
+    "mathml": (
+        "<math><mfrac><mn>1</mn><msup><mi>x</mi><mn>2</mn></msup></mfrac></math>",
+        "`(1)/(x^(2))`",
+    ),
+    "tex": ("<math><mi>x</mi><annotation encoding=application/x-tex>x^2</math>", "`x^2`"),
+    "formula as a picture": ("a <img aria-hidden=true alt=x^2>", "a x^2"),
+    "icon": ("<a href=/a><svg aria-label=Yes><text>no</text></svg></a>", "[Yes](SITE/a)"),
+    "tasks": (
+        "<ul><li><input type=checkbox disabled checked>a<li><input type=checkbox disabled>b",
+        "- ☑ a\n- ☐ b",
+    ),
+    "countdown": ("<ol reversed><li>a<li>b</ol>", "2. a\n1. b"),
+    "forged reference": ("&amp;lt; a&amp;b", r"\&lt; a&b"),
     "forged link": (r"[a](b) \[c](d) &lt;e:f>", r"\[a\](b) \\\[c\](d) \<e:f>"),
     "forged in a link": (
         "!<a href='/a)[b](c'>d](e)<code>](f)</code></a>",
@@ -226,11 +249,21 @@ def test_character_sets(web, site, text, codec, label, declaration):
     assert web.text(site.page((declaration + text).encode(codec), kind)) == text
 
 
+def test_a_guessed_character_set_is_admitted(web, site):
+    assert "read as Windows-1252" in web.fetch(site.page("чай".encode("cp1251"))).notices[0]
+    assert not web.fetch(site.page("чай")).notices
+
+
+def test_xhtml_keeps_its_cdata(web, site):
+    assert web.text(site.page("<p><![CDATA[a > b]]> c</p>", "application/xhtml+xml")) == "a > b c"
+
+
 def test_compressed_and_chunked_bodies(web, site):
     for coding, body in (
         ("gzip", gzip.compress(b"te") + gzip.compress(b"a")),
         ("deflate", zlib.compress(b"tea")),
         ("deflate", zlib.compress(b"tea")[2:-4]),
+        ("UTF-8", b"tea"),
     ):
         assert web.text(site.page(body, Content_Encoding=coding)) == "tea"
     hints = b"HTTP/1.1 103 Early Hints\r\n\r\n"
@@ -272,6 +305,8 @@ def test_other_types(web, site):
     assert "needs HTML" in web.error(site.page(text, "application/json"), selector="a")
     assert web.fetch(site.page("")).notices == ["The page has no text."]
     assert "render" in web.fetch(site.page("<script src=app.js></script>")).notices[0]
+    assert "render" in web.fetch(site.page("Loading<script src=app.js></script>")).notices[0]
+    assert web.text(site.page("x", "text/plain"), selector=" ") == "x"
     moved = site.page("<meta http-equiv=refresh content='0; url=/new'>Moved")
     assert web.fetch(moved).notices == [f"The page sends browsers on to {site.url}/new"]
 
@@ -330,6 +365,9 @@ def test_paging_reaches_everything_even_in_a_long_line(web, site):
 def test_errors_of_the_server(web, site):
     error = web.error(site.page("<h1>Slow down</h1>", status="429 Too Many", Retry_After=7))
     assert all(words in error for words in ("HTTP 429 Too Many", "Retry-After: 7", "Slow down"))
+    styled = f"<style>{'a{}' * 30000}</style>Because"
+    assert "It says: Because" in web.error(site.page(styled, status="403 Forbidden"))
+    assert "does not say where" in web.error(site.page(status="302 Found"))
     assert "no such page" in web.error(site.url + "/absent")
     assert "not valid HTTP" in web.error(web.secure.raw(b"SSH-2.0\r\n"))
     assert "without an answer" in web.error(web.secure.raw(b""))
@@ -339,7 +377,8 @@ def test_only_http_and_https(web, site):
     for url in "file:///etc/passwd", "data:text/plain,x", site.host:
         assert "must start with http" in web.error(url)
     assert "must start with http" in web.error(site.redirect("file:///etc/passwd"))
-    assert "no valid host" in web.error("http://a b.invalid/")
+    for host in "a b.invalid", "a..invalid":
+        assert "no valid host" in web.error(f"http://{host}/")
 
 
 def test_a_url_is_escaped_and_its_login_stays_with_its_host(web, site):
