@@ -27,6 +27,7 @@ add_project_link_arguments(cc.get_supported_link_arguments('-Wl,-z,relro,-z,now'
 
 libcurl = dependency('libcurl', version: '>= 7.68')
 libevent = dependency('libevent_core', version: '>= 2.1')
+libm = cc.find_library('m', required: false)
 libseccomp = dependency('libseccomp', version: '>= 2.5')
 libsystemd = dependency('libsystemd', required: get_option('systemd'))
 sqlite = dependency('sqlite3', version: '>= 3.37')

@@ -4,13 +4,13 @@
 #include "base/text.h"
 #include "client/verb.h"
 
-extern const struct verb approvals_verb, audit_verb, config_verb, doctor_verb, exec_verb, kill_verb,
-    reload_verb, run_verb, servers_verb, sessions_verb, status_verb, stop_verb, top_verb;
+extern const struct verb approvals_verb, audit_verb, config_verb, doctor_verb, exec_verb, kb_verb,
+    kill_verb, reload_verb, run_verb, servers_verb, sessions_verb, status_verb, stop_verb, top_verb;
 
 static const struct verb *const verbs[] = {
     &run_verb,    &exec_verb,   &status_verb,    &sessions_verb, &top_verb,
-    &kill_verb,   &audit_verb,  &approvals_verb, &servers_verb,  &config_verb,
-    &doctor_verb, &reload_verb, &stop_verb,
+    &kill_verb,   &audit_verb,  &approvals_verb, &servers_verb,  &kb_verb,
+    &config_verb, &doctor_verb, &reload_verb,    &stop_verb,
 };
 
 static void list_verbs(FILE *out)

@@ -9,6 +9,7 @@
 #include "daemon/call.h"
 #include "daemon/codemode/inquiry.h"
 #include "daemon/helper.h"
+#include "daemon/kb/knowledge.h"
 #include "db/audit_format.h"
 
 #define READERS_MAX 4 /* of one uid */
@@ -171,6 +172,7 @@ static struct json *stop(struct peer *peer, const struct json *params, struct er
 void control_drop_inquiry(struct peer *peer)
 {
     inquiry_free(TAKE(peer->inquiry));
+    knowledge_cancel(peer->daemon->knowledge, peer, true);
     json_free(TAKE(peer->inquiry_id));
 }
 
@@ -191,6 +193,45 @@ static void servers(struct peer *peer, const struct json *message)
     peer->inquiry = inquiry_start(peer->daemon, &asker, json_get(message, "params"));
 }
 
+static bool is_offered(const struct peer *peer, const char *tool)
+{
+    const struct config *config = peer->daemon->config;
+    for (size_t i = 0; i < config->profile_count; i++)
+        if (profile_admits(config->profiles[i], &peer->identity) &&
+            profile_offers(config->profiles[i], tool))
+            return true;
+    return false;
+}
+
+static int start_kb(struct peer *peer, struct json *params, struct error *err)
+{
+    const struct operation *operation = operations_find(json_get_string(params, "operation"));
+    const char *uri = json_get_string(json_get(params, "arguments"), "uri");
+    if (!operation || json_type(json_get(params, "arguments")) != JSON_OBJECT)
+        return error_set(err, ENOSYS, "the running daemon cannot do that; restart it");
+    if (!control_is_admin(peer) && !is_offered(peer, operation->tool))
+        return error_set(err, EPERM, "no profile that admits uid %u lists %s in its \"tools\"",
+                         peer->identity.uid, operation->tool);
+    if (operation->changes)
+        daemon_event(peer->daemon, "kb", 0, 0, "uid %u asked sandboxctl to %s %s",
+                     peer->identity.uid, operation->name, uri ? uri : "");
+    struct knowledge_request request = {peer->identity.uid, operation,
+                                        json_take(params, "arguments"), on_inquiry_answered, peer};
+    return knowledge_submit(peer->daemon->knowledge, &request, err);
+}
+
+/* As servers(). Whoever asks, root included, gets the knowledge base of their own uid. */
+static void kb(struct peer *peer, struct json *message)
+{
+    struct error err;
+    control_drop_inquiry(peer);
+    peer->inquiry_id = json_copy(jsonrpc_id(message));
+    if (start_kb(peer, json_edit(message, "params"), &err) < 0)
+        on_inquiry_answered(peer, NULL, err.text);
+    else
+        peer->lines.limit = JSONRPC_MESSAGE_MAX; /* documents may follow */
+}
+
 static const struct method {
     const char *name;
     struct json *(*serve)(struct peer *peer, const struct json *params, struct error *err);
@@ -208,6 +249,10 @@ void control_receive(struct peer *peer, const struct line *line)
     const char *name = json_get_string(message, "method");
     if (text_equal(name, "servers")) {
         servers(peer, message);
+        return;
+    }
+    if (text_equal(name, "kb")) {
+        kb(peer, message);
         return;
     }
     const struct method *method = NULL;

@@ -14,6 +14,7 @@
 #include "base/timer.h"
 #include "daemon/approval.h"
 #include "daemon/archive.h"
+#include "daemon/kb/knowledge.h"
 #include "daemon/listener.h"
 #include "daemon/net/http.h"
 #include "daemon/peer.h"
@@ -112,6 +113,7 @@ static void apply_config(struct daemon *daemon)
                           &err) < 0)
         log_error("cannot apply audit.sync: %s", err.text);
     retention_review(daemon->retention);
+    knowledge_review(daemon->knowledge);
     listener_open_to_others(daemon->listener, config_serves(config, NULL));
     daemon_note_activity(daemon, 0);
 }
@@ -157,6 +159,7 @@ void daemon_stop(struct daemon *daemon)
     timer_stop(daemon->idle);
     timer_stop(daemon->expiry);
     retention_free(TAKE(daemon->retention));
+    knowledge_review(daemon->knowledge);
     for (size_t i = 0; i < COUNT_OF(daemon->signals); i++) {
         event_del(daemon->signals[i]);
         signal(event_get_signal(daemon->signals[i]), SIG_IGN);
@@ -237,6 +240,7 @@ static void release(struct daemon *daemon)
     timer_free(daemon->expiry);
     service_free(daemon->service);
     fleet_free(daemon->fleet);
+    knowledge_free(daemon->knowledge);
     http_free(daemon->http);
     errands_free(daemon->errands);
     sqlite3_close(daemon->catalogue);
@@ -279,6 +283,7 @@ struct daemon *daemon_new(struct error *err)
     daemon->retention = retention_new(daemon);
     daemon->approvals = approvals_new(daemon);
     daemon->http = http_new(loop);
+    daemon->knowledge = knowledge_new(daemon);
     daemon->fleet = fleet_new(daemon);
     daemon->pool = pool_new(&daemon->site);
     apply_config(daemon);

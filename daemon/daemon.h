@@ -18,6 +18,7 @@ struct daemon {
     struct errands *errands;
     sqlite3 *catalogue; /* these two are opened, and used, only by errands */
     sqlite3 *saved_tools;
+    struct knowledge *knowledge;
     struct approvals *approvals;
     struct retention *retention; /* NULL once it is stopping */
     TAILQ_HEAD(, peer) peers;

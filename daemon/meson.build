@@ -1,10 +1,12 @@
 subdir('codemode')
+subdir('kb')
 subdir('net')
 subdir('upstream')
 
 daemon_lib = static_library(
   'daemon',
   codemode_sources,
+  kb_sources,
   net_sources,
   upstream_sources,
   files(
@@ -38,6 +40,7 @@ daemon_lib = static_library(
     'tenancy.c',
     'tools/arguments.c',
     'tools/files.c',
+    'tools/kb.c',
     'tools/run_command.c',
     'tools/run_python.c',
     'tools/tool.c',

@@ -38,9 +38,10 @@ int catalogue_open(const char *folder, sqlite3 **db, struct error *err)
         unlink(path);
         result = database_open(path, &format, DATABASE_WRITE, db, err);
     }
-    if (result == 0)
-        sqlite3_create_function(*db, "spell_out", 1, SQLITE_UTF8, NULL, spell_out, NULL, NULL);
-    return result;
+    if (result < 0)
+        return result;
+    sqlite3_create_function(*db, "spell_out", 1, SQLITE_UTF8, NULL, spell_out, NULL, NULL);
+    return ranking_install(*db, err);
 }
 
 /* With a NULL `digest`, any will do. */
@@ -90,11 +91,9 @@ int catalogue_store(sqlite3 *db, const struct catalogue_listing *listing, struct
     int result = has(db, listing->key, digest, err);
     if (result != 0)
         return result < 0 ? result : 0;
-    if ((result = database_exec(db, "BEGIN IMMEDIATE", err)) < 0 ||
-        (result = replace(db, listing, digest, err)) < 0 ||
-        (result = database_exec(db, "COMMIT", err)) < 0)
-        database_exec(db, "ROLLBACK", NULL);
-    return result;
+    if ((result = database_exec(db, "BEGIN IMMEDIATE", err)) < 0)
+        return result;
+    return database_conclude(db, replace(db, listing, digest, err), err);
 }
 
 struct visitor {
@@ -105,21 +104,24 @@ struct visitor {
 static int visit(void *context, sqlite3_stmt *row)
 {
     const struct visitor *visitor = context;
-    visitor->hit(visitor->context, (const char *)sqlite3_column_text(row, 0),
-                 (const char *)sqlite3_column_text(row, 1));
+    visitor->hit(visitor->context, database_text(row, 0), database_text(row, 1));
     return 0;
 }
 
 int catalogue_search(sqlite3 *db, const char *keys, const char *query, int limit,
                      catalogue_hit *hit, void *context, struct error *err)
 {
-    autofree char *expression = ranking_expression(query);
-    if (!expression)
-        return 0;
-    return database_run(db, NULL,
-                        "SELECT key, tool FROM tools "
-                        "WHERE tools MATCH ?1 AND key IN (SELECT value FROM json_each(?2)) "
-                        "ORDER BY bm25(tools, 3, 1, 0.5, 0.5), rowid LIMIT ?3",
-                        DB_VALUES(DB_TEXT(expression), DB_TEXT(keys), DB_INT(limit)), visit,
-                        &(struct visitor){hit, context}, err);
+    autorows struct ranking_rows listed = {0};
+    struct ranking_query ask = {"tools", {3, 1, 0.5F, 0.5F}, query, &listed};
+    struct ranking best = {0};
+    int result = database_run(
+        db, NULL, "SELECT rowid FROM tools WHERE key IN (SELECT value FROM json_each(?1))",
+        DB_VALUES(DB_TEXT(keys)), ranking_add_row, &listed, err);
+    if (result == 0)
+        result = ranking_by_words(db, &ask, &best, err);
+    for (size_t i = 0; result == 0 && i < best.count && i < (size_t)limit; i++)
+        result = database_run(db, NULL, "SELECT key, tool FROM tools WHERE rowid = ?1",
+                              DB_VALUES(DB_INT(best.hits[i].row)), visit,
+                              &(struct visitor){hit, context}, err);
+    return result;
 }

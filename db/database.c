@@ -37,6 +37,13 @@ int database_exec(sqlite3 *db, const char *sql, struct error *err)
     return sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK ? 0 : database_error(db, err);
 }
 
+int database_conclude(sqlite3 *db, int result, struct error *err)
+{
+    if (result < 0 || (result = database_exec(db, "COMMIT", err)) < 0)
+        database_exec(db, "ROLLBACK", NULL);
+    return result;
+}
+
 static void bind(sqlite3_stmt *statement, int place, const struct database_value *value)
 {
     if (value->type == DATABASE_INT)
@@ -76,6 +83,12 @@ int database_run(sqlite3 *db, sqlite3_stmt **cache, const char *sql,
 int database_store_int(void *int64, sqlite3_stmt *row)
 {
     *(int64_t *)int64 = sqlite3_column_int64(row, 0);
+    return 0;
+}
+
+int database_store_text(void *text, sqlite3_stmt *row)
+{
+    mem_replace(text, database_text(row, 0));
     return 0;
 }
 
@@ -144,9 +157,11 @@ static int prepare_for_writing(sqlite3 *db, const char *path, int version,
                                const struct database_format *format, struct error *err)
 {
     int result = size_of(path, "") <= (off_t)VERIFIED_SIZE ? database_verify(db, err) : 0;
-    /* It can only be chosen before the first page is written. */
+    /* These can only be chosen before the first page is written. */
+    autofree char *layout =
+        mem_printf("PRAGMA page_size = %d; PRAGMA auto_vacuum = INCREMENTAL", format->page_size);
     if (result == 0 && version == 0)
-        result = database_exec(db, "PRAGMA auto_vacuum = INCREMENTAL", err);
+        result = database_exec(db, layout, err);
     if (result == 0)
         result = database_exec(db, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL", err);
     if (result == 0 && version < format->version)

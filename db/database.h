@@ -16,7 +16,8 @@ struct database_format {
     /* migrations[n] takes version n to n + 1, and an empty file is version 0. A released one never
      * changes: a new format is a new entry. */
     const char *const *migrations;
-    int version; /* how many there are */
+    int version;   /* how many there are */
+    int page_size; /* of a new file; 0 is SQLite's default */
 };
 
 enum database_mode {
@@ -34,6 +35,8 @@ int database_verify(sqlite3 *db, struct error *err);
  * -ENOSPC for a full disk, -EUCLEAN for damage, and otherwise -EIO. */
 int database_error(sqlite3 *db, struct error *err);
 int database_exec(sqlite3 *db, const char *sql, struct error *err);
+/* Ends a transaction: commits it unless `result` is a failure, and returns how it all went. */
+int database_conclude(sqlite3 *db, int result, struct error *err);
 
 /* A value for a statement's parameter. A zeroed one is NULL. */
 struct database_value {
@@ -72,3 +75,10 @@ int database_run(sqlite3 *db, sqlite3_stmt **cache, const char *sql,
                  void *context, struct error *err);
 /* A database_row that stores the first column in an int64_t. */
 int database_store_int(void *int64, sqlite3_stmt *row);
+/* One that stores a copy of it in a `char *`, which held NULL or an earlier copy. */
+int database_store_text(void *text, sqlite3_stmt *row);
+
+static inline const char *database_text(sqlite3_stmt *row, int column)
+{
+    return (const char *)sqlite3_column_text(row, column);
+}

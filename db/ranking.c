@@ -1,6 +1,8 @@
 #include "db/ranking.h"
 
 #include <ctype.h>
+#include <errno.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/buf.h"
@@ -8,6 +10,11 @@
 #include "base/text.h"
 
 #define TERMS_MAX 32
+/* BM25's usual constants. */
+#define SATURATION    1.2F
+#define LENGTH_EFFECT 0.75F
+/* What the very same meaning counts for, where having each of the query's words counts 1. */
+#define MEANING_WEIGHT 2
 
 static const char common_words[] =
     " a an and any are as at be by can do does for from how i in into is it me my of on or some"
@@ -53,4 +60,260 @@ char *ranking_spell_out(const char *name)
     }
     return words.length > strlen(name) ? mem_printf("%s %s", name, buf_text(&words))
                                        : mem_strdup(name);
+}
+
+/* For ids, and for structs that begin with one. */
+static int compare_rows(const void *a, const void *b)
+{
+    int64_t left = *(const int64_t *)a;
+    int64_t right = *(const int64_t *)b;
+    return (left > right) - (left < right);
+}
+
+int ranking_add_row(void *rows, sqlite3_stmt *row)
+{
+    int64_t id = sqlite3_column_int64(row, 0);
+    buf_add(&((struct ranking_rows *)rows)->ids, &id, sizeof id);
+    return 0;
+}
+
+const int64_t *ranking_sorted_rows(struct ranking_rows *rows, size_t *count)
+{
+    int64_t *ids = (int64_t *)rows->ids.block;
+    *count = rows->ids.length / sizeof *ids;
+    if (ids && !rows->sorted)
+        qsort(ids, *count, sizeof *ids, compare_rows);
+    rows->sorted = true;
+    return ids;
+}
+
+bool ranking_has_row(struct ranking_rows *rows, int64_t row)
+{
+    size_t count = 0;
+    const int64_t *ids = rows ? ranking_sorted_rows(rows, &count) : NULL;
+    return !rows || (ids && bsearch(&row, ids, count, sizeof row, compare_rows));
+}
+
+void ranking_free_rows(struct ranking_rows *rows)
+{
+    buf_free(&rows->ids);
+}
+
+static bool is_among_best(const struct ranking *best, float score)
+{
+    return best->count < RANKING_MAX || score > best->hits[RANKING_MAX - 1].score;
+}
+
+void ranking_offer(struct ranking *best, int64_t row, float score)
+{
+    if (!is_among_best(best, score))
+        return;
+    size_t place = best->count < RANKING_MAX ? best->count++ : RANKING_MAX - 1;
+    for (; place > 0 && best->hits[place - 1].score < score; place--)
+        best->hits[place] = best->hits[place - 1];
+    best->hits[place] = (struct ranking_hit){row, score};
+}
+
+/* FTS5's own bm25() looks up the length of every row that matches, which takes too long when a word
+ * is common. Here each word's rows are read once, and lengths only for those that could win. */
+
+struct term {
+    const float *weights;
+    struct ranking_hit *rows; /* in order of id; the score is the word's weighted count */
+    size_t count;
+    size_t capacity;
+    size_t merged;
+    float rarity;
+};
+
+struct tally {
+    const struct ranking_query *query;
+    struct term terms[TERMS_MAX];
+    size_t count;
+    float usual_length;
+};
+
+static int count_in_row(const Fts5ExtensionApi *api, Fts5Context *fts, void *context)
+{
+    struct term *term = context;
+    struct ranking_hit hit = {api->xRowid(fts), 0};
+    Fts5PhraseIter places;
+    int column;
+    int offset;
+    int code = api->xPhraseFirst(fts, 0, &places, &column, &offset);
+    for (; code == SQLITE_OK && column >= 0; api->xPhraseNext(fts, &places, &column, &offset))
+        hit.score += column < RANKING_COLUMNS ? term->weights[column] : 0;
+    if (term->count == term->capacity) {
+        term->capacity = 2 * term->capacity + 64;
+        term->rows = mem_resize(term->rows, term->capacity, sizeof hit);
+    }
+    term->rows[term->count++] = hit;
+    return code;
+}
+
+/* An FTS5 auxiliary function, to be called for one row: it fills in the tally that it is given. */
+static void take_tally(const Fts5ExtensionApi *api, Fts5Context *fts, sqlite3_context *call,
+                       int count, sqlite3_value **arguments)
+{
+    struct tally *tally = sqlite3_value_pointer(arguments[0], "tally");
+    sqlite3_int64 rows = 1;
+    sqlite3_int64 words = 0;
+    int code = api->xRowCount(fts, &rows);
+    if (code == SQLITE_OK)
+        code = api->xColumnTotalSize(fts, -1, &words);
+    tally->usual_length = (float)words / (float)rows;
+    for (int i = 0; code == SQLITE_OK && i < api->xPhraseCount(fts) && i < TERMS_MAX; i++) {
+        struct term *term = &tally->terms[tally->count++];
+        term->weights = tally->query->weights;
+        code = api->xQueryPhrase(fts, i, term, count_in_row);
+        term->rarity = logf(((float)rows + 1) / ((float)term->count + 0.5F));
+    }
+    if (code != SQLITE_OK)
+        sqlite3_result_error_code(call, code);
+}
+
+/* Runs a statement whose first parameter is a pointer, and whose second, if any, is `text`. */
+static int run_with_pointer(sqlite3 *db, const char *sql, void *pointer, const char *type,
+                            const char *text, struct error *err)
+{
+    sqlite3_stmt *statement = NULL;
+    if (sqlite3_prepare_v2(db, sql, -1, &statement, NULL) != SQLITE_OK)
+        return database_error(db, err);
+    sqlite3_bind_pointer(statement, 1, pointer, type, NULL);
+    if (text)
+        sqlite3_bind_text(statement, 2, text, -1, SQLITE_STATIC);
+    int result = database_run(db, &statement, sql, NULL, 0, NULL, NULL, err);
+    sqlite3_finalize(statement);
+    return result;
+}
+
+int ranking_install(sqlite3 *db, struct error *err)
+{
+    fts5_api *api = NULL;
+    int result = run_with_pointer(db, "SELECT fts5(?1)", &api, "fts5_api_ptr", NULL, err);
+    if (result == 0 && (!api || api->xCreateFunction(api, "tally", NULL, take_tally, NULL)))
+        return error_set(err, ENOSYS, "this SQLite's FTS5 takes no ranking function");
+    return result;
+}
+
+/* `length` is relative to the usual. */
+static float worth(const struct term *term, float count, float length)
+{
+    float damping = SATURATION * (1 - LENGTH_EFFECT + LENGTH_EFFECT * length);
+    return term->rarity * count * (SATURATION + 1) / (count + damping);
+}
+
+/* Goes through all the words' rows in step, as if every row had the usual length. */
+static void shortlist(struct tally *tally, struct ranking *best)
+{
+    for (int64_t row = INT64_MIN, next; row != INT64_MAX; row = next) {
+        float score = 0;
+        next = INT64_MAX;
+        for (struct term *term = tally->terms; term < tally->terms + tally->count; term++) {
+            if (term->merged < term->count && term->rows[term->merged].row == row)
+                score += worth(term, term->rows[term->merged++].score, 1);
+            if (term->merged < term->count && term->rows[term->merged].row < next)
+                next = term->rows[term->merged].row;
+        }
+        if (score > 0 && is_among_best(best, score) && ranking_has_row(tally->query->among, row))
+            ranking_offer(best, row, score);
+    }
+}
+
+/* A row of FTS5's docsize table holds a big-endian varint for each column. */
+static int store_length(void *length, sqlite3_stmt *row)
+{
+    const unsigned char *sizes = sqlite3_column_blob(row, 0);
+    float size = 0;
+    for (int i = 0; i < sqlite3_column_bytes(row, 0); i++) {
+        size = size * 128 + (float)(sizes[i] & 0x7F);
+        if (sizes[i] < 0x80) {
+            *(float *)length += size;
+            size = 0;
+        }
+    }
+    return 0;
+}
+
+static float score_of(const struct tally *tally, int64_t row, float length)
+{
+    float score = 0;
+    float whole = 0;
+    for (const struct term *term = tally->terms; term < tally->terms + tally->count; term++) {
+        const struct ranking_hit *hit =
+            term->count ? bsearch(&row, term->rows, term->count, sizeof *hit, compare_rows) : NULL;
+        score += hit ? worth(term, hit->score, length / tally->usual_length) : 0;
+        whole += term->rarity;
+    }
+    return score / whole;
+}
+
+static int rank_tally(sqlite3 *db, struct tally *tally, struct ranking *best, struct error *err)
+{
+    autofree char *sql = mem_printf("SELECT sz FROM %s_docsize WHERE id = ?1", tally->query->table);
+    sqlite3_stmt *statement = NULL;
+    struct ranking likely = {0};
+    int result = 0;
+    shortlist(tally, &likely);
+    for (size_t i = 0; result == 0 && i < likely.count; i++) {
+        int64_t row = likely.hits[i].row;
+        float length = 0;
+        result =
+            database_run(db, &statement, sql, DB_VALUES(DB_INT(row)), store_length, &length, err);
+        ranking_offer(best, row, score_of(tally, row, length));
+    }
+    sqlite3_finalize(statement);
+    return result;
+}
+
+int ranking_by_words(sqlite3 *db, const struct ranking_query *query, struct ranking *best,
+                     struct error *err)
+{
+    autofree char *expression = ranking_expression(query->text);
+    if (!expression)
+        return 0;
+    autofree char *sql =
+        mem_printf("SELECT tally(%s, ?1) FROM %s(?2) LIMIT 1", query->table, query->table);
+    struct tally tally = {.query = query};
+    int result = run_with_pointer(db, sql, &tally, "tally", expression, err);
+    if (result == 0)
+        result = rank_tally(db, &tally, best, err);
+    for (size_t i = 0; i < tally.count; i++)
+        free(tally.terms[i].rows);
+    return result;
+}
+
+static const struct ranking_hit *find(const struct ranking *ranking, int64_t row)
+{
+    for (size_t i = 0; i < ranking->count; i++)
+        if (ranking->hits[i].row == row)
+            return &ranking->hits[i];
+    return NULL;
+}
+
+/* Having all of a query's words says much, and having one of several says next to nothing. */
+static float decisiveness(const struct ranking_hit *by_words)
+{
+    return by_words->score * by_words->score;
+}
+
+/* Scores are added, not ranks: a paraphrase then beats a chance word, and an exact name beats a
+ * faint likeness. Models differ in what cosine unrelated texts have, so the last one counts as 0.
+ */
+void ranking_add_meaning(struct ranking *best, const struct ranking *by_cosine)
+{
+    const struct ranking by_words = *best;
+    float least = by_cosine->count ? by_cosine->hits[by_cosine->count - 1].score : 0;
+    best->count = 0;
+    for (size_t i = 0; i < by_cosine->count; i++) {
+        const struct ranking_hit *hit = &by_cosine->hits[i];
+        const struct ranking_hit *words = find(&by_words, hit->row);
+        float likeness = (hit->score - least) / fmaxf(1 - least, 0.01F);
+        if (words || hit->score > 0)
+            ranking_offer(best, hit->row,
+                          MEANING_WEIGHT * likeness + (words ? decisiveness(words) : 0));
+    }
+    for (size_t i = 0; i < by_words.count; i++)
+        if (!find(by_cosine, by_words.hits[i].row))
+            ranking_offer(best, by_words.hits[i].row, decisiveness(&by_words.hits[i]));
 }

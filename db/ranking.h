@@ -1,10 +1,55 @@
-/* Keyword search with FTS5: what tables and queries have to agree on. Rank by bm25(). */
+/* Ranking the rows of an FTS5 table: by the words of a query, and by those and meaning together. */
 #pragma once
 
-#include <stddef.h>
+#include "base/buf.h"
+#include "db/database.h"
 
 /* The option for CREATE VIRTUAL TABLE. A released table keeps it, so it may never change. */
 #define RANKING_TOKENIZER "tokenize = 'porter unicode61 remove_diacritics 2'"
+#define RANKING_COLUMNS   4
+#define RANKING_MAX       256
+
+/* The best rows, best first. A zeroed struct is empty. */
+struct ranking {
+    size_t count;
+    struct ranking_hit {
+        int64_t row;
+        float score;
+    } hits[RANKING_MAX];
+};
+
+/* A set of row ids, filled by a query. A zeroed struct is empty. */
+struct ranking_rows {
+    struct buf ids;
+    bool sorted;
+};
+
+#define autorows CLEANUP(ranking_free_rows)
+
+struct ranking_query {
+    const char *table;
+    float weights[RANKING_COLUMNS]; /* of its first columns; no other may be indexed */
+    const char *text;               /* may hold anything */
+    struct ranking_rows *among;     /* NULL for all */
+};
+
+/* Once for each connection. */
+int ranking_install(sqlite3 *db, struct error *err);
+/* By BM25, scaled so that an ordinary row that has each of the words once scores 1. */
+int ranking_by_words(sqlite3 *db, const struct ranking_query *query, struct ranking *best,
+                     struct error *err);
+/* Merges a ranking by cosine into one by words. */
+void ranking_add_meaning(struct ranking *best, const struct ranking *by_cosine);
+/* Keeps the row if it is among the best. Of equals, the first offered comes first. */
+void ranking_offer(struct ranking *best, int64_t row, float score);
+
+/* A database_row that adds the first column to a struct ranking_rows. */
+int ranking_add_row(void *rows, sqlite3_stmt *row);
+/* Once it is complete. */
+const int64_t *ranking_sorted_rows(struct ranking_rows *rows, size_t *count);
+/* NULL has every row. */
+bool ranking_has_row(struct ranking_rows *rows, int64_t row);
+void ranking_free_rows(struct ranking_rows *rows);
 
 /* A MATCH expression for any of the telling words of `text`, which may hold anything; or NULL if it
  * has no words. The caller frees it. */

@@ -36,12 +36,6 @@ int saved_tools_put(sqlite3 *db, const struct saved_tools_key *key, const char *
     return result;
 }
 
-static int store_text(void *text, sqlite3_stmt *row)
-{
-    *(char **)text = mem_strdup((const char *)sqlite3_column_text(row, 0));
-    return 0;
-}
-
 int saved_tools_list(sqlite3 *db, const struct saved_tools_key *key, char **json, struct error *err)
 {
     return database_run(
@@ -49,7 +43,7 @@ int saved_tools_list(sqlite3 *db, const struct saved_tools_key *key, char **json
         "SELECT json_group_array(json_object('uid', uid, 'profile', profile, 'name', name,"
         "  'source', source, 'run', run, 'saved_at', saved_at)) "
         "FROM (SELECT * FROM saved_tools WHERE " MATCHES " ORDER BY uid, profile, name)",
-        DB_VALUES(KEY_VALUES(key)), store_text, json, err);
+        DB_VALUES(KEY_VALUES(key)), database_store_text, json, err);
 }
 
 int saved_tools_remove(sqlite3 *db, const struct saved_tools_key *key, struct error *err)

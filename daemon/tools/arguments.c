@@ -16,6 +16,7 @@ static const struct {
     [ARGUMENT_BOOLEAN] = {JSON_BOOL, "true or false"},
     [ARGUMENT_TEXTS] = {JSON_ARRAY, "an array of strings without NUL characters"},
     [ARGUMENT_VARIABLES] = {JSON_OBJECT, "an object of variable names and strings"},
+    [ARGUMENT_OBJECT] = {JSON_OBJECT, "an object"},
 };
 
 /* Returns the items as strings, since models write ["head", "-n", 3]; NULL if one cannot be. */

@@ -11,6 +11,7 @@ extern const struct tool
     run_python_tool, run_command_tool,
     read_file_tool, write_file_tool, edit_file_tool, list_files_tool, move_file_tool,
     delete_file_tool,
+    kb_write_tool, kb_read_tool, kb_search_tool, kb_delete_tool,
     web_fetch_tool, web_search_tool;
 
 const struct tool *const tools[] = {
@@ -18,6 +19,7 @@ const struct tool *const tools[] = {
     &read_file_tool, &write_file_tool, &edit_file_tool, &list_files_tool, &move_file_tool,
     &delete_file_tool,
     &web_fetch_tool, &web_search_tool,
+    &kb_write_tool, &kb_read_tool, &kb_search_tool, &kb_delete_tool,
     NULL,
 };
 /* clang-format on */
@@ -52,7 +54,7 @@ static struct json *describe_argument(const struct argument *argument)
         [ARGUMENT_STRING] = "string",    [ARGUMENT_TEXT] = "string",
         [ARGUMENT_SECONDS] = "number",   [ARGUMENT_COUNT] = "integer",
         [ARGUMENT_BOOLEAN] = "boolean",  [ARGUMENT_TEXTS] = "array",
-        [ARGUMENT_VARIABLES] = "object",
+        [ARGUMENT_VARIABLES] = "object", [ARGUMENT_OBJECT] = "object",
     };
     struct json *schema = json_new_object();
     json_set_string(schema, "type", types[argument->type]);

@@ -14,6 +14,7 @@ enum argument_type {
     ARGUMENT_BOOLEAN,
     ARGUMENT_TEXTS,     /* an array of texts */
     ARGUMENT_VARIABLES, /* an object of texts */
+    ARGUMENT_OBJECT,
 };
 
 struct argument {

@@ -1,0 +1,13 @@
+/* Between a folder of files and the documents of a scope. Each returns the exit status. */
+#pragma once
+
+#include "client/verb.h"
+
+/* An exported folder has these beside the documents, so that importing it loses nothing. */
+#define FOLDERS_OWN   ".kb-export"
+#define FOLDERS_SCOPE FOLDERS_OWN "/scope" /* the URI that it came from */
+#define FOLDERS_ABOUT FOLDERS_OWN "/about" /* at a document's path: its metadata and links */
+
+/* The words are the action's: a path, and perhaps a scope. */
+int folders_import(const struct options *options, const char *path, const char *scope);
+int folders_export(const struct options *options, const char *path, const char *scope);

@@ -1,0 +1,258 @@
+#include <errno.h>
+#include <fts.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/paths.h"
+#include "base/text.h"
+#include "client/kb/folders.h"
+#include "client/kb/reading.h"
+#include "client/kb/remote.h"
+#include "client/table.h"
+#include "db/kb.h"
+#include "db/kb_uri.h"
+#include "proto/jsonrpc.h"
+
+#define BATCH_DOCUMENTS 100
+#define BATCH_BYTES     (256 * KIB) /* of JSON: the user's other calls wait for one batch at most */
+
+struct import {
+    struct connection connection;
+    char *folder;
+    char *base; /* the start of a URI that the folder stands for */
+    bool all;
+    bool exported; /* by sandboxctl, so that its files are taken exactly as they are */
+    struct strv names;
+    struct json *batch;
+    size_t batch_bytes;
+    double shown; /* when progress last was */
+    size_t written;
+    size_t unchanged;
+    size_t skipped;
+    size_t failed;
+};
+
+static void fail(struct import *import, const char *name, const char *why)
+{
+    connection_complain("%s: %s", name, why);
+    import->failed++;
+}
+
+static bool is_wanted(const struct import *import, const char *name)
+{
+    static const char *const endings[] = {".md",   ".markdown", ".mdx",  ".txt",
+                                          ".text", ".rst",      ".adoc", ".org"};
+    const char *ending = strrchr(name, '.');
+    bool wanted = import->all || import->exported || !ending;
+    for (size_t i = 0; !wanted && i < COUNT_OF(endings); i++)
+        wanted = strcasecmp(ending, endings[i]) == 0;
+    return wanted;
+}
+
+static int by_name(const FTSENT **a, const FTSENT **b)
+{
+    return strcmp((*a)->fts_name, (*b)->fts_name);
+}
+
+/* Links are not followed, since they could lead to anything of the user's. */
+static int find_files(struct import *import, struct error *err)
+{
+    FTS *walk = fts_open((char *[]){import->folder, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, by_name);
+    if (!walk)
+        return error_errno(err, "cannot read %s", import->folder);
+    for (FTSENT *entry; (entry = fts_read(walk));) {
+        const char *name = entry->fts_path + strlen(import->folder);
+        name += *name == '/';
+        bool hidden = import->exported ? text_equal(name, FOLDERS_OWN)
+                                       : entry->fts_level > 0 && *entry->fts_name == '.';
+        if (hidden)
+            fts_set(walk, entry, FTS_SKIP);
+        else if (entry->fts_errno)
+            fail(import, entry->fts_path, strerror(entry->fts_errno));
+        else if (entry->fts_info == FTS_F && is_wanted(import, entry->fts_name))
+            STRV_ADD(&import->names, name);
+        else if (entry->fts_info != FTS_D && entry->fts_info != FTS_DP)
+            import->skipped++;
+    }
+    fts_close(walk);
+    return 0;
+}
+
+static int send_batch(struct import *import, struct error *err)
+{
+    autojson struct json *reply = NULL;
+    struct json *arguments = remote_about(import->base);
+    json_set(arguments, "documents", import->batch);
+    import->batch = json_new_array();
+    import->batch_bytes = 0;
+    int result = remote_ask(&import->connection, "import", arguments, &reply, err);
+    JSON_FOREACH (row, json_get(reply, "documents")) {
+        if (json_get(row, "error"))
+            fail(import, json_get_string(row, "uri"), json_get_string(row, "error"));
+        else if (json_true(json_get(row, "changed")))
+            import->written++;
+        else
+            import->unchanged++;
+    }
+    return result;
+}
+
+static struct json *exported_document(const struct import *import, const char *name,
+                                      const struct buf *file, struct error *err)
+{
+    autofree char *path = mem_printf("%s/" FOLDERS_ABOUT "/%s", import->folder, name);
+    autojson struct json *about = NULL;
+    if (file_exists(path) && json_parse_file(path, &about, err) < 0)
+        return NULL;
+    struct json *document = json_new_object();
+    json_set(document, "content", json_new_bytes(buf_text(file), file->length));
+    json_set(document, "metadata", json_take(about, "metadata"));
+    json_set(document, "links", json_take(about, "links"));
+    return document;
+}
+
+static struct json *saved_document(const char *uri, const struct buf *file, struct error *err)
+{
+    autobuf struct buf text = {0};
+    if (!reading_add_text(&text, file))
+        return NULL;
+    struct json *document = json_new_object();
+    json_set_string(document, "content", buf_text(&text));
+    json_set(document, "links", reading_links(uri, buf_text(&text)));
+    return document;
+}
+
+/* A name that had to be respelt gives way to a file that is really called so. */
+static bool is_taken(const struct import *import, const char *name, const char *uri)
+{
+    const char *spelt = text_after(uri, import->base);
+    return !text_equal(spelt, name) && strv_contains(&import->names, spelt);
+}
+
+/* NULL, with no words in `err`, if the file is not text. */
+static struct json *read_document(const struct import *import, const char *name, struct error *err)
+{
+    autofree char *path = mem_printf("%s/%s", import->folder, name);
+    autofree char *uri = reading_uri(import->base, name);
+    autobuf struct buf file = {0};
+    int result = kb_uri_check_document(uri, err);
+    if (result == 0 && is_taken(import, name, uri))
+        result = error_set(err, EEXIST, "another file is imported as %s; rename one", uri);
+    if (result == 0 && (result = file_read(path, KB_CONTENT_MAX, &file)) < 0)
+        error_set(err, -result, "%s",
+                  result == -EFBIG ? "it is over 8 MiB; split it" : strerror(-result));
+    struct json *document = result < 0         ? NULL
+                            : import->exported ? exported_document(import, name, &file, err)
+                                               : saved_document(uri, &file, err);
+    if (document)
+        json_set_string(document, "uri", uri);
+    return document;
+}
+
+static int add_file(struct import *import, const char *name, struct error *err)
+{
+    struct error fault = {""};
+    autojson struct json *document = read_document(import, name, &fault);
+    autobuf struct buf encoded = {0};
+    json_write(&encoded, document);
+    if (encoded.length > JSONRPC_MESSAGE_MAX - 16 * KIB)
+        error_set(&fault, EFBIG, "it is too large to send; split it");
+    if (*fault.text) {
+        fail(import, name, fault.text);
+        return 0;
+    }
+    import->skipped += !document;
+    bool full = json_length(import->batch) == BATCH_DOCUMENTS ||
+                (import->batch_bytes && import->batch_bytes + encoded.length > BATCH_BYTES);
+    int result = full ? send_batch(import, err) : 0;
+    import->batch_bytes += encoded.length;
+    json_append(import->batch, TAKE(document));
+    return result;
+}
+
+/* In place on a terminal, and otherwise a line now and then. */
+static void show_progress(struct import *import, size_t done)
+{
+    bool terminal = isatty(STDERR_FILENO);
+    bool last = done == import->names.count;
+    if (!last && clock_now() - import->shown < (terminal ? 0.1 : 2))
+        return;
+    import->shown = clock_now();
+    fprintf(stderr, "%zu/%zu files%c", done, import->names.count, terminal && !last ? '\r' : '\n');
+}
+
+static int send_files(struct import *import, struct error *err)
+{
+    /* The daemon takes long lines only after a first request. */
+    autojson struct json *status = NULL;
+    int result = remote_ask(&import->connection, "status", json_new_object(), &status, err);
+    for (size_t i = 0; result == 0 && i < import->names.count; i++) {
+        show_progress(import, i);
+        result = add_file(import, import->names.items[i], err);
+    }
+    if (result == 0 && (result = send_batch(import, err)) == 0)
+        show_progress(import, import->names.count);
+    return result;
+}
+
+/* Sets the folder and the base, and the one name if `path` is a file. */
+static int locate(struct import *import, const char *path, const char *scope, struct error *err)
+{
+    struct stat info;
+    autofree char *real = realpath(path, NULL);
+    if (!real || stat(real, &info) < 0)
+        return error_errno(err, "cannot read %s", path);
+    if (!S_ISDIR(info.st_mode))
+        STRV_ADD(&import->names, strrchr(real, '/') + 1);
+    import->folder = S_ISDIR(info.st_mode) ? TAKE(real) : paths_parent(real);
+
+    autofree char *mark = mem_printf("%s/" FOLDERS_SCOPE, import->folder);
+    autofree char *usual = reading_uri(KB_URI_ROOT "files", strrchr(import->folder, '/'));
+    autobuf struct buf origin = {0};
+    import->exported = file_read(mark, 4 * KIB, &origin) == 0;
+    buf_trim(&origin);
+    scope = scope ? scope : import->exported ? buf_text(&origin) : usual;
+    if (kb_uri_check_scope(scope, err) < 0)
+        return -EINVAL;
+    import->base = kb_uri_folder(scope);
+    return import->names.count ? 0 : find_files(import, err);
+}
+
+static void summarise(const struct import *import, bool as_json)
+{
+    autojson struct json *summary = remote_about(import->base);
+    json_set_int(summary, "imported", (int64_t)import->written);
+    json_set_int(summary, "unchanged", (int64_t)import->unchanged);
+    json_set_int(summary, "skipped", (int64_t)import->skipped);
+    json_set_int(summary, "failed", (int64_t)import->failed);
+    if (as_json)
+        verb_print_json(summary);
+    else
+        table_print_line("%s: %zu imported, %zu unchanged, %zu failed, %zu skipped%s", import->base,
+                         import->written, import->unchanged, import->failed, import->skipped,
+                         import->skipped && !import->all ? " (--all takes any text file)" : "");
+}
+
+int folders_import(const struct options *options, const char *path, const char *scope)
+{
+    struct import import = {
+        .connection.fd = -1, .all = options_get(options, "--all"), .batch = json_new_array()};
+    struct error err;
+    int result = locate(&import, path, scope, &err);
+    if (result == 0) {
+        result = send_files(&import, &err);
+        summarise(&import, options_get(options, "--json"));
+    }
+    connection_free(&import.connection);
+    strv_free(&import.names);
+    json_free(import.batch);
+    free(import.folder);
+    free(import.base);
+    return result < 0 ? verb_fail(result, &err) : import.failed > 0;
+}

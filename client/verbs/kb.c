@@ -1,0 +1,236 @@
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "client/kb/folders.h"
+#include "client/kb/remote.h"
+#include "client/table.h"
+#include "db/kb_uri.h"
+
+static void print_document(const struct json *document)
+{
+    const struct json *content = json_get(document, "content");
+    autobuf struct buf inert = {0};
+    if (isatty(STDOUT_FILENO))
+        text_add_inert(&inert, json_string(content), json_length(content), true);
+    fputs(inert.length ? buf_text(&inert) : json_string(content), stdout);
+}
+
+static void print_found(const struct json *reply)
+{
+    const struct json *found = json_first(reply);
+    if (text_equal(json_key(found), "document")) {
+        print_document(found);
+        return;
+    }
+    if (!json_length(found))
+        printf("no %sdocuments\n", text_equal(json_key(found), "deleted") ? "deleted " : "");
+    JSON_FOREACH (row, found) {
+        const char *uri = json_get_string(row, "uri");
+        if (json_get(row, "documents"))
+            table_print_line("%s  %" PRId64 " documents", uri, json_get_int(row, "documents", 0));
+        else
+            table_print_line("%s  version %" PRId64 ", %s, %s%s", uri,
+                             json_get_int(row, "version", 0), json_get_string(row, "written_at"),
+                             units_size((uint64_t)json_get_int(row, "bytes", 0)).text,
+                             json_true(json_get(row, "current")) ? ", current" : "");
+    }
+}
+
+static void print_backlog(const struct json *reply)
+{
+    if (json_get_int(reply, "waiting", 0))
+        printf("passages that wait to be embedded: %" PRId64 "\n",
+               json_get_int(reply, "waiting", 0));
+    if (json_get(reply, "fault"))
+        table_print_line("%s", json_get_string(reply, "fault"));
+}
+
+static void print_hits(const struct json *reply)
+{
+    const struct json *hits = json_get(reply, "hits");
+    JSON_FOREACH (hit, hits) {
+        const char *source = json_get_string(hit, "linked_from");
+        autostrv struct strv lines = {0};
+        strv_split(&lines, json_get_string(hit, "snippet"), "\r\n");
+        table_print_line("%s:%" PRId64 "%s%s", json_get_string(hit, "uri"),
+                         json_get_int(hit, "line", 0), source ? "  linked from " : "",
+                         source ? source : "");
+        STRV_FOREACH (line, &lines)
+            table_print_line("    %s", line);
+    }
+    printf("%zu found by %s search\n", json_length(hits), json_get_string(reply, "mode"));
+    print_backlog(reply);
+}
+
+static void print_status(const struct json *reply)
+{
+    const struct json *holds = json_get(reply, "holds");
+    table_print_line("%s: %s", json_get_string(reply, "file"),
+                     units_size((uint64_t)json_get_int(holds, "bytes", 0)).text);
+    printf("%" PRId64 " documents, %" PRId64 " versions, %" PRId64 " passages\n",
+           json_get_int(holds, "documents", 0), json_get_int(holds, "versions", 0),
+           json_get_int(holds, "passages", 0));
+    if (json_get(reply, "model"))
+        table_print_line("%" PRId64 " embedded by %s, which refused %" PRId64,
+                         json_get_int(reply, "embedded", 0), json_get_string(reply, "model"),
+                         json_get_int(reply, "refused", 0));
+    else
+        puts("search is by keyword; embeddings.url makes it semantic too");
+    print_backlog(reply);
+}
+
+static void print_changes(const struct json *reply, const char *what)
+{
+    if (!json_length(json_get(reply, "documents")))
+        printf("nothing was there to be %s\n", what);
+    JSON_FOREACH (row, json_get(reply, "documents"))
+        table_print_line("%s: %s, version %" PRId64, json_get_string(row, "uri"),
+                         json_true(json_get(row, "changed")) ? what : "unchanged",
+                         json_get_int(row, "version", 0));
+}
+
+static void print_restored(const struct json *reply)
+{
+    print_changes(reply, "restored");
+}
+
+static void print_deleted(const struct json *reply)
+{
+    print_changes(reply, "deleted");
+}
+
+static void print_purged(const struct json *reply)
+{
+    printf("versions erased: %" PRId64 "\n", json_get_int(reply, "purged", 0));
+}
+
+static const struct action {
+    const char *name;
+    const char *takes;
+    size_t least; /* words after the name */
+    size_t most;
+    const char *operation;
+    void (*print)(const struct json *reply);
+    const char *version_key; /* of the second word */
+    int (*transfer)(const struct options *options, const char *path, const char *scope);
+} actions[] = {
+    {"status", "nothing more", 0, 0, "status", print_status},
+    {"import", "FOLDER [SCOPE]", 1, 2, .transfer = folders_import},
+    {"export", "FOLDER [SCOPE]", 1, 2, .transfer = folders_export},
+    {"search", "WORDS", 1, SIZE_MAX, "search", print_hits},
+    {"list", "[SCOPE]", 0, 1, "read", print_found},
+    {"read", "URI [VERSION]", 1, 2, "read", print_found, "version"},
+    {"history", "[URI or SCOPE]", 0, 1, "read", print_found},
+    {"restore", "URI [VERSION], or SCOPE", 1, 2, "restore", print_restored, "restore"},
+    {"delete", "URI or SCOPE", 1, 1, "delete", print_deleted},
+    {"purge", "URI or SCOPE", 1, 1, "purge", print_purged},
+};
+
+static const struct action *find_action(const struct strv *words)
+{
+    struct text_nearest nearest = {.typed = words->count ? words->items[0] : "status"};
+    size_t given = words->count ? words->count - 1 : 0;
+    for (const struct action *action = actions; action < actions + COUNT_OF(actions); action++) {
+        text_nearest_offer(&nearest, action->name);
+        if (!text_equal(nearest.typed, action->name))
+            continue;
+        if (given >= action->least && given <= action->most)
+            return action;
+        verb_usage("kb %s takes %s", action->name, action->takes);
+        return NULL;
+    }
+    verb_usage("kb cannot \"%s\"; did you mean \"%s\"?", nearest.typed, nearest.best);
+    return NULL;
+}
+
+static const char *word_at(const struct options *options, size_t place)
+{
+    return place < options->words.count ? options->words.items[place] : NULL;
+}
+
+/* These return the exit status. */
+static int add_count(struct json *arguments, const char *key, const char *what, const char *text)
+{
+    int64_t count;
+    int failure = text ? verb_parse_count(text, what, &count) : 0;
+    if (text && !failure)
+        json_set_int(arguments, key, count);
+    return failure;
+}
+
+static int add_search(struct json *arguments, const struct options *options)
+{
+    struct strv words = {options->words.items + 1, options->words.count - 1};
+    autofree char *query = strv_join(&words, " ");
+    json_set_string(arguments, "query", query);
+    json_set_bool(arguments, "follow_links", options_get(options, "--links"));
+    return add_count(arguments, "limit", "--limit", options_get(options, "--limit"));
+}
+
+static int ask(const struct action *action, const struct options *options, const char *uri)
+{
+    bool searching = action->print == print_hits;
+    autojson struct json *arguments = json_new_object();
+    json_set_string(arguments, searching ? "scope" : "uri", uri);
+    json_set_bool(arguments, "history", text_equal(action->name, "history"));
+    if (searching ? add_search(arguments, options)
+                  : add_count(arguments, action->version_key, "the version", word_at(options, 2)))
+        return EXIT_USAGE;
+    if (!searching && word_at(options, 2) && !kb_uri_is_whole(uri))
+        return verb_usage("a version goes with the URI of one document, not with %s", uri);
+
+    autoconnection struct connection connection = {.fd = -1};
+    autojson struct json *reply = NULL;
+    struct error err;
+    int result = remote_ask(&connection, action->operation, TAKE(arguments), &reply, &err);
+    if (result < 0)
+        return verb_fail(result, &err);
+    if (options_get(options, "--json"))
+        return verb_print_json(reply);
+    action->print(reply);
+    return 0;
+}
+
+static int run(const struct options *options)
+{
+    const struct action *action = find_action(&options->words);
+    if (!action)
+        return EXIT_USAGE;
+    const char *word =
+        action->print == print_hits ? NULL : word_at(options, action->transfer ? 2 : 1);
+    const char *uri = word ? word : options_get(options, "--scope");
+    struct error err;
+    if (uri && kb_uri_check_scope(uri, &err) < 0)
+        return verb_usage("%s", err.text);
+    return action->transfer ? action->transfer(options, word_at(options, 1), uri)
+                            : ask(action, options, uri);
+}
+
+const struct verb kb_verb = {
+    .name = "kb",
+    .summary = "Import, search, export and look after your knowledge base",
+    .words = "[status | import FOLDER [SCOPE] | export FOLDER [SCOPE] |\n"
+             "    search WORDS | list [SCOPE] | read URI [VERSION] | history [URI] |\n"
+             "    restore URI [VERSION] | delete URI | purge URI]",
+    .options =
+        (const struct option_row[]){
+            {"--scope", "SCOPE", "the start of a URI, like kb://namespace/collection", NULL},
+            {"--limit", "N", "search: at most this many (5)", "-n"},
+            {"--links", NULL, "search: add the documents that the hits link to", NULL},
+            {"--all", NULL, "import: text files of any ending, not only .md, .txt and the like",
+             NULL},
+            OPTION_JSON,
+            {0},
+        },
+    .examples = "  sandboxctl kb import ~/notes kb://home/notes\n"
+                "  sandboxctl kb search when is the boiler serviced\n"
+                "  sandboxctl kb export backup              # or - for JSON lines\n"
+                "  sandboxctl kb history kb://home          # what was deleted there\n"
+                "  sandboxctl kb restore kb://home/notes/boiler.md 2\n"
+                "  sandboxctl kb purge kb://home            # erases old versions for good\n",
+    .run = run,
+};

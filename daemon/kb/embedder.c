@@ -1,0 +1,191 @@
+#include "daemon/kb/embedder.h"
+
+#include <errno.h>
+
+#include "base/log.h"
+#include "base/timer.h"
+#include "daemon/kb/embeddings.h"
+
+#define BATCH_TIMEOUT 120.0 /* seconds; a local server may have to load its model */
+#define FEW_PASSAGES  128
+
+/* It is idle, or in one of three stages: its errand files an answer and picks the next batch;
+ * `request` is under way; or `retry` runs. */
+struct embedder {
+    struct shelf *shelf;
+    void (*progress)(struct shelf *shelf);
+    struct timer *retry;
+    bool in_errand;
+    bool woken; /* since the errand was submitted */
+    int64_t waiting;
+    unsigned failures;
+    char *fault;
+
+    /* The errand's. */
+    struct errand errand;
+    char *model;
+    struct embeddings request;
+    struct kb_vectors_batch batch;
+    struct kb_vectors_census census;
+    size_t batch_size;
+    /* A passage that was refused by itself. A trivial text is sent next, to see whose fault it is.
+     */
+    int64_t suspect;
+};
+
+/* Halves the batch until the text to blame is alone, or the endpoint's limit is met. */
+static int narrow_down(struct embedder *embedder)
+{
+    size_t count = embedder->batch.texts.count;
+    embedder->batch_size = (count + 1) / 2;
+    embedder->suspect = count == 1 ? embedder->batch.passages[0] : 0;
+    return 0;
+}
+
+static int file_answer(struct embedder *embedder, struct error *err)
+{
+    sqlite3 *db = embedder->shelf->db;
+    const struct kb_vectors *vectors = &embedder->request.vectors;
+    int64_t suspect = embedder->suspect;
+    embedder->suspect = 0;
+    int result = embeddings_read(&embedder->request, err);
+    if (result == -EMSGSIZE && !suspect)
+        return narrow_down(embedder);
+    if (result < 0 || (result = kb_vectors_adopt(db, vectors, err)) < 0)
+        return result;
+    /* With a pause, or an endpoint that cannot make up its mind would keep us busy. */
+    if (result > 0)
+        return error_set(err, EAGAIN, "the model's vectors have changed their length");
+    if (suspect)
+        return kb_vectors_note_refusal(db, suspect, err);
+    if (embedder->batch_size < KB_VECTORS_BATCH_MAX)
+        embedder->batch_size++;
+    result = kb_vectors_store(db, &embedder->batch, vectors, err);
+    return result < 0 ? result : 1;
+}
+
+/* Returns 1 if it has stored vectors. */
+static int work(void *context, struct error *err)
+{
+    struct embedder *embedder = context;
+    struct shelf *shelf = embedder->shelf;
+    struct kb_vectors_batch *batch = &embedder->batch;
+    int filed = batch->texts.count ? file_answer(embedder, err) : shelf_open(shelf, err);
+    strv_free(&batch->texts);
+    if (filed < 0)
+        return filed;
+    int result = kb_vectors_count(shelf->db, embedder->model, &embedder->census, err);
+    if (result == 0 && embedder->suspect)
+        STRV_ADD(&batch->texts, "test");
+    else if (result == 0)
+        result = kb_vectors_wanted(shelf->db, embedder->model, embedder->batch_size, batch, err);
+    if (!batch->texts.count)
+        shelf_shed_memory(shelf);
+    return result < 0 ? result : filed;
+}
+
+static void forget_batch(struct embedder *embedder)
+{
+    timer_stop(embedder->retry);
+    embeddings_clear(&embedder->request);
+    strv_free(&embedder->batch.texts);
+    embedder->suspect = 0;
+}
+
+static void submit(void *context)
+{
+    struct embedder *embedder = context;
+    const struct daemon *daemon = embedder->shelf->daemon;
+    free(embedder->model);
+    if (!(embedder->model = embeddings_model(daemon)) || daemon->stopping) {
+        forget_batch(embedder);
+        return;
+    }
+    embedder->in_errand = true;
+    embedder->woken = false;
+    errands_submit(embedder->shelf->errands, &embedder->errand);
+}
+
+static void rest(struct embedder *embedder)
+{
+    if (!embedder->fault)
+        log_warning("the knowledge base of uid %u will be embedded later: %s", embedder->shelf->uid,
+                    embedder->errand.err.text);
+    mem_replace(&embedder->fault, embedder->errand.err.text);
+    forget_batch(embedder);
+    timer_start(embedder->retry, timer_backoff(++embedder->failures));
+}
+
+static void on_worked(void *context)
+{
+    struct embedder *embedder = context;
+    struct daemon *daemon = embedder->shelf->daemon;
+    int result = embedder->errand.result;
+    embedder->in_errand = false;
+    embedder->waiting = embedder->census.waiting;
+    embeddings_clear(&embedder->request);
+    if (result > 0 || (result == 0 && !embedder->waiting)) {
+        embedder->failures = 0;
+        free(TAKE(embedder->fault));
+    }
+    if (daemon->stopping)
+        forget_batch(embedder);
+    else if (result < 0)
+        rest(embedder);
+    else if (embedder->batch.texts.count)
+        embeddings_ask(&embedder->request, daemon, &embedder->batch.texts, BATCH_TIMEOUT);
+    else if (embedder->woken)
+        submit(embedder);
+    embedder->progress(embedder->shelf);
+}
+
+void embedder_wake(struct embedder *embedder)
+{
+    embedder->woken = true;
+    if (!embedder->in_errand && !embedder->request.transfer && !timer_running(embedder->retry))
+        submit(embedder);
+}
+
+void embedder_rouse(struct embedder *embedder)
+{
+    timer_stop(embedder->retry);
+    embedder_wake(embedder);
+}
+
+void embedder_stop(struct embedder *embedder)
+{
+    if (!embedder->in_errand)
+        forget_batch(embedder);
+}
+
+bool embedder_is_finishing(const struct embedder *embedder)
+{
+    return (embedder->in_errand || embedder->request.transfer) && embedder->waiting <= FEW_PASSAGES;
+}
+
+const char *embedder_fault(const struct embedder *embedder)
+{
+    return embedder->fault;
+}
+
+struct embedder *embedder_new(struct shelf *shelf, void (*progress)(struct shelf *shelf))
+{
+    struct embedder *embedder = mem_alloc(sizeof *embedder);
+    *embedder = (struct embedder){
+        .shelf = shelf,
+        .progress = progress,
+        .retry = timer_new(shelf->daemon->site.loop, submit, embedder),
+        .errand = {.work = work, .done = on_worked, .context = embedder},
+        .request = {submit, embedder},
+        .batch_size = KB_VECTORS_BATCH_MAX,
+    };
+    return embedder;
+}
+
+void embedder_free(struct embedder *embedder)
+{
+    timer_free(embedder->retry);
+    free(embedder->model);
+    free(embedder->fault);
+    free(embedder);
+}

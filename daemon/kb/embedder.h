@@ -1,0 +1,20 @@
+/* Gets a shelf's passages embedded, a batch at a time, after they have been written. It tries again
+ * after a failure, and has nothing on the loop while no passage waits. */
+#pragma once
+
+#include "daemon/kb/shelf.h"
+
+struct embedder *embedder_new(struct shelf *shelf, void (*progress)(struct shelf *shelf));
+/* After embedder_stop(), once the loop has ended. */
+void embedder_free(struct embedder *embedder);
+/* Gives up the request or the retry that it is waiting for. */
+void embedder_stop(struct embedder *embedder);
+
+/* Passages may be waiting. */
+void embedder_wake(struct embedder *embedder);
+/* The same, and the endpoint may be another or has been seen to work: do not wait to try again. */
+void embedder_rouse(struct embedder *embedder);
+/* Whether it is at work, and has little left. `progress` is called when that may have changed. */
+bool embedder_is_finishing(const struct embedder *embedder);
+/* What it last failed of; NULL if it has succeeded since. */
+const char *embedder_fault(const struct embedder *embedder);

@@ -1,0 +1,1 @@
+kb_sources = files('embedder.c', 'embeddings.c', 'knowledge.c', 'operations.c', 'shelf.c', 'wording.c')

@@ -1,0 +1,342 @@
+#include "daemon/kb/operations.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "base/utf8.h"
+#include "db/kb.h"
+#include "db/kb_search.h"
+#include "db/kb_uri.h"
+
+#define METADATA_MAX   (16 * KIB)
+#define METADATA_DEPTH 16
+#define LINKS_MAX      1000
+#define QUERY_MAX      (4 * KIB)
+#define HITS_USUAL     5
+#define HITS_MAX       50
+#define ROWS_MAX       100000
+#define PAGE_DOCUMENTS 200 /* of an export, unless they come to PAGE_BYTES first */
+#define PAGE_BYTES     MIB
+
+static const char *uri_of(const struct json *arguments, const char *key)
+{
+    const char *uri = json_get_string(arguments, key);
+    return uri ? uri : KB_URI_ROOT;
+}
+
+static int check_scope(const struct json *arguments, struct error *err)
+{
+    return kb_uri_check_scope(uri_of(arguments, "uri"), err);
+}
+
+static int check_document(const struct json *arguments, struct error *err)
+{
+    return kb_uri_check_document(uri_of(arguments, "uri"), err);
+}
+
+static int check_read(const struct json *arguments, struct error *err)
+{
+    return (json_get(arguments, "version") ? check_document : check_scope)(arguments, err);
+}
+
+static bool is_deeper(const struct json *value, int levels)
+{
+    JSON_FOREACH (item, value)
+        if (levels == 0 || is_deeper(item, levels - 1))
+            return true;
+    return false;
+}
+
+static int check_metadata(const struct json *metadata, struct error *err)
+{
+    autofree char *text = json_text(metadata);
+    if (json_type(metadata) == JSON_OBJECT && strlen(text) <= METADATA_MAX &&
+        !is_deeper(metadata, METADATA_DEPTH))
+        return 0;
+    return error_set(err, EINVAL, "'metadata' must be an object of at most 16 KiB and 16 levels");
+}
+
+static int check_links(const struct json *links, struct error *err)
+{
+    if (json_type(links) != JSON_ARRAY || json_length(links) > LINKS_MAX)
+        return error_set(err, EINVAL, "'links' must be an array of at most %d URIs", LINKS_MAX);
+    JSON_FOREACH (link, links)
+        if (kb_uri_check_document(json_is_text(link) ? json_string(link) : "", err) < 0)
+            return error_wrap(err, -EINVAL, "'links'");
+    return 0;
+}
+
+static int check_write(const struct json *arguments, struct error *err)
+{
+    const struct json *content = json_get(arguments, "content");
+    const struct json *metadata = json_get(arguments, "metadata");
+    const struct json *links = json_get(arguments, "links");
+    if (check_document(arguments, err) < 0)
+        return -EINVAL;
+    if (json_get(arguments, "restore") ? content || metadata || links : !json_is_text(content))
+        return error_set(err, EINVAL, "give either 'content', or 'restore' and nothing more");
+    if (json_length(content) > KB_CONTENT_MAX)
+        return error_set(err, EINVAL, "'content' is over 8 MiB; split it into several documents");
+    int result = metadata ? check_metadata(metadata, err) : 0;
+    return result == 0 && links ? check_links(links, err) : result;
+}
+
+static int check_search(const struct json *arguments, struct error *err)
+{
+    if (!json_get_string(arguments, "query"))
+        return error_set(err, EINVAL, "'query' must be a string");
+    return kb_uri_check_scope(uri_of(arguments, "scope"), err) < 0
+               ? error_wrap(err, -EINVAL, "'scope'")
+               : 0;
+}
+
+/* Takes over the JSON text that a query gave, and adds it to the container if `result` is 0. */
+static int adopt(int result, char **text, struct json *container, const char *key,
+                 struct error *err)
+{
+    autofree char *owned = TAKE(*text);
+    struct json *value = NULL;
+    if (result == 0 && (result = json_parse(owned, strlen(owned), &value, err)) == 0)
+        json_add(container, key, value);
+    return result;
+}
+
+static int list(struct operation_context *context, enum kb_listing listing, int64_t most,
+                struct json *into, const char *key, struct error *err)
+{
+    char *text = NULL;
+    int result = kb_list(context->db, listing, uri_of(context->arguments, "uri"),
+                         json_get_string(context->arguments, "after"), most, &text, err);
+    return adopt(result, &text, into, key, err);
+}
+
+/* Does one document's share of an operation, and describes the outcome in `row`. */
+typedef int step(sqlite3 *db, const struct json *document, struct json *row, struct error *err);
+
+static void describe(struct json *row, const struct kb_outcome *outcome)
+{
+    json_set_int(row, "version", outcome->version);
+    json_set_bool(row, "changed", outcome->changed);
+}
+
+static int restore_one(sqlite3 *db, const struct json *document, struct json *row,
+                       struct error *err)
+{
+    struct kb_outcome outcome = {0};
+    int result = kb_restore(db, uri_of(document, "uri"), json_get_int(document, "restore", 0),
+                            &outcome, err);
+    describe(row, &outcome);
+    return result;
+}
+
+static int write_one(sqlite3 *db, const struct json *document, struct json *row, struct error *err)
+{
+    if (json_get(document, "restore"))
+        return restore_one(db, document, row, err);
+    const struct json *given_metadata = json_get(document, "metadata");
+    const struct json *given_links = json_get(document, "links");
+    autofree char *metadata = given_metadata ? json_text(given_metadata) : NULL;
+    autofree char *links = given_links ? json_text(given_links) : NULL;
+    struct kb_document written = {uri_of(document, "uri"), json_get_string(document, "content"),
+                                  metadata, links};
+    struct kb_outcome outcome = {0};
+    int result = kb_write(db, &written, &outcome, err);
+    describe(row, &outcome);
+    return result;
+}
+
+/* One that is wrong does not keep the others out. */
+static int import_one(sqlite3 *db, const struct json *document, struct json *row, struct error *err)
+{
+    if (check_write(document, err) == 0)
+        return write_one(db, document, row, err);
+    json_set_string(row, "error", err->text);
+    return 0;
+}
+
+static int delete_one(sqlite3 *db, const struct json *document, struct json *row, struct error *err)
+{
+    struct kb_outcome outcome = {.changed = true};
+    int result = kb_delete(db, uri_of(document, "uri"), &outcome.version, err);
+    describe(row, &outcome);
+    return result;
+}
+
+/* All or nothing. The reply's "documents" has a row for each; with NULL, for the arguments. */
+static int change(struct operation_context *context, const struct json *documents, step *apply,
+                  struct error *err)
+{
+    struct json *rows = json_set(context->reply, "documents", json_new_array());
+    bool grown = false;
+    int result = kb_begin(context->db, err);
+    for (const struct json *document = documents ? json_first(documents) : context->arguments;
+         document && result == 0; document = documents ? json_next(document) : NULL) {
+        struct json *row = json_append(rows, json_new_object());
+        json_set_string(row, "uri", uri_of(document, "uri"));
+        result = apply(context->db, document, row, err);
+        grown |= apply != delete_one && json_true(json_get(row, "changed"));
+    }
+    return kb_conclude(context->db, result, grown ? context->max_size : 0, err);
+}
+
+/* To the document that "uri" names, or to each that the listing has beneath it. */
+static int change_scope(struct operation_context *context, enum kb_listing listing, step *apply,
+                        struct error *err)
+{
+    if (kb_uri_is_whole(uri_of(context->arguments, "uri")))
+        return change(context, NULL, apply, err);
+    autojson struct json *found = json_new_array();
+    int result = list(context, listing, ROWS_MAX, found, NULL, err);
+    return result < 0 ? result : change(context, json_first(found), apply, err);
+}
+
+static int run_write(struct operation_context *context, struct error *err)
+{
+    return change(context, NULL, write_one, err);
+}
+
+static int run_import(struct operation_context *context, struct error *err)
+{
+    const struct json *documents = json_get(context->arguments, "documents");
+    return documents ? change(context, documents, import_one, err) : 0;
+}
+
+static int run_delete(struct operation_context *context, struct error *err)
+{
+    return change_scope(context, KB_LIST_ALL, delete_one, err);
+}
+
+static int run_restore(struct operation_context *context, struct error *err)
+{
+    return change_scope(context, KB_LIST_DELETED, restore_one, err);
+}
+
+static int run_purge(struct operation_context *context, struct error *err)
+{
+    int64_t count = 0;
+    int result = kb_purge(context->db, uri_of(context->arguments, "uri"), &count, err);
+    json_set_int(context->reply, "purged", count);
+    return result;
+}
+
+/* The reply has "document", "entries", "versions" or "deleted". */
+static int run_read(struct operation_context *context, struct error *err)
+{
+    const char *uri = uri_of(context->arguments, "uri");
+    int64_t version = json_get_int(context->arguments, "version", 0);
+    struct json *reply = context->reply;
+    if (!version && json_true(json_get(context->arguments, "history")))
+        return kb_uri_is_whole(uri)
+                   ? list(context, KB_LIST_VERSIONS, ROWS_MAX, reply, "versions", err)
+                   : list(context, KB_LIST_DELETED, ROWS_MAX, reply, "deleted", err);
+    if (!kb_uri_is_whole(uri))
+        return list(context, KB_LIST_BRIEF, ROWS_MAX, reply, "entries", err);
+
+    char *text = NULL;
+    int result =
+        adopt(kb_read(context->db, uri, version, &text, err), &text, reply, "document", err);
+    bool is_folder = result == -ENOENT && !version &&
+                     list(context, KB_LIST_BRIEF, ROWS_MAX, reply, "entries", NULL) == 0 &&
+                     json_length(json_get(reply, "entries"));
+    return is_folder ? 0 : result;
+}
+
+/* The next page of "documents", from "after" on. */
+static int run_export(struct operation_context *context, struct error *err)
+{
+    autojson struct json *found = json_new_array();
+    struct json *documents = json_set(context->reply, "documents", json_new_array());
+    int64_t bytes = 0;
+    int result = list(context, KB_LIST_ALL, PAGE_DOCUMENTS, found, NULL, err);
+    JSON_FOREACH (row, json_first(found)) {
+        char *text = NULL;
+        if (result < 0 || bytes > (int64_t)PAGE_BYTES)
+            break;
+        bytes += json_get_int(row, "bytes", 0);
+        result = adopt(kb_read(context->db, uri_of(row, "uri"), 0, &text, err), &text, documents,
+                       NULL, err);
+    }
+    return result;
+}
+
+/* Adds "embedded", "waiting" and "refused" to the reply, if there is an endpoint. */
+static int count_vectors(struct operation_context *context, struct error *err)
+{
+    struct kb_vectors_census census = {0};
+    if (!context->model)
+        return 0;
+    int result = kb_vectors_count(context->db, context->model, &census, err);
+    json_set_int(context->reply, "embedded", census.embedded);
+    json_set_int(context->reply, "waiting", census.waiting);
+    json_set_int(context->reply, "refused", census.refused);
+    json_set_string(context->reply, "fault", census.waiting ? context->embedder_fault : NULL);
+    return result;
+}
+
+static int run_status(struct operation_context *context, struct error *err)
+{
+    char *text = NULL;
+    json_set_string(context->reply, "file", sqlite3_db_filename(context->db, "main"));
+    json_set_string(context->reply, "model", context->model);
+    int result = adopt(kb_count(context->db, &text, err), &text, context->reply, "holds", err);
+    return result < 0 ? result : count_vectors(context, err);
+}
+
+char *operations_query(const struct json *arguments)
+{
+    const struct json *query = json_get(arguments, "query");
+    size_t length = utf8_floor(json_string(query), json_length(query), QUERY_MAX);
+    char *text = mem_copy(json_string(query), length);
+    for (char *nul = text; (nul = memchr(nul, '\0', (size_t)(text + length - nul)));)
+        *nul = ' ';
+    return text;
+}
+
+static int run_search(struct operation_context *context, struct error *err)
+{
+    autofree char *query = operations_query(context->arguments);
+    int64_t limit = json_get_int(context->arguments, "limit", HITS_USUAL);
+    struct kb_search search = {
+        .text = query,
+        .scope = uri_of(context->arguments, "scope"),
+        .limit = limit > 0 && limit < HITS_MAX ? (size_t)limit : HITS_MAX,
+        .follow_links = json_true(json_get(context->arguments, "follow_links")),
+    };
+    struct error fault;
+    context->endpoint_works = context->query && embeddings_read(context->query, &fault) == 0;
+    int result =
+        context->endpoint_works ? kb_vectors_adopt(context->db, &context->query->vectors, err) : 0;
+    if (result < 0 || (result = count_vectors(context, err)) < 0)
+        return result;
+    bool none_yet =
+        !json_get_int(context->reply, "embedded", 0) && json_get_int(context->reply, "waiting", 0);
+    if (context->endpoint_works && !none_yet)
+        search.meaning = &context->query->vectors;
+    else if (context->query && !context->endpoint_works)
+        json_set_string(context->reply, "fault", fault.text);
+
+    char *text = NULL;
+    json_set_string(context->reply, "mode", search.meaning ? "hybrid" : "keyword");
+    return adopt(kb_search(context->db, &search, &text, err), &text, context->reply, "hits", err);
+}
+
+static const struct operation operations[] = {
+    {"read", check_read, run_read, "kb_read"},
+    {"export", check_scope, run_export, "kb_read"},
+    {"status", check_scope, run_status, "kb_read"},
+    {"search", check_search, run_search, "kb_search", .embeds_query = true},
+    {"write", check_write, run_write, "kb_write", .changes = true},
+    {"import", check_scope, run_import, "kb_write", .changes = true},
+    {"restore", check_scope, run_restore, "kb_write", .changes = true},
+    {"delete", check_scope, run_delete, "kb_delete", .changes = true},
+    {"purge", check_scope, run_purge, "kb_write", .changes = true},
+};
+
+const struct operation *operations_find(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(operations); i++)
+        if (text_equal(operations[i].name, name))
+            return &operations[i];
+    return NULL;
+}

@@ -1,0 +1,31 @@
+/* What can be asked of a knowledge base, by tools and by sandboxctl alike: JSON in and JSON out. */
+#pragma once
+
+#include "daemon/kb/embeddings.h"
+
+/* All that an operation may touch, since it runs on a shelf's thread. */
+struct operation_context {
+    sqlite3 *db;
+    struct json *arguments;
+    uint64_t max_size;
+    char *model;              /* NULL without an endpoint */
+    char *embedder_fault;     /* may be NULL */
+    struct embeddings *query; /* of "query"; NULL if it was not asked for */
+    bool endpoint_works;      /* set by an operation that finds so */
+    struct json *reply;       /* an object, to be filled in */
+};
+
+struct operation {
+    const char *name;
+    /* Fails with -EINVAL for arguments that are wrong. */
+    int (*check)(const struct json *arguments, struct error *err);
+    int (*run)(struct operation_context *context, struct error *err);
+    const char *tool; /* which a user's profile has to offer, unless it is the daemon's owner */
+    bool changes;
+    bool embeds_query;
+};
+
+/* NULL if there is none. */
+const struct operation *operations_find(const char *name);
+/* The part of a search's "query" that counts, as a C string. The caller frees it. */
+char *operations_query(const struct json *arguments);

@@ -1,0 +1,160 @@
+/* The knowledge base's tools. The daemon serves them itself, so they need no sandbox. */
+#include "base/clock.h"
+#include "base/text.h"
+#include "daemon/kb/knowledge.h"
+#include "daemon/kb/wording.h"
+#include "db/kb_uri.h"
+
+#define URI                                                                                        \
+    {                                                                                              \
+        "uri", ARGUMENT_TEXT, .required = true, .description = "kb://namespace/collection/name"    \
+    }
+
+/* While a call is under way. */
+struct kb_call {
+    double started;
+    void (*word)(struct call *call, const struct json *reply);
+};
+
+static const struct operation *operation_of(const struct call *call)
+{
+    return operations_find(text_after(call->tool->name, "kb_"));
+}
+
+static void on_done(void *asker, const struct json *reply, const char *error)
+{
+    struct call *call = asker;
+    struct kb_call *work = TAKE(call->work);
+    call->result.duration = clock_now() - work->started;
+    /* A change that a cancellation came too late for is on record too. */
+    if (error)
+        result_fail(&call->result, STATUS_ERROR, "%s", error);
+    else
+        work->word(call, reply);
+    free(work);
+    call_finish(call);
+}
+
+static void stop(struct call *call)
+{
+    knowledge_cancel(call->session->daemon->knowledge, call, false);
+}
+
+static void start(struct call *call, void (*word)(struct call *call, const struct json *reply))
+{
+    struct kb_call *work = call->work = mem_alloc(sizeof *work);
+    *work = (struct kb_call){clock_now(), word};
+    struct knowledge_request request = {call->session->identity.uid, operation_of(call),
+                                        json_copy(call->arguments), on_done, call};
+    struct error err;
+    call->stop = stop;
+    if (knowledge_submit(call->session->daemon->knowledge, &request, &err) < 0)
+        on_done(call, NULL, err.text);
+}
+
+static int check_write(const struct json *arguments, struct error *err)
+{
+    return operations_find("write")->check(arguments, err);
+}
+
+static void start_write(struct call *call)
+{
+    start(call, wording_of_write);
+}
+
+const struct tool kb_write_tool = {
+    .name = "kb_write",
+    .description = "Save a document in the user's knowledge base, which outlasts this session. "
+                   "Earlier versions are kept; metadata and links stay unless given.",
+    .arguments =
+        (const struct argument[]){
+            URI,
+            {"content", ARGUMENT_TEXT, .description = "Text or Markdown"},
+            {"metadata", ARGUMENT_OBJECT},
+            {"links", ARGUMENT_TEXTS, .description = "URIs of related documents"},
+            {"restore", ARGUMENT_COUNT, .description = "A version to bring back, without content"},
+            {0},
+        },
+    .traits = TOOL_DESTRUCTIVE | TOOL_IDEMPOTENT,
+    .subject = "uri",
+    .check = check_write,
+    .start = start_write,
+};
+
+static int check_read(const struct json *arguments, struct error *err)
+{
+    return operations_find("read")->check(arguments, err);
+}
+
+static void start_read(struct call *call)
+{
+    start(call, wording_of_read);
+}
+
+const struct tool kb_read_tool = {
+    .name = "kb_read",
+    .description = "Read a document of the knowledge base. A partial URI, such as kb://, lists.",
+    .arguments =
+        (const struct argument[]){
+            URI,
+            {"offset", ARGUMENT_COUNT, .description = "First line, from 1"},
+            {"version", ARGUMENT_COUNT},
+            {"history", ARGUMENT_BOOLEAN,
+             .description = "List its versions, or for a partial URI, what was deleted"},
+            {0},
+        },
+    .traits = TOOL_READ_ONLY,
+    .subject = "uri",
+    .check = check_read,
+    .start = start_read,
+};
+
+static int check_search(const struct json *arguments, struct error *err)
+{
+    return operations_find("search")->check(arguments, err);
+}
+
+static void start_search(struct call *call)
+{
+    start(call, wording_of_search);
+}
+
+const struct tool kb_search_tool = {
+    .name = "kb_search",
+    .description =
+        "Find the passages of the knowledge base that best fit a question or some words.",
+    .arguments =
+        (const struct argument[]){
+            {"query", ARGUMENT_STRING, .required = true},
+            {"scope", ARGUMENT_TEXT, .description = "A partial URI, like kb://namespace"},
+            {"limit", ARGUMENT_COUNT, .description = "5 unless given; at most 50"},
+            {"follow_links", ARGUMENT_BOOLEAN,
+             .description = "Add the documents that hits link to"},
+            {0},
+        },
+    .traits = TOOL_READ_ONLY,
+    .subject = "query",
+    .check = check_search,
+    .start = start_search,
+};
+
+/* Only a person deletes a whole scope at once. */
+static int check_delete(const struct json *arguments, struct error *err)
+{
+    return kb_uri_check_document(json_get_string(arguments, "uri"), err);
+}
+
+static void start_delete(struct call *call)
+{
+    start(call, wording_of_delete);
+}
+
+const struct tool kb_delete_tool = {
+    .name = "kb_delete",
+    .description = "Delete a document of the knowledge base. It can be restored.",
+    .arguments = (const struct argument[]){URI, {0}},
+    .traits = TOOL_DESTRUCTIVE | TOOL_IDEMPOTENT,
+    .subject = "uri",
+    .check = check_delete,
+    .start = start_delete,
+};
