@@ -22,15 +22,18 @@ static const char *const migrations[] = {
     "CREATE VIRTUAL TABLE words USING fts5("
     "  title, text, about, content = passages, content_rowid = id, " RANKING_TOKENIZER ");"
 
-    /* Each passage is in one of these two. A vector is a signed byte for each dimension, and
-     * `scale` brings it to length 1. */
-    "CREATE TABLE vectors (passage INTEGER PRIMARY KEY, scale REAL NOT NULL, vector BLOB NOT NULL);"
+    /* Each passage is in one of these two tables. A vector is a signed byte for each dimension,
+     * `scale` brings it to length 1, and `signs` has a bit for each dimension that is positive. */
+    "CREATE TABLE vectors ("
+    "  passage INTEGER PRIMARY KEY, scale REAL NOT NULL, signs BLOB NOT NULL, vector BLOB NOT "
+    "NULL);"
+    "CREATE INDEX vector_signs ON vectors (passage, signs);"
     "CREATE TABLE unembedded (passage INTEGER PRIMARY KEY, refusals INTEGER NOT NULL DEFAULT 0);"
     "CREATE TABLE model (name TEXT NOT NULL, dimensions INTEGER NOT NULL);"
     "INSERT INTO model VALUES ('', 0)",
 };
 
-/* A search reads every vector, and larger pages take fewer reads. */
+/* A search reads much, and larger pages take fewer reads. */
 static const struct database_format format = {"knowledge base", 0x5342444B, migrations,
                                               COUNT_OF(migrations), .page_size = 8192};
 

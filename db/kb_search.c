@@ -12,7 +12,7 @@ struct findings {
     struct strv shown; /* the URI of each */
 };
 
-static int rank(sqlite3 *db, const struct kb_search *search, struct ranking_rows *among,
+static int rank(sqlite3 *db, const struct kb_search *search, const struct ranking_rows *among,
                 struct ranking *best, struct error *err)
 {
     struct ranking_query query = {"words", {2, 1, 1}, search->text, among};
@@ -70,8 +70,8 @@ static int add_target(void *context, sqlite3_stmt *row)
 
 static int add_passages(sqlite3 *db, const char *uri, struct ranking_rows *rows, struct error *err)
 {
-    return database_run(db, NULL, "SELECT id FROM passages WHERE uri = ?1 ORDER BY line, id",
-                        DB_VALUES(DB_TEXT(uri)), ranking_add_row, rows, err);
+    return database_run(db, NULL, "SELECT id FROM passages WHERE uri = ?1", DB_VALUES(DB_TEXT(uri)),
+                        ranking_add_row, rows, err);
 }
 
 /* Its best passage, if one is among those ranked, and otherwise its first. */
@@ -80,9 +80,12 @@ static int show_linked(struct findings *findings, const struct ranking *best, co
 {
     autorows struct ranking_rows own = {0};
     int result = add_passages(findings->db, uri, &own, err);
-    if (result < 0 || !own.ids.length)
+    struct ranking_hit hit = {0};
+    if (result < 0 ||
+        (result = database_run(findings->db, NULL,
+                               "SELECT id FROM passages WHERE uri = ?1 ORDER BY line, id LIMIT 1",
+                               DB_VALUES(DB_TEXT(uri)), database_store_int, &hit.row, err)) < 0)
         return result;
-    struct ranking_hit hit = {*(const int64_t *)own.ids.block};
     for (size_t i = best->count; i-- > 0;)
         hit = ranking_has_row(&own, best->hits[i].row) ? best->hits[i] : hit;
     return show(findings, hit, linked_from, err);
@@ -121,7 +124,7 @@ static int follow_links(struct findings *findings, struct error *err)
     return result;
 }
 
-int kb_search(sqlite3 *db, const struct kb_search *search, char **json, struct error *err)
+static int find(sqlite3 *db, const struct kb_search *search, char **json, struct error *err)
 {
     bool scoped = !text_equal(search->scope, KB_URI_ROOT);
     autorows struct ranking_rows among = {0};
@@ -144,4 +147,11 @@ int kb_search(sqlite3 *db, const struct kb_search *search, char **json, struct e
     buf_free(&findings.items);
     strv_free(&findings.shown);
     return result;
+}
+
+/* In a transaction, or each of its many small queries would take the file's lock anew. */
+int kb_search(sqlite3 *db, const struct kb_search *search, char **json, struct error *err)
+{
+    int result = database_exec(db, "BEGIN", err);
+    return result < 0 ? result : database_conclude(db, find(db, search, json, err), err);
 }

@@ -2,9 +2,13 @@
 
 #include <math.h>
 
+#include "base/buf.h"
+
 #define IS_MODEL    " (SELECT name = ?1 FROM model) "
 #define STILL_TRIED " refusals < 5 "
 #define BLOCK       64
+#define SHORTLIST   1024 /* passages whose whole vectors are compared */
+#define GRADES      1024
 
 static int store_census(void *context, sqlite3_stmt *row)
 {
@@ -87,6 +91,11 @@ int kb_vectors_adopt(sqlite3 *db, const struct kb_vectors *vectors, struct error
     return result < 0 ? result : dimensions != 0;
 }
 
+static size_t size_of_signs(size_t dimensions)
+{
+    return (dimensions + 7) / 8;
+}
+
 /* Fills `bytes`, and returns the scale that gives them length 1. */
 static float quantise(const float *numbers, size_t dimensions, int8_t *bytes)
 {
@@ -101,23 +110,113 @@ static float quantise(const float *numbers, size_t dimensions, int8_t *bytes)
     return squares > 0 ? 1 / sqrtf(squares) : 0;
 }
 
+static int insert(sqlite3 *db, int64_t passage, const float *numbers, size_t dimensions,
+                  struct error *err)
+{
+    autofree int8_t *bytes = mem_alloc(dimensions);
+    autofree uint8_t *signs = mem_alloc(size_of_signs(dimensions));
+    float scale = quantise(numbers, dimensions, bytes);
+    for (size_t i = 0; i < dimensions; i++)
+        signs[i / 8] |= (numbers[i] > 0) << i % 8;
+    return database_run(db, NULL, "INSERT INTO vectors VALUES (?1, ?2, ?3, ?4)",
+                        DB_VALUES(DB_INT(passage), DB_REAL(scale),
+                                  DB_BLOB(signs, size_of_signs(dimensions)),
+                                  DB_BLOB(bytes, dimensions)),
+                        NULL, NULL, err);
+}
+
 int kb_vectors_store(sqlite3 *db, const struct kb_vectors_batch *batch,
                      const struct kb_vectors *vectors, struct error *err)
 {
     size_t dimensions = vectors->dimensions;
-    autofree int8_t *bytes = mem_alloc(dimensions);
     int result = database_exec(db, "BEGIN IMMEDIATE", err);
     for (size_t i = 0; result == 0 && i < vectors->count; i++) {
-        struct database_value passage = DB_INT(batch->passages[i]);
-        float scale = quantise(vectors->numbers + i * dimensions, dimensions, bytes);
         result = database_run(db, NULL, "DELETE FROM unembedded WHERE passage = ?1",
-                              DB_VALUES(passage), NULL, NULL, err);
+                              DB_VALUES(DB_INT(batch->passages[i])), NULL, NULL, err);
         if (result == 0 && sqlite3_changes(db))
-            result = database_run(db, NULL, "INSERT INTO vectors VALUES (?1, ?2, ?3)",
-                                  DB_VALUES(passage, DB_REAL(scale), DB_BLOB(bytes, dimensions)),
-                                  NULL, NULL, err);
+            result =
+                insert(db, batch->passages[i], vectors->numbers + i * dimensions, dimensions, err);
     }
     return database_conclude(db, result, err);
+}
+
+/* Reading every vector takes too long. So the query is first compared with the signs alone, which
+ * are an eighth of the size, and only the passages that do best there are compared in full. */
+
+struct estimate {
+    uint32_t passage;
+    uint32_t grade; /* below GRADES */
+};
+
+struct sieve {
+    const struct ranking_rows *among;
+    size_t size;          /* of a vector's signs */
+    int16_t (*sums)[256]; /* for each byte of signs: what the query has where its bits are set */
+    int32_t lowest;       /* that a passage's sum can be */
+    int32_t range;
+    struct buf estimates;
+    size_t graded[GRADES];
+};
+
+static void prepare_sieve(struct sieve *sieve, const int16_t *query, size_t dimensions)
+{
+    sieve->size = size_of_signs(dimensions);
+    sieve->sums = mem_alloc(sieve->size * sizeof *sieve->sums);
+    for (size_t i = 0; i < dimensions; i++) {
+        int16_t *sums = sieve->sums[i / 8];
+        size_t bit = 1U << i % 8;
+        for (size_t lower = 0; lower < bit; lower++)
+            sums[bit + lower] = (int16_t)(sums[lower] + query[i]);
+        sieve->lowest += query[i] < 0 ? query[i] : 0;
+        sieve->range += abs(query[i]);
+    }
+}
+
+static int estimate(void *context, sqlite3_stmt *row)
+{
+    struct sieve *sieve = context;
+    int64_t passage = sqlite3_column_int64(row, 0);
+    if (!ranking_has_row(sieve->among, passage))
+        return 0;
+    sqlite3_value *value = sqlite3_column_value(row, 1);
+    const uint8_t *signs = sqlite3_value_blob(value);
+    if ((size_t)sqlite3_value_bytes(value) != sieve->size)
+        return 0;
+    int32_t sum = -sieve->lowest;
+    for (size_t i = 0; i < sieve->size; i++)
+        sum += sieve->sums[i][signs[i]];
+    struct estimate found = {(uint32_t)passage, (uint32_t)(sum * GRADES / (sieve->range + 1))};
+    buf_add(&sieve->estimates, &found, sizeof found);
+    sieve->graded[found.grade]++;
+    return 0;
+}
+
+static void keep_best(const struct sieve *sieve, struct ranking_rows *shortlist)
+{
+    size_t room = SHORTLIST; /* in the end, for those who only just pass */
+    uint32_t pass = GRADES - 1;
+    while (pass > 0 && sieve->graded[pass] < room)
+        room -= sieve->graded[pass--];
+    const struct estimate *all = (const struct estimate *)sieve->estimates.block;
+    for (size_t i = 0; i < sieve->estimates.length / sizeof *all; i++) {
+        if (all[i].grade > pass || (all[i].grade == pass && room))
+            ranking_put_row(shortlist, all[i].passage);
+        room -= all[i].grade == pass && room;
+    }
+}
+
+static int sift(sqlite3 *db, const int16_t *query, size_t dimensions,
+                const struct ranking_rows *among, struct ranking_rows *shortlist, struct error *err)
+{
+    struct sieve sieve = {among};
+    prepare_sieve(&sieve, query, dimensions);
+    int result =
+        database_run(db, NULL, "SELECT passage, signs FROM vectors INDEXED BY vector_signs", NULL,
+                     0, estimate, &sieve, err);
+    keep_best(&sieve, shortlist);
+    buf_free(&sieve.estimates);
+    free(sieve.sums);
+    return result;
 }
 
 /* Compilers turn a loop of fixed length into vector instructions even at -O2. */
@@ -151,32 +250,21 @@ static int compare(void *context, sqlite3_stmt *row)
     return 0;
 }
 
-/* Each run of neighbouring ids is one query, so that only what is in the scope is read. */
-static int compare_among(sqlite3 *db, struct ranking_rows *among, struct scan *scan,
+static int compare_among(sqlite3 *db, const struct ranking_rows *among, struct scan *scan,
                          struct error *err)
 {
-    static const char sql[] =
-        "SELECT passage, scale, vector FROM vectors WHERE passage BETWEEN ?1 AND ?2";
-    if (!among)
-        return database_run(db, NULL, sql, DB_VALUES(DB_INT(0), DB_INT(INT64_MAX)), compare, scan,
-                            err);
-    size_t count;
-    const int64_t *ids = ranking_sorted_rows(among, &count);
     sqlite3_stmt *statement = NULL;
     int result = 0;
-    for (size_t first = 0, next = 0; result == 0 && first < count; first = next) {
-        do
-            next++;
-        while (next < count && ids[next] == ids[next - 1] + 1);
-        result =
-            database_run(db, &statement, sql, DB_VALUES(DB_INT(ids[first]), DB_INT(ids[next - 1])),
-                         compare, scan, err);
-    }
+    for (int64_t id = 0; result == 0 && id < among->end; id++)
+        if (ranking_has_row(among, id))
+            result = database_run(db, &statement,
+                                  "SELECT passage, scale, vector FROM vectors WHERE passage = ?1",
+                                  DB_VALUES(DB_INT(id)), compare, scan, err);
     sqlite3_finalize(statement);
     return result;
 }
 
-int kb_vectors_rank(sqlite3 *db, const struct kb_vectors *query, struct ranking_rows *among,
+int kb_vectors_rank(sqlite3 *db, const struct kb_vectors *query, const struct ranking_rows *among,
                     struct ranking *best, struct error *err)
 {
     autofree int8_t *bytes = mem_alloc(query->dimensions);
@@ -185,5 +273,9 @@ int kb_vectors_rank(sqlite3 *db, const struct kb_vectors *query, struct ranking_
                         best};
     for (size_t i = 0; i < query->dimensions; i++)
         wide[i] = (int16_t)bytes[i];
-    return compare_among(db, among, &scan, err);
+    if (among && among->count <= SHORTLIST)
+        return compare_among(db, among, &scan, err);
+    autorows struct ranking_rows shortlist = {0};
+    int result = sift(db, wide, query->dimensions, among, &shortlist, err);
+    return result < 0 ? result : compare_among(db, &shortlist, &scan, err);
 }

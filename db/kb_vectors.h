@@ -40,5 +40,5 @@ int kb_vectors_adopt(sqlite3 *db, const struct kb_vectors *vectors, struct error
 int kb_vectors_store(sqlite3 *db, const struct kb_vectors_batch *batch,
                      const struct kb_vectors *vectors, struct error *err);
 /* By cosine with the first of `query`. */
-int kb_vectors_rank(sqlite3 *db, const struct kb_vectors *query, struct ranking_rows *among,
+int kb_vectors_rank(sqlite3 *db, const struct kb_vectors *query, const struct ranking_rows *among,
                     struct ranking *best, struct error *err);

@@ -10,6 +10,10 @@
 #include "base/text.h"
 
 #define TERMS_MAX 32
+/* A word is common from this many rows on. Once the second number of rows has been read for common
+ * words, the still commoner ones are left out: they would cost the most, and say the least. */
+#define COMMON_ROWS 1024
+#define ROWS_BUDGET 120000
 /* BM25's usual constants. */
 #define SATURATION    1.2F
 #define LENGTH_EFFECT 0.75F
@@ -62,51 +66,40 @@ char *ranking_spell_out(const char *name)
                                        : mem_strdup(name);
 }
 
-/* For ids, and for structs that begin with one. */
-static int compare_rows(const void *a, const void *b)
+void ranking_put_row(struct ranking_rows *rows, int64_t row)
 {
-    int64_t left = *(const int64_t *)a;
-    int64_t right = *(const int64_t *)b;
-    return (left > right) - (left < right);
+    if (row < 0 || row > INT32_MAX) /* only a damaged file has one */
+        return;
+    if (row >= rows->end) {
+        size_t size = (size_t)rows->end / 8;
+        size_t larger = (size_t)row / 4 + 1;
+        rows->bits = mem_resize(rows->bits, larger, 1);
+        memset(rows->bits + size, 0, larger - size);
+        rows->end = (int64_t)larger * 8;
+    }
+    rows->count += !ranking_has_row(rows, row);
+    rows->bits[row / 8] |= 1U << row % 8;
 }
 
 int ranking_add_row(void *rows, sqlite3_stmt *row)
 {
-    int64_t id = sqlite3_column_int64(row, 0);
-    buf_add(&((struct ranking_rows *)rows)->ids, &id, sizeof id);
+    ranking_put_row(rows, sqlite3_column_int64(row, 0));
     return 0;
 }
 
-const int64_t *ranking_sorted_rows(struct ranking_rows *rows, size_t *count)
+bool ranking_has_row(const struct ranking_rows *rows, int64_t row)
 {
-    int64_t *ids = (int64_t *)rows->ids.block;
-    *count = rows->ids.length / sizeof *ids;
-    if (ids && !rows->sorted)
-        qsort(ids, *count, sizeof *ids, compare_rows);
-    rows->sorted = true;
-    return ids;
-}
-
-bool ranking_has_row(struct ranking_rows *rows, int64_t row)
-{
-    size_t count = 0;
-    const int64_t *ids = rows ? ranking_sorted_rows(rows, &count) : NULL;
-    return !rows || (ids && bsearch(&row, ids, count, sizeof row, compare_rows));
+    return !rows || (row >= 0 && row < rows->end && rows->bits[row / 8] >> row % 8 & 1);
 }
 
 void ranking_free_rows(struct ranking_rows *rows)
 {
-    buf_free(&rows->ids);
-}
-
-static bool is_among_best(const struct ranking *best, float score)
-{
-    return best->count < RANKING_MAX || score > best->hits[RANKING_MAX - 1].score;
+    free(rows->bits);
 }
 
 void ranking_offer(struct ranking *best, int64_t row, float score)
 {
-    if (!is_among_best(best, score))
+    if (best->count == RANKING_MAX && score <= best->hits[RANKING_MAX - 1].score)
         return;
     size_t place = best->count < RANKING_MAX ? best->count++ : RANKING_MAX - 1;
     for (; place > 0 && best->hits[place - 1].score < score; place--)
@@ -122,6 +115,7 @@ struct term {
     struct ranking_hit *rows; /* in order of id; the score is the word's weighted count */
     size_t count;
     size_t capacity;
+    size_t most; /* rows to read */
     size_t merged;
     float rarity;
 };
@@ -130,6 +124,7 @@ struct tally {
     const struct ranking_query *query;
     struct term terms[TERMS_MAX];
     size_t count;
+    float rows; /* in the table */
     float usual_length;
 };
 
@@ -148,6 +143,48 @@ static int count_in_row(const Fts5ExtensionApi *api, Fts5Context *fts, void *con
         term->rows = mem_resize(term->rows, term->capacity, sizeof hit);
     }
     term->rows[term->count++] = hit;
+    return code == SQLITE_OK && term->count == term->most ? SQLITE_DONE : code;
+}
+
+static int read_term(const Fts5ExtensionApi *api, Fts5Context *fts, struct tally *tally,
+                     struct term *term, size_t most)
+{
+    term->count = 0;
+    term->most = most;
+    int code = api->xQueryPhrase(fts, (int)(term - tally->terms), term, count_in_row);
+    term->rarity = logf((tally->rows + 1) / ((float)term->count + 0.5F));
+    return code;
+}
+
+/* Of those that were read in part, the one whose rows lay furthest apart. */
+static struct term *least_common(struct tally *tally)
+{
+    struct term *found = NULL;
+    for (struct term *term = tally->terms; term < tally->terms + tally->count; term++)
+        if (term->count == term->most &&
+            (!found || term->rows[COMMON_ROWS - 1].row > found->rows[COMMON_ROWS - 1].row))
+            found = term;
+    return found;
+}
+
+static int read_terms(const Fts5ExtensionApi *api, Fts5Context *fts, struct tally *tally)
+{
+    int code = SQLITE_OK;
+    for (int i = 0; code == SQLITE_OK && i < api->xPhraseCount(fts) && i < TERMS_MAX; i++) {
+        struct term *term = &tally->terms[tally->count++];
+        term->weights = tally->query->weights;
+        code = read_term(api, fts, tally, term, COMMON_ROWS);
+    }
+    size_t spent = 0;
+    for (struct term *term; code == SQLITE_OK && (term = least_common(tally));
+         spent += term->count) {
+        if (spent < ROWS_BUDGET) {
+            code = read_term(api, fts, tally, term, SIZE_MAX);
+        } else {
+            term->count = 0;
+            term->rarity = 0;
+        }
+    }
     return code;
 }
 
@@ -161,13 +198,10 @@ static void take_tally(const Fts5ExtensionApi *api, Fts5Context *fts, sqlite3_co
     int code = api->xRowCount(fts, &rows);
     if (code == SQLITE_OK)
         code = api->xColumnTotalSize(fts, -1, &words);
+    tally->rows = (float)rows;
     tally->usual_length = (float)words / (float)rows;
-    for (int i = 0; code == SQLITE_OK && i < api->xPhraseCount(fts) && i < TERMS_MAX; i++) {
-        struct term *term = &tally->terms[tally->count++];
-        term->weights = tally->query->weights;
-        code = api->xQueryPhrase(fts, i, term, count_in_row);
-        term->rarity = logf(((float)rows + 1) / ((float)term->count + 0.5F));
-    }
+    if (code == SQLITE_OK)
+        code = read_terms(api, fts, tally);
     if (code != SQLITE_OK)
         sqlite3_result_error_code(call, code);
 }
@@ -215,7 +249,7 @@ static void shortlist(struct tally *tally, struct ranking *best)
             if (term->merged < term->count && term->rows[term->merged].row < next)
                 next = term->rows[term->merged].row;
         }
-        if (score > 0 && is_among_best(best, score) && ranking_has_row(tally->query->among, row))
+        if (score > 0 && ranking_has_row(tally->query->among, row))
             ranking_offer(best, row, score);
     }
 }
@@ -233,6 +267,13 @@ static int store_length(void *length, sqlite3_stmt *row)
         }
     }
     return 0;
+}
+
+static int compare_rows(const void *row, const void *hit)
+{
+    int64_t left = *(const int64_t *)row;
+    int64_t right = ((const struct ranking_hit *)hit)->row;
+    return (left > right) - (left < right);
 }
 
 static float score_of(const struct tally *tally, int64_t row, float length)

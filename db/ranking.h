@@ -1,7 +1,6 @@
 /* Ranking the rows of an FTS5 table: by the words of a query, and by those and meaning together. */
 #pragma once
 
-#include "base/buf.h"
 #include "db/database.h"
 
 /* The option for CREATE VIRTUAL TABLE. A released table keeps it, so it may never change. */
@@ -18,19 +17,20 @@ struct ranking {
     } hits[RANKING_MAX];
 };
 
-/* A set of row ids, filled by a query. A zeroed struct is empty. */
+/* A set of row ids, at a bit for each id up to the highest. A zeroed struct is empty. */
 struct ranking_rows {
-    struct buf ids;
-    bool sorted;
+    uint8_t *bits;
+    int64_t end; /* no id is as high */
+    size_t count;
 };
 
 #define autorows CLEANUP(ranking_free_rows)
 
 struct ranking_query {
     const char *table;
-    float weights[RANKING_COLUMNS]; /* of its first columns; no other may be indexed */
-    const char *text;               /* may hold anything */
-    struct ranking_rows *among;     /* NULL for all */
+    float weights[RANKING_COLUMNS];   /* of its first columns; no other may be indexed */
+    const char *text;                 /* may hold anything */
+    const struct ranking_rows *among; /* NULL for all */
 };
 
 /* Once for each connection. */
@@ -43,12 +43,11 @@ void ranking_add_meaning(struct ranking *best, const struct ranking *by_cosine);
 /* Keeps the row if it is among the best. Of equals, the first offered comes first. */
 void ranking_offer(struct ranking *best, int64_t row, float score);
 
-/* A database_row that adds the first column to a struct ranking_rows. */
+void ranking_put_row(struct ranking_rows *rows, int64_t row);
+/* A database_row that puts the first column in a struct ranking_rows. */
 int ranking_add_row(void *rows, sqlite3_stmt *row);
-/* Once it is complete. */
-const int64_t *ranking_sorted_rows(struct ranking_rows *rows, size_t *count);
 /* NULL has every row. */
-bool ranking_has_row(struct ranking_rows *rows, int64_t row);
+bool ranking_has_row(const struct ranking_rows *rows, int64_t row);
 void ranking_free_rows(struct ranking_rows *rows);
 
 /* A MATCH expression for any of the telling words of `text`, which may hold anything; or NULL if it

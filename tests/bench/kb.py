@@ -145,6 +145,7 @@ def searches(mode):
         row("six mixed words", mixed),
         row("the same, in a scope of all", mixed, scope="kb://bench"),
         row("the eight commonest words", VOCABULARY[:8]),
+        row("the 32 commonest words", VOCABULARY[:32]),
     ]
 
 
@@ -159,8 +160,12 @@ def speed(rig, options):
     importing = import_files(rig, make_documents(), "bench/filler")
     rows = list(measure(rig, [SCENARIOS[0], *searches("keyword")], options.rounds))
     status = use_endpoint(rig, start_instant_model(rig, options.dimensions))
-    meanwhile = Scenario("that call, during a search", call_meanwhile)
-    scenarios = [SCENARIOS[0], *searches("hybrid"), SCENARIOS[1], meanwhile]
+    scenarios = [
+        SCENARIOS[0],
+        *searches("hybrid"),
+        Scenario("run_python, alone", SCENARIOS[1].measure),
+        Scenario("run_python, during a search", call_meanwhile),
+    ]
     rows += measure(rig, scenarios, options.rounds)
     print_table(rows)
     print(

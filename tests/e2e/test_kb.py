@@ -305,6 +305,20 @@ def test_hybrid_search_finds_a_synonym_at_once(make_daemon, endpoint):
         assert "sk-secret" not in found.text
 
 
+def test_best_passage_is_found_among_more_than_are_compared_in_full(semantic):
+    common = " ".join(f"c{n}" for n in range(32))
+    filler = "".join(f"# Part\n{common} own{n}\n" for n in range(5000)).encode()
+    files = {"a.md": filler, "b.md": b"car doctor", "c.md": b"c31 rare"}
+    semantic.ctl_json("kb", "import", make_files(semantic.root / "f", files))
+    wait_embedded(semantic)
+    client = semantic.client()
+    for scope in "kb://", "kb://files":
+        assert hits(client, "automobile physician", scope=scope)[0] == "kb://files/f/b.md"
+    semantic.configure(OFFERED)
+    semantic.ctl("reload")
+    assert hits(client, f"rare {common}")[:2] == ["kb://files/f/c.md", "kb://files/f/a.md"]
+
+
 def test_url_may_be_the_base_or_the_endpoint(semantic, endpoint):
     for path in "/v1/", "/v1/embeddings", "/api?version=1":
         semantic.configure(settings(endpoint, url=endpoint.url + path))
