@@ -228,8 +228,6 @@ static void kb(struct peer *peer, struct json *message)
     peer->inquiry_id = json_copy(jsonrpc_id(message));
     if (start_kb(peer, json_edit(message, "params"), &err) < 0)
         on_inquiry_answered(peer, NULL, err.text);
-    else
-        peer->lines.limit = JSONRPC_MESSAGE_MAX; /* documents may follow */
 }
 
 static const struct method {

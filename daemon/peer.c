@@ -89,7 +89,6 @@ static int admit(struct peer *peer, const struct json *hello, struct json *reply
     json_set_string(reply, "resume", peer->session->token);
     json_set(reply, "warnings", json_new_strings(&warnings));
     peer->mcp = mcp_new(peer, hello);
-    peer->lines.limit = JSONRPC_MESSAGE_MAX;
     peer->state = PEER_SESSION;
     return 0;
 }
@@ -110,6 +109,7 @@ static void greet(struct peer *peer, const struct line *line)
         return;
     }
     timer_stop(peer->deadline);
+    peer->lines.limit = JSONRPC_MESSAGE_MAX;
     peer_send(peer, jsonrpc_result(jsonrpc_id(message), TAKE(reply)));
 }
 

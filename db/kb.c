@@ -18,6 +18,19 @@
     " EXISTS (SELECT 1 FROM documents d WHERE d.uri = v.uri AND d.version = v.version) "
 #define AS_BOOL(condition) "json(iif(" condition ", 'true', 'false'))"
 
+int kb_resolve(sqlite3 *db, const char *uri, char **scope, struct error *err)
+{
+    autofree char *folder = kb_uri_folder(uri);
+    int64_t is_folder = 0;
+    int result =
+        database_run(db, NULL,
+                     "SELECT NOT EXISTS (SELECT 1 FROM versions WHERE uri = ?2) AND"
+                     " EXISTS (SELECT 1 FROM versions WHERE" KB_WITHIN ")",
+                     DB_VALUES(DB_TEXT(folder), DB_TEXT(uri)), database_store_int, &is_folder, err);
+    *scope = mem_strdup(is_folder || !kb_uri_is_whole(uri) ? folder : uri);
+    return result;
+}
+
 int kb_begin(sqlite3 *db, struct error *err)
 {
     return database_exec(db, "BEGIN IMMEDIATE", err);
@@ -148,6 +161,14 @@ static int make_current(sqlite3 *db, const struct kb_document *document, int64_t
     return run_each(db, publish, document->uri, version, err);
 }
 
+/* The version is 0 if there is none. */
+static int find_current(sqlite3 *db, const char *uri, int64_t *version, struct error *err)
+{
+    *version = 0;
+    return database_run(db, NULL, "SELECT version FROM documents WHERE uri = ?1",
+                        DB_VALUES(DB_TEXT(uri)), database_store_int, version, err);
+}
+
 int kb_write(sqlite3 *db, const struct kb_document *document, struct kb_outcome *outcome,
              struct error *err)
 {
@@ -157,12 +178,17 @@ int kb_write(sqlite3 *db, const struct kb_document *document, struct kb_outcome 
         "  length(CAST(?2 AS BLOB)), coalesce(?3, metadata, '{}'), coalesce(?4, links, '[]'), ?2 "
         "FROM (SELECT 1) LEFT JOIN versions"
         "  ON uri = ?1 AND version = (SELECT version FROM documents WHERE uri = ?1) "
-        "WHERE content IS NOT ?2 OR metadata != ?3 OR links != ?4";
-    int result = database_run(db, NULL, add,
+        "WHERE content IS NOT ?2 OR metadata != ?3 OR (links != ?4 AND NOT ?5)";
+    int64_t current = 0;
+    int result = find_current(db, document->uri, &current, err);
+    if (result == 0)
+        result = database_run(db, NULL, add,
                               DB_VALUES(DB_TEXT(document->uri), DB_TEXT(document->content),
-                                        DB_TEXT(document->metadata), DB_TEXT(document->links)),
+                                        DB_TEXT(document->metadata), DB_TEXT(document->links),
+                                        DB_INT(document->links_from_content)),
                               NULL, NULL, err);
     outcome->changed = sqlite3_changes(db);
+    outcome->replaced = outcome->changed && current;
     if (result == 0)
         result = database_run(db, NULL, "SELECT max(version) FROM versions WHERE uri = ?1",
                               DB_VALUES(DB_TEXT(document->uri)), database_store_int,
@@ -214,9 +240,7 @@ int kb_restore(sqlite3 *db, const char *uri, int64_t version, struct kb_outcome 
 
 int kb_delete(sqlite3 *db, const char *uri, int64_t *version, struct error *err)
 {
-    *version = 0;
-    int result = database_run(db, NULL, "SELECT version FROM documents WHERE uri = ?1",
-                              DB_VALUES(DB_TEXT(uri)), database_store_int, version, err);
+    int result = find_current(db, uri, version, err);
     if (result < 0)
         return result;
     return *version ? unindex_others(db, uri, 0, err) : explain_absence(db, uri, 0, err);

@@ -1,7 +1,8 @@
 /* The documents of a knowledge base, and their history. Everything here may block.
  *
- * URIs and scopes have been checked. The functions that change something are called between
- * kb_begin() and kb_conclude(). Those with a `json` give the caller JSON text. */
+ * URIs have been checked, and scopes come from kb_resolve(). The functions that change something
+ * are called between kb_begin() and kb_conclude(). Those with a `json` give the caller JSON text.
+ */
 #pragma once
 
 #include "db/database.h"
@@ -14,11 +15,13 @@ struct kb_document {
     /* JSON: an object, and an array of URIs. NULL keeps what the document has. */
     const char *metadata;
     const char *links;
+    bool links_from_content; /* so they are no reason to write the same content again */
 };
 
 struct kb_outcome {
     int64_t version;
-    bool changed; /* no version is added for what is there already */
+    bool changed;  /* no version is added for what is there already */
+    bool replaced; /* a version that was current */
 };
 
 enum kb_listing {
@@ -27,6 +30,10 @@ enum kb_listing {
     KB_LIST_DELETED,
     KB_LIST_VERSIONS, /* of one document, newest first, with "current" too */
 };
+
+/* Gives the caller what a URI stands for: one document, or with a slash at its end, all beneath it.
+ * It is a document if it has versions, deleted or not, or is whole and has nothing beneath it. */
+int kb_resolve(sqlite3 *db, const char *uri, char **scope, struct error *err);
 
 int kb_begin(sqlite3 *db, struct error *err);
 /* As database_conclude(), but fails with -EDQUOT if it would hold over `most` bytes; 0 is any. */

@@ -48,6 +48,17 @@ int kb_uri_check_document(const char *uri, struct error *err)
     return result < 0 || kb_uri_is_whole(uri) ? result : refuse(uri, "is not a whole URI", err);
 }
 
+int kb_uri_check_portable(const char *uri, struct error *err)
+{
+    autofree char *folder = kb_uri_folder(uri);
+    if (strstr(folder, "/" KB_URI_RESERVED "/"))
+        return error_set(err, EINVAL,
+                         "\"%.200s\" has the part " KB_URI_RESERVED
+                         ", which is reserved for exports; give it another name",
+                         uri);
+    return 0;
+}
+
 bool kb_uri_is_whole(const char *uri)
 {
     size_t slashes = 0;

@@ -41,21 +41,35 @@ static int add_wanted(void *context, sqlite3_stmt *row)
     return 0;
 }
 
+int kb_vectors_sample(sqlite3 *db, size_t most, struct kb_vectors_batch *batch, struct error *err)
+{
+    return database_run(
+        db, NULL, "SELECT id, title || char(10) || text FROM passages ORDER BY id DESC LIMIT ?1",
+        DB_VALUES(DB_INT(most)), add_wanted, batch, err);
+}
+
 /* The vectors of another model are kept until this one has answered: its name may be a slip. */
-int kb_vectors_wanted(sqlite3 *db, const char *model, size_t most, struct kb_vectors_batch *batch,
-                      struct error *err)
+int kb_vectors_wanted(sqlite3 *db, const char *model, size_t most, int64_t retry_below,
+                      struct kb_vectors_batch *batch, struct error *err)
 {
     int64_t same_model = 0;
     int result = database_run(db, NULL, "SELECT" IS_MODEL, DB_VALUES(DB_TEXT(model)),
                               database_store_int, &same_model, err);
-    const char *sql =
-        same_model ? "SELECT id, substr(title || char(10) || text, 1, 2000 >> refusals) "
-                     "FROM unembedded CROSS JOIN passages ON id = passage "
-                     "WHERE" STILL_TRIED "ORDER BY passage DESC LIMIT ?1"
-                   : "SELECT id, title || char(10) || text FROM passages ORDER BY id DESC LIMIT ?1";
-    return result < 0
-               ? result
-               : database_run(db, NULL, sql, DB_VALUES(DB_INT(most)), add_wanted, batch, err);
+    if (result < 0)
+        return result;
+    if (!same_model)
+        return kb_vectors_sample(db, most, batch, err);
+    return database_run(db, NULL,
+                        "SELECT id, substr(title || char(10) || text, 1, 2000 >> refusals) "
+                        "FROM unembedded CROSS JOIN passages ON id = passage "
+                        "WHERE refusals = 0 OR (+passage < ?2 AND" STILL_TRIED ") "
+                        "ORDER BY passage DESC LIMIT ?1",
+                        DB_VALUES(DB_INT(most), DB_INT(retry_below)), add_wanted, batch, err);
+}
+
+int kb_vectors_forget_refusals(sqlite3 *db, struct error *err)
+{
+    return database_exec(db, "UPDATE unembedded SET refusals = 0 WHERE refusals > 0", err);
 }
 
 int kb_vectors_note_refusal(sqlite3 *db, int64_t passage, struct error *err)
@@ -79,16 +93,26 @@ static int start_over(sqlite3 *db, const struct kb_vectors *vectors, struct erro
     return database_conclude(db, result, err);
 }
 
+/* Leaves `dimensions` as it is if the stored vectors are another model's. */
+static int find_length(sqlite3 *db, const char *model, int64_t *dimensions, struct error *err)
+{
+    return database_run(db, NULL, "SELECT dimensions FROM model WHERE name = ?1",
+                        DB_VALUES(DB_TEXT(model)), database_store_int, dimensions, err);
+}
+
+int kb_vectors_clash(sqlite3 *db, const struct kb_vectors *vectors, struct error *err)
+{
+    int64_t dimensions = 0;
+    int result = find_length(db, vectors->model, &dimensions, err);
+    return result < 0 ? result : dimensions && (size_t)dimensions != vectors->dimensions;
+}
+
 int kb_vectors_adopt(sqlite3 *db, const struct kb_vectors *vectors, struct error *err)
 {
     int64_t dimensions = 0;
-    int result =
-        database_run(db, NULL, "SELECT dimensions FROM model WHERE name = ?1",
-                     DB_VALUES(DB_TEXT(vectors->model)), database_store_int, &dimensions, err);
-    if (result < 0 || (size_t)dimensions == vectors->dimensions)
-        return result;
-    result = start_over(db, vectors, err);
-    return result < 0 ? result : dimensions != 0;
+    int result = find_length(db, vectors->model, &dimensions, err);
+    return result < 0 || (size_t)dimensions == vectors->dimensions ? result
+                                                                   : start_over(db, vectors, err);
 }
 
 static size_t size_of_signs(size_t dimensions)

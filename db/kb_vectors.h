@@ -28,13 +28,18 @@ struct kb_vectors_census {
 
 int kb_vectors_count(sqlite3 *db, const char *model, struct kb_vectors_census *census,
                      struct error *err);
-/* Up to `most` of the passages that wait for this model, newest first. */
-int kb_vectors_wanted(sqlite3 *db, const char *model, size_t most, struct kb_vectors_batch *batch,
-                      struct error *err);
+/* Up to `most` of the passages that wait for this model, newest first. Of those that have been
+ * refused, it takes only ids below `retry_below`. */
+int kb_vectors_wanted(sqlite3 *db, const char *model, size_t most, int64_t retry_below,
+                      struct kb_vectors_batch *batch, struct error *err);
+/* The newest passages, whether they wait or not. */
+int kb_vectors_sample(sqlite3 *db, size_t most, struct kb_vectors_batch *batch, struct error *err);
 /* The endpoint works, but not for this passage. A shorter start of it is offered next time. */
 int kb_vectors_note_refusal(sqlite3 *db, int64_t passage, struct error *err);
-/* Makes every passage wait again if the stored vectors cannot be compared with these. Returns 1 if
- * that is although the model's name is the same, and otherwise 0 or -errno. */
+int kb_vectors_forget_refusals(sqlite3 *db, struct error *err);
+/* Returns 1 if these are of the stored vectors' model but not of their length; else 0 or -errno. */
+int kb_vectors_clash(sqlite3 *db, const struct kb_vectors *vectors, struct error *err);
+/* Makes every passage wait again if the stored vectors cannot be compared with these. */
 int kb_vectors_adopt(sqlite3 *db, const struct kb_vectors *vectors, struct error *err);
 /* After kb_vectors_adopt(). Passages that have gone meanwhile are left out. */
 int kb_vectors_store(sqlite3 *db, const struct kb_vectors_batch *batch,

@@ -24,13 +24,49 @@ static const char common_words[] =
     " a an and any are as at be by can do does for from how i in into is it me my of on or some"
     " that the their them this to was what when where which who why will with you your ";
 
-/* The tokenizer has the last word on what is not ASCII. */
+/* Runs a statement whose first parameter is a pointer, and whose second, if any, is `text`. */
+static int run_with_pointer(sqlite3 *db, const char *sql, void *pointer, const char *type,
+                            const char *text, struct error *err)
+{
+    sqlite3_stmt *statement = NULL;
+    if (sqlite3_prepare_v2(db, sql, -1, &statement, NULL) != SQLITE_OK)
+        return database_error(db, err);
+    sqlite3_bind_pointer(statement, 1, pointer, type, NULL);
+    if (text)
+        sqlite3_bind_text(statement, 2, text, -1, SQLITE_STATIC);
+    int result = database_run(db, &statement, sql, NULL, 0, NULL, NULL, err);
+    sqlite3_finalize(statement);
+    return result;
+}
+
+static int find_fts5(sqlite3 *db, fts5_api **api, struct error *err)
+{
+    return run_with_pointer(db, "SELECT fts5(?1)", api, "fts5_api_ptr", NULL, err);
+}
+
+static int add_word(void *words, int flags, const char *word, int length, int start, int end)
+{
+    strv_printf(words, "%.*s", length, word);
+    return SQLITE_OK;
+}
+
+/* As RANKING_TOKENIZER does before it stems, or one word here could be a long phrase to FTS5.
+ * Only a connection hands out tokenizers, and any will do. */
 static void split_words(struct strv *words, const char *text)
 {
-    autofree char *plain = mem_strdup(text);
-    for (unsigned char *at = (unsigned char *)plain; *at; at++)
-        *at = *at >= 0x80 || isalnum(*at) ? (unsigned char)tolower(*at) : ' ';
-    strv_split(words, plain, " ");
+    const char *options[] = {"remove_diacritics", "2"};
+    sqlite3 *db = NULL;
+    fts5_api *api = NULL;
+    fts5_tokenizer kind;
+    Fts5Tokenizer *tokenizer;
+    void *context;
+    if (sqlite3_open(":memory:", &db) == SQLITE_OK && find_fts5(db, &api, NULL) == 0 && api &&
+        api->xFindTokenizer(api, "unicode61", &context, &kind) == SQLITE_OK &&
+        kind.xCreate(context, options, COUNT_OF(options), &tokenizer) == SQLITE_OK) {
+        kind.xTokenize(tokenizer, words, FTS5_TOKENIZE_QUERY, text, (int)strlen(text), add_word);
+        kind.xDelete(tokenizer);
+    }
+    sqlite3_close(db);
 }
 
 static void add_terms(struct strv *terms, const struct strv *words, bool common_too)
@@ -206,25 +242,10 @@ static void take_tally(const Fts5ExtensionApi *api, Fts5Context *fts, sqlite3_co
         sqlite3_result_error_code(call, code);
 }
 
-/* Runs a statement whose first parameter is a pointer, and whose second, if any, is `text`. */
-static int run_with_pointer(sqlite3 *db, const char *sql, void *pointer, const char *type,
-                            const char *text, struct error *err)
-{
-    sqlite3_stmt *statement = NULL;
-    if (sqlite3_prepare_v2(db, sql, -1, &statement, NULL) != SQLITE_OK)
-        return database_error(db, err);
-    sqlite3_bind_pointer(statement, 1, pointer, type, NULL);
-    if (text)
-        sqlite3_bind_text(statement, 2, text, -1, SQLITE_STATIC);
-    int result = database_run(db, &statement, sql, NULL, 0, NULL, NULL, err);
-    sqlite3_finalize(statement);
-    return result;
-}
-
 int ranking_install(sqlite3 *db, struct error *err)
 {
     fts5_api *api = NULL;
-    int result = run_with_pointer(db, "SELECT fts5(?1)", &api, "fts5_api_ptr", NULL, err);
+    int result = find_fts5(db, &api, err);
     if (result == 0 && (!api || api->xCreateFunction(api, "tally", NULL, take_tally, NULL)))
         return error_set(err, ENOSYS, "this SQLite's FTS5 takes no ranking function");
     return result;

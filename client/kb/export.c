@@ -34,6 +34,8 @@ static int create(const char *folder, const char *name, const char *text, struct
 static int prepare(const struct export *export, struct error *err)
 {
     DIR *folder = opendir(export->folder);
+    if (!folder && errno != ENOENT)
+        return error_errno(err, "cannot export to %s", export->folder);
     size_t entries = 0;
     while (folder && entries <= 2 && readdir(folder))
         entries++;
@@ -47,7 +49,10 @@ static int prepare(const struct export *export, struct error *err)
 static int write_document(const struct export *export, const struct json *document,
                           struct error *err)
 {
-    const char *name = text_after(json_get_string(document, "uri"), export->base);
+    const char *uri = json_get_string(document, "uri");
+    if (kb_uri_check_portable(uri, err) < 0)
+        return -EINVAL;
+    const char *name = text_after(uri, export->base);
     int result = create(export->folder, name, json_get_string(document, "content"), err);
     const struct json *metadata = json_get(document, "metadata");
     const struct json *links = json_get(document, "links");
@@ -74,6 +79,20 @@ static void put(struct export *export, const struct json *document)
     }
 }
 
+/* The first page says whether the URI is a document or a scope. */
+static int begin(struct export *export, const struct json *page, struct error *err)
+{
+    const char *scope = json_get_string(page, "scope");
+    if (!scope)
+        return error_set(err, EPROTO, "the running daemon is an older one; restart it");
+    if (!json_length(json_get(page, "documents")) && !text_equal(scope, KB_URI_ROOT))
+        return error_set(err, ENOENT,
+                         "there are no documents in %s; `sandboxctl kb list` shows what there is",
+                         scope);
+    export->base = mem_copy(scope, (size_t)(strrchr(scope, '/') + 1 - scope));
+    return export->folder ? prepare(export, err) : 0;
+}
+
 static int put_all(struct export *export, const char *scope, struct error *err)
 {
     autoconnection struct connection connection = {.fd = -1};
@@ -83,8 +102,8 @@ static int put_all(struct export *export, const char *scope, struct error *err)
         struct json *arguments = remote_about(scope);
         json_set_string(arguments, "after", after);
         int result = remote_ask(&connection, "export", arguments, &page, err);
-        if (result == 0 && !after && export->folder)
-            result = prepare(export, err);
+        if (result == 0 && !after)
+            result = begin(export, page, err);
         if (result < 0 || !json_length(json_get(page, "documents")))
             return result;
         JSON_FOREACH (document, json_get(page, "documents")) {
@@ -96,13 +115,12 @@ static int put_all(struct export *export, const char *scope, struct error *err)
 
 int folders_export(const struct options *options, const char *path, const char *scope)
 {
-    scope = scope ? scope : KB_URI_ROOT;
-    autofree char *base = kb_uri_is_whole(scope)
-                              ? mem_copy(scope, (size_t)(strrchr(scope, '/') + 1 - scope))
-                              : kb_uri_folder(scope);
-    struct export export = {text_equal(path, "-") ? NULL : path, base};
+    if (!*path)
+        return verb_usage("the folder's name is empty; give a new folder, or - for JSON lines");
+    struct export export = {text_equal(path, "-") ? NULL : path};
     struct error err;
-    int result = put_all(&export, scope, &err);
+    int result = put_all(&export, scope ? scope : KB_URI_ROOT, &err);
+    free(export.base);
     if (result < 0)
         return verb_fail(result, &err);
     if (export.folder)

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "client/verb.h"
+#include "db/kb_uri.h"
 
 /* An exported folder has these beside the documents, so that importing it loses nothing. */
-#define FOLDERS_OWN   ".kb-export"
+#define FOLDERS_OWN   KB_URI_RESERVED
 #define FOLDERS_SCOPE FOLDERS_OWN "/scope" /* the URI that it came from */
 #define FOLDERS_ABOUT FOLDERS_OWN "/about" /* at a document's path: its metadata and links */
 

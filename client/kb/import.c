@@ -25,7 +25,8 @@
 struct import {
     struct connection connection;
     char *folder;
-    char *base; /* the start of a URI that the folder stands for */
+    char *base;   /* the start of a URI that the folder stands for */
+    char *target; /* the URI that one file was given, if any */
     bool all;
     bool exported; /* by sandboxctl, so that its files are taken exactly as they are */
     struct strv names;
@@ -33,6 +34,7 @@ struct import {
     size_t batch_bytes;
     double shown; /* when progress last was */
     size_t written;
+    size_t replaced; /* of those written */
     size_t unchanged;
     size_t skipped;
     size_t failed;
@@ -44,15 +46,20 @@ static void fail(struct import *import, const char *name, const char *why)
     import->failed++;
 }
 
-static bool is_wanted(const struct import *import, const char *name)
+static bool has_text_ending(const char *name)
 {
     static const char *const endings[] = {".md",   ".markdown", ".mdx",  ".txt",
                                           ".text", ".rst",      ".adoc", ".org"};
     const char *ending = strrchr(name, '.');
-    bool wanted = import->all || import->exported || !ending;
-    for (size_t i = 0; !wanted && i < COUNT_OF(endings); i++)
-        wanted = strcasecmp(ending, endings[i]) == 0;
-    return wanted;
+    for (size_t i = 0; ending && i < COUNT_OF(endings); i++)
+        if (strcasecmp(ending, endings[i]) == 0)
+            return true;
+    return false;
+}
+
+static bool is_wanted(const struct import *import, const char *name)
+{
+    return import->all || import->exported || !strchr(name, '.') || has_text_ending(name);
 }
 
 static int by_name(const FTSENT **a, const FTSENT **b)
@@ -99,6 +106,7 @@ static int send_batch(struct import *import, struct error *err)
             import->written++;
         else
             import->unchanged++;
+        import->replaced += json_true(json_get(row, "replaced"));
     }
     return result;
 }
@@ -125,6 +133,7 @@ static struct json *saved_document(const char *uri, const struct buf *file, stru
     struct json *document = json_new_object();
     json_set_string(document, "content", buf_text(&text));
     json_set(document, "links", reading_links(uri, buf_text(&text)));
+    json_set_bool(document, "links_from_content", true);
     return document;
 }
 
@@ -139,10 +148,11 @@ static bool is_taken(const struct import *import, const char *name, const char *
 static struct json *read_document(const struct import *import, const char *name, struct error *err)
 {
     autofree char *path = mem_printf("%s/%s", import->folder, name);
-    autofree char *uri = reading_uri(import->base, name);
+    autofree char *uri =
+        import->target ? mem_strdup(import->target) : reading_uri(import->base, name);
     autobuf struct buf file = {0};
     int result = kb_uri_check_document(uri, err);
-    if (result == 0 && is_taken(import, name, uri))
+    if (result == 0 && !import->target && is_taken(import, name, uri))
         result = error_set(err, EEXIST, "another file is imported as %s; rename one", uri);
     if (result == 0 && (result = file_read(path, KB_CONTENT_MAX, &file)) < 0)
         error_set(err, -result, "%s",
@@ -167,6 +177,8 @@ static int add_file(struct import *import, const char *name, struct error *err)
         fail(import, name, fault.text);
         return 0;
     }
+    if (!document && has_text_ending(name))
+        connection_complain("%s: skipped, since it has a NUL byte and so is not text", name);
     import->skipped += !document;
     bool full = json_length(import->batch) == BATCH_DOCUMENTS ||
                 (import->batch_bytes && import->batch_bytes + encoded.length > BATCH_BYTES);
@@ -189,15 +201,24 @@ static void show_progress(struct import *import, size_t done)
 
 static int send_files(struct import *import, struct error *err)
 {
-    /* The daemon takes long lines only after a first request. */
-    autojson struct json *status = NULL;
-    int result = remote_ask(&import->connection, "status", json_new_object(), &status, err);
+    int result = 0;
     for (size_t i = 0; result == 0 && i < import->names.count; i++) {
         show_progress(import, i);
         result = add_file(import, import->names.items[i], err);
     }
     if (result == 0 && (result = send_batch(import, err)) == 0)
         show_progress(import, import->names.count);
+    return result;
+}
+
+/* As with cp, one file goes into a scope that exists, and otherwise takes a whole URI as its own.
+ */
+static int find_target(struct import *import, const char *uri, struct error *err)
+{
+    autojson struct json *reply = NULL;
+    int result = remote_ask(&import->connection, "resolve", remote_about(uri), &reply, err);
+    if (result == 0 && kb_uri_is_whole(json_get_string(reply, "scope")))
+        import->target = mem_strdup(uri);
     return result;
 }
 
@@ -221,21 +242,26 @@ static int locate(struct import *import, const char *path, const char *scope, st
     if (kb_uri_check_scope(scope, err) < 0)
         return -EINVAL;
     import->base = kb_uri_folder(scope);
-    return import->names.count ? 0 : find_files(import, err);
+    return import->names.count ? find_target(import, scope, err) : find_files(import, err);
 }
 
 static void summarise(const struct import *import, bool as_json)
 {
-    autojson struct json *summary = remote_about(import->base);
+    const char *uri = import->target ? import->target : import->base;
+    autofree char *replaced =
+        import->replaced ? mem_printf(" (%zu replaced)", import->replaced) : mem_strdup("");
+    autojson struct json *summary = remote_about(uri);
     json_set_int(summary, "imported", (int64_t)import->written);
+    json_set_int(summary, "replaced", (int64_t)import->replaced);
     json_set_int(summary, "unchanged", (int64_t)import->unchanged);
     json_set_int(summary, "skipped", (int64_t)import->skipped);
     json_set_int(summary, "failed", (int64_t)import->failed);
     if (as_json)
         verb_print_json(summary);
     else
-        table_print_line("%s: %zu imported, %zu unchanged, %zu failed, %zu skipped%s", import->base,
-                         import->written, import->unchanged, import->failed, import->skipped,
+        table_print_line("%s: %zu imported%s, %zu unchanged, %zu failed, %zu skipped%s", uri,
+                         import->written, replaced, import->unchanged, import->failed,
+                         import->skipped,
                          import->skipped && !import->all ? " (--all takes any text file)" : "");
 }
 
@@ -254,5 +280,6 @@ int folders_import(const struct options *options, const char *path, const char *
     json_free(import.batch);
     free(import.folder);
     free(import.base);
+    free(import.target);
     return result < 0 ? verb_fail(result, &err) : import.failed > 0;
 }

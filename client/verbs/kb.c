@@ -45,6 +45,9 @@ static void print_backlog(const struct json *reply)
     if (json_get_int(reply, "waiting", 0))
         printf("passages that wait to be embedded: %" PRId64 "\n",
                json_get_int(reply, "waiting", 0));
+    if (json_get_int(reply, "refused", 0))
+        printf("passages that were refused: %" PRId64 "; `sandboxctl reload` tries them again\n",
+               json_get_int(reply, "refused", 0));
     if (json_get(reply, "fault"))
         table_print_line("%s", json_get_string(reply, "fault"));
 }
@@ -75,9 +78,8 @@ static void print_status(const struct json *reply)
            json_get_int(holds, "documents", 0), json_get_int(holds, "versions", 0),
            json_get_int(holds, "passages", 0));
     if (json_get(reply, "model"))
-        table_print_line("%" PRId64 " embedded by %s, which refused %" PRId64,
-                         json_get_int(reply, "embedded", 0), json_get_string(reply, "model"),
-                         json_get_int(reply, "refused", 0));
+        table_print_line("%" PRId64 " embedded by %s", json_get_int(reply, "embedded", 0),
+                         json_get_string(reply, "model"));
     else
         puts("search is by keyword; embeddings.url makes it semantic too");
     print_backlog(reply);
@@ -177,6 +179,7 @@ static int ask(const struct action *action, const struct options *options, const
     autojson struct json *arguments = json_new_object();
     json_set_string(arguments, searching ? "scope" : "uri", uri);
     json_set_bool(arguments, "history", text_equal(action->name, "history"));
+    json_set_bool(arguments, "list", text_equal(action->name, "list"));
     if (searching ? add_search(arguments, options)
                   : add_count(arguments, action->version_key, "the version", word_at(options, 2)))
         return EXIT_USAGE;
@@ -190,9 +193,16 @@ static int ask(const struct action *action, const struct options *options, const
     if (result < 0)
         return verb_fail(result, &err);
     if (options_get(options, "--json"))
-        return verb_print_json(reply);
-    action->print(reply);
-    return 0;
+        result = verb_print_json(reply);
+    else
+        action->print(reply);
+    if (!json_get(reply, "stopped_at"))
+        return result;
+    connection_complain("it stopped at %" PRId64 ", and there may be more; %s",
+                        json_get_int(reply, "stopped_at", 0),
+                        action->print == print_found ? "give a narrower scope"
+                                                     : "run it again for the rest");
+    return 1;
 }
 
 static int run(const struct options *options)

@@ -20,9 +20,20 @@ struct embedder {
     int64_t waiting;
     unsigned failures;
     char *fault;
+    /* A passage that was refused is offered once in each round, while others go on at once. */
+    struct timer *next_round;
+    unsigned rounds;
+    struct news {
+        bool restarted;
+        bool round_began;
+        size_t odd_length;
+    } news; /* for the next errand */
 
     /* The errand's. */
     struct errand errand;
+    struct news told;
+    int64_t retry_below; /* the passages that this round has not come to */
+    size_t odd_length;   /* of the last answer, if the stored vectors have another */
     char *model;
     struct embeddings request;
     struct kb_vectors_batch batch;
@@ -42,6 +53,19 @@ static int narrow_down(struct embedder *embedder)
     return 0;
 }
 
+/* Another length costs every stored vector, so it takes two answers in a row. There is a pause
+ * after the first, or an endpoint that cannot make up its mind would keep us busy. */
+static int adopt(struct embedder *embedder, const struct kb_vectors *vectors, struct error *err)
+{
+    int clash = kb_vectors_clash(embedder->shelf->db, vectors, err);
+    if (clash < 0)
+        return clash;
+    bool unconfirmed = clash && vectors->dimensions != embedder->odd_length;
+    embedder->odd_length = unconfirmed ? vectors->dimensions : 0;
+    return unconfirmed ? error_set(err, EAGAIN, "the model's vectors have changed their length")
+                       : kb_vectors_adopt(embedder->shelf->db, vectors, err);
+}
+
 static int file_answer(struct embedder *embedder, struct error *err)
 {
     sqlite3 *db = embedder->shelf->db;
@@ -51,17 +75,43 @@ static int file_answer(struct embedder *embedder, struct error *err)
     int result = embeddings_read(&embedder->request, err);
     if (result == -EMSGSIZE && !suspect)
         return narrow_down(embedder);
-    if (result < 0 || (result = kb_vectors_adopt(db, vectors, err)) < 0)
+    if (result < 0 || (result = adopt(embedder, vectors, err)) < 0)
         return result;
-    /* With a pause, or an endpoint that cannot make up its mind would keep us busy. */
-    if (result > 0)
-        return error_set(err, EAGAIN, "the model's vectors have changed their length");
-    if (suspect)
+    if (suspect) {
+        if (suspect < embedder->retry_below)
+            embedder->retry_below = suspect;
         return kb_vectors_note_refusal(db, suspect, err);
+    }
     if (embedder->batch_size < KB_VECTORS_BATCH_MAX)
         embedder->batch_size++;
     result = kb_vectors_store(db, &embedder->batch, vectors, err);
     return result < 0 ? result : 1;
+}
+
+static int heed_news(struct embedder *embedder, struct error *err)
+{
+    const struct news *news = &embedder->told;
+    if (news->round_began)
+        embedder->retry_below = INT64_MAX;
+    if (news->odd_length)
+        embedder->odd_length = news->odd_length;
+    int result = shelf_open(embedder->shelf, err);
+    return result == 0 && news->restarted ? kb_vectors_forget_refusals(embedder->shelf->db, err)
+                                          : result;
+}
+
+static int pick_batch(struct embedder *embedder, struct error *err)
+{
+    sqlite3 *db = embedder->shelf->db;
+    struct kb_vectors_batch *batch = &embedder->batch;
+    if (embedder->suspect) {
+        STRV_ADD(&batch->texts, "test");
+        return 0;
+    }
+    if (embedder->odd_length)
+        return kb_vectors_sample(db, embedder->batch_size, batch, err);
+    return kb_vectors_wanted(db, embedder->model, embedder->batch_size, embedder->retry_below,
+                             batch, err);
 }
 
 /* Returns 1 if it has stored vectors. */
@@ -70,15 +120,15 @@ static int work(void *context, struct error *err)
     struct embedder *embedder = context;
     struct shelf *shelf = embedder->shelf;
     struct kb_vectors_batch *batch = &embedder->batch;
-    int filed = batch->texts.count ? file_answer(embedder, err) : shelf_open(shelf, err);
+    int filed = heed_news(embedder, err);
+    if (filed == 0 && batch->texts.count)
+        filed = file_answer(embedder, err);
     strv_free(&batch->texts);
     if (filed < 0)
         return filed;
     int result = kb_vectors_count(shelf->db, embedder->model, &embedder->census, err);
-    if (result == 0 && embedder->suspect)
-        STRV_ADD(&batch->texts, "test");
-    else if (result == 0)
-        result = kb_vectors_wanted(shelf->db, embedder->model, embedder->batch_size, batch, err);
+    if (result == 0)
+        result = pick_batch(embedder, err);
     if (!batch->texts.count)
         shelf_shed_memory(shelf);
     return result < 0 ? result : filed;
@@ -103,6 +153,8 @@ static void submit(void *context)
     }
     embedder->in_errand = true;
     embedder->woken = false;
+    embedder->told = embedder->news;
+    embedder->news = (struct news){0};
     errands_submit(embedder->shelf->errands, &embedder->errand);
 }
 
@@ -116,6 +168,24 @@ static void rest(struct embedder *embedder)
     timer_start(embedder->retry, timer_backoff(++embedder->failures));
 }
 
+static void begin_round(void *context)
+{
+    struct embedder *embedder = context;
+    embedder->news.round_began = true;
+    embedder_wake(embedder);
+}
+
+/* With no batch to send, whatever still waits has been refused in this round. */
+static void end_round(struct embedder *embedder)
+{
+    if (!embedder->waiting) {
+        embedder->rounds = 0;
+        timer_stop(embedder->next_round);
+    } else if (!timer_running(embedder->next_round)) {
+        timer_start(embedder->next_round, timer_backoff(++embedder->rounds + 1));
+    }
+}
+
 static void on_worked(void *context)
 {
     struct embedder *embedder = context;
@@ -124,7 +194,7 @@ static void on_worked(void *context)
     embedder->in_errand = false;
     embedder->waiting = embedder->census.waiting;
     embeddings_clear(&embedder->request);
-    if (result > 0 || (result == 0 && !embedder->waiting)) {
+    if (result > 0 || (result == 0 && !embedder->waiting && !embedder->batch.texts.count)) {
         embedder->failures = 0;
         free(TAKE(embedder->fault));
     }
@@ -136,6 +206,8 @@ static void on_worked(void *context)
         embeddings_ask(&embedder->request, daemon, &embedder->batch.texts, BATCH_TIMEOUT);
     else if (embedder->woken)
         submit(embedder);
+    else
+        end_round(embedder);
     embedder->progress(embedder->shelf);
 }
 
@@ -152,8 +224,23 @@ void embedder_rouse(struct embedder *embedder)
     embedder_wake(embedder);
 }
 
+void embedder_restart(struct embedder *embedder)
+{
+    embedder_stop(embedder);
+    embedder->rounds = 0;
+    embedder->news.restarted = true;
+    embedder_wake(embedder);
+}
+
+void embedder_doubt(struct embedder *embedder, size_t length)
+{
+    embedder->news.odd_length = length;
+    embedder_rouse(embedder);
+}
+
 void embedder_stop(struct embedder *embedder)
 {
+    timer_stop(embedder->next_round);
     if (!embedder->in_errand)
         forget_batch(embedder);
 }
@@ -175,6 +262,7 @@ struct embedder *embedder_new(struct shelf *shelf, void (*progress)(struct shelf
         .shelf = shelf,
         .progress = progress,
         .retry = timer_new(shelf->daemon->site.loop, submit, embedder),
+        .next_round = timer_new(shelf->daemon->site.loop, begin_round, embedder),
         .errand = {.work = work, .done = on_worked, .context = embedder},
         .request = {submit, embedder},
         .batch_size = KB_VECTORS_BATCH_MAX,
@@ -185,6 +273,7 @@ struct embedder *embedder_new(struct shelf *shelf, void (*progress)(struct shelf
 void embedder_free(struct embedder *embedder)
 {
     timer_free(embedder->retry);
+    timer_free(embedder->next_round);
     free(embedder->model);
     free(embedder->fault);
     free(embedder);

@@ -14,6 +14,10 @@ void embedder_stop(struct embedder *embedder);
 void embedder_wake(struct embedder *embedder);
 /* The same, and the endpoint may be another or has been seen to work: do not wait to try again. */
 void embedder_rouse(struct embedder *embedder);
+/* The daemon has started or reloaded: passages that were refused get all their tries again. */
+void embedder_restart(struct embedder *embedder);
+/* A query's vector had this length, unlike the stored ones. It checks with a batch. */
+void embedder_doubt(struct embedder *embedder, size_t length);
 /* Whether it is at work, and has little left. `progress` is called when that may have changed. */
 bool embedder_is_finishing(const struct embedder *embedder);
 /* What it last failed of; NULL if it has succeeded since. */

@@ -112,10 +112,13 @@ static bool read_vector(const struct json *list, size_t dimensions, float *numbe
 {
     if (json_type(list) != JSON_ARRAY || json_length(list) != dimensions)
         return false;
-    JSON_FOREACH (number, list)
-        if (!isfinite(*numbers++ = (float)json_double(number, NAN)))
+    bool has_direction = false;
+    JSON_FOREACH (number, list) {
+        if (!isfinite(*numbers = (float)json_double(number, NAN)))
             return false;
-    return true;
+        has_direction |= *numbers++ != 0;
+    }
+    return has_direction;
 }
 
 /* The items may come in any order. */

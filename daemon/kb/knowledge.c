@@ -47,7 +47,7 @@ static int work(void *context, struct error *err)
     int result = shelf_open(job->shelf, err);
     job->context.db = job->shelf->db;
     if (result == 0)
-        result = job->request.operation->run(&job->context, err);
+        result = operations_run(job->request.operation, &job->context, err);
     shelf_shed_memory(job->shelf);
     return result;
 }
@@ -59,7 +59,9 @@ static void on_worked(void *context)
     bool failed = job->errand.result < 0;
     TAILQ_REMOVE(&shelf->daemon->knowledge->jobs, job, link);
     shelf->load -= job->load;
-    if (job->context.endpoint_works && json_get_int(job->context.reply, "waiting", 0))
+    if (job->context.odd_length)
+        embedder_doubt(shelf->embedder, job->context.odd_length);
+    else if (job->context.endpoint_works && json_get_int(job->context.reply, "waiting", 0))
         embedder_rouse(shelf->embedder);
     else if (job->request.operation->changes && !failed)
         embedder_wake(shelf->embedder);
@@ -216,10 +218,8 @@ void knowledge_review(struct knowledge *knowledge)
     autofree char *model = embeddings_model(knowledge->daemon);
     if (model && !knowledge->daemon->stopping)
         find_shelves(knowledge);
-    LIST_EACH (struct shelf, shelf, &knowledge->shelves) {
-        embedder_stop(shelf->embedder);
-        embedder_wake(shelf->embedder);
-    }
+    LIST_EACH (struct shelf, shelf, &knowledge->shelves)
+        embedder_restart(shelf->embedder);
 }
 
 struct knowledge *knowledge_new(struct daemon *daemon)

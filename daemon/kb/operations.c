@@ -76,6 +76,8 @@ static int check_write(const struct json *arguments, struct error *err)
         return -EINVAL;
     if (json_get(arguments, "restore") ? content || metadata || links : !json_is_text(content))
         return error_set(err, EINVAL, "give either 'content', or 'restore' and nothing more");
+    if (content && kb_uri_check_portable(uri_of(arguments, "uri"), err) < 0)
+        return -EINVAL;
     if (json_length(content) > KB_CONTENT_MAX)
         return error_set(err, EINVAL, "'content' is over 8 MiB; split it into several documents");
     int result = metadata ? check_metadata(metadata, err) : 0;
@@ -106,9 +108,12 @@ static int list(struct operation_context *context, enum kb_listing listing, int6
                 struct json *into, const char *key, struct error *err)
 {
     char *text = NULL;
-    int result = kb_list(context->db, listing, uri_of(context->arguments, "uri"),
+    int result = kb_list(context->db, listing, context->scope,
                          json_get_string(context->arguments, "after"), most, &text, err);
-    return adopt(result, &text, into, key, err);
+    result = adopt(result, &text, into, key, err);
+    if (json_length(json_get(into, key)) == ROWS_MAX)
+        json_set_int(context->reply, "stopped_at", ROWS_MAX);
+    return result;
 }
 
 /* Does one document's share of an operation, and describes the outcome in `row`. */
@@ -118,6 +123,8 @@ static void describe(struct json *row, const struct kb_outcome *outcome)
 {
     json_set_int(row, "version", outcome->version);
     json_set_bool(row, "changed", outcome->changed);
+    if (outcome->replaced)
+        json_set_bool(row, "replaced", true);
 }
 
 static int restore_one(sqlite3 *db, const struct json *document, struct json *row,
@@ -139,7 +146,8 @@ static int write_one(sqlite3 *db, const struct json *document, struct json *row,
     autofree char *metadata = given_metadata ? json_text(given_metadata) : NULL;
     autofree char *links = given_links ? json_text(given_links) : NULL;
     struct kb_document written = {uri_of(document, "uri"), json_get_string(document, "content"),
-                                  metadata, links};
+                                  metadata, links,
+                                  json_true(json_get(document, "links_from_content"))};
     struct kb_outcome outcome = {0};
     int result = kb_write(db, &written, &outcome, err);
     describe(row, &outcome);
@@ -180,15 +188,26 @@ static int change(struct operation_context *context, const struct json *document
     return kb_conclude(context->db, result, grown ? context->max_size : 0, err);
 }
 
-/* To the document that "uri" names, or to each that the listing has beneath it. */
+/* To the one document, or to each that the listing has in the scope. */
 static int change_scope(struct operation_context *context, enum kb_listing listing, step *apply,
                         struct error *err)
 {
-    if (kb_uri_is_whole(uri_of(context->arguments, "uri")))
+    if (kb_uri_is_whole(context->scope) || json_get(context->arguments, "restore"))
         return change(context, NULL, apply, err);
-    autojson struct json *found = json_new_array();
-    int result = list(context, listing, ROWS_MAX, found, NULL, err);
-    return result < 0 ? result : change(context, json_first(found), apply, err);
+    autojson struct json *found = json_new_object();
+    int result = list(context, listing, ROWS_MAX, found, "rows", err);
+    return result < 0 ? result : change(context, json_get(found, "rows"), apply, err);
+}
+
+static int run_resolve(struct operation_context *context, struct error *err)
+{
+    json_set_string(context->reply, "scope", context->scope);
+    return 0;
+}
+
+static int run_delete_document(struct operation_context *context, struct error *err)
+{
+    return change(context, NULL, delete_one, err);
 }
 
 static int run_write(struct operation_context *context, struct error *err)
@@ -215,47 +234,46 @@ static int run_restore(struct operation_context *context, struct error *err)
 static int run_purge(struct operation_context *context, struct error *err)
 {
     int64_t count = 0;
-    int result = kb_purge(context->db, uri_of(context->arguments, "uri"), &count, err);
+    int result = kb_purge(context->db, context->scope, &count, err);
     json_set_int(context->reply, "purged", count);
     return result;
 }
 
-/* The reply has "document", "entries", "versions" or "deleted". */
+/* The reply has "document", "entries", "versions" or "deleted". With "list", a document is an
+ * entry. */
 static int run_read(struct operation_context *context, struct error *err)
 {
-    const char *uri = uri_of(context->arguments, "uri");
     int64_t version = json_get_int(context->arguments, "version", 0);
+    bool is_document = version || kb_uri_is_whole(context->scope);
     struct json *reply = context->reply;
     if (!version && json_true(json_get(context->arguments, "history")))
-        return kb_uri_is_whole(uri)
-                   ? list(context, KB_LIST_VERSIONS, ROWS_MAX, reply, "versions", err)
-                   : list(context, KB_LIST_DELETED, ROWS_MAX, reply, "deleted", err);
-    if (!kb_uri_is_whole(uri))
-        return list(context, KB_LIST_BRIEF, ROWS_MAX, reply, "entries", err);
+        return is_document ? list(context, KB_LIST_VERSIONS, ROWS_MAX, reply, "versions", err)
+                           : list(context, KB_LIST_DELETED, ROWS_MAX, reply, "deleted", err);
 
-    char *text = NULL;
-    int result =
-        adopt(kb_read(context->db, uri, version, &text, err), &text, reply, "document", err);
-    bool is_folder = result == -ENOENT && !version &&
-                     list(context, KB_LIST_BRIEF, ROWS_MAX, reply, "entries", NULL) == 0 &&
-                     json_length(json_get(reply, "entries"));
-    return is_folder ? 0 : result;
+    autofree char *text = NULL;
+    int result = is_document
+                     ? kb_read(context->db, uri_of(context->arguments, "uri"), version, &text, err)
+                     : 0;
+    if (result == 0 && (!is_document || json_true(json_get(context->arguments, "list"))))
+        return list(context, KB_LIST_BRIEF, ROWS_MAX, reply, "entries", err);
+    return adopt(result, &text, reply, "document", err);
 }
 
-/* The next page of "documents", from "after" on. */
+/* The resolved "scope", and the next page of its "documents", from "after" on. */
 static int run_export(struct operation_context *context, struct error *err)
 {
-    autojson struct json *found = json_new_array();
+    autojson struct json *found = json_new_object();
     struct json *documents = json_set(context->reply, "documents", json_new_array());
-    int64_t bytes = 0;
-    int result = list(context, KB_LIST_ALL, PAGE_DOCUMENTS, found, NULL, err);
-    JSON_FOREACH (row, json_first(found)) {
+    size_t bytes = 0;
+    json_set_string(context->reply, "scope", context->scope);
+    int result = list(context, KB_LIST_ALL, PAGE_DOCUMENTS, found, "rows", err);
+    JSON_FOREACH (row, json_get(found, "rows")) {
         char *text = NULL;
-        if (result < 0 || bytes > (int64_t)PAGE_BYTES)
+        if (result < 0 || bytes > PAGE_BYTES)
             break;
-        bytes += json_get_int(row, "bytes", 0);
-        result = adopt(kb_read(context->db, uri_of(row, "uri"), 0, &text, err), &text, documents,
-                       NULL, err);
+        result = kb_read(context->db, uri_of(row, "uri"), 0, &text, err);
+        bytes += text ? strlen(text) : 0;
+        result = adopt(result, &text, documents, NULL, err);
     }
     return result;
 }
@@ -293,28 +311,44 @@ char *operations_query(const struct json *arguments)
     return text;
 }
 
+/* Sets `meaning` if the query's vector can be compared with stored ones, or else says why not. */
+static int find_meaning(struct operation_context *context, struct kb_search *search,
+                        struct error *err)
+{
+    const struct kb_vectors *vectors = &context->query->vectors;
+    struct json *reply = context->reply;
+    struct error fault;
+    if (embeddings_read(context->query, &fault) < 0) {
+        json_set_string(reply, "fault", fault.text);
+        return 0;
+    }
+    context->endpoint_works = true;
+    int clash = kb_vectors_clash(context->db, vectors, err);
+    if (clash > 0) {
+        context->odd_length = vectors->dimensions;
+        json_set_string(reply, "fault",
+                        "the embeddings endpoint gave a vector of another length than before; if "
+                        "it does again, everything is embedded anew");
+    } else if (text_equal(vectors->model, context->model) &&
+               (json_get_int(reply, "embedded", 0) || !json_get_int(reply, "waiting", 0))) {
+        search->meaning = vectors;
+    }
+    return clash < 0 ? clash : 0;
+}
+
 static int run_search(struct operation_context *context, struct error *err)
 {
     autofree char *query = operations_query(context->arguments);
     int64_t limit = json_get_int(context->arguments, "limit", HITS_USUAL);
     struct kb_search search = {
         .text = query,
-        .scope = uri_of(context->arguments, "scope"),
+        .scope = context->scope,
         .limit = limit > 0 && limit < HITS_MAX ? (size_t)limit : HITS_MAX,
         .follow_links = json_true(json_get(context->arguments, "follow_links")),
     };
-    struct error fault;
-    context->endpoint_works = context->query && embeddings_read(context->query, &fault) == 0;
-    int result =
-        context->endpoint_works ? kb_vectors_adopt(context->db, &context->query->vectors, err) : 0;
-    if (result < 0 || (result = count_vectors(context, err)) < 0)
+    int result = count_vectors(context, err);
+    if (result < 0 || (context->query && (result = find_meaning(context, &search, err)) < 0))
         return result;
-    bool none_yet =
-        !json_get_int(context->reply, "embedded", 0) && json_get_int(context->reply, "waiting", 0);
-    if (context->endpoint_works && !none_yet)
-        search.meaning = &context->query->vectors;
-    else if (context->query && !context->endpoint_works)
-        json_set_string(context->reply, "fault", fault.text);
 
     char *text = NULL;
     json_set_string(context->reply, "mode", search.meaning ? "hybrid" : "keyword");
@@ -327,9 +361,11 @@ static const struct operation operations[] = {
     {"status", check_scope, run_status, "kb_read"},
     {"search", check_search, run_search, "kb_search", .embeds_query = true},
     {"write", check_write, run_write, "kb_write", .changes = true},
+    {"resolve", check_scope, run_resolve, "kb_write"},
     {"import", check_scope, run_import, "kb_write", .changes = true},
     {"restore", check_scope, run_restore, "kb_write", .changes = true},
     {"delete", check_scope, run_delete, "kb_delete", .changes = true},
+    {"delete_document", check_document, run_delete_document, "kb_delete", .changes = true},
     {"purge", check_scope, run_purge, "kb_write", .changes = true},
 };
 
@@ -339,4 +375,17 @@ const struct operation *operations_find(const char *name)
         if (text_equal(operations[i].name, name))
             return &operations[i];
     return NULL;
+}
+
+int operations_run(const struct operation *operation, struct operation_context *context,
+                   struct error *err)
+{
+    const char *uri = uri_of(context->arguments, operation->embeds_query ? "scope" : "uri");
+    autofree char *scope = NULL;
+    int result = kb_resolve(context->db, uri, &scope, err);
+    context->scope = scope;
+    if (result == 0)
+        result = operation->run(context, err);
+    context->scope = NULL;
+    return result;
 }

@@ -12,6 +12,8 @@ struct operation_context {
     char *embedder_fault;     /* may be NULL */
     struct embeddings *query; /* of "query"; NULL if it was not asked for */
     bool endpoint_works;      /* set by an operation that finds so */
+    size_t odd_length;        /* set if the query's vector is unlike the stored ones */
+    const char *scope;        /* what the arguments' URI stands for; set by operations_run() */
     struct json *reply;       /* an object, to be filled in */
 };
 
@@ -27,5 +29,7 @@ struct operation {
 
 /* NULL if there is none. */
 const struct operation *operations_find(const char *name);
+int operations_run(const struct operation *operation, struct operation_context *context,
+                   struct error *err);
 /* The part of a search's "query" that counts, as a C string. The caller frees it. */
 char *operations_query(const struct json *arguments);

@@ -119,6 +119,9 @@ void wording_of_read(struct call *call, const struct json *reply)
     JSON_FOREACH (row, found)
         add_entry(&text, row);
     add_page(call, buf_text(&text), text.length, ROWS_PER_PAGE);
+    if (json_get(reply, "stopped_at"))
+        strv_printf(&call->result.notices, "The list stops at %" PRId64 "; there may be more.",
+                    json_get_int(reply, "stopped_at", 0));
 }
 
 /* The snippet is on one line, so that no document's text can pass for a hit of its own. */
@@ -156,4 +159,9 @@ void wording_of_search(struct call *call, const struct json *reply)
         strv_printf(&result->notices,
                     "Passages not embedded yet, and so found only by their words: %" PRId64 ".",
                     json_get_int(reply, "waiting", 0));
+    if (json_get_int(reply, "refused", 0))
+        strv_printf(&result->notices,
+                    "Passages that the endpoint refused, and so found only by their words: %" PRId64
+                    ".",
+                    json_get_int(reply, "refused", 0));
 }

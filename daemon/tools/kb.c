@@ -1,9 +1,7 @@
 /* The knowledge base's tools. The daemon serves them itself, so they need no sandbox. */
 #include "base/clock.h"
-#include "base/text.h"
 #include "daemon/kb/knowledge.h"
 #include "daemon/kb/wording.h"
-#include "db/kb_uri.h"
 
 #define URI                                                                                        \
     {                                                                                              \
@@ -15,11 +13,6 @@ struct kb_call {
     double started;
     void (*word)(struct call *call, const struct json *reply);
 };
-
-static const struct operation *operation_of(const struct call *call)
-{
-    return operations_find(text_after(call->tool->name, "kb_"));
-}
 
 static void on_done(void *asker, const struct json *reply, const char *error)
 {
@@ -40,11 +33,12 @@ static void stop(struct call *call)
     knowledge_cancel(call->session->daemon->knowledge, call, false);
 }
 
-static void start(struct call *call, void (*word)(struct call *call, const struct json *reply))
+static void start(struct call *call, const char *operation,
+                  void (*word)(struct call *call, const struct json *reply))
 {
     struct kb_call *work = call->work = mem_alloc(sizeof *work);
     *work = (struct kb_call){clock_now(), word};
-    struct knowledge_request request = {call->session->identity.uid, operation_of(call),
+    struct knowledge_request request = {call->session->identity.uid, operations_find(operation),
                                         json_copy(call->arguments), on_done, call};
     struct error err;
     call->stop = stop;
@@ -59,7 +53,7 @@ static int check_write(const struct json *arguments, struct error *err)
 
 static void start_write(struct call *call)
 {
-    start(call, wording_of_write);
+    start(call, "write", wording_of_write);
 }
 
 const struct tool kb_write_tool = {
@@ -88,7 +82,7 @@ static int check_read(const struct json *arguments, struct error *err)
 
 static void start_read(struct call *call)
 {
-    start(call, wording_of_read);
+    start(call, "read", wording_of_read);
 }
 
 const struct tool kb_read_tool = {
@@ -116,7 +110,7 @@ static int check_search(const struct json *arguments, struct error *err)
 
 static void start_search(struct call *call)
 {
-    start(call, wording_of_search);
+    start(call, "search", wording_of_search);
 }
 
 const struct tool kb_search_tool = {
@@ -141,12 +135,12 @@ const struct tool kb_search_tool = {
 /* Only a person deletes a whole scope at once. */
 static int check_delete(const struct json *arguments, struct error *err)
 {
-    return kb_uri_check_document(json_get_string(arguments, "uri"), err);
+    return operations_find("delete_document")->check(arguments, err);
 }
 
 static void start_delete(struct call *call)
 {
-    start(call, wording_of_delete);
+    start(call, "delete_document", wording_of_delete);
 }
 
 const struct tool kb_delete_tool = {

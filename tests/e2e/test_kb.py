@@ -5,11 +5,12 @@ import json
 import os
 import re
 import signal
+import socket
 import sqlite3
 
 import pytest
 from embeddings import Endpoint
-from harness import MIB, default_profile, merged, needs_root, wait_for
+from harness import MIB, default_profile, merged, needs_root, request, wait_for
 
 OFFERED = default_profile(tools=["kb_*", "run_python"], warm=0)
 A, B, C = "kb://home/notes/a", "kb://home/notes/b", "kb://work/plans/c"
@@ -156,6 +157,35 @@ def test_partial_uri_lists_and_scope_ends_at_a_slash(daemon, client):
     assert len(exported(daemon)) == 255
 
 
+def test_every_action_takes_a_uri_to_mean_the_same(daemon, client):
+    def uris(key, *words):
+        return [row["uri"] for row in daemon.ctl_json("kb", *words)[key]]
+
+    sub, below, child = B, [f"{B}/x", f"{B}/y"], f"{A}/child"
+    for uri in A, child, *below:
+        write(client, uri, "word")
+    assert "there is no" in client.call("kb_delete", uri=sub).error
+    assert uris("entries", "list", sub) == uris("documents", "delete", sub) == below
+    assert uris("deleted", "history", sub) == uris("documents", "restore", sub) == below
+    assert uris("entries", "list", A) == hits(client, "word", scope=A) == [A]
+    for uri, names in (A, ["a"]), (sub, ["x", "y"]):
+        folder = daemon.root / names[0]
+        daemon.ctl_json("kb", "export", folder, uri)
+        assert sorted(os.listdir(folder)) == [".kb-export", *names]
+    done(client, "delete", uri=child)
+    assert daemon.ctl_json("kb", "purge", A) == {"purged": 0}
+    assert uris("documents", "restore", f"{A}/") == [child]
+
+
+def test_listing_that_stops_short_says_so(daemon):
+    with contextlib.closing(sqlite3.connect(daemon.ctl_json("kb")["file"])) as database:
+        rows = ([f"{A}/{n}"] for n in range(100_001))
+        database.executemany("INSERT INTO versions VALUES (?, 1, '', 0, '{}', '[]', '')", rows)
+        database.commit()
+    listed = daemon.ctl("kb", "history", A)
+    assert listed.returncode == 1 and "stopped at 100000" in listed.stderr
+
+
 def test_bad_arguments_are_refused_with_the_reason(client):
     deep = json.loads('{"a":' * 20 + "1" + "}" * 20)
     for tool, arguments, words in [
@@ -165,6 +195,7 @@ def test_bad_arguments_are_refused_with_the_reason(client):
         ("write", {"uri": "kb://home//a", "content": ""}, "empty part"),
         ("write", {"uri": A + "\n", "content": ""}, "control character"),
         ("write", {"uri": A + "a" * 300, "content": ""}, "255 bytes"),
+        ("write", {"uri": "kb://home/notes/.kb-export/a", "content": ""}, "reserved"),
         ("write", {"uri": A}, "'content'"),
         ("write", {"uri": A, "content": "", "restore": 1}, "either"),
         ("write", {"uri": A, "content": "a\0b"}, "NUL"),
@@ -262,6 +293,13 @@ def test_keyword_search_stems_ranks_and_takes_any_query(client):
     ):
         assert A not in hits(client, query)
         assert A in hits(client, f"running\0{query}")
+
+
+def test_any_punctuation_parts_the_words_of_a_query(client):
+    write(client, A, "In May the boiler is serviced.")
+    for mark in "\u2019", "—", "、", "\u00a0":
+        assert hits(client, f"boiler{mark}s") == [A]
+        assert hits(client, mark.join([*(f"w{n}" for n in range(32)), "boiler"])) == []
 
 
 def test_rare_word_outweighs_common_ones_among_many_passages(daemon, client):
@@ -391,9 +429,42 @@ def test_changing_the_model_embeds_everything_again(semantic, endpoint):
     wait_embedded(semantic)
     assert hits(client, "automobile") == [A]
     endpoint.dimensions = 64  # another model under the same name
-    done(client, "search", query="automobile")
+    assert "another length" in done(client, "search", query="automobile").text
+    wait_for(lambda: endpoint.texts()[-1] == "a\ncar", "the batch that confirms it")
     wait_embedded(semantic)
     assert hits(client, "automobile") == [A]
+
+
+def test_one_answer_of_another_length_costs_no_vectors(semantic, endpoint):
+    client = semantic.client()
+    write(client, A, "car")
+    wait_embedded(semantic)
+    odd = {"odd": [1], "b\ncat": [1, 2]}
+    endpoint.fault = lambda texts: (
+        texts[0] in odd and (200, {"data": [{"embedding": odd.pop(texts[0])}]})
+    )
+    assert "by keyword" in done(client, "search", query="odd").text
+    assert hits(client, "automobile") == [A]
+    write(client, B, "cat")
+    assert wait_embedded(semantic)["embedded"] == 2 and not odd
+    with contextlib.closing(sqlite3.connect(semantic.ctl_json("kb")["file"])) as database:
+        database.execute("DELETE FROM vectors")
+        database.commit()
+    odd["odd"] = [1]
+    done(client, "search", query="odd")
+    assert hits(client, "automobile") == [], "something was embedded anew"
+
+
+def test_passage_outlasts_a_short_run_of_refusals(semantic, endpoint):
+    client = semantic.client()
+    endpoint.fault = lambda texts: "a\ncat" in texts and (500, {"error": "out of memory"})
+    write(client, A, "cat")
+    write(client, B, "car")
+    assert hits(client, "automobile") == [B]
+    wait_for(lambda: endpoint.texts().count("test") >= 2, "a second refusal")
+    assert semantic.ctl_json("kb")["refused"] == 0
+    endpoint.fault = lambda texts: None
+    assert wait_embedded(semantic)["embedded"] == 2
 
 
 def test_refused_passages_and_batches_do_not_hold_up_the_rest(semantic, endpoint):
@@ -408,6 +479,11 @@ def test_refused_passages_and_batches_do_not_hold_up_the_rest(semantic, endpoint
     status = wait_embedded(semantic)
     assert (status["embedded"], status["refused"]) == (41, 1)
     assert hits(semantic.client(), "feline")[0] == "kb://files/f/2long.md"
+    assert "refused" in done(semantic.client(), "search", query="cat").notices[0]
+    assert "refused: 1" in semantic.ctl("kb", "search", "cat").stdout
+    endpoint.fault = lambda texts: None
+    semantic.ctl("reload")
+    wait_for(lambda: semantic.ctl_json("kb")["embedded"] == 42, "another try")
 
 
 def test_malformed_answers_fall_back_to_keywords(semantic, endpoint):
@@ -419,6 +495,7 @@ def test_malformed_answers_fall_back_to_keywords(semantic, endpoint):
         b" " * (17 * MIB),
         b'{"data": [{"embedding": [1e999]}]}',
         {"data": []},
+        {"data": [{"embedding": [0] * endpoint.dimensions}]},
         {"data": [{"embedding": "AAAA"}]},
         {"data": [{"embedding": [1, None]}]},
         {"data": [{"embedding": [1], "index": -1}]},
@@ -472,6 +549,46 @@ def test_import_reads_files_as_people_save_them(unstarted):
     ]
     assert unstarted.ctl_json("kb", "import", folder / "a.py", "kb://x/y")["imported"] == 1
     assert "cannot read" in unstarted.ctl("kb", "import", "nowhere").stderr
+
+
+def test_import_keeps_added_links_and_says_what_it_replaced_or_skipped(daemon, client):
+    folder = make_files(daemon.root / "f", {"a": b"one", "b": b"two", "nul.md": b"ab\0\0cd\0\0"})
+    assert "nul.md: skipped" in daemon.ctl("kb", "import", folder, "kb://home/notes").stderr
+    write(client, A, "one", links=[C])
+    make_files(folder, {"b": b"changed", "new": b""})
+    again = daemon.ctl("kb", "import", folder, "kb://home/notes")
+    assert "2 imported (1 replaced), 1 unchanged" in again.stdout
+    assert exported(daemon)[A]["links"] == [C]
+    for uri in "kb://q/r/a", "kb://q/r/sub/", "kb://q/r/sub":
+        daemon.ctl_json("kb", "import", folder / "a", uri)
+    assert [uri for uri in exported(daemon) if "q/r" in uri] == ["kb://q/r/a", "kb://q/r/sub/a"]
+
+
+def test_export_refuses_a_bad_folder_or_an_empty_scope(daemon):
+    for folder, scope, words in [
+        ("", "kb://typo", "name is empty"),
+        (daemon.config, "kb://", "cannot export to"),
+        (daemon.root / "out", "kb://typo", "no documents"),
+    ]:
+        refused = daemon.ctl("kb", "export", folder, scope)
+        assert refused.returncode and words in refused.stderr
+    assert not (daemon.root / "out").exists()
+
+
+def test_links_count_towards_a_page_of_an_export(daemon, client):
+    links = [f"kb://l/l/{'x' * 250}/{'y' * 250}/{'z' * 250}/{n}" for n in range(1000)]
+    for uri in A, B, C:
+        write(client, uri, "x", links=links)
+    with socket.socket(socket.AF_UNIX) as control, control.makefile() as replies:
+        control.connect(str(daemon.socket))
+        for message in (
+            request(1, "sandboxd/hello", {"protocol": 1, "role": "control"}),
+            request(2, "kb", {"operation": "export", "arguments": {}}),
+        ):
+            control.sendall(json.dumps(message).encode() + b"\n")
+            page = json.loads(replies.readline())["result"]
+    assert [row["uri"] for row in page["documents"]] == [A, B]
+    assert list(exported(daemon)) == [A, B, C]
 
 
 def test_export_and_import_lose_nothing(make_daemon, daemon, client):
