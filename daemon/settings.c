@@ -282,7 +282,8 @@ const struct json *settings_get(const struct settings *settings, const char *nam
 
 double settings_number(const struct settings *settings, const char *name)
 {
-    return json_double(settings_get(settings, name), 0);
+    const struct json *value = settings_get(settings, name);
+    return json_double(value, json_true(value)); /* a limit that is a switch is 0 when it is off */
 }
 
 const char *settings_text(const struct settings *settings, const char *name)

@@ -14,14 +14,25 @@
 #define YEAR    (365.0 * 86400)
 #define TIB     0x1p40
 
+static int check_path(const struct json *value, struct error *err)
+{
+    const char *path = json_string(value);
+    if (path[0] != '/' && !text_after(path, "~/"))
+        return error_set(err, EINVAL, "\"%.200s\" must be an absolute path, or start with ~/",
+                         path);
+    return 0;
+}
+
+static int check_optional_path(const struct json *value, struct error *err)
+{
+    return json_length(value) ? check_path(value, err) : 0;
+}
+
 static int check_paths(const struct json *paths, struct error *err)
 {
-    JSON_FOREACH (item, paths) {
-        const char *path = json_string(item);
-        if (path[0] != '/' && !text_after(path, "~/"))
-            return error_set(err, EINVAL, "\"%.200s\" must be an absolute path, or start with ~/",
-                             path);
-    }
+    JSON_FOREACH (path, paths)
+        if (check_path(path, err) < 0)
+            return -EINVAL;
     return 0;
 }
 
@@ -50,6 +61,17 @@ static int check_key(const struct json *value, struct error *err)
     for (const char *at = json_string(value); *at; at++)
         if (*at <= ' ' || *at > '~')
             return error_set(err, EINVAL, "a key is printable ASCII, with no spaces or line ends");
+    return 0;
+}
+
+static int check_namespace(const struct json *value, struct error *err)
+{
+    const char *name = json_string(value);
+    if (!*name || name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-")])
+        return error_set(
+            err, EINVAL,
+            "\"%.100s\" is not a namespace, which has lower-case letters, digits and hyphens",
+            name);
     return 0;
 }
 
@@ -119,6 +141,32 @@ const struct setting settings_of_profile[] = {
      "What the container engine runs the sandbox with, such as runsc.", .flags = SANDBOX},
     {"create_machine", SETTING_BOOL, "false",
      "Whether to create a podman machine when Podman needs one and has none.", .flags = SANDBOX},
+    {"kubernetes.kubectl", SETTING_TEXT, "\"\"",
+     "The path of kubectl. Empty: the one on PATH.",
+     SANDBOX, .check = check_optional_path},
+    {"kubernetes.kubeconfig", SETTING_TEXT, "\"\"",
+     "The path of its config. Empty: kubectl's own choice.",
+     SANDBOX, .check = check_optional_path},
+    {"kubernetes.context", SETTING_TEXT, "\"\"",
+     "The context in that config. Empty: the current one.", .flags = SANDBOX},
+    {"kubernetes.namespace", SETTING_TEXT, "\"sandboxd\"",
+     "Where the pods go.",
+     SANDBOX, .check = check_namespace},
+    {"kubernetes.runtime_class", SETTING_TEXT, "\"\"",
+     "The pods' RuntimeClass, such as one for gVisor or Kata.", .flags = SANDBOX},
+    {"kubernetes.node_selector", SETTING_VARIABLES, "{}",
+     "Labels that a pod's node must have.", .flags = SANDBOX},
+    {"kubernetes.pull_secrets", SETTING_TEXTS, "[]",
+     "Secrets of the namespace with which to pull the image.", .flags = SANDBOX},
+    {"kubernetes.requests.memory", SETTING_SIZE, "0",
+     "Memory that a pod reserves; 0 is all of limits.memory.",
+     SANDBOX | OR_NONE, .least = MIB, .most = 64 * TIB},
+    {"kubernetes.requests.cpus", SETTING_NUMBER, "0.1",
+     "Cores that a pod reserves.",
+     SANDBOX, .most = 4096},
+    {"kubernetes.schedule_timeout", SETTING_DURATION, "30",
+     "How long a pod may wait for a node that has room for it.",
+     SANDBOX, .least = 0.01, .most = 3600},
     {"python", SETTING_TEXT, "\"\"",
      "The interpreter, or a virtual environment or conda prefix.", .flags = SANDBOX},
     {"user", SETTING_TEXT, "\"65534:65534\"",
@@ -179,6 +227,9 @@ const struct setting settings_of_profile[] = {
     {"limits.workspace", SETTING_SIZE, "134217728",
      "Size of /workspace.",
      SANDBOX, .least = 64 * KIB, .most = TIB},
+    {"limits.loopback_only", SETTING_BOOL, "true",
+     "Whether a pod's guest keeps the code off the network. If not, only the cluster can.",
+     .flags = SANDBOX},
     {"limits.cpu_time", SETTING_DURATION, "120",
      "CPU time of one call, over all its processes; 0 is none.",
      OR_NONE, .least = 0.01, .most = YEAR},

@@ -4,12 +4,13 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "pool/cgroups.h"
 #include "pool/runtime/runtime.h"
 
 static struct enforcement describe(int version, bool memory, bool pids, bool cpus, bool filtered)
 {
-    struct enforcement made = {memory, pids, cpus, filtered, ""};
+    struct enforcement made = {memory, pids, cpus, filtered, .text = ""};
     const char *quota = cpus ? "" : ", no cpu quota";
     const char *filter = filtered ? "" : ", no seccomp filter of ours";
     if (memory || pids)
@@ -27,6 +28,21 @@ struct enforcement enforcement_of_site(const struct site *site, const struct spe
                     spec->cpus == 0 || (cgroups && cgroups->folders[CONTROLLER_CPU]), true);
 }
 
+static void qualify(struct enforcement *enforcement, const char *words)
+{
+    size_t length = strlen(enforcement->text);
+    snprintf(enforcement->text + length, sizeof enforcement->text - length, ", %s", words);
+}
+
+/* `left` is how much of it the guest could not take away. */
+static void add_network(struct enforcement *enforcement, const char *left)
+{
+    enforcement->networked = !text_equal(left, "loopback") && !text_equal(left, "none");
+    qualify(enforcement, enforcement->networked     ? "network left to the cluster"
+                         : text_equal(left, "none") ? "network by seccomp, no loopback"
+                                                    : "network by seccomp");
+}
+
 struct enforcement enforcement_of_engine(const struct json *ready, const struct spec *spec)
 {
     const struct json *holds = json_get(ready, "holds");
@@ -37,15 +53,21 @@ struct enforcement enforcement_of_engine(const struct json *ready, const struct 
                  json_true(json_get(holds, "memory")), json_true(json_get(holds, "pids")),
                  spec->cpus == 0 || (cpus > 0 && cpus <= spec->cpus + 0.001),
                  json_true(json_get(ready, "filtered")));
-    size_t length = strlen(made.text);
-    bool may_swap = made.memory && json_true(json_get(ready, "may_swap"));
-    snprintf(made.text + length, sizeof made.text - length, "%s", may_swap ? ", may swap" : "");
+    if (made.memory && json_true(json_get(ready, "may_swap")))
+        qualify(&made, "may swap");
+    if (spec->runtime->has_network)
+        add_network(&made, json_get_string(ready, "network"));
     return made;
 }
 
 int enforcement_check(const struct enforcement *enforcement, const struct site *site,
                       const struct spec *spec, struct error *err)
 {
+    if (spec->loopback_only && enforcement->networked)
+        return error_set(err, EPERM,
+                         "the guest cannot keep code off the network here, since it could not add "
+                         "a seccomp filter; use another node or runtime class, or set "
+                         "limits.loopback_only to false and rely on the cluster's NetworkPolicy");
     if (spec_writes_to_host(spec) && !enforcement->filtered)
         return error_set(err, EPERM,
                          "cannot use %s as the workspace: the filter that refuses set-id files "

@@ -10,13 +10,15 @@ struct enforcement {
     bool pids;
     bool cpus;      /* also true when no quota was asked for */
     bool filtered;  /* whether pool/syscalls.c's filter is in force */
-    char text[128]; /* as the audit records it */
+    bool networked; /* nothing of ours keeps the code off its runtime's network */
+    char text[160]; /* as the audit records it */
 };
 
 /* For a runtime without an engine. */
 struct enforcement enforcement_of_site(const struct site *site, const struct spec *spec);
 /* From what the guest read back, before any code ran in it. */
 struct enforcement enforcement_of_engine(const struct json *ready, const struct spec *spec);
-/* Fails if the spec requires cgroups and a limit has none, or needs the filter and lacks it. */
+/* Fails if the spec requires cgroups and a limit has none, needs the filter and lacks it, or is to
+ * have only a loopback and has more. */
 int enforcement_check(const struct enforcement *enforcement, const struct site *site,
                       const struct spec *spec, struct error *err);

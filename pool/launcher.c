@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "base/text.h"
 #include "base/timer.h"
 #include "base/units.h"
 #include "pool/runtime/runtime.h"
@@ -22,7 +21,7 @@
 struct launcher {
     struct spec *spec;
     void *runtime_state;
-    char *name;
+    const char *name;
     struct cgroup *cgroup;
     struct child *child; /* NULL once it has been reaped */
     int status;
@@ -53,7 +52,6 @@ static void release(struct launcher *launcher)
     timer_free(launcher->timer);
     buf_free(&launcher->output);
     spec_unref(launcher->spec);
-    free(launcher->name);
     free(launcher);
 }
 
@@ -133,19 +131,15 @@ static int start(struct launcher *launcher, const struct site *site, int *line, 
     return 0;
 }
 
-struct launcher *launcher_start(const struct site *site, struct spec *spec, void *runtime_state,
-                                int *line, void (*exited)(void *context), void *context,
-                                struct error *err)
+struct launcher *launcher_start(const struct site *site, struct spec *spec, const char *name,
+                                void *runtime_state, int *line, void (*exited)(void *context),
+                                void *context, struct error *err)
 {
-    struct buf name = {0};
-    buf_printf(&name, "sandboxd-%.8s-", site->instance);
-    text_add_random(&name, 5);
-
     struct launcher *launcher = mem_alloc(sizeof *launcher);
     *launcher = (struct launcher){
         .spec = spec_ref(spec),
         .runtime_state = runtime_state,
-        .name = buf_take(&name),
+        .name = name,
         .status = -1,
         .timer = timer_new(site->loop, on_timer, launcher),
         .notify = exited,
@@ -158,13 +152,10 @@ struct launcher *launcher_start(const struct site *site, struct spec *spec, void
         return launcher;
     if (launcher->cgroup && !cgroup_remove(launcher->cgroup))
         cgroup_free(launcher->cgroup);
+    if (spec->runtime->remove)
+        spec->runtime->remove(runtime_state, spec, name, true);
     release(launcher);
     return NULL;
-}
-
-const char *launcher_name(const struct launcher *launcher)
-{
-    return launcher->name;
 }
 
 const struct cgroup *launcher_cgroup(const struct launcher *launcher)

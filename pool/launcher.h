@@ -8,11 +8,10 @@
 struct launcher;
 
 /* On success *line is the descriptor that leads to the guest. `exited` is called if the process
- * ends before launcher_end(). */
-struct launcher *launcher_start(const struct site *site, struct spec *spec, void *runtime_state,
-                                int *line, void (*exited)(void *context), void *context,
-                                struct error *err);
-const char *launcher_name(const struct launcher *launcher);
+ * ends before launcher_end(). `name` must outlive the launcher. */
+struct launcher *launcher_start(const struct site *site, struct spec *spec, const char *name,
+                                void *runtime_state, int *line, void (*exited)(void *context),
+                                void *context, struct error *err);
 /* NULL if the daemon did not give it one. */
 const struct cgroup *launcher_cgroup(const struct launcher *launcher);
 /* Why the guest never became ready, in words for people. */

@@ -312,7 +312,7 @@ void pool_wake(struct hold *hold)
 static struct lease *best_warm(const struct set *set)
 {
     LIST_EACH (struct lease, lease, &set->warm)
-        if (lease->ready_at)
+        if (sandbox_is_ready(lease->sandbox))
             return lease;
     return TAILQ_FIRST(&set->warm);
 }
@@ -393,7 +393,7 @@ static struct json *describe_set(const struct set *set)
     const struct spec *spec = set->spec;
     size_t ready = 0;
     LIST_EACH (struct lease, lease, &set->warm)
-        ready += lease->ready_at > 0;
+        ready += sandbox_is_ready(lease->sandbox);
     const struct hold *first = TAILQ_FIRST(&set->holds);
 
     struct json *row = json_new_object();

@@ -1,5 +1,6 @@
 #include "pool/sandbox.h"
 
+#include "base/text.h"
 #include "base/timer.h"
 #include "base/units.h"
 #include "pool/guest.h"
@@ -13,8 +14,9 @@ enum state {
     STATE_NEW,       /* nothing happens until the next turn of the loop */
     STATE_PREPARING, /* the runtime is getting its engine or image ready */
     STATE_STARTING,  /* launched; the guest has yet to say READY */
-    STATE_FAILING,   /* the line closed before READY */
+    STATE_FAILING,   /* the line closed before READY, or an inquiry has ended */
     STATE_READY,
+    STATE_INQUIRING, /* it has died, and the runtime is finding out why */
     STATE_ENDED,
 };
 
@@ -22,6 +24,7 @@ struct sandbox {
     enum state state;
     const struct site *site;
     struct spec *spec;
+    char *name;
     void *runtime_state;
     struct runtime_waiter waiter;
     struct launcher *launcher;
@@ -47,6 +50,7 @@ static void on_gone(void *context)
     timer_free(sandbox->timer);
     buf_free(&sandbox->input);
     spec_unref(sandbox->spec);
+    free(sandbox->name);
     free(sandbox);
 }
 
@@ -59,7 +63,7 @@ static void end(struct sandbox *sandbox, bool broken)
     sandbox->state = STATE_ENDED;
     timer_stop(sandbox->timer);
     stream_free(TAKE(sandbox->line));
-    if (was == STATE_PREPARING)
+    if (was == STATE_PREPARING || was == STATE_INQUIRING)
         sandbox->spec->runtime->cancel(sandbox->runtime_state, &sandbox->waiter);
 
     enum launcher_ending ending = was != STATE_READY ? LAUNCHER_UNSTARTED
@@ -95,8 +99,24 @@ static void fail_to_start(struct sandbox *sandbox)
     sandbox_abort(sandbox, reason);
 }
 
+static void on_inquired(struct runtime_waiter *waiter, const char *reason)
+{
+    struct sandbox *sandbox = waiter->context;
+    sandbox->state = STATE_FAILING;
+    sandbox->relayed.oom_kills += waiter->out_of_memory;
+    sandbox_abort(sandbox, reason);
+}
+
 static void die(struct sandbox *sandbox)
 {
+    const struct runtime *runtime = sandbox->spec->runtime;
+    if (runtime->inquire) {
+        stream_free(TAKE(sandbox->line));
+        sandbox->state = STATE_INQUIRING;
+        sandbox->waiter.done = on_inquired;
+        runtime->inquire(sandbox->runtime_state, &sandbox->waiter);
+        return;
+    }
     const char *words = launcher_last_words(sandbox->launcher);
     autofree char *reason = mem_printf("its init process ended%s%s", *words ? ": " : "", words);
     sandbox_abort(sandbox, reason);
@@ -107,7 +127,7 @@ static void on_launcher_exit(void *context)
     struct sandbox *sandbox = context;
     if (sandbox->state == STATE_READY)
         die(sandbox);
-    else
+    else if (sandbox->state != STATE_INQUIRING)
         fail_to_start(sandbox);
 }
 
@@ -184,7 +204,7 @@ static void launch(struct sandbox *sandbox)
         result = enforcement_check(&sandbox->enforcement, site, spec, &err);
     }
     if (result == 0)
-        sandbox->launcher = launcher_start(site, spec, sandbox->runtime_state, &line,
+        sandbox->launcher = launcher_start(site, spec, sandbox->name, sandbox->runtime_state, &line,
                                            on_launcher_exit, sandbox, &err);
     if (!sandbox->launcher) {
         sandbox_abort(sandbox, err.text);
@@ -236,10 +256,15 @@ static void on_timer(void *context)
 struct sandbox *sandbox_new(const struct site *site, struct spec *spec, void *runtime_state,
                             const struct sandbox_handlers *handlers, void *context)
 {
+    struct buf name = {0};
+    buf_printf(&name, "sandboxd-%.8s-", site->instance);
+    text_add_random(&name, 5);
+
     struct sandbox *sandbox = mem_alloc(sizeof *sandbox);
     *sandbox = (struct sandbox){
         .site = site,
         .spec = spec_ref(spec),
+        .name = buf_take(&name),
         .runtime_state = runtime_state,
         .waiter = {.spec = spec, .progress = on_progress, .done = on_prepared, .context = sandbox},
         .timer = timer_new(site->loop, on_timer, sandbox),
@@ -247,6 +272,7 @@ struct sandbox *sandbox_new(const struct site *site, struct spec *spec, void *ru
         .handlers = handlers,
         .context = context,
     };
+    sandbox->waiter.name = sandbox->name;
     TAILQ_INIT(&sandbox->channels);
     timer_start(sandbox->timer, 0);
     return sandbox;
@@ -259,7 +285,7 @@ bool sandbox_is_ready(const struct sandbox *sandbox)
 
 const char *sandbox_name(const struct sandbox *sandbox)
 {
-    return sandbox->launcher ? launcher_name(sandbox->launcher) : "(not launched)";
+    return sandbox->name;
 }
 
 const struct spec *sandbox_spec(const struct sandbox *sandbox)

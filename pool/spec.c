@@ -56,6 +56,7 @@ struct spec *spec_new(struct json *settings, struct error *err)
         .workspace_size = (uint64_t)json_get_int(settings, "limits.workspace", 0),
         .require_cgroups = json_true(json_get(settings, "require_cgroups")),
         .has_proxy = json_true(json_get(settings, "has_proxy")),
+        .loopback_only = json_true(json_get(settings, "limits.loopback_only")),
         .workspace_folder = optional_text(settings, "workspace_folder"),
         .workspace_read_only = json_true(json_get(settings, "workspace_read_only")),
         .settings = settings,
@@ -63,7 +64,8 @@ struct spec *spec_new(struct json *settings, struct error *err)
     };
     spec->runtime =
         runtime_choose(json_get_string(settings, "runtime"), spec->image || spec->oci_runtime, err);
-    if (!spec->runtime || parse_user(spec, json_get_string(settings, "user"), err) < 0) {
+    if (!spec->runtime || parse_user(spec, json_get_string(settings, "user"), err) < 0 ||
+        (spec->runtime->check && spec->runtime->check(spec, err) < 0)) {
         spec_unref(spec);
         return NULL;
     }
@@ -83,6 +85,11 @@ void spec_unref(struct spec *spec)
         return;
     json_free(spec->settings);
     free(spec);
+}
+
+const char *spec_text(const struct spec *spec, const char *name)
+{
+    return optional_text(spec->settings, name);
 }
 
 bool spec_writes_to_host(const struct spec *spec)

@@ -28,6 +28,7 @@ struct spec {
     uint64_t workspace_size;
     bool require_cgroups;
     bool has_proxy;
+    bool loopback_only; /* it matters only to a runtime that has a network */
 
     const char *workspace_folder; /* a host folder in place of the tmpfs, or NULL */
     bool workspace_read_only;
@@ -40,5 +41,7 @@ struct spec {
 struct spec *spec_new(struct json *settings, struct error *err);
 struct spec *spec_ref(struct spec *spec);
 void spec_unref(struct spec *spec);
+/* One of its `settings`, or NULL if that is empty. */
+const char *spec_text(const struct spec *spec, const char *name);
 bool spec_writes_to_host(const struct spec *spec);
 bool spec_equal(const struct spec *a, const struct spec *b);

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 _TICK = os.sysconf("SC_CLK_TCK")
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 
+outsiders: set[int] = set()  # the runtime's own, which are neither counted nor ended
+
 
 class Process:
     __slots__ = ("cpu", "parent", "resident", "threads", "zombie")
@@ -29,7 +31,7 @@ class Process:
 
 
 def pids() -> set[int]:
-    return {int(name) for name in os.listdir("/proc") if name.isdigit()}
+    return {int(name) for name in os.listdir("/proc") if name.isdigit()} - outsiders
 
 
 def scan() -> dict[int, Process]:

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import _signal
+import fcntl
 import os
 import resource
+import select
 import sys
 import time
 
-from . import figures, folders, kernel
+from . import figures, folders, kernel, procs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Callable
+
+    from .loop import Loop
+    from .proxy import Proxy
     from .wire import Message
 
 _WGETRC = folders.PRIVATE + "/wgetrc"
@@ -36,6 +43,25 @@ def _set_environment(variables: dict[str, str]) -> None:
     # The interpreter is already running, so it has not seen these.
     time.tzset()
     sys.path[:0] = [entry for entry in variables.get("PYTHONPATH", "").split(":") if entry]
+
+
+def _follow_usher(pid: int, line: int) -> None:
+    """Ends with it, even in the middle of a write, which in a pod may never fail by itself."""
+
+    def look(*_: object) -> None:
+        if select.select([line], [], [], 0)[0]:  # it says goodbye, unless it was killed
+            os._exit(0 if os.read(line, 1) else 128 + _signal.SIGKILL)
+
+    def forget() -> None:
+        if _signal.getsignal(_signal.SIGIO) is look:  # and not a handler of the code's
+            _signal.signal(_signal.SIGIO, _signal.SIG_DFL)
+
+    procs.outsiders.add(pid)
+    _signal.signal(_signal.SIGIO, look)
+    os.register_at_fork(after_in_child=forget)
+    fcntl.fcntl(line, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(line, fcntl.F_SETFL, os.O_ASYNC)
+    look()
 
 
 def _add_filter(offer: Message) -> bool:
@@ -70,18 +96,41 @@ def _preload(names: list[str]) -> None:
             ) from error
 
 
+def _proxy_maker(network: str | None) -> Callable[[Loop], Proxy]:
+    if network == "none":
+        raise Unusable(
+            "network.allow needs a loopback, which on this node the guest cannot give code without "
+            "giving it the pod's network; use another node or runtime class, or set "
+            "limits.loopback_only to false and rely on the cluster's NetworkPolicy"
+        )
+    from .proxy import Proxy
+
+    def make(loop: Loop) -> Proxy:
+        # In a pod, socket() waits for the usher, and a worker's exit must not make it fail.
+        _signal.siginterrupt(_signal.SIGCHLD, False)
+        return Proxy(loop)
+
+    os.environ.setdefault("NODE_USE_ENV_PROXY", "1")
+    return make if network else Proxy
+
+
 def apply(request: Message, certificates: bytes) -> tuple[Message, Message]:
     """Returns the settings that init and workers go by, and the facts to tell the daemon."""
     if os.getuid() == 0:
         raise Unusable('the sandbox would run as root; set the profile\'s "user" to another uid')
+    facts: Message = {"python": sys.version.split()[0]}
+    if "SANDBOXD_USHER" in os.environ:  # pod.py has run, and left word
+        _follow_usher(*map(int, os.environ["SANDBOXD_USHER"].split()))
+        facts["network"] = os.environ["SANDBOXD_NETWORK"]
     _set_environment(request["env"])
     os.umask(0o022)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     folders.prepare(request["shared_workspace"])
     if certificates:
         _trust(certificates)
+    if "network" in facts:  # a pod's volumes are root's, and git distrusts another user's folder
+        kernel.write(folders.HOME + "/.gitconfig", b"[safe]\n\tdirectory = /workspace\n")
 
-    facts: Message = {"python": sys.version.split()[0]}
     holds = dict.fromkeys(("memory", "pids"), request["cgroup"] == "daemon")
     version = 0.0
     if request["cgroup"] == "engine":
@@ -104,10 +153,5 @@ def apply(request: Message, certificates: bytes) -> tuple[Message, Message]:
     _preload(request["preload"])
     settings = {"rlimits": rlimits, "sampled": not all(holds.values()), "cgroup_version": version}
     settings["throttled"] = request["throttled"]
-    settings["proxy"] = None
-    if request["proxy"]:
-        from .proxy import Proxy
-
-        os.environ.setdefault("NODE_USE_ENV_PROXY", "1")
-        settings["proxy"] = Proxy
+    settings["proxy"] = _proxy_maker(facts.get("network")) if request["proxy"] else None
     return settings, facts

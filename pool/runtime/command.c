@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/child.h"
+#include "base/file.h"
 #include "base/paths.h"
 #include "base/text.h"
 #include "base/timer.h"
@@ -25,7 +26,7 @@ struct outlet {
 };
 
 struct command {
-    struct command_plan plan; /* without its arrays, which were the caller's */
+    struct command_plan plan; /* without its arrays and input, which were the caller's */
     struct child *child;
     struct timer *timer;
     struct outlet output;
@@ -66,7 +67,8 @@ static bool is_chatter(const char *line)
 {
     return text_after(line, "WARN") || strstr(line, " level=warning ") ||
            strstr(line, " level=info ") || strstr(line, " --help'") ||
-           text_after(line, "Trying to pull") || text_after(line, "Copying ");
+           text_after(line, "Trying to pull") || text_after(line, "Copying ") ||
+           text_after(line, "command terminated with") || strstr(line, "] \"Unhandled Error\"");
 }
 
 char *command_gist(const char *errors)
@@ -110,9 +112,22 @@ static void finish(struct command *command, int status)
     release(command);
 }
 
+static void hand_over_lines(struct command *command)
+{
+    struct buf *text = &command->output.text;
+    for (const char *end; (end = memchr(buf_text(text), '\n', text->length));) {
+        size_t length = (size_t)(end - buf_text(text));
+        autofree char *line = mem_copy(buf_text(text), length);
+        buf_consume(text, length + 1);
+        command->plan.line(command->plan.context, line);
+    }
+}
+
 static void bound(struct outlet *outlet)
 {
     struct command *command = outlet->command;
+    if (command->plan.line)
+        hand_over_lines(command);
     if (outlet == &command->errors || command->plan.progress) {
         buf_add_tail(&outlet->text, "", 0, TAIL_KEPT);
     } else if (outlet->text.length > OUTPUT_MAX) {
@@ -192,7 +207,13 @@ static void start(struct command *command, struct event_base *loop, const struct
     autoclose int errors = open_outlet(command, &command->errors, loop);
     if (output < 0 || errors < 0)
         return;
-    autospawn struct spawn spawn = {.fds = {-1, output, errors}, .fd_count = 3};
+    autoclose int input = plan->input ? file_in_memory(plan->input, strlen(plan->input)) : -1;
+    if (plan->input && input < 0) {
+        error_set(&command->failure, -input, "cannot give %s its input: %s", plan->program,
+                  strerror(-input));
+        return;
+    }
+    autospawn struct spawn spawn = {.fds = {input, output, errors}, .fd_count = 3};
     spawn.death_signal = plan->dies_with_daemon ? SIGKILL : 0;
     STRV_ADD(&spawn.argv, path);
     strv_add_all(&spawn.argv, plan->arguments);
@@ -205,6 +226,7 @@ struct command *command_start(struct event_base *loop, const struct command_plan
     struct command *command = mem_alloc(sizeof *command);
     command->plan = *plan;
     command->plan.arguments = command->plan.withheld = NULL;
+    command->plan.input = NULL;
     command->plan.timeout = plan->timeout > 0 ? plan->timeout : COMMAND_TIMEOUT;
     command->timer = timer_new(loop, on_timer, command);
     start(command, loop, plan);

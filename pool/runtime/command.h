@@ -25,9 +25,12 @@ struct command_plan {
     const char *const *withheld;  /* optional, likewise: variables that it is not to see */
     double timeout;               /* seconds; 0 is COMMAND_TIMEOUT */
     bool dies_with_daemon;
+    const char *input; /* optional: its stdin */
 
     /* Optional: the latest line that it has written to either stream. */
     void (*progress)(void *context, const char *line);
+    /* Optional: each line of its stdout, in place of `output`. It must not cancel the command. */
+    void (*line)(void *context, const char *line);
     void (*done)(void *context, const struct command_result *result);
     void *context;
 };

@@ -19,7 +19,7 @@ const char *container_image_name(const struct spec *spec)
     return spec->image ? spec->image : IMAGE_DEFAULT;
 }
 
-static const char *python_of(const struct spec *spec)
+const char *container_python(const struct spec *spec)
 {
     return spec->python ? spec->python : "python3";
 }
@@ -152,14 +152,14 @@ void container_add_guest(struct launch *launch, const struct image *image)
     guest_environment(&env);
     STRV_FOREACH (variable, &env)
         strv_printf(argv, "--env=%s", variable);
-    strv_printf(argv, "--entrypoint=%s", python_of(launch->spec));
+    strv_printf(argv, "--entrypoint=%s", container_python(launch->spec));
     STRV_ADD(argv, "--", image->id);
     guest_arguments(argv);
 }
 
 static bool lacks_python(const struct spec *spec, const char *gist)
 {
-    return strstr(gist, python_of(spec)) &&
+    return strstr(gist, container_python(spec)) &&
            (strstr(gist, "executable file") || strstr(gist, "finding executable") ||
             strcasestr(gist, "no such file or directory")) &&
            !strstr(gist, "cannot preload");
@@ -172,7 +172,7 @@ char *container_explain(void *state, const struct spec *spec, const char *output
     if (lacks_python(spec, gist))
         return mem_printf("the image %s has no %s; name an image with Python 3.9 or newer, or set "
                           "the profile's \"python\" to the interpreter's path in this one",
-                          container_image_name(spec), python_of(spec));
+                          container_image_name(spec), container_python(spec));
     if (spec->oci_runtime && strstr(gist, spec->oci_runtime))
         return mem_printf("%s (check that the profile's \"oci_runtime\", %s, is installed and "
                           "known to %s)",

@@ -14,3 +14,4 @@ void container_add_guest(struct launch *launch, const struct image *image);
 char *container_explain(void *state, const struct spec *spec, const char *output, int status);
 
 const char *container_image_name(const struct spec *spec);
+const char *container_python(const struct spec *spec);

@@ -233,12 +233,27 @@ static void advance(void *context)
         close_when_quiet(engine);
 }
 
+static void add_listing(struct strv *arguments, const struct strv *labels)
+{
+    STRV_ADD(arguments, "ps", "--all", "--format={{.Names}}");
+    STRV_FOREACH (label, labels)
+        strv_printf(arguments, "--filter=label=%s", label);
+}
+
+static const struct roster_verbs verbs = {
+    .things = "containers",
+    .add_listing = add_listing,
+    .removal = COMMAND_WORDS("rm", "--force", "--volumes", "--"),
+};
+
 void *engine_open(const struct site *site, const struct dialect *dialect)
 {
+    autostrv struct strv client = {0};
+    STRV_ADD(&client, dialect->program);
     struct engine *engine = mem_alloc(sizeof *engine);
     engine->site = site;
     engine->dialect = dialect;
-    engine->roster = roster_new(site, dialect->program, advance, engine);
+    engine->roster = roster_new(site, dialect->program, &client, &verbs, advance, engine);
     engine->recheck = timer_new(site->loop, advance, engine);
     TAILQ_INIT(&engine->needs);
     if (roster_needs_sweep(engine->roster))
@@ -294,14 +309,13 @@ int engine_launch(void *state, struct launch *launch, struct error *err)
     int result = container_add_options(launch, engine->dialect, &engine->facts, engine->image, err);
     if (result < 0)
         return result;
-    roster_labels(engine->roster, &launch->spawn.argv);
+    STRV_FOREACH (label, roster_labels(engine->roster))
+        strv_printf(&launch->spawn.argv, "--label=%s", label);
     container_add_guest(launch, engine->image);
     command_environment(&launch->spawn.env, NULL);
     if (!(launch->spawn.folder = roster_add(engine->roster, launch->name, err)))
         return -EIO;
-    if ((result = runtime_start(launch, err)) < 0)
-        roster_remove(engine->roster, launch->name, true);
-    return result;
+    return runtime_start(launch, err);
 }
 
 /* A client that exits of itself has removed its container, as --rm asked. */

@@ -6,9 +6,17 @@ runtime_sources = files(
   'engine.c',
   'host_python.c',
   'image.c',
+  'kubernetes.c',
   'machine.c',
+  'pod.c',
   'podman.c',
   'roster.c',
   'runtime.c',
   'stage.c',
+)
+
+runtime_sources += custom_target(
+  input: '../guest/pod.py',
+  output: 'guest_pod.c',
+  command: [embed, '@OUTPUT@', 'guest_pod', '@INPUT@'],
 )

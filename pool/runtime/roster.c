@@ -1,6 +1,8 @@
 #include "pool/runtime/roster.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -12,11 +14,13 @@
 #include "proto/json.h"
 
 #define REMOVALS_AT_ONCE 256
+#define CLIENT_FILE      "client" /* in the folder, with a word on each line */
 
 struct roster {
     const struct site *site;
-    const char *program;
-    char *labels[2];
+    const struct roster_verbs *verbs;
+    struct strv client;
+    struct strv labels;
     char *folder;
     struct json *live;  /* an object, for its keys */
     struct strv doomed; /* waiting for the removal under way to end */
@@ -30,44 +34,67 @@ struct roster {
 static void remove_doomed(struct roster *roster);
 
 /* Daemons on two hosts can have one instance name, and share a remote engine. */
-static char *host_label(void)
+static char *host_digest(void)
 {
     char name[256] = {0};
     autobuf struct buf identity = {0};
     gethostname(name, sizeof name - 1);
     buf_printf(&identity, "sandboxd %s ", name);
     file_read("/etc/machine-id", KIB, &identity);
-    autofree char *digest = text_digest(buf_text(&identity));
-    return mem_printf("sandboxd.host=%s", digest);
+    return text_digest(buf_text(&identity));
 }
 
-struct roster *roster_new(const struct site *site, const char *program,
-                          void (*settled)(void *context), void *context)
+struct roster *roster_new(const struct site *site, const char *name, const struct strv *client,
+                          const struct roster_verbs *verbs, void (*settled)(void *context),
+                          void *context)
 {
-    autofree char *folder_name = mem_printf("%s-in-use", program);
+    autofree char *folder_name = mem_printf("%s-in-use", name);
+    autofree char *host = host_digest();
     struct roster *roster = mem_alloc(sizeof *roster);
     *roster = (struct roster){
         .site = site,
-        .program = program,
-        .labels = {mem_printf("sandboxd.daemon=%s", site->instance), host_label()},
+        .verbs = verbs,
         .folder = paths_in_state(folder_name),
         .live = json_new_object(),
         .settled = settled,
         .context = context,
     };
+    strv_extend(&roster->client, client);
+    strv_printf(&roster->labels, "sandboxd.daemon=%s", site->instance);
+    strv_printf(&roster->labels, "sandboxd.host=%s", host);
     roster->needs_sweep = file_exists(roster->folder);
     return roster;
+}
+
+void roster_recall(const char *prefix, void (*found)(void *context, const struct strv *client),
+                   void *context)
+{
+    autofree char *state = paths_state_folder();
+    DIR *folder = opendir(state);
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        autofree char *path = mem_printf("%s/%s/" CLIENT_FILE, state, entry->d_name);
+        autobuf struct buf note = {0};
+        autostrv struct strv client = {0};
+        if (text_after(entry->d_name, prefix) && file_read(path, 64 * KIB, &note) == 0)
+            strv_split(&client, buf_text(&note), "\n");
+        if (client.count)
+            found(context, &client);
+    }
+    if (folder)
+        closedir(folder);
 }
 
 void roster_free(struct roster *roster)
 {
     if (!roster->needs_sweep) {
         autofree char *dropping = mem_printf("%s/oom", roster->folder);
+        autofree char *note = mem_printf("%s/" CLIENT_FILE, roster->folder);
         unlink(dropping);
+        unlink(note);
         rmdir(roster->folder);
     }
-    for (size_t i = 0; i < COUNT_OF(roster->labels); i++)
-        free(roster->labels[i]);
+    strv_free(&roster->client);
+    strv_free(&roster->labels);
     json_free(roster->live);
     free(roster->folder);
     free(roster);
@@ -83,21 +110,43 @@ bool roster_is_busy(const struct roster *roster)
     return roster->removing || roster->listing;
 }
 
-void roster_labels(const struct roster *roster, struct strv *argv)
+const struct strv *roster_labels(const struct roster *roster)
 {
-    for (size_t i = 0; i < COUNT_OF(roster->labels); i++)
-        strv_printf(argv, "--label=%s", roster->labels[i]);
+    return &roster->labels;
+}
+
+static int make_folder(const struct roster *roster)
+{
+    autofree char *path = mem_printf("%s/" CLIENT_FILE, roster->folder);
+    autofree char *words = strv_join(&roster->client, "\n");
+    int result = file_make_folders(roster->folder);
+    if (result < 0)
+        return result;
+    autoclose int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    return fd < 0 ? -errno : file_write_all(fd, words, strlen(words));
 }
 
 /* After an OOM kill, Podman 4 drops a file named "oom" in the folder where it was started. */
 const char *roster_add(struct roster *roster, const char *name, struct error *err)
 {
-    if ((errno = -file_make_folders(roster->folder))) {
+    if ((errno = -make_folder(roster))) {
         error_errno(err, "cannot make %s", roster->folder);
         return NULL;
     }
     json_set_bool(roster->live, name, true);
     return roster->folder;
+}
+
+static void run(struct roster *roster, const struct strv *arguments,
+                void (*done)(void *context, const struct command_result *result))
+{
+    autostrv struct strv words = {0};
+    strv_extend(&words, &roster->client);
+    strv_extend(&words, arguments);
+    command_start(roster->site->loop, &(struct command_plan){roster->client.items[0],
+                                                             (const char *const *)words.items + 1,
+                                                             .timeout = roster->verbs->timeout,
+                                                             .done = done, .context = roster});
 }
 
 static void carry_on(struct roster *roster)
@@ -113,7 +162,7 @@ static void on_removed(void *context, const struct command_result *result)
     roster->removing = false;
     /* Often it lost a race with the container's own removal. A sweep will tell. */
     if (!result->succeeded) {
-        log_debug("%s rm failed: %s", roster->program, result->complaint);
+        log_debug("removing %s failed: %s", roster->verbs->things, result->complaint);
         roster->needs_sweep = true;
     }
     carry_on(roster);
@@ -125,15 +174,13 @@ static void remove_doomed(struct roster *roster)
         return;
     autostrv struct strv arguments = {0};
     struct strv later = {0};
-    STRV_ADD(&arguments, "rm", "--force", "--volumes", "--");
+    strv_add_all(&arguments, roster->verbs->removal);
     STRV_FOREACH (name, &roster->doomed)
         STRV_ADD(arguments.count < REMOVALS_AT_ONCE ? &arguments : &later, name);
     strv_free(&roster->doomed);
     roster->doomed = later;
     roster->removing = true;
-    command_start(roster->site->loop,
-                  &(struct command_plan){roster->program, (const char *const *)arguments.items,
-                                         .done = on_removed, .context = roster});
+    run(roster, &arguments, on_removed);
 }
 
 void roster_remove(struct roster *roster, const char *name, bool gone)
@@ -158,8 +205,8 @@ static void on_listed(void *context, const struct command_result *result)
         if (text_after(name, prefix) && !json_get(roster->live, name))
             STRV_ADD(&roster->doomed, name);
     if (roster->doomed.count > before)
-        site_event(roster->site, "runtime", "sweeping %zu leftover %s containers",
-                   roster->doomed.count - before, roster->program);
+        site_event(roster->site, "runtime", "sweeping %zu leftover %s %s",
+                   roster->doomed.count - before, roster->client.items[0], roster->verbs->things);
     carry_on(roster);
 }
 
@@ -168,12 +215,8 @@ void roster_sweep(struct roster *roster)
     if (roster->listing)
         return;
     autostrv struct strv arguments = {0};
-    STRV_ADD(&arguments, "ps", "--all", "--format={{.Names}}");
-    for (size_t i = 0; i < COUNT_OF(roster->labels); i++)
-        strv_printf(&arguments, "--filter=label=%s", roster->labels[i]);
+    roster->verbs->add_listing(&arguments, &roster->labels);
     roster->listing = true;
     roster->needs_sweep = false;
-    command_start(roster->site->loop,
-                  &(struct command_plan){roster->program, (const char *const *)arguments.items,
-                                         .done = on_listed, .context = roster});
+    run(roster, &arguments, on_listed);
 }

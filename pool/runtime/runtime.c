@@ -5,28 +5,18 @@
 #include "base/paths.h"
 #include "base/text.h"
 
-extern const struct runtime bwrap_runtime, docker_runtime, podman_runtime;
+extern const struct runtime bwrap_runtime, docker_runtime, kubernetes_runtime, podman_runtime;
 
-/* Those with an engine stand in the order in which "auto" prefers them. */
 const struct runtime *const runtimes[] = {
-    &bwrap_runtime,
-    &podman_runtime,
-    &docker_runtime,
-    NULL,
+    &bwrap_runtime, &podman_runtime, &docker_runtime, &kubernetes_runtime, NULL,
 };
 
 static const struct runtime *choose_engine(void)
 {
-    const struct runtime *first = NULL;
-    for (const struct runtime *const *runtime = runtimes; *runtime; runtime++) {
-        if (!(*runtime)->has_engine)
-            continue;
-        autofree char *program = paths_find_program((*runtime)->name, NULL);
-        if (program)
-            return *runtime;
-        first = first ? first : *runtime;
-    }
-    return first; /* starting a sandbox will say what to install */
+    autofree char *podman = paths_find_program(podman_runtime.name, NULL);
+    autofree char *docker = paths_find_program(docker_runtime.name, NULL);
+    /* With neither, starting a sandbox will say what to install. */
+    return docker && !podman ? &docker_runtime : &podman_runtime;
 }
 
 const struct runtime *runtime_choose(const char *name, bool needs_engine, struct error *err)

@@ -3,8 +3,8 @@
  * To the rest of the pool a sandbox is one child process, the launcher, whose stdin and stdout
  * lead to the guest. A runtime says how to start that process and how to clear up after it.
  *
- * The order of calls is open; then for each sandbox prepare, launch and remove; rest now and then;
- * close. None may block. Only `launch` is required. */
+ * The order of calls is open; then for each sandbox prepare, launch, perhaps inquire, and remove;
+ * rest now and then; close. None may block. Only `launch` is required. */
 #pragma once
 
 #include "base/child.h"
@@ -12,10 +12,13 @@
 #include "pool/site.h"
 #include "pool/spec.h"
 
-/* A sandbox that waits for its runtime to be ready. The sandbox owns it. */
+/* A sandbox that waits for its runtime: to be ready, or to say what became of it. The sandbox owns
+ * it. */
 struct runtime_waiter {
     TAILQ_ENTRY(runtime_waiter) link; /* the runtime's to use */
     struct spec *spec;
+    const char *name;   /* as in struct launch */
+    bool out_of_memory; /* an inquiry sets it if that was the cause */
     /* What is being waited for, such as an image's download. */
     void (*progress)(struct runtime_waiter *waiter, const char *message);
     /* If `failure` is NULL, this launches the sandbox before it returns. It may free the waiter. */
@@ -40,8 +43,12 @@ struct runtime {
     const char *name;
     /* An engine applies the limits, and the guest reads them back; otherwise the daemon does. */
     bool has_engine;
+    /* It cannot take the network away, so the guest has to keep off it, and say whether it does. */
+    bool has_network;
     double start_timeout; /* seconds from launch until the guest must be ready */
 
+    /* Refuses a spec that it could never launch. */
+    int (*check)(const struct spec *spec, struct error *err);
     /* Once, when the daemon starts: the time to sweep away what a killed one left. It returns the
      * `state` that the others are given. */
     void *(*open)(const struct site *site);
@@ -54,8 +61,10 @@ struct runtime {
     /* A launcher ended before its guest was ready. Returns what to tell people, from the tail of
      * its stderr and its exit status (-1 if it had to be killed). */
     char *(*explain)(void *state, const struct spec *spec, const char *output, int status);
+    /* A sandbox that was ready has died. As prepare(), but `done` is given the reason. */
+    void (*inquire)(void *state, struct runtime_waiter *waiter);
     /* Makes sure that the sandbox is gone, when ending its launcher would not. `exited`: the
-     * launcher has ended by itself, with status 0. */
+     * launcher has ended by itself, with status 0, or could not be started. */
     void (*remove)(void *state, const struct spec *spec, const char *name, bool exited);
     /* The daemon is idle and has no sandbox left, so the engine may be stopped. */
     void (*rest)(void *state);

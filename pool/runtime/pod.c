@@ -1,0 +1,276 @@
+#include "pool/runtime/pod.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "pool/guest.h"
+#include "pool/runtime/container.h"
+
+/* Generated from pool/guest/pod.py by tools/embed.c. */
+extern const char guest_pod[];
+
+static struct json *object_in(struct json *parent, const char *key)
+{
+    return json_set(parent, key, json_new_object());
+}
+
+static struct json *array_in(struct json *parent, const char *key)
+{
+    return json_set(parent, key, json_new_array());
+}
+
+/* Appends an object with this name. */
+static struct json *entry_in(struct json *array, const char *name)
+{
+    struct json *entry = json_append(array, json_new_object());
+    json_set_string(entry, "name", name);
+    return entry;
+}
+
+int pod_check(const struct spec *spec, struct error *err)
+{
+    if (json_length(spec->mounts))
+        return error_set(err, ENOTSUP,
+                         "mounts: a pod cannot see this host's files; put them in the image, and "
+                         "set this profile's \"mounts\" to []");
+    if (spec->workspace_folder)
+        return error_set(err, ENOTSUP,
+                         "cannot use %s as the workspace: a pod cannot see this host's files; "
+                         "leave --workspace out, or use a profile with another runtime",
+                         spec->workspace_folder);
+    if (spec->oci_runtime)
+        return error_set(err, ENOTSUP,
+                         "oci_runtime: a cluster knows its runtimes by class; name one in "
+                         "\"kubernetes.runtime_class\" instead");
+    return 0;
+}
+
+static void add_isolation(struct json *pod, struct json *container, const struct spec *spec)
+{
+    json_set_string(pod, "hostname", "sandbox");
+    json_set_bool(pod, "automountServiceAccountToken", false);
+    json_set_bool(pod, "enableServiceLinks", false);
+    json_set_string(pod, "dnsPolicy", "None");
+    json_append(array_in(object_in(pod, "dnsConfig"), "nameservers"), json_new_string("127.0.0.1"));
+
+    struct json *security = object_in(container, "securityContext");
+    json_set_bool(security, "runAsNonRoot", true);
+    json_set_int(security, "runAsUser", spec->uid);
+    json_set_int(security, "runAsGroup", spec->gid);
+    json_set_bool(security, "allowPrivilegeEscalation", false);
+    json_set_bool(security, "readOnlyRootFilesystem", true);
+    json_append(array_in(object_in(security, "capabilities"), "drop"), json_new_string("ALL"));
+    json_set_string(object_in(security, "seccompProfile"), "type", "RuntimeDefault");
+    /* Anyone may write to this file, without limit, and it is on the node's disk. */
+    json_set_string(container, "terminationMessagePath", "/root/termination-log");
+}
+
+static void set_bytes(struct json *object, const char *key, uint64_t bytes)
+{
+    autofree char *quantity = mem_printf("%" PRIu64, bytes);
+    json_set_string(object, key, quantity);
+}
+
+static void set_cpus(struct json *object, double cpus)
+{
+    autofree char *quantity = mem_printf("%.0fm", 1000 * cpus);
+    json_set_string(object, "cpu", quantity);
+}
+
+/* A request may not pass its limit, which a session can lower. */
+static void add_resources(struct json *container, const struct spec *spec)
+{
+    uint64_t memory = (uint64_t)json_get_int(spec->settings, "kubernetes.requests.memory", 0);
+    double cpus = json_double(json_get(spec->settings, "kubernetes.requests.cpus"), 0);
+    struct json *resources = object_in(container, "resources");
+    struct json *limits = object_in(resources, "limits");
+    struct json *requests = object_in(resources, "requests");
+    set_bytes(limits, "memory", spec->memory);
+    set_bytes(requests, "memory", memory && memory < spec->memory ? memory : spec->memory);
+    if (spec->cpus > 0)
+        set_cpus(limits, spec->cpus);
+    set_cpus(requests, spec->cpus > 0 && spec->cpus < cpus ? spec->cpus : cpus);
+}
+
+static void add_scratch(struct json *pod, struct json *container, const struct spec *spec)
+{
+    const struct {
+        const char *name;
+        const char *path;
+        uint64_t size;
+    } folders[] = {
+        {"workspace", GUEST_WORKSPACE, spec->workspace_size},
+        {"private", GUEST_PRIVATE, spec->tmp_size},
+        {"tmp", "/tmp", spec->tmp_size},
+        {"shm", "/dev/shm", spec->tmp_size},
+    };
+    struct json *volumes = array_in(pod, "volumes");
+    struct json *mounts = array_in(container, "volumeMounts");
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        struct json *volume = object_in(entry_in(volumes, folders[i].name), "emptyDir");
+        json_set_string(volume, "medium", "Memory");
+        set_bytes(volume, "sizeLimit", folders[i].size);
+        json_set_string(entry_in(mounts, folders[i].name), "mountPath", folders[i].path);
+    }
+}
+
+static void add_environment(struct json *container)
+{
+    /* The kubelet sets these in spite of enableServiceLinks, unless they are given. */
+    static const char *const of_api_server[] = {
+        "PORT",         "PORT_443_TCP", "PORT_443_TCP_ADDR",  "PORT_443_TCP_PORT",
+        "SERVICE_HOST", "SERVICE_PORT", "SERVICE_PORT_HTTPS", "PORT_443_TCP_PROTO",
+    };
+    autostrv struct strv variables = {0};
+    guest_environment(&variables);
+    for (size_t i = 0; i < COUNT_OF(of_api_server); i++)
+        strv_printf(&variables, "KUBERNETES_%s=", of_api_server[i]);
+    struct json *env = array_in(container, "env");
+    STRV_FOREACH (variable, &variables) {
+        autofree char *name = mem_copy(variable, strcspn(variable, "="));
+        json_set_string(entry_in(env, name), "value", strchr(variable, '=') + 1);
+    }
+}
+
+static void add_command(struct strv *argv, const struct spec *spec, const char *part)
+{
+    STRV_ADD(argv, container_python(spec), "-I", "-S", "-c", guest_pod, part);
+}
+
+void pod_add_usher(struct strv *argv, const struct spec *spec)
+{
+    add_command(argv, spec, "usher");
+}
+
+static void add_guest(struct json *container, const struct spec *spec)
+{
+    autostrv struct strv command = {0};
+    add_command(&command, spec, spec->loopback_only ? "fenced" : "unfenced");
+    guest_arguments(&command);
+    json_set(container, "command", json_new_strings(&command));
+    json_set_string(container, "image", container_image_name(spec));
+    json_set_string(container, "imagePullPolicy", "IfNotPresent");
+    json_set_string(container, "workingDir", "/");
+    add_environment(container);
+}
+
+static void add_placement(struct json *pod, const struct spec *spec)
+{
+    json_set_string(pod, "runtimeClassName", spec_text(spec, "kubernetes.runtime_class"));
+    json_set(pod, "nodeSelector", json_copy(json_get(spec->settings, "kubernetes.node_selector")));
+    struct json *secrets = array_in(pod, "imagePullSecrets");
+    JSON_FOREACH (name, json_get(spec->settings, "kubernetes.pull_secrets"))
+        entry_in(secrets, json_string(name));
+}
+
+static void add_metadata(struct json *metadata, const char *name, const struct strv *labels)
+{
+    json_set_string(metadata, "name", name);
+    struct json *all = object_in(metadata, "labels");
+    json_set_string(all, "app.kubernetes.io/managed-by", "sandboxd"); /* for the NetworkPolicy */
+    STRV_FOREACH (label, labels) {
+        autofree char *key = mem_copy(label, strcspn(label, "="));
+        json_set_string(all, key, strchr(label, '=') + 1);
+    }
+}
+
+struct json *pod_manifest(const struct spec *spec, const char *name, const struct strv *labels)
+{
+    struct json *manifest = json_new_object();
+    json_set_string(manifest, "apiVersion", "v1");
+    json_set_string(manifest, "kind", "Pod");
+    add_metadata(object_in(manifest, "metadata"), name, labels);
+
+    struct json *pod = object_in(manifest, "spec");
+    struct json *container = entry_in(array_in(pod, "containers"), POD_CONTAINER);
+    json_set_string(pod, "restartPolicy", "Never");
+    /* The guest ignores SIGTERM. But with no grace, a pod would be gone before it could say why. */
+    json_set_int(pod, "terminationGracePeriodSeconds", 1);
+    add_guest(container, spec);
+    add_isolation(pod, container, spec);
+    add_resources(container, spec);
+    add_scratch(pod, container, spec);
+    add_placement(pod, spec);
+    return manifest;
+}
+
+/* The object of an array that has this value under this key. */
+static const struct json *find(const struct json *array, const char *key, const char *value)
+{
+    JSON_FOREACH (item, array)
+        if (text_equal(json_get_string(item, key), value))
+            return item;
+    return NULL;
+}
+
+/* What a status, a condition or a container's state has to say for itself. */
+static const char *account(const struct json *state)
+{
+    const char *message = json_get_string(state, "message");
+    const char *reason = json_get_string(state, "reason");
+    return message ? message : reason ? reason : "no reason was given";
+}
+
+#define VERDICT(state, news, ...) (error_set(news, 0, __VA_ARGS__), state)
+
+static enum pod_state judge_ended(const struct json *ended, const struct spec *spec,
+                                  struct error *news)
+{
+    const char *reason = json_get_string(ended, "reason");
+    int64_t status = json_get_int(ended, "exitCode", 0);
+    if (text_equal(reason, "OOMKilled") && status == 128 + SIGKILL)
+        return VERDICT(POD_OUT_OF_MEMORY, news,
+                       "its pod was killed for lack of memory; limits.memory is %s",
+                       units_size(spec->memory).text);
+    if (text_equal(reason, "StartError")) {
+        autofree char *cause = container_explain(NULL, spec, account(ended), (int)status);
+        return VERDICT(POD_LOST, news, "%s", cause);
+    }
+    return VERDICT(POD_LOST, news, "its pod ended with status %" PRId64, status);
+}
+
+static enum pod_state judge_waiting(const struct json *waiting, const struct spec *spec,
+                                    struct error *news)
+{
+    const char *reason = json_get_string(waiting, "reason");
+    if (!reason || text_is_among(reason, " ContainerCreating PodInitializing "))
+        return VERDICT(POD_STARTING, news, "starting a pod, and pulling %s if its node lacks it",
+                       container_image_name(spec));
+    if (strstr(reason, "Image"))
+        return VERDICT(POD_LOST, news,
+                       "the cluster cannot pull the image %s: %.1000s (check the profile's "
+                       "\"image\" and \"kubernetes.pull_secrets\")",
+                       container_image_name(spec), account(waiting));
+    return VERDICT(POD_LOST, news, "its pod cannot start: %.1000s", account(waiting));
+}
+
+enum pod_state pod_judge(const struct json *pod, const struct spec *spec, struct error *news)
+{
+    const struct json *status = json_get(pod, "status");
+    const struct json *conditions = json_get(status, "conditions");
+    const struct json *disruption = find(conditions, "type", "DisruptionTarget");
+    const struct json *scheduling = find(conditions, "type", "PodScheduled");
+    const struct json *state =
+        json_get(find(json_get(status, "containerStatuses"), "name", POD_CONTAINER), "state");
+
+    if (text_equal(json_get_string(status, "reason"), "Evicted"))
+        return VERDICT(POD_LOST, news, "its pod was evicted: %.1000s", account(status));
+    if (text_equal(json_get_string(disruption, "status"), "True"))
+        return VERDICT(POD_LOST, news, "its pod was evicted: %.1000s", account(disruption));
+    if (json_get(json_get(pod, "metadata"), "deletionTimestamp"))
+        return VERDICT(POD_LOST, news, "its pod was deleted");
+    if (json_get(state, "terminated"))
+        return judge_ended(json_get(state, "terminated"), spec, news);
+    if (text_equal(json_get_string(status, "phase"), "Failed"))
+        return VERDICT(POD_LOST, news, "its pod failed: %.1000s", account(status));
+    if (json_get(state, "running"))
+        return VERDICT(POD_RUNNING, news, "its pod is running");
+    if (text_equal(json_get_string(scheduling, "status"), "False"))
+        return VERDICT(POD_UNSCHEDULABLE, news, "its pod cannot be scheduled: %.1000s",
+                       account(scheduling));
+    return judge_waiting(json_get(state, "waiting"), spec, news);
+}
