@@ -1,6 +1,7 @@
 """Real container engines, each with a store and settings of its own, and the fixtures for them.
 
 They hold IMAGE, and reach no registry. In the virtual machine, Podman is the user's rootless one.
+The Kubernetes cluster is started around the tests, by `./bootstrap test --kubernetes`.
 """
 
 import contextlib
@@ -19,6 +20,7 @@ from harness import PATIENCE, ROOT, wait_for
 IMAGE = "localhost/sandboxd-test"
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 IN_VM = os.environ.get("SANDBOXD_RIG") == "vm"
+CLUSTER = os.environ.get("SANDBOXD_CLUSTER")  # tests/rigs/cluster sets it
 
 PODMAN_SETTINGS = """
 [containers]
@@ -102,6 +104,40 @@ class Engine:
     def clear(self):
         if names := self.containers():
             self("rm", "--force", *names)
+
+    def leftovers(self):
+        return self.containers()
+
+
+class Cluster(Engine):
+    """A daemon gets the rights of the shipped Role. Commands of the test's own are the admin's."""
+
+    def __init__(self):
+        self.root = Path(CLUSTER)
+        env = {"PATH": os.environ["PATH"], "KUBECONFIG": str(self.root / "sandboxd.kubeconfig")}
+        super().__init__("kubectl", env)
+        self.profile["runtime"] = "kubernetes"
+
+    def __call__(self, *arguments):
+        admin = f"--kubeconfig={self.root}/admin.kubeconfig"
+        return super().__call__(admin, f"--cache-dir={self.root}/cache", *arguments)
+
+    def pods(self):
+        pods = json.loads(self("get", "pods", "--output=json"))["items"]
+        return {pod["metadata"]["name"]: pod for pod in pods}
+
+    def containers(self):
+        """Those that have ended stay on record until they are deleted, and do not count."""
+        ended = "Succeeded", "Failed"
+        return {name for name, pod in self.pods().items() if pod["status"]["phase"] not in ended}
+
+    def clear(self):
+        self("delete", "pods", "--all", "--force")
+
+    def leftovers(self):
+        """Deleting a pod takes the kubelet a moment, which is not waited for."""
+        pods = self.pods().items()
+        return {name for name, pod in pods if "deletionTimestamp" not in pod["metadata"]}
 
 
 @contextlib.contextmanager
@@ -188,6 +224,8 @@ _running = {}
 
 
 def shared(request, name):
+    if name == "kubernetes":
+        return Cluster() if CLUSTER else pytest.skip("rig: ./bootstrap test --kubernetes")
     if name == "podman" and IN_VM:
         engine = Engine(name, {key: os.environ[key] for key in ("PATH", "HOME", "XDG_RUNTIME_DIR")})
         engine.containers()  # starts the process that holds its user namespace, which is to stay
@@ -237,7 +275,7 @@ class OnEngines:
     @pytest.fixture(autouse=True)
     def no_container_left(self, engine):
         yield
-        if engine and (left := engine.containers()):
+        if engine and (left := engine.leftovers()):
             engine.clear()
             pytest.fail(f"containers were left behind: {left}")
 

@@ -1,7 +1,7 @@
 """One suite of behaviour, run unchanged on every runtime.
 
 Most of it is borrowed from the other modules. With SANDBOXD_TEST_THOROUGH=1, all the tests of
-limits and of Python are.
+limits and of Python are. Beside a cluster, it runs on Kubernetes alone.
 """
 
 import errno
@@ -13,7 +13,7 @@ import pytest
 import test_isolation
 import test_limits
 import test_python
-from engines import events, wait_for_event
+from engines import CLUSTER, events, wait_for_event
 from harness import alive, scaled, wait_for
 from test_isolation import inside
 
@@ -28,6 +28,13 @@ BORROWED = {
         eight_calls_run_at_once_with_their_own_output cpu_quota_slows_the_code
     """,
 }
+
+LEFT_OUT = ["preloaded_generators_differ_between_calls"]  # the image has no numpy
+if CLUSTER:
+    # A pod has a network device and no pids limit. test_kubernetes.py tests what stands in.
+    LEFT_OUT += ["network_is_a_private_loopback", "pids_breach_is_named_though_the_code_caught_it"]
+
+ENGINES = ("kubernetes",) if CLUSTER else ("podman", "docker")
 
 FILL = """
     import os
@@ -52,7 +59,7 @@ LOOK = """
 
 
 class TestEveryRuntime(engines.OnEngines):
-    engines = "bwrap", "podman", "docker"
+    engines = ENGINES if CLUSTER else ("bwrap", *ENGINES)
 
     @pytest.mark.profile(warm=1, env={"GREETING": "hello"})
     def test_call_is_served_warm_and_recorded(self, daemon, cgroups, runtime):
@@ -61,7 +68,8 @@ class TestEveryRuntime(engines.OnEngines):
         assert result.text.strip() == "/workspace hello"
         row = daemon.row(result.run)
         assert row["runtime"] == runtime.get("runtime", "bwrap")
-        assert row["enforcement"] == daemon.status()["enforcement"]
+        caveats = ", pids sampled, network by seccomp" if CLUSTER else ""
+        assert row["enforcement"] == daemon.status()["enforcement"] + caveats
 
     @pytest.mark.limits(tmp="2m", workspace="3m")
     def test_only_the_scratch_folders_take_files_and_each_is_sized(self, client):
@@ -74,13 +82,15 @@ class TestEveryRuntime(engines.OnEngines):
                 subprocess.run([shutil.copy("/bin/true", folder)], check=True)
             {p: (shutil.disk_usage(p).total >> 20, os.stat(p).st_uid) for p in writable}
         """
-        expected = dict.fromkeys(("/tmp", "/dev/shm", "/sandbox"), (2, 65534))
-        assert inside(client, code) == {**expected, "/workspace": (3, 65534)}
+        owner = 0 if CLUSTER else 65534  # the kubelet's, with mode 1777
+        expected = dict.fromkeys(("/tmp", "/dev/shm", "/sandbox"), (2, owner))
+        assert inside(client, code) == {**expected, "/workspace": (3, owner)}
         assert client.run("open('big', 'wb').write(bytes(4 << 20))").breaches == ["disk"]
 
     def test_init_cannot_be_starved(self, client):
         assert inside(client, "errno_of(os.setpriority, os.PRIO_PROCESS, 1, 19)") == errno.EPERM
 
+    @pytest.mark.skipif(bool(CLUSTER), reason="rig: a pod cannot see the host's files")
     def test_mounts_are_read_only(self, unstarted):
         folder = unstarted.root / "data set"
         folder.mkdir()
@@ -117,8 +127,12 @@ class TestEveryRuntime(engines.OnEngines):
 class TestBorrowed(engines.OnEngines):
     """Their own modules run these on bubblewrap."""
 
+    engines = ENGINES
+
 
 class TestBorrowedLimits(engines.OnEngines):
+    engines = ENGINES
+
     @pytest.fixture
     def client(self, client):
         """As in their own module."""
@@ -131,5 +145,6 @@ if os.environ.get("SANDBOXD_TEST_THOROUGH"):
         BORROWED[module] = " ".join(name[5:] for name in vars(module) if name.startswith("test_"))
 for module, names in BORROWED.items():
     borrower = TestBorrowedLimits if module is test_limits else TestBorrowed
-    for name in names.split():
-        setattr(borrower, f"test_{name}", staticmethod(getattr(module, f"test_{name}")))
+    mark = getattr(module, "pytestmark", lambda test: test)
+    for name in (name for name in names.split() if name not in LEFT_OUT):
+        setattr(borrower, f"test_{name}", staticmethod(mark(getattr(module, f"test_{name}"))))
