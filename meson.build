@@ -40,25 +40,47 @@ embed = executable('embed', 'tools/embed.c', native: true, override_options: ['b
 # Each layer may include only those above it in this list.
 subdir('base')
 subdir('proto')
+subdir('cli')
 subdir('db')
 subdir('pool')
 subdir('daemon')
 subdir('client')
 
 # The programs stand side by side here as they do in bin/, which is how a shim finds the daemon.
-executable(
+sandboxd = executable(
   'sandboxd',
   'daemon/main.c',
-  link_with: [daemon_lib, pool_lib, db_lib, proto_lib, base_lib],
+  link_with: [daemon_lib, pool_lib, db_lib, cli_lib, proto_lib, base_lib],
   install: true,
 )
-executable('sandbox-mcp', shim_sources, link_with: [client_lib, proto_lib, base_lib], install: true)
-executable(
+sandbox_mcp = executable(
+  'sandbox-mcp',
+  shim_sources,
+  link_with: [client_lib, cli_lib, proto_lib, base_lib],
+  install: true,
+)
+sandboxctl = executable(
   'sandboxctl',
   ctl_sources,
-  link_with: [client_lib, db_lib, proto_lib, base_lib],
+  link_with: [client_lib, db_lib, cli_lib, proto_lib, base_lib],
   install: true,
 )
+
+# Each program writes its own manual page.
+if meson.can_run_host_binaries()
+  pages = {'sandboxd.8': sandboxd, 'sandbox-mcp.1': sandbox_mcp, 'sandboxctl.1': sandboxctl}
+  foreach page, program : pages
+    custom_target(
+      output: page,
+      command: [program, '--manual'],
+      capture: true,
+      install: true,
+      install_dir: get_option('mandir') / 'man' + page.split('.')[1],
+    )
+  endforeach
+else
+  warning('No manual pages: a cross build needs an exe_wrapper, such as qemu-user, to make them.')
+endif
 
 subdir('systemd')
 subdir('tests/unit')

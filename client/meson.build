@@ -1,6 +1,6 @@
 client_lib = static_library(
   'client',
-  files('autostart.c', 'connection.c', 'options.c'),
+  files('autostart.c', 'connection.c'),
   include_directories: top,
   implicit_include_directories: false,
 )
@@ -28,6 +28,7 @@ ctl_sources = files(
   'verbs/config.c',
   'verbs/doctor.c',
   'verbs/exec.c',
+  'verbs/help.c',
   'verbs/kb.c',
   'verbs/kill.c',
   'verbs/reload.c',

@@ -1,45 +1,49 @@
 #include <signal.h>
-#include <stdio.h>
 
+#include "cli/program.h"
 #include "client/connection.h"
-#include "client/options.h"
 #include "client/relay.h"
 
+static int run(const struct options *options)
+{
+    signal(SIGPIPE, SIG_IGN);
+    autojson struct json *hello = connection_session_hello(options_get(options, "--profile"),
+                                                           options_get(options, "--workspace"));
+    return relay_run(hello);
+}
+
 static const struct option_row rows[] = {
-    {"--profile", "NAME", "use this profile of the config", NULL},
-    {"--workspace", "DIR[:ro]", "mount this folder as /workspace, read-only with :ro", NULL},
-    {"--version", NULL, "show the version", NULL},
+    {"--profile", "NAME", "use this profile of the config"},
+    {"--workspace", "DIR[:ro]", "mount this folder as /workspace, read-only with :ro"},
+    OPTION_VERSION,
     {0},
 };
 
-static int help(void)
-{
-    puts("Usage: sandbox-mcp [--profile NAME] [--workspace DIR]\n\n"
-         "An MCP server on stdin and stdout, for a client's config. It relays to sandboxd, and\n"
-         "starts one if none is running.\n");
-    options_print(rows);
-    return 0;
-}
+static const struct term statuses[] = {
+    {"0", "the client ended the session"},
+    {"1", "the daemon could not be reached, or refused the session"},
+    {"2", "bad usage"},
+    {0},
+};
+
+static const struct program program = {
+    .self =
+        {
+            .name = "sandbox-mcp",
+            .summary = "Serve sandboxes to an MCP client on stdin and stdout",
+            .details =
+                "This is the command for a client's config, where `sandboxctl install` puts it.\n"
+                "It relays to sandboxd, and starts one if none is running.\n",
+            .options = rows,
+            .examples = "  sandbox-mcp --profile code-mode\n"
+                        "  sandbox-mcp --workspace ~/project:ro\n",
+            .run = run,
+        },
+    .section = 1,
+    .statuses = statuses,
+};
 
 int main(int argc, char **argv)
 {
-    autooptions struct options options = {0};
-    struct error err;
-    int result = options_parse(rows, argv + 1, false, &options, &err);
-    if (result == 0 && options.words.count)
-        result =
-            error_set(&err, 1, "unexpected argument \"%s\"; see --help", options.words.items[0]);
-    if (result < 0) {
-        connection_complain("%s", err.text);
-        return EXIT_USAGE;
-    }
-    if (options_get(&options, "--help"))
-        return help();
-    if (options_get(&options, "--version"))
-        return puts("sandbox-mcp " VERSION) < 0;
-
-    signal(SIGPIPE, SIG_IGN);
-    autojson struct json *hello = connection_session_hello(options_get(&options, "--profile"),
-                                                           options_get(&options, "--workspace"));
-    return relay_run(hello);
+    return program_main(&program, argv);
 }

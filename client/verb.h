@@ -1,8 +1,8 @@
 /* sandboxctl's verbs. Each is a constant descriptor in a file of its own under verbs/. */
 #pragma once
 
+#include "cli/program.h"
 #include "client/connection.h"
-#include "client/options.h"
 
 #define EXIT_NOT_RUNNING 3
 #define EXIT_TIMEOUT     124
@@ -13,15 +13,7 @@
         "--json", NULL, "print JSON", NULL                                                         \
     }
 
-struct verb {
-    const char *name;
-    const char *summary;
-    const char *words; /* what follows the options, for the usage line; NULL if nothing may */
-    bool words_end_options;
-    const struct option_row *options;
-    const char *examples;                      /* lines, each ending in a newline */
-    int (*run)(const struct options *options); /* returns the exit status */
-};
+extern const struct program ctl_program;
 
 /* One control request to the running daemon; it takes over `params`. On failure it has said why,
  * and returns the exit status. */

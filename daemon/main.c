@@ -10,6 +10,7 @@
 #include "base/paths.h"
 #include "base/spawn.h"
 #include "base/text.h"
+#include "cli/program.h"
 #include "daemon/daemon.h"
 #include "daemon/inspect.h"
 #include "daemon/service.h"
@@ -17,17 +18,6 @@
 
 #define LOG_FILE     "daemon.log"
 #define LOG_FILE_MAX (8 * MIB) /* past which a start sets it aside */
-
-static const char usage[] =
-    "Usage: sandboxd [--check | --background | --version | --help]\n"
-    "\n"
-    "Keeps sandboxes warm, and leases them over a unix socket. It runs in the foreground until\n"
-    "SIGTERM, and reloads its config on SIGHUP. sandbox-mcp starts it when none is running.\n"
-    "\n"
-    "  --check       read the config, report on it, and exit\n"
-    "  --background  return once it is serving, and log to " LOG_FILE " in the state folder\n"
-    "\n"
-    "Environment: SANDBOXD_SOCKET, SANDBOXD_STATE_DIR, SANDBOXD_CONFIG, MCP_BRIDGE_LOG_LEVEL\n";
 
 static int fail(const struct error *err)
 {
@@ -133,19 +123,52 @@ static int serve(bool background)
     return 0;
 }
 
+static int run(const struct options *options)
+{
+    if (json_length(options->values) > 1) {
+        fputs("sandboxd: give one option at most; see `sandboxd --help`\n", stderr);
+        return EXIT_USAGE;
+    }
+    if (options_get(options, "--check"))
+        return check();
+    const char *query = options_get(options, "--inspect");
+    return query ? inspect(query) : serve(options_get(options, "--background"));
+}
+
+static const struct option_row rows[] = {
+    {"--check", NULL, "read the config, report on it, and exit"},
+    {"--background", NULL,
+     "return once it is serving, and log to " LOG_FILE " in the state folder"},
+    {"--inspect", "QUERY"},
+    OPTION_VERSION,
+    {0},
+};
+
+static const struct term statuses[] = {
+    {"0", "it was stopped, is serving in the background, or found the config valid"},
+    {"1", "it could not start, or the config is not valid"},
+    {"2", "bad usage"},
+    {0},
+};
+
+static const struct program program = {
+    .self =
+        {
+            .name = "sandboxd",
+            .summary = "Keep sandboxes warm, and lease them over a unix socket",
+            .details =
+                "It runs in the foreground until SIGTERM, and reloads its config on SIGHUP.\n"
+                "sandbox-mcp starts it when none is running.\n",
+            .options = rows,
+            .examples = "  sandboxd --check\n"
+                        "  MCP_BRIDGE_LOG_LEVEL=debug sandboxd\n",
+            .run = run,
+        },
+    .section = 8,
+    .statuses = statuses,
+};
+
 int main(int argc, char **argv)
 {
-    const char *option = argc == 2 ? argv[1] : NULL;
-    if (argc == 1 || text_equal(option, "--background"))
-        return serve(option != NULL);
-    if (text_equal(option, "--check"))
-        return check();
-    if (option && text_after(option, "--inspect="))
-        return inspect(text_after(option, "--inspect="));
-    if (text_equal(option, "--version"))
-        return puts("sandboxd " VERSION) < 0;
-    if (text_equal(option, "--help") || text_equal(option, "-h"))
-        return fputs(usage, stdout) < 0;
-    fprintf(stderr, "sandboxd: unknown argument %s\n\n%s", argv[argc - 1], usage);
-    return 2;
+    return program_main(&program, argv);
 }

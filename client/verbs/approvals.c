@@ -27,12 +27,9 @@ static int list(const struct options *options)
 
 static int run(const struct options *options)
 {
-    const char *action = options->words.count ? options->words.items[0] : "list";
-    bool approve = text_equal(action, "approve");
-    if (text_equal(action, "list") && options->words.count <= 1)
+    if (text_equal(options->action->name, "list"))
         return list(options);
-    if (!(approve || text_equal(action, "deny")) || options->words.count != 2)
-        return verb_usage("approvals takes: list, approve ID, or deny ID");
+    bool approve = text_equal(options->action->name, "approve");
     int64_t id;
     int failure = verb_parse_count(options->words.items[1], "the id", &id);
     if (failure)
@@ -54,7 +51,13 @@ static int run(const struct options *options)
 const struct verb approvals_verb = {
     .name = "approvals",
     .summary = "List the calls that need a person's approval, and decide them",
-    .words = "[list | approve ID | deny ID]",
+    .actions =
+        (const struct action_row[]){
+            {"list", NULL, "show the calls that wait, each with all its arguments"},
+            {"approve", "ID", "let the call run"},
+            {"deny", "ID", "refuse the call"},
+            {0},
+        },
     .options = (const struct option_row[]){OPTION_JSON, {0}},
     .examples = "  sandboxctl approvals\n  sandboxctl approvals approve 17\n",
     .run = run,

@@ -4,24 +4,26 @@
 #include "base/text.h"
 #include "client/audit/actions.h"
 
-static const struct action {
-    const char *name;
+#define STATUSES "success error timeout denied validation_error running cancelled interrupted"
+#define BREACHES "any wall_time cpu_time memory pids disk output network"
+
+struct handler {
     int (*run)(struct review *review);
-    enum {
-        TAKES_NOTHING,
-        TAKES_RUN,
-        TAKES_QUERY
-    } takes;
-} actions[] = {
-    {"list", action_list},
-    {"show", action_show, TAKES_RUN},
-    {"follow", action_follow},
-    {"stats", action_stats},
-    {"export", action_export},
-    {"report", action_report},
-    {"prune", action_prune},
-    {"replay", action_replay, TAKES_RUN},
-    {"query", action_query, TAKES_QUERY},
+};
+
+#define RUNS(function) (&(const struct handler){function})
+
+static const struct action_row actions[] = {
+    {"list", NULL, "the runs, newest first", RUNS(action_list)},
+    {"show", "RUN", "all that was recorded of one run", RUNS(action_show)},
+    {"follow", NULL, "the runs as they happen", RUNS(action_follow)},
+    {"stats", NULL, "counts and times", RUNS(action_stats)},
+    {"export", NULL, "the runs as JSON lines or CSV", RUNS(action_export)},
+    {"report", NULL, "the runs as one HTML page", RUNS(action_report)},
+    {"replay", "RUN", "run it again in a fresh sandbox", RUNS(action_replay)},
+    {"prune", NULL, "delete old runs", RUNS(action_prune)},
+    {"query", "QUERY", NULL, RUNS(action_query)},
+    {0},
 };
 
 static const struct filter {
@@ -40,9 +42,8 @@ static const struct filter {
     {"--client", FILTER_TEXT},
     {"--tool", FILTER_TEXT},
     {"--text", FILTER_TEXT},
-    {"--status", FILTER_TEXT,
-     "success error timeout denied validation_error running cancelled interrupted"},
-    {"--breach", FILTER_TEXT, "any wall_time cpu_time memory pids disk output network"},
+    {"--status", FILTER_TEXT, STATUSES},
+    {"--breach", FILTER_TEXT, BREACHES},
 };
 
 static int add_filter(struct json *query, const struct filter *filter, const char *value)
@@ -63,33 +64,15 @@ static int add_filter(struct json *query, const struct filter *filter, const cha
     return 0;
 }
 
-static const struct action *find_action(const struct strv *words)
-{
-    struct text_nearest nearest = {.typed = words->count ? words->items[0] : "list"};
-    for (size_t i = 0; i < COUNT_OF(actions); i++) {
-        const struct action *action = &actions[i];
-        text_nearest_offer(&nearest, action->name);
-        if (!text_equal(nearest.typed, action->name))
-            continue;
-        if (action->takes ? words->count == 2 : words->count <= 1)
-            return action;
-        verb_usage("audit %s takes %s", action->name,
-                   action->takes ? "a run's id" : "only options");
-        return NULL;
-    }
-    verb_usage("audit cannot \"%s\"; did you mean \"%s\"?", nearest.typed, nearest.best);
-    return NULL;
-}
-
 static int run(const struct options *options)
 {
     autojson struct json *query = json_new_object();
     autosource struct source source = {0};
     struct error err = {""};
     struct review review = {options, &source, query, 0, options_get(options, "--json"), &err};
-    const struct action *action = find_action(&options->words);
-    if (!action || (action->takes == TAKES_RUN &&
-                    verb_parse_count(options->words.items[1], "the id", &review.run)))
+    const struct handler *handler = options->action->how;
+    if (text_equal(options->action->words, "RUN") &&
+        verb_parse_count(options->words.items[1], "the id", &review.run))
         return EXIT_USAGE;
     for (size_t i = 0; i < COUNT_OF(filters); i++) {
         const char *value = options_get(options, filters[i].option);
@@ -98,14 +81,14 @@ static int run(const struct options *options)
     }
     int result = source_open(&source, options_get(options, "--database"), &err);
     if (result == 0)
-        result = action->run(&review);
+        result = handler->run(&review);
     return result == -EPIPE ? 128 + SIGPIPE : result < 0 ? verb_fail(result, &err) : result;
 }
 
 const struct verb audit_verb = {
     .name = "audit",
     .summary = "Review what was run: list, show, follow, stats, export, report, replay, prune",
-    .words = "[list | show RUN | follow | stats | export | report | replay RUN | prune]",
+    .actions = actions,
     .options =
         (const struct option_row[]){
             {"--since", "TIME", "from this long ago (2h), or this time in UTC", NULL},
@@ -113,11 +96,11 @@ const struct verb audit_verb = {
             {"--session", "ID", "of this session", NULL},
             {"--client", "NAME", "of clients with this in their name", NULL},
             {"--tool", "GLOB", "of these tools, like run_* or github/*", NULL},
-            {"--status", "STATUS", "that ended so", NULL},
-            {"--breach", "KIND", "that breached this limit, or with \"any\", any", NULL},
+            {"--status", "STATUS", "that ended so", NULL, STATUSES},
+            {"--breach", "KIND", "that breached this limit", NULL, BREACHES},
             {"--text", "TEXT", "with this in their input, output or error", "--grep"},
             {"--limit", "N", "at most this many (list: 20, report: 1000)", "-n"},
-            {"--format", "FORMAT", "export: jsonl or csv", NULL},
+            {"--format", "FORMAT", "of an export", NULL, "jsonl csv"},
             {"--profile", "NAME", "replay: in this profile, and not the run's", NULL},
             {"--workspace", "DIR[:ro]", "replay: with this folder as /workspace", NULL},
             {"--older-than", "TIME", "prune: delete runs older than this", NULL},

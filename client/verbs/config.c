@@ -68,12 +68,8 @@ static void show(const char *action, const struct json *answer)
 static int run(const struct options *options)
 {
     size_t count = options->words.count;
-    const char *action = count ? options->words.items[0] : "show";
+    const char *action = options->action->name;
     bool explaining = text_equal(action, "explain");
-    if (explaining ? count < 2 || count > 3
-                   : count > 2 || !(text_equal(action, "show") || text_equal(action, "check")))
-        return verb_usage("config takes: show [FILE], check [FILE], or explain TOOL [ARGUMENTS]");
-
     autojson struct json *query =
         make_query(options, !explaining && count == 2 ? options->words.items[1] : NULL);
     autojson struct json *answer = NULL;
@@ -89,7 +85,13 @@ static int run(const struct options *options)
 const struct verb config_verb = {
     .name = "config",
     .summary = "Show the effective settings, check a file, or explain the policy for a call",
-    .words = "[show [FILE] | check [FILE] | explain TOOL [ARGUMENTS]]",
+    .actions =
+        (const struct action_row[]){
+            {"show", "[FILE]", "list each setting, and where its value comes from"},
+            {"check", "[FILE]", "say whether the config is valid"},
+            {"explain", "TOOL [ARGUMENTS]", "name the rule that would decide a call"},
+            {0},
+        },
     .options =
         (const struct option_row[]){
             {"--profile", "NAME", "for this profile", NULL},

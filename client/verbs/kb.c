@@ -110,44 +110,32 @@ static void print_purged(const struct json *reply)
     printf("versions erased: %" PRId64 "\n", json_get_int(reply, "purged", 0));
 }
 
-static const struct action {
-    const char *name;
-    const char *takes;
-    size_t least; /* words after the name */
-    size_t most;
+struct task {
     const char *operation;
     void (*print)(const struct json *reply);
     const char *version_key; /* of the second word */
     int (*transfer)(const struct options *options, const char *path, const char *scope);
-} actions[] = {
-    {"status", "nothing more", 0, 0, "status", print_status},
-    {"import", "FOLDER [SCOPE]", 1, 2, .transfer = folders_import},
-    {"export", "FOLDER [SCOPE]", 1, 2, .transfer = folders_export},
-    {"search", "WORDS", 1, SIZE_MAX, "search", print_hits},
-    {"list", "[SCOPE]", 0, 1, "read", print_found},
-    {"read", "URI [VERSION]", 1, 2, "read", print_found, "version"},
-    {"history", "[URI or SCOPE]", 0, 1, "read", print_found},
-    {"restore", "URI [VERSION], or SCOPE", 1, 2, "restore", print_restored, "restore"},
-    {"delete", "URI or SCOPE", 1, 1, "delete", print_deleted},
-    {"purge", "URI or SCOPE", 1, 1, "purge", print_purged},
 };
 
-static const struct action *find_action(const struct strv *words)
-{
-    struct text_nearest nearest = {.typed = words->count ? words->items[0] : "status"};
-    size_t given = words->count ? words->count - 1 : 0;
-    for (const struct action *action = actions; action < actions + COUNT_OF(actions); action++) {
-        text_nearest_offer(&nearest, action->name);
-        if (!text_equal(nearest.typed, action->name))
-            continue;
-        if (given >= action->least && given <= action->most)
-            return action;
-        verb_usage("kb %s takes %s", action->name, action->takes);
-        return NULL;
-    }
-    verb_usage("kb cannot \"%s\"; did you mean \"%s\"?", nearest.typed, nearest.best);
-    return NULL;
-}
+#define DOES(...) (&(const struct task){__VA_ARGS__})
+
+static const struct action_row actions[] = {
+    {"status", NULL, "show how much it holds", DOES("status", print_status)},
+    {"import", "FOLDER [SCOPE]", "add or update a folder's documents",
+     DOES(.transfer = folders_import)},
+    {"export", "FOLDER [SCOPE]", "write documents to a new folder",
+     DOES(.transfer = folders_export)},
+    {"search", "WORD...", "find passages", DOES("search", print_hits)},
+    {"list", "[SCOPE]", "show what is there", DOES("read", print_found)},
+    {"read", "URI [VERSION]", "print a document", DOES("read", print_found, "version")},
+    {"history", "[URI|SCOPE]", "show a document's versions, or what was deleted",
+     DOES("read", print_found)},
+    {"restore", "URI|SCOPE [VERSION]", "bring back a version, or what was deleted",
+     DOES("restore", print_restored, "restore")},
+    {"delete", "URI|SCOPE", "delete, in a way that restore undoes", DOES("delete", print_deleted)},
+    {"purge", "URI|SCOPE", "erase old versions for good", DOES("purge", print_purged)},
+    {0},
+};
 
 static const char *word_at(const struct options *options, size_t place)
 {
@@ -173,15 +161,15 @@ static int add_search(struct json *arguments, const struct options *options)
     return add_count(arguments, "limit", "--limit", options_get(options, "--limit"));
 }
 
-static int ask(const struct action *action, const struct options *options, const char *uri)
+static int ask(const struct task *task, const struct options *options, const char *uri)
 {
-    bool searching = action->print == print_hits;
+    bool searching = task->print == print_hits;
     autojson struct json *arguments = json_new_object();
     json_set_string(arguments, searching ? "scope" : "uri", uri);
-    json_set_bool(arguments, "history", text_equal(action->name, "history"));
-    json_set_bool(arguments, "list", text_equal(action->name, "list"));
+    json_set_bool(arguments, "history", text_equal(options->action->name, "history"));
+    json_set_bool(arguments, "list", text_equal(options->action->name, "list"));
     if (searching ? add_search(arguments, options)
-                  : add_count(arguments, action->version_key, "the version", word_at(options, 2)))
+                  : add_count(arguments, task->version_key, "the version", word_at(options, 2)))
         return EXIT_USAGE;
     if (!searching && word_at(options, 2) && !kb_uri_is_whole(uri))
         return verb_usage("a version goes with the URI of one document, not with %s", uri);
@@ -189,43 +177,38 @@ static int ask(const struct action *action, const struct options *options, const
     autoconnection struct connection connection = {.fd = -1};
     autojson struct json *reply = NULL;
     struct error err;
-    int result = remote_ask(&connection, action->operation, TAKE(arguments), &reply, &err);
+    int result = remote_ask(&connection, task->operation, TAKE(arguments), &reply, &err);
     if (result < 0)
         return verb_fail(result, &err);
     if (options_get(options, "--json"))
         result = verb_print_json(reply);
     else
-        action->print(reply);
+        task->print(reply);
     if (!json_get(reply, "stopped_at"))
         return result;
     connection_complain("it stopped at %" PRId64 ", and there may be more; %s",
                         json_get_int(reply, "stopped_at", 0),
-                        action->print == print_found ? "give a narrower scope"
-                                                     : "run it again for the rest");
+                        task->print == print_found ? "give a narrower scope"
+                                                   : "run it again for the rest");
     return 1;
 }
 
 static int run(const struct options *options)
 {
-    const struct action *action = find_action(&options->words);
-    if (!action)
-        return EXIT_USAGE;
-    const char *word =
-        action->print == print_hits ? NULL : word_at(options, action->transfer ? 2 : 1);
+    const struct task *task = options->action->how;
+    const char *word = task->print == print_hits ? NULL : word_at(options, task->transfer ? 2 : 1);
     const char *uri = word ? word : options_get(options, "--scope");
     struct error err;
     if (uri && kb_uri_check_scope(uri, &err) < 0)
         return verb_usage("%s", err.text);
-    return action->transfer ? action->transfer(options, word_at(options, 1), uri)
-                            : ask(action, options, uri);
+    return task->transfer ? task->transfer(options, word_at(options, 1), uri)
+                          : ask(task, options, uri);
 }
 
 const struct verb kb_verb = {
     .name = "kb",
     .summary = "Import, search, export and look after your knowledge base",
-    .words = "[status | import FOLDER [SCOPE] | export FOLDER [SCOPE] |\n"
-             "    search WORDS | list [SCOPE] | read URI [VERSION] | history [URI] |\n"
-             "    restore URI [VERSION] | delete URI | purge URI]",
+    .actions = actions,
     .options =
         (const struct option_row[]){
             {"--scope", "SCOPE", "the start of a URI, like kb://namespace/collection", NULL},

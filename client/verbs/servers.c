@@ -96,23 +96,28 @@ static void print_forgotten(const struct json *rows)
                          json_get_string(row, "profile"));
 }
 
-static const struct action {
-    const char *word;
+struct question {
     const char *request;
-    bool needs_name;
     void (*print)(const struct json *rows);
-} actions[] = {
-    {"list", "list", false, print_list},         {"test", "test", false, print_trials},
-    {"tools", "test", true, print_tools},        {"saved", "saved", false, print_saved},
-    {"forget", "forget", true, print_forgotten},
+};
+
+#define ASKS(...) (&(const struct question){__VA_ARGS__})
+
+static const struct action_row actions[] = {
+    {"list", "[SERVER]", "show the servers that are defined, and where", ASKS("list", print_list)},
+    {"test", "[SERVER]", "start each server, and count its tools", ASKS("test", print_trials)},
+    {"tools", "SERVER", "show a server's tools", ASKS("test", print_tools)},
+    {"saved", "[NAME]", "show the tools that agents have saved", ASKS("saved", print_saved)},
+    {"forget", "NAME", "remove a saved tool", ASKS("forget", print_forgotten)},
+    {0},
 };
 
 /* With our environment and working folder, as a shim started here would have them. */
-static int ask(const struct action *action, const char *name, const char *profile,
+static int ask(const struct question *question, const char *name, const char *profile,
                struct json **rows)
 {
     autojson struct json *params = connection_session_hello(profile, NULL);
-    json_set_string(params, "action", action->request);
+    json_set_string(params, "action", question->request);
     json_set_string(params, "name", name);
     autojson struct json *hello = connection_control_hello();
     autoconnection struct connection connection = {.fd = -1};
@@ -135,16 +140,10 @@ static bool any_is_at_fault(const struct json *rows)
 static int run(const struct options *options)
 {
     const struct strv *words = &options->words;
-    const struct action *action = words->count ? NULL : &actions[0];
-    for (size_t i = 0; i < COUNT_OF(actions) && words->count; i++)
-        action = text_equal(words->items[0], actions[i].word) ? &actions[i] : action;
+    const struct question *question = options->action->how;
     const char *name = words->count == 2 ? words->items[1] : NULL;
-    if (!action || words->count > 2 || (action->needs_name && !name))
-        return verb_usage(
-            "servers takes: list, test [SERVER], tools SERVER, saved, or forget NAME");
-
     autojson struct json *rows = NULL;
-    int failure = ask(action, name, options_get(options, "--profile"), &rows);
+    int failure = ask(question, name, options_get(options, "--profile"), &rows);
     if (failure)
         return failure;
     if (name && !json_length(rows)) {
@@ -154,14 +153,14 @@ static int run(const struct options *options)
     if (options_get(options, "--json"))
         failure = verb_print_json(rows);
     else
-        action->print(rows);
-    return failure || (text_equal(action->request, "test") && any_is_at_fault(rows));
+        question->print(rows);
+    return failure || (text_equal(question->request, "test") && any_is_at_fault(rows));
 }
 
 const struct verb servers_verb = {
     .name = "servers",
     .summary = "List and test upstream MCP servers, and manage saved tools",
-    .words = "[list | test [SERVER] | tools SERVER | saved | forget NAME]",
+    .actions = actions,
     .options = (const struct option_row[]){{"--profile", "NAME",
                                             "for saved and forget: only in this profile", NULL},
                                            OPTION_JSON,

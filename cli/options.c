@@ -1,27 +1,39 @@
-#include "client/options.h"
+#include "cli/options.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
+#include "cli/suggest.h"
 
 static const struct option_row help_row = {"--help", NULL, "show this help", "-h"};
 
-static const struct option_row *find(const struct option_row *rows, const char *name,
-                                     struct error *err)
+const struct option_row *options_first(const struct option_row *rows)
 {
-    struct text_nearest nearest = {.typed = name};
-    for (const struct option_row *next = rows;; next++) {
-        const struct option_row *row = next->name ? next : &help_row;
+    return rows->name ? rows : &help_row;
+}
+
+const struct option_row *options_next(const struct option_row *row)
+{
+    return row == &help_row ? NULL : options_first(row + 1);
+}
+
+const struct option_row *options_find(const struct option_row *rows, const char *word)
+{
+    autofree char *name = mem_copy(word, strcspn(word, "="));
+    for (const struct option_row *row = options_first(rows); row; row = options_next(row))
         if (text_equal(name, row->name) || text_equal(name, row->alias))
             return row;
-        text_nearest_offer(&nearest, row->name);
-        if (row == &help_row)
-            break;
-    }
-    error_set(err, EINVAL, "unknown option %s; did you mean %s?", name, nearest.best);
     return NULL;
+}
+
+static int refuse_unknown(const struct option_row *rows, const char *name, struct error *err)
+{
+    autostrv struct strv known = {0};
+    for (const struct option_row *row = options_first(rows); row; row = options_next(row))
+        if (row->help)
+            STRV_ADD(&known, row->name, row->alias);
+    return suggest_instead("option", name, &known, err);
 }
 
 int options_parse(const struct option_row *rows, char *const *argv, bool words_end_options,
@@ -39,9 +51,9 @@ int options_parse(const struct option_row *rows, char *const *argv, bool words_e
             continue;
         autofree char *name = mem_copy(word, strcspn(word, "="));
         const char *value = strchr(word, '=');
-        const struct option_row *row = find(rows, name, err);
+        const struct option_row *row = options_find(rows, name);
         if (!row)
-            return -EINVAL;
+            return refuse_unknown(rows, name, err);
         if (!row->argument && value)
             return error_set(err, EINVAL, "%s takes no value", name);
         if (row->argument && !value && !argv[1])
@@ -57,21 +69,6 @@ int options_parse(const struct option_row *rows, char *const *argv, bool words_e
 const char *options_get(const struct options *options, const char *name)
 {
     return json_get_string(options->values, name);
-}
-
-static void print_row(const struct option_row *row)
-{
-    autofree char *form =
-        mem_printf("%s%s%s%s%s", row->alias ? row->alias : "", row->alias ? ", " : "", row->name,
-                   row->argument ? " " : "", row->argument ? row->argument : "");
-    printf("  %-22s %s\n", form, row->help);
-}
-
-void options_print(const struct option_row *rows)
-{
-    for (; rows->name; rows++)
-        print_row(rows);
-    print_row(&help_row);
 }
 
 void options_free(struct options *options)

@@ -1,0 +1,11 @@
+/* A program's tables in words: as --help, and as a manual page. */
+#pragma once
+
+#include <stdio.h>
+
+#include "cli/program.h"
+
+/* `verb` is one of the program's, or its `self`. */
+void help_print(const struct program *program, const struct verb *verb, FILE *out);
+/* In roff, with the man macros. */
+void help_print_manual(const struct program *program, FILE *out);

@@ -1,0 +1,35 @@
+/* Options, parsed from a table. */
+#pragma once
+
+#include "proto/json.h"
+
+#define EXIT_USAGE 2
+
+struct option_row {
+    const char *name;     /* "--profile" */
+    const char *argument; /* "NAME", or NULL for a flag. FILE and DIR complete as such. */
+    const char *help;     /* NULL hides it: it is for our own programs */
+    const char *alias;    /* "-c" */
+    const char *choices;  /* for help and completion: its values, between spaces */
+};
+
+struct options {
+    struct json *values;             /* by each row's name */
+    struct strv words;               /* what is not an option */
+    const struct action_row *action; /* of a verb that has them: the first word's, or the default */
+};
+
+#define autooptions CLEANUP(options_free)
+
+/* These walk a table, which ends with a row whose name is NULL, and then give --help. */
+const struct option_row *options_first(const struct option_row *rows);
+const struct option_row *options_next(const struct option_row *row);
+/* The row that `word` names, as in "-c" or "--code=1"; NULL if there is none. */
+const struct option_row *options_find(const struct option_row *rows, const char *word);
+
+/* With `words_end_options` all that follows the first word is words, as it is after "--". */
+int options_parse(const struct option_row *rows, char *const *argv, bool words_end_options,
+                  struct options *options, struct error *err);
+/* NULL if it was not given, and "" for a flag that was. */
+const char *options_get(const struct options *options, const char *name);
+void options_free(struct options *options);

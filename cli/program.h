@@ -1,0 +1,60 @@
+/* A program's command line as constant tables. Parsing, --help, the manual page and completion all
+ * read the same ones, so they cannot disagree. */
+#pragma once
+
+#include "cli/options.h"
+
+/* What the first word after a verb can be: the "show" of `audit show`. */
+struct action_row {
+    const char *name;
+    /* What follows, and so how many words may: "URI [VERSION]", "WORD...". NULL if none. */
+    const char *words;
+    const char *help; /* NULL hides it: it is for our own programs */
+    const void *how;  /* the verb's own */
+};
+
+struct verb {
+    const char *name;
+    const char *summary;
+    const char *details; /* optional: lines, each ending in a newline */
+    const char *words; /* what follows the options; NULL if nothing may, or if there are actions */
+    bool words_end_options;
+    /* Optional, and ends with a NULL name. The first is the default, unless `words` is set: that
+     * then names the choice, which has to be made. */
+    const struct action_row *actions;
+    const struct option_row *options;
+    const char *examples;                      /* lines, each ending in a newline */
+    int (*run)(const struct options *options); /* returns the exit status */
+};
+
+/* An exit status or a variable, and what it means. A list ends with a NULL name. */
+struct term {
+    const char *name;
+    const char *meaning;
+};
+
+struct program {
+    struct verb self;                /* with no `run` if there are verbs */
+    const struct verb *const *verbs; /* optional, and ends with NULL */
+    int section;                     /* of the manual */
+    const struct term *statuses;
+};
+
+#define OPTION_VERSION                                                                             \
+    {                                                                                              \
+        "--version", NULL, "show the version"                                                      \
+    }
+
+/* What all of our programs read. */
+extern const struct term program_variables[];
+
+/* Does what the command line says, and returns the exit status. As the first argument, --manual
+ * prints the manual page, and --complete serves the shells. */
+int program_main(const struct program *program, char **argv);
+/* NULL if there is none of that name. */
+const struct verb *program_find_verb(const struct program *program, const char *name,
+                                     struct error *err);
+const struct action_row *program_find_action(const struct verb *verb, const char *name,
+                                             struct error *err);
+/* "sandboxctl audit", or "sandboxd". The caller frees it. */
+char *program_command(const struct program *program, const struct verb *verb);
