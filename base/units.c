@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/utf8.h"
+
 #define LARGEST 1e15 /* well inside what a double holds exactly */
 
 struct unit {
@@ -33,16 +35,9 @@ static const struct unit duration_units[] = {
 /* Skips blanks, with the no-break spaces that documents put between a number and its unit. */
 static const char *skip_blanks(const char *text)
 {
-    for (;;) {
-        if (isspace((unsigned char)*text))
-            text++;
-        else if (strncmp(text, "\xC2\xA0", 2) == 0)
-            text += 2;
-        else if (strncmp(text, "\xE2\x80\xAF", 3) == 0)
-            text += 3;
-        else
-            return text;
-    }
+    for (size_t size; (size = isspace((unsigned char)*text) ? 1 : utf8_blank_length(text));)
+        text += size;
+    return text;
 }
 
 static bool parse(const char *text, const struct unit *units, double *value)

@@ -1,5 +1,6 @@
 #include "base/utf8.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #define REPLACEMENT 0xFFFD
@@ -93,6 +94,42 @@ size_t utf8_ceiling(const char *text, size_t length, size_t offset)
     for (int steps = 0; steps < 3 && offset < length && is_continuation(text[offset]); steps++)
         offset++;
     return offset < length ? offset : length;
+}
+
+size_t utf8_blank_length(const char *text)
+{
+    uint32_t c = 0;
+    size_t size = utf8_decode(text, strnlen(text, 4), &c);
+    bool blank = c == 0xA0 || (c >= 0x2000 && c <= 0x200B) || c == 0x202F || c == 0x2060 ||
+                 c == 0x3000 || c == 0xFEFF;
+    return blank ? size : 0;
+}
+
+char *utf8_trim(char *text)
+{
+    size_t start = 0;
+    size_t end = 0;
+    for (size_t at = 0; text[at];) {
+        size_t blank = isspace((unsigned char)text[at]) ? 1 : utf8_blank_length(text + at);
+        at += blank ? blank : 1;
+        if (!blank)
+            end = at;
+        else if (!end)
+            start = at;
+    }
+    size_t length = end ? end - start : 0;
+    memmove(text, text + start, length);
+    text[length] = '\0';
+    return text;
+}
+
+const char *utf8_accent_hint(const char *text)
+{
+    for (uint32_t c; *text; text++)
+        if (utf8_decode(text, strnlen(text, 4), &c) && c >= 0x300 && c <= 0x36F)
+            return " (an accent here is a character of its own, as macOS writes them, so a name "
+                   "that looks the same may differ; type it again)";
+    return "";
 }
 
 static uint32_t unit_at(const unsigned char *bytes, bool big_endian)

@@ -16,5 +16,13 @@ void utf8_add_repaired(struct buf *out, const char *text, size_t length);
 /* The nearest offset at or before, and at or after, `offset` that is not inside a character. */
 size_t utf8_floor(const char *text, size_t length, size_t offset);
 size_t utf8_ceiling(const char *text, size_t length, size_t offset);
+/* The length of the blank outside ASCII that `text` starts with, or 0: the no-break and zero-width
+ * spaces that come along with text from a page. */
+size_t utf8_blank_length(const char *text);
+/* Drops those blanks, and ASCII's, from both ends of `text`, in place. Returns `text`. */
+char *utf8_trim(char *text);
+/* Words to end a message about a name that was not found, if `text` has combining accents; or "".
+ */
+const char *utf8_accent_hint(const char *text);
 /* Appends a text file's contents as UTF-8: drops a BOM and converts UTF-16 of either order. */
 void utf8_add_document(struct buf *out, const char *data, size_t length);

@@ -85,6 +85,19 @@ static int add_profiles(struct config *config, struct error *err)
     return result;
 }
 
+/* A server's entry, pasted in at the top, would otherwise be taken for a misspelt setting. */
+static int refuse_stray_server(const struct json *document, struct error *err)
+{
+    JSON_FOREACH (member, json_type(document) == JSON_OBJECT ? document : NULL) {
+        const char *key = json_key(member);
+        if (text_equal(key, "servers") ||
+            (json_get_string(member, "command") && !text_equal(key, "mcpServers")))
+            return error_set(err, EINVAL, "%.80s: unknown key; servers go under \"mcpServers\"",
+                             key);
+    }
+    return 0;
+}
+
 static int read_file(struct config *config, struct error *err)
 {
     autojson struct json *document = NULL;
@@ -93,7 +106,8 @@ static int read_file(struct config *config, struct error *err)
     if (result < 0)
         return config->found ? result : 0;
     json_free(json_take(document, "$schema"));
-    result = settings_apply(config->settings, document, config->path, err);
+    if ((result = refuse_stray_server(document, err)) == 0)
+        result = settings_apply(config->settings, document, config->path, err);
     return result < 0 ? error_wrap(err, result, "%s", config->path) : 0;
 }
 

@@ -36,8 +36,8 @@ struct json;
 /* Fails with -EBADMSG for bad syntax or encoding, and with -E2BIG or -ENOTUNIQ for valid JSON that
  * is too deep or too large, or repeats a key. */
 int json_parse(const char *text, size_t length, struct json **out, struct error *err);
-/* For what people write: also comments, trailing commas, a BOM and UTF-16. Errors name the line.
- * A document with no value in it is an empty object. */
+/* For what people write: also comments, trailing commas, a BOM, UTF-16 and a Markdown fence. Errors
+ * name the line. A document of members without their braces, or of nothing, is an object. */
 int json_parse_relaxed(const char *data, size_t length, struct json **out, struct error *err);
 /* Reads at most 16 MiB with json_parse_relaxed(). Errors name the file. */
 int json_parse_file(const char *path, struct json **out, struct error *err);

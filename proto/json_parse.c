@@ -8,7 +8,11 @@
 #include <yajl/yajl_parse.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "base/utf8.h"
+
+#define BLANKS    " \t\r\n"
+#define BARE_WORD "keys, and values other than numbers, true, false and null, need double quotes"
 
 struct builder {
     struct json *root;
@@ -233,25 +237,31 @@ static char *skip_string(char *at)
     return *at ? at + 1 : at;
 }
 
-/* Where the comment that starts at `at` ends, or NULL if none starts there. */
-static char *comment_end(char *at)
+/* Where the comment, Markdown fence or unusual blank at `at` ends, or NULL if none starts there. */
+static char *filler_end(char *at)
 {
-    if (at[0] == '/' && at[1] == '/')
+    size_t blank = utf8_blank_length(at);
+    if (blank)
+        return at + blank;
+    if (at[0] == '#' || (at[0] == '/' && at[1] == '/'))
         return at + strcspn(at, "\r\n");
+    if (strncmp(at, "```", 3) == 0)
+        return at + strspn(at, "`jsoncJSONC5");
     char *close = at[0] == '/' && at[1] == '*' ? strstr(at + 2, "*/") : NULL;
     return close ? close + 2 : NULL;
 }
 
-/* Overwrites comments and trailing commas with spaces, so that lines keep their numbers. */
+/* Overwrites filler and trailing commas with spaces, so that lines keep their numbers. */
 static void blank_extensions(char *at)
 {
     char *comma = NULL;
     char previous = '\0';
     while (*at) {
-        char *end = strncmp(at, "\xC2\xA0", 2) == 0 ? at + 2 : comment_end(at);
+        char *end = filler_end(at);
         if (end) {
             for (; at < end; at++)
-                *at = *at == '\n' ? '\n' : ' ';
+                if (*at != '\n' && *at != '\r')
+                    *at = ' ';
         } else if (isspace((unsigned char)*at)) {
             at++;
         } else {
@@ -264,40 +274,99 @@ static void blank_extensions(char *at)
     }
 }
 
-static const char *hint_for(const char *text, size_t length, size_t offset)
+/* Whether it starts as `"name":` does, like a piece cut out of an object. */
+static bool is_members(char *text)
 {
-    if (utf8_valid_length(text, length) < length)
-        return " (save the file as UTF-8)";
-    const char *near = text + (offset ? offset - 1 : 0);
-    size_t reach = strnlen(near, 4);
-    if (memmem(near, reach, "\xE2\x80\x9C", 3) || memmem(near, reach, "\xE2\x80\x9D", 3) ||
-        memchr(near, '\'', reach))
-        return " (JSON needs straight double quotes)";
-    return "";
+    text += strspn(text, BLANKS);
+    if (*text != '"')
+        return false;
+    text = skip_string(text);
+    return text[strspn(text, BLANKS)] == ':';
 }
 
-int json_parse_relaxed(const char *data, size_t length, struct json **out, struct error *err)
+/* The number of the line that `offset` is on. *line gets a copy of it. */
+static size_t find_line(const char *text, size_t offset, char **line)
 {
-    struct buf decoded = {0};
-    utf8_add_document(&decoded, data, length);
-    length = decoded.length;
-    autofree char *text = buf_take(&decoded);
-    blank_extensions(text);
-    if (strspn(text, " \t\r\n") == length) {
-        *out = json_new_object();
-        return 0;
+    size_t number = 1;
+    const char *start = text;
+    for (const char *at = text; at < text + offset; at++) {
+        if (*at == '\n' || (*at == '\r' && at[1] != '\n')) {
+            number++;
+            start = at + 1;
+        }
     }
+    *line = mem_copy(start, strcspn(start, "\r\n"));
+    return number;
+}
 
+static bool has_other_quotes(char *line)
+{
+    if (strstr(line, "“") || strstr(line, "”"))
+        return true;
+    for (char *at = line; *at; at = *at == '"' ? skip_string(at) : at + 1)
+        if (*at == '\'' || text_after(at, "‘") || text_after(at, "’"))
+            return true;
+    return false;
+}
+
+/* The mistake that people make, in place of the parser's complaint. It quotes nothing, since the
+ * line may hold a secret. */
+static const char *explain(const char *complaint, char *line)
+{
+    static const char *const causes[][2] = {
+        {"premature EOF", "the file ends too soon; a closing }, ] or \" is missing"},
+        {"trailing garbage", "there is more after the last }; look for a } too many, or join the "
+                             "objects into one"},
+        {"I expect ','", "a comma or a closing bracket is missing before this, or a quote inside "
+                         "a string is not written as \\\""},
+        {"occurs before a character", "a backslash in a string must be doubled, as in \"\\\\d\""},
+        {"invalid character inside string", "a string is not closed on its line, or holds a tab"},
+        {"invalid char in json", BARE_WORD},
+        {"invalid string in json", BARE_WORD},
+    };
+    if (has_other_quotes(line) && !strstr(complaint, "surrogate"))
+        return "JSON needs straight double quotes (\"), not curly or single ones";
+    for (size_t i = 0; i < COUNT_OF(causes); i++)
+        if (strstr(complaint, causes[i][0]))
+            return causes[i][1];
+    return complaint;
+}
+
+static int parse_blanked(const char *text, size_t length, struct json **out, struct error *err)
+{
     size_t offset;
     struct error why;
     int result = parse(text, length, out, &offset, &why);
     if (result == 0)
         return 0;
-    size_t line = 1;
-    for (size_t i = 0; i < offset && i + 1 < length; i++)
-        line += text[i] == '\n';
-    return error_set(err, -result, "line %zu: %s%s", line, why.text,
-                     hint_for(text, length, offset));
+    /* yajl stops just past the character that it refuses. */
+    size_t valid = strnlen(text, utf8_valid_length(text, length));
+    autofree char *line = NULL;
+    size_t number = find_line(text, valid < length ? valid : offset - (offset > 0), &line);
+    if (valid < length)
+        return error_set(err, EBADMSG, "line %zu: this is not UTF-8; save the file as UTF-8",
+                         number);
+    return error_set(err, -result, "%sline %zu: %s",
+                     result == -ENOTUNIQ ? "the object that ends on " : "", number,
+                     result == -EBADMSG ? explain(why.text, line) : why.text);
+}
+
+int json_parse_relaxed(const char *data, size_t length, struct json **out, struct error *err)
+{
+    /* With room for braces around it. */
+    struct buf decoded = {0};
+    buf_add_char(&decoded, ' ');
+    utf8_add_document(&decoded, data, length);
+    buf_add_char(&decoded, ' ');
+    length = decoded.length;
+    autofree char *text = buf_take(&decoded);
+    blank_extensions(text);
+    if (is_members(text) || strspn(text, BLANKS) == length) {
+        text[0] = '{';
+        text[length - 1] = '}';
+        blank_extensions(text); /* a last comma has become a trailing one */
+    }
+    return parse_blanked(text, length, out, err);
 }
 
 int json_parse_file(const char *path, struct json **out, struct error *err)

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/file.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "base/utf8.h"
 
@@ -109,13 +110,48 @@ static char *expand(struct parser *parser, const struct json *value, const char 
     return buf_take(&out);
 }
 
+/* For a program, folder or address, around which blanks can only be left over from pasting. */
+static char *expand_trimmed(struct parser *parser, const struct json *value, const char *key)
+{
+    char *text = expand(parser, value, key);
+    return text ? utf8_trim(text) : NULL;
+}
+
+/* 1 for true and 0 for false, in quotes or not; otherwise -1. */
+static int truth_of(const struct json *value)
+{
+    const char *text = json_string(value);
+    if (!text)
+        return json_type(value) == JSON_BOOL ? json_true(value) : -1;
+    return strcasecmp(text, "true") == 0 ? 1 : strcasecmp(text, "false") == 0 ? 0 : -1;
+}
+
+/* Other clients' keys must pass, so only one that is all but ours counts as a slip. */
+static int refuse_near_miss(struct parser *parser, const char *key)
+{
+    JSON_FOREACH (member, parser->entry) {
+        size_t typed = strlen(json_key(member));
+        size_t wanted = strlen(key);
+        if (typed + 1 >= wanted && typed <= wanted + 1 &&
+            strncasecmp(json_key(member), key, typed < wanted ? typed : wanted) == 0)
+            return error_set(parser->err, EINVAL, "\"%s\" is not a key; did you mean \"%s\"?",
+                             json_key(member), key);
+    }
+    return 0;
+}
+
 static int expect(struct parser *parser, const char *key, enum json_type type)
 {
-    enum json_type found = json_type(json_get(parser->entry, key));
-    if (found == type || found == JSON_NULL)
+    const struct json *value = json_get(parser->entry, key);
+    enum json_type found = json_type(value);
+    if (!value)
+        return refuse_near_miss(parser, key);
+    if (found == type || found == JSON_NULL || (type == JSON_BOOL && truth_of(value) >= 0))
         return 0;
-    return error_set(parser->err, EINVAL, "\"%s\" must be %s, not %s", key, json_type_name(type),
-                     json_type_name(found));
+    return error_set(parser->err, EINVAL, "\"%s\" must be %s, not %s%s", key, json_type_name(type),
+                     json_type_name(found),
+                     type == JSON_ARRAY ? "; write each by itself, as in [\"-y\", \"my folder\"]"
+                                        : "");
 }
 
 static int check_types(struct parser *parser)
@@ -130,7 +166,11 @@ static int check_types(struct parser *parser)
         {"description", JSON_STRING},
     };
     if (json_type(parser->entry) != JSON_OBJECT)
-        return error_set(parser->err, EINVAL, "it must be an object with \"command\" or \"url\"");
+        return error_set(parser->err, EINVAL,
+                         "it must be an object, as in \"NAME\": {\"command\": ...}");
+    if (json_get(parser->entry, "mcpServers") || text_equal(parser->definition->name, "mcpServers"))
+        return error_set(parser->err, EINVAL,
+                         "\"mcpServers\" is there twice, one inside the other; remove one");
     int result = 0;
     for (size_t i = 0; i < COUNT_OF(keys) && result == 0; i++)
         result = expect(parser, keys[i].key, keys[i].type);
@@ -188,7 +228,9 @@ static bool allows_self(const struct surroundings *surroundings)
 
 static int add_word(struct parser *parser, const struct json *value, const char *key)
 {
-    autofree char *word = expand(parser, value, key);
+    bool is_program = !parser->definition->argv.count;
+    autofree char *word =
+        is_program ? expand_trimmed(parser, value, key) : expand(parser, value, key);
     if (!word)
         return -EINVAL;
     autofree char *path =
@@ -202,13 +244,26 @@ static int read_folder(struct parser *parser)
     struct definition *definition = parser->definition;
     const struct json *cwd = json_get(parser->entry, "cwd");
     definition->own_folder = json_length(cwd) > 0;
-    autofree char *folder = definition->own_folder ? expand(parser, cwd, "cwd") : NULL;
+    autofree char *folder = definition->own_folder ? expand_trimmed(parser, cwd, "cwd") : NULL;
     if (definition->own_folder && !folder)
         return -EINVAL;
     definition->folder = folder               ? surroundings_absolute(parser->surroundings, folder)
                          : definition->shared ? mem_strdup("/") /* no one client's folder */
                                               : surroundings_folder(parser->surroundings);
     return 0;
+}
+
+/* Whether "command" has spaces because it is a whole command line, and not a program's name. */
+static bool is_command_line(const struct definition *definition)
+{
+    const char *command = definition->argv.items[0];
+    if (!strchr(command, ' '))
+        return false;
+    bool relative = command[0] != '/' && strchr(command, '/');
+    autofree char *path = relative ? mem_printf("%s/%s", definition->folder, command) : NULL;
+    autofree char *found =
+        paths_find_program(path ? path : command, json_get_string(definition->env, "PATH"));
+    return !found;
 }
 
 static int read_stdio(struct parser *parser, struct json *identity)
@@ -226,6 +281,11 @@ static int read_stdio(struct parser *parser, struct json *identity)
     definition->env = surroundings_environment(parser->surroundings);
     JSON_FOREACH (variable, own)
         json_set(definition->env, json_key(variable), json_copy(variable));
+    if (is_command_line(definition))
+        return error_set(parser->err, EINVAL,
+                         "\"command\" has a space, and there is no such program; name only the "
+                         "program there, without quotes, and put the rest in \"args\"%s",
+                         utf8_accent_hint(definition->argv.items[0]));
     json_append(identity, json_new_strings(&definition->argv));
     json_append(identity, json_new_string(definition->folder));
     add_argument_secrets(definition);
@@ -240,7 +300,7 @@ static int read_http(struct parser *parser, const struct json *url, struct json 
                          "the HTTP+SSE transport is not supported; give the server's Streamable "
                          "HTTP address, with \"type\": \"http\"");
     definition->headers = json_new_object();
-    if (!(definition->url = expand(parser, url, "url")) ||
+    if (!(definition->url = expand_trimmed(parser, url, "url")) ||
         read_pairs(parser, "headers", ":; \t\r\n", "\r\n", definition->headers) < 0)
         return -EINVAL;
     if (!text_after(definition->url, "http://") && !text_after(definition->url, "https://"))
@@ -273,15 +333,13 @@ static int read_entry(struct parser *parser)
                          DEFINITION_NAME_MAX);
     if (check_types(parser) < 0)
         return -EINVAL;
-    const struct json *enabled = json_get(entry, "enabled");
-    if (json_true(json_get(entry, "disabled")) ||
-        (json_type(enabled) == JSON_BOOL && !json_true(enabled)))
+    if (truth_of(json_get(entry, "disabled")) == 1 || truth_of(json_get(entry, "enabled")) == 0)
         return error_set(parser->err, ECANCELED, "it is disabled");
 
     const char *words = json_get_string(entry, "description");
     words = words ? words : "";
     definition->description = mem_copy(words, utf8_floor(words, strlen(words), DESCRIPTION_MAX));
-    definition->shared = json_true(json_get(entry, "shared"));
+    definition->shared = truth_of(json_get(entry, "shared")) == 1;
 
     autojson struct json *identity = json_new_array();
     json_append(identity, json_new_string(definition->name));

@@ -5,6 +5,7 @@
 #include <fnmatch.h>
 
 #include "base/text.h"
+#include "base/utf8.h"
 #include "daemon/upstream/alias.h"
 
 #define ENTRIES_MAX 256
@@ -66,6 +67,15 @@ static void add_servers(struct lineup *lineup, const struct json *servers, const
         skip_file(lineup, source, "its servers must be an object of entries by name");
 }
 
+/* Whether it is entries by name with nothing around them, as READMEs often give them. */
+static bool is_bare(const struct json *document)
+{
+    JSON_FOREACH (member, document)
+        if (!json_get(member, "command") && !json_get(member, "url"))
+            return false;
+    return json_first(document);
+}
+
 static void add_file(struct lineup *lineup, const char *path,
                      const struct surroundings *surroundings)
 {
@@ -84,8 +94,14 @@ static void add_file(struct lineup *lineup, const char *path,
                                          json_get(json_get(document, "mcp"), "servers")};
     for (size_t i = 0; i < COUNT_OF(places); i++)
         add_servers(lineup, places[i], path, surroundings);
-    if (!places[0] && !places[1] && !places[2])
-        skip_file(lineup, path, "it has neither \"mcpServers\" nor \"servers\"");
+    if (places[0] || places[1] || places[2])
+        return;
+    if (is_bare(document))
+        add_servers(lineup, document, path, surroundings);
+    else
+        skip_file(lineup, path,
+                  "it has neither \"mcpServers\" nor \"servers\"; write "
+                  "{\"mcpServers\": {\"NAME\": {\"command\": ...}}}");
 }
 
 static int is_json(const struct dirent *file)
@@ -172,10 +188,10 @@ static void refuse_unknown(const struct lineup *lineup, const char *name, struct
         if (entry->definition)
             STRV_ADD(&names, entry->name);
     autofree char *list = strv_join(&names, ", ");
-    error_set(err, ENOENT, "Server '%.128s' is not available: it is unknown. %s%.1500s", name,
+    error_set(err, ENOENT, "Server '%.128s' is not available: it is unknown. %s%.1500s%s", name,
               names.count ? "The servers are: "
                           : "None is configured; add it to \"mcpServers\" in sandboxd's config",
-              list);
+              list, utf8_accent_hint(*utf8_accent_hint(name) ? name : list));
 }
 
 const struct lineup_entry *lineup_find(const struct lineup *lineup, const char *name,
