@@ -146,6 +146,12 @@ char *paths_find_sibling(const char *name)
     return beside && access(beside, X_OK) == 0 ? TAKE(beside) : paths_find_program(name, NULL);
 }
 
+bool paths_self_is_gone(void)
+{
+    struct stat info;
+    return stat("/proc/self/exe", &info) == 0 && info.st_nlink == 0;
+}
+
 int paths_socket_address(const char *path, struct sockaddr_un *address, struct error *err)
 {
     size_t length = strlen(path);

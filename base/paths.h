@@ -33,6 +33,8 @@ void paths_add_resolved(struct strv *paths, const char *path);
 char *paths_find_program(const char *name, const char *search);
 /* Another of our programs: the one beside this one, or else the one on PATH. */
 char *paths_find_sibling(const char *name);
+/* Whether this program's file has been replaced or deleted since it started. */
+bool paths_self_is_gone(void);
 
 int paths_socket_address(const char *path, struct sockaddr_un *address, struct error *err);
 /* Makes the socket's folder if need be, and refuses one where another user could swap it. */

@@ -46,7 +46,10 @@ int autostart_run(const char *argument, char **output, struct error *err)
 {
     autofree char *program = paths_find_sibling("sandboxd");
     if (!program)
-        return error_set(err, ENOENT, "sandboxd is neither beside this program nor on PATH");
+        return error_set(
+            err, ENOENT,
+            "sandboxd is neither beside this program nor on PATH; install it, or if it has moved, "
+            "give your MCP client the new path and restart it");
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_errno(err, "cannot start %s", program);

@@ -89,6 +89,14 @@ static void warn_of_ignored_variables(struct json *welcome)
     }
 }
 
+/* One that does not say whether it is still the installed program is older than that question. */
+static bool is_outdated(const struct json *welcome)
+{
+    const char *version = json_get_string(welcome, "version");
+    return !json_true(json_get(welcome, "installed")) || !version ||
+           strverscmp(version, VERSION) < 0;
+}
+
 int connection_open(struct connection *connection, const struct json *hello, bool start_daemon,
                     struct json **welcome, struct error *err)
 {
@@ -104,6 +112,7 @@ int connection_open(struct connection *connection, const struct json *hello, boo
         if (result < 0)
             connection_close(connection);
     }
+    connection->outdated = result == 0 && is_outdated(reply);
     if (result == 0 && !started)
         warn_of_ignored_variables(reply);
     if (result == 0 && welcome)
@@ -115,6 +124,7 @@ void connection_close(struct connection *connection)
 {
     mem_close_at(&connection->fd);
     lines_free(&connection->lines);
+    connection->outdated = false;
 }
 
 void connection_free(struct connection *connection)
@@ -151,6 +161,18 @@ int connection_receive(struct connection *connection, struct json **message, str
                       : 0;
 }
 
+/* An old daemon takes a new setting for a mistake, and cannot know that it is the one at fault. */
+static int refused(const struct connection *connection, const char *words, struct error *err)
+{
+    const char *command = hello_restart_command(connection->path);
+    if (!connection->outdated || strstr(words, command))
+        return error_set(err, EREMOTEIO, "%s", words);
+    return error_set(err, EREMOTEIO,
+                     "%s\nThe daemon has been running since before an upgrade; `%s` makes way for "
+                     "the new one.",
+                     words, command);
+}
+
 int connection_ask(struct connection *connection, const char *method, struct json *params,
                    struct json **result, struct error *err)
 {
@@ -160,7 +182,7 @@ int connection_ask(struct connection *connection, const char *method, struct jso
     if (status < 0 || (status = connection_receive(connection, &response, err)) < 0)
         return status;
     if (jsonrpc_error_message(response))
-        return error_set(err, EREMOTEIO, "%s", jsonrpc_error_message(response));
+        return refused(connection, jsonrpc_error_message(response), err);
     *result = json_take(response, "result");
     return 0;
 }

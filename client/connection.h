@@ -12,6 +12,7 @@ struct connection {
      * user's own would change the policy and the audit. */
     char *path;
     struct lines lines;
+    bool outdated; /* the daemon has been running since before an upgrade */
 };
 
 #define autoconnection CLEANUP(connection_free)

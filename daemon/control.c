@@ -11,6 +11,7 @@
 #include "daemon/helper.h"
 #include "daemon/kb/knowledge.h"
 #include "db/audit_format.h"
+#include "proto/hello.h"
 
 #define READERS_MAX 4 /* of one uid */
 
@@ -203,12 +204,20 @@ static bool is_offered(const struct peer *peer, const char *tool)
     return false;
 }
 
+static int refuse_unknown(const struct peer *peer, struct error *err)
+{
+    return error_set(err, ENOSYS,
+                     "the running daemon, sandboxd " VERSION ", cannot do that; restart it with "
+                     "`%s` to use the version that is installed",
+                     hello_restart_command(peer->daemon->socket_path));
+}
+
 static int start_kb(struct peer *peer, struct json *params, struct error *err)
 {
     const struct operation *operation = operations_find(json_get_string(params, "operation"));
     const char *uri = json_get_string(json_get(params, "arguments"), "uri");
     if (!operation || json_type(json_get(params, "arguments")) != JSON_OBJECT)
-        return error_set(err, ENOSYS, "the running daemon cannot do that; restart it");
+        return refuse_unknown(peer, err);
     if (!control_is_admin(peer) && !is_offered(peer, operation->tool))
         return error_set(err, EPERM, "no profile that admits uid %u lists %s in its \"tools\"",
                          peer->identity.uid, operation->tool);
@@ -263,9 +272,7 @@ void control_receive(struct peer *peer, const struct line *line)
         if (start_reader(peer, json_get(message, "params"), &err) == 0)
             return;
     } else if (!method)
-        error_set(&err, ENOSYS,
-                  "the running daemon, sandboxd " VERSION ", cannot do that; restart it to use the "
-                  "version that is installed");
+        refuse_unknown(peer, &err);
     else if (method->admin_only && !control_is_admin(peer))
         error_set(&err, EPERM, "only the daemon's owner and root may %s it", name);
     else

@@ -6,13 +6,18 @@
 
 #include "base/paths.h"
 #include "db/audit_format.h"
+#include "proto/hello.h"
 
 struct child *helper_start(const struct daemon *daemon, const struct strv *arguments, int output,
                            child_exited *exited, void *context, struct error *err)
 {
     autofree char *program = paths_find_sibling("sandboxctl");
     if (!program) {
-        error_set(err, ENOENT, "sandboxctl is neither beside sandboxd nor on PATH");
+        error_set(
+            err, ENOENT,
+            "sandboxctl is neither beside the running sandboxd nor on PATH; install it, or if "
+            "it has moved, restart the daemon with `%s`",
+            hello_restart_command(daemon->socket_path));
         return NULL;
     }
     autospawn struct spawn spawn = {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/child.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "base/timer.h"
 #include "daemon/control.h"
@@ -65,16 +66,31 @@ void peer_finish(struct peer *peer)
     timer_start(peer->review, 0);
 }
 
+/* Whichever side is the older has to be started again. */
+static int refuse_protocol(const struct daemon *daemon, int64_t protocol, struct error *err)
+{
+    /* `sandboxctl stop` would be refused just as this peer is. */
+    autofree char *command = text_equal(daemon->socket_path, PATHS_SYSTEM_SOCKET)
+                                 ? mem_strdup(hello_restart_command(daemon->socket_path))
+                                 : mem_printf("kill %d", getpid());
+    autofree char *fix =
+        protocol > HELLO_PROTOCOL
+            ? mem_printf("restart it with `%s`", command)
+            : mem_strdup("restart your MCP client, with the sandbox-mcp that came with the daemon");
+    return error_set(err, EPROTO,
+                     "the running daemon is sandboxd " VERSION ", which speaks protocol %d and "
+                     "not %lld; %s",
+                     HELLO_PROTOCOL, (long long)protocol, fix);
+}
+
 static int admit(struct peer *peer, const struct json *hello, struct json *reply, struct error *err)
 {
     struct daemon *daemon = peer->daemon;
     int64_t protocol = json_get_int(hello, "protocol", 0);
     if (protocol != HELLO_PROTOCOL)
-        return error_set(err, EPROTO,
-                         "the running daemon is sandboxd " VERSION ", which speaks protocol %d and "
-                         "not %lld; restart it, with systemctl or by ending process %d",
-                         HELLO_PROTOCOL, (long long)protocol, getpid());
+        return refuse_protocol(daemon, protocol, err);
     json_set_string(reply, "version", VERSION);
+    json_set_bool(reply, "installed", !paths_self_is_gone());
 
     if (text_equal(json_get_string(hello, "role"), "control")) {
         if (!control_is_admin(peer) && !config_serves(daemon->config, &peer->identity))

@@ -120,7 +120,8 @@ static int identify(sqlite3 *db, const struct database_format *format, struct er
     if (version > format->version)
         return error_set(err, EPROTONOSUPPORT,
                          "%s has format version %" PRId64 ", which is newer than this sandboxd's "
-                         "%d; upgrade sandboxd, or move the file aside",
+                         "%d; use the newer sandboxd and sandboxctl that wrote it, or with no "
+                         "daemon running, move the file aside",
                          path, version, format->version);
     /* A file restored from `.dump` has lost its application id, and has its version set by hand. */
     if (version < 0 || (objects && !version) ||
@@ -197,7 +198,10 @@ int database_open(const char *path, const struct database_format *format, enum d
         result = prepare_for_writing(db, path, result, format, err);
     else if (result >= 0 && result < format->version)
         result = error_set(err, result ? EPROTO : ENOENT,
-                           "%s has an older format; start sandboxd once to migrate it", path);
+                           "%s has an older format, which the daemon migrates when it starts; run "
+                           "`sandboxctl stop` and then `sandboxctl doctor`, or for the system "
+                           "service `sudo systemctl restart sandboxd`",
+                           path);
     if (result < 0) {
         sqlite3_db_config(db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
         sqlite3_close(db);

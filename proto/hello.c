@@ -2,6 +2,16 @@
 
 #include <stddef.h>
 
+#include "base/paths.h"
+#include "base/text.h"
+
+const char *hello_restart_command(const char *socket_path)
+{
+    /* A user's daemon is started again by its next client, or by its socket unit. */
+    return text_equal(socket_path, PATHS_SYSTEM_SOCKET) ? "sudo systemctl restart sandboxd"
+                                                        : "sandboxctl stop";
+}
+
 const struct hello_variable hello_variables[] = {
     {"MCP_BRIDGE_RUNTIME", "runtime", true},
     {"MCP_BRIDGE_IMAGE", "image", true},

@@ -10,6 +10,9 @@
 #define HELLO_END    "sandboxd/end"    /* no more is coming: answer what was asked, then close */
 #define HELLO_OUTPUT "sandboxd/output" /* a piece of a run's output, for a peer that asked */
 
+/* The command that makes the daemon on that socket give way to the version that is installed. */
+const char *hello_restart_command(const char *socket_path);
+
 /* A variable of mcp-server-code-execution-mode. */
 struct hello_variable {
     const char *name;
