@@ -1,11 +1,91 @@
 """The manual against the product."""
 
 import re
+import subprocess
+import textwrap
 
 import pytest
-from harness import ROOT
+import upstreams
+from harness import BUILD, PATIENCE, ROOT, wait_for
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+# Example commands that are not run. Nor are those of other programs: systemctl, kubectl, bootstrap.
+CANNOT_RUN = [
+    r"\bsudo\b",
+    r"sandboxctl (top|audit follow)\b",  # they never end
+    r"--profile cluster",  # it needs Kubernetes
+    r"/proc/self/attr",  # it needs AppArmor, and test_systemd.py has that
+]
+
+
+def blocks(page, languages):
+    found = re.findall(r"^ *```(\w*)\n(.*?)^ *```", page.read_text(), re.DOTALL | re.MULTILINE)
+    return [textwrap.dedent(text) for language, text in found if language in languages.split()]
+
+
+def commands(page):
+    """The page's `sandboxctl` lines, in order."""
+    lines = "".join(blocks(page, "sh console")).replace("\\\n", "").splitlines()
+    lines = [line.removeprefix("$ ") for line in lines]
+    ours = [line for line in lines if re.match(r"([^#]*\| *|(\w+=\S+ )*)sandboxctl ", line + " ")]
+    return [line for line in ours if not re.search("|".join(CANNOT_RUN), line)]
+
+
+def pages_with(examples):
+    return pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda p: p.name)
+
+
+@pytest.fixture
+def reader(unstarted):
+    """A daemon whose user has what the examples speak of."""
+    notes = unstarted.home / "notes"
+    notes.mkdir()
+    (notes / "todo.md").write_text("- [ ] have the boiler serviced\n- [ ] read the manual\n")
+    (unstarted.home / "project").mkdir()
+    return unstarted
+
+
+@pages_with(lambda page: blocks(page, "python"))
+def test_python_examples_run(reader, page):
+    servers = {
+        "files": upstreams.reference("filesystem", reader.home / "notes"),
+        "everything": upstreams.reference("everything"),
+    }
+    reader.configure({"mcpServers": servers})
+    client = reader.start().client()
+    for code in blocks(page, "python"):
+        result = client.run(code, servers=[name for name in servers if name in code])
+        assert result.status == "success", (code, result)
+        promised = re.findall(r"# prints (.*)", code)
+        assert not promised or result.stdout == promised
+
+
+def with_a_waiting_call(daemon, line):
+    """The line, with the id of a call that waits for approval in place of the example's."""
+    daemon.client("--profile", "asking").start("1")
+    [waiting, *_] = wait_for(lambda: daemon.ctl_json("approvals"), "the call to wait")
+    return re.sub(r"\d+", str(waiting["id"]), line)
+
+
+@pages_with(commands)
+def test_example_commands_run(reader, page):
+    reader.configure({"profiles": {"asking": {"policy": [{"action": "ask"}]}}})
+    reader.start()
+    env = {**reader.env, "PATH": f"{BUILD}:{reader.env['PATH']}"}
+    for line in commands(page):
+        if re.search(r"approvals (approve|deny)", line):
+            line = with_a_waiting_call(reader, line)
+        done = subprocess.run(
+            ["bash", "-o", "pipefail", "-c", line],
+            env=env,
+            cwd=reader.home / "project",
+            input="",
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
+        )
+        assert done.returncode == 0, done
 
 
 def test_every_setting_is_documented(unstarted):
@@ -15,8 +95,8 @@ def test_every_setting_is_documented(unstarted):
 
 
 def test_every_example_config_is_valid(unstarted):
-    blocks = re.findall(r"```jsonc?\n(.*?)```", "".join(p.read_text() for p in PAGES), re.DOTALL)
-    configs = [block for block in blocks if '"profiles"' in block]
+    examples = [block for page in PAGES for block in blocks(page, "json jsonc")]
+    configs = [block for block in examples if re.search('"(profiles|embeddings)"', block)]
     assert len(configs) >= 3
     for config in configs:
         anyone = re.sub(r'"users": \[.*?\]', '"users": ["*"]', config)  # theirs are not here
