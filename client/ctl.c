@@ -3,13 +3,13 @@
 #include "client/verb.h"
 
 extern const struct verb approvals_verb, audit_verb, config_verb, doctor_verb, exec_verb, help_verb,
-    kb_verb, kill_verb, reload_verb, run_verb, servers_verb, sessions_verb, status_verb, stop_verb,
-    top_verb;
+    install_verb, kb_verb, kill_verb, reload_verb, run_verb, servers_verb, sessions_verb,
+    status_verb, stop_verb, top_verb;
 
 static const struct verb *const verbs[] = {
     &run_verb,    &exec_verb,      &status_verb,  &sessions_verb, &top_verb,    &kill_verb,
-    &audit_verb,  &approvals_verb, &servers_verb, &kb_verb,       &config_verb, &doctor_verb,
-    &reload_verb, &stop_verb,      &help_verb,    NULL,
+    &audit_verb,  &approvals_verb, &servers_verb, &kb_verb,       &config_verb, &install_verb,
+    &doctor_verb, &reload_verb,    &stop_verb,    &help_verb,     NULL,
 };
 
 static const struct term statuses[] = {
@@ -32,6 +32,7 @@ const struct program ctl_program = {
             .words = "VERB",
             .options = (const struct option_row[]){OPTION_VERSION, {0}},
             .examples = "  sandboxctl doctor\n"
+                        "  sandboxctl install claude-code\n"
                         "  sandboxctl run -c 'print(6*7)'\n"
                         "  sandboxctl audit --since 2h\n",
         },

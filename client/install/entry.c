@@ -1,0 +1,107 @@
+#include "client/install/entry.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/paths.h"
+#include "base/text.h"
+
+#define SHIM "sandbox-mcp"
+
+/* Whether a client will read it back as it is. */
+static int check_literal(const char *text, struct error *err)
+{
+    autobuf struct buf inert = {0};
+    text_add_inert(&inert, text, strlen(text), false);
+    if (!*text || !text_equal(text, buf_text(&inert)))
+        return error_set(err, EINVAL, "\"%s\" is empty, or is not plain UTF-8 text", text);
+    if (strchr(text, '$'))
+        return error_set(err, EINVAL, "clients take the $ in %s for a variable; rename it", text);
+    return 0;
+}
+
+/* Absolute, since a client starts its servers wherever it likes. */
+static int add_workspace(struct strv *args, const char *typed, struct error *err)
+{
+    if (text_after(typed, "${")) {
+        STRV_ADD(args, "--workspace", typed);
+        return 0;
+    }
+    const char *mode = strrchr(typed, ':');
+    mode = text_equal(mode, ":ro") || text_equal(mode, ":rw") ? mode : "";
+    autofree char *folder = mem_copy(typed, strlen(typed) - strlen(mode));
+    autofree char *absolute = paths_absolute(folder);
+    autofree char *real = realpath(absolute, NULL);
+    struct stat info;
+    if (!*folder || !real || stat(real, &info) < 0 || !S_ISDIR(info.st_mode))
+        return error_set(err, ENOTDIR, "--workspace: there is no folder \"%s\"", folder);
+    STRV_ADD(args, "--workspace");
+    strv_printf(args, "%s%s", real, mode);
+    return check_literal(real, err);
+}
+
+struct json *entry_new(const char *type, const struct options *options, struct error *err)
+{
+    const char *profile = options_get(options, "--profile");
+    const char *workspace = options_get(options, "--workspace");
+    autofree char *shim = paths_find_sibling(SHIM);
+    autostrv struct strv args = {0};
+    if (!shim) {
+        error_set(err, ENOENT, SHIM " is neither beside sandboxctl nor on PATH; install it");
+        return NULL;
+    }
+    if (profile)
+        STRV_ADD(&args, "--profile", profile);
+    if (check_literal(shim, err) < 0 || (profile && check_literal(profile, err) < 0) ||
+        (workspace && add_workspace(&args, workspace, err) < 0))
+        return NULL;
+    struct json *entry = json_new_object();
+    json_set_string(entry, "type", type);
+    json_set_string(entry, "command", shim);
+    json_set(entry, "args", args.count ? json_new_strings(&args) : NULL);
+    return entry;
+}
+
+bool entry_is_ours(const struct json *entry)
+{
+    const char *command = json_get_string(entry, "command");
+    return command && text_equal(basename(command), SHIM);
+}
+
+/* In place of every use of the option, or else at the end. */
+static void set_option(struct strv *args, const char *name, const char *value)
+{
+    autofree char *joined = mem_printf("%s=", name);
+    bool found = false;
+    for (size_t i = 0; i < args->count; i++) {
+        if (text_after(args->items[i], joined)) {
+            free(args->items[i]);
+            args->items[i] = mem_printf("%s%s", joined, value);
+            found = true;
+        } else if (text_equal(args->items[i], name) && i + 1 < args->count) {
+            mem_replace(&args->items[++i], value);
+            found = true;
+        }
+    }
+    if (!found)
+        STRV_ADD(args, name, value);
+}
+
+int entry_inherit(struct json *entry, const struct json *old, struct error *err)
+{
+    const struct json *old_args = json_get(old, "args");
+    const struct json *new_args = json_get(entry, "args");
+    if (!old_args || !new_args)
+        return 0;
+    autostrv struct strv args = {0};
+    JSON_FOREACH (word, old_args)
+        if (json_is_text(word))
+            STRV_ADD(&args, json_string(word));
+    if (json_type(old_args) != JSON_ARRAY || args.count < json_length(old_args))
+        return error_set(err, EINVAL, "the entry's args are not a list of plain strings");
+    for (const struct json *name = json_first(new_args); name; name = json_next(json_next(name)))
+        set_option(&args, json_string(name), json_string(json_next(name)));
+    json_set(entry, "args", json_new_strings(&args));
+    return 0;
+}

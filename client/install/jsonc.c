@@ -1,0 +1,294 @@
+/* This scans for itself, because proto/json keeps no positions, and refuses things that clients do
+ * write in parts that are none of our business: half a surrogate pair, millions of values. */
+#include <errno.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "client/install/syntax.h"
+
+#define DEPTH_MAX 512
+#define BLANKS    " \t\r\n"
+
+struct scanner {
+    const char *at;
+    size_t comments; /* passed so far */
+    int depth;
+};
+
+struct member {
+    const char *key; /* its opening quote; NULL if there is no such member */
+    const char *value;
+    const char *end;
+    const char *comma_before;
+    const char *comma_after;
+    bool has_comment; /* inside the value */
+};
+
+/* An object or an array, and the member that was looked for in it. */
+struct container {
+    const char *open;
+    const char *close;
+    struct member first, last, found;
+    const char *repeat; /* a second member of that name */
+};
+
+static void skip_space(struct scanner *scanner)
+{
+    for (;; scanner->comments++) {
+        const char *at = scanner->at += strspn(scanner->at, BLANKS);
+        const char *end = text_after(at, "/*") ? strstr(at + 2, "*/") : NULL;
+        if (!end && !text_after(at, "//"))
+            return;
+        scanner->at = end ? end + 2 : at + strcspn(at, "\r\n");
+    }
+}
+
+static bool skip_char(struct scanner *scanner, char c)
+{
+    skip_space(scanner);
+    bool there = *scanner->at == c;
+    scanner->at += there;
+    return there;
+}
+
+static bool skip_string(struct scanner *scanner)
+{
+    if (!skip_char(scanner, '"'))
+        return false;
+    for (; (unsigned char)*scanner->at >= ' ' && *scanner->at != '"'; scanner->at++)
+        scanner->at += scanner->at[0] == '\\' && scanner->at[1];
+    return *scanner->at == '"' && skip_char(scanner, '"');
+}
+
+static bool skip_scalar(struct scanner *scanner)
+{
+    static const char *const literals[] = {"true", "false", "null"};
+    const char *start = scanner->at;
+    scanner->at += strspn(start, "-+.0123456789eE");
+    for (size_t i = 0; i < COUNT_OF(literals); i++)
+        if (text_after(start, literals[i]))
+            scanner->at = start + strlen(literals[i]);
+    return scanner->at > start;
+}
+
+static bool is_named(const char *key, const char *name)
+{
+    struct scanner scanner = {key};
+    autojson struct json *parsed = NULL;
+    return skip_string(&scanner) &&
+           json_parse(key, (size_t)(scanner.at - key), &parsed, NULL) == 0 &&
+           json_is_text(parsed) && text_equal(json_string(parsed), name);
+}
+
+static bool scan_container(struct scanner *scanner, const char *name, struct container *out);
+
+static bool scan_member(struct scanner *scanner, bool has_key, struct member *member)
+{
+    member->key = scanner->at;
+    if (has_key && !(skip_string(scanner) && skip_char(scanner, ':')))
+        return false;
+    skip_space(scanner);
+    member->value = scanner->at;
+    size_t comments = scanner->comments;
+    char c = *scanner->at;
+    struct container inner;
+    bool sound = c == '{' || c == '[' ? scan_container(scanner, NULL, &inner)
+                 : c == '"'           ? skip_string(scanner)
+                                      : skip_scalar(scanner);
+    member->end = scanner->at;
+    member->has_comment = scanner->comments > comments;
+    if (sound && skip_char(scanner, ','))
+        member->comma_after = scanner->at - 1;
+    return sound;
+}
+
+/* On failure the scanner is at the fault. `name` may be NULL. */
+static bool scan_container(struct scanner *scanner, const char *name, struct container *out)
+{
+    *out = (struct container){.open = scanner->at++};
+    bool is_object = *out->open == '{';
+    if (++scanner->depth > DEPTH_MAX)
+        return false;
+    while (!skip_char(scanner, is_object ? '}' : ']')) {
+        struct member member = {.comma_before = out->last.comma_after};
+        if ((out->last.key && !member.comma_before) || !scan_member(scanner, is_object, &member))
+            return false;
+        if (name && is_named(member.key, name)) {
+            out->repeat = out->found.key ? member.key : NULL;
+            out->found = member;
+        }
+        out->first = out->first.key ? out->first : member;
+        out->last = member;
+    }
+    out->close = scanner->at - 1;
+    scanner->depth--;
+    return true;
+}
+
+/* Goes down `path`, which ends with NULL, as far as it is there, and gives the last object on the
+ * way. Returns how many of the keys were found. */
+static int descend(const char *text, const char *const *path, struct container *object,
+                   struct error *err)
+{
+    struct scanner scanner = {syntax_after_bom(text)};
+    skip_space(&scanner);
+    int depth = 0;
+    for (; path[depth]; depth++) {
+        if (*scanner.at != '{')
+            return syntax_fault(text, scanner.at, "expected a JSON object, in braces", err);
+        if (!scan_container(&scanner, path[depth], object) ||
+            (depth == 0 && !skip_char(&scanner, '\0')))
+            return syntax_fault(text, scanner.at, "this is not valid JSON", err);
+        if (object->repeat)
+            return syntax_fault(text, object->repeat, "this key is there twice", err);
+        if (!object->found.key)
+            break;
+        scanner.at = object->found.value;
+    }
+    return depth;
+}
+
+static bool is_empty(const char *text)
+{
+    return skip_char(&(struct scanner){syntax_after_bom(text)}, '\0');
+}
+
+static int read_entry(const char *text, struct address address, struct json **entry,
+                      struct error *err)
+{
+    struct container section = {0};
+    const char *path[] = {address.section, address.name, NULL};
+    int depth = is_empty(text) ? 0 : descend(text, path, &section, err);
+    if (depth < 2)
+        return depth < 0 ? depth : 0;
+    const struct member *found = &section.found;
+    if (json_parse_relaxed(found->value, (size_t)(found->end - found->value), entry, NULL) < 0)
+        return syntax_fault(text, found->key, "this entry is not valid, or repeats a key", err);
+    return 0;
+}
+
+/* ---- Writing, in the file's own style ---- */
+
+static bool spans_lines(const char *start, const char *end)
+{
+    return start + strcspn(start, "\r\n") < end;
+}
+
+/* Where the white space before `at` starts, less any that trails on an earlier line. */
+static const char *gap_before(const char *text, const char *at)
+{
+    const char *start = at;
+    while (start > text && strchr(BLANKS, start[-1]))
+        start--;
+    return spans_lines(start, at) ? start + strspn(start, " \t") : start;
+}
+
+static bool starts_line(const char *text, const char *at)
+{
+    return spans_lines(gap_before(text, at), at);
+}
+
+static char *indent_of_line(const char *text, const char *at)
+{
+    while (at > text && at[-1] != '\n')
+        at--;
+    return mem_copy(at, strspn(at, " \t"));
+}
+
+static char *indent_step(const char *text)
+{
+    struct scanner scanner = {syntax_after_bom(text)};
+    skip_char(&scanner, '{');
+    skip_space(&scanner);
+    return *scanner.at == '"' && starts_line(text, scanner.at) ? indent_of_line(text, scanner.at)
+                                                               : mem_strdup("  ");
+}
+
+/* `value` inside an object for each further key of `path`. `margin` starts a line, or is empty. */
+static void add_member(struct buf *out, const char *const *path, const struct json *value,
+                       const char *margin, const char *step)
+{
+    buf_printf(out, "%s\"%s\": ", margin, *path);
+    if (!path[1]) {
+        syntax_add_value(out, value);
+        return;
+    }
+    autofree char *inner = mem_printf("%s%s", margin, *margin ? step : "");
+    buf_add_char(out, '{');
+    add_member(out, path + 1, value, inner, step);
+    buf_printf(out, "%s}", margin);
+}
+
+/* After the object's last member, and any comment on that. */
+static void append(struct buf *file, const struct container *object, const char *const *path,
+                   const struct json *value)
+{
+    const char *text = buf_text(file);
+    const char *newline = syntax_newline(text);
+    const struct member *last = &object->last;
+    const char *tail = gap_before(text, object->close);
+    bool has_own_line = last->key && starts_line(text, last->key);
+    bool closes_below = spans_lines(tail, object->close);
+    bool flat = last->key && !has_own_line && !closes_below;
+
+    autofree char *step = indent_step(text);
+    autofree char *indent = indent_of_line(text, has_own_line ? last->key : object->open);
+    autofree char *margin = mem_printf("%s%s%s", newline, indent, has_own_line ? "" : step);
+    autobuf struct buf added = {0};
+    add_member(&added, path, value, flat ? "" : margin, step);
+    buf_add_text(&added, last->comma_after ? "," : "");
+    if (!last->key && !closes_below)
+        buf_printf(&added, "%s%s", newline, indent);
+
+    size_t last_end = last->key ? (size_t)(last->end - text) : 0;
+    syntax_splice(file, tail, tail, buf_text(&added));
+    if (last->key && !last->comma_after)
+        syntax_splice(file, buf_text(file) + last_end, buf_text(file) + last_end, ",");
+}
+
+static int set_member(struct buf *file, struct address address, const struct json *member,
+                      struct error *err)
+{
+    const char *newline = syntax_newline(buf_text(file));
+    if (is_empty(buf_text(file)))
+        buf_printf(file, "%s{}%s", *syntax_after_bom(buf_text(file)) ? newline : "", newline);
+    struct container object = {0};
+    const char *path[] = {address.section, address.name, json_key(member), NULL};
+    int depth = descend(buf_text(file), path, &object, err);
+    if (depth < 0)
+        return depth;
+    if (path[depth]) {
+        append(file, &object, path + depth, member);
+        return 0;
+    }
+    if (object.found.has_comment)
+        return syntax_fault(buf_text(file), object.found.key, "a comment here would be lost", err);
+    autobuf struct buf value = {0};
+    syntax_add_value(&value, member);
+    syntax_splice(file, object.found.value, object.found.end, buf_text(&value));
+    return 0;
+}
+
+static void remove_entry(struct buf *file, struct address address)
+{
+    const char *text = buf_text(file);
+    struct container section = {0};
+    if (descend(text, (const char *[]){address.section, address.name, NULL}, &section, NULL) < 2)
+        return;
+    const struct member *found = &section.found;
+    const char *start = gap_before(text, found->key);
+    const char *end = found->end + (*found->end == ',');
+    if (start == section.open + 1 && end + strspn(end, BLANKS) == section.close)
+        end = section.close;
+    else if (!strchr("\r\n", *end) && spans_lines(start, found->key))
+        start = found->key; /* the line break may be what ends a comment */
+
+    /* From the back, so that the pointers hold: a text that shrinks does not move. */
+    if (found->comma_after && found->comma_after >= end)
+        syntax_splice(file, found->comma_after, found->comma_after + 1, "");
+    syntax_splice(file, start, end, "");
+    if (found->comma_before && !found->comma_after)
+        syntax_splice(file, found->comma_before, found->comma_before + 1, "");
+}
+
+const struct syntax jsonc_syntax = {read_entry, set_member, remove_entry};

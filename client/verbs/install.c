@@ -1,0 +1,164 @@
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/paths.h"
+#include "base/text.h"
+#include "client/install/clients.h"
+#include "client/install/entry.h"
+#include "client/install/rewrite.h"
+#include "client/table.h"
+#include "client/verb.h"
+
+#define DEFAULT_NAME "sandbox"
+#define NAME_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-"
+
+struct job {
+    const char *title; /* the client's */
+    const struct syntax *syntax;
+    struct address address;
+    struct json *entry; /* NULL to remove it */
+    bool dry_run;
+    bool was_there;
+};
+
+/* Those members that differ from `old`'s. */
+static int set_members(const struct job *job, const struct json *old, struct buf *text,
+                       struct error *err)
+{
+    JSON_FOREACH (member, job->entry) {
+        const struct json *was = json_get(old, json_key(member));
+        if (!(was && json_equal(was, member)) &&
+            job->syntax->set(text, job->address, member, err) < 0)
+            return -EBADMSG;
+    }
+    return 0;
+}
+
+static int edit(struct job *job, struct buf *text, struct error *err)
+{
+    if (strlen(buf_text(text)) < text->length)
+        return error_set(err, EILSEQ, "it is UTF-16, or not text; save it as UTF-8");
+    autojson struct json *old = NULL;
+    int result = job->syntax->read(buf_text(text), job->address, &old, err);
+    if (result < 0)
+        return result;
+    job->was_there = old;
+    if (old && !entry_is_ours(old))
+        return error_set(err, EEXIST, "its server \"%s\" is not sandbox-mcp; give another --name",
+                         job->address.name);
+    if (job->entry)
+        return entry_inherit(job->entry, old, err) < 0 ? -EINVAL : set_members(job, old, text, err);
+    if (old)
+        job->syntax->remove(text, job->address);
+    return 0;
+}
+
+/* As a file with nothing else in it would have it. */
+static void print_entry(const struct job *job)
+{
+    autobuf struct buf text = {0};
+    autostrv struct strv lines = {0};
+    set_members(job, NULL, &text, NULL);
+    strv_split(&lines, buf_text(&text), "\n");
+    STRV_FOREACH (line, &lines)
+        table_print_line("%s", line);
+}
+
+static int refuse(const struct job *job, const char *path, int result, const struct error *err)
+{
+    connection_complain("left %s as it is: %s", path, err->text);
+    if (result == -EEXIST)
+        return 1;
+    if (job->entry)
+        connection_complain("to do it by hand, merge these lines into it:");
+    else
+        connection_complain("to do it by hand, delete \"%s\" from its %s", job->address.name,
+                            job->address.section);
+    print_entry(job);
+    return 1;
+}
+
+static void report(const struct job *job, const struct rewrite *file)
+{
+    static const char *const deeds[][3] = {
+        {"removed", "would remove", "from"},
+        {"added", "would add", "to"},
+        {"updated", "would update", "in"},
+    };
+    const char *const *deed = deeds[job->entry ? 1 + job->was_there : 0];
+    table_print_line("%s \"%s\" %s %s", deed[job->dry_run], job->address.name, deed[2], file->path);
+    if (file->backup)
+        table_print_line("the file as it was: %s", file->backup);
+    if (job->dry_run)
+        print_entry(job);
+    else
+        table_print_line("restart %s if it is running", job->title);
+}
+
+static int carry_out(struct job *job, const char *path)
+{
+    autorewrite struct rewrite file = {path};
+    autobuf struct buf text = {0};
+    struct error err;
+    int result = rewrite_open(&file, &err);
+    buf_add(&text, buf_text(&file.before), file.before.length);
+    if (result < 0 || (result = edit(job, &text, &err)) < 0)
+        return refuse(job, path, result, &err);
+    if (text_equal(buf_text(&text), buf_text(&file.before))) {
+        table_print_line("nothing to do: \"%s\" is %s in %s", job->address.name,
+                         job->entry ? "already" : "not", path);
+        return 0;
+    }
+    if (!job->dry_run && (result = rewrite_commit(&file, &text, &err)) < 0)
+        return refuse(job, path, result, &err);
+    report(job, &file);
+    return 0;
+}
+
+static int run(const struct options *options)
+{
+    const struct client *client = options->action->how;
+    const char *name = options_get(options, "--name");
+    const char *file = options_get(options, "--file");
+    if (name && (!*name || name[strspn(name, NAME_LETTERS)]))
+        return verb_usage("--name takes letters, digits, _ and -; not \"%s\"", name);
+    struct error err;
+    bool removing = options_get(options, "--remove");
+    autojson struct json *entry = removing ? NULL : entry_new(client->type, options, &err);
+    if (!removing && !entry)
+        return verb_usage("%s", err.text);
+
+    autofree char *path = file ? paths_absolute(file) : clients_path(client);
+    struct job job = {
+        .title = options->action->help,
+        .syntax = client->syntax,
+        .address = {client->section, name ? name : DEFAULT_NAME},
+        .entry = entry,
+        .dry_run = options_get(options, "--dry-run"),
+    };
+    return carry_out(&job, path);
+}
+
+const struct verb install_verb = {
+    .name = "install",
+    .summary = "Add sandbox-mcp to an MCP client's config",
+    .details = "The rest of the file is kept as it is, and a backup is left beside it. Where that\n"
+               "cannot be done, nothing is changed, and the lines to paste are printed.\n",
+    .words = "CLIENT",
+    .actions = clients_table,
+    .options =
+        (const struct option_row[]){
+            {"--profile", "NAME", "have the client use this profile"},
+            {"--workspace", "DIR[:ro]", "have this folder mounted as /workspace"},
+            {"--name", "NAME", "call the server this, and not \"" DEFAULT_NAME "\""},
+            {"--file", "FILE", "edit this file, such as a project's, and not the user's own"},
+            {"--dry-run", NULL, "say what would change, and change nothing"},
+            {"--remove", NULL, "take the server out again"},
+            {0},
+        },
+    .examples = "  sandboxctl install claude-code\n"
+                "  sandboxctl install codex --workspace ~/project:ro --dry-run\n"
+                "  sandboxctl install cursor --remove\n",
+    .run = run,
+};
