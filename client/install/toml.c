@@ -126,6 +126,8 @@ static bool read_pair(struct reader *reader)
     const char *at = reader->value = reader->value_end = after_blanks(reader->at + 1);
     int depth = 0;
     while (*at && (depth > 0 || !strchr("\r\n#", *at))) {
+        if ((unsigned char)*at > '~')
+            return false;
         depth += (*at == '[' || *at == '{') - (*at == ']' || *at == '}');
         reader->has_comment |= *at == '#';
         at = *at == '"' || *at == '\'' ? after_string(at) : *at == '#' ? after_comment(at) : at + 1;

@@ -161,6 +161,7 @@ def test_a_repeat_keeps_what_the_user_added(unstarted, client, before, removed):
         ("cursor", '{"mcpServers":{"sandbox":{"command":"sandbox-mcp","args":[/**/]}}}', "comment"),
         ("cursor", '{"mcpServers":{"sandbox":{"command":"sandbox-mcp","args":[1]}}}', "args"),
         ("codex", "a = 1\nb = [", "line 2"),
+        ("codex", "a =\N{NO-BREAK SPACE}1", "line 1"),
         ("codex", "mcp_servers = {}", "[table]"),
         ("codex", "[[mcp_servers]]", "[table]"),
         ("codex", "[mcp_servers]\nsandbox.command = 'sandbox-mcp'", "[table]"),
