@@ -19,7 +19,7 @@ static void offer_kind(const struct program *program, const char *placeholder)
     else if (strstr(placeholder, "DIR") || strstr(placeholder, "FOLDER"))
         puts(":folders");
     else if (strstr(placeholder, "VERB"))
-        for (const struct verb *const *verb = program->verbs; *verb; verb++)
+        for (const struct verb *const *verb = program->verbs; verb && *verb; verb++)
             offer((*verb)->name, (*verb)->summary);
 }
 

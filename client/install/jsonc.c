@@ -125,6 +125,18 @@ static bool scan_container(struct scanner *scanner, const char *name, struct con
     return true;
 }
 
+/* Returns NULL, or what is wrong where the scanner then is. */
+static const char *scan_object(struct scanner *scanner, const char *name, bool is_root,
+                               struct container *object)
+{
+    if (*scanner->at != '{')
+        return "expected a JSON object, in braces";
+    if (!scan_container(scanner, name, object) || (is_root && !skip_char(scanner, '\0')))
+        return "this is not valid JSON";
+    scanner->at = object->repeat ? object->repeat : scanner->at;
+    return object->repeat ? "this key is there twice" : NULL;
+}
+
 /* Goes down `path`, which ends with NULL, as far as it is there, and gives the last object on the
  * way. Returns how many of the keys were found. */
 static int descend(const char *text, const char *const *path, struct container *object,
@@ -134,13 +146,11 @@ static int descend(const char *text, const char *const *path, struct container *
     skip_space(&scanner);
     int depth = 0;
     for (; path[depth]; depth++) {
-        if (*scanner.at != '{')
-            return syntax_fault(text, scanner.at, "expected a JSON object, in braces", err);
-        if (!scan_container(&scanner, path[depth], object) ||
-            (depth == 0 && !skip_char(&scanner, '\0')))
-            return syntax_fault(text, scanner.at, "this is not valid JSON", err);
-        if (object->repeat)
-            return syntax_fault(text, object->repeat, "this key is there twice", err);
+        const char *fault = scan_object(&scanner, path[depth], depth == 0, object);
+        if (fault) {
+            syntax_fault(text, scanner.at, fault, err);
+            return -EBADMSG;
+        }
         if (!object->found.key)
             break;
         scanner.at = object->found.value;
