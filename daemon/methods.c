@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "daemon/codemode/manual.h"
 #include "daemon/elicit.h"
+#include "pool/runtime/runtime.h"
 
 #define CACHE_MS           60000    /* a reload can change a list */
 #define HOSTS_SHOWN        600      /* bytes */
@@ -72,7 +73,8 @@ static struct json *describe(const struct tool *tool, const struct profile *prof
 {
     struct json *entry = tool_describe(tool);
     const struct json *hosts = settings_get(profile->settings, "network.allow");
-    if (!tool->runs_code)
+    bool left_to_cluster = profile->spec->runtime->has_network && !profile->spec->loopback_only;
+    if (!tool->runs_code || (left_to_cluster && !json_length(hosts)))
         return entry;
     autofree char *listed = json_text(hosts);
     autofree char *words =

@@ -123,7 +123,11 @@ static int shrink(struct pruner *pruner)
 int64_t audit_prune(const char *path, const struct audit_bounds *bounds, struct error *err)
 {
     struct pruner pruner = {.bounds = bounds, .err = err};
-    int result = database_open(path, &audit_format, DATABASE_WRITE, &pruner.db, err);
+    /* Opening to write would migrate the file, perhaps under an older daemon. Reading refuses. */
+    int result = database_open(path, &audit_format, DATABASE_READ, &pruner.db, err);
+    sqlite3_close(TAKE(pruner.db));
+    if (result == 0 || result == -ENOENT)
+        result = database_open(path, &audit_format, DATABASE_WRITE, &pruner.db, err);
     for (int more = result == 0; more > 0; usleep(PAUSE))
         more = result = burst(&pruner);
     for (size_t i = 0; i < COUNT_OF(sweeps) && result == 0; i++)

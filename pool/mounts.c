@@ -6,6 +6,7 @@
 
 #include "base/paths.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "pool/guest.h"
 
 static int add(struct mounts *mounts, const struct site *site, const char *source,
@@ -14,7 +15,7 @@ static int add(struct mounts *mounts, const struct site *site, const char *sourc
     autofree char *real = realpath(source, NULL);
     struct stat info;
     if (!real || stat(real, &info) < 0)
-        return error_errno(err, "cannot mount %s", source);
+        return error_errno(err, "cannot mount %s%s", source, utf8_accent_hint(source));
     if (!S_ISDIR(info.st_mode) && !S_ISREG(info.st_mode))
         return error_set(err, EINVAL, "cannot mount %s: it is neither a folder nor a file", source);
     /* Read-only is no protection here: a socket can be connected to all the same. */
