@@ -14,8 +14,10 @@
     "run sandboxd as a systemd service (docs/service.md), or from a login session with a user "    \
     "manager, on a host with cgroup v2; on cgroup v1 it takes root"
 
-#define OWNER_FIX "run this as the daemon's owner, who alone may loosen the limits of a probe"
-#define POD_FIX   "a pod has no pids limit of its own; docs/runtimes.md explains each word"
+#define OWNER_FIX                                                                                  \
+    "this takes room for two more pods, and must be run as the daemon's owner, who alone may "     \
+    "loosen the limits of a probe"
+#define POD_FIX "a pod has no pids limit of its own; docs/runtimes.md explains each word"
 
 struct probe {
     const char *name;

@@ -47,6 +47,7 @@ class Init:
         os.set_blocking(wake, False)
         _signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         _signal.signal(_signal.SIGCHLD, lambda *_: None)
+        _signal.siginterrupt(_signal.SIGCHLD, False)  # a pod's socket() waits, and is not retried
         loop.watch(wakeups, self.on_signal)
         loop.watch(loop.incoming, self.on_daemon)
 

@@ -14,13 +14,11 @@ from . import figures, folders, kernel, procs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Callable
-
-    from .loop import Loop
     from .proxy import Proxy
     from .wire import Message
 
 _WGETRC = folders.PRIVATE + "/wgetrc"
+_KERNEL_FOLDERS = "/dev/", "/proc/", "/sys/"
 _TRUST_VARIABLES = (
     "SSL_CERT_FILE",
     "REQUESTS_CA_BUNDLE",
@@ -64,6 +62,21 @@ def _follow_usher(pid: int, line: int) -> None:
     look()
 
 
+def _refuse_node_disk() -> None:
+    """A pod's spec cannot forbid an image's volumes, nor the file for a termination message."""
+    sized = folders.WORKSPACE, folders.PRIVATE, *folders.SCRATCH
+    with open("/proc/self/mounts", "rb") as mounts:
+        rows = [line.split(b" ") for line in mounts]
+    for _, escaped, kind, *_ in rows:
+        point = os.fsdecode(escaped.decode("unicode_escape").encode("latin-1"))
+        harmless = kind == b"tmpfs" or point in sized or f"{point}/".startswith(_KERNEL_FOLDERS)
+        if not harmless and os.access(point, os.W_OK):
+            raise Unusable(
+                f"code could fill the node's disk through {point}; use an image whose /root and "
+                "volumes are closed to the sandbox's user, in a namespace that adds no volumes"
+            )
+
+
 def _add_filter(offer: Message) -> bool:
     """The program is for the daemon's architecture; on another it would refuse every call."""
     bits = sys.maxsize.bit_length() + 1
@@ -96,7 +109,7 @@ def _preload(names: list[str]) -> None:
             ) from error
 
 
-def _proxy_maker(network: str | None) -> Callable[[Loop], Proxy]:
+def _proxy_maker(network: str | None) -> type[Proxy]:
     if network == "none":
         raise Unusable(
             "network.allow needs a loopback, which on this node the guest cannot give code without "
@@ -105,13 +118,8 @@ def _proxy_maker(network: str | None) -> Callable[[Loop], Proxy]:
         )
     from .proxy import Proxy
 
-    def make(loop: Loop) -> Proxy:
-        # In a pod, socket() waits for the usher, and a worker's exit must not make it fail.
-        _signal.siginterrupt(_signal.SIGCHLD, False)
-        return Proxy(loop)
-
     os.environ.setdefault("NODE_USE_ENV_PROXY", "1")
-    return make if network else Proxy
+    return Proxy
 
 
 def apply(request: Message, certificates: bytes) -> tuple[Message, Message]:
@@ -121,6 +129,7 @@ def apply(request: Message, certificates: bytes) -> tuple[Message, Message]:
     facts: Message = {"python": sys.version.split()[0]}
     if "SANDBOXD_USHER" in os.environ:  # pod.py has run, and left word
         _follow_usher(*map(int, os.environ["SANDBOXD_USHER"].split()))
+        _refuse_node_disk()
         facts["network"] = os.environ["SANDBOXD_NETWORK"]
     _set_environment(request["env"])
     os.umask(0o022)

@@ -94,6 +94,8 @@ static struct place *place_at(struct kubernetes *kubernetes, const struct strv *
     strv_extend(&place->client, client);
     place->roster =
         roster_new(kubernetes->site, name, client, &verbs, close_when_quiet, kubernetes);
+    /* Two contexts can lead to one namespace, and neither may sweep the other's pods. */
+    roster_add_label(place->roster, "sandboxd.client", digest);
     TAILQ_INSERT_TAIL(&kubernetes->places, place, link);
     return place;
 }
@@ -139,6 +141,14 @@ static char *advise(const char *complaint)
          "bind the Role of kubernetes/sandboxd.yaml"},
         {"(Forbidden)", "the cluster refuses the pod", "ask whoever runs it"},
         {"is invalid", "the cluster refuses the pod", "correct the profile"},
+        {"denied the request", "the cluster refuses the pod", "ask whoever runs it"},
+        {"must be logged in", "the cluster does not accept kubectl's credentials",
+         "renew those in the profile's kubeconfig"},
+        {"Error in configuration", "kubectl's config is incomplete",
+         "check \"kubernetes.kubeconfig\" and \"kubernetes.context\""},
+        {"error: context \"", "kubectl's config lacks the context",
+         "correct \"kubernetes.context\""},
+        {"Error from server", "the cluster's API server has failed", "ask whoever runs it"},
         {"", "the cluster's API server cannot be reached",
          "`kubectl get pods` must work with the profile's kubeconfig, context and namespace"},
     };

@@ -46,6 +46,12 @@ int pod_check(const struct spec *spec, struct error *err)
         return error_set(err, ENOTSUP,
                          "oci_runtime: a cluster knows its runtimes by class; name one in "
                          "\"kubernetes.runtime_class\" instead");
+    /* The roster keeps kubectl's options a line each, so a second line would become an option. */
+    static const char *const options[] = {"kubernetes.kubectl", "kubernetes.kubeconfig",
+                                          "kubernetes.context"};
+    for (size_t i = 0; i < COUNT_OF(options); i++)
+        if (strchr(json_get_string(spec->settings, options[i]), '\n'))
+            return error_set(err, EINVAL, "%s: remove the line break", options[i]);
     return 0;
 }
 
@@ -65,7 +71,7 @@ static void add_isolation(struct json *pod, struct json *container, const struct
     json_set_bool(security, "readOnlyRootFilesystem", true);
     json_append(array_in(object_in(security, "capabilities"), "drop"), json_new_string("ALL"));
     json_set_string(object_in(security, "seccompProfile"), "type", "RuntimeDefault");
-    /* Anyone may write to this file, without limit, and it is on the node's disk. */
+    /* Anyone may write to this file on the node's disk. The guest checks that /root hides it. */
     json_set_string(container, "terminationMessagePath", "/root/termination-log");
 }
 
@@ -230,6 +236,8 @@ static enum pod_state judge_ended(const struct json *ended, const struct spec *s
         autofree char *cause = container_explain(NULL, spec, account(ended), (int)status);
         return VERDICT(POD_LOST, news, "%s", cause);
     }
+    if (status == 0) /* as the guest does when its stream closes */
+        return VERDICT(POD_LOST, news, "the connection to its pod broke");
     return VERDICT(POD_LOST, news, "its pod ended with status %" PRId64, status);
 }
 
@@ -248,6 +256,16 @@ static enum pod_state judge_waiting(const struct json *waiting, const struct spe
     return VERDICT(POD_LOST, news, "its pod cannot start: %.1000s", account(waiting));
 }
 
+/* The name of a container that the cluster has added to run beside ours, or NULL. */
+static const char *find_sidecar(const struct json *pod)
+{
+    JSON_FOREACH (container, json_get(pod, "containers"))
+        if (!text_equal(json_get_string(container, "name"), POD_CONTAINER))
+            return json_get_string(container, "name");
+    const struct json *lasting = find(json_get(pod, "initContainers"), "restartPolicy", "Always");
+    return json_get_string(lasting, "name");
+}
+
 enum pod_state pod_judge(const struct json *pod, const struct spec *spec, struct error *news)
 {
     const struct json *status = json_get(pod, "status");
@@ -256,7 +274,14 @@ enum pod_state pod_judge(const struct json *pod, const struct spec *spec, struct
     const struct json *scheduling = find(conditions, "type", "PodScheduled");
     const struct json *state =
         json_get(find(json_get(status, "containerStatuses"), "name", POD_CONTAINER), "state");
+    const char *sidecar = find_sidecar(json_get(pod, "spec"));
 
+    if (sidecar && spec->loopback_only)
+        return VERDICT(POD_LOST, news,
+                       "the cluster added the container %.100s to its pod, and code could reach "
+                       "that over the loopback (turn sidecar injection off for the namespace, or "
+                       "set limits.loopback_only to false and rely on the cluster)",
+                       sidecar);
     if (text_equal(json_get_string(status, "reason"), "Evicted"))
         return VERDICT(POD_LOST, news, "its pod was evicted: %.1000s", account(status));
     if (text_equal(json_get_string(disruption, "status"), "True"))

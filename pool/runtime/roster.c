@@ -60,8 +60,8 @@ struct roster *roster_new(const struct site *site, const char *name, const struc
         .context = context,
     };
     strv_extend(&roster->client, client);
-    strv_printf(&roster->labels, "sandboxd.daemon=%s", site->instance);
-    strv_printf(&roster->labels, "sandboxd.host=%s", host);
+    roster_add_label(roster, "sandboxd.daemon", site->instance);
+    roster_add_label(roster, "sandboxd.host", host);
     roster->needs_sweep = file_exists(roster->folder);
     return roster;
 }
@@ -108,6 +108,11 @@ bool roster_needs_sweep(const struct roster *roster)
 bool roster_is_busy(const struct roster *roster)
 {
     return roster->removing || roster->listing;
+}
+
+void roster_add_label(struct roster *roster, const char *name, const char *value)
+{
+    strv_printf(&roster->labels, "%s=%s", name, value);
 }
 
 const struct strv *roster_labels(const struct roster *roster)

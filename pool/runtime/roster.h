@@ -1,7 +1,7 @@
 /* Which of an engine's containers, or a namespace's pods, are this daemon's, and removing those
  * that have no sandbox.
  *
- * A container is ours if it has both of our labels; no other is ever named to the engine. While
+ * A container is ours if it has all of our labels; no other is ever named to the engine. While
  * any may exist, a folder in the state folder says so, and tells the next daemon to sweep. */
 #pragma once
 
@@ -34,6 +34,8 @@ void roster_free(struct roster *roster);
 /* Whether an earlier daemon, or a removal that failed, may have left containers behind. */
 bool roster_needs_sweep(const struct roster *roster);
 bool roster_is_busy(const struct roster *roster);
+/* Narrows what is ours, where another roster of this daemon may see the same containers. */
+void roster_add_label(struct roster *roster, const char *name, const char *value);
 /* What marks a container as ours, each as NAME=VALUE. */
 const struct strv *roster_labels(const struct roster *roster);
 /* Call it before the container is created. Returns the folder to start its client in. */

@@ -26,11 +26,30 @@ from test_isolation import inside, syscall_number
 
 # Keeps what it was asked, and refuses.
 RECORDER = f"""#!{PYTHON}
-import json, sys
+import json, os, sys
 if "create" in sys.argv:
     with open(sys.argv[0] + ".json", "w") as record:
         json.dump([sys.argv[1:], json.load(sys.stdin)], record)
-    sys.exit("refused by the recorder")
+    sys.exit(os.environ.get("COMPLAINT", "refused by the recorder"))
+"""
+
+# Stands in for an admission webhook: runs CHANGE on the spec of each pod.
+MUTATOR = f"""#!{PYTHON}
+import json, os, subprocess, sys
+command = ["kubectl", *sys.argv[1:]]
+if "create" not in command:
+    os.execvp("kubectl", command)
+manifest = json.load(sys.stdin)
+pod = manifest["spec"]
+[ours] = pod["containers"]
+other = dict(ours, name="mesh", command=["sleep", "60"], volumeMounts=[])
+exec(os.environ["CHANGE"])
+sys.exit(subprocess.run(command, input=json.dumps(manifest).encode()).returncode)
+"""
+
+VOLUME = """
+pod["volumes"].append(dict(name="more", emptyDir=dict(medium={!r})))
+ours["volumeMounts"].append(dict(name="more", mountPath={!r}))
 """
 
 LISTEN = """
@@ -40,9 +59,17 @@ LISTEN = """
 """
 
 
+def stand_in(daemon, script):
+    kubectl = daemon.root / "kubectl"
+    kubectl.write_text(script)
+    kubectl.chmod(0o755)
+    return kubectl
+
+
 @pytest.mark.parametrize(
     "keys, words",
     [
+        ({"kubernetes": {"context": "a\n--namespace=b"}}, "context: remove the line break"),
         ({"mounts": ["/usr/share"]}, "a pod cannot see this host's files"),
         ({"oci_runtime": "runsc"}, "kubernetes.runtime_class"),
         ({"kubernetes": {"namespace": "My Team"}}, "is not a namespace"),
@@ -66,10 +93,24 @@ def test_missing_kubectl_and_host_workspace_are_explained(daemon, client):
     assert done.returncode != 0 and "a pod cannot see this host's files" in done.stderr
 
 
+@pytest.mark.parametrize(
+    "complaint, words",
+    [
+        ("error: You must be logged in to the server (Unauthorized)", "credentials"),
+        ('Error from server: admission webhook "a" denied the request: no', "refuses the pod"),
+        ("Error in configuration: context was not found", "config is incomplete"),
+        ("Error from server (InternalError): etcd is full", "has failed"),
+    ],
+)
+def test_other_failures_are_not_called_an_unreachable_server(make_daemon, complaint, words):
+    daemon = make_daemon(env={"COMPLAINT": complaint})
+    settings = {"kubectl": str(stand_in(daemon, RECORDER))}
+    daemon.configure(default_profile(runtime="kubernetes", warm=0, kubernetes=settings))
+    assert words in daemon.start().client().run("1").error
+
+
 def test_manifest_follows_the_profile(unstarted):
-    kubectl = unstarted.root / "kubectl"
-    kubectl.write_text(RECORDER)
-    kubectl.chmod(0o755)
+    kubectl = stand_in(unstarted, RECORDER)
     settings = {
         "kubectl": str(kubectl),
         "kubeconfig": "~/config",
@@ -90,7 +131,7 @@ def test_manifest_follows_the_profile(unstarted):
     arguments, manifest = json.loads(kubectl.with_suffix(".json").read_text())
     place = [f"--kubeconfig={unstarted.home}/config", "--context=far", "--namespace=agents"]
     assert arguments[:3] == place and "hunter2" not in json.dumps(manifest)
-    labels = {"app.kubernetes.io/managed-by", "sandboxd.daemon", "sandboxd.host"}
+    labels = {"app.kubernetes.io/managed-by", "sandboxd.daemon", "sandboxd.host", "sandboxd.client"}
     assert manifest["metadata"]["labels"].keys() == labels
     pod = manifest["spec"]
     assert (pod["runtimeClassName"], pod["nodeSelector"]) == ("kata", settings["node_selector"])
@@ -113,6 +154,10 @@ def test_manifest_follows_the_profile(unstarted):
         "capabilities": {"drop": ["ALL"]},
         "seccompProfile": {"type": "RuntimeDefault"},
     }
+
+
+def kubectls_given(word):
+    return [pid for pid in processes_named("kubectl") if str(word) in proc_read(pid, "cmdline")]
 
 
 def doctor(daemon):
@@ -190,6 +235,21 @@ class TestCluster(engines.OnEngines):
             [p for p in points if os.path.isfile(p) and os.access(p, os.W_OK)]
         """
         assert inside(client, code) == []
+
+    @pytest.mark.parametrize(
+        "change, words",
+        [
+            ("pod['containers'].append(other)", "added the container mesh"),
+            ("pod['initContainers'] = [dict(other, restartPolicy='Always')]", "container mesh"),
+            (VOLUME.format("", "/my data"), "disk through /my data;"),
+            (VOLUME.format("Memory", "/root"), "disk through /root/termination-log;"),
+        ],
+        ids=["sidecar", "native sidecar", "volume", "open root"],
+    )
+    def test_pod_that_is_given_more_is_refused(self, make_daemon, change, words):
+        daemon = make_daemon(env={"CHANGE": change})
+        daemon.configure(default_profile(kubernetes={"kubectl": str(stand_in(daemon, MUTATOR))}))
+        assert words in daemon.start().client().run("1").error
 
     @pytest.mark.profile(warm=1)
     def test_pod_is_warmed_leased_once_and_deleted(self, engine, daemon):
@@ -337,6 +397,12 @@ class TestCluster(engines.OnEngines):
         assert "its pod was" in error and how in error
         assert client.run("import os; os.listdir()").stdout == ["[]"]
 
+    def test_broken_connection_is_called_that(self, client, pod):
+        held = client.hold()
+        [launcher] = kubectls_given(pod)
+        os.kill(launcher, signal.SIGKILL)
+        assert "the connection to its pod broke" in client.result(held.id).error
+
     @pytest.mark.profile(warm=1)
     def test_deleted_warm_pod_is_replaced(self, engine, daemon):
         daemon.wait_warm()
@@ -372,7 +438,7 @@ class TestCluster(engines.OnEngines):
             ({"python": "python2"}, "has no python2"),
             ({"preload": ["absent"]}, "cannot preload absent"),
             ({"kubernetes": {"namespace": "default"}}, "bind the Role"),
-            ({"kubernetes": {"context": "absent"}}, "context"),
+            ({"kubernetes": {"context": "absent"}}, 'correct "kubernetes.context"'),
             ({"kubernetes": {"runtime_class": "absent"}}, 'check "kubernetes.runtime_class"'),
         ],
         ids=["image", "python", "preload", "namespace", "context", "runtime class"],
@@ -420,6 +486,20 @@ class TestCluster(engines.OnEngines):
         daemon.start()
         wait_for(lambda: pod not in engine.pods(), "the pod to be swept")
         assert spared.output("import os; os.listdir()") == "['kept']"
+
+    def test_sweep_spares_pods_that_another_profile_has_in_the_namespace(self, engine, unstarted):
+        config = unstarted.root / "kubeconfig"
+        unstarted.configure({"profiles": {"alias": {"kubernetes": {"kubeconfig": str(config)}}}})
+        daemon = unstarted.start()
+        client, alias = daemon.client(), daemon.client("--profile", "alias")
+        client.output("open('kept', 'w').close()")
+        assert alias.run("1").error  # and so does the deletion, which calls for a sweep
+        wait_for(lambda: not kubectls_given(config), "the deletion to fail")
+        config.symlink_to(engine.env["KUBECONFIG"])
+        assert alias.output("1") == "1"
+        wait_for(lambda: len(kubectls_given(config)) == 1, "the sweep to end")
+        assert len(engine.leftovers()) == 2 and not events(daemon, "sweeping")
+        assert client.output("import os; os.listdir()") == "['kept']"
 
     @pytest.mark.profile(kubernetes={"runtime_class": "gvisor"})
     @pytest.mark.config(profiles={"online": {"network": {"allow": ["host.invalid"]}}})
