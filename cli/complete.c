@@ -32,10 +32,12 @@ static void offer_values(const struct program *program, const struct option_row 
     offer_kind(program, row->argument);
 }
 
-static void offer_options(const struct verb *verb)
+/* Until an action is named, any may follow. */
+static void offer_options(const struct verb *verb, const struct strv *given)
 {
     for (const struct option_row *row = options_first(verb->options); row; row = options_next(row))
-        offer(row->name, row->help);
+        if (!given->count || options_applies(row, given->items[0]))
+            offer(row->name, row->help);
 }
 
 static void offer_words(const struct program *program, const struct verb *verb,
@@ -80,7 +82,7 @@ static void offer_for_verb(const struct program *program, const struct verb *ver
     if (row && row->argument && strchr(*words, '='))
         offer_values(program, row);
     else if (!ended && (**words == '-' || !(verb->words || verb->actions)))
-        offer_options(verb);
+        offer_options(verb, &given);
     else
         offer_words(program, verb, &given);
 }

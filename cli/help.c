@@ -29,6 +29,17 @@ static void list_actions(FILE *out, const struct verb *verb, item_printer *print
     }
 }
 
+static char *describe_option(const struct option_row *row)
+{
+    struct buf text = {0};
+    if (row->actions)
+        buf_printf(&text, "%s: ", row->actions);
+    buf_add_text(&text, row->help);
+    if (row->choices)
+        buf_printf(&text, ": %s", row->choices);
+    return buf_take(&text);
+}
+
 static void list_options(FILE *out, const struct verb *verb, item_printer *print)
 {
     for (const struct option_row *row = options_first(verb->options); row;
@@ -38,8 +49,7 @@ static void list_options(FILE *out, const struct verb *verb, item_printer *print
         autofree char *form =
             mem_printf("%s%s%s%s%s", row->alias ? row->alias : "", row->alias ? ", " : "",
                        row->name, row->argument ? " " : "", row->argument ? row->argument : "");
-        autofree char *help = mem_printf("%s%s%s", row->help, row->choices ? ": " : "",
-                                         row->choices ? row->choices : "");
+        autofree char *help = describe_option(row);
         print(out, form, help);
     }
 }

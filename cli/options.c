@@ -27,6 +27,20 @@ const struct option_row *options_find(const struct option_row *rows, const char 
     return NULL;
 }
 
+bool options_applies(const struct option_row *row, const char *action)
+{
+    autostrv struct strv actions = {0};
+    strv_split(&actions, row->actions ? row->actions : action, " ");
+    return strv_contains(&actions, action);
+}
+
+static int check_choice(const struct option_row *row, const char *value, struct error *err)
+{
+    autostrv struct strv choices = {0};
+    strv_split(&choices, row->choices, " ");
+    return strv_contains(&choices, value) ? 0 : suggest_instead(row->name, value, &choices, err);
+}
+
 static int refuse_unknown(const struct option_row *rows, const char *name, struct error *err)
 {
     autostrv struct strv known = {0};
@@ -58,10 +72,10 @@ int options_parse(const struct option_row *rows, char *const *argv, bool words_e
             return error_set(err, EINVAL, "%s takes no value", name);
         if (row->argument && !value && !argv[1])
             return error_set(err, EINVAL, "%s needs a value: %s %s", name, name, row->argument);
-        json_set_string(options->values, row->name,
-                        value           ? value + 1
-                        : row->argument ? *++argv
-                                        : "");
+        value = value ? value + 1 : row->argument ? *++argv : "";
+        if (row->choices && check_choice(row, value, err) < 0)
+            return -EINVAL;
+        json_set_string(options->values, row->name, value);
     }
     return 0;
 }

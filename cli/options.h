@@ -10,7 +10,8 @@ struct option_row {
     const char *argument; /* "NAME", or NULL for a flag. FILE and DIR complete as such. */
     const char *help;     /* NULL hides it: it is for our own programs */
     const char *alias;    /* "-c" */
-    const char *choices;  /* for help and completion: its values, between spaces */
+    const char *choices;  /* optional: the only values that it takes, between spaces */
+    const char *actions;  /* optional: the only actions that take it, between spaces */
 };
 
 struct options {
@@ -26,6 +27,7 @@ const struct option_row *options_first(const struct option_row *rows);
 const struct option_row *options_next(const struct option_row *row);
 /* The row that `word` names, as in "-c" or "--code=1"; NULL if there is none. */
 const struct option_row *options_find(const struct option_row *rows, const char *word);
+bool options_applies(const struct option_row *row, const char *action);
 
 /* With `words_end_options` all that follows the first word is words, as it is after "--". */
 int options_parse(const struct option_row *rows, char *const *argv, bool words_end_options,

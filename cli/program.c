@@ -26,7 +26,13 @@ const struct verb *program_find_verb(const struct program *program, const char *
             return *verb;
         STRV_ADD(&known, (*verb)->name);
     }
-    suggest_instead("verb", name, &known, err);
+    const struct term *guess = program->guesses;
+    while (guess->name && !text_equal(name, guess->name))
+        guess++;
+    if (guess->name)
+        suggest_one("verb", name, guess->meaning, err);
+    else
+        suggest_instead("verb", name, &known, err);
     return NULL;
 }
 
@@ -61,6 +67,15 @@ static bool takes(const struct action_row *action, size_t count)
     return count >= least && (count <= words.count || endless);
 }
 
+static int check_options(const struct verb *verb, const struct options *options, struct error *err)
+{
+    for (const struct option_row *row = verb->options; row->name; row++)
+        if (options_get(options, row->name) && !options_applies(row, options->action->name))
+            return error_set(err, EINVAL, "%s %s does not take %s, which is for: %s", verb->name,
+                             options->action->name, row->name, row->actions);
+    return 0;
+}
+
 static int check_words(const struct verb *verb, struct options *options, struct error *err)
 {
     const struct strv *words = &options->words;
@@ -79,7 +94,7 @@ static int check_words(const struct verb *verb, struct options *options, struct 
         return error_set(err, EINVAL, "%s %s takes %s", verb->name, action->name,
                          action->words ? action->words : "only options");
     options->action = action;
-    return 0;
+    return check_options(verb, options, err);
 }
 
 static int refuse(const struct program *program, const struct verb *verb, const struct error *err)
@@ -111,6 +126,16 @@ static int run(const struct program *program, const struct verb *verb, char **ar
                                                  : verb->run(&options);
 }
 
+static int check_order(const struct program *program, char **argv, struct error *err)
+{
+    if (!*argv || **argv != '-' || options_find(program->self.options, *argv))
+        return 0;
+    for (char **word = argv + 1; *word; word++)
+        if (program_find_verb(program, *word, NULL))
+            return error_set(err, EINVAL, "options go after the verb: %s %s", *word, *argv);
+    return 0;
+}
+
 static int dispatch(const struct program *program, char **argv)
 {
     if (text_equal(*argv, "--complete"))
@@ -119,9 +144,11 @@ static int dispatch(const struct program *program, char **argv)
         help_print_manual(program, stdout);
         return 0;
     }
+    struct error err;
+    if (program->verbs && check_order(program, argv, &err) < 0)
+        return refuse(program, &program->self, &err);
     if (!program->verbs || !*argv || **argv == '-')
         return run(program, &program->self, argv);
-    struct error err;
     const struct verb *verb = program_find_verb(program, *argv, &err);
     return verb ? run(program, verb, argv + 1) : refuse(program, &program->self, &err);
 }

@@ -27,7 +27,7 @@ struct verb {
     int (*run)(const struct options *options); /* returns the exit status */
 };
 
-/* An exit status or a variable, and what it means. A list ends with a NULL name. */
+/* A word, such as an exit status, and what it means. A list ends with a NULL name. */
 struct term {
     const char *name;
     const char *meaning;
@@ -36,6 +36,7 @@ struct term {
 struct program {
     struct verb self;                /* with no `run` if there are verbs */
     const struct verb *const *verbs; /* optional, and ends with NULL */
+    const struct term *guesses;      /* with verbs: what people try as one, and what they want */
     int section;                     /* of the manual */
     const struct term *statuses;
 };

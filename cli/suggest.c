@@ -5,6 +5,8 @@
 
 #include "base/text.h"
 
+#define LISTED_MAX 10
+
 static const char *without_dashes(const char *word)
 {
     return word + strspn(word, "-");
@@ -22,7 +24,15 @@ static size_t distance(const char *typed, const char *candidate)
 {
     struct text_nearest nearest = {.typed = typed};
     text_nearest_offer(&nearest, candidate);
-    return differ_by_a_swap(typed, candidate) ? 1 : nearest.distance;
+    if (differ_by_a_swap(typed, candidate))
+        return 1;
+    bool extends = strlen(candidate) >= 3 && text_after(typed, candidate); /* "gemini-cli" */
+    return extends && nearest.distance > 3 ? 3 : nearest.distance;
+}
+
+int suggest_one(const char *kind, const char *typed, const char *meant, struct error *err)
+{
+    return error_set(err, EINVAL, "unknown %s \"%s\"; did you mean \"%s\"?", kind, typed, meant);
 }
 
 int suggest_instead(const char *kind, const char *typed, const struct strv *known,
@@ -39,7 +49,10 @@ int suggest_instead(const char *kind, const char *typed, const struct strv *know
             best = candidate;
         }
     }
-    if (!best)
+    if (best)
+        return suggest_one(kind, typed, best, err);
+    if (known->count > LISTED_MAX)
         return error_set(err, EINVAL, "unknown %s \"%s\"", kind, typed);
-    return error_set(err, EINVAL, "unknown %s \"%s\"; did you mean \"%s\"?", kind, typed, best);
+    autofree char *all = strv_join(known, ", ");
+    return error_set(err, EINVAL, "unknown %s \"%s\"; choose from: %s", kind, typed, all);
 }

@@ -12,6 +12,14 @@ static const struct verb *const verbs[] = {
     &doctor_verb, &reload_verb,    &stop_verb,    &help_verb,     NULL,
 };
 
+static const struct term guesses[] = {
+    {"logs", "audit"},
+    {"ps", "sessions"},
+    {"uninstall", "install CLIENT --remove"},
+    {"version", "--version"},
+    {0},
+};
+
 static const struct term statuses[] = {
     {"0", "done"},
     {"1", "failed"},
@@ -37,6 +45,7 @@ const struct program ctl_program = {
                         "  sandboxctl audit --since 2h\n",
         },
     .verbs = verbs,
+    .guesses = guesses,
     .section = 1,
     .statuses = statuses,
 };

@@ -77,10 +77,7 @@ static int add_record(void *context, const struct json *row)
 
 int action_export(struct review *review)
 {
-    const char *format = options_get(review->options, "--format");
-    bool csv = text_equal(format, "csv");
-    if (format && !csv && !text_equal(format, "jsonl"))
-        return verb_usage("--format is jsonl or csv, not \"%s\"", format);
+    bool csv = text_equal(options_get(review->options, "--format"), "csv");
     struct writer writer = {.err = review->err};
     for (size_t i = 0; csv && i < COUNT_OF(csv_columns); i++)
         buf_printf(&writer.out, "%s%s", csv_columns[i],

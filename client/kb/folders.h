@@ -9,6 +9,6 @@
 #define FOLDERS_SCOPE FOLDERS_OWN "/scope" /* the URI that it came from */
 #define FOLDERS_ABOUT FOLDERS_OWN "/about" /* at a document's path: its metadata and links */
 
-/* The words are the action's: a path, and perhaps a scope. */
+/* `scope` may be NULL. */
 int folders_import(const struct options *options, const char *path, const char *scope);
 int folders_export(const struct options *options, const char *path, const char *scope);

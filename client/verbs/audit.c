@@ -33,25 +33,14 @@ static const struct filter {
         FILTER_COUNT,
         FILTER_TIME
     } type;
-    const char *choices;
 } filters[] = {
-    {"--since", FILTER_TIME},
-    {"--until", FILTER_TIME},
-    {"--session", FILTER_COUNT},
-    {"--limit", FILTER_COUNT},
-    {"--client", FILTER_TEXT},
-    {"--tool", FILTER_TEXT},
-    {"--text", FILTER_TEXT},
-    {"--status", FILTER_TEXT, STATUSES},
-    {"--breach", FILTER_TEXT, BREACHES},
+    {"--since", FILTER_TIME},  {"--until", FILTER_TIME},  {"--session", FILTER_COUNT},
+    {"--limit", FILTER_COUNT}, {"--client", FILTER_TEXT}, {"--tool", FILTER_TEXT},
+    {"--text", FILTER_TEXT},   {"--status", FILTER_TEXT}, {"--breach", FILTER_TEXT},
 };
 
 static int add_filter(struct json *query, const struct filter *filter, const char *value)
 {
-    autostrv struct strv choices = {0};
-    strv_split(&choices, filter->choices ? filter->choices : "", " ");
-    if (choices.count && !strv_contains(&choices, value))
-        return verb_usage("%s is one of: %s; not \"%s\"", filter->option, filter->choices, value);
     struct error err;
     int64_t count = 0;
     autofree char *time = filter->type == FILTER_TIME ? audit_parse_time(value, &err) : NULL;
@@ -87,7 +76,7 @@ static int run(const struct options *options)
 
 const struct verb audit_verb = {
     .name = "audit",
-    .summary = "Review what was run: list, show, follow, stats, export, report, replay, prune",
+    .summary = "Review, export, replay and prune the record of what was run",
     .actions = actions,
     .options =
         (const struct option_row[]){
@@ -96,15 +85,15 @@ const struct verb audit_verb = {
             {"--session", "ID", "of this session", NULL},
             {"--client", "NAME", "of clients with this in their name", NULL},
             {"--tool", "GLOB", "of these tools, like run_* or github/*", NULL},
-            {"--status", "STATUS", "that ended so", NULL, STATUSES},
-            {"--breach", "KIND", "that breached this limit", NULL, BREACHES},
+            {"--status", "STATUS", "that ended so", .choices = STATUSES},
+            {"--breach", "KIND", "that breached this limit", .choices = BREACHES},
             {"--text", "TEXT", "with this in their input, output or error", "--grep"},
             {"--limit", "N", "at most this many (list: 20, report: 1000)", "-n"},
-            {"--format", "FORMAT", "of an export", NULL, "jsonl csv"},
-            {"--profile", "NAME", "replay: in this profile, and not the run's", NULL},
-            {"--workspace", "DIR[:ro]", "replay: with this folder as /workspace", NULL},
-            {"--older-than", "TIME", "prune: delete runs older than this", NULL},
-            {"--max-size", "SIZE", "prune: delete the oldest until this is left", NULL},
+            {"--format", "FORMAT", "in this format", .choices = "jsonl csv", .actions = "export"},
+            {"--profile", "NAME", "in this profile, and not the run's", .actions = "replay"},
+            {"--workspace", "DIR[:ro]", "with this folder as /workspace", .actions = "replay"},
+            {"--older-than", "TIME", "delete runs older than this", .actions = "prune"},
+            {"--max-size", "SIZE", "delete the oldest until this is left", .actions = "prune"},
             {"--database", "FILE", "use this file, and not the daemon's", NULL},
             OPTION_JSON,
             {0},

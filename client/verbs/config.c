@@ -96,7 +96,8 @@ const struct verb config_verb = {
         (const struct option_row[]){
             {"--profile", "NAME", "for this profile", NULL},
             {"--workspace", "DIR[:ro]", "for a session with this folder mounted", NULL},
-            {"--destructive", NULL, "for an upstream tool that declares destructiveHint", NULL},
+            {"--destructive", NULL, "for an upstream tool that declares destructiveHint",
+             .actions = "explain"},
             OPTION_JSON,
             {0},
         },

@@ -163,7 +163,7 @@ static int add_search(struct json *arguments, const struct options *options)
 
 static int ask(const struct task *task, const struct options *options, const char *uri)
 {
-    bool searching = task->print == print_hits;
+    bool searching = text_equal(task->operation, "search");
     autojson struct json *arguments = json_new_object();
     json_set_string(arguments, searching ? "scope" : "uri", uri);
     json_set_bool(arguments, "history", text_equal(options->action->name, "history"));
@@ -188,15 +188,16 @@ static int ask(const struct task *task, const struct options *options, const cha
         return result;
     connection_complain("it stopped at %" PRId64 ", and there may be more; %s",
                         json_get_int(reply, "stopped_at", 0),
-                        task->print == print_found ? "give a narrower scope"
-                                                   : "run it again for the rest");
+                        text_equal(task->operation, "read") ? "give a narrower scope"
+                                                            : "run it again for the rest");
     return 1;
 }
 
 static int run(const struct options *options)
 {
     const struct task *task = options->action->how;
-    const char *word = task->print == print_hits ? NULL : word_at(options, task->transfer ? 2 : 1);
+    bool searching = text_equal(task->operation, "search");
+    const char *word = searching ? NULL : word_at(options, task->transfer ? 2 : 1);
     const char *uri = word ? word : options_get(options, "--scope");
     struct error err;
     if (uri && kb_uri_check_scope(uri, &err) < 0)
@@ -212,10 +213,10 @@ const struct verb kb_verb = {
     .options =
         (const struct option_row[]){
             {"--scope", "SCOPE", "the start of a URI, like kb://namespace/collection", NULL},
-            {"--limit", "N", "search: at most this many (5)", "-n"},
-            {"--links", NULL, "search: add the documents that the hits link to", NULL},
-            {"--all", NULL, "import: text files of any ending, not only .md, .txt and the like",
-             NULL},
+            {"--limit", "N", "at most this many (5)", "-n", .actions = "search"},
+            {"--links", NULL, "add the documents that the hits link to", .actions = "search"},
+            {"--all", NULL, "text files of any ending, not only .md, .txt and the like",
+             .actions = "import"},
             OPTION_JSON,
             {0},
         },

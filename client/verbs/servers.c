@@ -161,10 +161,12 @@ const struct verb servers_verb = {
     .name = "servers",
     .summary = "List and test upstream MCP servers, and manage saved tools",
     .actions = actions,
-    .options = (const struct option_row[]){{"--profile", "NAME",
-                                            "for saved and forget: only in this profile", NULL},
-                                           OPTION_JSON,
-                                           {0}},
+    .options =
+        (const struct option_row[]){
+            {"--profile", "NAME", "only in this profile", .actions = "saved forget"},
+            OPTION_JSON,
+            {0},
+        },
     .examples = "  sandboxctl servers\n  sandboxctl servers test\n"
                 "  sandboxctl servers tools filesystem\n  sandboxctl servers forget summarise\n",
     .run = run,

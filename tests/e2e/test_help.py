@@ -74,6 +74,11 @@ def test_help_and_manual_page(unstarted, program, section):
         ("sandboxctl servers tset", "test"),
         ("sandboxctl kb imprt x", "import"),
         ("sandboxctl install claude", "claude-code"),
+        ("sandboxctl install gemini-cli", "gemini"),
+        ("sandboxctl uninstall cursor", "install CLIENT --remove"),
+        ("sandboxctl version", "--version"),
+        ("sandboxctl audit --status eror", "error"),
+        ("sandboxctl audit export --format=json", "jsonl"),
         ("sandbox-mcp --work=x", "--workspace"),
         ("sandboxd --chekc", "--check"),
         ("sandboxctl xyzzy", None),
@@ -90,6 +95,24 @@ def test_a_suggestion_only_when_one_is_near(unstarted, command, meant):
 
 
 @pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("install emacs", "choose from: claude-code, claude-desktop, codex"),
+        ("audit --breach time", "choose from: any, wall_time"),
+        ("--profile p run -c pass", "after the verb: run --profile"),
+        ("audit --format csv", "audit list does not take --format, which is for: export"),
+        ("audit --older-than 1d", "which is for: prune"),
+        ("kb purge kb://a --limit 1", "which is for: search"),
+        ("servers test --profile p", "which is for: saved forget"),
+    ],
+)
+def test_a_misplaced_word_is_refused_and_not_ignored(unstarted, command, words):
+    done = unstarted.ctl(*command.split())
+    assert (done.returncode, done.stdout) == (2, "") and words in done.stderr
+    assert unstarted.pid is None
+
+
+@pytest.mark.parametrize(
     ("line", "expected"),
     [
         ("audit --limit 3 --format ", ["jsonl", "csv"]),
@@ -99,6 +122,7 @@ def test_a_suggestion_only_when_one_is_near(unstarted, command, meant):
         ("audit show ", []),
         ("kb --scope x import ", [":folders"]),
         ("kb import x ", []),
+        ("kb import -", ["--scope", "--all", "--json", "--help"]),
         ("exec ls -", []),
         ("nonsense ", []),
     ],
