@@ -1,16 +1,14 @@
 #include <signal.h>
 
 #include "client/verb.h"
+#include "client/verb_list.h" /* made by meson.build */
 
-extern const struct verb approvals_verb, audit_verb, config_verb, doctor_verb, exec_verb, help_verb,
-    install_verb, kb_verb, kill_verb, reload_verb, run_verb, servers_verb, sessions_verb,
-    status_verb, stop_verb, top_verb;
+#define VERB(name) extern const struct verb name##_verb;
+VERB_LIST
+#undef VERB
 
-static const struct verb *const verbs[] = {
-    &run_verb,    &exec_verb,      &status_verb,  &sessions_verb, &top_verb,    &kill_verb,
-    &audit_verb,  &approvals_verb, &servers_verb, &kb_verb,       &config_verb, &install_verb,
-    &doctor_verb, &reload_verb,    &stop_verb,    &help_verb,     NULL,
-};
+#define VERB(name) &name##_verb,
+static const struct verb *const verbs[] = {VERB_LIST NULL};
 
 static const struct term guesses[] = {
     {"logs", "audit"},

@@ -16,7 +16,10 @@ ctl_sources = files(
   'audit/show.c',
   'audit/source.c',
   'ctl.c',
+  'doctor/pods.c',
+  'doctor/probe.c',
   'foreground.c',
+  'inspect.c',
   'install/clients.c',
   'install/entry.c',
   'install/jsonc.c',
@@ -29,20 +32,30 @@ ctl_sources = files(
   'kb/remote.c',
   'table.c',
   'verb.c',
-  'verbs/approvals.c',
-  'verbs/audit.c',
-  'verbs/config.c',
-  'verbs/doctor.c',
-  'verbs/exec.c',
-  'verbs/help.c',
-  'verbs/install.c',
-  'verbs/kb.c',
-  'verbs/kill.c',
-  'verbs/reload.c',
-  'verbs/run.c',
-  'verbs/servers.c',
-  'verbs/sessions.c',
-  'verbs/status.c',
-  'verbs/stop.c',
-  'verbs/top.c',
 )
+
+# In the order of --help. verbs/NAME.c defines NAME_verb.
+verbs = [
+  'run',
+  'exec',
+  'status',
+  'sessions',
+  'top',
+  'kill',
+  'audit',
+  'approvals',
+  'servers',
+  'kb',
+  'config',
+  'install',
+  'doctor',
+  'reload',
+  'stop',
+  'help',
+]
+rows = []
+foreach verb : verbs
+  ctl_sources += files('verbs' / verb + '.c')
+  rows += 'VERB(@0@)'.format(verb)
+endforeach
+configure_file(output: 'verb_list.h', configuration: {'VERB_LIST': ' '.join(rows)})

@@ -19,15 +19,20 @@ int verb_usage(const char *format, ...)
     return EXIT_USAGE;
 }
 
-int verb_ask(const char *method, struct json *params, struct json **result)
+int verb_request(const char *method, struct json *params, bool start_daemon, struct json **result,
+                 struct error *err)
 {
     autojson struct json *owned = params;
     autojson struct json *hello = connection_control_hello();
     autoconnection struct connection connection = {.fd = -1};
+    int status = connection_open(&connection, hello, start_daemon, NULL, err);
+    return status < 0 ? status : connection_ask(&connection, method, TAKE(owned), result, err);
+}
+
+int verb_ask(const char *method, struct json *params, struct json **result)
+{
     struct error err;
-    int status = connection_open(&connection, hello, false, NULL, &err);
-    if (status == 0)
-        status = connection_ask(&connection, method, TAKE(owned), result, &err);
+    int status = verb_request(method, params, false, result, &err);
     return status < 0 ? verb_fail(status, &err) : 0;
 }
 

@@ -1,4 +1,5 @@
-/* sandboxctl's verbs. Each is a constant descriptor in a file of its own under verbs/. */
+/* sandboxctl's verbs. Each is a constant descriptor in a file of its own under verbs/, and a row
+ * in meson.build. */
 #pragma once
 
 #include "cli/program.h"
@@ -15,8 +16,10 @@
 
 extern const struct program ctl_program;
 
-/* One control request to the running daemon; it takes over `params`. On failure it has said why,
- * and returns the exit status. */
+/* One control request, on a connection of its own. It takes over `params`. */
+int verb_request(const char *method, struct json *params, bool start_daemon, struct json **result,
+                 struct error *err);
+/* The same, of a running daemon. On failure it has said why, and returns the exit status. */
 int verb_ask(const char *method, struct json *params, struct json **result);
 /* These say what is wrong, and return the exit status. */
 int verb_fail(int result, const struct error *err);

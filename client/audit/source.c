@@ -5,25 +5,21 @@
 #include <unistd.h>
 
 #include "base/paths.h"
-#include "client/connection.h"
+#include "client/verb.h"
 #include "db/audit_format.h"
 
 int source_open(struct source *source, const char *path, struct error *err)
 {
-    autojson struct json *hello = connection_control_hello();
-    autojson struct json *status = NULL;
-    autoconnection struct connection connection = {.fd = -1};
     if (path) {
         source->path = mem_strdup(path);
         return access(path, R_OK) < 0 ? error_errno(err, "cannot read %s", path) : 0;
     }
-    int result = connection_open(&connection, hello, false, NULL, err);
+    autojson struct json *status = NULL;
+    int result = verb_request("status", NULL, false, &status, err);
     if (result == -ECONNREFUSED) {
         source->path = paths_in_state(AUDIT_FILE);
         return 0;
     }
-    if (result == 0)
-        result = connection_ask(&connection, "status", NULL, &status, err);
     if (json_get_int(status, "uid", -1) == geteuid())
         source->path = mem_strdup(json_get_string(status, "database"));
     return result;

@@ -2,41 +2,13 @@
 
 #include "base/paths.h"
 #include "base/text.h"
-#include "client/autostart.h"
+#include "client/inspect.h"
 #include "client/table.h"
 #include "client/verb.h"
-#include "proto/hello.h"
 
 static const struct column columns[] = {
     {"SETTING", "name"}, {"PROFILE", "profile"}, {"FROM", "origin"}, {"VALUE", "text"}, {0},
 };
-
-/* It goes on a command line, so it has only the variables that are settings. */
-static struct json *make_query(const struct options *options, const char *file)
-{
-    struct json *query = connection_session_hello(options_get(options, "--profile"),
-                                                  options_get(options, "--workspace"));
-    struct json *env = json_set(query, "env", json_new_object());
-    for (const struct hello_variable *row = hello_variables; row->name; row++)
-        json_set_string(env, row->name, row->setting ? paths_variable(row->name) : NULL);
-    autofree char *absolute = file ? paths_absolute(file) : NULL;
-    json_set_string(query, "file", absolute);
-    return query;
-}
-
-static int ask(const struct json *query, struct json **answer)
-{
-    autofree char *text = json_text(query);
-    autofree char *argument = mem_printf("--inspect=%s", text);
-    autofree char *output = NULL;
-    struct error err;
-    int status = autostart_run(argument, &output, &err);
-    if (status == 0 && json_parse(output, strlen(output), answer, &err) == 0)
-        return 0;
-    const char *cause = status > 0 ? text_after(output, "sandboxd: ") : err.text;
-    connection_complain("%s", cause ? cause : output);
-    return 1;
-}
 
 static int add_call(struct json *query, const struct options *options)
 {
@@ -71,11 +43,18 @@ static int run(const struct options *options)
     const char *action = options->action->name;
     bool explaining = text_equal(action, "explain");
     autojson struct json *query =
-        make_query(options, !explaining && count == 2 ? options->words.items[1] : NULL);
+        inspect_query(options_get(options, "--profile"), options_get(options, "--workspace"));
+    autofree char *file =
+        !explaining && count == 2 ? paths_absolute(options->words.items[1]) : NULL;
+    json_set_string(query, "file", file);
+    if (explaining && add_call(query, options))
+        return EXIT_USAGE;
+
     autojson struct json *answer = NULL;
-    int failure = explaining ? add_call(query, options) : 0;
-    if (failure || (failure = ask(query, &answer)))
-        return failure;
+    struct error err;
+    int result = inspect_ask(query, &answer, &err);
+    if (result < 0)
+        return verb_fail(result, &err);
     if (options_get(options, "--json"))
         return verb_print_json(answer);
     show(action, answer);

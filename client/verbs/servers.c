@@ -116,15 +116,11 @@ static const struct action_row actions[] = {
 static int ask(const struct question *question, const char *name, const char *profile,
                struct json **rows)
 {
-    autojson struct json *params = connection_session_hello(profile, NULL);
+    struct json *params = connection_session_hello(profile, NULL);
     json_set_string(params, "action", question->request);
     json_set_string(params, "name", name);
-    autojson struct json *hello = connection_control_hello();
-    autoconnection struct connection connection = {.fd = -1};
     struct error err;
-    int result = connection_open(&connection, hello, true, NULL, &err);
-    if (result == 0)
-        result = connection_ask(&connection, "servers", TAKE(params), rows, &err);
+    int result = verb_request("servers", params, true, rows, &err);
     return result < 0 ? verb_fail(result, &err) : 0;
 }
 

@@ -1,0 +1,16 @@
+/* Running the doctor's code in a session of its own, and noting what came of it. */
+#pragma once
+
+#include "client/connection.h"
+
+/* `limits`, in JSON, take the place of the profile's. */
+int probe_open(struct connection *connection, const char *profile, const char *limits,
+               struct error *err);
+/* `context` may be NULL. `fields` are the result's, and the caller's to free. */
+int probe_run(struct connection *connection, const char *code, const char *context,
+              struct json **fields, struct error *err);
+/* Why a run did not do as it should have. */
+const char *probe_last_words(const struct json *fields);
+/* Appends to the array `checks`. `status` is ok, warning or failed, and `fix` may be NULL. */
+void probe_report(struct json *checks, const char *name, const char *status, const char *detail,
+                  const char *fix);
