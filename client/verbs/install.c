@@ -1,9 +1,10 @@
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/paths.h"
 #include "base/text.h"
+#include "client/inspect.h"
 #include "client/install/clients.h"
 #include "client/install/entry.h"
 #include "client/install/rewrite.h"
@@ -116,6 +117,20 @@ static int carry_out(struct job *job, const char *path)
     return 0;
 }
 
+/* A client would say only that its server failed. This is no refusal, since the config may be
+ * written next. */
+static void warn_if_unusable(const char *profile, const char *workspace)
+{
+    if (access(PATHS_SYSTEM_SOCKET, W_OK) == 0)
+        return; /* its config is the one that counts, and is not ours to read */
+    bool is_variable = workspace && text_after(workspace, "${");
+    autojson struct json *query = inspect_query(profile, is_variable ? NULL : workspace);
+    autojson struct json *answer = NULL;
+    struct error err;
+    if (inspect_ask(query, &answer, &err) < 0)
+        connection_complain("warning: as things are, it will not start: %s", err.text);
+}
+
 static int run(const struct options *options)
 {
     const struct client *client = options->action->how;
@@ -123,6 +138,8 @@ static int run(const struct options *options)
     const char *file = options_get(options, "--file");
     if (name && (!*name || name[strspn(name, NAME_LETTERS)]))
         return verb_usage("--name takes letters, digits, _ and -; not \"%s\"", name);
+    if (file && !*basename(file))
+        return verb_usage("--file takes a file's name, such as .mcp.json; not \"%s\"", file);
     struct error err;
     bool removing = options_get(options, "--remove");
     autojson struct json *entry = removing ? NULL : entry_new(client->type, options, &err);
@@ -137,7 +154,10 @@ static int run(const struct options *options)
         .entry = entry,
         .dry_run = options_get(options, "--dry-run"),
     };
-    return carry_out(&job, path);
+    int status = carry_out(&job, path);
+    if (status == 0 && !removing)
+        warn_if_unusable(options_get(options, "--profile"), options_get(options, "--workspace"));
+    return status;
 }
 
 const struct verb install_verb = {

@@ -196,12 +196,29 @@ def test_another_server_of_that_name_is_left_alone(unstarted, client, text):
 
 
 @pytest.mark.parametrize(
-    "options", [("--name", "a.b"), ("--workspace", "nowhere"), ("--profile", "a\nb"), ("extra",)]
+    "options",
+    [
+        ("--name", "a.b"),
+        ("--workspace", "nowhere"),
+        ("--profile", "a\nb"),
+        ("--file", "new/"),
+        ("extra",),
+    ],
 )
 def test_bad_options_change_nothing(unstarted, options):
     file = File(unstarted, "cursor", "{}")
     file.install(*options, status=2)
     file.assert_untouched()
+
+
+def test_an_entry_that_would_not_start_is_written_with_a_warning(unstarted):
+    file = File(unstarted, "cursor", "{}")
+    assert 'no profile "later"' in file.install("--profile", "later").stderr
+    assert "later" in file.text
+    assert "home folder" in file.install("--workspace", unstarted.home).stderr
+    sound = "--profile", "code-mode", "--workspace", "${workspaceFolder}"
+    assert file.install(*sound).stderr == ""
+    assert unstarted.pid is None
 
 
 def test_a_link_the_mode_and_the_owner_are_kept(unstarted):
