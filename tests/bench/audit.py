@@ -4,16 +4,14 @@
 Exits 1 if a target is missed. It needs about 400 MB in /tmp.
 """
 
-import argparse
 import contextlib
-import os
 import sqlite3
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-from bench import SCENARIOS, Rig, Scenario, measure, print_table, timed
+from rig import WARM_CALL, Rig, Scenario, measure, parser, print_table, timed
 
 RUNS = 1_000_000
 
@@ -50,22 +48,21 @@ def review(*words):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, default=os.environ.get("SANDBOXD_BUILD", "build"))
-    baseline, call = SCENARIOS[:2]
+    options = parser(__doc__, rounds=40).parse_args()
     reviews = [review(), review("show", "500000"), review("--since", "1h", "--status", "error")]
 
-    with Rig(parser.parse_args().build.resolve()) as rig:
-        rig.start()
-        _, before = measure(rig, [baseline, call], 40)
+    with Rig(options.build) as rig:
+        rig.session = rig.lease()
+        rig.wait_until_warm()
+        _, before = measure(rig, [WARM_CALL], options.rounds)
         with contextlib.closing(sqlite3.connect(rig.status()["database"])) as database, database:
             database.execute(FILL, {"runs": RUNS})
-        rows = list(measure(rig, [baseline, call, *reviews], 40))
+        rows = measure(rig, [WARM_CALL, *reviews], options.rounds)
         seconds, peak = export(rig)
 
-    print_table([{**before, "name": "call, before the runs were added"}, *rows])
+    missed = print_table([{**before, "name": "call, before the runs were added"}, *rows])
     print(f"\nexport: {seconds:.1f} s, in {peak / 1024:.1f} MiB")
-    return any(row["missed"] for row in rows)
+    return missed
 
 
 if __name__ == "__main__":

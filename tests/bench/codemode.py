@@ -4,23 +4,19 @@
 Exits 1 if the target is missed. It needs `npm ci` in tests/upstreams.
 """
 
-import argparse
 import json
-import os
 import shutil
 import statistics
 import sys
 from pathlib import Path
 
-from bench import (
-    CONFIG,
-    INITIALIZE,
-    INITIALIZED,
-    SCENARIOS,
+from rig import (
+    WARM_CALL,
     Child,
     Rig,
     Scenario,
     measure,
+    parser,
     print_table,
     run_python,
     timed,
@@ -58,23 +54,17 @@ def added(rig, code=LOOP):
 
 
 def start_server(rig):
-    rig.server = Child(SERVER, rig.env)
-    rig.callback(rig.server.close)
-    rig.server.ask(INITIALIZE)
-    os.write(rig.server.requests, INITIALIZED)
+    rig.server = rig.keep(Child(SERVER, rig.env)).shake_hands()
     rig.server.ask(tool_call("echo", message="ready"), b'"id":1}\n')
     for _ in range(40):  # until both servers' compilers have settled
         added(rig)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, default=os.environ.get("SANDBOXD_BUILD", "build"))
-    parser.add_argument("--rounds", type=int, default=40)
-    options = parser.parse_args()
-    CONFIG["mcpServers"] = {"e": {"command": SERVER[0], "args": SERVER[1:]}}
+    options = parser(__doc__, rounds=40).parse_args()
+    config = {"mcpServers": {"e": {"command": SERVER[0], "args": SERVER[1:]}}}
     scenarios = [
-        *SCENARIOS[:2],
+        WARM_CALL,
         Scenario("get-sum, called directly", direct),
         Scenario("added by an inner call", added, 1 / 20),
         Scenario(
@@ -83,12 +73,10 @@ def main():
         Scenario("a run with one inner call", lambda rig: timed(rig.session.call, ONE)),
         Scenario("a run with one search", lambda rig: timed(rig.session.call, SEARCH)),
     ]
-    with Rig(options.build.resolve()) as rig:
-        rig.start()
+    with Rig(options.build, config) as rig:
+        rig.session = rig.lease()
         start_server(rig)
-        rows = list(measure(rig, scenarios, options.rounds))
-    print_table(rows)
-    return any(row["missed"] for row in rows)
+        return print_table(measure(rig, scenarios, options.rounds))
 
 
 if __name__ == "__main__":

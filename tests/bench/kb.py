@@ -4,11 +4,9 @@
 `speed` exits 1 if its target is missed.
 """
 
-import argparse
 import contextlib
 import itertools
 import json
-import os
 import random
 import re
 import subprocess
@@ -19,9 +17,20 @@ import zlib
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
-from bench import CONFIG, SCENARIOS, Rig, Scenario, measure, print_table, timed, tool_call
+from rig import (
+    WARM_CALL,
+    Rig,
+    Scenario,
+    measure,
+    parser,
+    print_table,
+    proc_number,
+    timed,
+    tool_call,
+)
 
 HERE = Path(__file__).resolve().parent
+CONFIG = {"profiles": {"default": {"tools": ["run_python", "kb_*"]}}}
 DEPTHS = 1, 3, 5, 10
 DOCUMENTS, SECTIONS, WORDS = 5000, 10, 80
 VOCABULARY = [f"w{rank}" for rank in range(30_000)]
@@ -37,8 +46,7 @@ def import_files(rig, files, scope):
 
 def use_endpoint(rig, url):
     """Returns the knowledge base's status, once all is embedded."""
-    config = {**CONFIG, "embeddings": {"url": url, "model": "measured"}}
-    Path(rig.env["SANDBOXD_CONFIG"]).write_text(json.dumps(config))
+    rig.configure({**CONFIG, "embeddings": {"url": url, "model": "measured"}})
     rig.ctl("reload")
     while (status := json.loads(rig.ctl("kb", "--json"))).get("waiting"):
         if "fault" in status:
@@ -121,9 +129,9 @@ def make_documents():
 @contextlib.contextmanager
 def search_under_way(rig):
     other = rig.connect()
-    os.write(other.requests, tool_call("kb_search", query=" ".join(VOCABULARY[:8])))
+    other.tell(tool_call("kb_search", query=" ".join(VOCABULARY[:8])))
     yield
-    other.ask(b"")
+    other.hear()
     other.close()
 
 
@@ -150,43 +158,38 @@ def searches(mode):
 
 
 def private_memory(rig):
-    status = Path(f"/proc/{rig.status()['pid']}/status").read_text()
-    return int(re.search(r"RssAnon:\s+(\d+)", status)[1]) / 1024
+    return proc_number(rig.status()["pid"], "status", "RssAnon") / 1024
 
 
 def speed(rig, options):
     random.seed(1)
     before = private_memory(rig)
     importing = import_files(rig, make_documents(), "bench/filler")
-    rows = list(measure(rig, [SCENARIOS[0], *searches("keyword")], options.rounds))
+    rows = measure(rig, searches("keyword"), options.rounds)
     status = use_endpoint(rig, start_instant_model(rig, options.dimensions))
     scenarios = [
-        SCENARIOS[0],
         *searches("hybrid"),
-        Scenario("run_python, alone", SCENARIOS[1].measure),
+        Scenario("run_python, alone", WARM_CALL.measure),
         Scenario("run_python, during a search", call_meanwhile),
     ]
     rows += measure(rig, scenarios, options.rounds)
-    print_table(rows)
+    missed = print_table(rows)
     print(
         f"\n{status['embedded']} passages of {options.dimensions} dimensions,"
         f" imported in {importing:.1f} s, take {status['holds']['bytes'] >> 20} MiB."
         f" Idle, the daemon's own memory went from {before:.1f} to {private_memory(rig):.1f} MiB."
     )
-    return any(row["missed"] for row in rows)
+    return missed
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["recall", "speed"])
-    parser.add_argument("--build", type=Path, default=os.environ.get("SANDBOXD_BUILD", "build"))
-    parser.add_argument("--rounds", type=int, default=30)
-    parser.add_argument("--dimensions", type=int, default=384, help="speed: of the vectors")
-    parser.add_argument("--url", help="recall: an endpoint to use in place of tests/rigs/minilm")
-    options = parser.parse_args()
-    CONFIG["profiles"]["default"] = {"tools": ["run_python", "kb_*"]}
-    with Rig(options.build.resolve()) as rig:
-        rig.start()
+    flags = parser(__doc__, rounds=30)
+    flags.add_argument("what", choices=["recall", "speed"])
+    flags.add_argument("--dimensions", type=int, default=384, help="speed: of the vectors")
+    flags.add_argument("--url", help="recall: an endpoint to use in place of tests/rigs/minilm")
+    options = flags.parse_args()
+    with Rig(options.build, CONFIG) as rig:
+        rig.session = rig.lease()
         return {"recall": recall, "speed": speed}[options.what](rig, options)
 
 
