@@ -9,7 +9,7 @@ from __future__ import annotations
 import builtins
 import sys
 
-from . import exchange, link, proxies, runtime, saved
+from . import exchange, helpers, link, saved, servers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,48 +23,48 @@ _LOOPLESS = frozenset(
     " pathlib pprint random re statistics string sys textwrap time".split()
 )
 
-_servers = proxies.Servers()
+_named = servers.Servers()
 _has_saved_tools = False
 
-vars(proxies.helpers).update(save_tool=saved.save_tool)
+vars(servers.runtime).update(save_tool=saved.save_tool)
 vars(builtins).update(
-    mcp=proxies.package,
-    runtime=proxies.helpers,
+    mcp=servers.package,
+    runtime=servers.runtime,
     save_tool=saved.save_tool,
-    mcp_servers=_servers,
+    mcp_servers=_named,
     LOADED_MCP_SERVERS=(),
 )
-sys.meta_path.append(proxies.Finder)  # type: ignore[arg-type,unused-ignore]
+sys.meta_path.append(servers.Finder)  # type: ignore[arg-type,unused-ignore]
 
 
 def begin(request: Message, namespace: dict[str, Any]) -> None:
     global _has_saved_tools
     exchange.begin(request["window"])
     if request["servers"]:
-        runtime.aliases.update(request["servers"])
-        for name, alias in runtime.aliases.items():
-            namespace["mcp_" + alias] = _servers[name] = proxies.Proxy(name)
-        namespace["mcp_servers"] = _servers
-        vars(builtins).update(LOADED_MCP_SERVERS=tuple(runtime.aliases))
+        helpers.aliases.update(request["servers"])
+        for name, alias in helpers.aliases.items():
+            namespace["mcp_" + alias] = _named[name] = servers.Server(name)
+        namespace["mcp_servers"] = _named
+        vars(builtins).update(LOADED_MCP_SERVERS=tuple(helpers.aliases))
     if "saved_tools" in request:
         _has_saved_tools = True
         saved.load(namespace)
 
 
 def end() -> None:
-    """For a context. The proxies that it keeps work again in a call that names their server."""
+    """For a context. The servers that it keeps work again in a call that names them."""
     exchange.end()
-    proxies.forget_modules()
-    runtime.aliases.clear()
-    _servers.clear()
+    servers.forget_modules()
+    helpers.aliases.clear()
+    _named.clear()
     vars(builtins).update(LOADED_MCP_SERVERS=())
 
 
 def explain(error: NameError) -> None:
     """Says why mcp_<alias> is not defined, if that is what went wrong."""
     alias = str(error).partition("name 'mcp_")[2].partition("'")[0]
-    if alias and alias not in runtime.aliases.values():
-        link.report(notice=proxies.unavailable(alias) + ".")
+    if alias and alias not in helpers.aliases.values():
+        link.report(notice=servers.unavailable(alias) + ".")
 
 
 def _imports_no_loop(line: str) -> bool:

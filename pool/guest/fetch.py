@@ -7,7 +7,18 @@ import re
 import sys
 from collections.abc import Iterator
 
-from . import charsets, download, images, kernel, labels, link, markup, prose, readable, reading
+from . import (
+    charsets,
+    download,
+    images,
+    kernel,
+    link,
+    markup,
+    prose,
+    readable,
+    reading,
+    web_charsets,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,7 +53,7 @@ def _decode(reply: download.Reply) -> str | None:
         header = reply.head.getheader("Content-Type", "").lower()
         if (binary and "utf-16" not in header) or reply.body.startswith(b"%PDF-"):
             return None
-    return labels.decode(reply.body, reply.head.getheader("Content-Type", ""), kind in _HTML)
+    return web_charsets.decode(reply.body, reply.head.getheader("Content-Type", ""), kind in _HTML)
 
 
 def _refusal(reply: download.Reply) -> link.Failure:

@@ -21,14 +21,14 @@ _DRAIN_READS = 32
 
 
 class Handle:
-    def __init__(self, loop: Loop, setup: Message, done: Callable[[int, bytes], None]) -> None:
+    def __init__(self, loop: Loop, settings: Message, done: Callable[[int, bytes], None]) -> None:
         self.call = 0  # the one that it serves now
         self.cpu = 0.0  # seconds used by earlier calls
         self._loop = loop
         self._done = done
         self._received = bytearray()
         self._unsent = bytearray()
-        self.proxy: Proxy | None = setup["proxy"] and setup["proxy"](loop)
+        self.proxy: Proxy | None = settings["proxy"] and settings["proxy"](loop)
 
         fds: list[int] = []
         try:
@@ -44,7 +44,7 @@ class Handle:
         if self.pid == 0:
             if self.proxy:
                 self.proxy.announce()
-            worker.serve(setup, theirs, loop.highest_fd)
+            worker.serve(settings, theirs, loop.highest_fd)
 
         for fd in theirs:
             os.close(fd)

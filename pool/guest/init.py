@@ -12,7 +12,7 @@ import os
 import sys
 import time
 
-from . import folders, kernel, procs, setup, wire
+from . import cgroup, folders, kernel, procs, setup, wire
 from .call import Call
 from .contexts import MOST, Contexts
 from .handle import Handle
@@ -98,7 +98,7 @@ class Init:
         if worker is None:
             worker, self.spare = self.spare or self.fork(), None
         if context is not None and context not in self.contexts.workers:
-            if surplus := self.contexts.surplus():
+            while surplus := self.contexts.surplus():
                 self.retire(surplus, f"a session keeps only the {MOST} most recently used")
             self.contexts.workers[context] = worker
         return worker
@@ -110,7 +110,7 @@ class Init:
         except OSError as error:
             refusal = {"error": f"The sandbox cannot start another process: {error.strerror}"}
             self.loop.send_message(wire.REPORT, number, refusal)
-            self.send_with_counters(wire.DONE, number, {"exit": 0})
+            self.send_done(number, {"exit": 0})
             return
         worker.begin(number, payload)
         if not self.calls:
@@ -121,8 +121,12 @@ class Init:
 
     def send_with_counters(self, kind: int, number: int, message: Message) -> None:
         if self.settings["cgroup_version"]:
-            message["counters"] = kernel.cgroup_counters(self.settings["cgroup_version"])
+            message["counters"] = cgroup.counters(self.settings["cgroup_version"])
         self.loop.send_message(kind, number, message)
+
+    def send_done(self, number: int, outcome: Message) -> None:
+        outcome["contexts"] = len(self.contexts.workers)
+        self.send_with_counters(wire.DONE, number, outcome)
 
     def sample(self) -> None:
         table = procs.scan()
@@ -203,8 +207,7 @@ class Init:
 
         # A worker that is still alive has looked at the folders itself.
         outcome = call.outcome([] if alive else folders.full())
-        outcome["contexts"] = len(self.contexts.workers)
-        self.send_with_counters(wire.DONE, number, outcome)
+        self.send_done(number, outcome)
         self.loop.flush()
 
         # The reply is on its way. Clearing up and forking would take the CPUs that it needs, so

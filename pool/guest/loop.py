@@ -72,12 +72,11 @@ class Loop:
             kernel.write_all(self.outgoing, b"".join(self._unsent))
             self._unsent.clear()
 
-    def turn(self, timeout: float | None) -> bool:
-        """Waits once, and handles what is ready. Returns whether anything was."""
+    def turn(self, timeout: float | None) -> None:
+        """Waits once, and handles what is ready."""
         self.flush()
         ready = self._poll.poll(None if timeout is None else max(timeout, 0) * 1000)
         # Handlers close and open descriptors, so a number may have changed hands meanwhile.
         for fd, handler in [(fd, self._handlers[fd]) for fd, _ in ready]:
             if self._handlers.get(fd) is handler:
                 handler(fd)
-        return bool(ready)

@@ -50,8 +50,10 @@ def perform(request: Message, body: bytes) -> int:
         link.report(error=str(failure))
         return failure.status
     except (OSError, RecursionError) as error:
-        cause = getattr(error, "strerror", None) or "its folders are nested too deeply"
-        if getattr(error, "errno", None) == errno.EOVERFLOW:  # how an idmapped mount says so
+        cause = getattr(error, "strerror", None) or str(error)
+        if isinstance(error, RecursionError):
+            cause = "it is nested too deeply"
+        elif error.errno == errno.EOVERFLOW:  # how an idmapped mount says so
             cause = "its owner or group is not that of the mounted folder"
         subject = request.get("path") or request.get("url", ".")
         link.report(error=f"Cannot {request['op']} '{subject}': {cause}")

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import _signal
-import fcntl
 import os
 import resource
-import select
 import sys
 import time
 
-from . import figures, folders, kernel, procs
+from . import cgroup, figures, folders, kernel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,7 +15,6 @@ if TYPE_CHECKING:
     from .wire import Message
 
 _WGETRC = folders.PRIVATE + "/wgetrc"
-_KERNEL_FOLDERS = "/dev/", "/proc/", "/sys/"
 _TRUST_VARIABLES = (
     "SSL_CERT_FILE",
     "REQUESTS_CA_BUNDLE",
@@ -41,40 +37,6 @@ def _set_environment(variables: dict[str, str]) -> None:
     # The interpreter is already running, so it has not seen these.
     time.tzset()
     sys.path[:0] = [entry for entry in variables.get("PYTHONPATH", "").split(":") if entry]
-
-
-def _follow_usher(pid: int, line: int) -> None:
-    """Ends with it, even in the middle of a write, which in a pod may never fail by itself."""
-
-    def look(*_: object) -> None:
-        if select.select([line], [], [], 0)[0]:  # it says goodbye, unless it was killed
-            os._exit(0 if os.read(line, 1) else 128 + _signal.SIGKILL)
-
-    def forget() -> None:
-        if _signal.getsignal(_signal.SIGIO) is look:  # and not a handler of the code's
-            _signal.signal(_signal.SIGIO, _signal.SIG_DFL)
-
-    procs.outsiders.add(pid)
-    _signal.signal(_signal.SIGIO, look)
-    os.register_at_fork(after_in_child=forget)
-    fcntl.fcntl(line, fcntl.F_SETOWN, os.getpid())
-    fcntl.fcntl(line, fcntl.F_SETFL, os.O_ASYNC)
-    look()
-
-
-def _refuse_node_disk() -> None:
-    """A pod's spec cannot forbid an image's volumes, nor the file for a termination message."""
-    sized = folders.WORKSPACE, folders.PRIVATE, *folders.SCRATCH
-    with open("/proc/self/mounts", "rb") as mounts:
-        rows = [line.split(b" ") for line in mounts]
-    for _, escaped, kind, *_ in rows:
-        point = os.fsdecode(escaped.decode("unicode_escape").encode("latin-1"))
-        harmless = kind == b"tmpfs" or point in sized or f"{point}/".startswith(_KERNEL_FOLDERS)
-        if not harmless and os.access(point, os.W_OK):
-            raise Unusable(
-                f"code could fill the node's disk through {point}; use an image whose /root and "
-                "volumes are closed to the sandbox's user, in a namespace that adds no volumes"
-            )
 
 
 def _add_filter(offer: Message) -> bool:
@@ -126,27 +88,25 @@ def apply(request: Message, certificates: bytes) -> tuple[Message, Message]:
     """Returns the settings that init and workers go by, and the facts to tell the daemon."""
     if os.getuid() == 0:
         raise Unusable('the sandbox would run as root; set the profile\'s "user" to another uid')
-    facts: Message = {"python": sys.version.split()[0]}
-    if "SANDBOXD_USHER" in os.environ:  # pod.py has run, and left word
-        _follow_usher(*map(int, os.environ["SANDBOXD_USHER"].split()))
-        _refuse_node_disk()
-        facts["network"] = os.environ["SANDBOXD_NETWORK"]
-    _set_environment(request["env"])
+    facts: Message = {}
     os.umask(0o022)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     folders.prepare(request["shared_workspace"])
+    if "SANDBOXD_USHER" in os.environ:
+        from .in_pod import enter
+
+        facts["network"] = enter()
+    _set_environment(request["env"])
     if certificates:
         _trust(certificates)
-    if "network" in facts:  # a pod's volumes are root's, and git distrusts another user's folder
-        kernel.write(folders.HOME + "/.gitconfig", b"[safe]\n\tdirectory = /workspace\n")
 
     holds = dict.fromkeys(("memory", "pids"), request["cgroup"] == "daemon")
     version = 0.0
     if request["cgroup"] == "engine":
-        found = facts["cgroup"] = kernel.cgroup_limits()
+        found = facts["cgroup"] = cgroup.limits()
         holds = {name: 0 < found[name] <= request[name] for name in holds}
         version = found["version"]
-        facts["may_swap"] = kernel.may_swap(request["memory"])
+        facts["may_swap"] = cgroup.may_swap(request["memory"])
     facts["holds"] = holds
     if "filter" in request:
         facts["filtered"] = _add_filter(request["filter"])

@@ -41,7 +41,7 @@ def _keep_only(ends: tuple[int, ...], highest_fd: int) -> None:
     os.closerange(link.OUTGOING + 1, max(highest_fd, copies[-1][0]) + 1)
 
 
-def _detach(setup: Message) -> None:
+def _detach(settings: Message) -> None:
     """Gives up what init has and the code must not, and takes on a call's limits."""
     _signal.set_wakeup_fd(-1)
     _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
@@ -56,9 +56,9 @@ def _detach(setup: Message) -> None:
         kernel.write("/proc/self/oom_score_adj", b"1000")
     except OSError:  # gVisor has no such file, and no OOM killer that would read it
         pass
-    if setup["throttled"]:  # init shares the CPU quota, and needs some of it to stop a run
+    if settings["throttled"]:  # init shares the CPU quota, and needs some of it to stop a run
         os.nice(19)
-    for name, value in setup["rlimits"].items():
+    for name, value in settings["rlimits"].items():
         resource.setrlimit(getattr(resource, name), (value, value))
 
 
@@ -110,11 +110,11 @@ def _forget_helpers() -> None:
         vars(tracker).update(unregister=lambda *_: None)
 
 
-def _conclude(setup: Message, interpreter: script.Interpreter, status: int) -> Message:
+def _conclude(settings: Message, interpreter: script.Interpreter, status: int) -> Message:
     # What the code's exit would hide: it deletes temporary files, and joins threads.
     summary: Message = {"exit": status, "full": folders.full()}
     summary["out_of_space"] = interpreter.out_of_space
-    if setup["sampled"]:
+    if settings["sampled"]:
         summary["out_of_memory"] = interpreter.uncaught is MemoryError
         summary["tasks"] = procs.tasks(procs.scan())
 
@@ -131,7 +131,7 @@ def _conclude(setup: Message, interpreter: script.Interpreter, status: int) -> M
     return summary
 
 
-def _serve_one(setup: Message, interpreter: script.Interpreter) -> None:
+def _serve_one(settings: Message, interpreter: script.Interpreter) -> None:
     request, body = link.receive_call()
     script.enter_workspace()
     if "context" in request and not interpreter.lasting:
@@ -147,7 +147,7 @@ def _serve_one(setup: Message, interpreter: script.Interpreter) -> None:
         status = operations.perform(request, body)
 
     try:
-        summary = _conclude(setup, interpreter, status)
+        summary = _conclude(settings, interpreter, status)
         status = summary["exit"]
         link.send(wire.DONE, summary)
     except Exception:  # the code closed the line or broke the os module; init will see the exit
@@ -156,14 +156,14 @@ def _serve_one(setup: Message, interpreter: script.Interpreter) -> None:
         os._exit(status)
 
 
-def serve(setup: Message, ends: tuple[int, ...], highest_fd: int) -> NoReturn:
+def serve(settings: Message, ends: tuple[int, ...], highest_fd: int) -> NoReturn:
     """Runs in the child of init's fork. Init kills a worker that has nothing more to do.
 
     `ends` are its stdout, its stderr, and its line from init and back.
     """
     try:
         _keep_only(ends, highest_fd)
-        _detach(setup)
+        _detach(settings)
         _reseed()
         link.owner = os.getpid()
         folder = folders.of_worker(link.owner)
@@ -175,7 +175,7 @@ def serve(setup: Message, ends: tuple[int, ...], highest_fd: int) -> NoReturn:
         sys.path.insert(0, folders.WORKSPACE)
         interpreter = script.Interpreter(folder)
         while True:
-            _serve_one(setup, interpreter)
+            _serve_one(settings, interpreter)
     except BaseException as error:
         os.write(2, f"sandboxd: the worker failed: {error!r}\n".encode("utf-8", "replace"))
     finally:

@@ -112,7 +112,7 @@ def test_the_helpers_have_the_shapes_that_existing_scripts_expect(client):
 def test_only_the_servers_that_the_call_names_are_available(daemon, client):
     code = """
         import sys
-        sys.modules["_guest.runtime"].aliases["Other-One"] = "other_one"  # the daemon decides
+        sys.modules["_guest.helpers"].aliases["Other-One"] = "other_one"  # the daemon decides
         def imported():
             import mcp.servers.unknown
         for attempt in (

@@ -103,3 +103,25 @@ def test_it_puts_off_parking(make_daemon):
     wait_for(lambda: daemon.status()["sandboxes"] == 0, "the context to expire")
     result = keeper.run("open('f'); x", context="a")
     assert "NameError" in result.text and "contexts were lost" in result.text
+
+
+@pytest.mark.config(idle_timeout=scaled(0.5))
+@pytest.mark.limits(pids=8)
+def test_a_call_that_finds_no_room_leaves_them_in_place(daemon, client, cgroups):
+    results = [client.run("x = 1", context=f"c{number}") for number in range(8)]
+    assert "cannot start another process" in results[-1].error
+    daemon.client().output("pass")
+    wait_for(lambda: daemon.status()["sandboxes"] <= 1, "all but the contexts' sandbox to go")
+    assert client.output("x", context="c0") == "1"
+
+
+@pytest.mark.limits(parallel=12)
+def test_a_surplus_made_while_all_were_busy_goes(client):
+    meet = (
+        "import os, time; open('%d', 'w').close()\nwhile len(os.listdir()) < 10: time.sleep(0.01)"
+    )
+    calls = [client.start(meet % number, context=f"c{number}") for number in range(10)]
+    assert {client.result(call).status for call in calls} == {"success"}
+    client.output("pass", context="new")
+    lost = [f"c{n}" for n in range(9, -1, -1) if client.run("time", context=f"c{n}").notices]
+    assert lost == ["c2", "c1", "c0"]

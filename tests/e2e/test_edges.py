@@ -70,7 +70,10 @@ def test_a_full_home_troubles_no_later_call(client):
 
 
 def test_shared_memory_segments_go_with_their_call(client):
-    client.output("import ctypes; assert ctypes.CDLL(None).shmget(0, 4096, 0o1600) >= 0")
+    client.output("""
+        import ctypes
+        assert all(ctypes.CDLL(None).shmget(0, 4096, 0o1600) >= 0 for _ in range(100))
+    """)
     assert client.output("len(open('/proc/sysvipc/shm').readlines())") == "1"
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from . import runtime
+from . import helpers
 from .exchange import MCPError
 
 TYPE_CHECKING = False
@@ -24,36 +24,36 @@ def unavailable(name: str) -> str:
     return f"Server {name!r} is not available: name it in run_python's `servers`"
 
 
-def _function(server: str, tool: str, alias: str) -> Callable[..., Awaitable[runtime.Result]]:
-    async def call(arguments: Message | None = None, /, **more: object) -> runtime.Result:
-        return await runtime.call_tool(server, tool, {**(arguments or {}), **more})
+def _function(server: str, tool: str, alias: str) -> Callable[..., Awaitable[helpers.Result]]:
+    async def call(arguments: Message | None = None, /, **more: object) -> helpers.Result:
+        return await helpers.call_tool(server, tool, {**(arguments or {}), **more})
 
     call.__name__ = call.__qualname__ = alias
     return call
 
 
-class Proxy:
+class Server:
     """The daemon works out which tool an attribute means, so nothing is listed ahead of a call."""
 
     def __init__(self, name: str) -> None:
         self.__name = name
 
-    def __getattr__(self, alias: str) -> Callable[..., Awaitable[runtime.Result]]:
-        if alias.startswith(("__", "_Proxy_")):
+    def __getattr__(self, alias: str) -> Callable[..., Awaitable[helpers.Result]]:
+        if alias.startswith(("__", "_Server_")):
             raise AttributeError(alias)
         return _function(self.__name, alias, alias)
 
-    def __getitem__(self, tool: str) -> Callable[..., Awaitable[runtime.Result]]:
+    def __getitem__(self, tool: str) -> Callable[..., Awaitable[helpers.Result]]:
         return _function(self.__name, tool, str(tool))
 
     def __dir__(self) -> list[str]:
-        return ["list_tools", *(tool["alias"] for tool in runtime.list_tools_sync(self.__name))]
+        return ["list_tools", *(tool["alias"] for tool in helpers.list_tools_sync(self.__name))]
 
     def __repr__(self) -> str:
         return f"<MCP server {self.__name!r}>"
 
     async def list_tools(self) -> list[Message]:
-        return await runtime.list_tools(self.__name)
+        return await helpers.list_tools(self.__name)
 
 
 class _NoServer(MCPError, KeyError):
@@ -62,14 +62,14 @@ class _NoServer(MCPError, KeyError):
     __str__ = BaseException.__str__
 
 
-class Servers(dict[str, Proxy]):
-    def __missing__(self, name: str) -> Proxy:
+class Servers(dict[str, Server]):
+    def __missing__(self, name: str) -> Server:
         raise _NoServer(unavailable(name))
 
 
 def _server_module(alias: str) -> ModuleType:
-    name = next(name for name, known in runtime.aliases.items() if known == alias)
-    tools = runtime.describe_server(name)["tools"]
+    name = next(name for name, known in helpers.aliases.items() if known == alias)
+    tools = helpers.describe_server(name)["tools"]
     module = _Module("mcp.servers." + alias, f"The tools of the MCP server {name!r}")
     for tool in tools:
         function = vars(module)[tool["alias"]] = _function(name, tool["name"], tool["alias"])
@@ -81,21 +81,21 @@ def _server_module(alias: str) -> ModuleType:
 
 def _get_server(alias: str) -> Any:
     if alias == "__all__":
-        return list(runtime.aliases.values())
-    if alias not in runtime.aliases.values():
+        return list(helpers.aliases.values())
+    if alias not in helpers.aliases.values():
         raise AttributeError(unavailable(alias))
     return _server_module(alias)
 
 
 package = _Module("mcp")
-helpers = _Module("mcp.runtime")
+runtime = _Module("mcp.runtime")
 _servers = _Module("mcp.servers")
-_FIXED = {module.__name__: module for module in (package, helpers, _servers)}
+_FIXED = {module.__name__: module for module in (package, runtime, _servers)}
 
-vars(helpers).update({name: getattr(runtime, name) for name in runtime.__all__})
-vars(helpers).update(__all__=runtime.__all__)
+vars(runtime).update({name: getattr(helpers, name) for name in helpers.__all__})
+vars(runtime).update(__all__=helpers.__all__)
 vars(_servers).update(__path__=[], __getattr__=_get_server)
-vars(package).update(__path__=[], runtime=helpers, servers=_servers)
+vars(package).update(__path__=[], runtime=runtime, servers=_servers)
 
 
 class Finder:
@@ -104,7 +104,7 @@ class Finder:
     @classmethod
     def find_spec(cls, name: str, _path: object = None, _target: object = None) -> Any:
         parent, _, alias = name.rpartition(".")
-        if parent == "mcp.servers" and alias not in runtime.aliases.values():
+        if parent == "mcp.servers" and alias not in helpers.aliases.values():
             raise ImportError(unavailable(alias), name=name)
         return _ModuleSpec(name, cls) if name in _FIXED or parent == "mcp.servers" else None
 
@@ -119,6 +119,6 @@ class Finder:
 
 def forget_modules() -> None:
     """For a context, so that its next call imports the tools as they are then."""
-    for alias in runtime.aliases.values():
+    for alias in helpers.aliases.values():
         sys.modules.pop("mcp.servers." + alias, None)
         vars(_servers).pop(alias, None)
