@@ -204,13 +204,9 @@ static int parse(const char *text, size_t length, struct json **out, size_t *off
     *offset = yajl_get_bytes_consumed(parser);
     if (status == yajl_status_ok)
         status = yajl_complete_parse(parser);
-    /* yajl lets an unfinished string follow a whole value. */
-    if (status == yajl_status_ok && builder.root && json_type(builder.root) >= JSON_ARRAY) {
-        while (length && isspace((unsigned char)text[length - 1]))
-            length--;
-        if (text[length - 1] != '}' && text[length - 1] != ']')
-            builder.result = error_set(err, EBADMSG, "trailing garbage");
-    }
+    /* yajl lets an unfinished string follow a whole value, but no string may hold a newline. */
+    if (status == yajl_status_ok)
+        status = yajl_parse(parser, (const unsigned char *)"\n", 1);
     if (status == yajl_status_error)
         builder.result = describe_syntax_error(parser, err);
     yajl_free(parser);

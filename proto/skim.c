@@ -35,8 +35,21 @@ static bool key_is(const struct skim *skim, const char *quoted)
     return skim->key.length == strlen(quoted) && !memcmp(skim->key.text, quoted, strlen(quoted));
 }
 
+/* "\u0069d" is "id" to the parser, and so must be to us. */
+static void unescape(struct skim_field *key)
+{
+    autojson struct json *name = NULL;
+    if (key->length > sizeof key->text || !memchr(key->text, '\\', key->length) ||
+        json_parse(key->text, key->length, &name, NULL) < 0 || !json_string(name))
+        return;
+    memcpy(key->text + 1, json_string(name), json_length(name));
+    key->length = json_length(name) + 2;
+    key->text[key->length - 1] = '"';
+}
+
 static void begin_value(struct skim *skim)
 {
+    unescape(&skim->key);
     skim->is_response |= key_is(skim, "\"result\"") || key_is(skim, "\"error\"");
     skim->filling = key_is(skim, "\"id\"")       ? &skim->id
                     : key_is(skim, "\"method\"") ? &skim->method

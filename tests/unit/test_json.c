@@ -25,9 +25,17 @@ Test(json, comes_back_as_it_was_written)
 Test(json, refuses_what_yajl_would_pass)
 {
     static const char *const broken[] = {
-        "\"\xC0\x80\"", "\"\xED\xA0\x80\"", "\"\\ud83d\"",       "\"\\ud83dx\\ude00\"",
-        "\"\\ude00\"",  "{} \"x",           "{\"a\\u0000b\":1}", "",
+        "\"\xC0\x80\"",
+        "\"\xED\xA0\x80\"",
+        "\"\\ud83d\"",
+        "\"\\ud83dx\\ude00\"",
+        "\"\\ude00\"",
+        "{} \"x",
+        "{\"a\\u0000b\":1}",
+        "",
         "[1,]",
+        "1\"",
+        "{}\"}",
     };
     for (size_t i = 0; i < COUNT_OF(broken); i++)
         cr_assert_eq(parse(broken[i]), -EBADMSG, "%s", broken[i]);

@@ -21,6 +21,7 @@ Test(skim, finds_only_a_messages_own_id_however_the_line_is_cut)
         {"[{\"id\":1,\"method\":\"m\"},{\"method\":\"n\"},{\"result\":{},\"id\":3}]", "1 null 3r "},
         {"{\"id\":{\"id\":1},\"method\":\"m\"}", "null "},
         {"{\"id\":1,\"method\":", ""},
+        {"{\"\\u0069d\":4,\"r\\u0065sult\":0}", "4r "},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         size_t length = strlen(cases[i][0]);
