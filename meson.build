@@ -24,6 +24,9 @@ add_project_arguments(
   language: 'c',
 )
 add_project_link_arguments(cc.get_supported_link_arguments('-Wl,-z,relro,-z,now'), language: 'c')
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', '-fno-sanitize-recover=all', language: 'c')
+endif
 
 libcurl = dependency('libcurl', version: '>= 7.68')
 libevent = dependency('libevent_core', version: '>= 2.1')
@@ -83,4 +86,5 @@ else
 endif
 
 subdir('systemd')
+subdir('tests/fuzz')
 subdir('tests/unit')

@@ -9,11 +9,13 @@ if criterion.found()
       'test_daemon.c',
       'test_database.c',
       'test_json.c',
+      'test_properties.c',
       'test_streams.c',
       'test_upstream.c',
     ),
     include_directories: top,
-    link_with: [daemon_lib, pool_lib, db_lib, proto_lib, base_lib],
+    c_args: '-DSEEDS="@0@"'.format(fuzz_seeds),
+    link_with: [fuzz_lib, daemon_lib, pool_lib, db_lib, proto_lib, base_lib],
     dependencies: [criterion, sqlite],
   )
   test('unit', unit_tests)
