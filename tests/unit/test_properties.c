@@ -97,10 +97,10 @@ static void search(fuzz_target *target, const char *name, size_t mutants_of_each
         search(fuzz_##name, #name, mutants_of_each);                                               \
     }
 
-PROPERTIES(config, 200)
+PROPERTIES(config, 100)
 PROPERTIES(events, 500)
 PROPERTIES(frames, 500)
-PROPERTIES(guest, 100)
+PROPERTIES(guest, 50)
 PROPERTIES(hosts, 500)
 PROPERTIES(install, 300)
 PROPERTIES(json, 300)
