@@ -69,7 +69,7 @@ static void release(struct session *session)
     if (session->id && !session->resumable)
         archive_remove(daemon, session->id);
     if (session->id && audit_end_session(daemon->audit, session->id, session->resumable, &err) < 0)
-        log_warning("the end of a session is not on record: %s", err.text);
+        log_warning("the end of a session is not on record yet: %s", err.text);
 
     TAILQ_REMOVE(&daemon->sessions, session, link);
     timer_free(session->settle);

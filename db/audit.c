@@ -3,13 +3,18 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/file.h>
+#include <time.h>
 #include <unistd.h>
 
+#include "base/list.h"
 #include "db/audit_format.h"
 #include "db/checkpointer.h"
 
 /* Milliseconds that a write waits for somebody else's, unless the last one waited in vain. */
 #define LOCK_WAIT 100
+#define NOTES_MAX 1024 /* past which the oldest is lost */
+/* SQL for a time that is given as a parameter, by now(). */
+#define GIVEN_TIME "strftime(" AUDIT_TIME ", ? / 1000.0, 'unixepoch')"
 
 enum statement {
     BEGIN,
@@ -36,7 +41,7 @@ static const char *const statements[STATEMENTS] = {
     [ADD_RESUMABLE] = "INSERT INTO resumable (session_id, token, daemon) VALUES (?, ?, ?)",
     [NAME_CLIENT] = "UPDATE sessions SET client = ?2 WHERE id = ?1",
     [NOTE_FILES] = "UPDATE resumable SET has_files = ?2 WHERE session_id = ?1",
-    [END_SESSION] = "UPDATE sessions SET ended_at = " AUDIT_NOW " WHERE id = ?",
+    [END_SESSION] = "UPDATE sessions SET ended_at = " GIVEN_TIME " WHERE id = ?",
     [REOPEN_SESSION] = "UPDATE sessions SET ended_at = NULL WHERE id = ?",
     [DROP_RESUMABLE] = "DELETE FROM resumable WHERE session_id = ?",
     [START_RUN] = "INSERT INTO runs (session_id, parent_id, tool, input, input_bytes, arguments, "
@@ -49,7 +54,15 @@ static const char *const statements[STATEMENTS] = {
     [ADD_BREACH] = "INSERT INTO breaches (run_id, kind, limit_value, observed, scope, source, "
                    "detail) VALUES (?, ?, ?, round(?, 3), ?, ?, ?)",
     [ADD_EVENT] = "INSERT INTO events (at, kind, session_id, run_id, detail) "
-                  "VALUES (" AUDIT_NOW ", ?, ?, ?, ?)",
+                  "VALUES (" GIVEN_TIME ", ?, ?, ?, ?)",
+};
+
+/* A write that is still to be made. Its texts are its own. */
+struct note {
+    TAILQ_ENTRY(note) link;
+    enum statement which;
+    size_t count;
+    struct database_value values[];
 };
 
 struct audit {
@@ -58,6 +71,8 @@ struct audit {
     struct checkpointer *checkpointer;
     char *instance;
     int folder; /* with a shared lock, which tells other daemons that we are here */
+    TAILQ_HEAD(, note) notes;
+    size_t note_count;
 };
 
 static int run(struct audit *audit, enum statement which, const struct database_value *values,
@@ -84,6 +99,54 @@ static int conclude(struct audit *audit, int result, struct error *err)
     return result;
 }
 
+static struct database_value now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_REALTIME, &time);
+    return DB_INT((int64_t)time.tv_sec * 1000 + time.tv_nsec / 1000000);
+}
+
+static void drop_notes(struct audit *audit, size_t keep)
+{
+    for (; audit->note_count > keep; audit->note_count--) {
+        struct note *note = TAILQ_FIRST(&audit->notes);
+        TAILQ_REMOVE(&audit->notes, note, link);
+        for (size_t i = 0; i < note->count; i++)
+            free((void *)note->values[i].bytes);
+        free(note);
+    }
+}
+
+/* Any text among the values must be a C string. */
+static void add_note(struct audit *audit, enum statement which, const struct database_value *values,
+                     size_t count)
+{
+    struct note *note = mem_alloc(sizeof *note + count * sizeof *values);
+    note->which = which;
+    note->count = count;
+    for (size_t i = 0; i < count; i++) {
+        note->values[i] = values[i];
+        note->values[i].bytes = mem_strdup(values[i].bytes);
+    }
+    TAILQ_INSERT_TAIL(&audit->notes, note, link);
+    audit->note_count++;
+    drop_notes(audit, NOTES_MAX);
+}
+
+/* All of them, or none. */
+static int write_notes(struct audit *audit, struct error *err)
+{
+    if (!audit->note_count)
+        return 0;
+    int result = begin(audit, err);
+    LIST_EACH (struct note, note, &audit->notes)
+        if (result == 0)
+            result = run(audit, note->which, note->values, note->count, err);
+    if ((result = conclude(audit, result, err)) == 0)
+        drop_notes(audit, 0);
+    return result;
+}
+
 static int recover(struct audit *audit, bool alone, struct error *err)
 {
     static const char *const steps[] = {
@@ -104,6 +167,7 @@ struct audit *audit_open(const char *folder, const char *instance, struct error 
 {
     autofree char *path = mem_printf("%s/" AUDIT_FILE, folder);
     struct audit *audit = mem_alloc(sizeof *audit);
+    TAILQ_INIT(&audit->notes);
     audit->instance = mem_strdup(instance);
     audit->folder = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     bool alone = flock(audit->folder, LOCK_EX | LOCK_NB) == 0;
@@ -123,6 +187,8 @@ void audit_close(struct audit *audit)
 {
     if (!audit)
         return;
+    write_notes(audit, NULL);
+    drop_notes(audit, 0);
     checkpointer_stop(audit->checkpointer);
     for (int i = 0; i < STATEMENTS; i++)
         sqlite3_finalize(audit->prepared[i]);
@@ -190,6 +256,7 @@ int audit_finish_run(struct audit *audit, int64_t id, const struct audit_outcome
         DB_INT(outcome->err.full_length),
         DB_INT(id),
     };
+    write_notes(audit, NULL);
     int result = begin(audit, err);
     if (result == 0)
         result = run(audit, FINISH_RUN, columns, COUNT_OF(columns), err);
@@ -207,28 +274,29 @@ int audit_finish_run(struct audit *audit, int64_t id, const struct audit_outcome
 int audit_add_event(struct audit *audit, const char *kind, int64_t session, int64_t id,
                     const char *detail, struct error *err)
 {
-    return run(audit, ADD_EVENT,
-               DB_VALUES(DB_TEXT(kind), DB_ID(session), DB_ID(id), DB_TEXT(detail)), err);
+    add_note(audit, ADD_EVENT,
+             DB_VALUES(now(), DB_TEXT(kind), DB_ID(session), DB_ID(id), DB_TEXT(detail)));
+    return write_notes(audit, err);
 }
 
 int audit_name_client(struct audit *audit, int64_t session, const char *client, struct error *err)
 {
-    return run(audit, NAME_CLIENT, DB_VALUES(DB_INT(session), DB_TEXT(client)), err);
+    add_note(audit, NAME_CLIENT, DB_VALUES(DB_INT(session), DB_TEXT(client)));
+    return write_notes(audit, err);
 }
 
 int audit_note_files(struct audit *audit, int64_t session, bool has_files, struct error *err)
 {
-    return run(audit, NOTE_FILES, DB_VALUES(DB_INT(session), DB_INT(has_files)), err);
+    add_note(audit, NOTE_FILES, DB_VALUES(DB_INT(session), DB_INT(has_files)));
+    return write_notes(audit, err);
 }
 
 int audit_end_session(struct audit *audit, int64_t session, bool resumable, struct error *err)
 {
-    int result = begin(audit, err);
-    if (result == 0)
-        result = run(audit, END_SESSION, DB_VALUES(DB_INT(session)), err);
-    if (result == 0 && !resumable)
-        result = run(audit, DROP_RESUMABLE, DB_VALUES(DB_INT(session)), err);
-    return conclude(audit, result, err);
+    add_note(audit, END_SESSION, DB_VALUES(now(), DB_INT(session)));
+    if (!resumable)
+        add_note(audit, DROP_RESUMABLE, DB_VALUES(DB_INT(session)));
+    return write_notes(audit, err);
 }
 
 struct resumed {

@@ -72,13 +72,15 @@ int64_t audit_open_session(struct audit *audit, const struct audit_session *sess
 int64_t audit_start_run(struct audit *audit, const struct audit_start *run, struct error *err);
 int audit_finish_run(struct audit *audit, int64_t run, const struct audit_outcome *outcome,
                      struct error *err);
+
+/* Nothing waits for the next four, so one that fails is kept, and made ahead of a later write. */
 int audit_add_event(struct audit *audit, const char *kind, int64_t session, int64_t run,
                     const char *detail, struct error *err);
-
 int audit_name_client(struct audit *audit, int64_t session, const char *client, struct error *err);
 /* Notes whether the session has a workspace to lose, should the daemon die. */
 int audit_note_files(struct audit *audit, int64_t session, bool has_files, struct error *err);
 int audit_end_session(struct audit *audit, int64_t session, bool resumable, struct error *err);
+
 /* Returns the session's id, 0 if that uid has none with that token, or -errno. */
 int64_t audit_resume_session(struct audit *audit, const char *token, uid_t uid, bool *has_files,
                              struct error *err);
