@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,6 +18,14 @@ static int damaged(const char *path, const char *detail, struct error *err)
                      path, detail);
 }
 
+static int unopened(const char *path, struct error *err)
+{
+    return error_set(err, EIO,
+                     "cannot open %s and its -wal and -shm files as needed; check their "
+                     "permissions, and the limit on open files",
+                     path);
+}
+
 int database_error(sqlite3 *db, struct error *err)
 {
     const char *path = sqlite3_db_filename(db, "main");
@@ -28,6 +37,8 @@ int database_error(sqlite3 *db, struct error *err)
         return error_set(err, ENOSPC, "the disk that holds %s is full; free some space", path);
     if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
         return damaged(path, sqlite3_errmsg(db), err);
+    if (code == SQLITE_READONLY || code == SQLITE_CANTOPEN)
+        return unopened(path, err);
     return error_set(err, EIO, "%s: %s%s", path, sqlite3_errmsg(db),
                      code == SQLITE_IOERR ? "; check its disk for space, quota and faults" : "");
 }
@@ -154,6 +165,15 @@ static off_t size_of(const char *path, const char *suffix)
     return stat(whole, &info) == 0 ? info.st_size : 0;
 }
 
+/* A file that SQLite fails to open for writing, it opens for reading, and says nothing. */
+static int check_writable(sqlite3 *db, const char *path, struct error *err)
+{
+    sqlite3_busy_timeout(db, 0);
+    int code = sqlite3_exec(db, "BEGIN IMMEDIATE; COMMIT", NULL, NULL, NULL);
+    sqlite3_busy_timeout(db, OPEN_WAIT_MS);
+    return code == SQLITE_READONLY || sqlite3_db_readonly(db, "main") ? unopened(path, err) : 0;
+}
+
 static int prepare_for_writing(sqlite3 *db, const char *path, int version,
                                const struct database_format *format, struct error *err)
 {
@@ -165,6 +185,8 @@ static int prepare_for_writing(sqlite3 *db, const char *path, int version,
         result = database_exec(db, layout, err);
     if (result == 0)
         result = database_exec(db, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL", err);
+    if (result == 0)
+        result = check_writable(db, path, err);
     if (result == 0 && version < format->version)
         result = migrate(db, format, err);
     /* Without the WAL's files, someone who may only read the folder cannot open the database. */
@@ -188,7 +210,9 @@ int database_open(const char *path, const struct database_format *format, enum d
     sqlite3 *db = NULL;
     int flags = SQLITE_OPEN_NOMUTEX | (writing ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY);
     if (sqlite3_open_v2(path, &db, flags, NULL) != SQLITE_OK) {
-        error_set(err, EIO, "cannot open the %s %s: %s", format->name, path, sqlite3_errmsg(db));
+        int cause = sqlite3_system_errno(db);
+        error_set(err, EIO, "cannot open the %s %s: %s", format->name, path,
+                  cause ? strerror(cause) : sqlite3_errmsg(db));
         sqlite3_close(db);
         return -EIO;
     }
