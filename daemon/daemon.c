@@ -41,7 +41,7 @@ int daemon_event(struct daemon *daemon, const char *kind, int64_t session, int64
     log_write(LOG_LEVEL_INFO, &(struct log_fields){session, run, NULL}, "%s", buf_text(&detail));
     int result = audit_add_event(daemon->audit, kind, session, run, buf_text(&detail), &err);
     if (result < 0)
-        log_warning("that event is not on record: %s", err.text);
+        log_warning("that event is not on record yet: %s", err.text);
     return result;
 }
 
@@ -201,17 +201,19 @@ static void find_secrets(struct daemon *daemon)
     }
 }
 
-static void open_cgroups(struct daemon *daemon)
+static int open_cgroups(struct daemon *daemon, struct error *err)
 {
     struct error why_no_scope;
     bool no_scope = cgroups_need_delegation() && service_enter_scope(&why_no_scope) < 0;
-    daemon->site.cgroups = cgroups_open(daemon->instance, &daemon->no_cgroups);
-    if (daemon->site.cgroups)
-        return;
+    int result = cgroups_open(daemon->instance, &daemon->site.cgroups, err);
+    if (result < 0 || daemon->site.cgroups)
+        return result;
+    daemon->no_cgroups = *err;
     if (no_scope)
         error_wrap(&daemon->no_cgroups, 0, "%s, and", why_no_scope.text);
     daemon->site.no_cgroups = daemon->no_cgroups.text;
     log_warning("no cgroups, so limits fall back to rlimits: %s", daemon->no_cgroups.text);
+    return 0;
 }
 
 static int open_parts(struct daemon *daemon, struct error *err)
@@ -225,8 +227,7 @@ static int open_parts(struct daemon *daemon, struct error *err)
         return -EINVAL;
     if ((errno = -file_make_folders(daemon->state_folder)))
         return error_errno(err, "cannot make the state folder %s", daemon->state_folder);
-    open_cgroups(daemon);
-    if (!(daemon->errands = errands_new(daemon->site.loop, err)))
+    if (open_cgroups(daemon, err) < 0 || !(daemon->errands = errands_new(daemon->site.loop, err)))
         return -EINVAL;
     daemon->audit = audit_open(daemon->state_folder, daemon->instance, err);
     return daemon->audit ? listener_start(daemon->listener, err) : -EINVAL;

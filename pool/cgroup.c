@@ -20,11 +20,9 @@ struct cgroup {
     int cpu_usage;
 };
 
-static int open_file(const struct cgroup *cgroup, enum controller controller, const char *file)
+static int open_file(const char *folder, const char *file)
 {
-    if (!cgroup->folders[controller])
-        return -1;
-    autofree char *path = mem_printf("%s/%s", cgroup->folders[controller], file);
+    autofree char *path = mem_printf("%s/%s", folder, file);
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
@@ -97,12 +95,20 @@ static int make_folders(struct cgroup *cgroup, const struct cgroups *cgroups, co
 static int open_counters(struct cgroup *cgroup, struct error *err)
 {
     bool v1 = cgroup->version == 1;
-    cgroup->cpu_usage = open_file(cgroup, CONTROLLER_CPUACCT, v1 ? "cpuacct.usage" : "cpu.stat");
-    cgroup->pids_events = open_file(cgroup, CONTROLLER_PIDS, "pids.events");
-    cgroup->memory_events =
-        open_file(cgroup, CONTROLLER_MEMORY, v1 ? "memory.oom_control" : "memory.events");
-    if (cgroup->memory_events < 0 || cgroup->pids_events < 0)
-        return error_errno(err, "cannot open the counters of %s", cgroup->distinct.items[0]);
+    const struct {
+        int *fd;
+        enum controller controller;
+        const char *file;
+    } counters[] = {
+        {&cgroup->cpu_usage, CONTROLLER_CPUACCT, v1 ? "cpuacct.usage" : "cpu.stat"},
+        {&cgroup->pids_events, CONTROLLER_PIDS, "pids.events"},
+        {&cgroup->memory_events, CONTROLLER_MEMORY, v1 ? "memory.oom_control" : "memory.events"},
+    };
+    for (size_t i = 0; i < COUNT_OF(counters); i++) {
+        const char *folder = cgroup->folders[counters[i].controller];
+        if (folder && (*counters[i].fd = open_file(folder, counters[i].file)) < 0)
+            return error_errno(err, "cannot open %s/%s", folder, counters[i].file);
+    }
     return 0;
 }
 
@@ -140,7 +146,7 @@ struct counters cgroup_counters(const struct cgroup *cgroup)
 uint64_t cgroup_peak_memory(const struct cgroup *cgroup)
 {
     autoclose int fd =
-        open_file(cgroup, CONTROLLER_MEMORY,
+        open_file(cgroup->folders[CONTROLLER_MEMORY],
                   cgroup->version == 1 ? "memory.max_usage_in_bytes" : "memory.peak");
     int64_t peak = read_number(fd, "");
     return peak > 0 ? (uint64_t)peak : 0;

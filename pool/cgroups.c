@@ -33,11 +33,36 @@ static bool lists(const char *list, const char *word)
     return strv_contains(&words, word);
 }
 
+/* What /proc says of this process. */
+struct view {
+    struct buf cgroups;
+    struct buf mounts;
+};
+
+static int view_read(struct view *view, struct error *err)
+{
+    if ((errno = -file_read("/proc/self/cgroup", MIB, &view->cgroups)) ||
+        (errno = -file_read("/proc/self/mountinfo", 16 * MIB, &view->mounts)))
+        return error_errno(err, "cannot read this process's cgroups from /proc");
+    return 0;
+}
+
+static void view_free(struct view *view)
+{
+    buf_free(&view->cgroups);
+    buf_free(&view->mounts);
+}
+
+static bool is_shortage(int result)
+{
+    return result == -EMFILE || result == -ENFILE || result == -ENOMEM;
+}
+
 /* This process's path within one v1 controller's hierarchy, or with NULL, within the v2 one. */
-static char *own_path(const char *controller)
+static char *own_path(const struct view *view, const char *controller)
 {
     autostrv struct strv lines = {0};
-    read_words("/proc/self", "cgroup", "\n", &lines);
+    strv_split(&lines, buf_text(&view->cgroups), "\n");
     STRV_FOREACH (line, &lines) {
         char *controllers = strchr(line, ':');
         char *path = controllers ? strchr(++controllers, ':') : NULL;
@@ -51,11 +76,11 @@ static char *own_path(const char *controller)
 }
 
 /* The folder of this process's cgroup, for a v1 controller or with NULL for v2. */
-static char *own_folder(const char *controller)
+static char *own_folder(const struct view *view, const char *controller)
 {
-    autofree char *path = own_path(controller);
+    autofree char *path = own_path(view, controller);
     autostrv struct strv lines = {0};
-    read_words("/proc/self", "mountinfo", "\n", &lines);
+    strv_split(&lines, buf_text(&view->mounts), "\n");
     STRV_FOREACH (line, &lines) {
         /* id parent device root mount-point ... - type source options */
         autostrv struct strv field = {0};
@@ -71,9 +96,9 @@ static char *own_folder(const char *controller)
     return NULL;
 }
 
-static bool is_v1(void)
+static bool is_v1(const struct view *view)
 {
-    autofree char *path = own_path("memory");
+    autofree char *path = own_path(view, "memory");
     return path != NULL;
 }
 
@@ -85,7 +110,9 @@ static bool alone_in(const char *folder)
 
 bool cgroups_need_delegation(void)
 {
-    autofree char *own = is_v1() ? NULL : own_folder(NULL);
+    CLEANUP(view_free) struct view view = {0};
+    autofree char *own =
+        view_read(&view, NULL) < 0 || is_v1(&view) ? NULL : own_folder(&view, NULL);
     if (!own)
         return false;
     /* systemd marks what it delegates, from version 252. Before that, trust our own unit. */
@@ -139,16 +166,17 @@ static int put(const char *folder, const char *file, const char *text, struct er
     return errno ? error_errno(err, "cannot write \"%s\" to %s", text, path) : 0;
 }
 
-static int open_v1(struct cgroups *cgroups, const char *name, struct error *err)
+static int open_v1(struct cgroups *cgroups, const struct view *view, const char *name,
+                   struct error *err)
 {
     for (int i = 0; i < CONTROLLERS; i++) {
-        autofree char *own = own_folder(names[i]);
+        autofree char *own = own_folder(view, names[i]);
         autofree char *branch = own ? mem_printf("%s/%s", own, name) : NULL;
         int result = branch ? make_folder(branch, err)
                             : error_set(err, ENOENT, "the %s controller is not mounted", names[i]);
         if (result == 0)
             cgroups->folders[i] = TAKE(branch);
-        else if (i < CONTROLLER_CPU)
+        else if (i < CONTROLLER_CPU || is_shortage(result))
             return result;
     }
     return 0;
@@ -172,9 +200,10 @@ static int vacate(const char *own, struct error *err)
     return result;
 }
 
-static int open_v2(struct cgroups *cgroups, const char *name, struct error *err)
+static int open_v2(struct cgroups *cgroups, const struct view *view, const char *name,
+                   struct error *err)
 {
-    autofree char *own = own_folder(NULL);
+    autofree char *own = own_folder(view, NULL);
     if (!own)
         return error_set(err, ENOENT, "no cgroup file system is mounted");
     autofree char *branch = mem_printf("%s/%s", own, name);
@@ -187,7 +216,7 @@ static int open_v2(struct cgroups *cgroups, const char *name, struct error *err)
         result = i == CONTROLLER_CPUACCT ? 0 : put(branch, "cgroup.subtree_control", request, err);
         if (result == 0) {
             cgroups->folders[i] = mem_strdup(branch);
-        } else if (i < CONTROLLER_CPU) {
+        } else if (i < CONTROLLER_CPU || is_shortage(result)) {
             rmdir(branch);
             return error_wrap(err, result, "the %s controller is not delegated", names[i]);
         }
@@ -195,19 +224,25 @@ static int open_v2(struct cgroups *cgroups, const char *name, struct error *err)
     return 0;
 }
 
-struct cgroups *cgroups_open(const char *instance, struct error *err)
+int cgroups_open(const char *instance, struct cgroups **out, struct error *err)
 {
     autofree char *name = mem_printf("sandboxd-%s", instance);
     struct cgroups *cgroups = mem_alloc(sizeof *cgroups);
-    cgroups->version = is_v1() ? 1 : 2;
-    if ((cgroups->version == 1 ? open_v1 : open_v2)(cgroups, name, err) < 0) {
+    CLEANUP(view_free) struct view view = {0};
+    int result = view_read(&view, err);
+    cgroups->version = is_v1(&view) ? 1 : 2;
+    if (result == 0)
+        result = (cgroups->version == 1 ? open_v1 : open_v2)(cgroups, &view, name, err);
+    if (result < 0) {
         cgroups_close(cgroups);
-        return NULL;
+        *out = NULL;
+        return is_shortage(result) ? result : 0;
     }
     for (int i = 0; i < CONTROLLERS; i++)
         if (cgroups->folders[i])
             sweep(cgroups->folders[i]);
-    return cgroups;
+    *out = cgroups;
+    return 0;
 }
 
 void cgroups_close(struct cgroups *cgroups)

@@ -23,8 +23,10 @@ struct cgroups {
 };
 
 /* Makes the branch, and clears away what a daemon with the same `instance` left in it. On v2 this
- * moves the process into a leaf, so call it before starting threads or children. */
-struct cgroups *cgroups_open(const char *instance, struct error *err);
+ * moves the process into a leaf, so call it before starting threads or children.
+ * Where this host or user can have no cgroups, it succeeds with *out NULL and says why in `err`.
+ * It fails for a shortage of memory or descriptors, which is no reason to do without them. */
+int cgroups_open(const char *instance, struct cgroups **out, struct error *err);
 /* Call it when every sandbox's cgroup is gone. */
 void cgroups_close(struct cgroups *cgroups);
 

@@ -137,7 +137,8 @@ static int compile(bool writes_to_host, struct buf *program, struct error *err)
     autoclose int fd = file_in_memory("", 0);
     scmp_filter_ctx filter = fd < 0 ? NULL : seccomp_init(SCMP_ACT_ALLOW);
     if (!filter)
-        return error_set(err, fd < 0 ? -fd : ENOMEM, "cannot start on the seccomp filter");
+        return error_set(err, EIO, "cannot start on the seccomp filter: %s",
+                         strerror(fd < 0 ? -fd : ENOMEM));
     /* The rules know this architecture's numbers only, so another's calls all fail. */
     int result = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS));
     if (result < 0)
