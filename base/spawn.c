@@ -42,6 +42,14 @@ static void reset_signals(void)
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
+/* Our stderr is still the parent's, and not where it looks for the reason. */
+static _Noreturn void die_unplaced(const struct spawn *spawn)
+{
+    if (spawn->fd_count > STDERR_FILENO && spawn->fds[STDERR_FILENO] >= 0)
+        dup2(spawn->fds[STDERR_FILENO], STDERR_FILENO);
+    die("pass descriptors to", spawn->argv.items[0]);
+}
+
 /* Returns the first descriptor that the program is not meant to have. */
 static int place_descriptors(const struct spawn *spawn)
 {
@@ -51,7 +59,8 @@ static int place_descriptors(const struct spawn *spawn)
     for (int n = 0; n < count; n++) {
         bool given = n < spawn->fd_count && spawn->fds[n] >= 0;
         int source = given ? spawn->fds[n] : open("/dev/null", O_RDWR | O_CLOEXEC);
-        copies[n] = fcntl(source, F_DUPFD_CLOEXEC, count);
+        if (source < 0 || (copies[n] = fcntl(source, F_DUPFD_CLOEXEC, count)) < 0)
+            die_unplaced(spawn);
     }
     for (int n = 0; n < count; n++)
         if (dup2(copies[n], n) < 0)

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -239,8 +240,11 @@ static void turn(struct relay *relay)
     if (fds[1].revents)
         read_client(relay);
     ssize_t written = relay->unsent.length ? buf_write(&relay->unsent, relay->daemon.fd) : 0;
-    if (written < 0 && written != -EAGAIN)
-        buf_free(&relay->unsent); /* what it said before it went is still to be read */
+    if (written < 0 && written != -EAGAIN) {
+        /* If the daemon is still there, this makes it hang up. What it said is still to be read. */
+        shutdown(relay->daemon.fd, SHUT_WR);
+        buf_free(&relay->unsent);
+    }
 }
 
 int relay_run(struct json *hello)

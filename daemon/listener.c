@@ -24,7 +24,9 @@ struct listener {
     struct daemon *daemon;
     struct sockaddr_un address;
     int fd;
-    int lock; /* negative when the socket is systemd's */
+    int lock;  /* negative when the socket is systemd's */
+    int spare; /* given up when no other descriptor is left, so that a client can be told that */
+    bool is_short; /* the last accept failed */
     bool made_folder;
     struct event *event;
     struct timer *pause;
@@ -84,11 +86,23 @@ static int bind_socket(struct listener *listener, struct error *err)
 static void on_connection(evutil_socket_t fd, short what, void *context)
 {
     struct listener *listener = context;
+    if (listener->spare < 0)
+        listener->spare = open("/dev/null", O_RDONLY | O_CLOEXEC);
     int connection = accept4(fd, NULL, NULL, SOCK_CLOEXEC);
+    if (connection < 0 && (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED))
+        return;
+    bool none_left = connection < 0 && (errno == EMFILE || errno == ENFILE);
+    if (connection < 0 && !listener->is_short)
+        log_warning("cannot accept connections: %s", strerror(errno));
+    listener->is_short = connection < 0;
+
+    if (none_left) {
+        mem_close_at(&listener->spare);
+        connection = accept4(fd, NULL, NULL, SOCK_CLOEXEC);
+    }
     if (connection >= 0) {
-        peer_accept(listener->daemon, connection);
-    } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
-        log_warning("cannot accept a connection: %s", strerror(errno));
+        peer_accept(listener->daemon, connection, none_left);
+    } else {
         event_del(listener->event);
         timer_start(listener->pause, ACCEPT_PAUSE);
     }
@@ -103,7 +117,8 @@ static void resume(void *context)
 struct listener *listener_new(struct daemon *daemon, struct error *err)
 {
     struct listener *listener = mem_alloc(sizeof *listener);
-    *listener = (struct listener){.daemon = daemon, .fd = service_take_socket(), .lock = -1};
+    *listener =
+        (struct listener){.daemon = daemon, .fd = service_take_socket(), .lock = -1, .spare = -1};
     if (listener->fd >= 0 || take_lock(listener, err) == 0)
         return listener;
     listener_free(listener);
@@ -145,6 +160,7 @@ void listener_stop(struct listener *listener)
     if (listener->fd >= 0 && listener->lock >= 0)
         unlink(listener->daemon->socket_path);
     mem_close_at(&listener->fd);
+    mem_close_at(&listener->spare);
 }
 
 void listener_free(struct listener *listener)

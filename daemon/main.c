@@ -78,14 +78,13 @@ static bool fork_into_background(int *ready, int *status)
     return false;
 }
 
-static void detach_output(void)
+static void detach_output(int null)
 {
     autofree char *path = paths_in_state(LOG_FILE);
     autofree char *old_path = paths_in_state(LOG_FILE ".old");
     struct stat info;
     if (stat(path, &info) == 0 && info.st_size > (off_t)LOG_FILE_MAX)
         rename(path, old_path);
-    autoclose int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     autoclose int log = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
     dup2(null, STDIN_FILENO);
     dup2(null, STDOUT_FILENO);
@@ -108,13 +107,20 @@ static int serve(bool background)
     int status = 0;
     if (background && !fork_into_background(&ready, &status))
         return status;
+    /* Now, while we can still give up: whoever started us reads our output until we let go. */
+    autoclose int null = background ? open("/dev/null", O_RDWR | O_CLOEXEC) : -1;
+    if (background && null < 0) {
+        error_errno(&err, "cannot open /dev/null");
+        return fail_plainly(&err);
+    }
     if (background)
         surroundings_note_started_by_client();
     struct daemon *daemon = daemon_new(&err);
     if (!daemon)
         return background ? fail_plainly(&err) : fail(&err);
     if (background) {
-        detach_output();
+        detach_output(null);
+        mem_close_at(&null);
         if (write(ready, "", 1) < 0)
             log_debug("whoever started the daemon has gone");
         mem_close_at(&ready);

@@ -99,6 +99,10 @@ static int admit(struct peer *peer, const struct json *hello, struct json *reply
         peer->state = PEER_CONTROL;
         return 0;
     }
+    if (peer->on_spare)
+        return error_set(err, EMFILE,
+                         "the daemon is out of file descriptors; try again when another session "
+                         "has ended, or raise its limit (ulimit -n, or LimitNOFILE in its unit)");
     autostrv struct strv warnings = {0};
     if (!(peer->session = session_open(daemon, &peer->identity, hello, &warnings, err)))
         return -EPERM;
@@ -219,7 +223,7 @@ static bool has_too_many(const struct daemon *daemon, const struct identity *ide
     return count >= CONNECTIONS_MAX;
 }
 
-void peer_accept(struct daemon *daemon, int fd)
+void peer_accept(struct daemon *daemon, int fd, bool on_spare)
 {
     static const struct stream_handlers handlers = {on_received, review, close_peer};
     struct identity identity = {0};
@@ -240,6 +244,7 @@ void peer_accept(struct daemon *daemon, int fd)
         .deadline = timer_new(loop, close_peer, peer),
         .review = timer_new(loop, review, peer),
         .patience = timer_new(loop, lose_patience, peer),
+        .on_spare = on_spare,
     };
     TAILQ_INSERT_TAIL(&daemon->peers, peer, link);
     timer_start(peer->deadline, HELLO_WAIT);

@@ -34,10 +34,11 @@ struct peer {
     struct timer *review;
     struct timer *patience; /* with a full queue: until we stop waiting for room in it */
     bool refusing;
+    bool on_spare;
 };
 
-/* Takes over the descriptor. */
-void peer_accept(struct daemon *daemon, int fd);
+/* Takes over the descriptor. If that is the daemon's last, `on_spare`, it gets no session. */
+void peer_accept(struct daemon *daemon, int fd, bool on_spare);
 /* The daemon is stopping: answers what is in flight with an error, and closes. */
 void peer_wind_down(struct peer *peer);
 
