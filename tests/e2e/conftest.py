@@ -108,3 +108,15 @@ def cgroups(daemon):
     if enforcement.startswith("rlimits") and os.geteuid() != 0 and not managed:
         pytest.skip("rig: this user has no systemd manager to delegate cgroups")
     assert enforcement == ("cgroup-v2" if unified else "cgroup-v1")
+
+
+@pytest.fixture
+def report(capsys):
+    """Prints figures, in a thorough run, whether or not the test passes."""
+
+    def show(text):
+        if harness.THOROUGH:
+            with capsys.disabled():
+                print(f"\n{text}", end=" ")
+
+    return show

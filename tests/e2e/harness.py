@@ -2,6 +2,7 @@
 
 SANDBOXD_BUILD          the folder that holds the programs (default: build)
 SANDBOXD_TEST_SLOWDOWN  how many times slower than usual this machine is (default: 1)
+SANDBOXD_TEST_THOROUGH  if set, tests that come in two sizes run at the larger
 """
 
 import contextlib
@@ -30,6 +31,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = (ROOT / os.environ.get("SANDBOXD_BUILD", "build")).resolve()
 SLOWDOWN = float(os.environ.get("SANDBOXD_TEST_SLOWDOWN", "1"))
+THOROUGH = bool(os.environ.get("SANDBOXD_TEST_THOROUGH"))
 PATIENCE = 20 * SLOWDOWN
 PYTHON = "/usr/bin/python3"
 KIB, MIB = 1 << 10, 1 << 20
@@ -43,6 +45,7 @@ CLIENT_INFO = {"name": "e2e", "version": "1"}
 SANITIZER_REPORT = re.compile(r"runtime error:|(Address|Leak|UndefinedBehavior)Sanitizer")
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="rig: needs root")
+thorough = pytest.mark.skipif(not THOROUGH, reason="rig: needs SANDBOXD_TEST_THOROUGH=1")
 
 
 def scaled(seconds):
@@ -105,6 +108,18 @@ def descendants(ancestor):
     for pid in found:
         found.extend(children.get(pid, []))
     return {pid for pid in found if alive(pid)}
+
+
+def children(pid):
+    """Unlike descendants(), with those that have ended and not been reaped."""
+    return [int(child) for child in proc_read(pid, f"task/{pid}/children").split()]
+
+
+def cgroup_folders(pid):
+    """The cgroups of a sandbox's process that were made for that sandbox."""
+    rows = (line.split(":", 2) for line in proc_read(pid, "cgroup").split())
+    folders = {Path(f"/sys/fs/cgroup/{controllers}{path}") for _, controllers, path in rows}
+    return {folder for folder in folders if folder.parent.name.startswith("sandboxd-")}
 
 
 def processes_named(name):
@@ -194,6 +209,7 @@ class Client:
                     self.inbox.append(message)
                     self._changed.notify_all()
         finally:
+            self.process.stdout.close()
             with self._changed:
                 self._ended = True
                 self._changed.notify_all()
@@ -285,8 +301,13 @@ class Client:
     def close(self):
         """Ends the shim's input, and returns its exit status."""
         self.process.stdin.close()
+        return self.wait()
+
+    def wait(self):
+        """Reads the shim's output to its end, and returns its exit status."""
+        status = self.process.wait(PATIENCE)
         self._reader.join(PATIENCE)
-        return self.process.wait(PATIENCE)
+        return status
 
 
 def request(id, method, params=None, revision=LEGACY):

@@ -8,7 +8,6 @@ import socket
 import sqlite3
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 from harness import (
@@ -16,28 +15,15 @@ from harness import (
     MODERN,
     PATIENCE,
     alive,
+    cgroup_folders,
+    children,
     descendants,
     needs_root,
-    proc_read,
     wait_for,
 )
 
 MARK = "open('ran', 'w').close()"
 LIST = "import os; os.listdir()"
-
-
-def children(pid):
-    return proc_read(pid, f"task/{pid}/children").split()
-
-
-def cgroup_folders(pid):
-    """The process's cgroups, leaving out those that it shares with this one."""
-    folders = set()
-    for line in set(proc_read(pid, "cgroup").split()) - set(proc_read("self", "cgroup").split()):
-        _, controllers, path = line.split(":", 2)
-        folders.add(Path(f"/sys/fs/cgroup/{controllers}{path}"))
-    assert folders and all(folder.exists() for folder in folders)
-    return folders
 
 
 @pytest.mark.parametrize("revision", [LEGACY, MODERN])
@@ -90,6 +76,7 @@ def test_cgroups_are_removed_on_release_on_exit_and_after_a_kill(daemon, cgroups
         client = daemon.client()
         held = client.hold()
         folders = cgroup_folders(held.init)
+        assert folders and all(folder.exists() for folder in folders)
         client.release(held)
         return client, lambda: not any(folder.exists() for folder in folders)
 
@@ -165,6 +152,18 @@ def test_outcome_is_recorded_after_a_lock_that_came_mid_run(daemon, client):
         wait_for(lambda: daemon.pool()["leased"] == 0, "the run to end")
     assert client.result(held.id).status == "error"
     wait_for(lambda: daemon.statuses() == ["error"], "the outcome to be recorded")
+
+
+def test_what_could_not_be_noted_under_a_lock_is_written_later_with_its_own_time(daemon, client):
+    with contextlib.closing(sqlite3.connect(daemon.database, isolation_level=None)) as database:
+        database.execute("BEGIN IMMEDIATE")
+        assert daemon.ctl("reload").returncode == 0 and client.close() == 0
+        wait_for(lambda: daemon.status()["sessions"] == 0, "the session to end")
+        [[unlocked]] = database.execute("SELECT strftime('%Y-%m-%d %H:%M:%f', 'now')")
+    daemon.client().output("1")
+    [event] = daemon.sql("SELECT at FROM events WHERE kind = 'config'")
+    [session] = daemon.sql("SELECT * FROM sessions WHERE id = 1")
+    assert session["started_at"] <= event["at"] <= session["ended_at"] <= unlocked
 
 
 def test_long_read_does_not_block_calls(daemon, client):

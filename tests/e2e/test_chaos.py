@@ -1,0 +1,202 @@
+"""The daemon, shims, guests and upstream servers are killed at random, while clients work.
+
+SANDBOXD_TEST_SEED chooses the victims, the pauses and the calls. The scheduler has its say too.
+"""
+
+import contextlib
+import os
+import random
+import signal
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+from footprint import cgroup_branches
+from harness import (
+    LEGACY,
+    MODERN,
+    THOROUGH,
+    Result,
+    alive,
+    children,
+    default_profile,
+    descendants,
+    initialize_params,
+    proc_read,
+    run_params,
+    wait_for,
+)
+from upstreams import SCRIPTED, scripted
+
+KILLS = 500 if THOROUGH else 8
+SEED = int(os.environ.get("SANDBOXD_TEST_SEED", "1"))
+CONFIG = {
+    "mcpServers": {"own": scripted(), "common": scripted(shared=True)},
+    **default_profile(warm=1, tools=["run_*", "write_file", "kb_write"]),
+}
+
+
+def name_of(pid):
+    return proc_read(pid, "comm").strip()
+
+
+def choose_call(chance, mark):
+    """The mark is in the main argument, and so in the audit's `input`."""
+    pause = f"import time; time.sleep({chance.uniform(0, 0.2):.3f})"
+    server = chance.choice(list(CONFIG["mcpServers"]))
+    calls = [
+        run_params(f"{pause}; print('{mark}')"),
+        run_params(f"{pause}; print('{mark}')", context="kept"),
+        run_params(f"await mcp_{server}.echo(); print('{mark}')", servers=[server]),
+        {"name": "run_command", "arguments": {"command": f"sleep 0.05; echo {mark}"}},
+        {"name": "write_file", "arguments": {"path": mark, "content": "x"}},
+        {"name": "kb_write", "arguments": {"uri": f"kb://chaos/notes/{mark}", "content": "x"}},
+    ]
+    return chance.choice(calls)
+
+
+class Chaos:
+    def __init__(self, daemon):
+        self.daemon = daemon
+        self.strangers = descendants(os.getpid())
+        self.over = threading.Event()
+        self.mortal = set()  # shims that may be killed
+        self.answers = {}  # by mark
+        self.successes = 0
+
+    def ours(self):
+        return descendants(os.getpid()) - self.strangers
+
+    def converse(self, client, chance, name):
+        if client.revision == LEGACY:
+            client.request("initialize", initialize_params())
+        for turn in range(chance.randrange(5, 30)):
+            marks = [f"mark-{name}-{turn}-{n}" for n in range(chance.randrange(1, 4))]
+            ids = [client.send("tools/call", choose_call(chance, mark)) for mark in marks]
+            for mark, id in zip(marks, ids):
+                reply = self.answers[mark] = client.reply(id)
+                self.successes += not reply.get("result", {}).get("isError", True)
+            if self.over.is_set():
+                break
+
+    def work(self, number):
+        """Only some shims may be killed, since a kill would hide an answer that never came."""
+        chance = random.Random(f"{SEED} {number}")
+        while not self.over.is_set():
+            client = self.daemon.client(revision=chance.choice([LEGACY, MODERN]), handshake=False)
+            if number % 2:
+                self.mortal.add(client.process.pid)
+            try:
+                self.converse(client, chance, f"{number}-{chance.getrandbits(32)}")
+                assert client.close() in (0, 1)
+                assert client.inbox == [], "these were answered twice, or never asked"
+            except (AssertionError, BrokenPipeError):
+                if not number % 2 or client.process.poll() is None and client.wait() >= 0:
+                    raise
+                assert client.wait() == -signal.SIGKILL
+            finally:
+                self.mortal.discard(client.process.pid)
+
+    def victims(self, kind):
+        ours = self.ours()
+        if kind == "shim":
+            return ours & self.mortal
+        if kind == "upstream":
+            return {pid for pid in ours if SCRIPTED in proc_read(pid, "cmdline")}
+        named = {
+            pid for pid in ours if name_of(pid) == ("bwrap" if kind == "guest" else "sandboxd")
+        }
+        return named.union(*map(descendants, named)) if kind == "guest" else named
+
+    def kill(self, kind, chance):
+        """Returns whether it hit anything."""
+        victims = sorted(self.victims(kind))
+        if not victims:
+            return False
+        pid = chance.choice(victims)
+        with contextlib.suppress(ProcessLookupError), contextlib.ExitStack() as stack:
+            pidfd = os.pidfd_open(pid)
+            stack.callback(os.close, pidfd)
+            # Asked again now that the pidfd stands for one process, whoever gets its number later.
+            if pid in self.ours():
+                signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+                return True
+        return False
+
+    def reap(self):
+        """Orphans come to us. A daemon that died by itself would otherwise pass for a victim."""
+        for pid in children(os.getpid()):
+            name = name_of(pid)
+            if name in ("sandboxd", "bwrap", "python3") and not alive(pid):
+                reaped, status = os.waitpid(pid, os.WNOHANG)
+                if reaped and name == "sandboxd" and os.WIFSIGNALED(status):
+                    assert os.WTERMSIG(status) == signal.SIGKILL
+
+    def strike(self, kind, chance):
+        # The other kills fall on whatever is still recovering from the last.
+        if chance.random() < 0.6:
+            before = self.successes
+            wait_for(lambda: self.successes > before, "a call to succeed")
+        time.sleep(chance.uniform(0, 0.2))
+        aim = random.Random(chance.random())
+        wait_for(lambda: self.kill(kind, aim), f"a {kind} to kill")
+        self.reap()
+
+
+def check_audit(daemon, answers):
+    """Returns how many of the answers were of each kind."""
+    rows = {}
+    for row in daemon.sql("SELECT * FROM runs WHERE input LIKE '%mark-%'"):
+        mark = row["input"][row["input"].index("mark-") :].rstrip("')")
+        assert rows.setdefault(mark, row) is row, "a call was carried out twice"
+
+    kinds = Counter()
+    for mark, reply in answers.items():
+        if "error" in reply:
+            assert "sandboxd" in reply["error"]["message"], reply
+            kinds["no daemon"] += 1
+            continue
+        result, row = Result(reply["result"]), rows[mark]
+        assert (result.run, result.status) == (row["id"], row["status"])
+        if result.status == "success" and row["tool"].startswith("run_"):
+            assert result.stdout == [mark] == row["stdout"].split()
+        kinds[result.status] += 1
+
+    assert "running" not in daemon.statuses()
+    assert daemon.sql("SELECT id FROM sessions WHERE ended_at IS NULL") == []
+    assert daemon.sql("PRAGMA integrity_check") == [{"integrity_check": "ok"}]
+    return kinds
+
+
+def test_random_kills_lose_no_answer_and_no_record_and_leave_nothing(make_daemon, report):
+    daemon = make_daemon(CONFIG)
+    chaos, chance = Chaos(daemon), random.Random(SEED)
+    kinds = ["daemon", "shim", "guest", "upstream"] * (KILLS // 4)
+    chance.shuffle(kinds)
+
+    with ThreadPoolExecutor(4) as threads:
+        workers = [threads.submit(chaos.work, number) for number in range(4)]
+        try:
+            for kind in kinds:
+                chaos.strike(kind, chance)
+        finally:
+            chaos.over.set()
+            for worker in workers:
+                worker.result()
+
+    last = daemon.client()
+    # The last victim may have been a warm sandbox, whose end the daemon has yet to notice.
+    wait_for(lambda: last.run("1").stdout == ["1"], "a call to succeed")
+    branches = cgroup_branches(daemon.pid)
+    last.close()
+    wait_for(lambda: daemon.status()["sessions"] == 0, "the sessions to end")
+    assert daemon.stop() == 0
+    wait_for(lambda: not chaos.ours(), "every process to end")
+    chaos.reap()
+    assert not any(branch.exists() for branch in branches)
+
+    answers = check_audit(daemon, chaos.answers)
+    assert answers["success"]
+    interrupted = daemon.statuses().count("interrupted")
+    report(f"seed {SEED}, {KILLS} kills: answers {dict(answers)}, {interrupted} runs interrupted")
