@@ -154,7 +154,7 @@ static bool read_statement(struct reader *reader)
     strv_free(&reader->path);
     bool sound = *reader->at == '[' ? read_header(reader) : read_pair(reader);
     const char *end = after_comment(after_blanks(reader->at));
-    end += *end == '\r';
+    end += text_after(end, "\r\n") != NULL;
     reader->failed = !sound || (*end && *end != '\n');
     reader->at = end + (*end == '\n');
     return !reader->failed;
@@ -193,8 +193,11 @@ static int read_entry(const char *text, struct address address, struct json **ou
                                 "only a server with a [table] of its own can be edited", err);
         if (!entry && belongs(&reader, address))
             entry = json_new_object();
-        if (member_key(&reader, address))
-            json_set(entry, member_key(&reader, address), decode(reader.value));
+        const char *key = member_key(&reader, address);
+        if (key && json_get(entry, key))
+            return syntax_fault(text, reader.line, "this key is there twice", err);
+        if (key)
+            json_add(entry, key, decode(reader.value));
     }
     if (reader.failed)
         return syntax_fault(text, reader.line, "this is not valid TOML", err);

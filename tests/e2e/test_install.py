@@ -162,6 +162,8 @@ def test_a_repeat_keeps_what_the_user_added(unstarted, client, before, removed):
         ("cursor", '{"mcpServers":{"sandbox":{"command":"sandbox-mcp","args":[1]}}}', "args"),
         ("codex", "a = 1\nb = [", "line 2"),
         ("codex", "a =\N{NO-BREAK SPACE}1", "line 1"),
+        ("codex", "a = 1\nb = 2\r", "line 2"),
+        ("codex", "[mcp_servers.sandbox]\ncommand = 'a'\ncommand = 'sandbox-mcp'", "twice"),
         ("codex", "mcp_servers = {}", "[table]"),
         ("codex", "[[mcp_servers]]", "[table]"),
         ("codex", "[mcp_servers]\nsandbox.command = 'sandbox-mcp'", "[table]"),
