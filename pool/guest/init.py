@@ -231,6 +231,10 @@ class Init:
             context = self.awake.pop()
             if context.call or context.pid not in self.workers:
                 continue
+            try:  # that its own call woke it, which reap() may not have heard yet
+                os.waitid(os.P_PID, context.pid, os.WCONTINUED | os.WNOHANG)
+            except ChildProcessError:  # it has just died
+                pass
             context.signal(_signal.SIGSTOP)
             # A context kills its own children. One that has not done so does not get to stay.
             if not procs.pids() <= {1, *self.workers, *self.retired}:

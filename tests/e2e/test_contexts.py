@@ -125,3 +125,18 @@ def test_a_surplus_made_while_all_were_busy_goes(client):
     client.output("pass", context="new")
     lost = [f"c{n}" for n in range(9, -1, -1) if client.run("time", context=f"c{n}").notices]
     assert lost == ["c2", "c1", "c0"]
+
+
+def test_only_another_process_waking_it_loses_it(client):
+    pid = client.output("import os, signal; os.getpid()", context="a")
+    for _ in range(30):  # the first is woken by its call, and the second finds it awake
+        client.output("pass")
+        for code in "1", "os.kill(os.getpid(), signal.SIGCONT)":
+            assert client.run(code, context="a").notices == []
+    client.output(f"""
+        import os, signal, time
+        while open('/proc/{pid}/stat').read().split()[2] != 'T': time.sleep(0.01)
+        os.kill({pid}, signal.SIGCONT)
+        while os.path.exists('/proc/{pid}'): time.sleep(0.01)
+    """)
+    assert "woken between calls" in client.run("1", context="a").text
