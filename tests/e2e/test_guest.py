@@ -172,7 +172,7 @@ def test_guests_that_stall_are_given_up(bench):
     deaf, id = bench.start("done(); time.sleep(60)")
     assert deaf.result(id).status == "success"
     stalls = {
-        "never reads": bench.start("#" * MIB, deaf, timeout=0.1),
+        "never reads": bench.start("#" * 400_000, deaf, timeout=0.1),
         "ignores STOP": bench.start("pass", timeout=0.1),
         "half a header": bench.start("write(frame(DONE, {})[:4])", timeout=0.1),
         "half a frame": bench.start("send(DONE, bytes(1 << 20), length=20 << 20)", timeout=0.1),
