@@ -197,4 +197,5 @@ def test_soak_ends_flat_with_a_row_for_every_call(make_daemon, report):
         f"{SESSIONS * CALLS_EACH} calls, {runs['inside']} inner calls and {runs['n']} rows "
         f"in {time.monotonic() - started:.0f} s"
     )
-    assert is_sanitized(pid) or sizes[-1] - sizes[0] <= GROWTH_MAX, sizes
+    # What malloc keeps comes and goes by a MiB or so. A leak raises the floor.
+    assert is_sanitized(pid) or min(sizes[-max(ROUNDS // 3, 1) :]) - sizes[0] <= GROWTH_MAX, sizes
