@@ -208,11 +208,14 @@ static int refuse_unknown(const struct settings *settings, const char *name, str
             text_nearest_offer(&nearest, groups.items[groups.count - 1]);
         }
     }
+    const char *nested = NULL; /* the last that fits, as above: limits.memory, and not a pod's */
     for (const struct setting *row = settings_of_profile; row->name && nearest.distance; row++)
         if (text_equal(last_part(row->name), name) ||
             (text_after(row->name, name) && row->name[strlen(name)] == '.'))
-            return error_set(err, EINVAL, "%s: unknown key here; did you mean profiles.default.%s?",
-                             name, text_after(row->name, name) ? name : row->name);
+            nested = text_after(row->name, name) ? name : row->name;
+    if (nested)
+        return error_set(err, EINVAL, "%s: unknown key here; did you mean profiles.default.%s?",
+                         name, nested);
     return error_set(err, EINVAL, "%.80s: unknown key; did you mean \"%s\"?", name, nearest.best);
 }
 

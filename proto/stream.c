@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <event2/event.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #define READ_SIZE (64 * KIB)
@@ -46,6 +47,7 @@ static void write_some(struct stream *stream)
 {
     ssize_t count = stream->unwritable ? -EPIPE : buf_write(&stream->output, stream->fd);
     if (count < 0 && count != -EAGAIN) {
+        shutdown(stream->fd, SHUT_WR); /* or the other side, if it is there, waits for ever */
         stream->unwritable = true;
         buf_free(&stream->output);
     }

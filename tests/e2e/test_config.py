@@ -58,6 +58,7 @@ def test_check_accepts_and_starts_nothing(unstarted, config):
     [
         ({"max_sandbox": 1}, ["max_sandbox", "max_sandboxes"]),
         (default_profile(wram=1), ["wram", "warm"]),
+        ({"memory": "1g"}, ["profiles.default.limits.memory"]),
         (limits(memroy="1g"), ["memroy", "memory"]),
         (default_profile(runtime="bwarp"), ["runtime", "bwarp", "bwrap"]),
         (default_profile(output_mode="exakt"), ["output_mode", "exakt", "exact"]),
