@@ -95,6 +95,16 @@ char *paths_absolute(const char *path)
     return here ? mem_printf("%s/%s", here, path) : mem_strdup(path);
 }
 
+char *paths_clean(const char *path)
+{
+    autostrv struct strv parts = {0};
+    strv_split(&parts, path, "/");
+    if (strv_contains(&parts, ".") || strv_contains(&parts, ".."))
+        return NULL;
+    autofree char *joined = strv_join(&parts, "/");
+    return mem_printf("/%s", joined);
+}
+
 char *paths_parent(const char *path)
 {
     const char *slash = strrchr(path, '/');

@@ -24,6 +24,8 @@ char *paths_config(void);
 
 /* Expands a leading "~/" and anchors a relative path at the working folder. */
 char *paths_absolute(const char *path);
+/* From the root, without repeated or trailing slashes. NULL if it has a "." or a "..". */
+char *paths_clean(const char *path);
 char *paths_parent(const char *path);
 /* Whether `path` is `folder` or lies beneath it. Both are absolute and normalised. */
 bool paths_within(const char *path, const char *folder);

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/text.h"
 
 static struct rlimit original_fd_limit;
 
@@ -20,6 +21,12 @@ void spawn_raise_fd_limit(void)
         rlim_t most = original_fd_limit.rlim_max;
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most});
     }
+}
+
+bool spawn_is_service_variable(const char *name)
+{
+    return text_after(name, "LISTEN_") || text_after(name, "WATCHDOG_") ||
+           text_equal(name, "NOTIFY_SOCKET") || text_equal(name, "JOURNAL_STREAM");
 }
 
 /* From here to spawn_start(), everything runs between fork and exec. */

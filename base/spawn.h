@@ -44,3 +44,5 @@ pid_t spawn_start(const struct spawn *spawn, struct error *err);
 void spawn_free(struct spawn *spawn);
 /* Raises this process's limit on descriptors to the hard limit. Children get the old one back. */
 void spawn_raise_fd_limit(void);
+/* Whether systemd sets this variable for the process that it starts, and not for its children. */
+bool spawn_is_service_variable(const char *name);

@@ -20,9 +20,7 @@ static bool is_passed_on(const char *name)
     for (const struct hello_variable *row = hello_variables; row->name; row++)
         if (text_equal(name, row->name))
             return !row->per_session;
-    /* These are about whatever service this client runs under. */
-    return !text_after(name, "LISTEN_") && !text_after(name, "WATCHDOG_") &&
-           !text_equal(name, "NOTIFY_SOCKET") && !text_equal(name, "JOURNAL_STREAM");
+    return !spawn_is_service_variable(name);
 }
 
 static void add_environment(struct strv *env)

@@ -22,7 +22,7 @@
 #include "daemon/service.h"
 #include "daemon/session.h"
 #include "daemon/upstream/fleet.h"
-#include "pool/cgroups.h"
+#include "pool/branch.h"
 
 #define EVENT_MAX       (4 * KIB)
 #define EXPIRY_INTERVAL 60.0 /* seconds, while there are sessions that nobody has resumed */
@@ -204,8 +204,8 @@ static void find_secrets(struct daemon *daemon)
 static int open_cgroups(struct daemon *daemon, struct error *err)
 {
     struct error why_no_scope;
-    bool no_scope = cgroups_need_delegation() && service_enter_scope(&why_no_scope) < 0;
-    int result = cgroups_open(daemon->instance, &daemon->site.cgroups, err);
+    bool no_scope = branch_needs_delegation() && service_enter_scope(&why_no_scope) < 0;
+    int result = branch_open(daemon->instance, &daemon->site.cgroups, err);
     if (result < 0 || daemon->site.cgroups)
         return result;
     daemon->no_cgroups = *err;
@@ -247,7 +247,7 @@ static void release(struct daemon *daemon)
     sqlite3_close(daemon->catalogue);
     sqlite3_close(daemon->saved_tools);
     audit_close(daemon->audit);
-    cgroups_close(daemon->site.cgroups);
+    branch_close(daemon->site.cgroups);
     listener_free(daemon->listener); /* its lock goes last, so a successor finds all of it done */
     config_free(daemon->config);
     event_base_free(daemon->site.loop);

@@ -9,7 +9,7 @@
 #include "daemon/net/gateway.h"
 #include "daemon/tenancy.h"
 #include "pool/job.h"
-#include "pool/runtime/runtime.h"
+#include "pool/runtime.h"
 
 #define QUEUE_MAX       256
 #define QUEUE_BYTES_MAX (64 * MIB)

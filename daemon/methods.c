@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "daemon/codemode/manual.h"
 #include "daemon/elicit.h"
-#include "pool/runtime/runtime.h"
+#include "pool/runtime.h"
 
 #define CACHE_MS           60000    /* a reload can change a list */
 #define HOSTS_SHOWN        600      /* bytes */

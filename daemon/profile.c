@@ -148,8 +148,7 @@ struct verdict profile_judge(const struct profile *profile, const struct tool *t
     if (!upstream && !profile_offers(profile, name))
         return (struct verdict){ACTION_DENY,
                                 "the profile's \"tools\", which does not list this one"};
-    struct policy_case call = {tool, name, arguments, upstream,
-                               spec->workspace_folder && !spec->workspace_read_only};
+    struct policy_case call = {tool, name, arguments, upstream, spec_writes_to_host(spec)};
     return policy_judge(profile->policy, &call);
 }
 

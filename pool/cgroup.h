@@ -1,7 +1,7 @@
 /* One sandbox's cgroup, on v1 or v2: its limits, and the kernel's counters of what hit them. */
 #pragma once
 
-#include "pool/cgroups.h"
+#include "pool/branch.h"
 #include "pool/spec.h"
 
 struct cgroup;
@@ -14,7 +14,7 @@ struct counters {
 };
 
 /* Sets the memory and pids limits, and the CPU quota if there is a CPU controller. */
-struct cgroup *cgroup_new(const struct cgroups *cgroups, const char *name, const struct spec *spec,
+struct cgroup *cgroup_new(const struct branch *branch, const char *name, const struct spec *spec,
                           struct error *err);
 /* Appends the files through which a single-threaded process joins. */
 void cgroup_entrances(const struct cgroup *cgroup, struct strv *files);

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "pool/cgroups.h"
-#include "pool/runtime/runtime.h"
+#include "pool/branch.h"
+#include "pool/runtime.h"
 
 static struct enforcement describe(int version, bool memory, bool pids, bool cpus, bool filtered)
 {
@@ -23,9 +23,9 @@ static struct enforcement describe(int version, bool memory, bool pids, bool cpu
 
 struct enforcement enforcement_of_site(const struct site *site, const struct spec *spec)
 {
-    const struct cgroups *cgroups = site->cgroups;
-    return describe(cgroups ? cgroups->version : 0, cgroups, cgroups,
-                    spec->cpus == 0 || (cgroups && cgroups->folders[CONTROLLER_CPU]), true);
+    const struct branch *branch = site->cgroups;
+    return describe(branch ? branch->version : 0, branch, branch,
+                    spec->cpus == 0 || (branch && branch->folders[CONTROLLER_CPU]), true);
 }
 
 static void qualify(struct enforcement *enforcement, const char *words)

@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "base/timer.h"
 #include "base/units.h"
-#include "pool/runtime/runtime.h"
+#include "pool/runtime.h"
 #include "proto/stream.h"
 
 #define OUTPUT_KEPT     1200

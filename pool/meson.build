@@ -4,9 +4,9 @@ subdir('runtime')
 pool_lib = static_library(
   'pool',
   files(
+    'branch.c',
     'breach.c',
     'cgroup.c',
-    'cgroups.c',
     'enforcement.c',
     'guest.c',
     'job.c',

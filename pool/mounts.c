@@ -36,15 +36,10 @@ int mounts_add(struct mounts *mounts, const struct site *site, const char *sourc
                const char *target, struct error *err)
 {
     static const char *const reserved[] = {"/proc", "/dev", GUEST_PRIVATE, GUEST_WORKSPACE};
-    autostrv struct strv parts = {0};
-    strv_split(&parts, target, "/");
-    autofree char *joined = strv_join(&parts, "/");
-    autofree char *clean = mem_printf("/%s", joined);
-
-    bool usable = target[0] == '/' && parts.count && !text_equal(clean, "/tmp") &&
-                  !strv_contains(&parts, "..") && !strv_contains(&parts, ".");
-    for (size_t i = 0; i < COUNT_OF(reserved); i++)
-        usable &= !paths_within(clean, reserved[i]);
+    autofree char *clean = target[0] == '/' ? paths_clean(target) : NULL;
+    bool usable = clean && !text_equal(clean, "/") && !text_equal(clean, "/tmp");
+    for (size_t i = 0; usable && i < COUNT_OF(reserved); i++)
+        usable = !paths_within(clean, reserved[i]);
     if (!usable)
         return error_set(err, EINVAL,
                          "cannot mount %s at %s: the sandbox needs that place itself; write "

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/timer.h"
-#include "pool/runtime/runtime.h"
+#include "pool/runtime.h"
 
 /* Seconds from a lease to starting its replacement, so that the first call has the CPUs. */
 #define REFILL_DELAY 0.01

@@ -5,7 +5,7 @@
 #include "base/units.h"
 #include "pool/guest.h"
 #include "pool/launcher.h"
-#include "pool/runtime/runtime.h"
+#include "pool/runtime.h"
 #include "proto/stream.h"
 
 #define EXIT_WAIT 2.0 /* seconds for a launcher that closed the line to exit, and so say why */

@@ -4,7 +4,7 @@
 
 #include "base/strv.h"
 
-struct cgroups;
+struct branch;
 struct event_base;
 
 struct site {
@@ -14,7 +14,7 @@ struct site {
      */
     const char *instance;
     /* Where sandboxes get their cgroups; NULL, with the reason, if they cannot. */
-    struct cgroups *cgroups;
+    struct branch *cgroups;
     const char *no_cgroups;
     /* Paths that no mount may contain or lie inside: the socket, the state and the config. */
     struct strv secrets;

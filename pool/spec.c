@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "base/text.h"
-#include "pool/runtime/runtime.h"
+#include "pool/runtime.h"
 
 static const char *optional_text(const struct json *settings, const char *name)
 {

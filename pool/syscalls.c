@@ -163,7 +163,7 @@ const struct buf *syscalls_program(bool writes_to_host, struct error *err)
     return program->length || compile(writes_to_host, program, err) == 0 ? program : NULL;
 }
 
-int syscalls_filter(bool writes_to_host, struct error *err)
+int syscalls_open(bool writes_to_host, struct error *err)
 {
     const struct buf *program = syscalls_program(writes_to_host, err);
     if (!program)

@@ -13,4 +13,4 @@
  * rules. */
 const struct buf *syscalls_program(bool writes_to_host, struct error *err);
 /* A new descriptor that reads as that program, or -errno. */
-int syscalls_filter(bool writes_to_host, struct error *err);
+int syscalls_open(bool writes_to_host, struct error *err);

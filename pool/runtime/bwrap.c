@@ -8,8 +8,8 @@
 #include "base/file.h"
 #include "base/paths.h"
 #include "pool/guest.h"
+#include "pool/runtime.h"
 #include "pool/runtime/host_python.h"
-#include "pool/runtime/runtime.h"
 #include "pool/runtime/stage.h"
 #include "pool/syscalls.h"
 
@@ -150,7 +150,7 @@ static int build_and_start(struct launch *launch, const char *python, const stru
 
     add_isolation(&spawn->argv, spec);
     STRV_ADD(&spawn->argv, "--seccomp");
-    result = pass(spawn, syscalls_filter(spec_writes_to_host(spec), err));
+    result = pass(spawn, syscalls_open(spec_writes_to_host(spec), err));
     add_system(&spawn->argv);
     if (result < 0 || (result = add_made_up_files(spawn, spec, err)) < 0)
         return result;

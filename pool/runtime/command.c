@@ -41,8 +41,7 @@ static bool is_passed_on(const char *name, const char *const *withheld)
         if (text_equal(name, *withheld))
             return false;
     /* These are the daemon's line to systemd, which Podman would hand on to the container. */
-    return !text_after(name, "LISTEN_") && !text_after(name, "WATCHDOG_") &&
-           !text_equal(name, "NOTIFY_SOCKET") && !text_equal(name, "JOURNAL_STREAM");
+    return !spawn_is_service_variable(name);
 }
 
 void command_environment(struct strv *env, const char *const *withheld)

@@ -1,8 +1,8 @@
 /* The command line that makes a container a sandbox, and what its failures mean. */
 #pragma once
 
+#include "pool/runtime.h"
 #include "pool/runtime/dialect.h"
-#include "pool/runtime/runtime.h"
 
 /* Appends the client's path, "run" and its options to the launch's command line. */
 int container_add_options(struct launch *launch, const struct dialect *dialect,

@@ -57,11 +57,8 @@ static int cover_volume(struct strv *argv, const char *path, const struct mounts
                         struct error *err)
 {
     static const char *const ours[] = {"/tmp", "/dev/shm", GUEST_PRIVATE, GUEST_WORKSPACE};
-    autostrv struct strv parts = {0};
-    strv_split(&parts, path, "/");
-    autofree char *joined = strv_join(&parts, "/");
-    autofree char *clean = mem_printf("/%s", joined);
-    if (strchr(clean, ':') || strv_contains(&parts, "..") || strv_contains(&parts, "."))
+    autofree char *clean = paths_clean(path);
+    if (!clean || strchr(clean, ':'))
         return error_set(err, EINVAL,
                          "the image declares the volume %.200s, which cannot be closed; build it "
                          "without that VOLUME",

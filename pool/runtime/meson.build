@@ -11,7 +11,7 @@ runtime_sources = files(
   'pod.c',
   'podman.c',
   'roster.c',
-  'runtime.c',
+  'runtimes.c',
   'stage.c',
 )
 

@@ -14,7 +14,7 @@
 #include "daemon/net/allowlist.h"
 #include "daemon/render.h"
 #include "pool/job.h"
-#include "pool/runtime/runtime.h"
+#include "pool/runtime.h"
 #include "tests/fuzz/fuzz.h"
 
 #define FRAME_LETTERS "ROEUQPDN" /* from FRAME_READY on */

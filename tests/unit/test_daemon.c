@@ -4,7 +4,7 @@
 #include "daemon/capture.h"
 #include "daemon/settings.h"
 #include "daemon/tools/tool.h"
-#include "pool/cgroups.h"
+#include "pool/branch.h"
 #include "pool/enforcement.h"
 
 static struct json *parsed(const char *text)
@@ -74,7 +74,7 @@ Test(arguments, json_text_is_converted_and_null_is_absent)
 
 Test(enforcement, names_a_quota_that_cannot_be_held)
 {
-    struct cgroups cgroups = {.version = 2};
+    struct branch cgroups = {.version = 2};
     struct enforcement held =
         enforcement_of_site(&(struct site){.cgroups = &cgroups}, &(struct spec){.cpus = 1});
     cr_assert(held.memory && held.pids && !held.cpus);

@@ -1,4 +1,4 @@
-#include "pool/cgroups.h"
+#include "pool/branch.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -108,7 +108,7 @@ static bool alone_in(const char *folder)
     return read_words(folder, "cgroup.procs", "\n", &pids) == 0 && pids.count == 1;
 }
 
-bool cgroups_need_delegation(void)
+bool branch_needs_delegation(void)
 {
     CLEANUP(view_free) struct view view = {0};
     autofree char *own =
@@ -120,7 +120,7 @@ bool cgroups_need_delegation(void)
     return !given || !alone_in(own);
 }
 
-bool cgroups_remove(const char *folder)
+bool branch_remove_child(const char *folder)
 {
     if (rmdir(folder) == 0 || errno != EBUSY)
         return true;
@@ -138,14 +138,14 @@ bool cgroups_remove(const char *folder)
 }
 
 /* It blocks, briefly, and so is only for before and after the event loop. */
-static void sweep(const char *branch)
+static void sweep(const char *parent)
 {
-    DIR *dir = opendir(branch);
+    DIR *dir = opendir(parent);
     for (struct dirent *entry; dir && (entry = readdir(dir));) {
         if (entry->d_type != DT_DIR || entry->d_name[0] == '.')
             continue;
-        autofree char *folder = mem_printf("%s/%s", branch, entry->d_name);
-        for (int tries = 0; tries < 200 && !cgroups_remove(folder); tries++)
+        autofree char *folder = mem_printf("%s/%s", parent, entry->d_name);
+        for (int tries = 0; tries < 200 && !branch_remove_child(folder); tries++)
             usleep(5000);
     }
     if (dir)
@@ -166,16 +166,16 @@ static int put(const char *folder, const char *file, const char *text, struct er
     return errno ? error_errno(err, "cannot write \"%s\" to %s", text, path) : 0;
 }
 
-static int open_v1(struct cgroups *cgroups, const struct view *view, const char *name,
+static int open_v1(struct branch *branch, const struct view *view, const char *name,
                    struct error *err)
 {
     for (int i = 0; i < CONTROLLERS; i++) {
         autofree char *own = own_folder(view, names[i]);
-        autofree char *branch = own ? mem_printf("%s/%s", own, name) : NULL;
-        int result = branch ? make_folder(branch, err)
+        autofree char *folder = own ? mem_printf("%s/%s", own, name) : NULL;
+        int result = folder ? make_folder(folder, err)
                             : error_set(err, ENOENT, "the %s controller is not mounted", names[i]);
         if (result == 0)
-            cgroups->folders[i] = TAKE(branch);
+            branch->folders[i] = TAKE(folder);
         else if (i < CONTROLLER_CPU || is_shortage(result))
             return result;
     }
@@ -200,59 +200,59 @@ static int vacate(const char *own, struct error *err)
     return result;
 }
 
-static int open_v2(struct cgroups *cgroups, const struct view *view, const char *name,
+static int open_v2(struct branch *branch, const struct view *view, const char *name,
                    struct error *err)
 {
     autofree char *own = own_folder(view, NULL);
     if (!own)
         return error_set(err, ENOENT, "no cgroup file system is mounted");
-    autofree char *branch = mem_printf("%s/%s", own, name);
+    autofree char *folder = mem_printf("%s/%s", own, name);
     int result = vacate(own, err);
-    if (result < 0 || (result = make_folder(branch, err)) < 0)
+    if (result < 0 || (result = make_folder(folder, err)) < 0)
         return result;
     for (int i = 0; i < CONTROLLERS; i++) {
         /* Usage is in cpu.stat, with or without the controller. */
         autofree char *request = mem_printf("+%s", names[i]);
-        result = i == CONTROLLER_CPUACCT ? 0 : put(branch, "cgroup.subtree_control", request, err);
+        result = i == CONTROLLER_CPUACCT ? 0 : put(folder, "cgroup.subtree_control", request, err);
         if (result == 0) {
-            cgroups->folders[i] = mem_strdup(branch);
+            branch->folders[i] = mem_strdup(folder);
         } else if (i < CONTROLLER_CPU || is_shortage(result)) {
-            rmdir(branch);
+            rmdir(folder);
             return error_wrap(err, result, "the %s controller is not delegated", names[i]);
         }
     }
     return 0;
 }
 
-int cgroups_open(const char *instance, struct cgroups **out, struct error *err)
+int branch_open(const char *instance, struct branch **out, struct error *err)
 {
     autofree char *name = mem_printf("sandboxd-%s", instance);
-    struct cgroups *cgroups = mem_alloc(sizeof *cgroups);
+    struct branch *branch = mem_alloc(sizeof *branch);
     CLEANUP(view_free) struct view view = {0};
     int result = view_read(&view, err);
-    cgroups->version = is_v1(&view) ? 1 : 2;
+    branch->version = is_v1(&view) ? 1 : 2;
     if (result == 0)
-        result = (cgroups->version == 1 ? open_v1 : open_v2)(cgroups, &view, name, err);
+        result = (branch->version == 1 ? open_v1 : open_v2)(branch, &view, name, err);
     if (result < 0) {
-        cgroups_close(cgroups);
+        branch_close(branch);
         *out = NULL;
         return is_shortage(result) ? result : 0;
     }
     for (int i = 0; i < CONTROLLERS; i++)
-        if (cgroups->folders[i])
-            sweep(cgroups->folders[i]);
-    *out = cgroups;
+        if (branch->folders[i])
+            sweep(branch->folders[i]);
+    *out = branch;
     return 0;
 }
 
-void cgroups_close(struct cgroups *cgroups)
+void branch_close(struct branch *branch)
 {
-    for (int i = 0; cgroups && i < CONTROLLERS; i++) {
-        if (cgroups->folders[i]) {
-            sweep(cgroups->folders[i]);
-            rmdir(cgroups->folders[i]);
+    for (int i = 0; branch && i < CONTROLLERS; i++) {
+        if (branch->folders[i]) {
+            sweep(branch->folders[i]);
+            rmdir(branch->folders[i]);
         }
-        free(cgroups->folders[i]);
+        free(branch->folders[i]);
     }
-    free(cgroups);
+    free(branch);
 }

@@ -1,4 +1,4 @@
-#include "pool/runtime/runtime.h"
+#include "pool/runtime.h"
 
 #include <errno.h>
 
