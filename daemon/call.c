@@ -123,6 +123,8 @@ void call_submit(struct session *session, const struct call_request *request, st
                     err.text);
     if (call->run && call->result.status == STATUS_DENIED)
         daemon_event(session->daemon, "policy", session->id, call->run, "%s", call->result.error);
+    if (request->why)
+        result_fail(&call->result, request->refusal, "%s", request->why);
 
     if (call->result.status != STATUS_SUCCESS)
         call_finish(call);

@@ -48,6 +48,9 @@ struct call_request {
     const char *name;       /* for the record, where it is not the tool's: "server/tool" */
     struct json *arguments; /* an object, which the call takes over */
     struct call *parent;    /* it is stopped when this one ends */
+    /* With `why`, it is refused already. It only goes on record, and nobody is asked about it. */
+    enum status refusal;
+    const char *why;
 };
 
 void call_submit(struct session *session, const struct call_request *request,

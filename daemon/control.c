@@ -118,7 +118,7 @@ static void on_reader_exit(void *context, int status)
 }
 
 /* A child writes the rows straight to the connection, which ends with it. */
-static int start_reader(struct peer *peer, const struct json *query, struct error *err)
+static int start_reader(struct peer *peer, struct json *query, struct error *err)
 {
     size_t readers = 0;
     LIST_EACH (struct peer, other, &peer->daemon->peers)
@@ -170,28 +170,26 @@ static struct json *stop(struct peer *peer, const struct json *params, struct er
     return json_new_object();
 }
 
-void control_drop_inquiry(struct peer *peer)
+void control_drop_pending(struct peer *peer)
 {
     inquiry_free(TAKE(peer->inquiry));
     knowledge_cancel(peer->daemon->knowledge, peer, true);
-    json_free(TAKE(peer->inquiry_id));
+    json_free(TAKE(peer->pending_id));
 }
 
-static void on_inquiry_answered(void *context, const struct json *rows, const char *error)
+static void on_answered(void *context, const struct json *rows, const char *error)
 {
     struct peer *peer = context;
-    peer_send(peer, error ? jsonrpc_error(peer->inquiry_id, JSONRPC_INVALID_REQUEST, error)
-                          : jsonrpc_result(peer->inquiry_id, json_copy(rows)));
-    control_drop_inquiry(peer);
+    peer_send(peer, error ? jsonrpc_error(peer->pending_id, JSONRPC_INVALID_REQUEST, error)
+                          : jsonrpc_result(peer->pending_id, json_copy(rows)));
+    control_drop_pending(peer);
 }
 
-/* It takes time, so it is not among the methods below. A second one replaces the first. */
-static void servers(struct peer *peer, const struct json *message)
+static int start_inquiry(struct peer *peer, struct json *params, struct error *err)
 {
-    struct inquiry_asker asker = {&peer->identity, visible_uid(peer), on_inquiry_answered, peer};
-    control_drop_inquiry(peer);
-    peer->inquiry_id = json_copy(jsonrpc_id(message));
-    peer->inquiry = inquiry_start(peer->daemon, &asker, json_get(message, "params"));
+    struct inquiry_asker asker = {&peer->identity, visible_uid(peer), on_answered, peer};
+    peer->inquiry = inquiry_start(peer->daemon, &asker, params);
+    return 0;
 }
 
 static bool is_offered(const struct peer *peer, const char *tool)
@@ -212,6 +210,7 @@ static int refuse_unknown(const struct peer *peer, struct error *err)
                      hello_restart_command(peer->daemon->socket_path));
 }
 
+/* Whoever asks, root included, gets the knowledge base of their own uid. */
 static int start_kb(struct peer *peer, struct json *params, struct error *err)
 {
     const struct operation *operation = operations_find(json_get_string(params, "operation"));
@@ -225,58 +224,58 @@ static int start_kb(struct peer *peer, struct json *params, struct error *err)
         daemon_event(peer->daemon, "kb", 0, 0, "uid %u asked sandboxctl to %s %s",
                      peer->identity.uid, operation->name, uri ? uri : "");
     struct knowledge_request request = {peer->identity.uid, operation,
-                                        json_take(params, "arguments"), on_inquiry_answered, peer};
+                                        json_take(params, "arguments"), on_answered, peer};
     return knowledge_submit(peer->daemon->knowledge, &request, err);
-}
-
-/* As servers(). Whoever asks, root included, gets the knowledge base of their own uid. */
-static void kb(struct peer *peer, struct json *message)
-{
-    struct error err;
-    control_drop_inquiry(peer);
-    peer->inquiry_id = json_copy(jsonrpc_id(message));
-    if (start_kb(peer, json_edit(message, "params"), &err) < 0)
-        on_inquiry_answered(peer, NULL, err.text);
 }
 
 static const struct method {
     const char *name;
     struct json *(*serve)(struct peer *peer, const struct json *params, struct error *err);
+    /* In its place, for one that is answered later. A second of those replaces the first. */
+    int (*start)(struct peer *peer, struct json *params, struct error *err);
     bool admin_only;
 } methods[] = {
-    {"status", status, false}, {"sessions", sessions, false}, {"kill", kill_runs, false},
-    {"reload", reload, true},  {"stop", stop, true},          {"approvals", approvals, false},
-    {"decide", decide, false},
+    {"status", .serve = status},
+    {"sessions", .serve = sessions},
+    {"kill", .serve = kill_runs},
+    {"approvals", .serve = approvals},
+    {"decide", .serve = decide},
+    {"reload", .serve = reload, .admin_only = true},
+    {"stop", .serve = stop, .admin_only = true},
+    {"audit", .start = start_reader},
+    {"servers", .start = start_inquiry},
+    {"kb", .start = start_kb},
 };
+
+static int start(struct peer *peer, const struct method *method, struct json *message,
+                 struct error *err)
+{
+    control_drop_pending(peer);
+    int result = method->start(peer, json_edit(message, "params"), err);
+    if (result == 0)
+        peer->pending_id = json_copy(jsonrpc_id(message));
+    return result;
+}
 
 void control_receive(struct peer *peer, const struct line *line)
 {
     autojson struct json *message = NULL;
     json_parse(line->text, line->length, &message, NULL);
     const char *name = json_get_string(message, "method");
-    if (text_equal(name, "servers")) {
-        servers(peer, message);
-        return;
-    }
-    if (text_equal(name, "kb")) {
-        kb(peer, message);
-        return;
-    }
     const struct method *method = NULL;
     for (size_t i = 0; i < COUNT_OF(methods); i++)
         method = text_equal(name, methods[i].name) ? &methods[i] : method;
 
     struct error err;
     struct json *result = NULL;
-    if (text_equal(name, "audit")) {
-        if (start_reader(peer, json_get(message, "params"), &err) == 0)
-            return;
-    } else if (!method)
+    if (!method)
         refuse_unknown(peer, &err);
     else if (method->admin_only && !control_is_admin(peer))
         error_set(&err, EPERM, "only the daemon's owner and root may %s it", name);
-    else
+    else if (method->serve)
         result = method->serve(peer, json_get(message, "params"), &err);
+    else if (start(peer, method, message, &err) == 0)
+        return;
 
     const struct json *id = jsonrpc_id(message);
     int code = method ? JSONRPC_INVALID_REQUEST : JSONRPC_METHOD_NOT_FOUND;

@@ -6,5 +6,5 @@
 
 void control_receive(struct peer *peer, const struct line *line);
 /* Gives up the request that it has not answered yet, if there is one. */
-void control_drop_inquiry(struct peer *peer);
+void control_drop_pending(struct peer *peer);
 bool control_is_admin(const struct peer *peer);

@@ -279,11 +279,7 @@ void execute_start(struct call *call)
     const char *context = json_get_string(call->arguments, "context");
     execution->call = call;
     execution->context = context && *context ? context : NULL;
-    JSON_FOREACH (argument, call->arguments) {
-        execution->size += json_length(argument);
-        JSON_FOREACH (item, argument)
-            execution->size += json_length(item) + 64;
-    }
+    execution->size = json_weight(call->arguments);
     call->work = execution;
     call->stop = stop;
     TAILQ_INSERT_TAIL(&executor->queued, execution, link);
@@ -337,6 +333,11 @@ struct tenancy *executor_tenancy(const struct executor *executor)
 bool executor_is_full(const struct executor *executor)
 {
     return executor->queued_count >= QUEUE_MAX || executor->queued_bytes >= QUEUE_BYTES_MAX;
+}
+
+bool executor_is_running(const struct executor *executor)
+{
+    return executor->running_count > 0;
 }
 
 void executor_resume_output(struct executor *executor)

@@ -17,6 +17,8 @@ void executor_free(struct executor *executor);
 struct tenancy *executor_tenancy(const struct executor *executor);
 /* Whether another call would be refused. */
 bool executor_is_full(const struct executor *executor);
+/* Whether any call is in the sandbox. */
+bool executor_is_running(const struct executor *executor);
 void executor_resume_output(struct executor *executor);
 /* Adds "sandbox", "running" and "queued" to a row of `sandboxctl sessions`. */
 void executor_describe(const struct executor *executor, struct json *row);

@@ -16,7 +16,7 @@
 #define HELLO_MAX       (256 * KIB)
 #define HELLO_WAIT      30.0 /* seconds */
 #define FAREWELL_WAIT   6.0
-#define QUEUE_PATIENCE  1.0
+#define QUEUE_PATIENCE  3.0
 #define BACKLOG_MAX     (1 * MIB)
 #define LINES_PER_TURN  64
 #define CONNECTIONS_MAX 512 /* of one uid other than the owner's */
@@ -43,7 +43,7 @@ static void close_peer(void *context)
     child_abandon(TAKE(peer->reader));
     stream_free(TAKE(peer->stream));
     mcp_free(TAKE(peer->mcp));
-    control_drop_inquiry(peer);
+    control_drop_pending(peer);
     if (peer->session)
         session_close(TAKE(peer->session), false);
     timer_start(peer->review, 0);
@@ -134,14 +134,17 @@ static void greet(struct peer *peer, const struct line *line)
 }
 
 /* A full queue holds the input back while calls keep ending, so that a long file of requests can
- * be piped in. If none ends for a while, we read on and refuse, so that cancellations get in. */
+ * be piped in. If none ends for a while, we read on and refuse, so that cancellations get in.
+ * The wait for a sandbox does not count: no call can end in it, and it has a limit of its own. */
 static bool must_wait(struct peer *peer)
 {
     if (peer_is_behind(peer))
         return true;
     bool full = peer->session && executor_is_full(peer->session->executor);
-    if (full && !peer->refusing && !timer_running(peer->patience))
+    if (full && !peer->refusing && !timer_running(peer->patience)) {
+        peer->had_calls_running = executor_is_running(peer->session->executor);
         timer_start(peer->patience, QUEUE_PATIENCE);
+    }
     return full && !peer->refusing;
 }
 
@@ -190,7 +193,7 @@ static void review(void *context)
 static void lose_patience(void *context)
 {
     struct peer *peer = context;
-    peer->refusing = true;
+    peer->refusing = peer->had_calls_running;
     timer_start(peer->review, 0);
 }
 

@@ -24,8 +24,8 @@ struct peer {
     struct mcp *mcp;
     int fd;
     struct child *reader;    /* of the audit, writing to `fd` */
-    struct inquiry *inquiry; /* the one control request that is answered later */
-    struct json *inquiry_id;
+    struct inquiry *inquiry; /* of `sandboxctl servers` */
+    struct json *pending_id; /* of the one control request that is answered later */
 
     /* Private. */
     struct stream *stream;
@@ -33,6 +33,7 @@ struct peer {
     struct timer *deadline; /* for the hello, and for the last answers at shutdown */
     struct timer *review;
     struct timer *patience; /* with a full queue: until we stop waiting for room in it */
+    bool had_calls_running; /* when `patience` was started */
     bool refusing;
     bool on_spare;
 };

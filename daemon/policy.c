@@ -167,10 +167,8 @@ static bool whole_matches(const struct pattern *pattern, const struct json *argu
 static bool main_argument_matches(const struct pattern *pattern, const struct policy_case *call)
 {
     const struct json *arguments = call->arguments;
-    const struct json *subject =
-        call->tool->subject ? json_get(arguments, call->tool->subject) : NULL;
     if (call->tool->subject)
-        return value_matches(pattern, subject ? subject : json_get(arguments, "argv"));
+        return value_matches(pattern, tool_subject(call->tool, arguments));
     return whole_matches(pattern, arguments) ||
            (json_length(arguments) == 1 && value_matches(pattern, json_first(arguments)));
 }
@@ -199,7 +197,8 @@ static const char *built_in_objection(const struct policy_case *call)
                    : NULL;
     if (!call->writes_to_host)
         return NULL;
-    if (text_equal(call->name, "delete_file") && json_true(json_get(call->arguments, "recursive")))
+    const char *recursive = call->tool->deletes_tree_if;
+    if (recursive && json_true(json_get(call->arguments, recursive)))
         return "the built-in rule for recursive deletes in a mounted folder";
     if (!commands && !(commands = pattern_new(destructive, NULL)))
         abort();

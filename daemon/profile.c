@@ -1,9 +1,7 @@
 #include "daemon/profile.h"
 
-#include <errno.h>
 #include <fnmatch.h>
 
-#include "base/text.h"
 #include "daemon/workspace.h"
 #include "proto/hello.h"
 
@@ -35,17 +33,6 @@ struct profile *profile_new(const char *name, struct settings *settings, struct 
                     err);
 }
 
-static bool loosens(const struct profile *base, const struct settings *changed, const char *name)
-{
-    if (text_equal(name, "output_mode"))
-        return false;
-    if (!text_after(name, "limits."))
-        return !json_equal(settings_get(base->settings, name), settings_get(changed, name));
-    double before = settings_number(base->settings, name);
-    double after = settings_number(changed, name);
-    return before > 0 && (after == 0 || after > before);
-}
-
 struct overrides {
     const struct profile *base;
     const struct identity *peer;
@@ -60,7 +47,8 @@ static int override(struct overrides *overrides, const char *name, const struct 
     int result = settings_set(tried, name, value, origin, err);
     if (result < 0) {
         error_wrap(err, result, "%s", origin);
-    } else if (!identity_is_owner(overrides->peer) && loosens(overrides->base, tried, name)) {
+    } else if (!identity_is_owner(overrides->peer) &&
+               settings_loosen(overrides->base->settings, tried, name)) {
         strv_printf(overrides->warnings,
                     "%s is ignored: on another user's daemon it may only tighten a limit", origin);
     } else {
@@ -144,11 +132,10 @@ bool profile_offers(const struct profile *profile, const char *tool)
 struct verdict profile_judge(const struct profile *profile, const struct tool *tool,
                              const char *name, const struct json *arguments, bool upstream)
 {
-    const struct spec *spec = profile->spec;
     if (!upstream && !profile_offers(profile, name))
         return (struct verdict){ACTION_DENY,
                                 "the profile's \"tools\", which does not list this one"};
-    struct policy_case call = {tool, name, arguments, upstream, spec_writes_to_host(spec)};
+    struct policy_case call = {tool, name, arguments, upstream, spec_writes_to_host(profile->spec)};
     return policy_judge(profile->policy, &call);
 }
 

@@ -93,8 +93,9 @@ static char *explain(const struct breach *breach)
                           "timeout (up to limits.max_timeout) or raise limits.timeout.",
                           time.text);
     case BREACH_CPU_TIME:
-        return mem_printf("the run was stopped after using %s of CPU; the limit is %s over all its "
-                          "processes. Split the work over several calls, or raise limits.cpu_time.",
+        return mem_printf("the run %s %s of CPU; the limit is %s over all its processes. Split the "
+                          "work over several calls, or raise limits.cpu_time.",
+                          breach->stopped ? "was stopped after using" : "used",
                           units_duration(breach->observed).text, time.text);
     case BREACH_MEMORY:
         return mem_printf("%s the limit of %s, which files in /workspace and /tmp count towards. "

@@ -230,10 +230,9 @@ void session_notice_once(struct session *session, const char *notice)
 
 static struct json *describe_call(const struct call *call)
 {
-    const struct json *subject =
-        call->tool->subject ? json_get(call->arguments, call->tool->subject) : NULL;
-    if (!subject) /* the program alone, since its arguments may hold secrets */
-        subject = json_first(json_get(call->arguments, "argv"));
+    const struct json *subject = tool_subject(call->tool, call->arguments);
+    if (json_type(subject) == JSON_ARRAY) /* the program alone: its arguments may hold secrets */
+        subject = json_first(subject);
     autobuf struct buf input = {0};
     if (json_string(subject))
         redaction_add(call->session->daemon->config->redaction, &input, json_string(subject),

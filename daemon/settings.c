@@ -1,6 +1,7 @@
 #include "daemon/settings.h"
 
 #include <errno.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -297,6 +298,23 @@ const char *settings_text(const struct settings *settings, const char *name)
 const char *settings_origin(const struct settings *settings, const char *name)
 {
     return value_of(settings, name)->origin;
+}
+
+static double extent(const struct settings *settings, const struct setting *row)
+{
+    double number = settings_number(settings, row->name);
+    return number == 0 && (row->flags & SETTING_ZERO_IS_NONE) ? INFINITY : number;
+}
+
+bool settings_loosen(const struct settings *base, const struct settings *changed, const char *name)
+{
+    const struct setting *row = settings_row(base, name);
+    if (row->flags & SETTING_LOWER_IS_TIGHTER)
+        return extent(changed, row) > extent(base, row);
+    if (row->flags & SETTING_HIGHER_IS_TIGHTER)
+        return extent(changed, row) < extent(base, row);
+    return !(row->flags & SETTING_ANYONE_MAY_SET) &&
+           !json_equal(settings_get(base, name), settings_get(changed, name));
 }
 
 struct json *settings_select(const struct settings *settings, unsigned flags)

@@ -23,6 +23,10 @@ enum setting_flag {
     SETTING_ZERO_IS_NONE = 2,   /* 0 is allowed whatever `least` is, and means no limit */
     SETTING_NOT_INHERITED = 4,  /* other profiles do not get it from "default" */
     SETTING_SECRET = 8,         /* its value is never shown */
+    /* What a session of another uid may change. Without one of these, nothing. */
+    SETTING_ANYONE_MAY_SET = 16,
+    SETTING_LOWER_IS_TIGHTER = 32,
+    SETTING_HIGHER_IS_TIGHTER = 64,
 };
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order in which a row reads */
@@ -63,5 +67,7 @@ double settings_number(const struct settings *settings, const char *name);
 const char *settings_text(const struct settings *settings, const char *name);
 /* NULL while it has its built-in default. */
 const char *settings_origin(const struct settings *settings, const char *name);
+/* Whether a setting differs in `changed` in a way that only the daemon's owner may ask for. */
+bool settings_loosen(const struct settings *base, const struct settings *changed, const char *name);
 /* A flat object of the settings that have all of `flags`. */
 struct json *settings_select(const struct settings *settings, unsigned flags);

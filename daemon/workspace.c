@@ -81,7 +81,9 @@ char *workspace_allow(const char *path, bool read_only, const struct profile *pr
 {
     const struct json *roots = settings_get(profile->settings, "workspace_roots");
     autofree char *folder = path[0] == '/' ? realpath(path, NULL) : NULL;
-    const char *why = folder ? objection(folder, read_only, roots, peer) : strerror(errno);
+    const char *why = folder           ? objection(folder, read_only, roots, peer)
+                      : path[0] == '/' ? strerror(errno)
+                                       : "it is not an absolute path";
     /* Another user is not told what exists. */
     if (!identity_is_owner(peer) && !(folder && under_a_root(folder, roots)))
         why = "it is not a folder under the profile's workspace_roots";

@@ -1,5 +1,6 @@
 /* Writing the audit. These are called on the event loop: each is one short transaction, and none
- * waits for the disk or, beyond a moment, for a lock. Text must be valid UTF-8. */
+ * waits for a lock beyond a moment. A commit waits for the disk only if the audit is durable, or if
+ * the checkpoint thread has fallen far behind. Text must be valid UTF-8. */
 #pragma once
 
 #include <sys/types.h>

@@ -41,7 +41,9 @@ int catalogue_open(const char *folder, sqlite3 **db, struct error *err)
     if (result < 0)
         return result;
     sqlite3_create_function(*db, "spell_out", 1, SQLITE_UTF8, NULL, spell_out, NULL, NULL);
-    return ranking_install(*db, err);
+    if ((result = ranking_install(*db, err)) < 0)
+        sqlite3_close(TAKE(*db));
+    return result;
 }
 
 /* With a NULL `digest`, any will do. */

@@ -8,6 +8,8 @@
 #include "base/text.h"
 #include "base/utf8.h"
 
+#define MALLOC_OVERHEAD 16
+
 struct json {
     enum json_type type;
     size_t length; /* of `text`, or the number of children, or a boolean's value */
@@ -180,6 +182,21 @@ struct json *json_take(struct json *object, const char *key)
     return NULL;
 }
 
+void json_drop_nulls(struct json *object)
+{
+    object->last = NULL;
+    for (struct json **link = &object->first, *member; (member = *link);) {
+        if (member->type == JSON_NULL) {
+            *link = member->next;
+            object->length--;
+            json_free(member);
+        } else {
+            object->last = member;
+            link = &member->next;
+        }
+    }
+}
+
 enum json_type json_type(const struct json *value)
 {
     return value ? value->type : JSON_NULL;
@@ -232,6 +249,14 @@ const char *json_key(const struct json *member)
 size_t json_length(const struct json *value)
 {
     return value && value->type != JSON_BOOL ? value->length : 0;
+}
+
+size_t json_weight(const struct json *value)
+{
+    size_t bytes = sizeof *value + MALLOC_OVERHEAD + (value->key ? strlen(value->key) : 0);
+    JSON_FOREACH (child, value)
+        bytes += json_weight(child);
+    return bytes + json_length(value);
 }
 
 const char *json_string(const struct json *value)

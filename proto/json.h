@@ -75,6 +75,8 @@ void json_set_double(struct json *object, const char *key, double value);
 void json_set_bool(struct json *object, const char *key, bool value);
 /* Removes a member and hands it to the caller; NULL if there is none. */
 struct json *json_take(struct json *object, const char *key);
+/* Removes the members that are null, in one pass. */
+void json_drop_nulls(struct json *object);
 
 enum json_type json_type(const struct json *value);
 /* "a string", "an array": for messages. */
@@ -86,6 +88,8 @@ const struct json *json_next(const struct json *item);
 const char *json_key(const struct json *member);
 /* Bytes in a string, or children in a container. */
 size_t json_length(const struct json *value);
+/* About how many bytes of memory it takes, with its keys. Not for NULL. */
+size_t json_weight(const struct json *value);
 const char *json_string(const struct json *value);
 /* The text of a string or of a number. */
 const char *json_scalar(const struct json *value);

@@ -3,15 +3,43 @@
 #include <errno.h>
 #include <string.h>
 
-static void take_field(struct sse *sse, const struct line *line)
+#define BOM "\xEF\xBB\xBF"
+
+/* A CR becomes a newline at once, since an event must not wait to see whether an LF follows. */
+void sse_add(struct sse *sse, const char *data, size_t length)
 {
-    size_t skip = strlen("data:");
-    if (line->length < skip || memcmp(line->text, "data:", skip) != 0)
+    for (const char *end = data + length; data < end;) {
+        data += sse->after_cr && *data == '\n';
+        const char *cr = memchr(data, '\r', (size_t)(end - data));
+        buf_add(&sse->lines.pending, data, (size_t)((cr ? cr : end) - data));
+        if (cr)
+            buf_add_char(&sse->lines.pending, '\n');
+        sse->after_cr = cr != NULL;
+        data = cr ? cr + 1 : end;
+    }
+}
+
+static bool skip(struct line *line, const char *prefix)
+{
+    size_t length = strlen(prefix);
+    if (line->length < length || memcmp(line->text, prefix, length) != 0)
+        return false;
+    line->text += length;
+    line->length -= length;
+    return true;
+}
+
+static void take_field(struct sse *sse, struct line line)
+{
+    if (!sse->begun)
+        skip(&line, BOM);
+    sse->begun = true;
+    if (!skip(&line, "data:"))
         return;
-    skip += line->length > skip && line->text[skip] == ' ';
+    skip(&line, " ");
     if (sse->data.length)
         buf_add_char(&sse->data, '\n');
-    buf_add(&sse->data, line->text + skip, line->length - skip);
+    buf_add(&sse->data, line.text, line.length);
 }
 
 int sse_next(struct sse *sse, struct line *data)
@@ -20,7 +48,7 @@ int sse_next(struct sse *sse, struct line *data)
         buf_free(&sse->data);
     sse->returned = false;
     for (struct line line; lines_next(&sse->lines, &line);) {
-        take_field(sse, &line);
+        take_field(sse, line);
         if (line.overflow || sse->data.length > sse->lines.limit)
             return -EMSGSIZE;
         if (line.length == 0 && sse->data.length) {

@@ -1,6 +1,6 @@
 /* Cuts a stream of server-sent events into their data, in bounded memory.
  *
- * Append input to `lines.pending`, then call sse_next() until it returns 0. A zeroed struct with
+ * Give input to sse_add(), then call sse_next() until it returns 0. A zeroed struct with
  * `lines.limit` set is ready for use. Names, ids and comments are ignored. */
 #pragma once
 
@@ -11,9 +11,12 @@ struct sse {
 
     /* Private. */
     struct buf data;
+    bool begun;
+    bool after_cr;
     bool returned;
 };
 
+void sse_add(struct sse *sse, const char *data, size_t length);
 /* Returns 1 with the next event's data, valid until the next call; 0 if more input is needed; or
  * -EMSGSIZE, after which the stream is of no more use. */
 int sse_next(struct sse *sse, struct line *data);

@@ -27,8 +27,8 @@ struct stream {
 static void on_readable(evutil_socket_t fd, short what, void *context)
 {
     struct stream *stream = context;
-    ssize_t count = buf_read(stream->input, stream->fd, READ_SIZE);
-    if (count > 0 || count == -EAGAIN || (what & EV_TIMEOUT)) {
+    ssize_t count = what & EV_TIMEOUT ? -EAGAIN : buf_read(stream->input, stream->fd, READ_SIZE);
+    if (count > 0 || count == -EAGAIN) {
         stream->handlers->received(stream->context);
         return;
     }
@@ -125,7 +125,7 @@ void stream_pause(struct stream *stream, bool paused)
     } else if (!paused && stream->state == STREAM_PAUSED) {
         stream->state = STREAM_READING;
         event_add(stream->readable, NULL);
-        /* Marked, so that held input is handed over before an end of file is. */
+        /* Marked, so that held input is handed over before more is read, or an end of file. */
         event_active(stream->readable, EV_TIMEOUT, 0);
     }
 }

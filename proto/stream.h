@@ -33,5 +33,5 @@ void stream_flush(struct stream *stream);
 void stream_send(struct stream *stream, struct json *message);
 /* Bytes not yet written. The owner bounds them, by pausing whatever produces them. */
 size_t stream_backlog(const struct stream *stream);
-/* Stops reading, or starts again; then `received` is called even if nothing new has come. */
+/* Stops reading, or starts again; then `received` is called before anything new is read. */
 void stream_pause(struct stream *stream, bool paused);

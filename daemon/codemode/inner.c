@@ -21,8 +21,6 @@ struct inner {
     char *tool_name;
     struct json *arguments; /* until it is submitted */
     bool relisted;
-    enum status refusal; /* with `why`, if it is only going on record */
-    char *why;
     double started;
     unsigned rounds;
 };
@@ -32,7 +30,6 @@ static void release(struct inner *inner)
     json_free(inner->arguments);
     free(inner->server_name);
     free(inner->tool_name);
-    free(inner->why);
     free(inner);
 }
 
@@ -126,11 +123,6 @@ static void stop(struct call *call)
 static void start(struct call *call)
 {
     struct inner *inner = CONTAINER_OF(call->caller, struct inner, caller);
-    if (inner->why) {
-        result_fail(&call->result, inner->refusal, "%s", inner->why);
-        call_finish(call);
-        return;
-    }
     inner->call = call;
     inner->started = clock_now();
     call->work = inner;
@@ -151,25 +143,22 @@ static void on_done(struct caller *caller, const struct call *call)
     release(inner);
 }
 
-static void submit(struct inner *inner, bool destructive)
+static const struct tool harmless = {"upstream", .traits = TOOL_OPEN_WORLD, .start = start};
+static const struct tool destructive = {"upstream", .traits = TOOL_OPEN_WORLD | TOOL_DESTRUCTIVE,
+                                        .start = start};
+
+static void submit(struct inner *inner, struct call_request request)
 {
-    static const struct tool kinds[] = {
-        {.name = "upstream", .traits = TOOL_OPEN_WORLD, .start = start},
-        {.name = "upstream", .traits = TOOL_OPEN_WORLD | TOOL_DESTRUCTIVE, .start = start},
-    };
     autofree char *name = mem_printf("%s/%s", inner->server_name, inner->tool_name);
-    struct call_request request = {.tool = &kinds[destructive],
-                                   .name = name,
-                                   .arguments = TAKE(inner->arguments),
-                                   .parent = inner->parent};
+    request.name = name;
+    request.arguments = TAKE(inner->arguments);
+    request.parent = inner->parent;
     call_submit(inner->parent->session, &request, &inner->caller);
 }
 
 static void refuse(struct inner *inner, enum status status, const char *why)
 {
-    inner->refusal = status;
-    inner->why = mem_strdup(why);
-    submit(inner, false);
+    submit(inner, (struct call_request){&harmless, .refusal = status, .why = why});
 }
 
 /* Policy could not know what such a tool does, so it is not passed on. */
@@ -192,7 +181,8 @@ static void on_listed(void *context, const char *error)
         refuse(inner, STATUS_ERROR, error);
     } else if (tool) {
         mem_replace(&inner->tool_name, json_get_string(tool, "name"));
-        submit(inner, json_true(json_get(json_get(tool, "annotations"), "destructiveHint")));
+        bool destroys = json_true(json_get(json_get(tool, "annotations"), "destructiveHint"));
+        submit(inner, (struct call_request){.tool = destroys ? &destructive : &harmless});
     } else if (inner->relisted) {
         refuse_unlisted(inner);
     } else { /* news of a change may be on its way, or never be sent */

@@ -149,7 +149,7 @@ static void start(struct call *call)
     errands_submit(call->session->daemon->errands, errand);
 }
 
-static int check(const struct json *arguments, struct error *err)
+static int check(const struct tool *tool, const struct json *arguments, struct error *err)
 {
     if (json_length(json_get(arguments, "name")) > TOOL_NAME_MAX ||
         json_length(json_get(arguments, "source")) > SOURCE_MAX)

@@ -137,14 +137,6 @@ static struct kb_job *job_of(const struct knowledge *knowledge, const void *aske
     return NULL;
 }
 
-static size_t weigh(const struct json *value)
-{
-    size_t bytes = 64 + (json_key(value) ? strlen(json_key(value)) : 0);
-    JSON_FOREACH (item, value)
-        bytes += weigh(item);
-    return bytes + json_length(value);
-}
-
 int knowledge_submit(struct knowledge *knowledge, const struct knowledge_request *request,
                      struct error *err)
 {
@@ -163,7 +155,7 @@ int knowledge_submit(struct knowledge *knowledge, const struct knowledge_request
     *job = (struct kb_job){
         .request = *request,
         .shelf = shelf,
-        .load = weigh(arguments) + (searching ? SEARCH_LOAD : JOB_LOAD),
+        .load = json_weight(arguments) + (searching ? SEARCH_LOAD : JOB_LOAD),
         .patience = timer_new(shelf->daemon->site.loop, embed_query, job),
         .query = {submit, job},
         .context = {.arguments = arguments, .reply = json_new_object()},

@@ -1,7 +1,6 @@
 #include "daemon/kb/wording.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "base/text.h"
 #include "db/kb_passages.h"
@@ -14,7 +13,7 @@ static size_t room_of(const struct call *call)
     return (size_t)settings_number(call->profile->settings, "limits.output");
 }
 
-void wording_of_write(struct call *call, const struct json *reply)
+static void word_write(struct call *call, const struct json *reply)
 {
     const struct json *row = json_first(json_get(reply, "documents"));
     int64_t version = json_get_int(row, "version", 0);
@@ -26,7 +25,7 @@ void wording_of_write(struct call *call, const struct json *reply)
                changed && version > 1 ? "; kb_read with history lists the earlier ones" : "");
 }
 
-void wording_of_delete(struct call *call, const struct json *reply)
+static void word_delete(struct call *call, const struct json *reply)
 {
     const struct json *row = json_first(json_get(reply, "documents"));
     buf_printf(&call->result.out, "Deleted %s; kb_write with restore %" PRId64 " brings it back",
@@ -102,7 +101,7 @@ static void add_entry(struct buf *text, const struct json *row)
                    json_get_int(row, "bytes", 0), json_get_string(row, "written_at"));
 }
 
-void wording_of_read(struct call *call, const struct json *reply)
+static void word_read(struct call *call, const struct json *reply)
 {
     const struct json *found = json_first(reply);
     if (text_equal(json_key(found), "document")) {
@@ -136,7 +135,7 @@ static void add_hit(struct buf *text, size_t number, const struct json *hit)
                snippet);
 }
 
-void wording_of_search(struct call *call, const struct json *reply)
+static void word_search(struct call *call, const struct json *reply)
 {
     struct result *result = &call->result;
     const struct json *hits = json_get(reply, "hits");
@@ -164,4 +163,20 @@ void wording_of_search(struct call *call, const struct json *reply)
                     "Passages that the endpoint refused, and so found only by their words: %" PRId64
                     ".",
                     json_get_int(reply, "refused", 0));
+}
+
+void kb_wording(struct call *call, const struct json *reply)
+{
+    static const struct {
+        const char *operation;
+        void (*word)(struct call *call, const struct json *reply);
+    } wordings[] = {
+        {"write", word_write},
+        {"read", word_read},
+        {"search", word_search},
+        {"delete_document", word_delete},
+    };
+    for (size_t i = 0; i < COUNT_OF(wordings); i++)
+        if (text_equal(wordings[i].operation, call->tool->operation))
+            wordings[i].word(call, reply);
 }

@@ -3,8 +3,5 @@
 
 #include "daemon/call.h"
 
-/* Each fills in the call's result, within its limits.output. */
-void wording_of_write(struct call *call, const struct json *reply);
-void wording_of_read(struct call *call, const struct json *reply);
-void wording_of_search(struct call *call, const struct json *reply);
-void wording_of_delete(struct call *call, const struct json *reply);
+/* Fills in the result of a kb tool's call, within its limits.output. */
+void kb_wording(struct call *call, const struct json *reply);

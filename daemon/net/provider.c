@@ -118,10 +118,10 @@ static const struct provider providers[] = {
 
 const struct provider *provider_find(const char *name)
 {
-    const struct provider *provider = providers;
-    while (!text_equal(provider->name, name))
-        provider++;
-    return provider;
+    for (size_t i = 0; i < COUNT_OF(providers); i++)
+        if (text_equal(providers[i].name, name))
+            return &providers[i];
+    abort();
 }
 
 char *provider_url(const struct provider *provider, const char *base, const char *query)

@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/text.h"
 #include "daemon/tools/tool.h"
 
 static const struct {
@@ -75,8 +74,7 @@ static int check_choice(const struct argument *argument, const char *value, stru
 static int validate_one(const struct argument *argument, struct json *arguments, struct error *err)
 {
     const struct json *given = json_get(arguments, argument->name);
-    if (json_type(given) == JSON_NULL) {
-        json_free(json_take(arguments, argument->name));
+    if (!given) {
         return !argument->required
                    ? 0
                    : error_set(err, EINVAL, "Argument '%s' is missing; it must be %s",
@@ -106,7 +104,7 @@ static int refuse_unknown(const struct tool *tool, const struct json *arguments,
     for (const struct argument *argument = tool->arguments; argument->name; argument++)
         STRV_ADD(&known, argument->name);
     JSON_FOREACH (member, arguments) {
-        if (json_type(member) == JSON_NULL || strv_contains(&known, json_key(member)))
+        if (strv_contains(&known, json_key(member)))
             continue;
         autofree char *list = strv_join(&known, ", ");
         return error_set(err, EINVAL, "Unknown argument '%.60s'; %s takes %s", json_key(member),
@@ -119,8 +117,9 @@ int tool_validate(const struct tool *tool, struct json *arguments, struct error 
 {
     if (!tool->arguments)
         return 0;
+    json_drop_nulls(arguments);
     int result = refuse_unknown(tool, arguments, err);
     for (const struct argument *argument = tool->arguments; argument->name && !result; argument++)
         result = validate_one(argument, arguments, err);
-    return result == 0 && tool->check ? tool->check(arguments, err) : result;
+    return result == 0 && tool->check ? tool->check(tool, arguments, err) : result;
 }

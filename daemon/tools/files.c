@@ -43,7 +43,7 @@ const struct tool write_file_tool = {
     .body = "content",
 };
 
-static int check_edit(const struct json *arguments, struct error *err)
+static int check_edit(const struct tool *tool, const struct json *arguments, struct error *err)
 {
     const struct json *old = json_get(arguments, "old");
     const struct json *new = json_get(arguments, "new");
@@ -106,6 +106,7 @@ const struct tool delete_file_tool = {
     .arguments = (const struct argument[]){PATH, {"recursive", ARGUMENT_BOOLEAN}, {0}},
     .traits = TOOL_DESTRUCTIVE | TOOL_IDEMPOTENT,
     .subject = "path",
+    .deletes_tree_if = "recursive",
     .start = execute_start,
     .operation = "delete",
 };

@@ -8,23 +8,16 @@
         "uri", ARGUMENT_TEXT, .required = true, .description = "kb://namespace/collection/name"    \
     }
 
-/* While a call is under way. */
-struct kb_call {
-    double started;
-    void (*word)(struct call *call, const struct json *reply);
-};
-
 static void on_done(void *asker, const struct json *reply, const char *error)
 {
     struct call *call = asker;
-    struct kb_call *work = TAKE(call->work);
-    call->result.duration = clock_now() - work->started;
+    autofree double *started = TAKE(call->work);
+    call->result.duration = clock_now() - *started;
     /* A change that a cancellation came too late for is on record too. */
     if (error)
         result_fail(&call->result, STATUS_ERROR, "%s", error);
     else
-        work->word(call, reply);
-    free(work);
+        kb_wording(call, reply);
     call_finish(call);
 }
 
@@ -33,27 +26,22 @@ static void stop(struct call *call)
     knowledge_cancel(call->session->daemon->knowledge, call, false);
 }
 
-static void start(struct call *call, const char *operation,
-                  void (*word)(struct call *call, const struct json *reply))
+static int check(const struct tool *tool, const struct json *arguments, struct error *err)
 {
-    struct kb_call *work = call->work = mem_alloc(sizeof *work);
-    *work = (struct kb_call){clock_now(), word};
-    struct knowledge_request request = {call->session->identity.uid, operations_find(operation),
+    return operations_find(tool->operation)->check(arguments, err);
+}
+
+static void start(struct call *call)
+{
+    double *started = call->work = mem_alloc(sizeof *started);
+    *started = clock_now();
+    struct knowledge_request request = {call->session->identity.uid,
+                                        operations_find(call->tool->operation),
                                         json_copy(call->arguments), on_done, call};
     struct error err;
     call->stop = stop;
     if (knowledge_submit(call->session->daemon->knowledge, &request, &err) < 0)
         on_done(call, NULL, err.text);
-}
-
-static int check_write(const struct json *arguments, struct error *err)
-{
-    return operations_find("write")->check(arguments, err);
-}
-
-static void start_write(struct call *call)
-{
-    start(call, "write", wording_of_write);
 }
 
 const struct tool kb_write_tool = {
@@ -71,19 +59,10 @@ const struct tool kb_write_tool = {
         },
     .traits = TOOL_DESTRUCTIVE | TOOL_IDEMPOTENT,
     .subject = "uri",
-    .check = check_write,
-    .start = start_write,
+    .check = check,
+    .start = start,
+    .operation = "write",
 };
-
-static int check_read(const struct json *arguments, struct error *err)
-{
-    return operations_find("read")->check(arguments, err);
-}
-
-static void start_read(struct call *call)
-{
-    start(call, "read", wording_of_read);
-}
 
 const struct tool kb_read_tool = {
     .name = "kb_read",
@@ -99,19 +78,10 @@ const struct tool kb_read_tool = {
         },
     .traits = TOOL_READ_ONLY,
     .subject = "uri",
-    .check = check_read,
-    .start = start_read,
+    .check = check,
+    .start = start,
+    .operation = "read",
 };
-
-static int check_search(const struct json *arguments, struct error *err)
-{
-    return operations_find("search")->check(arguments, err);
-}
-
-static void start_search(struct call *call)
-{
-    start(call, "search", wording_of_search);
-}
 
 const struct tool kb_search_tool = {
     .name = "kb_search",
@@ -128,27 +98,19 @@ const struct tool kb_search_tool = {
         },
     .traits = TOOL_READ_ONLY,
     .subject = "query",
-    .check = check_search,
-    .start = start_search,
+    .check = check,
+    .start = start,
+    .operation = "search",
 };
 
 /* Only a person deletes a whole scope at once. */
-static int check_delete(const struct json *arguments, struct error *err)
-{
-    return operations_find("delete_document")->check(arguments, err);
-}
-
-static void start_delete(struct call *call)
-{
-    start(call, "delete_document", wording_of_delete);
-}
-
 const struct tool kb_delete_tool = {
     .name = "kb_delete",
     .description = "Delete a document of the knowledge base. It can be restored.",
     .arguments = (const struct argument[]){URI, {0}},
     .traits = TOOL_DESTRUCTIVE | TOOL_IDEMPOTENT,
     .subject = "uri",
-    .check = check_delete,
-    .start = start_delete,
+    .check = check,
+    .start = start,
+    .operation = "delete_document",
 };

@@ -3,7 +3,7 @@
 #include "daemon/execute.h"
 #include "daemon/tools/tool.h"
 
-static int check(const struct json *arguments, struct error *err)
+static int check(const struct tool *tool, const struct json *arguments, struct error *err)
 {
     const struct json *argv = json_get(arguments, "argv");
     if (!argv == !json_get(arguments, "command"))
@@ -30,6 +30,7 @@ const struct tool run_command_tool = {
     .arguments = arguments,
     .traits = TOOL_DESTRUCTIVE,
     .subject = "command",
+    .other_subject = "argv",
     .check = check,
     .start = execute_start,
     .operation = "command",

@@ -5,7 +5,7 @@
 
 #define CONTEXT_NAME_MAX 64
 
-static int check(const struct json *arguments, struct error *err)
+static int check(const struct tool *tool, const struct json *arguments, struct error *err)
 {
     if (json_length(json_get(arguments, "context")) > CONTEXT_NAME_MAX)
         return error_set(err, EINVAL, "Argument 'context' must be a name of at most %d bytes",

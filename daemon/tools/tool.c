@@ -2,27 +2,23 @@
 
 #include <errno.h>
 #include <fnmatch.h>
-#include <string.h>
 
 #include "base/text.h"
 
 /* clang-format off */
-extern const struct tool
-    run_python_tool, run_command_tool,
-    read_file_tool, write_file_tool, edit_file_tool, list_files_tool, move_file_tool,
-    delete_file_tool,
-    kb_write_tool, kb_read_tool, kb_search_tool, kb_delete_tool,
-    web_fetch_tool, web_search_tool;
-
-const struct tool *const tools[] = {
-    &run_python_tool, &run_command_tool,
-    &read_file_tool, &write_file_tool, &edit_file_tool, &list_files_tool, &move_file_tool,
-    &delete_file_tool,
-    &web_fetch_tool, &web_search_tool,
-    &kb_write_tool, &kb_read_tool, &kb_search_tool, &kb_delete_tool,
-    NULL,
-};
+#define EACH_TOOL(X) \
+    X(run_python) X(run_command) \
+    X(read_file) X(write_file) X(edit_file) X(list_files) X(move_file) X(delete_file) \
+    X(web_fetch) X(web_search) \
+    X(kb_write) X(kb_read) X(kb_search) X(kb_delete)
 /* clang-format on */
+
+#define DECLARE(name) extern const struct tool name##_tool;
+#define ADDRESS(name) &name##_tool,
+
+EACH_TOOL(DECLARE)
+
+const struct tool *const tools[] = {EACH_TOOL(ADDRESS) NULL};
 
 const struct tool *tool_find(const char *name)
 {
@@ -30,6 +26,12 @@ const struct tool *tool_find(const char *name)
         if (text_equal((*tool)->name, name))
             return *tool;
     return NULL;
+}
+
+const struct json *tool_subject(const struct tool *tool, const struct json *arguments)
+{
+    const struct json *subject = tool->subject ? json_get(arguments, tool->subject) : NULL;
+    return subject || !tool->other_subject ? subject : json_get(arguments, tool->other_subject);
 }
 
 int tool_check_patterns(const struct json *patterns, struct error *err)

@@ -39,15 +39,18 @@ struct tool {
     /* Ends with a row whose name is NULL. With NULL here, any arguments pass as they are. */
     const struct argument *arguments;
     unsigned traits;
-    const char *subject; /* the argument that the audit keeps as the run's input */
+    const char *subject;         /* the argument that the audit keeps as the run's input */
+    const char *other_subject;   /* optional: an argument that may be given in its place */
+    const char *deletes_tree_if; /* optional: a boolean argument, which policy then asks about */
     /* Optional: rules that span arguments. */
-    int (*check)(const struct json *arguments, struct error *err);
+    int (*check)(const struct tool *tool, const struct json *arguments, struct error *err);
 
     /* Sets to work; sooner or later, it calls call_finish(). */
     void (*start)(struct call *call);
 
-    /* For a tool whose `start` is execute_start(). The guest gets the arguments, and these. */
-    const char *operation;
+    const char *operation; /* what the guest, or the knowledge base, is asked to do */
+
+    /* For a tool whose `start` is execute_start(). */
     const char *body;   /* the argument that goes as raw bytes instead */
     bool runs_code;     /* its result has a process's exit code, and is subject to the output cap */
     bool compactable;   /* output_mode applies to it */
@@ -58,6 +61,8 @@ struct tool {
 extern const struct tool *const tools[];
 
 const struct tool *tool_find(const char *name);
+/* The call's subject, or else its other subject, or else NULL. */
+const struct json *tool_subject(const struct tool *tool, const struct json *arguments);
 /* Its entry in tools/list. */
 struct json *tool_describe(const struct tool *tool);
 /* Converts arguments that came as JSON text, drops nulls, and checks the rest. */

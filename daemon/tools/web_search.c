@@ -185,7 +185,7 @@ static void start(struct call *call)
         ask(search);
 }
 
-static int check(const struct json *arguments, struct error *err)
+static int check(const struct tool *tool, const struct json *arguments, struct error *err)
 {
     const char *query = json_get_string(arguments, "query");
     if (query[strspn(query, " \t\r\n")] == '\0' || strlen(query) > QUERY_MAX)

@@ -102,7 +102,7 @@ static void on_data(void *context, const char *data, size_t length)
         return;
     note_session(exchange);
     if (is_event_stream(exchange)) {
-        buf_add(&exchange->events.lines.pending, data, length);
+        sse_add(&exchange->events, data, length);
         for (struct line event; (result = sse_next(&exchange->events, &event)) > 0;)
             transport_deliver(&exchange->endpoint->transport, &event);
     } else {

@@ -261,6 +261,14 @@ def test_policy_applies_to_inner_calls_by_their_real_names(make_daemon, tmp_path
     assert client.result(id).stdout == ["'wiped'"]
 
 
+@pytest.mark.profile(policy=[{"tool": "*/*", "action": "ask"}])
+def test_nobody_is_asked_about_an_inner_call_that_is_refused_anyway(daemon, client):
+    result = client.run("await mcp_s.ecoh()", servers=["s"])
+    assert "Tool 'ecoh' not found" in result.text
+    assert children(daemon, result) == [("s/ecoh", "validation_error")]
+    assert daemon.sql("SELECT detail FROM decisions") == []
+
+
 def test_the_daemon_stops_cleanly_during_an_inner_call(daemon, client):
     client.start("await mcp_s.hang()", servers=["s"])
     wait_for(lambda: daemon.statuses() == ["running"] * 2, "the inner call")

@@ -228,6 +228,16 @@ def test_queue_is_bounded(daemon, client):
     client.process.kill()
 
 
+@pytest.mark.limits(parallel=1)
+def test_names_count_towards_the_bytes_in_the_queue(client):
+    client.hold()
+    large = {"name": "run_command", "arguments": {"command": ":", "env": {"x" * 8192 * KIB: ""}}}
+    for _ in range(8):
+        client.send("tools/call", large)
+    assert "The queue is full: 8 calls" in client.run("pass").error
+    client.process.kill()
+
+
 # Output
 
 

@@ -1,6 +1,7 @@
 """MCP on the wire: every revision, and input that is not MCP at all."""
 
 import json
+import socket
 
 import jsonschema
 import pytest
@@ -10,6 +11,7 @@ from harness import (
     META,
     MIB,
     MODERN,
+    PATIENCE,
     REVISIONS,
     ROOT,
     Result,
@@ -266,3 +268,24 @@ def test_wrong_argument_is_named_and_recorded(daemon, client, arguments, named):
 def test_null_means_absent_and_numbers_may_arrive_as_text(client):
     assert client.run("pass", timeout=None).status == "success"
     assert client.run("import time; time.sleep(60)", timeout="0.1").data["timeoutSeconds"] == 0.1
+
+
+def first_error(daemon, hello, *methods):
+    """Speaks to the socket itself, as no client of ours would."""
+    messages = [request(0, "sandboxd/hello", {"protocol": 1, **hello})]
+    messages += [request(id, method) for id, method in enumerate(methods, 1)]
+    with socket.socket(socket.AF_UNIX) as peer, peer.makefile() as replies:
+        peer.settimeout(PATIENCE)
+        peer.connect(str(daemon.socket))
+        peer.sendall("".join(json.dumps(message) + "\n" for message in messages).encode())
+        return next(json.loads(line)["error"] for line in replies if '"error":{' in line)
+
+
+def test_a_refused_audit_query_is_not_an_unknown_method(daemon):
+    error = first_error(daemon, {"role": "control"}, "audit", "audit")
+    assert error["code"] == INVALID_REQUEST and "audit queries running" in error["message"]
+
+
+def test_a_relative_workspace_is_refused_as_such(daemon):
+    error = first_error(daemon, {"role": "session", "workspace": "project"})
+    assert error["message"].endswith("it is not an absolute path")

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import shutil
 import signal
 import stat
 import subprocess
@@ -111,7 +112,13 @@ def test_end_of_input_waits_for_the_answers(daemon):
     assert (done.returncode, texts(done.stdout)) == (0, {1: "'slow'", 2: "'no final newline'"})
 
 
-def test_regular_files_as_stdin_and_stdout(daemon):
+@pytest.mark.profile(warm=0)
+def test_regular_files_as_stdin_and_stdout(unstarted):
+    """No call is refused, though the queue is full for as long as the sandbox takes to start."""
+    slow = unstarted.root / "bwrap"
+    slow.write_text(f'#!/bin/sh\nsleep 3.5\nexec {shutil.which("bwrap")} "$@"\n')
+    slow.chmod(0o755)
+    daemon = unstarted.start(env={"PATH": f"{slow.parent}:{os.environ['PATH']}"})
     requests, replies = daemon.root / "requests", daemon.root / "replies"
     requests.write_bytes(script(*map(str, range(1, 401))))  # more than the queue holds
     with requests.open() as stdin, replies.open("w") as stdout:

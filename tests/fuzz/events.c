@@ -38,7 +38,7 @@ static void read_events(const char *data, size_t size, size_t piece, struct buf 
     struct sse sse = {.lines.limit = LIMIT};
     int found = 0;
     for (size_t at = 0; at < size && found == 0; at += piece) {
-        buf_add(&sse.lines.pending, data + at, fuzz_piece(size, at, piece));
+        sse_add(&sse, data + at, fuzz_piece(size, at, piece));
         for (struct line event; (found = sse_next(&sse, &event)) > 0;)
             note_line(&event, transcript);
     }
@@ -50,20 +50,25 @@ static void read_events(const char *data, size_t size, size_t piece, struct buf 
 /* Whatever a server sends as one event comes out as that event, less the newlines before it. */
 static void check_round_trip(const char *data, size_t size)
 {
-    size_t blank = strspn(data, "\n");
-    struct sse sse = {.lines.limit = size + strlen("data: ")};
-    buf_add_text(&sse.lines.pending, "data: ");
+    size_t blank = strspn(data, "\r\n");
+    autofree char *expected = mem_copy(data, size);
+    autobuf struct buf sent = {0};
+    buf_add_text(&sent, "data: ");
     for (size_t at = 0; at < size; at++) {
-        if (data[at] == '\n')
-            buf_add_text(&sse.lines.pending, "\r\n: hi\ndata: ");
-        else
-            buf_add_char(&sse.lines.pending, data[at]);
+        if (data[at] == '\n' || data[at] == '\r') {
+            buf_add_text(&sent, data[at] == '\n' ? "\r\n: hi\ndata: " : "\rdata: ");
+            expected[at] = '\n';
+        } else {
+            buf_add_char(&sent, data[at]);
+        }
     }
-    buf_add_text(&sse.lines.pending, "\r\n\n");
+    buf_add_text(&sent, "\r\n\n");
 
+    struct sse sse = {.lines.limit = size + strlen("data: ")};
+    sse_add(&sse, buf_text(&sent), sent.length);
     struct line event = {"", 0, NULL};
     HOLDS(sse_next(&sse, &event) == (size > blank));
-    HOLDS(event.length == size - blank && memcmp(event.text, data + blank, event.length) == 0);
+    HOLDS(event.length == size - blank && memcmp(event.text, expected + blank, event.length) == 0);
     HOLDS(sse_next(&sse, &event) == 0);
     sse_free(&sse);
 }

@@ -16,7 +16,7 @@ if criterion.found()
     include_directories: top,
     c_args: '-DSEEDS="@0@"'.format(fuzz_seeds),
     link_with: [fuzz_lib, daemon_lib, pool_lib, db_lib, proto_lib, base_lib],
-    dependencies: [criterion, sqlite],
+    dependencies: [criterion, libevent, sqlite],
   )
   test('unit', unit_tests)
 endif

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "daemon/capture.h"
+#include "daemon/net/provider.h"
 #include "daemon/settings.h"
 #include "daemon/tools/tool.h"
 #include "pool/branch.h"
@@ -63,10 +64,43 @@ Test(settings, a_mistake_gets_the_nearest_spelling)
     settings_free(settings);
 }
 
+Test(settings, each_limit_knows_which_way_is_looser)
+{
+    static const char *const tight_and_loose[][3] = {
+        {"limits.timeout", "1", "2"},
+        {"limits.cpu_time", "1", "0"},
+        {"limits.inner_calls", "0", "1"},
+        {"limits.loopback_only", "true", "false"},
+    };
+    struct settings *tight = settings_new(settings_of_profile);
+    struct settings *loose = settings_new(settings_of_profile);
+    for (size_t i = 0; i < COUNT_OF(tight_and_loose); i++) {
+        const char *name = tight_and_loose[i][0];
+        autojson struct json *less = parsed(tight_and_loose[i][1]);
+        autojson struct json *more = parsed(tight_and_loose[i][2]);
+        cr_assert_eq(settings_set(tight, name, less, "test", NULL), 0);
+        cr_assert_eq(settings_set(loose, name, more, "test", NULL), 0);
+        cr_assert(settings_loosen(tight, loose, name), "%s", name);
+        cr_assert(!settings_loosen(loose, tight, name), "%s", name);
+    }
+    settings_free(tight);
+    settings_free(loose);
+}
+
+Test(settings, every_choice_of_search_provider_exists)
+{
+    struct settings *settings = settings_new(settings_of_profile);
+    autostrv struct strv names = {0};
+    strv_split(&names, settings_row(settings, "web_search.provider")->choices, " ");
+    STRV_FOREACH (name, &names)
+        cr_assert_str_eq(provider_find(name)->name, name);
+    settings_free(settings);
+}
+
 Test(arguments, json_text_is_converted_and_null_is_absent)
 {
     autojson struct json *arguments =
-        parsed("{\"argv\":\"[\\\"a\\\",2]\",\"timeout\":\"30\",\"cwd\":null}");
+        parsed("{\"argv\":\"[\\\"a\\\",2]\",\"timeout\":\"30\",\"cwd\":null,\"x\":null}");
     cr_assert_eq(tool_validate(tool_find("run_command"), arguments, NULL), 0);
     autofree char *text = json_text(arguments);
     cr_assert_str_eq(text, "{\"argv\":[\"a\",\"2\"],\"timeout\":30}");

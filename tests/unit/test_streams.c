@@ -1,9 +1,13 @@
 #include <criterion/criterion.h>
 #include <errno.h>
+#include <event2/event.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include "proto/frame.h"
 #include "proto/lines.h"
+#include "proto/stream.h"
 
 static void note_id(void *ids, const struct skim *skim)
 {
@@ -71,4 +75,28 @@ Test(frame, is_whole_or_waits_or_is_refused)
     }
     buf_add_text(&bytes, "Python 3.11\n");
     cr_assert_eq(frame_peek(&bytes, &frame), -EMSGSIZE);
+}
+
+static void pause_again(void *stream)
+{
+    stream_pause(*(struct stream **)stream, true);
+}
+
+Test(stream, reads_no_more_until_what_it_holds_has_been_taken)
+{
+    static const struct stream_handlers handlers = {.received = pause_again};
+    int fds[2];
+    cr_assert_eq(socketpair(AF_UNIX, SOCK_STREAM, 0, fds), 0);
+    struct event_base *loop = event_base_new();
+    autobuf struct buf input = {0};
+    struct stream *stream = stream_new(loop, fds[0], &input, &handlers, &stream);
+    for (int turn = 0; turn < 3; turn++) {
+        cr_assert_eq(write(fds[1], "x", 1), 1);
+        stream_pause(stream, false);
+        event_base_dispatch(loop);
+        cr_assert_eq(input.length, 1);
+    }
+    stream_free(stream);
+    close(fds[1]);
+    event_base_free(loop);
 }

@@ -33,11 +33,25 @@ Test(sse, gives_the_same_events_however_the_stream_is_cut)
         autobuf struct buf events = {0};
         const size_t edges[] = {0, cut, strlen(stream)};
         for (size_t i = 0; i < 2; i++) {
-            buf_add(&sse.lines.pending, stream + edges[i], edges[i + 1] - edges[i]);
+            sse_add(&sse, stream + edges[i], edges[i + 1] - edges[i]);
             for (struct line data; sse_next(&sse, &data) > 0;)
                 buf_printf(&events, "<%.*s>", (int)data.length, data.text);
         }
         cr_assert_str_eq(buf_text(&events), "<a\nb>< c>");
+        sse_free(&sse);
+    }
+}
+
+Test(sse, takes_a_leading_bom_and_any_line_end)
+{
+    static const char stream[] = "\uFEFFdata: a\rdata: b\r\ndata: c\n\uFEFFdata: no\r\r";
+    for (size_t cut = 0; cut <= strlen(stream); cut++) {
+        struct sse sse = {.lines.limit = 100};
+        struct line data;
+        sse_add(&sse, stream, cut);
+        sse_add(&sse, stream + cut, strlen(stream) - cut);
+        cr_assert_eq(sse_next(&sse, &data), 1);
+        cr_assert(data.length == 5 && memcmp(data.text, "a\nb\nc", 5) == 0, "cut at %zu", cut);
         sse_free(&sse);
     }
 }
@@ -49,7 +63,7 @@ Test(sse, refuses_an_event_that_is_too_large_in_any_number_of_lines)
     for (size_t i = 0; i < COUNT_OF(streams); i++) {
         struct sse sse = {.lines.limit = 12};
         struct line data;
-        buf_add_text(&sse.lines.pending, streams[i]);
+        sse_add(&sse, streams[i], strlen(streams[i]));
         cr_assert_eq(sse_next(&sse, &data), -EMSGSIZE);
         sse_free(&sse);
     }
