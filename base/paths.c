@@ -135,7 +135,7 @@ char *paths_find_program(const char *name, const char *search)
     autostrv struct strv folders = {0};
     if (!search && paths_variable("PATH"))
         strv_split(&folders, paths_variable("PATH"), ":");
-    strv_split(&folders, search ? search : "/usr/local/bin:/usr/bin:/bin", ":");
+    strv_split(&folders, search ? search : PATHS_USUAL_SEARCH, ":");
     STRV_FOREACH (folder, &folders) {
         autofree char *path = mem_printf("%s/%s", folder, name);
         struct stat info;

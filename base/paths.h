@@ -9,6 +9,7 @@
 #include "base/strv.h"
 
 #define PATHS_SYSTEM_SOCKET "/run/sandboxd/sandboxd.sock"
+#define PATHS_USUAL_SEARCH  "/usr/local/bin:/usr/bin:/bin" /* where there is no PATH */
 
 /* The variable's value (not a copy), or NULL if it is unset or empty. */
 const char *paths_variable(const char *name);

@@ -128,17 +128,9 @@ void pattern_free(struct pattern *pattern)
     free(pattern);
 }
 
-static char *without_nuls(const char *text, size_t length)
-{
-    char *copy = mem_copy(text, length);
-    for (char *nul = copy; (nul = memchr(nul, '\0', length - (size_t)(nul - copy)));)
-        *nul = ' ';
-    return copy;
-}
-
 bool pattern_found(const struct pattern *pattern, const char *text, size_t length)
 {
-    autofree char *copy = without_nuls(text, length);
+    autofree char *copy = text_without_nuls(text, length);
     return regexec(&pattern->anywhere, copy, 0, NULL, 0) != REG_NOMATCH;
 }
 
@@ -159,7 +151,7 @@ size_t pattern_replace(const struct pattern *pattern, struct buf *text, const ch
 {
     if (!pattern_found(pattern, buf_text(text), text->length))
         return 0;
-    autofree char *copy = without_nuls(buf_text(text), text->length);
+    autofree char *copy = text_without_nuls(buf_text(text), text->length);
     regoff_t end = (regoff_t)text->length;
     double give_up = clock_now() + REPLACE_BUDGET;
     struct buf out = {0};

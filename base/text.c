@@ -84,6 +84,14 @@ void text_add_inert(struct buf *out, const char *text, size_t length, bool multi
     }
 }
 
+char *text_without_nuls(const char *text, size_t length)
+{
+    char *copy = mem_copy(text, length);
+    for (char *nul = copy; (nul = memchr(nul, '\0', length - (size_t)(nul - copy)));)
+        *nul = ' ';
+    return copy;
+}
+
 void text_add_random(struct buf *out, size_t bytes)
 {
     unsigned char random[256];

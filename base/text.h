@@ -25,6 +25,9 @@ void text_nearest_offer(struct text_nearest *nearest, const char *candidate);
  * overrides and bad bytes are written as escapes. Newlines and tabs pass only if `multiline`. */
 void text_add_inert(struct buf *out, const char *text, size_t length, bool multiline);
 
+/* A copy as a C string, with a space for each NUL. */
+char *text_without_nuls(const char *text, size_t length);
+
 /* Appends `bytes` random bytes (at most 256) in hexadecimal. */
 void text_add_random(struct buf *out, size_t bytes);
 /* A stable, short name for `text`: sixteen hexadecimal digits. Not for secrets. */

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/timer.h"
-#include "daemon/approval.h"
+#include "daemon/approvals.h"
 #include "daemon/record.h"
 
 #define RETRY_INTERVAL 0.1 /* seconds between tries to write an outcome */
@@ -129,7 +129,7 @@ void call_submit(struct session *session, const struct call_request *request, st
     if (call->result.status != STATUS_SUCCESS)
         call_finish(call);
     else if (asking_rule)
-        approval_seek(call, asking_rule);
+        approvals_seek(call, asking_rule);
     else
         call->tool->start(call);
 }

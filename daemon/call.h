@@ -4,7 +4,7 @@
 
 #include "daemon/result.h"
 #include "daemon/session.h"
-#include "daemon/tools/tool.h"
+#include "daemon/tool.h"
 
 /* Whoever waits for a call, usually as the first member of a struct of their own. */
 struct caller {
@@ -14,7 +14,7 @@ struct caller {
     void (*progress)(struct caller *caller, const char *message);
     /* Optional: output as it comes. False holds the rest up until executor_resume_output(). */
     bool (*output)(struct caller *caller, bool is_stderr, const char *data, size_t length);
-    /* Both or neither, for a caller who can put a question to a person: approval_take_question()
+    /* Both or neither, for a caller who can put a question to a person: approvals_take_question()
      * has one, or one that was taken needs no answer any more. */
     void (*ask)(struct caller *caller);
     void (*withdraw)(struct caller *caller, int64_t question);

@@ -5,10 +5,10 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "daemon/approval.h"
+#include "daemon/approvals.h"
+#include "daemon/audit_child.h"
 #include "daemon/call.h"
-#include "daemon/codemode/inquiry.h"
-#include "daemon/helper.h"
+#include "daemon/control_servers.h"
 #include "daemon/kb/knowledge.h"
 #include "db/audit_format.h"
 #include "proto/hello.h"
@@ -133,7 +133,7 @@ static int start_reader(struct peer *peer, struct json *query, struct error *err
     autofree char *text = json_text(own);
     autostrv struct strv arguments = {0};
     STRV_ADD(&arguments, "audit", "query", text);
-    peer->reader = helper_start(peer->daemon, &arguments, peer->fd, on_reader_exit, peer, err);
+    peer->reader = audit_child_start(peer->daemon, &arguments, peer->fd, on_reader_exit, peer, err);
     return peer->reader ? 0 : -ECHILD;
 }
 
@@ -146,8 +146,8 @@ static struct json *decide(struct peer *peer, const struct json *params, struct 
 {
     autofree char *by = mem_printf("uid %u (sandboxctl)", peer->identity.uid);
     int result =
-        approval_decide(peer->daemon->approvals, json_get_int(params, "id", 0), visible_uid(peer),
-                        json_true(json_get(params, "approved")), by, err);
+        approvals_decide(peer->daemon->approvals, json_get_int(params, "id", 0), visible_uid(peer),
+                         json_true(json_get(params, "approved")), by, err);
     if (result < 0)
         return NULL;
     struct json *reply = json_new_object();
@@ -172,7 +172,7 @@ static struct json *stop(struct peer *peer, const struct json *params, struct er
 
 void control_drop_pending(struct peer *peer)
 {
-    inquiry_free(TAKE(peer->inquiry));
+    control_servers_free(TAKE(peer->inquiry));
     knowledge_cancel(peer->daemon->knowledge, peer, true);
     json_free(TAKE(peer->pending_id));
 }
@@ -188,7 +188,7 @@ static void on_answered(void *context, const struct json *rows, const char *erro
 static int start_inquiry(struct peer *peer, struct json *params, struct error *err)
 {
     struct inquiry_asker asker = {&peer->identity, visible_uid(peer), on_answered, peer};
-    peer->inquiry = inquiry_start(peer->daemon, &asker, params);
+    peer->inquiry = control_servers_start(peer->daemon, &asker, params);
     return 0;
 }
 
@@ -213,7 +213,7 @@ static int refuse_unknown(const struct peer *peer, struct error *err)
 /* Whoever asks, root included, gets the knowledge base of their own uid. */
 static int start_kb(struct peer *peer, struct json *params, struct error *err)
 {
-    const struct operation *operation = operations_find(json_get_string(params, "operation"));
+    const struct kb_operation *operation = operations_find(json_get_string(params, "operation"));
     const char *uri = json_get_string(json_get(params, "arguments"), "uri");
     if (!operation || json_type(json_get(params, "arguments")) != JSON_OBJECT)
         return refuse_unknown(peer, err);

@@ -12,8 +12,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "base/timer.h"
-#include "daemon/approval.h"
-#include "daemon/archive.h"
+#include "daemon/approvals.h"
 #include "daemon/kb/knowledge.h"
 #include "daemon/listener.h"
 #include "daemon/net/http.h"
@@ -24,8 +23,7 @@
 #include "daemon/upstream/fleet.h"
 #include "pool/branch.h"
 
-#define EVENT_MAX       (4 * KIB)
-#define EXPIRY_INTERVAL 60.0 /* seconds, while there are sessions that nobody has resumed */
+#define EVENT_MAX (4 * KIB)
 
 int daemon_event(struct daemon *daemon, const char *kind, int64_t session, int64_t run,
                  const char *format, ...)
@@ -50,6 +48,11 @@ static void on_site_event(void *context, const char *kind, const char *detail)
     daemon_event(context, kind, 0, 0, "%s", detail);
 }
 
+static void on_server_event(void *context, int64_t session, const char *detail)
+{
+    daemon_event(context, "server", session, 0, "%s", detail);
+}
+
 static void on_idle(void *context)
 {
     struct daemon *daemon = context;
@@ -67,23 +70,12 @@ void daemon_note_activity(struct daemon *daemon, int calls)
         timer_stop(daemon->idle);
 }
 
-static bool has_expired(void *context, int64_t session, pid_t shim, double age)
-{
-    struct daemon *daemon = context;
-    bool shim_is_gone = shim > 0 && kill(shim, 0) < 0 && errno == ESRCH;
-    if (!shim_is_gone && age < settings_number(daemon->config->settings, "resume_timeout"))
-        return false;
-    archive_remove(daemon, session);
-    return true;
-}
-
 static void on_expiry(void *context)
 {
     struct daemon *daemon = context;
-    double timeout = settings_number(daemon->config->settings, "resume_timeout");
-    if (audit_expire_sessions(daemon->audit, has_expired, daemon, NULL) != 0)
-        timer_start(daemon->expiry,
-                    timeout < EXPIRY_INTERVAL ? timeout / 2 + 0.1 : EXPIRY_INTERVAL);
+    double wait = session_expire_unresumed(daemon);
+    if (wait > 0)
+        timer_start(daemon->expiry, wait);
 }
 
 static void drop_holds(struct hold **holds, size_t count)
@@ -107,6 +99,8 @@ static void apply_config(struct daemon *daemon)
     }
     drop_holds(old, old_count);
     pool_set_limit(daemon->pool, (size_t)settings_number(config->settings, "max_sandboxes"));
+    fleet_site(daemon->fleet)->idle_timeout =
+        settings_number(config->settings, "server_idle_timeout");
     struct error err;
     if (audit_set_durable(daemon->audit,
                           text_equal(settings_text(config->settings, "audit.sync"), "full"),
@@ -285,7 +279,7 @@ struct daemon *daemon_new(struct error *err)
     daemon->approvals = approvals_new(daemon);
     daemon->http = http_new(loop);
     daemon->knowledge = knowledge_new(daemon);
-    daemon->fleet = fleet_new(daemon);
+    daemon->fleet = fleet_new(&(struct server_site){loop, daemon->http, on_server_event, daemon});
     daemon->pool = pool_new(&daemon->site);
     apply_config(daemon);
     return daemon;

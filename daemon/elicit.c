@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "daemon/approval.h"
+#include "daemon/approvals.h"
 
 bool elicit_is_possible(const struct json *capabilities)
 {
@@ -51,16 +51,16 @@ void elicit_ask(struct caller *caller)
     struct request *request = (struct request *)caller;
     struct mcp *mcp = request->mcp;
     /* A suspended request asks its next question when it is resumed. */
-    while (!request->state && caller->call) {
+    while (!request->resume_token && caller->call) {
         autofree char *message = NULL;
-        int64_t question = approval_take_question(approvals_of(mcp), caller->call, &message);
+        int64_t question = approvals_take_question(approvals_of(mcp), caller->call, &message);
         if (!question)
             return;
         autojson struct json *id = id_of(question);
         if (request->revision->stateless) {
             ask_by_result(request, question, message);
         } else if (mcp->peer->state != PEER_SESSION) {
-            approval_fall_back(approvals_of(mcp), question);
+            approvals_fall_back(approvals_of(mcp), question);
         } else {
             json_set_int(mcp->questions, json_string(id), question);
             peer_send(mcp->peer, jsonrpc_request(id, "elicitation/create", form(message)));
@@ -87,10 +87,10 @@ static void decide(struct mcp *mcp, int64_t question, const struct json *answer)
     autofree char *by = mem_printf("the user of the client %s (elicitation)",
                                    session->client ? session->client : "without a name");
     if (action)
-        approval_decide(approvals_of(mcp), question, session->identity.uid,
-                        text_equal(action, "accept"), by, NULL);
+        approvals_decide(approvals_of(mcp), question, session->identity.uid,
+                         text_equal(action, "accept"), by, NULL);
     else
-        approval_fall_back(approvals_of(mcp), question);
+        approvals_fall_back(approvals_of(mcp), question);
 }
 
 void elicit_take_response(struct mcp *mcp, const struct json *response)
@@ -105,7 +105,7 @@ void elicit_take_response(struct mcp *mcp, const struct json *response)
 void elicit_give_up(struct mcp *mcp)
 {
     JSON_FOREACH (open, mcp->questions)
-        approval_fall_back(approvals_of(mcp), json_int(open, 0));
+        approvals_fall_back(approvals_of(mcp), json_int(open, 0));
 }
 
 static bool same_arguments(const struct json *a, const struct json *b)
@@ -124,7 +124,7 @@ void elicit_resume(struct request *retry, const struct tool *tool, struct json *
     struct mcp *mcp = retry->mcp;
     struct request *request = NULL;
     LIST_EACH (struct request, candidate, &mcp->suspended)
-        if (text_equal(candidate->state, json_get_string(params, "requestState")))
+        if (text_equal(candidate->resume_token, json_get_string(params, "requestState")))
             request = candidate;
     if (!request || request->tool != tool || tool_validate(tool, arguments, NULL) < 0 ||
         !same_arguments(request->arguments, arguments)) {

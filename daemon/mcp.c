@@ -137,9 +137,7 @@ static void take_batch(struct mcp *mcp, const struct json *messages)
 
 static void refuse_line(struct mcp *mcp, const struct line *line, int code, const char *why)
 {
-    struct skim skim = {0};
-    skim_feed(&skim, line->text, line->length);
-    const struct skim *found = line->overflow ? line->overflow : &skim;
+    const struct skim *found = lines_skim(line, &(struct skim){0});
     autojson struct json *id = found->batch ? NULL : skim_id(found);
     refuse(mcp, NULL, id, code, why);
 }

@@ -3,8 +3,20 @@
 #pragma once
 
 #include "daemon/peer.h"
+#include "daemon/render.h"
+#include "proto/revision.h"
 
-struct mcp;
+/* The MCP side of a connection. */
+struct mcp {
+    struct peer *peer;
+    const struct revision *revision; /* of the handshake, or else of the latest request */
+    const struct revision *handshake;
+    enum render_style style;
+    bool can_elicit;        /* by what the client declared in its handshake */
+    struct json *questions; /* an object whose keys are the ids of our unanswered requests */
+    TAILQ_HEAD(request_list, request) requests;
+    struct request_list suspended;
+};
 
 /* The hello of a shim that reconnects names the revision of its client's handshake. */
 struct mcp *mcp_new(struct peer *peer, const struct json *hello);

@@ -1,6 +1,7 @@
 subdir('codemode')
 subdir('kb')
 subdir('net')
+subdir('tools')
 subdir('upstream')
 
 daemon_lib = static_library(
@@ -8,18 +9,24 @@ daemon_lib = static_library(
   codemode_sources,
   kb_sources,
   net_sources,
+  tools_sources,
   upstream_sources,
   files(
-    'approval.c',
+    'approvals.c',
     'archive.c',
+    'arguments.c',
+    'audit_child.c',
     'call.c',
     'capture.c',
+    'censor.c',
     'config.c',
     'control.c',
+    'control_servers.c',
     'daemon.c',
+    'destructive.c',
     'elicit.c',
-    'execute.c',
-    'helper.c',
+    'executor.c',
+    'gateway.c',
     'identity.c',
     'inspect.c',
     'listener.c',
@@ -38,14 +45,7 @@ daemon_lib = static_library(
     'settings.c',
     'settings_table.c',
     'tenancy.c',
-    'tools/arguments.c',
-    'tools/files.c',
-    'tools/kb.c',
-    'tools/run_command.c',
-    'tools/run_python.c',
-    'tools/tool.c',
-    'tools/web_fetch.c',
-    'tools/web_search.c',
+    'tool.c',
     'workspace.c',
     libsystemd.found() ? 'service.c' : 'service_none.c',
   ),

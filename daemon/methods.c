@@ -50,7 +50,7 @@ static void initialize(struct request *request, struct json *params)
     struct json *result = json_new_object();
     json_set_string(result, "protocolVersion", mcp->handshake->name);
     json_set(result, "capabilities", capabilities());
-    json_set(result, "serverInfo", request_server_info());
+    json_set(result, "serverInfo", revision_own_info());
     request_answer(request, result);
 }
 

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "base/timer.h"
 #include "daemon/control.h"
-#include "daemon/execute.h"
+#include "daemon/executor.h"
 #include "daemon/mcp.h"
 #include "proto/hello.h"
 #include "proto/stream.h"

@@ -6,33 +6,7 @@
 
 #include "base/pattern.h"
 #include "base/text.h"
-
-/* Commands stand in shell lines and in Python's strings and lists, so quotes and commas are gaps.
- */
-#define GAP   "([ \\t\"']|,\\s*|\\\\\\n)+"
-#define WORDS "([^\\s;&|\"',]+" GAP ")*"
-#define END   "([\\s\"',;&|)\\]]|$)"
-#define FIRST "(^|[;&|(\"'\\n])\\s*(sudo\\s+)?" /* where only a command's name can stand */
-#define GIT   "\\bgit" GAP "((-[cC]" GAP "[^\\s\"',]+|--[^\\s\"',]+)" GAP ")*"
-
-/* clang-format off */
-static const char destructive[] =
-    "\\brm" GAP WORDS "(-[a-zA-Z]*[rR][a-zA-Z]*|--recursive)" END
-    "|" FIRST "rm +(-[-a-z]+ +)*[\\w./-]*\\*"
-    "|" FIRST "(shred +[-\\w./]|truncate +(-s|--size))"
-    "|" GIT "(reset" GAP WORDS "--hard"
-        "|clean" GAP WORDS "(-[a-zA-Z]*f|--force)"
-        "|(restore|filter-branch)" END
-        "|checkout" GAP WORDS "(--|\\.|-f|--force|HEAD" GAP "[^\\s\"',;&|]+)" END
-        "|push" GAP WORDS "(-f" END "|--force|\\+\\w)"
-        "|branch" GAP WORDS "-D" END
-        "|stash" GAP "(drop|clear))"
-    "|\\bfind" GAP "[^;&|]*(-delete\\b|-exec(dir)?" GAP "[\\w/]*\\brm" END ")"
-    "|\\bxargs" GAP WORDS "[\\w/]*\\brm" END
-    "|\\brsync" GAP WORDS "--delete"
-    "|\\bdd" GAP WORDS "of="
-    "|\\b(rmtree|removedirs)\\s*\\(";
-/* clang-format on */
+#include "daemon/destructive.h"
 
 static const char *const action_names[] = {"allow", "deny", "ask"};
 
@@ -177,7 +151,7 @@ static bool rule_matches(const struct rule *rule, const struct policy_case *call
 {
     /* "*_file" is about our own tools, and must not reach an upstream's "fs/delete_file". */
     bool same_kind =
-        text_equal(rule->tool, "*") || call->upstream == (strchr(rule->tool, '/') != NULL);
+        text_equal(rule->tool, "*") || call->inner == (strchr(rule->tool, '/') != NULL);
     if (!same_kind || fnmatch(rule->tool, call->name, 0) != 0)
         return false;
     if (!rule->match)
@@ -190,8 +164,7 @@ static bool rule_matches(const struct rule *rule, const struct policy_case *call
 
 static const char *built_in_objection(const struct policy_case *call)
 {
-    static struct pattern *commands;
-    if (call->upstream)
+    if (call->inner)
         return call->tool->traits & TOOL_DESTRUCTIVE
                    ? "the built-in rule for upstream tools that declare destructiveHint"
                    : NULL;
@@ -200,9 +173,7 @@ static const char *built_in_objection(const struct policy_case *call)
     const char *recursive = call->tool->deletes_tree_if;
     if (recursive && json_true(json_get(call->arguments, recursive)))
         return "the built-in rule for recursive deletes in a mounted folder";
-    if (!commands && !(commands = pattern_new(destructive, NULL)))
-        abort();
-    return call->tool->runs_code && value_matches(commands, call->arguments)
+    return call->tool->runs_code && value_matches(destructive_commands(), call->arguments)
                ? "the built-in rule for destructive commands in a mounted folder"
                : NULL;
 }

@@ -4,7 +4,7 @@
  * Matching text guards against accidents. It is not a boundary: the sandbox is. */
 #pragma once
 
-#include "daemon/tools/tool.h"
+#include "daemon/tool.h"
 
 struct policy;
 
@@ -18,7 +18,7 @@ struct policy_case {
     const struct tool *tool;
     const char *name; /* the tool's, or "server/tool" */
     const struct json *arguments;
-    bool upstream;
+    bool inner;          /* it is made by the code of a run */
     bool writes_to_host; /* the session has a host folder mounted read-write */
 };
 

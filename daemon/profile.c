@@ -130,12 +130,12 @@ bool profile_offers(const struct profile *profile, const char *tool)
 }
 
 struct verdict profile_judge(const struct profile *profile, const struct tool *tool,
-                             const char *name, const struct json *arguments, bool upstream)
+                             const char *name, const struct json *arguments, bool inner)
 {
-    if (!upstream && !profile_offers(profile, name))
+    if (!inner && !profile_offers(profile, name))
         return (struct verdict){ACTION_DENY,
                                 "the profile's \"tools\", which does not list this one"};
-    struct policy_case call = {tool, name, arguments, upstream, spec_writes_to_host(profile->spec)};
+    struct policy_case call = {tool, name, arguments, inner, spec_writes_to_host(profile->spec)};
     return policy_judge(profile->policy, &call);
 }
 

@@ -32,6 +32,6 @@ bool profile_admits(const struct profile *profile, const struct identity *peer);
 bool profile_offers(const struct profile *profile, const char *tool);
 /* What its `tools` and its policy say of a call whose arguments are valid. */
 struct verdict profile_judge(const struct profile *profile, const struct tool *tool,
-                             const char *name, const struct json *arguments, bool upstream);
+                             const char *name, const struct json *arguments, bool inner);
 /* The wall time that a call gets when it asks for `seconds`, or with 0, for nothing. */
 double profile_timeout(const struct profile *profile, double seconds);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/units.h"
 #include "proto/toon.h"
 
 /* Past this many lines the rest is one item, since each costs memory of its own. */
@@ -53,12 +54,68 @@ static void add_stream(struct buf *text, const struct buf *exact, const struct j
         buf_add(text, buf_text(exact), exact->length);
 }
 
+static char *explain(const struct breach *breach)
+{
+    struct units_text size = units_size(breach->limit > 0 ? (uint64_t)breach->limit : 0);
+    struct units_text time = units_duration(breach->limit);
+    switch (breach->kind) {
+    case BREACH_WALL_TIME:
+        return mem_printf("the run was stopped after %s. Do less in one call, or pass a larger "
+                          "timeout (up to limits.max_timeout) or raise limits.timeout.",
+                          time.text);
+    case BREACH_CPU_TIME:
+        return mem_printf("the run %s %s of CPU; the limit is %s over all its processes. Split the "
+                          "work over several calls, or raise limits.cpu_time.",
+                          breach->stopped ? "was stopped after using" : "used",
+                          units_duration(breach->observed).text, time.text);
+    case BREACH_MEMORY:
+        return mem_printf("%s the limit of %s, which files in /workspace and /tmp count towards. "
+                          "Work in smaller pieces, or raise limits.memory.",
+                          breach->source == BREACH_BY_KERNEL ? "a process was killed at"
+                                                             : "the run needed more than",
+                          size.text);
+    case BREACH_PIDS:
+        return mem_printf(
+            "the sandbox reached its limit of %.0f processes and threads. Start fewer "
+            "at once, or raise limits.pids.",
+            breach->limit);
+    case BREACH_DISK:
+        if (!*breach->detail)
+            return mem_printf("a write found no room. /tmp holds %s (limits.tmp), and /workspace "
+                              "has limits.workspace. Write less, or raise those.",
+                              size.text);
+        return mem_printf(
+            "%s is full at %s. Delete files or write less, or raise limits.%s.",
+            text_equal(breach->detail, "/sandbox") ? "HOME (/sandbox)" : breach->detail, size.text,
+            text_equal(breach->detail, "/workspace") ? "workspace" : "tmp");
+    case BREACH_OUTPUT:
+        return mem_printf(breach->stopped
+                              ? "the run was stopped for printing %.0f bytes, past %s. Print less, "
+                                "or write to a file in /workspace."
+                              : "%.0f bytes were printed, and only the first and last are shown "
+                                "(limits.output is %s). Print less, or write to a file in "
+                                "/workspace and read it in parts.",
+                          breach->observed, size.text);
+    default:
+        return mem_printf("%s", breach->detail);
+    }
+}
+
+/* What happened and what to do about it, in a sentence or two that begin with the kind. */
+static char *explain_breach(const struct breach *breach)
+{
+    autofree char *words = explain(breach);
+    return mem_printf("Limit %s: %s%s", breach_kind_name(breach->kind), words,
+                      breach->shared ? " Another call that ran at the same time may be the cause."
+                                     : "");
+}
+
 static struct json *notices_of(const struct result *result, bool streamed)
 {
     autojson struct json *notices = json_new_array();
     for (size_t i = 0; i < result->breaches.count; i++) {
         const struct breach *breach = &result->breaches.items[i];
-        autofree char *words = result_explain_breach(breach);
+        autofree char *words = explain_breach(breach);
         /* `error` and `timeoutSeconds` already say all of this one. */
         bool known = breach->kind == BREACH_WALL_TIME;
         bool moot = breach->kind == BREACH_OUTPUT && streamed && !breach->stopped;
@@ -114,7 +171,7 @@ static void narrate(struct buf *text, const struct result *result, const struct 
     }
     const struct breach *timeout = breach_find(&result->breaches, BREACH_WALL_TIME);
     if (timeout) {
-        autofree char *words = result_explain_breach(timeout);
+        autofree char *words = explain_breach(timeout);
         begin_line(text);
         buf_add_text(text, words);
     }

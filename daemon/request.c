@@ -10,14 +10,6 @@
 #define PROGRESS_INTERVAL 1.0 /* seconds */
 #define STATE_LIFETIME    600.0
 
-struct json *request_server_info(void)
-{
-    struct json *info = json_new_object();
-    json_set_string(info, "name", "sandboxd");
-    json_set_string(info, "version", VERSION);
-    return info;
-}
-
 struct request *request_new(struct mcp *mcp, const struct json *id, struct batch *batch)
 {
     struct request *request = mem_alloc(sizeof *request);
@@ -48,8 +40,8 @@ void request_deliver(struct mcp *mcp, struct batch *batch, struct json *response
 
 static void end(struct request *request, struct json *response)
 {
-    TAILQ_REMOVE(request->state ? &request->mcp->suspended : &request->mcp->requests, request,
-                 link);
+    TAILQ_REMOVE(request->resume_token ? &request->mcp->suspended : &request->mcp->requests,
+                 request, link);
     request_deliver(request->mcp, request->batch, response);
     timer_free(request->ticker);
     json_free(request->progress_token);
@@ -58,7 +50,7 @@ static void end(struct request *request, struct json *response)
     timer_free(request->later);
     json_free(request->arguments);
     json_free(request->held);
-    free(request->state);
+    free(request->resume_token);
     free(request);
 }
 
@@ -68,7 +60,7 @@ static struct json *respond(const struct request *request, struct json *result)
         if (!json_get(result, "resultType"))
             json_set_string(result, "resultType", "complete");
         json_set(json_set(result, "_meta", json_new_object()), REVISION_META_SERVER,
-                 request_server_info());
+                 revision_own_info());
     }
     return jsonrpc_result(request->id, result);
 }
@@ -130,7 +122,7 @@ static void on_done(struct caller *caller, const struct call *call)
     struct request *request = (struct request *)caller;
     peer_note_answer(request->mcp->peer, call->result.duration >= 0);
     struct json *result = render_result(call, request->mcp->style);
-    if (request->state)
+    if (request->resume_token)
         request->held = result;
     else
         request_answer(request, result);
@@ -139,7 +131,7 @@ static void on_done(struct caller *caller, const struct call *call)
 static void on_later(void *context)
 {
     struct request *request = context;
-    if (request->state)
+    if (request->resume_token)
         request_cancel(request, "The client did not come back with an answer");
     else
         request->caller.ask(&request->caller);
@@ -155,8 +147,8 @@ void request_suspend(struct request *request, struct json *result)
     struct mcp *mcp = request->mcp;
     struct buf state = {0};
     text_add_random(&state, 16);
-    request->state = buf_take(&state);
-    json_set_string(result, "requestState", request->state);
+    request->resume_token = buf_take(&state);
+    json_set_string(result, "requestState", request->resume_token);
     request_deliver(mcp, TAKE(request->batch), respond(request, result));
 
     TAILQ_REMOVE(&mcp->requests, request, link);
@@ -177,7 +169,7 @@ bool request_resume(struct request *request, struct request *retry,
     struct mcp *mcp = request->mcp;
     TAILQ_REMOVE(&mcp->suspended, request, link);
     TAILQ_INSERT_TAIL(&mcp->requests, request, link);
-    free(TAKE(request->state));
+    free(TAKE(request->resume_token));
     json_free(request->id);
     request->id = TAKE(retry->id);
     request->batch = TAKE(retry->batch);

@@ -2,21 +2,7 @@
 #pragma once
 
 #include "daemon/call.h"
-#include "daemon/peer.h"
-#include "daemon/render.h"
-#include "proto/revision.h"
-
-/* The MCP side of a connection. */
-struct mcp {
-    struct peer *peer;
-    const struct revision *revision; /* of the handshake, or else of the latest request */
-    const struct revision *handshake;
-    enum render_style style;
-    bool can_elicit;        /* by what the client declared in its handshake */
-    struct json *questions; /* an object whose keys are the ids of our unanswered requests */
-    TAILQ_HEAD(request_list, request) requests;
-    struct request_list suspended;
-};
+#include "daemon/mcp.h"
 
 /* The answers to one line's array of messages, which go out together. */
 struct batch {
@@ -41,7 +27,7 @@ struct request {
     bool can_elicit;
     struct timer *later;
     /* While it is suspended: */
-    char *state; /* the requestState that resumes it */
+    char *resume_token; /* its requestState */
     int64_t question;
     const struct tool *tool;
     struct json *arguments;
@@ -69,4 +55,3 @@ void request_ask_later(struct request *request);
 
 /* Sends a response, or with `batch` adds it there; NULL only counts as one fewer to wait for. */
 void request_deliver(struct mcp *mcp, struct batch *batch, struct json *response);
-struct json *request_server_info(void);

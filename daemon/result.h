@@ -45,5 +45,3 @@ void result_fail(struct result *result, enum status status, const char *format, 
 /* Takes a worker's REPORT, within bounds: "error", "notice", or "image" (base64) with "type". */
 void result_take_report(struct result *result, const struct json *report);
 const char *result_status_name(enum status status);
-/* What happened and what to do about it, in a sentence or two that begin with the kind. */
-char *result_explain_breach(const struct breach *breach);

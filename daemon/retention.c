@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "base/timer.h"
-#include "daemon/helper.h"
+#include "daemon/audit_child.h"
 
 #define AGE_INTERVAL_MAX 3600.0 /* seconds */
 #define GROWTH_SHARE     0.05   /* of max_size, after which it is worth another look */
@@ -48,7 +48,7 @@ static void prune(void *context)
     struct error err;
     retention->growth = 0;
     retention->pruner =
-        helper_start(retention->daemon, &arguments, -1, on_pruner_exit, retention, &err);
+        audit_child_start(retention->daemon, &arguments, -1, on_pruner_exit, retention, &err);
     if (!retention->pruner) {
         log_warning("cannot prune the audit: %s", err.text);
         timer_start(retention->timer, 60);

@@ -1,5 +1,7 @@
 #include "daemon/session.h"
 
+#include <errno.h>
+#include <signal.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -10,7 +12,7 @@
 #include "base/utf8.h"
 #include "daemon/archive.h"
 #include "daemon/call.h"
-#include "daemon/execute.h"
+#include "daemon/executor.h"
 #include "daemon/tenancy.h"
 #include "daemon/upstream/fleet.h"
 #include "daemon/upstream/lineup.h"
@@ -19,6 +21,7 @@
 #define DESCRIBED_MAX   32 /* calls */
 #define NOTICES_MAX     8
 #define TOLD_MAX        1024
+#define EXPIRY_INTERVAL 60.0 /* seconds, while there are sessions that nobody has resumed */
 
 static struct profile *resolve_profile(struct daemon *daemon, const struct identity *identity,
                                        const struct json *hello, struct strv *warnings,
@@ -27,7 +30,7 @@ static struct profile *resolve_profile(struct daemon *daemon, const struct ident
     const char *name = json_get_string(hello, "profile");
     const struct profile *base =
         config_profile(daemon->config, name ? name : CONFIG_DEFAULT_PROFILE, identity, err);
-    struct surroundings surroundings = surroundings_of(identity, hello, NULL);
+    struct surroundings surroundings = surroundings_of(identity_is_owner(identity), hello, NULL);
     autostrv struct strv sources = {0};
     autostrv struct strv secrets = {0};
     strv_extend(&secrets, &daemon->site.secrets);
@@ -114,6 +117,24 @@ static int64_t resume(struct daemon *daemon, const struct identity *identity,
         token ? audit_resume_session(daemon->audit, token, identity->uid, had_files, err) : 0;
     *had_files = id > 0 ? *had_files : token != NULL;
     return id;
+}
+
+static bool has_expired(void *context, int64_t session, pid_t shim, double age)
+{
+    struct daemon *daemon = context;
+    bool shim_is_gone = shim > 0 && kill(shim, 0) < 0 && errno == ESRCH;
+    if (!shim_is_gone && age < settings_number(daemon->config->settings, "resume_timeout"))
+        return false;
+    archive_remove(daemon, session);
+    return true;
+}
+
+double session_expire_unresumed(struct daemon *daemon)
+{
+    double timeout = settings_number(daemon->config->settings, "resume_timeout");
+    if (audit_expire_sessions(daemon->audit, has_expired, daemon, NULL) == 0)
+        return 0;
+    return timeout < EXPIRY_INTERVAL ? timeout / 2 + 0.1 : EXPIRY_INTERVAL;
 }
 
 static bool has_own_spec(const struct session *session)

@@ -36,6 +36,9 @@ struct session *session_open(struct daemon *daemon, const struct identity *ident
 /* Stops its calls, and frees it on a later turn of the loop. A resumable one saves its files. */
 void session_close(struct session *session, bool resumable);
 void session_reload(struct session *session);
+/* Ends those of an earlier daemon that can no longer be resumed. Returns the seconds after which to
+ * look again, or 0 if none is left. */
+double session_expire_unresumed(struct daemon *daemon);
 
 /* Writes the session's row if that has not been possible yet. */
 int session_record(struct session *session, struct error *err);

@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 #include "daemon/net/allowlist.h"
-#include "daemon/tools/tool.h"
+#include "daemon/tool.h"
 
 #define SANDBOX SETTING_SHAPES_SANDBOX
 #define OR_NONE SETTING_ZERO_IS_NONE

@@ -22,8 +22,7 @@ enum step {
 };
 
 static const char *const steps[STEPS] = {
-    [SIZE] = "SELECT (page_count - freelist_count) * page_size "
-             "FROM pragma_page_count, pragma_freelist_count, pragma_page_size",
+    [SIZE] = "SELECT " DATABASE_BYTES_USED,
     [OLDEST] = "SELECT id FROM runs WHERE started_at < " CUTOFF " AND status <> 'running' "
                "AND NOT EXISTS (SELECT 1 FROM runs p WHERE p.id = runs.parent_id) "
                "ORDER BY started_at LIMIT 1",
@@ -80,7 +79,7 @@ static int delete_oldest(struct pruner *pruner)
 /* Returns 1 if there is more to do. */
 static int burst(struct pruner *pruner)
 {
-    int result = database_exec(pruner->db, "BEGIN IMMEDIATE", pruner->err);
+    int result = database_begin(pruner->db, pruner->err);
     if (result < 0)
         return result;
     double end = clock_now() + BURST;

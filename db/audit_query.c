@@ -205,12 +205,6 @@ int audit_summarise(sqlite3 *db, const struct audit_filter *filter, audit_visito
     return result < 0 ? result : visit_rows(&rows, visit, context);
 }
 
-static int store_text(void *slot, sqlite3_stmt *row)
-{
-    mem_replace(slot, (const char *)sqlite3_column_text(row, 0));
-    return 0;
-}
-
 char *audit_parse_time(const char *text, struct error *err)
 {
     double seconds = 0;
@@ -221,8 +215,8 @@ char *audit_parse_time(const char *text, struct error *err)
     if ((relative || (strlen(text) >= 10 && text[4] == '-')) &&
         sqlite3_open(":memory:", &db) == SQLITE_OK)
         database_run(db, NULL, "SELECT strftime(" AUDIT_TIME ", ?, ?)",
-                     DB_VALUES(DB_TEXT(relative ? "now" : text), DB_TEXT(shift)), store_text, &time,
-                     NULL);
+                     DB_VALUES(DB_TEXT(relative ? "now" : text), DB_TEXT(shift)),
+                     database_store_text, &time, NULL);
     sqlite3_close(db);
     if (!time)
         error_set(

@@ -6,7 +6,8 @@
 #include "base/text.h"
 #include "db/ranking.h"
 
-#define IS_FRESH "listed_at > datetime('now', '-1 day')"
+#define CATALOGUE_FILE "catalogue.db"
+#define IS_FRESH       "listed_at > datetime('now', '-1 day')"
 
 static const char *const migrations[] = {
     "CREATE TABLE listings (key TEXT PRIMARY KEY, digest TEXT NOT NULL, listed_at TEXT NOT NULL);"
@@ -93,7 +94,7 @@ int catalogue_store(sqlite3 *db, const struct catalogue_listing *listing, struct
     int result = has(db, listing->key, digest, err);
     if (result != 0)
         return result < 0 ? result : 0;
-    if ((result = database_exec(db, "BEGIN IMMEDIATE", err)) < 0)
+    if ((result = database_begin(db, err)) < 0)
         return result;
     return database_conclude(db, replace(db, listing, digest, err), err);
 }

@@ -4,8 +4,6 @@
 
 #include "db/database.h"
 
-#define CATALOGUE_FILE "catalogue.db"
-
 struct catalogue_listing {
     char *key;   /* names the server's definition */
     char *about; /* the server's name and description */

@@ -48,6 +48,11 @@ int database_exec(sqlite3 *db, const char *sql, struct error *err)
     return sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK ? 0 : database_error(db, err);
 }
 
+int database_begin(sqlite3 *db, struct error *err)
+{
+    return database_exec(db, "BEGIN IMMEDIATE", err);
+}
+
 int database_conclude(sqlite3 *db, int result, struct error *err)
 {
     if (result < 0 || (result = database_exec(db, "COMMIT", err)) < 0)
@@ -108,7 +113,8 @@ static int query_int(sqlite3 *db, const char *sql, int64_t *value, struct error 
     return database_run(db, NULL, sql, NULL, 0, database_store_int, value, err);
 }
 
-int database_verify(sqlite3 *db, struct error *err)
+/* Reads every page. */
+static int verify(sqlite3 *db, struct error *err)
 {
     int64_t sound = 0;
     int result = query_int(db, "SELECT quick_check = 'ok' FROM pragma_quick_check(1)", &sound, err);
@@ -144,7 +150,7 @@ static int identify(sqlite3 *db, const struct database_format *format, struct er
 
 static int migrate(sqlite3 *db, const struct database_format *format, struct error *err)
 {
-    int result = database_exec(db, "BEGIN IMMEDIATE", err);
+    int result = database_begin(db, err);
     /* Asked again under the lock: another process may have just done the work. */
     int version = result < 0 ? result : identify(db, format, err);
     for (result = version < 0 ? version : 0; result == 0 && version < format->version; version++)
@@ -177,7 +183,7 @@ static int check_writable(sqlite3 *db, const char *path, struct error *err)
 static int prepare_for_writing(sqlite3 *db, const char *path, int version,
                                const struct database_format *format, struct error *err)
 {
-    int result = size_of(path, "") <= (off_t)VERIFIED_SIZE ? database_verify(db, err) : 0;
+    int result = size_of(path, "") <= (off_t)VERIFIED_SIZE ? verify(db, err) : 0;
     /* These can only be chosen before the first page is written. */
     autofree char *layout =
         mem_printf("PRAGMA page_size = %d; PRAGMA auto_vacuum = INCREMENTAL", format->page_size);

@@ -10,6 +10,11 @@
 
 #include "base/error.h"
 
+/* An SQL expression. */
+#define DATABASE_BYTES_USED                                                                        \
+    "(SELECT (page_count - freelist_count) * page_size"                                            \
+    "   FROM pragma_page_count, pragma_freelist_count, pragma_page_size)"
+
 struct database_format {
     const char *name; /* for messages: "audit database" */
     int application_id;
@@ -28,13 +33,13 @@ enum database_mode {
 /* Reading fails with -ENOENT if there is no such file. Writing creates it, in WAL mode. */
 int database_open(const char *path, const struct database_format *format, enum database_mode mode,
                   sqlite3 **out, struct error *err);
-/* Reads every page. */
-int database_verify(sqlite3 *db, struct error *err);
 
 /* Describes the connection's last failure, with what to do about it. Returns -EBUSY for a lock,
  * -ENOSPC for a full disk, -EUCLEAN for damage, and otherwise -EIO. */
 int database_error(sqlite3 *db, struct error *err);
 int database_exec(sqlite3 *db, const char *sql, struct error *err);
+/* Starts a transaction, and takes the lock for writing. */
+int database_begin(sqlite3 *db, struct error *err);
 /* Ends a transaction: commits it unless `result` is a failure, and returns how it all went. */
 int database_conclude(sqlite3 *db, int result, struct error *err);
 

@@ -11,9 +11,6 @@
 #include "db/kb_passages.h"
 #include "db/kb_uri.h"
 
-#define BYTES_USED                                                                                 \
-    "(SELECT (page_count - freelist_count) * page_size"                                            \
-    "   FROM pragma_page_count, pragma_freelist_count, pragma_page_size)"
 #define IS_CURRENT                                                                                 \
     " EXISTS (SELECT 1 FROM documents d WHERE d.uri = v.uri AND d.version = v.version) "
 #define AS_BOOL(condition) "json(iif(" condition ", 'true', 'false'))"
@@ -31,17 +28,12 @@ int kb_resolve(sqlite3 *db, const char *uri, char **scope, struct error *err)
     return result;
 }
 
-int kb_begin(sqlite3 *db, struct error *err)
-{
-    return database_exec(db, "BEGIN IMMEDIATE", err);
-}
-
 int kb_conclude(sqlite3 *db, int result, uint64_t most, struct error *err)
 {
     int64_t used = 0;
     if (result == 0 && most)
-        result =
-            database_run(db, NULL, "SELECT " BYTES_USED, NULL, 0, database_store_int, &used, err);
+        result = database_run(db, NULL, "SELECT " DATABASE_BYTES_USED, NULL, 0, database_store_int,
+                              &used, err);
     if (result == 0 && (uint64_t)used > most)
         result = error_set(err, EDQUOT,
                            "the knowledge base would pass its limit of %s, so this was not written;"
@@ -325,9 +317,10 @@ int kb_list(sqlite3 *db, enum kb_listing listing, const char *scope, const char 
 
 int kb_count(sqlite3 *db, char **json, struct error *err)
 {
-    return database_run(db, NULL,
-                        "SELECT json_object('documents', (SELECT count(*) FROM documents),"
-                        "  'versions', (SELECT count(*) FROM versions),"
-                        "  'passages', (SELECT count(*) FROM passages), 'bytes', " BYTES_USED ")",
-                        NULL, 0, database_store_text, json, err);
+    return database_run(
+        db, NULL,
+        "SELECT json_object('documents', (SELECT count(*) FROM documents),"
+        "  'versions', (SELECT count(*) FROM versions),"
+        "  'passages', (SELECT count(*) FROM passages), 'bytes', " DATABASE_BYTES_USED ")",
+        NULL, 0, database_store_text, json, err);
 }

@@ -1,7 +1,8 @@
 /* The documents of a knowledge base, and their history. Everything here may block.
  *
  * URIs have been checked, and scopes come from kb_resolve(). The functions that change something
- * are called between kb_begin() and kb_conclude(). Those with a `json` give the caller JSON text.
+ * are called between database_begin() and kb_conclude(). Those with a `json` give the caller JSON
+ * text.
  */
 #pragma once
 
@@ -35,7 +36,6 @@ enum kb_listing {
  * It is a document if it has versions, deleted or not, or is whole and has nothing beneath it. */
 int kb_resolve(sqlite3 *db, const char *uri, char **scope, struct error *err);
 
-int kb_begin(sqlite3 *db, struct error *err);
 /* As database_conclude(), but fails with -EDQUOT if it would hold over `most` bytes; 0 is any. */
 int kb_conclude(sqlite3 *db, int result, uint64_t most, struct error *err);
 

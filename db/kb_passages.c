@@ -4,6 +4,9 @@
 
 #include "base/utf8.h"
 
+/* Bytes. With its title, a passage fits the 256 tokens that small models read. */
+#define KB_PASSAGE_MAX 800
+
 #define LINE_MAX_BYTES (4 * KIB)
 #define HEADING_MAX    120
 #define SECTION_MIN    80 /* a shorter one, such as a title alone, stays with the next */

@@ -4,9 +4,6 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Bytes. With its title, a passage fits the 256 tokens that small models read. */
-#define KB_PASSAGE_MAX 800
-
 /* Set `text` and `end`, and zero the rest. The text is UTF-8, and ends with a NUL. */
 struct kb_passages {
     const char *text; /* of the passage */

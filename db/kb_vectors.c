@@ -153,7 +153,7 @@ int kb_vectors_store(sqlite3 *db, const struct kb_vectors_batch *batch,
                      const struct kb_vectors *vectors, struct error *err)
 {
     size_t dimensions = vectors->dimensions;
-    int result = database_exec(db, "BEGIN IMMEDIATE", err);
+    int result = database_begin(db, err);
     for (size_t i = 0; result == 0 && i < vectors->count; i++) {
         result = database_run(db, NULL, "DELETE FROM unembedded WHERE passage = ?1",
                               DB_VALUES(DB_INT(batch->passages[i])), NULL, NULL, err);

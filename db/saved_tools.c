@@ -2,6 +2,9 @@
 
 #include <errno.h>
 
+#define SAVED_TOOLS_FILE "saved_tools.db"
+#define SAVED_TOOLS_MAX  100 /* of one user in one profile */
+
 #define MATCHES         "(?1 < 0 OR uid = ?1) AND profile = ifnull(?2, profile) AND name = ifnull(?3, name)"
 #define KEY_VALUES(key) DB_INT((key)->uid), DB_TEXT((key)->profile), DB_TEXT((key)->name)
 

@@ -5,9 +5,6 @@
 
 #include "db/database.h"
 
-#define SAVED_TOOLS_FILE "saved_tools.db"
-#define SAVED_TOOLS_MAX  100 /* of one user in one profile */
-
 /* Which functions are meant. A negative uid, or NULL, stands for any. */
 struct saved_tools_key {
     int64_t uid;

@@ -49,6 +49,14 @@ bool lines_is_blank(const struct line *line)
     return !line->overflow;
 }
 
+const struct skim *lines_skim(const struct line *line, struct skim *room)
+{
+    if (line->overflow)
+        return line->overflow;
+    skim_feed(room, line->text, line->length);
+    return room;
+}
+
 void lines_free(struct lines *lines)
 {
     buf_free(&lines->pending);

@@ -33,3 +33,11 @@ struct json *revision_names(void)
         json_append(names, json_new_string(revisions[i].name));
     return names;
 }
+
+struct json *revision_own_info(void)
+{
+    struct json *info = json_new_object();
+    json_set_string(info, "name", "sandboxd");
+    json_set_string(info, "version", VERSION);
+    return info;
+}

@@ -22,3 +22,5 @@ const struct revision *revision_find(const char *name);
 const struct revision *revision_newest(bool stateless);
 /* Every name, newest first. */
 struct json *revision_names(void);
+/* Our name and version, as MCP's serverInfo and clientInfo have them. */
+struct json *revision_own_info(void);

@@ -12,15 +12,6 @@ static void begin_message(struct skim *skim)
     skim->filling = &skim->key;
 }
 
-void skim_reset(struct skim *skim)
-{
-    begin_message(skim);
-    skim->filling = NULL;
-    skim->state = SKIM_BETWEEN;
-    skim->depth = 0;
-    skim->batch = false;
-}
-
 static void keep(struct skim *skim, char c)
 {
     struct skim_field *field = skim->filling;

@@ -18,6 +18,8 @@ struct skim {
     void (*found)(void *context, const struct skim *skim);
     void *context;
 
+    bool batch; /* the line is an array of messages */
+
     /* Of the latest message. */
     bool complete;
     bool is_response;
@@ -31,13 +33,11 @@ struct skim {
         SKIM_ESCAPE
     } state;
     size_t depth;
-    bool batch;
     struct skim_field key;
     struct skim_field *filling;
 };
 
-/* Starts a new line. A zeroed struct needs no reset. */
-void skim_reset(struct skim *skim);
+/* Each line takes a zeroed struct. */
 void skim_feed(struct skim *skim, const char *data, size_t length);
 /* The latest whole message's id as a new value, or NULL if it had no usable one. */
 struct json *skim_id(const struct skim *skim);

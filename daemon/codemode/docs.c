@@ -18,24 +18,24 @@ static struct json *identify(const struct lineup_entry *entry)
     return row;
 }
 
-void docs_report_faults(struct scope *scope)
+void docs_report_faults(struct bridge *bridge)
 {
-    struct session *session = scope->call->session;
-    LINEUP_EACH (entry, task_lineup(scope)) {
+    struct session *session = bridge->call->session;
+    LINEUP_EACH (entry, task_lineup(bridge)) {
         autofree char *words = entry->faulty ? lineup_explain(entry) : NULL;
         if (words)
             session_notice_once(session, words);
     }
 }
 
-void docs_list_servers(struct scope *scope, int64_t id, const struct json *request)
+void docs_list_servers(struct bridge *bridge, int64_t id, const struct json *request)
 {
     autojson struct json *rows = json_new_array();
-    LINEUP_EACH (entry, task_lineup(scope))
+    LINEUP_EACH (entry, task_lineup(bridge))
         if (entry->definition)
             json_append(rows, identify(entry));
-    docs_report_faults(scope);
-    task_reply(scope, id, rows, NULL);
+    docs_report_faults(bridge);
+    task_reply(bridge, id, rows, NULL);
 }
 
 static void on_listed(void *context, const char *error)
@@ -55,26 +55,26 @@ static void abandon(struct task *task, const char *reason)
     server_withdraw(&lookup->wait);
 }
 
-void docs_describe_server(struct scope *scope, int64_t id, const struct json *request)
+void docs_describe_server(struct bridge *bridge, int64_t id, const struct json *request)
 {
     struct error err;
     const char *name = json_get_string(request, "server");
-    const struct lineup_entry *entry = task_find_server(scope, name ? name : "", &err);
+    const struct lineup_entry *entry = task_find_server(bridge, name ? name : "", &err);
     if (!entry) {
-        task_reply(scope, id, NULL, err.text);
+        task_reply(bridge, id, NULL, err.text);
         return;
     }
     struct lookup *lookup = mem_alloc(sizeof *lookup);
-    task_open(&lookup->task, scope, id, abandon);
+    task_open(&lookup->task, bridge, id, abandon);
     lookup->task.cancellable = true;
     lookup->wait = (struct server_wait){.over = on_listed, .context = lookup};
     lookup->entry = entry;
-    lookup->server = task_server(scope, entry);
+    lookup->server = task_server(bridge, entry);
     server_await(lookup->server, &lookup->wait);
 }
 
-void docs_show_manual(struct scope *scope, int64_t id, const struct json *request)
+void docs_show_manual(struct bridge *bridge, int64_t id, const struct json *request)
 {
     autojson struct json *text = json_new_string(manual_text);
-    task_reply(scope, id, text, NULL);
+    task_reply(bridge, id, text, NULL);
 }

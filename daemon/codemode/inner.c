@@ -65,7 +65,7 @@ static void summarise(struct result *result, const struct definition *definition
         buf_truncate(&text, 2 * RECORDED_MAX);
     }
     struct buf *out = &result->out;
-    definition_redact(definition, out, buf_text(&text), text.length);
+    secrets_redact(definition->secrets, out, buf_text(&text), text.length);
     buf_truncate(out, utf8_floor(buf_text(out), out->length, RECORDED_MAX));
     if (json_true(json_get(result->payload, "isError")))
         result_fail(result, STATUS_ERROR, "The tool reported an error: %.*s",
@@ -222,7 +222,7 @@ static bool is_name(const struct json *name, size_t most)
     return json_is_text(name) && json_length(name) > 0 && json_length(name) <= most;
 }
 
-void inner_call(struct scope *scope, int64_t id, const struct json *request)
+void inner_call(struct bridge *bridge, int64_t id, const struct json *request)
 {
     const struct json *text = json_get(request, "arguments");
     autojson struct json *arguments = NULL;
@@ -230,22 +230,22 @@ void inner_call(struct scope *scope, int64_t id, const struct json *request)
     if (json_string(text) &&
         json_parse(json_string(text), json_length(text), &arguments, &err) < 0) {
         error_wrap(&err, 0, "The arguments cannot be sent");
-        task_reply(scope, id, NULL, err.text);
+        task_reply(bridge, id, NULL, err.text);
         return;
     }
     if (!is_name(json_get(request, "server"), DEFINITION_NAME_MAX) ||
         !is_name(json_get(request, "tool"), LISTING_NAME_MAX) ||
         json_type(arguments) != JSON_OBJECT) {
-        task_reply(scope, id, NULL,
+        task_reply(bridge, id, NULL,
                    "A call takes a server's name, a tool's name and a dict of arguments");
         return;
     }
     const char *named = json_get_string(request, "server");
-    const struct lineup_entry *entry = task_find_server(scope, named, &err);
+    const struct lineup_entry *entry = task_find_server(bridge, named, &err);
     struct inner *inner = mem_alloc(sizeof *inner);
-    task_open(&inner->task, scope, id, abandon);
+    task_open(&inner->task, bridge, id, abandon);
     inner->task.cancellable = true;
-    inner->parent = scope->call;
+    inner->parent = bridge->call;
     inner->caller.done = on_done;
     inner->wait = (struct server_wait){.over = on_listed, .context = inner};
     inner->question.answered = on_answer;
@@ -256,6 +256,6 @@ void inner_call(struct scope *scope, int64_t id, const struct json *request)
         refuse(inner, STATUS_DENIED, err.text);
         return;
     }
-    inner->server = task_server(scope, entry);
+    inner->server = task_server(bridge, entry);
     server_await(inner->server, &inner->wait);
 }

@@ -2,7 +2,6 @@ codemode_sources = files(
   'bridge.c',
   'docs.c',
   'inner.c',
-  'inquiry.c',
   'manual.c',
   'saved.c',
   'search.c',

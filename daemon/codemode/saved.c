@@ -99,16 +99,16 @@ static void on_loaded(void *context, const struct json *rows, const char *error)
     task_answer(&saved->task, rows, error);
 }
 
-void saved_load(struct scope *scope, int64_t id, const struct json *request)
+void saved_load(struct bridge *bridge, int64_t id, const struct json *request)
 {
-    const struct call *call = scope->call;
+    const struct call *call = bridge->call;
     if (!is_allowed(call)) {
-        task_reply(scope, id, NULL, "This profile has no saved tools");
+        task_reply(bridge, id, NULL, "This profile has no saved tools");
         return;
     }
     struct saved_tools_key key = {call->session->identity.uid, call->profile->name, NULL};
     struct saved_task *saved = mem_alloc(sizeof *saved);
-    task_open(&saved->task, scope, id, abandon);
+    task_open(&saved->task, bridge, id, abandon);
     saved->query = saved_find(call->session->daemon, &key, false, on_loaded, saved);
 }
 
@@ -175,14 +175,14 @@ static void on_saved(struct caller *caller, const struct call *call)
     task_answer(&saved->task, NULL, call->result.error);
 }
 
-void saved_add(struct scope *scope, int64_t id, const struct json *request)
+void saved_add(struct bridge *bridge, int64_t id, const struct json *request)
 {
     struct saved_task *saved = mem_alloc(sizeof *saved);
-    task_open(&saved->task, scope, id, abandon);
+    task_open(&saved->task, bridge, id, abandon);
     saved->caller.done = on_saved;
     struct json *arguments = json_new_object();
     json_set(arguments, "name", json_copy(json_get(request, "name")));
     json_set(arguments, "source", json_copy(json_get(request, "source")));
-    struct call_request call = {.tool = &save_tool, .arguments = arguments, .parent = scope->call};
-    call_submit(scope->call->session, &call, &saved->caller);
+    struct call_request call = {.tool = &save_tool, .arguments = arguments, .parent = bridge->call};
+    call_submit(bridge->call->session, &call, &saved->caller);
 }

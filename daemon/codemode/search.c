@@ -122,7 +122,7 @@ static void leave_out(const struct source *source, const char *why)
 {
     autofree char *words =
         mem_printf("The search may lack the tools of '%s'. %s", source->entry->name, why);
-    session_notice_once(source->search->task.scope->call->session, words);
+    session_notice_once(source->search->task.bridge->call->session, words);
 }
 
 static void stop_waiting(void *context)
@@ -143,7 +143,7 @@ static void stop_waiting(void *context)
 /* Each server gets its time once, however many searches there are meanwhile. */
 static void set_deadline(struct search *search)
 {
-    const struct call *call = search->task.scope->call;
+    const struct call *call = search->task.bridge->call;
     double asked = json_double(json_get(call->arguments, "timeout"), 0);
     double half = profile_timeout(call->profile, asked) / 2;
     double longest = 0;
@@ -189,9 +189,9 @@ static void on_consulted(void *context)
     set_deadline(search);
 }
 
-static void add_sources(struct search *search, struct scope *scope)
+static void add_sources(struct search *search, struct bridge *bridge)
 {
-    const struct lineup *lineup = task_lineup(scope);
+    const struct lineup *lineup = task_lineup(bridge);
     search->sources = mem_alloc((lineup->count + 1) * sizeof *search->sources);
     LINEUP_EACH (entry, lineup) {
         if (!entry->definition)
@@ -201,30 +201,30 @@ static void add_sources(struct search *search, struct scope *scope)
             .wait = {.over = on_listed, .context = source},
             .search = search,
             .entry = entry,
-            .server = task_server(scope, entry),
+            .server = task_server(bridge, entry),
             .listing.key = text_digest(entry->definition->identity),
             .listing.about = mem_printf("%s %s", entry->name, entry->definition->description),
         };
     }
 }
 
-void search_tools(struct scope *scope, int64_t id, const struct json *request)
+void search_tools(struct bridge *bridge, int64_t id, const struct json *request)
 {
     const struct json *query = json_get(request, "query");
     if (!json_string(query) || json_length(query) > QUERY_MAX) {
-        task_reply(scope, id, NULL, "The query must be a string of at most 4 KiB");
+        task_reply(bridge, id, NULL, "The query must be a string of at most 4 KiB");
         return;
     }
     int64_t limit = json_get_int(request, "limit", 1);
     struct search *search = mem_alloc(sizeof *search);
-    task_open(&search->task, scope, id, abandon);
-    search->daemon = scope->call->session->daemon;
+    task_open(&search->task, bridge, id, abandon);
+    search->daemon = bridge->call->session->daemon;
     search->errand = (struct errand){.work = consult, .done = on_consulted, .context = search};
     search->timer = timer_new(search->daemon->site.loop, stop_waiting, search);
     search->query = mem_strdup(json_string(query));
     search->limit = limit < 1 ? 1 : limit < HITS_MAX ? (int)limit : HITS_MAX;
     search->hits = json_new_object();
-    add_sources(search, scope);
-    docs_report_faults(scope);
+    add_sources(search, bridge);
+    docs_report_faults(bridge);
     errands_submit(search->daemon->errands, &search->errand);
 }

@@ -4,13 +4,11 @@
  * answer unless the run ends first. pool/guest/exchange.py is the other end. */
 #pragma once
 
-#include "daemon/call.h"
+#include "daemon/codemode/bridge.h"
 #include "daemon/upstream/fleet.h"
 #include "daemon/upstream/lineup.h"
 
-struct job;
-
-struct scope {
+struct bridge {
     struct call *call;
     struct job *job;
     struct lineup *lineup; /* see task_lineup() */
@@ -21,7 +19,7 @@ struct scope {
 
 struct task {
     TAILQ_ENTRY(task) link;
-    struct scope *scope;
+    struct bridge *bridge;
     int64_t id;
     /* Gives up the work and frees the task, now or later. It has been closed already. */
     void (*abandon)(struct task *task, const char *reason);
@@ -29,19 +27,19 @@ struct task {
 };
 
 /* An operation. `request` is valid only during the call. */
-typedef void task_operation(struct scope *scope, int64_t id, const struct json *request);
+typedef void task_operation(struct bridge *bridge, int64_t id, const struct json *request);
 
 /* Read at first need, and then kept for the run. */
-const struct lineup *task_lineup(struct scope *scope);
+const struct lineup *task_lineup(struct bridge *bridge);
 /* The server's entry, if the run named it in `servers`. */
-const struct lineup_entry *task_find_server(struct scope *scope, const char *name,
+const struct lineup_entry *task_find_server(struct bridge *bridge, const char *name,
                                             struct error *err);
-struct server *task_server(const struct scope *scope, const struct lineup_entry *entry);
+struct server *task_server(const struct bridge *bridge, const struct lineup_entry *entry);
 
 /* Answers a request with `value`, which stays the caller's; or with an error if that is not NULL.
  */
-void task_reply(struct scope *scope, int64_t id, const struct json *value, const char *error);
-void task_open(struct task *task, struct scope *scope, int64_t id,
+void task_reply(struct bridge *bridge, int64_t id, const struct json *value, const char *error);
+void task_open(struct task *task, struct bridge *bridge, int64_t id,
                void (*abandon)(struct task *task, const char *reason));
 void task_close(struct task *task);
 /* Replies, and closes it. The caller frees it. */

@@ -9,13 +9,16 @@
 #define BATCH_TIMEOUT 120.0 /* seconds; a local server may have to load its model */
 #define FEW_PASSAGES  128
 
-/* It is idle, or in one of three stages: its errand files an answer and picks the next batch;
- * `request` is under way; or `retry` runs. */
 struct embedder {
     struct shelf *shelf;
     void (*progress)(struct shelf *shelf);
     struct timer *retry;
-    bool in_errand;
+    enum {
+        IDLE,
+        IN_ERRAND, /* which files an answer and picks the next batch */
+        ASKING,    /* `request` is under way */
+        RESTING,   /* until `retry` */
+    } state;
     bool woken; /* since the errand was submitted */
     int64_t waiting;
     unsigned failures;
@@ -140,6 +143,7 @@ static void forget_batch(struct embedder *embedder)
     embeddings_clear(&embedder->request);
     strv_free(&embedder->batch.texts);
     embedder->suspect = 0;
+    embedder->state = IDLE;
 }
 
 static void submit(void *context)
@@ -151,7 +155,7 @@ static void submit(void *context)
         forget_batch(embedder);
         return;
     }
-    embedder->in_errand = true;
+    embedder->state = IN_ERRAND;
     embedder->woken = false;
     embedder->told = embedder->news;
     embedder->news = (struct news){0};
@@ -165,7 +169,15 @@ static void rest(struct embedder *embedder)
                     embedder->errand.err.text);
     mem_replace(&embedder->fault, embedder->errand.err.text);
     forget_batch(embedder);
+    embedder->state = RESTING;
     timer_start(embedder->retry, timer_backoff(++embedder->failures));
+}
+
+static void ask(struct embedder *embedder)
+{
+    embedder->state = ASKING;
+    embeddings_ask(&embedder->request, embedder->shelf->daemon, &embedder->batch.texts,
+                   BATCH_TIMEOUT);
 }
 
 static void begin_round(void *context)
@@ -191,7 +203,7 @@ static void on_worked(void *context)
     struct embedder *embedder = context;
     struct daemon *daemon = embedder->shelf->daemon;
     int result = embedder->errand.result;
-    embedder->in_errand = false;
+    embedder->state = IDLE;
     embedder->waiting = embedder->census.waiting;
     embeddings_clear(&embedder->request);
     if (result > 0 || (result == 0 && !embedder->waiting && !embedder->batch.texts.count)) {
@@ -203,7 +215,7 @@ static void on_worked(void *context)
     else if (result < 0)
         rest(embedder);
     else if (embedder->batch.texts.count)
-        embeddings_ask(&embedder->request, daemon, &embedder->batch.texts, BATCH_TIMEOUT);
+        ask(embedder);
     else if (embedder->woken)
         submit(embedder);
     else
@@ -214,19 +226,22 @@ static void on_worked(void *context)
 void embedder_wake(struct embedder *embedder)
 {
     embedder->woken = true;
-    if (!embedder->in_errand && !embedder->request.transfer && !timer_running(embedder->retry))
+    if (embedder->state == IDLE)
         submit(embedder);
 }
 
 void embedder_rouse(struct embedder *embedder)
 {
-    timer_stop(embedder->retry);
+    if (embedder->state == RESTING)
+        forget_batch(embedder);
     embedder_wake(embedder);
 }
 
 void embedder_restart(struct embedder *embedder)
 {
-    embedder_stop(embedder);
+    timer_stop(embedder->next_round);
+    if (embedder->state != IN_ERRAND)
+        forget_batch(embedder);
     embedder->rounds = 0;
     embedder->news.restarted = true;
     embedder_wake(embedder);
@@ -238,16 +253,10 @@ void embedder_doubt(struct embedder *embedder, size_t length)
     embedder_rouse(embedder);
 }
 
-void embedder_stop(struct embedder *embedder)
-{
-    timer_stop(embedder->next_round);
-    if (!embedder->in_errand)
-        forget_batch(embedder);
-}
-
 bool embedder_is_finishing(const struct embedder *embedder)
 {
-    return (embedder->in_errand || embedder->request.transfer) && embedder->waiting <= FEW_PASSAGES;
+    return (embedder->state == IN_ERRAND || embedder->state == ASKING) &&
+           embedder->waiting <= FEW_PASSAGES;
 }
 
 const char *embedder_fault(const struct embedder *embedder)

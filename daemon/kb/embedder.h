@@ -5,16 +5,15 @@
 #include "daemon/kb/shelf.h"
 
 struct embedder *embedder_new(struct shelf *shelf, void (*progress)(struct shelf *shelf));
-/* After embedder_stop(), once the loop has ended. */
+/* Once the loop has ended. */
 void embedder_free(struct embedder *embedder);
-/* Gives up the request or the retry that it is waiting for. */
-void embedder_stop(struct embedder *embedder);
 
 /* Passages may be waiting. */
 void embedder_wake(struct embedder *embedder);
 /* The same, and the endpoint may be another or has been seen to work: do not wait to try again. */
 void embedder_rouse(struct embedder *embedder);
-/* The daemon has started or reloaded: passages that were refused get all their tries again. */
+/* The daemon has started, reloaded or begun to stop. It gives up what it is waiting for, and
+ * passages that were refused get all their tries again. */
 void embedder_restart(struct embedder *embedder);
 /* A query's vector had this length, unlike the stored ones. It checks with a batch. */
 void embedder_doubt(struct embedder *embedder, size_t length);

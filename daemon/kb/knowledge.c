@@ -11,7 +11,7 @@
 #include "daemon/kb/embedder.h"
 
 #define LOAD_MAX      (128 * MIB) /* of one user's jobs */
-#define JOB_LOAD      (32 * KIB)  /* beside its arguments */
+#define KB_JOB_LOAD   (32 * KIB)  /* beside its arguments */
 #define SEARCH_LOAD   MIB         /* since it may hold a connection */
 #define EMBEDDED_MAX  1000        /* bytes of a query */
 #define CATCH_UP_WAIT 1.0         /* seconds */
@@ -31,9 +31,9 @@ struct kb_job {
     struct shelf *shelf;
     size_t load;
     enum {
-        JOB_WAITING,
-        JOB_EMBEDDING,
-        JOB_SUBMITTED
+        KB_JOB_WAITING,
+        KB_JOB_EMBEDDING,
+        KB_JOB_SUBMITTED
     } state;
     struct timer *patience;
     struct embeddings query;
@@ -82,7 +82,7 @@ static void submit(void *context)
 {
     struct kb_job *job = context;
     const struct daemon *daemon = job->shelf->daemon;
-    job->state = JOB_SUBMITTED;
+    job->state = KB_JOB_SUBMITTED;
     job->context.max_size = (uint64_t)settings_number(daemon->config->settings, "kb.max_size");
     job->context.model = embeddings_model(daemon);
     job->context.embedder_fault = mem_strdup(embedder_fault(job->shelf->embedder));
@@ -100,7 +100,7 @@ static void embed_query(void *context)
         return;
     }
     query[utf8_floor(query, strlen(query), EMBEDDED_MAX)] = '\0';
-    job->state = JOB_EMBEDDING;
+    job->state = KB_JOB_EMBEDDING;
     job->context.query = &job->query;
     autostrv struct strv texts = {0};
     STRV_ADD(&texts, query);
@@ -112,7 +112,7 @@ static void on_embedder_progress(struct shelf *shelf)
     if (embedder_is_finishing(shelf->embedder))
         return;
     LIST_EACH (struct kb_job, job, &shelf->daemon->knowledge->jobs)
-        if (job->shelf == shelf && job->state == JOB_WAITING)
+        if (job->shelf == shelf && job->state == KB_JOB_WAITING)
             embed_query(job);
 }
 
@@ -155,7 +155,7 @@ int knowledge_submit(struct knowledge *knowledge, const struct knowledge_request
     *job = (struct kb_job){
         .request = *request,
         .shelf = shelf,
-        .load = json_weight(arguments) + (searching ? SEARCH_LOAD : JOB_LOAD),
+        .load = json_weight(arguments) + (searching ? SEARCH_LOAD : KB_JOB_LOAD),
         .patience = timer_new(shelf->daemon->site.loop, embed_query, job),
         .query = {submit, job},
         .context = {.arguments = arguments, .reply = json_new_object()},
@@ -181,7 +181,7 @@ void knowledge_cancel(struct knowledge *knowledge, const void *asker, bool gone)
     if (gone)
         job->request = (struct knowledge_request){.operation = job->request.operation};
     job->errand.unwanted = true;
-    if (job->state == JOB_SUBMITTED)
+    if (job->state == KB_JOB_SUBMITTED)
         return;
     timer_stop(job->patience);
     embeddings_clear(&job->query);

@@ -5,7 +5,7 @@
 
 struct knowledge_request {
     uid_t uid;
-    const struct operation *operation;
+    const struct kb_operation *operation;
     struct json *arguments; /* which the job takes over */
     /* Made once, and never from inside a knowledge_*() call. Either `reply` or `error` is NULL. */
     void (*done)(void *asker, const struct json *reply, const char *error);

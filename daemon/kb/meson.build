@@ -1,1 +1,7 @@
-kb_sources = files('embedder.c', 'embeddings.c', 'knowledge.c', 'operations.c', 'shelf.c', 'wording.c')
+kb_sources = files(
+  'embedder.c',
+  'embeddings.c',
+  'knowledge.c',
+  'operations.c',
+  'shelf.c',
+)

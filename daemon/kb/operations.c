@@ -177,7 +177,7 @@ static int change(struct operation_context *context, const struct json *document
 {
     struct json *rows = json_set(context->reply, "documents", json_new_array());
     bool grown = false;
-    int result = kb_begin(context->db, err);
+    int result = database_begin(context->db, err);
     for (const struct json *document = documents ? json_first(documents) : context->arguments;
          document && result == 0; document = documents ? json_next(document) : NULL) {
         struct json *row = json_append(rows, json_new_object());
@@ -305,10 +305,7 @@ char *operations_query(const struct json *arguments)
 {
     const struct json *query = json_get(arguments, "query");
     size_t length = utf8_floor(json_string(query), json_length(query), QUERY_MAX);
-    char *text = mem_copy(json_string(query), length);
-    for (char *nul = text; (nul = memchr(nul, '\0', (size_t)(text + length - nul)));)
-        *nul = ' ';
-    return text;
+    return text_without_nuls(json_string(query), length);
 }
 
 /* Sets `meaning` if the query's vector can be compared with stored ones, or else says why not. */
@@ -355,7 +352,7 @@ static int run_search(struct operation_context *context, struct error *err)
     return adopt(kb_search(context->db, &search, &text, err), &text, context->reply, "hits", err);
 }
 
-static const struct operation operations[] = {
+static const struct kb_operation operations[] = {
     {"read", check_read, run_read, "kb_read"},
     {"export", check_scope, run_export, "kb_read"},
     {"status", check_scope, run_status, "kb_read"},
@@ -369,7 +366,7 @@ static const struct operation operations[] = {
     {"purge", check_scope, run_purge, "kb_write", .changes = true},
 };
 
-const struct operation *operations_find(const char *name)
+const struct kb_operation *operations_find(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(operations); i++)
         if (text_equal(operations[i].name, name))
@@ -377,7 +374,7 @@ const struct operation *operations_find(const char *name)
     return NULL;
 }
 
-int operations_run(const struct operation *operation, struct operation_context *context,
+int operations_run(const struct kb_operation *operation, struct operation_context *context,
                    struct error *err)
 {
     const char *uri = uri_of(context->arguments, operation->embeds_query ? "scope" : "uri");

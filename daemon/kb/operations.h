@@ -17,7 +17,7 @@ struct operation_context {
     struct json *reply;       /* an object, to be filled in */
 };
 
-struct operation {
+struct kb_operation {
     const char *name;
     /* Fails with -EINVAL for arguments that are wrong. */
     int (*check)(const struct json *arguments, struct error *err);
@@ -28,8 +28,8 @@ struct operation {
 };
 
 /* NULL if there is none. */
-const struct operation *operations_find(const char *name);
-int operations_run(const struct operation *operation, struct operation_context *context,
+const struct kb_operation *operations_find(const char *name);
+int operations_run(const struct kb_operation *operation, struct operation_context *context,
                    struct error *err);
 /* The part of a search's "query" that counts, as a C string. The caller frees it. */
 char *operations_query(const struct json *arguments);

@@ -5,7 +5,10 @@
  * other end. Handlers may be called from inside tunnel_write() and tunnel_end(). */
 #pragma once
 
-#include "proto/json.h"
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/mem.h"
 
 #define TUNNEL_WINDOW (256 * KIB)
 

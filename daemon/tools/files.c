@@ -1,8 +1,8 @@
 /* The file tools. All that they do is done by the guest: the daemon opens no path of an agent's. */
 #include <errno.h>
 
-#include "daemon/execute.h"
-#include "daemon/tools/tool.h"
+#include "daemon/executor.h"
+#include "daemon/tool.h"
 
 #define PATH                                                                                       \
     {                                                                                              \
@@ -21,7 +21,7 @@ const struct tool read_file_tool = {
         },
     .traits = TOOL_READ_ONLY,
     .subject = "path",
-    .start = execute_start,
+    .start = executor_start,
     .operation = "read",
 };
 
@@ -38,7 +38,7 @@ const struct tool write_file_tool = {
         },
     .traits = TOOL_DESTRUCTIVE,
     .subject = "path",
-    .start = execute_start,
+    .start = executor_start,
     .operation = "write",
     .body = "content",
 };
@@ -70,7 +70,7 @@ const struct tool edit_file_tool = {
     .traits = TOOL_DESTRUCTIVE,
     .subject = "path",
     .check = check_edit,
-    .start = execute_start,
+    .start = executor_start,
     .operation = "edit",
 };
 
@@ -86,7 +86,7 @@ const struct tool list_files_tool = {
         },
     .traits = TOOL_READ_ONLY,
     .subject = "path",
-    .start = execute_start,
+    .start = executor_start,
     .operation = "list",
 };
 
@@ -96,7 +96,7 @@ const struct tool move_file_tool = {
     .arguments = (const struct argument[]){PATH, {"to", ARGUMENT_TEXT, .required = true}, {0}},
     .traits = TOOL_DESTRUCTIVE,
     .subject = "path",
-    .start = execute_start,
+    .start = executor_start,
     .operation = "move",
 };
 
@@ -107,6 +107,6 @@ const struct tool delete_file_tool = {
     .traits = TOOL_DESTRUCTIVE | TOOL_IDEMPOTENT,
     .subject = "path",
     .deletes_tree_if = "recursive",
-    .start = execute_start,
+    .start = executor_start,
     .operation = "delete",
 };

@@ -1,7 +1,7 @@
 /* The knowledge base's tools. The daemon serves them itself, so they need no sandbox. */
 #include "base/clock.h"
 #include "daemon/kb/knowledge.h"
-#include "daemon/kb/wording.h"
+#include "daemon/tools/kb_wording.h"
 
 #define URI                                                                                        \
     {                                                                                              \

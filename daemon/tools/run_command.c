@@ -1,7 +1,7 @@
 #include <errno.h>
 
-#include "daemon/execute.h"
-#include "daemon/tools/tool.h"
+#include "daemon/executor.h"
+#include "daemon/tool.h"
 
 static int check(const struct tool *tool, const struct json *arguments, struct error *err)
 {
@@ -32,7 +32,7 @@ const struct tool run_command_tool = {
     .subject = "command",
     .other_subject = "argv",
     .check = check,
-    .start = execute_start,
+    .start = executor_start,
     .operation = "command",
     .body = "stdin",
     .runs_code = true,

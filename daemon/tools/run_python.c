@@ -1,7 +1,7 @@
 #include <errno.h>
 
-#include "daemon/execute.h"
-#include "daemon/tools/tool.h"
+#include "daemon/executor.h"
+#include "daemon/tool.h"
 
 #define CONTEXT_NAME_MAX 64
 
@@ -33,7 +33,7 @@ const struct tool run_python_tool = {
     .traits = TOOL_DESTRUCTIVE,
     .subject = "code",
     .check = check,
-    .start = execute_start,
+    .start = executor_start,
     .operation = "python",
     .body = "code",
     .runs_code = true,

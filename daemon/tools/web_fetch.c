@@ -1,6 +1,6 @@
 /* The guest fetches and reads the page, through the proxy like any other code. */
-#include "daemon/execute.h"
-#include "daemon/tools/tool.h"
+#include "daemon/executor.h"
+#include "daemon/tool.h"
 
 const struct tool web_fetch_tool = {
     .name = "web_fetch",
@@ -15,6 +15,6 @@ const struct tool web_fetch_tool = {
         },
     .traits = TOOL_READ_ONLY | TOOL_OPEN_WORLD,
     .subject = "url",
-    .start = execute_start,
+    .start = executor_start,
     .operation = "fetch",
 };

@@ -8,7 +8,7 @@
 #include "base/utf8.h"
 #include "daemon/call.h"
 #include "daemon/net/http.h"
-#include "daemon/net/provider.h"
+#include "daemon/tools/search_provider.h"
 
 #define QUERY_MAX    2000
 #define REPLY_MAX    (4 * MIB)
@@ -19,7 +19,7 @@
 
 struct search {
     struct call *call;
-    const struct provider *provider;
+    const struct search_provider *provider;
     const char *key;
     char *url;
     double started;
@@ -84,9 +84,9 @@ static void wait_or_fail(struct search *search, const struct http_transfer *tran
     const char *after = http_header(transfer, "Retry-After");
     double wait;
     if (!after || units_parse_number(after, &wait, NULL) < 0)
-        wait = provider_wait(http_header(transfer, "X-RateLimit-Limit"),
-                             http_header(transfer, "X-RateLimit-Remaining"),
-                             http_header(transfer, "X-RateLimit-Reset"));
+        wait = search_provider_wait(http_header(transfer, "X-RateLimit-Limit"),
+                                    http_header(transfer, "X-RateLimit-Remaining"),
+                                    http_header(transfer, "X-RateLimit-Reset"));
     if (wait > DAY)
         fail(search, "says that its quota is used up for the next %.0f days", wait / DAY);
     else if (wait > WAIT_MAX || wait >= time_left(search) || search->tries == TRIES_MAX)
@@ -103,7 +103,7 @@ static void on_done(void *context, const char *failure)
     int status = http_status(transfer);
     autojson struct json *reply = NULL;
     json_parse(buf_text(&search->reply), search->reply.length, &reply, NULL);
-    autofree char *complaint = provider_complaint(reply);
+    autofree char *complaint = search_provider_complaint(reply);
 
     if (failure)
         fail(search, "cannot be reached: %s. Check web_search.url.", failure);
@@ -160,7 +160,8 @@ static size_t count_under_way(const struct call *call)
 static void start(struct call *call)
 {
     const struct settings *settings = call->profile->settings;
-    const struct provider *provider = provider_find(settings_text(settings, "web_search.provider"));
+    const struct search_provider *provider =
+        search_provider_find(settings_text(settings, "web_search.provider"));
     const char *given = settings_text(settings, "web_search.url");
     const char *base = *given ? given : provider->usual_url;
     struct search *search = mem_alloc(sizeof *search);
@@ -168,8 +169,8 @@ static void start(struct call *call)
         .call = call,
         .provider = provider,
         .key = settings_text(settings, "web_search.key"),
-        .url =
-            base ? provider_url(provider, base, json_get_string(call->arguments, "query")) : NULL,
+        .url = base ? search_provider_url(provider, base, json_get_string(call->arguments, "query"))
+                    : NULL,
         .started = clock_now(),
         .retry = timer_new(call->session->daemon->site.loop, ask, search),
     };

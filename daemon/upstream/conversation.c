@@ -20,14 +20,6 @@ struct conversation {
     void *context;
 };
 
-static struct json *client_info(void)
-{
-    struct json *info = json_new_object();
-    json_set_string(info, "name", "sandboxd");
-    json_set_string(info, "version", VERSION);
-    return info;
-}
-
 static void tell(struct conversation *conversation, struct json *message)
 {
     conversation->transport->kind->send(conversation->transport, message, NULL, NULL);
@@ -43,7 +35,7 @@ int conversation_ask(struct conversation *conversation, struct question *questio
         struct json *meta = json_set(params, "_meta", json_new_object());
         json_set_string(meta, REVISION_META_VERSION, transport->revision->name);
         json_set(meta, REVISION_META_CAPABILITIES, json_new_object());
-        json_set(meta, REVISION_META_CLIENT, client_info());
+        json_set(meta, REVISION_META_CLIENT, revision_own_info());
     }
     autojson struct json *id = json_new_int(++conversation->last_id);
     autojson struct json *message = jsonrpc_request(id, method, params);
@@ -102,7 +94,7 @@ static void take_response(struct conversation *conversation, struct json *respon
                                             json_get_int(json_get(response, "error"), "code", 0))
                                : mem_strdup("its result is not a JSON object");
     autobuf struct buf error = {0};
-    definition_redact(conversation->transport->definition, &error, words, strlen(words));
+    secrets_redact(conversation->transport->definition->secrets, &error, words, strlen(words));
     buf_truncate(&error, utf8_floor(buf_text(&error), error.length, ERROR_MAX));
     settle(conversation, id, NULL, buf_text(&error));
 }
@@ -207,7 +199,7 @@ static int initialize(struct conversation *conversation, struct error *err)
     struct json *params = json_new_object();
     json_set_string(params, "protocolVersion", revision_newest(false)->name);
     json_set(params, "capabilities", json_new_object());
-    json_set(params, "clientInfo", client_info());
+    json_set(params, "clientInfo", revision_own_info());
     conversation->handshake.answered = on_initialized;
     return conversation_ask(conversation, &conversation->handshake, "initialize", params, NULL,
                             err);

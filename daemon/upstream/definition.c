@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "base/utf8.h"
 
-#define SECRET_MIN      6 /* bytes; shorter values turn up in any text */
 #define DESCRIPTION_MAX (4 * KIB)
 #define EXPANDED_MAX    (128 * KIB)
 
@@ -19,43 +18,6 @@ struct parser {
     const struct surroundings *surroundings;
     struct error *err;
 };
-
-static void add_secret(struct definition *definition, const char *name, const char *value)
-{
-    if (strlen(value) < SECRET_MIN)
-        return;
-    /* A tool that returns JSON has it with escapes. */
-    autofree char *quoted = json_text(json_add(definition->secrets, name, json_new_string(value)));
-    if (strlen(quoted) != strlen(value) + 2)
-        json_add(definition->secrets, name, json_new_bytes(quoted + 1, strlen(quoted) - 2));
-}
-
-/* The user and password of a URL. */
-static void add_url_secret(struct definition *definition, const char *word)
-{
-    const char *scheme_end = strstr(word, "://");
-    const char *host = scheme_end ? scheme_end + 3 : "";
-    const char *at = memrchr(host, '@', strcspn(host, "/"));
-    autofree char *login = at ? mem_copy(host, (size_t)(at - host)) : NULL;
-    if (login)
-        add_secret(definition, "login", login);
-    if (login && strchr(login, ':'))
-        add_secret(definition, "password", strchr(login, ':') + 1);
-}
-
-/* What follows --api-key, --token=, and their like. */
-static void add_argument_secrets(struct definition *definition)
-{
-    static const char *const telling[] = {"key", "token", "secret", "password"};
-    for (char **word = definition->argv.items; *word; word++) {
-        autofree char *option = mem_copy(*word, strcspn(*word, "="));
-        const char *value = strchr(*word, '=') ? strchr(*word, '=') + 1 : word[1];
-        add_url_secret(definition, *word);
-        for (size_t i = 0; i < COUNT_OF(telling) && value && option[0] == '-'; i++)
-            if (strcasestr(option, telling[i]))
-                add_secret(definition, telling[i], value);
-    }
-}
 
 /* `name` is what stands between "${" and "}". */
 static int add_variable(struct parser *parser, struct buf *out, char *name)
@@ -78,7 +40,7 @@ static int add_variable(struct parser *parser, struct buf *out, char *name)
                          "sandbox-mcp, or write ${NAME:-default}",
                          name);
     if (value && !(value[0] == '/' && file_exists(value)))
-        add_secret(parser->definition, name, value);
+        secrets_add(parser->definition->secrets, name, value);
     buf_add_text(out, value ? value : fallback + 2);
     return 0;
 }
@@ -192,9 +154,9 @@ static int read_pairs(struct parser *parser, const char *key, const char *not_in
             return error_set(parser->err, EINVAL,
                              "%s: \"%.60s\" has a character that cannot be sent", key, name);
         json_set_string(out, name, value);
-        add_secret(parser->definition, name, value);
+        secrets_add(parser->definition->secrets, name, value);
         if (strchr(value, ' ') && strcasecmp(name, "Authorization") == 0)
-            add_secret(parser->definition, name, strrchr(value, ' ') + 1);
+            secrets_add(parser->definition->secrets, name, strrchr(value, ' ') + 1);
     }
     return 0;
 }
@@ -288,7 +250,7 @@ static int read_stdio(struct parser *parser, struct json *identity)
                          utf8_accent_hint(definition->argv.items[0]));
     json_append(identity, json_new_strings(&definition->argv));
     json_append(identity, json_new_string(definition->folder));
-    add_argument_secrets(definition);
+    secrets_add_arguments(definition->secrets, &definition->argv);
     return 0;
 }
 
@@ -305,9 +267,9 @@ static int read_http(struct parser *parser, const struct json *url, struct json 
         return -EINVAL;
     if (!text_after(definition->url, "http://") && !text_after(definition->url, "https://"))
         return error_set(parser->err, EINVAL, "\"url\" must start with http:// or https://");
-    add_url_secret(definition, definition->url);
+    secrets_add_url(definition->secrets, definition->url);
     if (strchr(definition->url, '?'))
-        add_secret(definition, "query", strchr(definition->url, '?') + 1);
+        secrets_add(definition->secrets, "query", strchr(definition->url, '?') + 1);
     json_append(identity, json_new_string(definition->url));
     json_append(identity, json_copy(definition->headers));
     return 0;
@@ -386,35 +348,4 @@ void definition_unref(struct definition *definition)
     json_free(definition->headers);
     json_free(definition->secrets);
     free(definition);
-}
-
-/* The longest secret that `text` starts with, or NULL. */
-static const struct json *secret_at(const struct definition *definition, const char *text,
-                                    size_t length)
-{
-    const struct json *found = NULL;
-    JSON_FOREACH (secret, definition->secrets) {
-        size_t size = json_length(secret);
-        if (size <= length && size > json_length(found) &&
-            memcmp(text, json_string(secret), size) == 0)
-            found = secret;
-    }
-    return found;
-}
-
-void definition_redact(const struct definition *definition, struct buf *out, const char *text,
-                       size_t length)
-{
-    size_t copied = 0;
-    for (size_t at = 0; at < length && json_length(definition->secrets);) {
-        const struct json *secret = secret_at(definition, text + at, length - at);
-        if (!secret) {
-            at++;
-            continue;
-        }
-        utf8_add_repaired(out, text + copied, at - copied);
-        buf_printf(out, "${%s}", json_key(secret));
-        copied = at += json_length(secret);
-    }
-    utf8_add_repaired(out, text + copied, length - copied);
 }

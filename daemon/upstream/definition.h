@@ -1,7 +1,8 @@
 /* One upstream server's entry, checked, with its variables filled in. Immutable and
- * reference-counted. It holds secrets: pass what a server says through definition_redact(). */
+ * reference-counted. It holds secrets: pass what a server says through secrets_redact(). */
 #pragma once
 
+#include "daemon/upstream/secrets.h"
 #include "daemon/upstream/surroundings.h"
 
 #define DEFINITION_NAME_MAX 128
@@ -23,8 +24,9 @@ struct definition {
     char *url;
     struct json *headers;
 
+    struct json *secrets; /* the values of its env, headers and variables */
+
     /* Private. */
-    struct json *secrets; /* values, by the name to show in their place */
     unsigned references;
 };
 
@@ -35,7 +37,3 @@ int definition_parse(const char *name, const struct json *entry,
                      struct error *err);
 struct definition *definition_ref(struct definition *definition);
 void definition_unref(struct definition *definition);
-
-/* Appends `text`, repaired, with the values of its env, headers and variables replaced by names. */
-void definition_redact(const struct definition *definition, struct buf *out, const char *text,
-                       size_t length);

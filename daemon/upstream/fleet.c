@@ -4,7 +4,7 @@
 
 struct member {
     TAILQ_ENTRY(member) link;
-    const struct session *owner; /* NULL if it is shared */
+    const void *owner; /* NULL if it is shared */
     struct server *server;
 };
 
@@ -13,10 +13,10 @@ struct fleet {
     TAILQ_HEAD(, member) members;
 };
 
-struct fleet *fleet_new(struct daemon *daemon)
+struct fleet *fleet_new(const struct server_site *site)
 {
     struct fleet *fleet = mem_alloc(sizeof *fleet);
-    fleet->site = (struct server_site){daemon, daemon->http, 0};
+    fleet->site = *site;
     TAILQ_INIT(&fleet->members);
     return fleet;
 }
@@ -31,10 +31,10 @@ struct server_site *fleet_site(struct fleet *fleet)
     return &fleet->site;
 }
 
-struct server *fleet_server(struct fleet *fleet, const struct session *session,
+struct server *fleet_server(struct fleet *fleet, const void *session, int64_t id,
                             struct definition *definition)
 {
-    const struct session *owner = definition->shared ? NULL : session;
+    const void *owner = definition->shared ? NULL : session;
     LIST_EACH (struct member, member, &fleet->members)
         if (member->owner == owner &&
             text_equal(server_definition(member->server)->identity, definition->identity))
@@ -42,12 +42,12 @@ struct server *fleet_server(struct fleet *fleet, const struct session *session,
 
     struct member *member = mem_alloc(sizeof *member);
     member->owner = owner;
-    member->server = server_new(&fleet->site, definition, owner ? owner->id : 0);
+    member->server = server_new(&fleet->site, definition, owner ? id : 0);
     TAILQ_INSERT_TAIL(&fleet->members, member, link);
     return member->server;
 }
 
-void fleet_dismiss(struct fleet *fleet, const struct session *session)
+void fleet_dismiss(struct fleet *fleet, const void *session)
 {
     LIST_EACH_SAFE (struct member, member, &fleet->members) {
         if (member->owner == session) {

@@ -138,14 +138,15 @@ static char *usual_folder(const struct surroundings *surroundings)
     return surroundings->owner ? surroundings_absolute(surroundings, "~/MCPs") : NULL;
 }
 
-struct lineup *lineup_load(const struct config *config, const struct surroundings *surroundings)
+struct lineup *lineup_load(const struct json *configured, const char *config_path,
+                           const struct surroundings *surroundings)
 {
     struct lineup *lineup = mem_alloc(sizeof *lineup);
     autofree char *file = named_file(surroundings);
     autofree char *folder = usual_folder(surroundings);
     if (file)
         add_file(lineup, file, surroundings);
-    add_servers(lineup, settings_get(config->settings, "mcpServers"), config->path, surroundings);
+    add_servers(lineup, configured, config_path, surroundings);
     if (folder)
         add_folder(lineup, folder, surroundings);
     return lineup;

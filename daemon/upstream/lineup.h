@@ -5,7 +5,6 @@
  * cannot be used becomes an entry with a `problem`. */
 #pragma once
 
-#include "daemon/config.h"
 #include "daemon/upstream/definition.h"
 
 struct lineup_entry {
@@ -27,7 +26,9 @@ struct lineup {
     for (const struct lineup_entry *entry = (lineup)->entries;          /* NOLINT */               \
          entry && entry < (lineup)->entries + (lineup)->count; entry++) /* NOLINT */
 
-struct lineup *lineup_load(const struct config *config, const struct surroundings *surroundings);
+/* `configured` is the config's "mcpServers". */
+struct lineup *lineup_load(const struct json *configured, const char *config_path,
+                           const struct surroundings *surroundings);
 void lineup_free(struct lineup *lineup);
 
 /* By name, or failing that by alias. Only one that can be used is found. */

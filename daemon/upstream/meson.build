@@ -6,6 +6,7 @@ upstream_sources = files(
   'lineup.c',
   'listing.c',
   'mirror.c',
+  'secrets.c',
   'server.c',
   'stdio.c',
   'streamable.c',

@@ -41,9 +41,15 @@ struct server {
     char *failure;
 };
 
+static void report(const struct server *server, const char *what)
+{
+    autofree char *detail = mem_printf("Server '%s' %s", server->definition->name, what);
+    server->site->event(server->site->context, server->session, detail);
+}
+
 static void start_idling(struct server *server)
 {
-    double timeout = settings_number(server->site->daemon->config->settings, "server_idle_timeout");
+    double timeout = server->site->idle_timeout;
     if (timeout > 0)
         timer_start(server->timer, timeout);
     else
@@ -82,7 +88,7 @@ static void fail(void *context, const char *why)
     autofree char *sentence = mem_printf("Server '%s' %s", server->definition->name, words);
     mem_replace(&server->failure, sentence);
     server->start_at = clock_now() + timer_backoff(server->failures++);
-    daemon_event(server->site->daemon, "server", server->session, 0, "%s", sentence);
+    report(server, words);
     stop(server, words);
     end_waits(server, sentence);
 }
@@ -166,16 +172,15 @@ static void start(struct server *server)
                   "server_idle_timeout",
                   RUNNING_MAX);
     else
-        server->conversation = conversation_open(site->daemon->site.loop, site->http,
-                                                 server->definition, &handlers, server, &err);
+        server->conversation =
+            conversation_open(site->loop, site->http, server->definition, &handlers, server, &err);
     if (!server->conversation) {
         fail(server, err.text);
         return;
     }
     site->running++;
     timer_start(server->timer, ANSWER_WAIT);
-    daemon_event(site->daemon, "server", server->session, 0, "Server '%s' was started",
-                 server->definition->name);
+    report(server, "was started");
 }
 
 /* Unless it has other calls, which may be all that keeps it from answering. */
@@ -186,9 +191,7 @@ static void replace_stuck(struct server *server)
         list(server);
         return;
     }
-    daemon_event(server->site->daemon, "server", server->session, 0,
-                 "Server '%s' was stopped, being stuck in a cancelled call",
-                 server->definition->name);
+    report(server, "was stopped, being stuck in a cancelled call");
     stop(server, NULL);
     start(server);
 }
@@ -209,8 +212,7 @@ static void on_timer(void *context)
     } else {
         server->failures = 0;
         stop(server, NULL);
-        daemon_event(server->site->daemon, "server", server->session, 0,
-                     "Server '%s' was stopped, being idle", server->definition->name);
+        report(server, "was stopped, being idle");
     }
 }
 
@@ -286,7 +288,7 @@ struct server *server_new(struct server_site *site, struct definition *definitio
     server->site = site;
     server->definition = definition_ref(definition);
     server->session = session;
-    server->timer = timer_new(site->daemon->site.loop, on_timer, server);
+    server->timer = timer_new(site->loop, on_timer, server);
     TAILQ_INIT(&server->waits);
     return server;
 }

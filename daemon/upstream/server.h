@@ -4,7 +4,6 @@
  * A callback may not free the server. */
 #pragma once
 
-#include "daemon/daemon.h"
 #include "daemon/upstream/conversation.h"
 #include "daemon/upstream/listing.h"
 
@@ -12,8 +11,12 @@ struct server;
 
 /* What all servers share. */
 struct server_site {
-    struct daemon *daemon;
+    struct event_base *loop;
     struct http *http;
+    /* For the log and the audit. */
+    void (*event)(void *context, int64_t session, const char *detail);
+    void *context;
+    double idle_timeout; /* seconds; 0 is never */
     size_t running;
 };
 

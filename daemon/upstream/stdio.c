@@ -57,8 +57,8 @@ static char *last_words(const struct transport *transport)
 {
     const struct process *process = (const struct process *)transport;
     autobuf struct buf tail = {0};
-    definition_redact(transport->definition, &tail, buf_text(&process->complaints),
-                      process->complaints.length);
+    secrets_redact(transport->definition->secrets, &tail, buf_text(&process->complaints),
+                   process->complaints.length);
     buf_trim(&tail);
     if (tail.length > STDERR_SHOWN)
         buf_consume(&tail, tail.length - STDERR_SHOWN);

@@ -127,8 +127,8 @@ static void fail_unanswered(struct exchange *exchange, int status)
 {
     autobuf struct buf body = {0};
     buf_truncate(&exchange->body, 64 * KIB);
-    definition_redact(exchange->endpoint->transport.definition, &body, buf_text(&exchange->body),
-                      exchange->body.length);
+    secrets_redact(exchange->endpoint->transport.definition->secrets, &body,
+                   buf_text(&exchange->body), exchange->body.length);
     buf_trim(&body);
     autofree char *why =
         mem_printf("its HTTP response, of status %d, held no answer%s%s%.*s", status,

@@ -5,10 +5,9 @@
 
 static bool started_by_client;
 
-struct surroundings surroundings_of(const struct identity *peer, const struct json *hello,
-                                    const char *writable)
+struct surroundings surroundings_of(bool owner, const struct json *hello, const char *writable)
 {
-    if (!identity_is_owner(peer))
+    if (!owner)
         return (struct surroundings){.writable = writable};
     const char *cwd = json_get_string(hello, "cwd");
     return (struct surroundings){true, json_get(hello, "env"),
@@ -41,7 +40,7 @@ bool surroundings_is_writable(const struct surroundings *surroundings, const cha
            (real && paths_within(real, surroundings->writable));
 }
 
-char *surroundings_home(const struct surroundings *surroundings)
+static char *home_of(const struct surroundings *surroundings)
 {
     const char *home = json_get_string(surroundings->env, "HOME");
     return home && home[0] == '/' ? mem_strdup(home) : paths_home();
@@ -60,7 +59,7 @@ char *surroundings_absolute(const struct surroundings *surroundings, const char 
         return mem_strdup(path);
     if (!text_after(path, "~/") && !text_equal(path, "~"))
         return mem_printf("%s/%s", surroundings->cwd ? surroundings->cwd : "", path);
-    autofree char *home = surroundings_home(surroundings);
+    autofree char *home = home_of(surroundings);
     return mem_printf("%s%s", home, path + 1);
 }
 
@@ -69,7 +68,7 @@ static char *search_path(const struct surroundings *surroundings)
     const char *path = surroundings_variable(surroundings, "PATH");
     autostrv struct strv all = {0};
     autostrv struct strv kept = {0};
-    strv_split(&all, path ? path : "/usr/local/bin:/usr/bin:/bin", ":");
+    strv_split(&all, path ? path : PATHS_USUAL_SEARCH, ":");
     STRV_FOREACH (folder, &all)
         if (folder[0] == '/' && !surroundings_is_writable(surroundings, folder))
             STRV_ADD(&kept, folder);

@@ -5,7 +5,7 @@
  * sandbox can write. The struct only borrows what it points to. */
 #pragma once
 
-#include "daemon/identity.h"
+#include "proto/json.h"
 
 struct surroundings {
     bool owner;
@@ -15,8 +15,7 @@ struct surroundings {
 };
 
 /* `hello` has the client's "env" and "cwd". */
-struct surroundings surroundings_of(const struct identity *peer, const struct json *hello,
-                                    const char *writable);
+struct surroundings surroundings_of(bool owner, const struct json *hello, const char *writable);
 
 /* The client's value, or else the daemon's, or else NULL. */
 const char *surroundings_variable(const struct surroundings *surroundings, const char *name);
@@ -26,7 +25,6 @@ const char *surroundings_secret(const struct surroundings *surroundings, const c
 void surroundings_note_started_by_client(void);
 bool surroundings_is_writable(const struct surroundings *surroundings, const char *path);
 /* The caller frees what these return. */
-char *surroundings_home(const struct surroundings *surroundings);
 char *surroundings_folder(const struct surroundings *surroundings);
 /* Expands a leading "~/" and anchors a relative path at the client's working folder. */
 char *surroundings_absolute(const struct surroundings *surroundings, const char *path);

@@ -6,9 +6,7 @@
 
 static void fail_unreadable(struct transport *transport, const struct line *line, const char *why)
 {
-    struct skim skim = {0};
-    skim_feed(&skim, line->text, line->length);
-    const struct skim *found = line->overflow ? line->overflow : &skim;
+    const struct skim *found = lines_skim(line, &(struct skim){0});
     autojson struct json *id = found->is_response ? skim_id(found) : NULL;
     autofree char *words = mem_printf("its answer cannot be used: %s", why);
     if (id)

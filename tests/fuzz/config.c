@@ -83,7 +83,7 @@ static void check_server(const struct json *entry, bool spells_secret)
         HOLDS(!strpbrk(json_key(header), ":\r\n") && !strpbrk(json_string(header), "\r\n"));
 
     autobuf struct buf shown = {0};
-    definition_redact(definition, &shown, definition->identity, strlen(definition->identity));
+    secrets_redact(definition->secrets, &shown, definition->identity, strlen(definition->identity));
     HOLDS(fuzz_is_utf8(buf_text(&shown), shown.length));
     HOLDS(spells_secret || !strstr(buf_text(&shown), SECRET));
     definition_unref(definition);

@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "daemon/capture.h"
-#include "daemon/net/provider.h"
 #include "daemon/settings.h"
-#include "daemon/tools/tool.h"
+#include "daemon/tool.h"
+#include "daemon/tools/search_provider.h"
 #include "pool/branch.h"
 #include "pool/enforcement.h"
 
@@ -93,7 +93,7 @@ Test(settings, every_choice_of_search_provider_exists)
     autostrv struct strv names = {0};
     strv_split(&names, settings_row(settings, "web_search.provider")->choices, " ");
     STRV_FOREACH (name, &names)
-        cr_assert_str_eq(provider_find(name)->name, name);
+        cr_assert_str_eq(search_provider_find(name)->name, name);
     settings_free(settings);
 }
 

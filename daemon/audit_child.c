@@ -1,4 +1,4 @@
-#include "daemon/helper.h"
+#include "daemon/audit_child.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -8,8 +8,8 @@
 #include "db/audit_format.h"
 #include "proto/hello.h"
 
-struct child *helper_start(const struct daemon *daemon, const struct strv *arguments, int output,
-                           child_exited *exited, void *context, struct error *err)
+struct child *audit_child_start(const struct daemon *daemon, const struct strv *arguments,
+                                int output, child_exited *exited, void *context, struct error *err)
 {
     autofree char *program = paths_find_sibling("sandboxctl");
     if (!program) {

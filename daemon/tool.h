@@ -50,14 +50,14 @@ struct tool {
 
     const char *operation; /* what the guest, or the knowledge base, is asked to do */
 
-    /* For a tool whose `start` is execute_start(). */
+    /* For a tool whose `start` is executor_start(). */
     const char *body;   /* the argument that goes as raw bytes instead */
     bool runs_code;     /* its result has a process's exit code, and is subject to the output cap */
     bool compactable;   /* output_mode applies to it */
     bool calls_servers; /* its code may, if they are in its "servers" */
 };
 
-/* Ends with NULL. */
+/* In tools/table.c. Ends with NULL. */
 extern const struct tool *const tools[];
 
 const struct tool *tool_find(const char *name);

@@ -1,4 +1,4 @@
-#include "daemon/net/provider.h"
+#include "daemon/tools/search_provider.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -93,7 +93,7 @@ static int read_searxng(const struct json *reply, struct buf *out, struct error 
                      buf_text(&words));
 }
 
-static const struct provider providers[] = {
+static const struct search_provider providers[] = {
     {
         .name = "searxng",
         .title = "SearXNG",
@@ -116,7 +116,7 @@ static const struct provider providers[] = {
     },
 };
 
-const struct provider *provider_find(const char *name)
+const struct search_provider *search_provider_find(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(providers); i++)
         if (text_equal(providers[i].name, name))
@@ -124,7 +124,8 @@ const struct provider *provider_find(const char *name)
     abort();
 }
 
-char *provider_url(const struct provider *provider, const char *base, const char *query)
+char *search_provider_url(const struct search_provider *provider, const char *base,
+                          const char *query)
 {
     size_t length = strcspn(base, "?#");
     const char *given = base[length] == '?' ? base + length + 1 : "";
@@ -146,7 +147,7 @@ char *provider_url(const struct provider *provider, const char *base, const char
     return buf_take(&url);
 }
 
-char *provider_complaint(const struct json *reply)
+char *search_provider_complaint(const struct json *reply)
 {
     const struct json *error = json_get(reply, "error");
     autobuf struct buf words = {0};
@@ -167,7 +168,7 @@ static double next_number(const char **list, double fallback)
     return number;
 }
 
-double provider_wait(const char *limits, const char *remaining, const char *resets)
+double search_provider_wait(const char *limits, const char *remaining, const char *resets)
 {
     double wait = 1;
     while (resets) {

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "daemon/tools/tool.h"
+#include "daemon/tool.h"
 
 static const struct {
     enum json_type json;

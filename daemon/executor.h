@@ -7,9 +7,9 @@
 struct executor;
 
 /* The `start` of every tool that runs in the sandbox. */
-void execute_start(struct call *call);
+void executor_start(struct call *call);
 /* Stops or restarts the wall clock of a call whose code is running. */
-void execute_hold_clock(struct call *call, bool held);
+void executor_hold_clock(struct call *call, bool held);
 
 struct executor *executor_new(struct session *session);
 /* The session has no calls left. */

@@ -4,7 +4,7 @@
 
 #include "proto/json.h"
 
-struct provider {
+struct search_provider {
     const char *name;
     const char *title;
     const char *usual_url; /* NULL if there is none */
@@ -18,9 +18,10 @@ struct provider {
 };
 
 /* `name` is one of the setting's choices. */
-const struct provider *provider_find(const char *name);
-char *provider_url(const struct provider *provider, const char *base, const char *query);
+const struct search_provider *search_provider_find(const char *name);
+char *search_provider_url(const struct search_provider *provider, const char *base,
+                          const char *query);
 /* The service's own words for a failure, on one line; perhaps empty. */
-char *provider_complaint(const struct json *reply);
+char *search_provider_complaint(const struct json *reply);
 /* Seconds until a rate limit lifts, from the X-RateLimit-* lists; any of them may be NULL. */
-double provider_wait(const char *limits, const char *remaining, const char *resets);
+double search_provider_wait(const char *limits, const char *remaining, const char *resets);

@@ -1,4 +1,4 @@
-#include "daemon/codemode/inquiry.h"
+#include "daemon/control_servers.h"
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -88,8 +88,10 @@ static struct json *describe(const struct lineup_entry *entry)
 static void survey(struct inquiry *inquiry, const struct identity *asker, const struct json *params,
                    bool testing)
 {
-    struct surroundings surroundings = surroundings_of(asker, params, NULL);
-    struct lineup *lineup = lineup_load(inquiry->daemon->config, &surroundings);
+    struct surroundings surroundings = surroundings_of(identity_is_owner(asker), params, NULL);
+    const struct config *config = inquiry->daemon->config;
+    struct lineup *lineup =
+        lineup_load(settings_get(config->settings, "mcpServers"), config->path, &surroundings);
     struct error err;
     const char *name = json_get_string(params, "name");
     const struct lineup_entry *only = name ? lineup_find(lineup, name, &err) : NULL;
@@ -114,8 +116,8 @@ static void on_found(void *context, const struct json *rows, const char *error)
     end_part(inquiry);
 }
 
-struct inquiry *inquiry_start(struct daemon *daemon, const struct inquiry_asker *asker,
-                              const struct json *params)
+struct inquiry *control_servers_start(struct daemon *daemon, const struct inquiry_asker *asker,
+                                      const struct json *params)
 {
     struct inquiry *inquiry = mem_alloc(sizeof *inquiry);
     *inquiry = (struct inquiry){
@@ -142,7 +144,7 @@ struct inquiry *inquiry_start(struct daemon *daemon, const struct inquiry_asker 
     return inquiry;
 }
 
-void inquiry_free(struct inquiry *inquiry)
+void control_servers_free(struct inquiry *inquiry)
 {
     if (!inquiry)
         return;

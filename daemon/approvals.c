@@ -1,4 +1,4 @@
-#include "daemon/approval.h"
+#include "daemon/approvals.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "base/timer.h"
 #include "base/utf8.h"
-#include "daemon/execute.h"
+#include "daemon/executor.h"
 
 #define CLIENT_WAIT  600.0 /* seconds, for a person whom the client is asking */
 #define RETRY_WINDOW 900.0
@@ -88,7 +88,7 @@ static struct call *detach(struct approval *approval)
     call->stop = NULL;
     call->work = NULL;
     if (call->parent)
-        execute_hold_clock(call->parent, false);
+        executor_hold_clock(call->parent, false);
     if (approval->asked && caller && caller->withdraw)
         caller->withdraw(caller, approval->id);
     return call;
@@ -226,7 +226,7 @@ static bool has_room(const struct approval *newest)
     return count <= PER_USER_MAX || oldest;
 }
 
-void approval_seek(struct call *call, const char *rule)
+void approvals_seek(struct call *call, const char *rule)
 {
     struct approvals *approvals = call->session->daemon->approvals;
     struct approval *approval = add(approvals, call, rule);
@@ -243,7 +243,7 @@ void approval_seek(struct call *call, const char *rule)
     call->work = approval;
     call->stop = on_stop;
     if (call->parent)
-        execute_hold_clock(call->parent, true);
+        executor_hold_clock(call->parent, true);
     daemon_event(approvals->daemon, "policy", approval->session, approval->id,
                  "%s waits for approval because of %s", call->name, rule);
 
@@ -266,8 +266,8 @@ static struct approval *find(const struct approvals *approvals, int64_t id)
     return NULL;
 }
 
-int approval_decide(struct approvals *approvals, int64_t id, int64_t uid, bool approved,
-                    const char *by, struct error *err)
+int approvals_decide(struct approvals *approvals, int64_t id, int64_t uid, bool approved,
+                     const char *by, struct error *err)
 {
     struct approval *approval = find(approvals, id);
     if (!approval || (uid >= 0 && approval->uid != uid))
@@ -293,7 +293,7 @@ int approval_decide(struct approvals *approvals, int64_t id, int64_t uid, bool a
     return 0;
 }
 
-void approval_fall_back(struct approvals *approvals, int64_t id)
+void approvals_fall_back(struct approvals *approvals, int64_t id)
 {
     struct approval *approval = find(approvals, id);
     if (approval && approval->state == STATE_WAITING)
@@ -313,7 +313,8 @@ static char *shown_arguments(const struct approval *approval)
     return buf_take(&text);
 }
 
-int64_t approval_take_question(struct approvals *approvals, const struct call *call, char **message)
+int64_t approvals_take_question(struct approvals *approvals, const struct call *call,
+                                char **message)
 {
     LIST_EACH (struct approval, approval, &approvals->all) {
         const struct call *waiting = approval->call;

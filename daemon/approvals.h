@@ -15,17 +15,17 @@ struct approvals *approvals_new(struct daemon *daemon);
 void approvals_free(struct approvals *approvals);
 
 /* Starts the call's tool if it is approved, and otherwise finishes the call as denied. */
-void approval_seek(struct call *call, const char *rule);
+void approvals_seek(struct call *call, const char *rule);
 /* `by` says who decided, for the record. With `uid` negative, anyone's request can be decided.
  * Returns 1 if a call was waiting, and 0 if the decision is about a retry. */
-int approval_decide(struct approvals *approvals, int64_t id, int64_t uid, bool approved,
-                    const char *by, struct error *err);
+int approvals_decide(struct approvals *approvals, int64_t id, int64_t uid, bool approved,
+                     const char *by, struct error *err);
 /* The client could not ask after all, so sandboxctl's shorter wait applies. */
-void approval_fall_back(struct approvals *approvals, int64_t id);
+void approvals_fall_back(struct approvals *approvals, int64_t id);
 
 /* The id of a question about this call or its inner calls that the client has not yet been asked,
  * or 0. The question counts as asked from now on; *message is its words, to be freed. */
-int64_t approval_take_question(struct approvals *approvals, const struct call *call,
-                               char **message);
+int64_t approvals_take_question(struct approvals *approvals, const struct call *call,
+                                char **message);
 /* An array, as `sandboxctl approvals` shows it. */
 struct json *approvals_describe(const struct approvals *approvals, int64_t uid);

@@ -17,7 +17,7 @@ struct inquiry_asker {
 };
 
 /* `params` has "action" (list, test, saved or forget), "name", "profile", "env" and "cwd". */
-struct inquiry *inquiry_start(struct daemon *daemon, const struct inquiry_asker *asker,
-                              const struct json *params);
+struct inquiry *control_servers_start(struct daemon *daemon, const struct inquiry_asker *asker,
+                                      const struct json *params);
 /* At any time, also from the callback. Takes NULL. */
-void inquiry_free(struct inquiry *inquiry);
+void control_servers_free(struct inquiry *inquiry);

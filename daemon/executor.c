@@ -1,4 +1,4 @@
-#include "daemon/execute.h"
+#include "daemon/executor.h"
 
 #include <string.h>
 
@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "daemon/capture.h"
 #include "daemon/codemode/bridge.h"
-#include "daemon/net/gateway.h"
+#include "daemon/gateway.h"
 #include "daemon/tenancy.h"
 #include "pool/job.h"
 #include "pool/runtime.h"
@@ -253,7 +253,7 @@ static bool fits_in_frame(const struct call *call)
     return text.length <= FRAME_PAYLOAD_MAX - 3 * MIB;
 }
 
-void execute_start(struct call *call)
+void executor_start(struct call *call)
 {
     struct executor *executor = call->session->executor;
     if (!fits_in_frame(call))
@@ -288,7 +288,7 @@ void execute_start(struct call *call)
     pump(executor);
 }
 
-void execute_hold_clock(struct call *call, bool held)
+void executor_hold_clock(struct call *call, bool held)
 {
     struct execution *execution = call->work;
     job_hold_clock(execution->job, held);

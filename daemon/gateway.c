@@ -1,4 +1,4 @@
-#include "daemon/net/gateway.h"
+#include "daemon/gateway.h"
 
 #include <inttypes.h>
 #include <stdio.h>

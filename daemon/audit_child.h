@@ -5,5 +5,5 @@
 #include "daemon/daemon.h"
 
 /* Runs sandboxctl on this daemon's database. `output` is its stdout, or -1 for none. */
-struct child *helper_start(const struct daemon *daemon, const struct strv *arguments, int output,
-                           child_exited *exited, void *context, struct error *err);
+struct child *audit_child_start(const struct daemon *daemon, const struct strv *arguments,
+                                int output, child_exited *exited, void *context, struct error *err);

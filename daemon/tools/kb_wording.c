@@ -1,4 +1,4 @@
-#include "daemon/kb/wording.h"
+#include "daemon/tools/kb_wording.h"
 
 #include <inttypes.h>
 
