@@ -129,3 +129,11 @@ class Call:
         if self.notice:
             outcome["notice"] = self.notice
         return outcome
+
+
+def rehearse(worker: Handle) -> None:
+    """A fork write-protects all of init's pages. This takes most of the next call's faults."""
+    call = Call(worker, None, [])
+    call.do_what_is_due(0)
+    call.take_summary(b'{"exit":0,"full":[],"out_of_space":false,"cpu":0.1,"peak":4096}')
+    wire.rehearse({"due": call.due, **call.outcome([])})

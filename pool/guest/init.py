@@ -13,7 +13,7 @@ import sys
 import time
 
 from . import cgroup, folders, kernel, procs, setup, wire
-from .call import Call
+from .call import Call, rehearse
 from .contexts import MOST, Contexts
 from .handle import Handle
 from .loop import Loop
@@ -88,15 +88,15 @@ class Init:
     def on_summary(self, number: int, payload: bytes) -> None:
         self.calls[number].take_summary(payload)
 
-    def fork(self) -> Handle:
-        worker = Handle(self.loop, self.settings, self.on_summary)
+    def fork(self, early: bool) -> Handle:
+        worker = Handle(self.loop, self.settings, self.on_summary, early)
         self.workers[worker.pid] = worker
         return worker
 
     def worker_for(self, context: str | None) -> Handle:
         worker = None if context is None else self.contexts.use(context)
         if worker is None:
-            worker, self.spare = self.spare or self.fork(), None
+            worker, self.spare = self.spare or self.fork(early=False), None
         if context is not None and context not in self.contexts.workers:
             while surplus := self.contexts.surplus():
                 self.retire(surplus, f"a session keeps only the {MOST} most recently used")
@@ -244,8 +244,9 @@ class Init:
     def tidy(self) -> None:
         """Makes ready for the next call. No code is running."""
         self.untidy = False
+        early = not self.loop.await_only(self.loop.incoming, 0)
         try:  # first, so that it gets ready on another core while we do the rest
-            self.spare = self.spare or self.fork()
+            self.spare = self.spare or self.fork(early)
         except OSError:  # the next call tries again, and reports it
             pass
         while self.unclosed:
@@ -253,6 +254,8 @@ class Init:
         self.full = folders.tidy(bool(self.contexts.workers))
         if not self.contexts.workers:
             kernel.remove_shared_memory()
+        if early and self.spare:
+            rehearse(self.spare)
 
 
 def main() -> None:

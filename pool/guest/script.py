@@ -201,9 +201,8 @@ def enter_workspace() -> None:
 
 
 def rehearse(folder: str) -> None:
-    """Takes the page faults of a call before there is one, by going through its motions."""
+    """Runs a script that does nothing, and leaves no trace of it."""
     interpreter = Interpreter(folder)
-    codemode.begin({"window": 0, "servers": {}}, {})
     interpreter.run(b"a = [1, 'b']\nprint(f'{a}'[:0], end='')\n")
     os.truncate(sys.argv[0], 0)
     del interpreter.module

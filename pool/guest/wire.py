@@ -74,3 +74,11 @@ def take(pending: bytearray) -> tuple[int, int, bytes] | None:
     payload = bytes(memoryview(pending)[_HEADER.size : end])
     del pending[:end]
     return kind, call, payload
+
+
+def rehearse(message: Message) -> Message:
+    """Takes a message into a frame and out again."""
+    taken = take(bytearray(frame(START, 0, encode(message) + b"\n")))
+    assert taken is not None
+    body(taken[2])
+    return head(taken[2])

@@ -156,10 +156,19 @@ def _serve_one(settings: Message, interpreter: script.Interpreter) -> None:
         os._exit(status)
 
 
-def serve(settings: Message, ends: tuple[int, ...], highest_fd: int) -> NoReturn:
+def _rehearse(folder: str) -> None:
+    """Takes the page faults of a call before there is one, by going through its motions."""
+    script.enter_workspace()
+    codemode.begin(wire.rehearse({"window": 0, "servers": {}}), {})
+    script.rehearse(folder)
+    wire.rehearse({"full": folders.full(), "exiting": _has_children(), "usage": _usage()})
+
+
+def serve(settings: Message, ends: tuple[int, ...], highest_fd: int, early: bool) -> NoReturn:
     """Runs in the child of init's fork. Init kills a worker that has nothing more to do.
 
-    `ends` are its stdout, its stderr, and its line from init and back.
+    `ends` are its stdout, its stderr, and its line from init and back. It is `early` if no call
+    waits for it.
     """
     try:
         _keep_only(ends, highest_fd)
@@ -169,7 +178,8 @@ def serve(settings: Message, ends: tuple[int, ...], highest_fd: int) -> NoReturn
         folder = folders.of_worker(link.owner)
         try:
             os.mkdir(folder)
-            script.rehearse(folder)
+            if early:
+                _rehearse(folder)
         except OSError:  # the code of an earlier call filled or locked the folder above
             pass
         sys.path.insert(0, folders.WORKSPACE)
