@@ -111,4 +111,9 @@ def test_what_a_page_points_to_exists(page):
     tests = "".join(file.read_text() for file in ROOT.glob("tests/e2e/test_*.py"))
     links = re.findall(r"\]\(([\w./-]+\.md)", text)
     assert [link for link in links if not (page.parent / link).exists()] == []
+    for file, anchor in re.findall(r"\]\(([\w./-]+\.md)?#([\w-]+)\)", text):
+        headings = re.findall(r"^#+ (.*)", (page.parent / (file or page.name)).read_text(), re.M)
+        assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+    paths = re.findall(r"`((?:base|cli|client|daemon|db|pool|proto|tests)/[\w./-]*)[` ]", text)
+    assert [path for path in paths if not (ROOT / path).exists()] == []
     assert [name for name in re.findall(r"`(test_\w+)`", text) if f"def {name}(" not in tests] == []
