@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -12,21 +11,11 @@
 #include "base/text.h"
 #include "base/utf8.h"
 #include "client/autostart.h"
+#include "client/complain.h"
 #include "proto/hello.h"
 
 #define LINE_MAX_BYTES (1024 * MIB) /* the largest limits.output, all of it escapes, twice over */
 #define HELLO_TRIES    3
-
-void connection_complain(const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    autofree char *words = mem_vprintf(format, args);
-    va_end(args);
-    autobuf struct buf inert = {0};
-    text_add_inert(&inert, words, strlen(words), true);
-    fprintf(stderr, "%s: %s\n", program_invocation_short_name, buf_text(&inert));
-}
 
 static bool is_system(const char *path)
 {
@@ -240,5 +229,5 @@ struct json *connection_session_hello(const char *profile, const char *workspace
 void connection_show_warnings(const struct json *welcome)
 {
     JSON_FOREACH (warning, json_get(welcome, "warnings"))
-        connection_complain("%s", json_string(warning));
+        complain("%s", json_string(warning));
 }

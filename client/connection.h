@@ -36,5 +36,3 @@ struct json *connection_session_hello(const char *profile, const char *workspace
 struct json *connection_control_hello(void);
 /* Prints what the daemon warns of in its welcome. */
 void connection_show_warnings(const struct json *welcome);
-/* Prints one message to stderr, after the program's name. */
-void connection_complain(const char *format, ...) PRINTF(1, 2);

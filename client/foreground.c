@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "base/utf8.h"
+#include "client/complain.h"
 #include "proto/hello.h"
 
 struct sink {
@@ -89,7 +90,7 @@ static void show_wait(const char *progress, bool *told)
 {
     if (*told || !progress || text_after(progress, "Running") || text_after(progress, "Waiting ("))
         return;
-    connection_complain("%s", progress);
+    complain("%s", progress);
     *told = true;
 }
 
@@ -134,9 +135,9 @@ static void save_image(const struct json *block, int64_t run, int number)
         int result = fd < 0 ? -errno : file_write_all(fd, buf_text(&bytes), bytes.length);
         autofree char *path = realpath(name, NULL);
         if (result < 0)
-            connection_complain("cannot save %s: %s", name, strerror(-result));
+            complain("cannot save %s: %s", name, strerror(-result));
         else
-            connection_complain("saved %s", path ? path : name);
+            complain("saved %s", path ? path : name);
         return;
     }
 }
@@ -154,9 +155,9 @@ static int conclude(const struct json *reply, bool quiet)
 
     /* A plain exit code speaks for itself. */
     if (!quiet && error && !text_after(error, "Exit code"))
-        connection_complain("%s", error);
+        complain("%s", error);
     JSON_FOREACH (notice, quiet ? NULL : json_get(fields, "notices"))
-        connection_complain("%s", json_string(notice));
+        complain("%s", json_string(notice));
 
     if (text_equal(status, "timeout"))
         return EXIT_TIMEOUT;
@@ -207,7 +208,7 @@ int foreground_call(const struct options *options, const char *tool, struct json
     if (result == -EPIPE || (result == 0 && !reply))
         return 128 + (result ? SIGPIPE : interrupted);
     if (result < 0) {
-        connection_complain("%s", err.text);
+        complain("%s", err.text);
         return EXIT_NOT_RUN;
     }
     bool as_json = options_get(options, "--json");

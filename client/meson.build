@@ -1,6 +1,6 @@
 client_lib = static_library(
   'client',
-  files('autostart.c', 'connection.c'),
+  files('autostart.c', 'complain.c', 'connection.c'),
   include_directories: top,
   implicit_include_directories: false,
 )

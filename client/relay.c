@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/list.h"
+#include "client/complain.h"
 #include "client/connection.h"
 #include "proto/hello.h"
 
@@ -82,7 +83,7 @@ static bool connect_to_daemon(struct relay *relay, bool start_daemon)
     struct error err;
     if (connection_open(&relay->daemon, relay->hello, start_daemon, &welcome, &err) < 0) {
         if (start_daemon) {
-            connection_complain("%s", err.text);
+            complain("%s", err.text);
             error_set(&relay->failure, EIO, "sandboxd: %s", err.text);
         }
         return false;

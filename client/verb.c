@@ -3,9 +3,11 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "client/complain.h"
+
 int verb_fail(int result, const struct error *err)
 {
-    connection_complain("%s", err->text);
+    complain("%s", err->text);
     return result == -ECONNREFUSED ? EXIT_NOT_RUNNING : 1;
 }
 
@@ -15,7 +17,7 @@ int verb_usage(const char *format, ...)
     va_start(args, format);
     autofree char *words = mem_vprintf(format, args);
     va_end(args);
-    connection_complain("%s", words);
+    complain("%s", words);
     return EXIT_USAGE;
 }
 

@@ -121,8 +121,8 @@ struct cgroup *cgroup_new(const struct branch *branch, const char *name, const s
     if (make_folders(cgroup, branch, name, err) == 0 && limit(cgroup, spec, err) == 0 &&
         open_counters(cgroup, err) == 0)
         return cgroup;
-    if (!cgroup_remove(cgroup))
-        cgroup_free(cgroup);
+    cgroup_remove(cgroup);
+    cgroup_free(cgroup);
     return NULL;
 }
 
@@ -152,17 +152,18 @@ uint64_t cgroup_peak_memory(const struct cgroup *cgroup)
     return peak > 0 ? (uint64_t)peak : 0;
 }
 
-bool cgroup_remove(struct cgroup *cgroup)
+bool cgroup_remove(const struct cgroup *cgroup)
 {
     STRV_FOREACH (folder, &cgroup->distinct)
         if (!branch_remove_child(folder))
             return false;
-    cgroup_free(cgroup);
     return true;
 }
 
 void cgroup_free(struct cgroup *cgroup)
 {
+    if (!cgroup)
+        return;
     mem_close_at(&cgroup->memory_events);
     mem_close_at(&cgroup->pids_events);
     mem_close_at(&cgroup->cpu_usage);

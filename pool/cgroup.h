@@ -22,7 +22,7 @@ void cgroup_entrances(const struct cgroup *cgroup, struct strv *files);
 struct counters cgroup_counters(const struct cgroup *cgroup);
 /* The most memory ever charged, or 0 if this kernel does not say. */
 uint64_t cgroup_peak_memory(const struct cgroup *cgroup);
-/* Kills what is left inside, and frees it. False means "not yet: try again shortly". */
-bool cgroup_remove(struct cgroup *cgroup);
-/* Gives up on removing it; the next start sweeps it away. */
+/* Kills what is left inside, and removes it. False means "not yet: try again shortly". */
+bool cgroup_remove(const struct cgroup *cgroup);
+/* If it has not been removed, the next start sweeps it away. */
 void cgroup_free(struct cgroup *cgroup);

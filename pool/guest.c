@@ -17,6 +17,24 @@ static const char *const interpreter_variables[][2] = {
     {"PYTHONNOUSERSITE", "1"}, {"PYTHONUNBUFFERED", "1"},        {"PYTHONUTF8", "1"},
 };
 
+const struct guest_folder guest_folders[] = {
+    {"workspace", GUEST_WORKSPACE, 0755, true},
+    {"tmp", "/tmp", 01777, false},
+    {"shm", "/dev/shm", 01777, false},
+    {"private", GUEST_PRIVATE, 0755, false},
+    {0},
+};
+
+uint64_t guest_folder_size(const struct guest_folder *folder, const struct spec *spec)
+{
+    return folder->is_workspace ? spec->workspace_size : spec->tmp_size;
+}
+
+bool guest_folder_is_tmpfs(const struct guest_folder *folder, const struct spec *spec)
+{
+    return !folder->is_workspace || !spec->workspace_folder;
+}
+
 void guest_arguments(struct strv *argv)
 {
     /* Not -I, which would discard PYTHONHASHSEED; boot.py takes the working folder off the path. */

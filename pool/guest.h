@@ -1,10 +1,26 @@
 /* How the guest is started and set up, whatever the runtime. Its source is in pool/guest/. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "pool/spec.h"
 
 #define GUEST_WORKSPACE "/workspace"
 #define GUEST_PRIVATE   "/sandbox" /* a tmpfs as large as /tmp, for HOME and the scripts */
+
+/* A folder that code can write to. Each is a tmpfs, unless a host folder is the workspace. */
+struct guest_folder {
+    const char *name; /* for a runtime that names its volumes */
+    const char *path;
+    mode_t mode;
+    bool is_workspace;
+};
+
+/* Ends with a row that has no name. */
+extern const struct guest_folder guest_folders[];
+
+uint64_t guest_folder_size(const struct guest_folder *folder, const struct spec *spec);
+bool guest_folder_is_tmpfs(const struct guest_folder *folder, const struct spec *spec);
 
 /* Who puts the sandbox in a cgroup. */
 enum guest_cgroup {

@@ -30,8 +30,7 @@ struct launcher {
     struct stream *stderr_stream;
     struct buf output;
 
-    bool ending;
-    bool remove_after_exit;
+    enum launcher_ending ending;
     unsigned remove_tries;
     struct timer *timer;
     void (*notify)(void *context); /* `exited`, and after launcher_end(), `gone` */
@@ -48,6 +47,7 @@ static const struct stream_handlers output_handlers = {.received = on_output, .c
 
 static void release(struct launcher *launcher)
 {
+    cgroup_free(launcher->cgroup);
     stream_free(launcher->stderr_stream);
     timer_free(launcher->timer);
     buf_free(&launcher->output);
@@ -76,9 +76,8 @@ static void on_timer(void *context)
         }
         log_warning("the cgroup of %s is still busy, and is left for the next start",
                     launcher->name);
-        cgroup_free(launcher->cgroup);
     }
-    if (launcher->remove_after_exit)
+    if (launcher->ending != LAUNCHER_BROKEN) /* which was removed at once */
         remove_from_engine(launcher);
     launcher->notify(launcher->context);
     release(launcher);
@@ -89,7 +88,7 @@ static void on_child_exit(void *context, int status)
     struct launcher *launcher = context;
     launcher->child = NULL;
     launcher->status = status;
-    if (launcher->ending)
+    if (launcher->ending != LAUNCHER_RUNNING)
         timer_start(launcher->timer, 0);
     else
         launcher->notify(launcher->context);
@@ -150,8 +149,8 @@ struct launcher *launcher_start(const struct site *site, struct spec *spec, cons
         launcher->cgroup = cgroup_new(site->cgroups, launcher->name, spec, err);
     if ((!limited || launcher->cgroup) && start(launcher, site, line, err) == 0)
         return launcher;
-    if (launcher->cgroup && !cgroup_remove(launcher->cgroup))
-        cgroup_free(launcher->cgroup);
+    if (launcher->cgroup)
+        cgroup_remove(launcher->cgroup);
     if (spec->runtime->remove)
         spec->runtime->remove(runtime_state, spec, name, true);
     release(launcher);
@@ -199,10 +198,9 @@ char *launcher_explain(struct launcher *launcher)
 void launcher_end(struct launcher *launcher, enum launcher_ending ending,
                   void (*gone)(void *context), void *context)
 {
-    launcher->ending = true;
+    launcher->ending = ending;
     launcher->notify = gone;
     launcher->context = context;
-    launcher->remove_after_exit = ending != LAUNCHER_BROKEN;
     if (ending == LAUNCHER_BROKEN)
         remove_from_engine(launcher);
     /* Left to exit by itself, a launcher reaps its own child and tidies its engine's state. */

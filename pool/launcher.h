@@ -22,6 +22,7 @@ void launcher_forget_output(struct launcher *launcher);
 const char *launcher_last_words(struct launcher *launcher);
 
 enum launcher_ending {
+    LAUNCHER_RUNNING,   /* until launcher_end(), which takes one of the others */
     LAUNCHER_RELEASED,  /* its guest was ready, and will exit now that the line is closed */
     LAUNCHER_UNSTARTED, /* its engine may still be creating it */
     LAUNCHER_BROKEN,    /* its guest cannot be relied on to exit */

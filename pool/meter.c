@@ -101,16 +101,15 @@ static void add_pids(const struct meter *meter, const struct counters *now,
 
 static void add_disk(const struct meter *meter, const struct json *full, struct breaches *breaches)
 {
-    static const char *const folders[] = {GUEST_WORKSPACE, "/tmp", "/dev/shm", GUEST_PRIVATE};
     const struct spec *spec = sandbox_spec(meter->sandbox);
-    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+    for (const struct guest_folder *folder = guest_folders; folder->name; folder++) {
         JSON_FOREACH (named, full) {
-            if (!text_equal(json_string(named), folders[i]))
+            if (!text_equal(json_string(named), folder->path))
                 continue;
-            double size = (double)(i == 0 ? spec->workspace_size : spec->tmp_size);
+            double size = (double)guest_folder_size(folder, spec);
             struct breach breach = {BREACH_DISK, BREACH_BY_GUEST, size, size,
                                     .shared = meter->channel->overlaps > 0};
-            snprintf(breach.detail, sizeof breach.detail, "%s", folders[i]);
+            snprintf(breach.detail, sizeof breach.detail, "%s", folder->path);
             breach_add(breaches, &breach);
         }
     }

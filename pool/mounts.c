@@ -9,8 +9,16 @@
 #include "base/utf8.h"
 #include "pool/guest.h"
 
+const struct mount_entry *mounts_find(const struct mounts *mounts, const char *target)
+{
+    for (size_t i = 0; i < mounts->count; i++)
+        if (text_equal(target, mounts->entries[i].target))
+            return &mounts->entries[i];
+    return NULL;
+}
+
 static int add(struct mounts *mounts, const struct site *site, const char *source,
-               const char *target, struct error *err)
+               const char *target, bool writable, struct error *err)
 {
     autofree char *real = realpath(source, NULL);
     struct stat info;
@@ -25,10 +33,19 @@ static int add(struct mounts *mounts, const struct site *site, const char *sourc
                              "cannot mount %s: it would show sandboxd's own %s to the sandbox; "
                              "name a folder that does not overlap it",
                              source, secret);
+    const struct mount_entry *rival = mounts_find(mounts, target);
+    if (rival && text_equal(rival->source, real))
+        return 0;
+    if (rival)
+        return error_set(err, EEXIST,
+                         "cannot mount %s at %s: %s is mounted there; give one of them another "
+                         "target",
+                         source, target, rival->source);
     if (mounts->count == MOUNTS_MAX)
         return error_set(err, E2BIG, "cannot mount %s: more than %d mounts", source, MOUNTS_MAX);
-    mounts->entries[mounts->count++] = (struct mount_entry){
-        TAKE(real), mem_strdup(target), S_ISDIR(info.st_mode), text_equal(target, GUEST_WORKSPACE)};
+    mounts->entries[mounts->count++] =
+        (struct mount_entry){TAKE(real), mem_strdup(target), S_ISDIR(info.st_mode),
+                             text_equal(target, GUEST_WORKSPACE), writable};
     return 0;
 }
 
@@ -45,10 +62,23 @@ int mounts_add(struct mounts *mounts, const struct site *site, const char *sourc
                          "cannot mount %s at %s: the sandbox needs that place itself; write "
                          "\"%s:/data\" to mount it elsewhere",
                          source, target, source);
-    for (size_t i = 0; i < mounts->count; i++)
-        if (text_equal(clean, mounts->entries[i].target))
-            return 0;
-    return add(mounts, site, source, clean, err);
+    return add(mounts, site, source, clean, false, err);
+}
+
+static bool has_mode(const char *entry, const char *mode)
+{
+    return text_equal(strrchr(entry, ':'), mode);
+}
+
+int mounts_check(const struct spec *spec, struct error *err)
+{
+    JSON_FOREACH (entry, spec->mounts)
+        if (has_mode(json_string(entry), ":rw"))
+            return error_set(err, EINVAL,
+                             "mounts: \"%.200s\" cannot be writable, since mounts are read-only; "
+                             "drop :rw, or use --workspace",
+                             json_string(entry));
+    return 0;
 }
 
 int mounts_add_spec(struct mounts *mounts, const struct site *site, const struct spec *spec,
@@ -56,9 +86,8 @@ int mounts_add_spec(struct mounts *mounts, const struct site *site, const struct
 {
     JSON_FOREACH (entry, spec->mounts) {
         autofree char *text = mem_strdup(json_string(entry));
-        size_t length = strlen(text);
-        if (length > 3 && text_equal(text + length - 3, ":ro"))
-            text[length - 3] = '\0';
+        if (has_mode(text, ":ro"))
+            *strrchr(text, ':') = '\0';
         char *colon = strstr(text, ":/");
         if (colon)
             *colon = '\0';
@@ -68,7 +97,9 @@ int mounts_add_spec(struct mounts *mounts, const struct site *site, const struct
             return result;
     }
     const char *workspace = spec->workspace_folder;
-    int result = workspace ? add(mounts, site, workspace, GUEST_WORKSPACE, err) : 0;
+    int result = workspace
+                     ? add(mounts, site, workspace, GUEST_WORKSPACE, spec_writes_to_host(spec), err)
+                     : 0;
     /* It was resolved when it was allowed. If it leads elsewhere now, someone swapped a part. */
     if (workspace && result == 0 &&
         !text_equal(mounts->entries[mounts->count - 1].source, workspace))

@@ -10,7 +10,8 @@ struct mount_entry {
     char *source; /* with symlinks resolved */
     char *target;
     bool is_folder;
-    bool is_workspace; /* all others are read-only */
+    bool is_workspace;
+    bool writable; /* only a workspace can be */
 };
 
 struct mounts {
@@ -20,10 +21,14 @@ struct mounts {
 
 #define automounts CLEANUP(mounts_free)
 
+/* Refuses what is wrong with the spec's `mounts` whatever the host holds. */
+int mounts_check(const struct spec *spec, struct error *err);
 /* Adds the spec's `mounts`, and its workspace folder if it has one. */
 int mounts_add_spec(struct mounts *mounts, const struct site *site, const struct spec *spec,
                     struct error *err);
-/* Adds one read-only mount, unless that target is already covered. */
+/* Adds one read-only mount, unless it is there already. Fails if another has that target. */
 int mounts_add(struct mounts *mounts, const struct site *site, const char *source,
                const char *target, struct error *err);
+/* The one with this target, or NULL. */
+const struct mount_entry *mounts_find(const struct mounts *mounts, const char *target);
 void mounts_free(struct mounts *mounts);

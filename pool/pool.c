@@ -38,7 +38,11 @@ struct set {
     TAILQ_HEAD(warm_list, lease) warm;
     size_t warm_count;
     size_t leased;
-    bool asleep; /* it keeps none warm until its next lease */
+    enum {
+        SET_WARMING,
+        SET_IDLE,    /* it keeps none warm until its next lease */
+        SET_GIVEN_UP /* likewise, or until a reload: too many starts have failed */
+    } state;
 
     struct timer *refill;
     unsigned failures; /* in a row */
@@ -92,7 +96,7 @@ static size_t target(const struct set *set)
     size_t most = 0;
     LIST_EACH (struct hold, hold, &set->holds)
         most = hold->warm > most ? hold->warm : most;
-    return set->asleep ? 0 : most;
+    return set->state == SET_WARMING ? most : 0;
 }
 
 static void schedule_refills(struct pool *pool, double delay)
@@ -188,7 +192,8 @@ static void note_failure(struct lease *lease, const char *reason)
         mem_replace(&set->error, reason);
         mem_replace(&set->progress, NULL);
     }
-    set->asleep |= set->failures >= FAILURES_MAX;
+    if (set->state == SET_WARMING && set->failures >= FAILURES_MAX)
+        set->state = SET_GIVEN_UP;
     timer_start(set->refill, timer_backoff(set->failures++));
 }
 
@@ -304,7 +309,7 @@ void pool_drop(struct hold *hold)
 
 void pool_wake(struct hold *hold)
 {
-    hold->set->asleep = false;
+    hold->set->state = SET_WARMING;
     hold->set->pool->state = POOL_AWAKE;
     schedule_refills(hold->set->pool, REFILL_DELAY);
 }
@@ -362,7 +367,8 @@ void pool_renew(struct pool *pool)
 {
     LIST_EACH (struct set, set, &pool->sets) {
         trim(set, 0);
-        set->asleep &= set->failures <= FAILURES_MAX || pool->state != POOL_AWAKE;
+        if (set->state == SET_GIVEN_UP)
+            set->state = SET_WARMING;
         set->failures = 0;
         timer_start(set->refill, 0);
     }
@@ -375,7 +381,7 @@ void pool_sleep(struct pool *pool)
     pool->state = POOL_DROWSY;
     size_t before = pool->count;
     LIST_EACH (struct set, set, &pool->sets) {
-        set->asleep = true;
+        set->state = SET_IDLE;
         trim(set, 0);
     }
     if (before > pool->count)

@@ -1,8 +1,8 @@
 /* Keeps sandboxes started ahead of need, and leases each of them once.
  *
  * There is one warm set for each distinct spec, and it lasts while somebody has a hold on it. A
- * lease is the oldest sandbox of the set, ready or not; an empty set means a cold start. When the
- * lease ends, the sandbox is destroyed. */
+ * lease is the set's oldest sandbox that is ready, or else its oldest; an empty set means a cold
+ * start. When the lease ends, the sandbox is destroyed. */
 #pragma once
 
 #include "pool/sandbox.h"

@@ -33,10 +33,10 @@ struct launch {
     const char *name; /* unique; lower-case letters, digits and hyphens */
     /* With its stdin, stdout, stderr and cgroups filled in. The runtime adds the rest. */
     struct spawn spawn;
-    /* Set by start(). */
-    struct child *child;
+    /* The launcher's, for runtime_start() to pass on. */
     child_exited *exited;
     void *context;
+    struct child *child; /* set by runtime_start() */
 };
 
 struct runtime {
@@ -58,8 +58,8 @@ struct runtime {
     void (*cancel)(void *state, struct runtime_waiter *waiter);
     /* Fills in launch->spawn and returns runtime_start(launch, err). */
     int (*launch)(void *state, struct launch *launch, struct error *err);
-    /* A launcher ended before its guest was ready. Returns what to tell people, from the tail of
-     * its stderr and its exit status (-1 if it had to be killed). */
+    /* The guest never became ready. Returns what to tell people, from the tail of the launcher's
+     * stderr and its exit status (-1 if it is still running). */
     char *(*explain)(void *state, const struct spec *spec, const char *output, int status);
     /* A sandbox that was ready has died. As prepare(), but `done` is given the reason. */
     void (*inquire)(void *state, struct runtime_waiter *waiter);
@@ -78,3 +78,5 @@ extern const struct runtime *const runtimes[];
 /* The runtime that a profile's "runtime" stands for. */
 const struct runtime *runtime_choose(const char *name, bool needs_engine, struct error *err);
 int runtime_start(struct launch *launch, struct error *err);
+/* What `explain` returns when the output tells nothing. */
+char *runtime_explain_silence(const struct spec *spec, int status);

@@ -256,8 +256,9 @@ static void on_timer(void *context)
 struct sandbox *sandbox_new(const struct site *site, struct spec *spec, void *runtime_state,
                             const struct sandbox_handlers *handlers, void *context)
 {
+    autofree char *prefix = site_name_prefix(site);
     struct buf name = {0};
-    buf_printf(&name, "sandboxd-%.8s-", site->instance);
+    buf_add_text(&name, prefix);
     text_add_random(&name, 5);
 
     struct sandbox *sandbox = mem_alloc(sizeof *sandbox);

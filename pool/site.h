@@ -25,3 +25,5 @@ struct site {
 };
 
 void site_event(const struct site *site, const char *kind, const char *format, ...) PRINTF(3, 4);
+/* What the name of each of its sandboxes starts with. The caller frees it. */
+char *site_name_prefix(const struct site *site);

@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "base/text.h"
+#include "pool/mounts.h"
 #include "pool/runtime.h"
 
 static const char *optional_text(const struct json *settings, const char *name)
@@ -65,7 +66,8 @@ struct spec *spec_new(struct json *settings, struct error *err)
     spec->runtime =
         runtime_choose(json_get_string(settings, "runtime"), spec->image || spec->oci_runtime, err);
     if (!spec->runtime || parse_user(spec, json_get_string(settings, "user"), err) < 0 ||
-        (spec->runtime->check && spec->runtime->check(spec, err) < 0)) {
+        (spec->runtime->check && spec->runtime->check(spec, err) < 0) ||
+        mounts_check(spec, err) < 0) {
         spec_unref(spec);
         return NULL;
     }

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "client/complain.h"
 #include "client/kb/folders.h"
 #include "client/kb/remote.h"
 #include "db/kb_uri.h"
@@ -74,7 +75,7 @@ static void put(struct export *export, const struct json *document)
     } else if (write_document(export, document, &err) == 0) {
         export->exported++;
     } else {
-        connection_complain("%s; `sandboxctl kb export -` prints every document", err.text);
+        complain("%s; `sandboxctl kb export -` prints every document", err.text);
         export->failed++;
     }
 }

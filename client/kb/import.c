@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "client/complain.h"
 #include "client/kb/folders.h"
 #include "client/kb/reading.h"
 #include "client/kb/remote.h"
@@ -42,7 +43,7 @@ struct import {
 
 static void fail(struct import *import, const char *name, const char *why)
 {
-    connection_complain("%s: %s", name, why);
+    complain("%s: %s", name, why);
     import->failed++;
 }
 
@@ -178,7 +179,7 @@ static int add_file(struct import *import, const char *name, struct error *err)
         return 0;
     }
     if (!document && has_text_ending(name))
-        connection_complain("%s: skipped, since it has a NUL byte and so is not text", name);
+        complain("%s: skipped, since it has a NUL byte and so is not text", name);
     import->skipped += !document;
     bool full = json_length(import->batch) == BATCH_DOCUMENTS ||
                 (import->batch_bytes && import->batch_bytes + encoded.length > BATCH_BYTES);

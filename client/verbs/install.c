@@ -4,6 +4,7 @@
 
 #include "base/paths.h"
 #include "base/text.h"
+#include "client/complain.h"
 #include "client/inspect.h"
 #include "client/install/clients.h"
 #include "client/install/entry.h"
@@ -68,14 +69,14 @@ static void print_entry(const struct job *job)
 
 static int refuse(const struct job *job, const char *path, int result, const struct error *err)
 {
-    connection_complain("left %s as it is: %s", path, err->text);
+    complain("left %s as it is: %s", path, err->text);
     if (result == -EEXIST)
         return 1;
     if (job->entry)
-        connection_complain("to do it by hand, merge these lines into it:");
+        complain("to do it by hand, merge these lines into it:");
     else
-        connection_complain("to do it by hand, delete \"%s\" from its %s", job->address.name,
-                            job->address.section);
+        complain("to do it by hand, delete \"%s\" from its %s", job->address.name,
+                 job->address.section);
     print_entry(job);
     return 1;
 }
@@ -128,7 +129,7 @@ static void warn_if_unusable(const char *profile, const char *workspace)
     autojson struct json *answer = NULL;
     struct error err;
     if (inspect_ask(query, &answer, &err) < 0)
-        connection_complain("warning: as things are, it will not start: %s", err.text);
+        complain("warning: as things are, it will not start: %s", err.text);
 }
 
 static int run(const struct options *options)

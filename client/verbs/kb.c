@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "client/complain.h"
 #include "client/kb/folders.h"
 #include "client/kb/remote.h"
 #include "client/table.h"
@@ -186,10 +187,10 @@ static int ask(const struct task *task, const struct options *options, const cha
         task->print(reply);
     if (!json_get(reply, "stopped_at"))
         return result;
-    connection_complain("it stopped at %" PRId64 ", and there may be more; %s",
-                        json_get_int(reply, "stopped_at", 0),
-                        text_equal(task->operation, "read") ? "give a narrower scope"
-                                                            : "run it again for the rest");
+    complain("it stopped at %" PRId64 ", and there may be more; %s",
+             json_get_int(reply, "stopped_at", 0),
+             text_equal(task->operation, "read") ? "give a narrower scope"
+                                                 : "run it again for the rest");
     return 1;
 }
 

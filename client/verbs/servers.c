@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "client/complain.h"
 #include "client/table.h"
 #include "client/verb.h"
 
@@ -143,7 +144,7 @@ static int run(const struct options *options)
     if (failure)
         return failure;
     if (name && !json_length(rows)) {
-        connection_complain("no tool \"%s\" is saved; `sandboxctl servers saved` lists them", name);
+        complain("no tool \"%s\" is saved; `sandboxctl servers saved` lists them", name);
         return 1;
     }
     if (options_get(options, "--json"))

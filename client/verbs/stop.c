@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "client/complain.h"
 #include "client/verb.h"
 
 static int run(const struct options *options)
@@ -25,7 +26,7 @@ static int run(const struct options *options)
 
     struct pollfd gone = {.fd = process >= 0 ? process : connection.fd, .events = POLLIN};
     if (poll(&gone, 1, 10 * 60 * 1000) <= 0) {
-        connection_complain("the daemon was told to stop, and is still running");
+        complain("the daemon was told to stop, and is still running");
         return 1;
     }
     return 0;

@@ -48,7 +48,7 @@ def _refuse_node_disk() -> None:
 
 
 def enter() -> str:
-    """Takes over from pod.py, and returns what that has made of the network."""
+    """Takes over from pool/runtime/pod_door.py, and returns what that made of the network."""
     _follow_usher(*map(int, os.environ["SANDBOXD_USHER"].split()))
     _refuse_node_disk()
     # A pod's volumes are root's, and git distrusts another user's folder.

@@ -95,24 +95,19 @@ static int add_made_up_files(struct spawn *spawn, const struct spec *spec, struc
     return 0;
 }
 
-static void add_tmpfs(struct strv *argv, const char *path, uint64_t size)
-{
-    STRV_ADD(argv, "--size");
-    strv_printf(argv, "%" PRIu64, size);
-    STRV_ADD(argv, "--tmpfs", path);
-}
-
 static void add_folders(struct strv *argv, const struct spec *spec, const struct mounts *mounts,
                         const struct stage *stage)
 {
-    add_tmpfs(argv, "/tmp", spec->tmp_size);
-    add_tmpfs(argv, "/dev/shm", spec->tmp_size);
-    add_tmpfs(argv, GUEST_PRIVATE, spec->tmp_size);
-    if (!spec->workspace_folder)
-        add_tmpfs(argv, GUEST_WORKSPACE, spec->workspace_size);
+    for (const struct guest_folder *folder = guest_folders; folder->name; folder++) {
+        if (!guest_folder_is_tmpfs(folder, spec))
+            continue;
+        STRV_ADD(argv, "--size");
+        strv_printf(argv, "%" PRIu64, guest_folder_size(folder, spec));
+        STRV_ADD(argv, "--tmpfs", folder->path);
+    }
     for (size_t i = 0; i < mounts->count; i++) {
         const struct mount_entry *entry = &mounts->entries[i];
-        STRV_ADD(argv, entry->is_workspace && !spec->workspace_read_only ? "--bind" : "--ro-bind",
+        STRV_ADD(argv, entry->writable ? "--bind" : "--ro-bind",
                  stage ? stage->places[i] : entry->source, entry->target);
     }
     /* Until now these two are writable, and of unlimited size. */
@@ -164,19 +159,24 @@ static int build_and_start(struct launch *launch, const char *python, const stru
     return result;
 }
 
-static int bwrap_launch(void *state, struct launch *launch, struct error *err)
+static int bwrap_check(const struct spec *spec, struct error *err)
 {
-    const struct spec *spec = launch->spec;
     if (spec->image)
         return error_set(err, EINVAL,
-                         "the bwrap runtime cannot run the image %s; set \"runtime\" to podman or "
-                         "docker, or leave \"image\" out",
+                         "image: the bwrap runtime cannot run %s; set \"runtime\" to podman or "
+                         "docker, or \"image\" to \"\"",
                          spec->image);
     if (spec->oci_runtime)
         return error_set(err, EINVAL,
-                         "the bwrap runtime cannot use the OCI runtime %s; set \"runtime\" to "
-                         "podman or docker, or leave \"oci_runtime\" out",
+                         "oci_runtime: the bwrap runtime cannot use %s; set \"runtime\" to podman "
+                         "or docker, or \"oci_runtime\" to \"\"",
                          spec->oci_runtime);
+    return 0;
+}
+
+static int bwrap_launch(void *state, struct launch *launch, struct error *err)
+{
+    const struct spec *spec = launch->spec;
     autofree char *bwrap = paths_find_program("bwrap", NULL);
     if (!bwrap)
         return error_set(err, ENOENT, "bwrap was not found; install the bubblewrap package");
@@ -202,12 +202,13 @@ static char *bwrap_explain(void *state, const struct spec *spec, const char *out
             if (strstr(output, sign))
                 return mem_printf("%s (%s)", output, troubles[i].advice);
     }
-    return *output ? mem_strdup(output) : mem_printf("bwrap ended with status %d", status);
+    return *output ? mem_strdup(output) : runtime_explain_silence(spec, status);
 }
 
 const struct runtime bwrap_runtime = {
     .name = "bwrap",
     .start_timeout = 120,
+    .check = bwrap_check,
     .launch = bwrap_launch,
     .explain = bwrap_explain,
 };

@@ -42,22 +42,17 @@ static void add_limits(struct strv *argv, const struct spec *spec)
         strv_printf(argv, "--cpus=%.3f", spec->cpus);
 }
 
-static void add_tmpfs(struct strv *argv, const struct dialect *dialect, const struct spec *spec,
-                      const char *path, const char *mode, uint64_t size)
-{
-    autobuf struct buf options = {0};
-    buf_printf(&options, "rw,exec,nosuid,nodev,mode=%s,size=%" PRIu64, mode, size);
-    dialect->add_tmpfs_owner(&options, spec);
-    strv_printf(argv, "--tmpfs=%s:%s", path, buf_text(&options));
-}
-
 static void add_scratch(struct strv *argv, const struct dialect *dialect, const struct spec *spec)
 {
-    add_tmpfs(argv, dialect, spec, "/tmp", "1777", spec->tmp_size);
-    add_tmpfs(argv, dialect, spec, "/dev/shm", "1777", spec->tmp_size);
-    add_tmpfs(argv, dialect, spec, GUEST_PRIVATE, "755", spec->tmp_size);
-    if (!spec->workspace_folder)
-        add_tmpfs(argv, dialect, spec, GUEST_WORKSPACE, "755", spec->workspace_size);
+    for (const struct guest_folder *folder = guest_folders; folder->name; folder++) {
+        if (!guest_folder_is_tmpfs(folder, spec))
+            continue;
+        autobuf struct buf options = {0};
+        buf_printf(&options, "rw,exec,nosuid,nodev,mode=%o,size=%" PRIu64, folder->mode,
+                   guest_folder_size(folder, spec));
+        dialect->add_tmpfs_owner(&options, spec);
+        strv_printf(argv, "--tmpfs=%s:%s", folder->path, buf_text(&options));
+    }
 }
 
 /* An engine makes only the top of a mount read-only. */
@@ -111,11 +106,10 @@ static int add_mount(struct strv *argv, const struct mount_entry *entry, const s
                          "cannot mount %s: %s takes no comma, quote or line break in a path; "
                          "rename it",
                          entry->source, dialect->program);
-    bool writable = entry->is_workspace && !spec->workspace_read_only;
-    int result = writable ? check_owner(entry->source, spec, dialect, facts, err)
-                          : check_nothing_beneath(entry->source, err);
+    int result = entry->writable ? check_owner(entry->source, spec, dialect, facts, err)
+                                 : check_nothing_beneath(entry->source, err);
     strv_printf(argv, "--mount=type=bind,source=%s,target=%s%s", entry->source, entry->target,
-                writable ? "" : ",readonly");
+                entry->writable ? "" : ",readonly");
     return result;
 }
 
@@ -167,7 +161,6 @@ static bool lacks_python(const struct spec *spec, const char *gist)
 
 char *container_explain(void *state, const struct spec *spec, const char *output, int status)
 {
-    const char *engine = spec->runtime->name;
     autofree char *gist = command_gist(output);
     if (lacks_python(spec, gist))
         return mem_printf("the image %s has no %s; name an image with Python 3.9 or newer, or set "
@@ -176,10 +169,10 @@ char *container_explain(void *state, const struct spec *spec, const char *output
     if (spec->oci_runtime && strstr(gist, spec->oci_runtime))
         return mem_printf("%s (check that the profile's \"oci_runtime\", %s, is installed and "
                           "known to %s)",
-                          gist, spec->oci_runtime, engine);
+                          gist, spec->oci_runtime, spec->runtime->name);
     if (!*gist && status == 128 + SIGKILL)
         return mem_printf("it was killed while starting; if for lack of memory, raise "
                           "limits.memory from %s",
                           units_size(spec->memory).text);
-    return *gist ? TAKE(gist) : mem_printf("%s ended with status %d", engine, status);
+    return *gist ? TAKE(gist) : runtime_explain_silence(spec, status);
 }

@@ -56,20 +56,17 @@ static int read_info(const struct command_result *info, struct engine_facts *fac
 static int cover_volume(struct strv *argv, const char *path, const struct mounts *mounts,
                         struct error *err)
 {
-    static const char *const ours[] = {"/tmp", "/dev/shm", GUEST_PRIVATE, GUEST_WORKSPACE};
     autofree char *clean = paths_clean(path);
     if (!clean || strchr(clean, ':'))
         return error_set(err, EINVAL,
                          "the image declares the volume %.200s, which cannot be closed; build it "
                          "without that VOLUME",
                          path);
-    for (size_t i = 0; i < COUNT_OF(ours); i++)
-        if (text_equal(clean, ours[i]))
+    for (const struct guest_folder *folder = guest_folders; folder->name; folder++)
+        if (text_equal(clean, folder->path))
             return 0;
-    for (size_t i = 0; i < mounts->count; i++)
-        if (text_equal(clean, mounts->entries[i].target))
-            return 0;
-    strv_printf(argv, "--tmpfs=%s:ro,size=4096", clean);
+    if (!mounts_find(mounts, clean))
+        strv_printf(argv, "--tmpfs=%s:ro,size=4096", clean);
     return 0;
 }
 

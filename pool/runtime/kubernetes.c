@@ -10,12 +10,13 @@
 #include "pool/runtime/command.h"
 #include "pool/runtime/container.h"
 #include "pool/runtime/pod.h"
+#include "pool/runtime/pod_state.h"
 #include "pool/runtime/roster.h"
 
 /* Seconds. */
-#define CREATE_TIMEOUT  30.0
-#define START_TIMEOUT   600.0 /* which includes pulling the image */
-#define INQUIRY_TIMEOUT 5.0
+#define CREATE_TIMEOUT    30.0
+#define POD_START_TIMEOUT 600.0 /* which includes pulling the image */
+#define INQUIRY_TIMEOUT   5.0
 
 /* A namespace of some cluster. */
 struct place {
@@ -123,41 +124,6 @@ static void sweep_if_due(struct place *place)
         roster_sweep(place->roster);
 }
 
-/* kubectl's complaint, with what to do about it. */
-static char *advise(const char *complaint)
-{
-    static const struct {
-        const char *sign;
-        const char *cause;
-        const char *fix;
-    } cases[] = {
-        {"exceeded quota", "the namespace's quota is used up",
-         "raise it, or lower the profile's \"warm\", limits or requests"},
-        {"failed quota", "the namespace's quota refuses the pod", "set the limits that it names"},
-        {"RuntimeClass", "the cluster refuses the pod", "check \"kubernetes.runtime_class\""},
-        {"(NotFound)", "the namespace is missing",
-         "apply kubernetes/sandboxd.yaml, or correct \"kubernetes.namespace\""},
-        {"in API group", "kubectl's user lacks a right",
-         "bind the Role of kubernetes/sandboxd.yaml"},
-        {"(Forbidden)", "the cluster refuses the pod", "ask whoever runs it"},
-        {"is invalid", "the cluster refuses the pod", "correct the profile"},
-        {"denied the request", "the cluster refuses the pod", "ask whoever runs it"},
-        {"must be logged in", "the cluster does not accept kubectl's credentials",
-         "renew those in the profile's kubeconfig"},
-        {"Error in configuration", "kubectl's config is incomplete",
-         "check \"kubernetes.kubeconfig\" and \"kubernetes.context\""},
-        {"error: context \"", "kubectl's config lacks the context",
-         "correct \"kubernetes.context\""},
-        {"Error from server", "the cluster's API server has failed", "ask whoever runs it"},
-        {"", "the cluster's API server cannot be reached",
-         "`kubectl get pods` must work with the profile's kubeconfig, context and namespace"},
-    };
-    size_t i = 0;
-    while (!strstr(complaint, cases[i].sign))
-        i++;
-    return mem_printf("%s: %s (%s)", cases[i].cause, complaint, cases[i].fix);
-}
-
 static void run(struct vigil *vigil, struct command_plan plan)
 {
     const struct strv *client = &vigil->place->client;
@@ -208,7 +174,7 @@ static void on_timer(void *context)
                              vigil->news.text);
     else if (vigil->state == POD_STARTING)
         failure = mem_printf("its pod had not started after %s; `kubectl get events` says why",
-                             units_duration(START_TIMEOUT).text);
+                             units_duration(POD_START_TIMEOUT).text);
     if (failure)
         give_up(vigil, failure);
     else
@@ -223,7 +189,7 @@ static void on_pod(void *context, const char *line)
     autojson struct json *pod = NULL;
     if (was >= POD_OUT_OF_MEMORY || json_parse(line, strlen(line), &pod, NULL) < 0)
         return;
-    vigil->state = pod_judge(pod, spec, &vigil->news);
+    vigil->state = pod_state_judge(pod, spec, &vigil->news);
     bool starting = vigil->stage == VIGIL_STARTING;
     if (vigil->state >= (starting ? POD_RUNNING : POD_OUT_OF_MEMORY)) {
         timer_start(vigil->timer, 0);
@@ -231,7 +197,8 @@ static void on_pod(void *context, const char *line)
         double to_schedule =
             json_double(json_get(spec->settings, "kubernetes.schedule_timeout"), 0);
         if (vigil->state != was)
-            timer_start(vigil->timer, vigil->state == POD_STARTING ? START_TIMEOUT : to_schedule);
+            timer_start(vigil->timer,
+                        vigil->state == POD_STARTING ? POD_START_TIMEOUT : to_schedule);
         vigil->waiter->progress(vigil->waiter, vigil->news.text);
     }
 }
@@ -245,7 +212,7 @@ static void on_watch_ended(void *context, const struct command_result *result)
     autofree char *failure =
         strstr(result->complaint, "(NotFound)")
             ? mem_strdup("its pod was deleted or evicted")
-            : advise(*result->complaint ? result->complaint : "it stopped answering");
+            : pod_state_advise(*result->complaint ? result->complaint : "it stopped answering");
     give_up(vigil, failure);
 }
 
@@ -274,11 +241,11 @@ static void on_created(void *context, const struct command_result *result)
         roster_remove(vigil->place->roster, vigil->name, true);
         conclude(vigil, failure);
     } else if (!result->succeeded || !vigil->waiter) {
-        autofree char *failure = advise(result->complaint);
+        autofree char *failure = pod_state_advise(result->complaint);
         give_up(vigil, failure);
     } else {
         vigil->stage = VIGIL_STARTING;
-        watch(vigil, START_TIMEOUT);
+        watch(vigil, POD_START_TIMEOUT);
         sweep_if_due(vigil->place);
     }
 }

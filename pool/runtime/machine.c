@@ -19,8 +19,8 @@ struct machine_task {
     const struct site *site;
     bool stopping;
     bool may_create;
-    struct command *command;
-    bool committed; /* that command is `init`, `start` or `stop` */
+    struct command *command; /* NULL between two polls */
+    bool committed;          /* that command is `init`, `start` or `stop` */
     struct timer *poll;
     double deadline;
 
@@ -130,6 +130,7 @@ static void bring_up(struct machine_task *task, const struct json *machine)
 {
     bool starting = json_true(json_get(machine, "Starting"));
     if (starting && clock_now() < task->deadline) {
+        task->command = NULL;
         task->handlers->progress(task->context, "waiting for the podman machine to start");
         timer_start(task->poll, POLL_INTERVAL);
     } else if (json_true(json_get(machine, "Running"))) {
@@ -309,8 +310,7 @@ bool machine_cancel(struct machine_task *task)
 {
     if (task->committed)
         return false;
-    if (!timer_running(task->poll))
-        command_cancel(task->command);
+    command_cancel(task->command);
     release(task);
     return true;
 }

@@ -9,6 +9,7 @@ runtime_sources = files(
   'kubernetes.c',
   'machine.c',
   'pod.c',
+  'pod_state.c',
   'podman.c',
   'roster.c',
   'runtimes.c',
@@ -16,7 +17,7 @@ runtime_sources = files(
 )
 
 runtime_sources += custom_target(
-  input: '../guest/pod.py',
-  output: 'guest_pod.c',
-  command: [embed, '@OUTPUT@', 'guest_pod', '@INPUT@'],
+  input: 'pod_door.py',
+  output: 'pod_door.c',
+  command: [embed, '@OUTPUT@', 'pod_door', '@INPUT@'],
 )

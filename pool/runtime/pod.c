@@ -2,16 +2,13 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <string.h>
 
-#include "base/text.h"
-#include "base/units.h"
 #include "pool/guest.h"
 #include "pool/runtime/container.h"
 
-/* Generated from pool/guest/pod.py by tools/embed.c. */
-extern const char guest_pod[];
+/* Generated from pod_door.py by tools/embed.c. */
+extern const char pod_door[];
 
 static struct json *object_in(struct json *parent, const char *key)
 {
@@ -104,23 +101,13 @@ static void add_resources(struct json *container, const struct spec *spec)
 
 static void add_scratch(struct json *pod, struct json *container, const struct spec *spec)
 {
-    const struct {
-        const char *name;
-        const char *path;
-        uint64_t size;
-    } folders[] = {
-        {"workspace", GUEST_WORKSPACE, spec->workspace_size},
-        {"private", GUEST_PRIVATE, spec->tmp_size},
-        {"tmp", "/tmp", spec->tmp_size},
-        {"shm", "/dev/shm", spec->tmp_size},
-    };
     struct json *volumes = array_in(pod, "volumes");
     struct json *mounts = array_in(container, "volumeMounts");
-    for (size_t i = 0; i < COUNT_OF(folders); i++) {
-        struct json *volume = object_in(entry_in(volumes, folders[i].name), "emptyDir");
+    for (const struct guest_folder *folder = guest_folders; folder->name; folder++) {
+        struct json *volume = object_in(entry_in(volumes, folder->name), "emptyDir");
         json_set_string(volume, "medium", "Memory");
-        set_bytes(volume, "sizeLimit", folders[i].size);
-        json_set_string(entry_in(mounts, folders[i].name), "mountPath", folders[i].path);
+        set_bytes(volume, "sizeLimit", guest_folder_size(folder, spec));
+        json_set_string(entry_in(mounts, folder->name), "mountPath", folder->path);
     }
 }
 
@@ -144,7 +131,7 @@ static void add_environment(struct json *container)
 
 static void add_command(struct strv *argv, const struct spec *spec, const char *part)
 {
-    STRV_ADD(argv, container_python(spec), "-I", "-S", "-c", guest_pod, part);
+    STRV_ADD(argv, container_python(spec), "-I", "-S", "-c", pod_door, part);
 }
 
 void pod_add_usher(struct strv *argv, const struct spec *spec)
@@ -202,100 +189,4 @@ struct json *pod_manifest(const struct spec *spec, const char *name, const struc
     add_scratch(pod, container, spec);
     add_placement(pod, spec);
     return manifest;
-}
-
-/* The object of an array that has this value under this key. */
-static const struct json *find(const struct json *array, const char *key, const char *value)
-{
-    JSON_FOREACH (item, array)
-        if (text_equal(json_get_string(item, key), value))
-            return item;
-    return NULL;
-}
-
-/* What a status, a condition or a container's state has to say for itself. */
-static const char *account(const struct json *state)
-{
-    const char *message = json_get_string(state, "message");
-    const char *reason = json_get_string(state, "reason");
-    return message ? message : reason ? reason : "no reason was given";
-}
-
-#define VERDICT(state, news, ...) (error_set(news, 0, __VA_ARGS__), state)
-
-static enum pod_state judge_ended(const struct json *ended, const struct spec *spec,
-                                  struct error *news)
-{
-    const char *reason = json_get_string(ended, "reason");
-    int64_t status = json_get_int(ended, "exitCode", 0);
-    if (text_equal(reason, "OOMKilled") && status == 128 + SIGKILL)
-        return VERDICT(POD_OUT_OF_MEMORY, news,
-                       "its pod was killed for lack of memory; limits.memory is %s",
-                       units_size(spec->memory).text);
-    if (text_equal(reason, "StartError")) {
-        autofree char *cause = container_explain(NULL, spec, account(ended), (int)status);
-        return VERDICT(POD_LOST, news, "%s", cause);
-    }
-    if (status == 0) /* as the guest does when its stream closes */
-        return VERDICT(POD_LOST, news, "the connection to its pod broke");
-    return VERDICT(POD_LOST, news, "its pod ended with status %" PRId64, status);
-}
-
-static enum pod_state judge_waiting(const struct json *waiting, const struct spec *spec,
-                                    struct error *news)
-{
-    const char *reason = json_get_string(waiting, "reason");
-    if (!reason || text_is_among(reason, " ContainerCreating PodInitializing "))
-        return VERDICT(POD_STARTING, news, "starting a pod, and pulling %s if its node lacks it",
-                       container_image_name(spec));
-    if (strstr(reason, "Image"))
-        return VERDICT(POD_LOST, news,
-                       "the cluster cannot pull the image %s: %.1000s (check the profile's "
-                       "\"image\" and \"kubernetes.pull_secrets\")",
-                       container_image_name(spec), account(waiting));
-    return VERDICT(POD_LOST, news, "its pod cannot start: %.1000s", account(waiting));
-}
-
-/* The name of a container that the cluster has added to run beside ours, or NULL. */
-static const char *find_sidecar(const struct json *pod)
-{
-    JSON_FOREACH (container, json_get(pod, "containers"))
-        if (!text_equal(json_get_string(container, "name"), POD_CONTAINER))
-            return json_get_string(container, "name");
-    const struct json *lasting = find(json_get(pod, "initContainers"), "restartPolicy", "Always");
-    return json_get_string(lasting, "name");
-}
-
-enum pod_state pod_judge(const struct json *pod, const struct spec *spec, struct error *news)
-{
-    const struct json *status = json_get(pod, "status");
-    const struct json *conditions = json_get(status, "conditions");
-    const struct json *disruption = find(conditions, "type", "DisruptionTarget");
-    const struct json *scheduling = find(conditions, "type", "PodScheduled");
-    const struct json *state =
-        json_get(find(json_get(status, "containerStatuses"), "name", POD_CONTAINER), "state");
-    const char *sidecar = find_sidecar(json_get(pod, "spec"));
-
-    if (sidecar && spec->loopback_only)
-        return VERDICT(POD_LOST, news,
-                       "the cluster added the container %.100s to its pod, and code could reach "
-                       "that over the loopback (turn sidecar injection off for the namespace, or "
-                       "set limits.loopback_only to false and rely on the cluster)",
-                       sidecar);
-    if (text_equal(json_get_string(status, "reason"), "Evicted"))
-        return VERDICT(POD_LOST, news, "its pod was evicted: %.1000s", account(status));
-    if (text_equal(json_get_string(disruption, "status"), "True"))
-        return VERDICT(POD_LOST, news, "its pod was evicted: %.1000s", account(disruption));
-    if (json_get(json_get(pod, "metadata"), "deletionTimestamp"))
-        return VERDICT(POD_LOST, news, "its pod was deleted");
-    if (json_get(state, "terminated"))
-        return judge_ended(json_get(state, "terminated"), spec, news);
-    if (text_equal(json_get_string(status, "phase"), "Failed"))
-        return VERDICT(POD_LOST, news, "its pod failed: %.1000s", account(status));
-    if (json_get(state, "running"))
-        return VERDICT(POD_RUNNING, news, "its pod is running");
-    if (text_equal(json_get_string(scheduling, "status"), "False"))
-        return VERDICT(POD_UNSCHEDULABLE, news, "its pod cannot be scheduled: %.1000s",
-                       account(scheduling));
-    return judge_waiting(json_get(state, "waiting"), spec, news);
 }

@@ -204,7 +204,7 @@ static void on_listed(void *context, const struct command_result *result)
     autostrv struct strv names = {0};
     strv_split(&names, result->succeeded ? result->output : "", "\n");
     /* Labels can be inherited, by way of an image committed from one of our containers. */
-    autofree char *prefix = mem_printf("sandboxd-%.8s-", roster->site->instance);
+    autofree char *prefix = site_name_prefix(roster->site);
     size_t before = roster->doomed.count;
     STRV_FOREACH (name, &names)
         if (text_after(name, prefix) && !json_get(roster->live, name))

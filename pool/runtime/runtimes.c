@@ -44,3 +44,10 @@ int runtime_start(struct launch *launch, struct error *err)
         child_start(launch->site->loop, &launch->spawn, launch->exited, launch->context, err);
     return launch->child ? 0 : -ECHILD;
 }
+
+char *runtime_explain_silence(const struct spec *spec, int status)
+{
+    if (status < 0)
+        return mem_strdup("it said nothing; check the profile's \"python\" and \"preload\"");
+    return mem_printf("%s ended with status %d", spec->runtime->name, status);
+}

@@ -70,6 +70,10 @@ def test_check_accepts_and_starts_nothing(unstarted, config):
         (default_profile(warm=1.5), ["warm"]),
         (default_profile(preload=[1]), ["preload"]),
         (default_profile(mounts=["relative/path"]), ["mounts"]),
+        (default_profile(mounts=["/usr/share:/data:rw"]), ["mounts", "drop :rw"]),
+        (default_profile(mounts=["/usr/share:rw"]), ["mounts", "drop :rw"]),
+        (default_profile(runtime="bwrap", image="x"), ["image: ", '"image" to ""']),
+        (default_profile(runtime="bwrap", oci_runtime="x"), ["oci_runtime: ", 'to ""']),
         ({"profiles": []}, ["profiles"]),
         (b'{"max_sandboxes": 1, "max_sandboxes": 2}', ["max_sandboxes"]),
         (b'{"profiles": {', []),
@@ -123,6 +127,14 @@ def test_mounts_are_read_only(unstarted):
         "shared" * 2
     )
     assert "Read-only file system" in client.run("open('/data/new', 'w')").text
+
+
+@pytest.mark.profile(mounts=["/usr/share:/data", "/usr/lib/../share://data/:ro"])
+@pytest.mark.config(profiles={"rivals": {"mounts": ["/usr/share:/data", "/usr/lib:/data/"]}})
+def test_a_target_takes_one_source(daemon, client):
+    assert client.output("open('/proc/self/mounts').read().count(' /data ')") == "1"
+    error = daemon.client("--profile", "rivals").run("1").error
+    assert "cannot mount /usr/lib at /data: /usr/share is mounted there" in error
 
 
 @pytest.mark.parametrize("how", ["sandboxctl", "SIGHUP"])

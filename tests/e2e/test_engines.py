@@ -55,9 +55,10 @@ def test_daemon_that_needs_no_engine_runs_none(make_daemon):
     assert not (daemon.root / "ran").exists()
 
 
-@pytest.mark.profile(runtime="bwrap", oci_runtime="runsc")
-def test_bubblewrap_does_not_ignore_an_oci_runtime(client):
-    assert "oci_runtime" in client.run("1").error
+@pytest.mark.profile(runtime="bwrap")
+def test_bubblewrap_does_not_ignore_a_sessions_image(daemon):
+    client = daemon.client(env={"MCP_BRIDGE_IMAGE": "x"}, handshake=False)
+    assert "image: the bwrap runtime cannot run x" in client.handshake()["error"]["message"]
 
 
 class TestEngines(engines.OnEngines):

@@ -64,6 +64,18 @@ def test_broken_runtime_fails_calls_but_not_the_handshake(daemon, client):
     assert "no-such-python" in daemon.pool()["error"]
 
 
+@pytest.mark.profile(warm=0)
+@pytest.mark.parametrize(
+    "script, words",
+    [("exit 3", "bwrap ended with status 3"), ("exec sleep 60 <&- >&-", "it said nothing; check")],
+)
+def test_silent_launcher_is_given_a_status_only_if_it_has_ended(unstarted, script, words):
+    launcher = unstarted.root / "bwrap"
+    launcher.write_text(f"#!/bin/sh\n{script}\n")
+    launcher.chmod(0o755)
+    assert words in unstarted.client(env={"PATH": str(unstarted.root)}).run("1").error
+
+
 @pytest.mark.profile(preload=["no_such_module"], warm=1)
 def test_failing_starts_back_off(daemon):
     pid, first_seen = daemon.pid, {}

@@ -89,11 +89,11 @@ def sockets_stay_on_loopback() -> bool:
     return False
 
 
-def raise_fence(usher: socket.socket) -> str:
+def raise_fence(line: socket.socket) -> str:
     """Returns what is left of the network: "loopback", "none" or, if that failed, "all"."""
     listener = add_filter(ASK_USHER, NEW_LISTENER)
     if listener >= 0:
-        socket.send_fds(usher, [b"."], [listener])
+        socket.send_fds(line, [b"."], [listener])
         os.close(listener)
         if sockets_stay_on_loopback():
             return "loopback"
@@ -106,15 +106,15 @@ def door(fenced: bool, guest_arguments: list[str]) -> None:
         listener.listen()
         if not select.select([listener], [], [], PATIENCE)[0]:
             sys.exit("no sandboxd came for this pod")
-        usher, _ = listener.accept()
+        line, _ = listener.accept()
     os.unlink(DOOR)
-    pid, stream, _, _ = socket.recv_fds(usher, 16, 3)
+    pid, stream, _, _ = socket.recv_fds(line, 16, 3)
     for number, fd in enumerate(stream):
         os.dup2(fd, number)
         os.close(fd)
-    usher.set_inheritable(True)
-    os.environ["SANDBOXD_USHER"] = f"{pid.decode()} {usher.fileno()}"
-    os.environ["SANDBOXD_NETWORK"] = raise_fence(usher) if fenced else "all"
+    line.set_inheritable(True)
+    os.environ["SANDBOXD_USHER"] = f"{pid.decode()} {line.fileno()}"
+    os.environ["SANDBOXD_NETWORK"] = raise_fence(line) if fenced else "all"
     os.execv(sys.executable, [sys.executable, *guest_arguments])
 
 
