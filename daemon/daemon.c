@@ -152,6 +152,7 @@ void daemon_stop(struct daemon *daemon)
     listener_stop(daemon->listener);
     timer_stop(daemon->idle);
     timer_stop(daemon->expiry);
+    audit_stop_retrying(daemon->audit);
     retention_free(TAKE(daemon->retention));
     knowledge_review(daemon->knowledge);
     for (size_t i = 0; i < COUNT_OF(daemon->signals); i++) {
@@ -223,7 +224,7 @@ static int open_parts(struct daemon *daemon, struct error *err)
         return error_errno(err, "cannot make the state folder %s", daemon->state_folder);
     if (open_cgroups(daemon, err) < 0 || !(daemon->errands = errands_new(daemon->site.loop, err)))
         return -EINVAL;
-    daemon->audit = audit_open(daemon->state_folder, daemon->instance, err);
+    daemon->audit = audit_open(daemon->site.loop, daemon->state_folder, daemon->instance, err);
     return daemon->audit ? listener_start(daemon->listener, err) : -EINVAL;
 }
 

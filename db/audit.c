@@ -7,12 +7,14 @@
 #include <unistd.h>
 
 #include "base/list.h"
+#include "base/log.h"
+#include "base/timer.h"
 #include "db/audit_format.h"
 #include "db/checkpointer.h"
 
 /* Milliseconds that a write waits for somebody else's, unless the last one waited in vain. */
 #define LOCK_WAIT 100
-#define NOTES_MAX 1024 /* past which the oldest is lost */
+#define NOTES_MAX 1024 /* past which one is lost for each that is added */
 /* SQL for a time that is given as a parameter, by now(). */
 #define GIVEN_TIME "strftime(" AUDIT_TIME ", ? / 1000.0, 'unixepoch')"
 
@@ -73,6 +75,9 @@ struct audit {
     int folder; /* with a shared lock, which tells other daemons that we are here */
     TAILQ_HEAD(, note) notes;
     size_t note_count;
+    bool overflowed;     /* since the notes were last written */
+    struct timer *retry; /* runs only while there are notes */
+    unsigned retries;
 };
 
 static int run(struct audit *audit, enum statement which, const struct database_value *values,
@@ -106,21 +111,50 @@ static struct database_value now(void)
     return DB_INT((int64_t)time.tv_sec * 1000 + time.tv_nsec / 1000000);
 }
 
-static void drop_notes(struct audit *audit, size_t keep)
+static void drop_note(struct audit *audit, struct note *note)
 {
-    for (; audit->note_count > keep; audit->note_count--) {
-        struct note *note = TAILQ_FIRST(&audit->notes);
-        TAILQ_REMOVE(&audit->notes, note, link);
-        for (size_t i = 0; i < note->count; i++)
-            free((void *)note->values[i].bytes);
-        free(note);
-    }
+    TAILQ_REMOVE(&audit->notes, note, link);
+    audit->note_count--;
+    for (size_t i = 0; i < note->count; i++)
+        free((void *)note->values[i].bytes);
+    free(note);
+}
+
+static void drop_notes(struct audit *audit)
+{
+    LIST_EACH_SAFE (struct note, note, &audit->notes)
+        drop_note(audit, note);
+    audit->overflowed = false;
+    audit->retries = 0;
+    if (audit->retry)
+        timer_stop(audit->retry);
+}
+
+/* An event is in the log as well, which the others are not. */
+static struct note *most_dispensable(const struct audit *audit)
+{
+    LIST_EACH (struct note, note, &audit->notes)
+        if (note->which == ADD_EVENT)
+            return note;
+    return TAILQ_FIRST(&audit->notes);
+}
+
+static void make_room(struct audit *audit)
+{
+    if (!audit->overflowed)
+        log_error("%d writes are waiting for the audit; until it can be written, the oldest are "
+                  "lost, events first",
+                  NOTES_MAX);
+    audit->overflowed = true;
+    drop_note(audit, most_dispensable(audit));
 }
 
 /* Any text among the values must be a C string. */
 static void add_note(struct audit *audit, enum statement which, const struct database_value *values,
                      size_t count)
 {
+    if (audit->note_count == NOTES_MAX)
+        make_room(audit);
     struct note *note = mem_alloc(sizeof *note + count * sizeof *values);
     note->which = which;
     note->count = count;
@@ -130,7 +164,6 @@ static void add_note(struct audit *audit, enum statement which, const struct dat
     }
     TAILQ_INSERT_TAIL(&audit->notes, note, link);
     audit->note_count++;
-    drop_notes(audit, NOTES_MAX);
 }
 
 /* All of them, or none. */
@@ -143,8 +176,15 @@ static int write_notes(struct audit *audit, struct error *err)
         if (result == 0)
             result = run(audit, note->which, note->values, note->count, err);
     if ((result = conclude(audit, result, err)) == 0)
-        drop_notes(audit, 0);
+        drop_notes(audit);
+    else if (audit->retry && !timer_running(audit->retry))
+        timer_start(audit->retry, timer_backoff(++audit->retries));
     return result;
+}
+
+static void on_retry(void *audit)
+{
+    write_notes(audit, NULL);
 }
 
 static int recover(struct audit *audit, bool alone, struct error *err)
@@ -163,11 +203,13 @@ static int recover(struct audit *audit, bool alone, struct error *err)
     return result;
 }
 
-struct audit *audit_open(const char *folder, const char *instance, struct error *err)
+struct audit *audit_open(struct event_base *loop, const char *folder, const char *instance,
+                         struct error *err)
 {
     autofree char *path = mem_printf("%s/" AUDIT_FILE, folder);
     struct audit *audit = mem_alloc(sizeof *audit);
     TAILQ_INIT(&audit->notes);
+    audit->retry = timer_new(loop, on_retry, audit);
     audit->instance = mem_strdup(instance);
     audit->folder = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     bool alone = flock(audit->folder, LOCK_EX | LOCK_NB) == 0;
@@ -183,12 +225,20 @@ struct audit *audit_open(const char *folder, const char *instance, struct error 
     return audit;
 }
 
+void audit_stop_retrying(struct audit *audit)
+{
+    timer_free(TAKE(audit->retry));
+}
+
 void audit_close(struct audit *audit)
 {
     if (!audit)
         return;
-    write_notes(audit, NULL);
-    drop_notes(audit, 0);
+    struct error err;
+    audit_stop_retrying(audit);
+    if (write_notes(audit, &err) < 0)
+        log_error("%zu writes to the audit are lost: %s", audit->note_count, err.text);
+    drop_notes(audit);
     checkpointer_stop(audit->checkpointer);
     for (int i = 0; i < STATEMENTS; i++)
         sqlite3_finalize(audit->prepared[i]);

@@ -8,6 +8,7 @@
 #include "db/database.h"
 
 struct audit;
+struct event_base;
 
 struct audit_session {
     uid_t uid;
@@ -62,7 +63,10 @@ struct audit_outcome {
 
 /* Marks as interrupted what an earlier daemon of the same `instance` left running, or what any
  * did, if no other is using `folder` now. */
-struct audit *audit_open(const char *folder, const char *instance, struct error *err);
+struct audit *audit_open(struct event_base *loop, const char *folder, const char *instance,
+                         struct error *err);
+/* Leaves the loop, so that it can end. What is still unwritten gets a last try at the close. */
+void audit_stop_retrying(struct audit *audit);
 void audit_close(struct audit *audit);
 /* Whether each write waits for the disk, and so survives a loss of power. */
 int audit_set_durable(struct audit *audit, bool durable, struct error *err);
@@ -74,7 +78,7 @@ int64_t audit_start_run(struct audit *audit, const struct audit_start *run, stru
 int audit_finish_run(struct audit *audit, int64_t run, const struct audit_outcome *outcome,
                      struct error *err);
 
-/* Nothing waits for the next four, so one that fails is kept, and made ahead of a later write. */
+/* Nothing waits for the next four, so one that fails is kept, and tried again until it is made. */
 int audit_add_event(struct audit *audit, const char *kind, int64_t session, int64_t run,
                     const char *detail, struct error *err);
 int audit_name_client(struct audit *audit, int64_t session, const char *client, struct error *err);

@@ -160,10 +160,16 @@ def test_what_could_not_be_noted_under_a_lock_is_written_later_with_its_own_time
         assert daemon.ctl("reload").returncode == 0 and client.close() == 0
         wait_for(lambda: daemon.status()["sessions"] == 0, "the session to end")
         [[unlocked]] = database.execute("SELECT strftime('%Y-%m-%d %H:%M:%f', 'now')")
-    daemon.client().output("1")
-    [event] = daemon.sql("SELECT at FROM events WHERE kind = 'config'")
+    [event] = wait_for(lambda: daemon.sql("SELECT at FROM events WHERE kind = 'config'"), "a retry")
     [session] = daemon.sql("SELECT * FROM sessions WHERE id = 1")
     assert session["started_at"] <= event["at"] <= session["ended_at"] <= unlocked
+
+
+def test_daemon_stops_under_a_lock_and_says_what_is_lost(daemon):
+    with contextlib.closing(sqlite3.connect(daemon.database, isolation_level=None)) as database:
+        database.execute("BEGIN IMMEDIATE")
+        assert daemon.ctl("reload").returncode == 0 and daemon.stop() == 0
+    assert "writes to the audit are lost" in daemon.log()
 
 
 def test_long_read_does_not_block_calls(daemon, client):

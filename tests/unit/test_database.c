@@ -1,9 +1,13 @@
 #include <criterion/criterion.h>
+#include <criterion/redirect.h>
 #include <errno.h>
+#include <event2/event.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
-#include "db/database.h"
+#include "db/audit.h"
+#include "db/audit_format.h"
 
 static const char *const steps[] = {
     "CREATE TABLE t (a); INSERT INTO t VALUES (40)",
@@ -17,7 +21,7 @@ static char path[64];
 static void make_folder(void)
 {
     cr_assert(mkdtemp(folder));
-    snprintf(path, sizeof path, "%s/db", folder);
+    snprintf(path, sizeof path, "%s/" AUDIT_FILE, folder);
 }
 
 static void remove_folder(void)
@@ -64,4 +68,32 @@ Test(database, a_newer_or_foreign_file_is_refused)
     cr_assert_eq(ask(1, 2, "SELECT 1"), 1);
     cr_assert_eq(ask(1, 1, "SELECT 1"), -EPROTONOSUPPORT);
     cr_assert_eq(ask(2, 2, "SELECT 1"), -EPROTONOSUPPORT);
+}
+
+Test(database, audit_that_is_locked_for_long_loses_events_first_and_catches_up_unasked)
+{
+    cr_redirect_stderr();
+    struct event_base *loop = event_base_new();
+    struct audit *audit = audit_open(loop, folder, "instance", NULL);
+    int64_t id =
+        audit_open_session(audit, &(struct audit_session){.profile = "p", .token = "t"}, NULL);
+    sqlite3 *db = NULL;
+    cr_assert_eq(sqlite3_open(path, &db), SQLITE_OK);
+    cr_assert_eq(database_exec(db, "BEGIN IMMEDIATE", NULL), 0);
+    cr_assert_eq(audit_end_session(audit, id, true, NULL), -EBUSY);
+    for (int i = 0; i < 1100; i++)
+        cr_assert_eq(audit_add_event(audit, "config", 0, 0, "", NULL), -EBUSY);
+    cr_assert_eq(database_exec(db, "COMMIT", NULL), 0);
+
+    event_base_dispatch(loop); /* which returns only when no timer is left */
+    int64_t events = 0;
+    database_run(db, NULL, "SELECT count(*) FROM events, sessions WHERE ended_at IS NOT NULL", NULL,
+                 0, database_store_int, &events, NULL);
+    cr_assert_eq(events, 1023);
+    sqlite3_close(db);
+    audit_close(audit);
+    event_base_free(loop);
+
+    char line[256];
+    cr_assert(fgets(line, sizeof line, cr_get_redirected_stderr()) && strstr(line, "lost"));
 }
