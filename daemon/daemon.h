@@ -11,6 +11,7 @@ struct daemon {
     char *socket_path;
     char *state_folder;
     struct config *config; /* replaced by a reload: keep no pointer into it across the loop */
+    struct listener *listener;
     struct audit *audit;
     struct pool *pool;
     struct http *http;
@@ -28,7 +29,6 @@ struct daemon {
     /* Private. */
     char *instance;
     struct error no_cgroups;
-    struct listener *listener;
     struct service *service;
     struct hold **holds; /* one for each profile */
     size_t hold_count;

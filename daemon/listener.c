@@ -83,11 +83,16 @@ static int bind_socket(struct listener *listener, struct error *err)
     return 0;
 }
 
+void listener_reclaim_spare(struct listener *listener)
+{
+    if (listener->spare < 0 && listener->fd >= 0)
+        listener->spare = open("/dev/null", O_RDONLY | O_CLOEXEC);
+}
+
 static void on_connection(evutil_socket_t fd, short what, void *context)
 {
     struct listener *listener = context;
-    if (listener->spare < 0)
-        listener->spare = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    listener_reclaim_spare(listener);
     int connection = accept4(fd, NULL, NULL, SOCK_CLOEXEC);
     if (connection < 0 && (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED))
         return;
@@ -106,6 +111,7 @@ static void on_connection(evutil_socket_t fd, short what, void *context)
         event_del(listener->event);
         timer_start(listener->pause, ACCEPT_PAUSE);
     }
+    listener_reclaim_spare(listener); /* in case no peer came of it */
 }
 
 static void resume(void *context)

@@ -10,6 +10,8 @@ struct listener *listener_new(struct daemon *daemon, struct error *err);
 int listener_start(struct listener *listener, struct error *err);
 /* Whether other users can reach the socket. Their credentials decide whether they are served. */
 void listener_open_to_others(struct listener *listener, bool open);
+/* A connection has closed: if the spare descriptor was given up, takes it before others can. */
+void listener_reclaim_spare(struct listener *listener);
 /* Closes the socket, and keeps the lock. */
 void listener_stop(struct listener *listener);
 void listener_free(struct listener *listener);

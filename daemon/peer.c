@@ -1,6 +1,7 @@
 #include "daemon/peer.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include "base/child.h"
@@ -9,6 +10,7 @@
 #include "base/timer.h"
 #include "daemon/control.h"
 #include "daemon/executor.h"
+#include "daemon/listener.h"
 #include "daemon/mcp.h"
 #include "proto/hello.h"
 #include "proto/stream.h"
@@ -17,6 +19,7 @@
 #define HELLO_WAIT      30.0 /* seconds */
 #define FAREWELL_WAIT   6.0
 #define QUEUE_PATIENCE  3.0
+#define HANG_UP_CHECK   0.1
 #define BACKLOG_MAX     (1 * MIB)
 #define LINES_PER_TURN  64
 #define CONNECTIONS_MAX 512 /* of one uid other than the owner's */
@@ -42,6 +45,7 @@ static void close_peer(void *context)
     peer->state = PEER_CLOSED;
     child_abandon(TAKE(peer->reader));
     stream_free(TAKE(peer->stream));
+    listener_reclaim_spare(peer->daemon->listener);
     mcp_free(TAKE(peer->mcp));
     control_drop_pending(peer);
     if (peer->session)
@@ -153,10 +157,9 @@ static void on_received(void *context)
     struct peer *peer = context;
     struct line line;
     for (int count = 0; peer->state < PEER_DRAINING; count++) {
-        if (count == LINES_PER_TURN)
-            timer_start(peer->review, 0);
         if (count == LINES_PER_TURN || must_wait(peer)) {
             stream_pause(peer->stream, true);
+            timer_start(peer->review, 0);
             return;
         }
         if (!lines_next(&peer->lines, &line))
@@ -173,6 +176,19 @@ static void on_received(void *context)
     lines_free(&peer->lines); /* we read on only to notice a hang-up */
 }
 
+/* While a full queue holds the input back, no read tells us of a hang-up. Nor would EV_CLOSED, if
+ * the other side left something unread: libevent takes that for an error, and spins. */
+static void regulate_input(struct peer *peer)
+{
+    stream_pause(peer->stream, must_wait(peer));
+    if (!timer_running(peer->patience))
+        return;
+    if (poll(&(struct pollfd){.fd = peer->fd}, 1, 0) > 0)
+        close_peer(peer);
+    else if (!timer_running(peer->review))
+        timer_start(peer->review, HANG_UP_CHECK);
+}
+
 static void review(void *context)
 {
     struct peer *peer = context;
@@ -183,7 +199,7 @@ static void review(void *context)
     if (peer->session && !peer_is_behind(peer))
         executor_resume_output(peer->session->executor);
     if (peer->state != PEER_DRAINING)
-        stream_pause(peer->stream, must_wait(peer));
+        regulate_input(peer);
     else if (!mcp_owes_answers(peer->mcp) && !stream_backlog(peer->stream))
         close_peer(peer);
     else

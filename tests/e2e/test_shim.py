@@ -112,18 +112,36 @@ def test_end_of_input_waits_for_the_answers(daemon):
     assert (done.returncode, texts(done.stdout)) == (0, {1: "'slow'", 2: "'no final newline'"})
 
 
+def start_with_slow_sandboxes(daemon, delay):
+    slow = daemon.root / "bwrap"
+    slow.write_text(f'#!/bin/sh\n{delay}\nexec {shutil.which("bwrap")} "$@"\n')
+    slow.chmod(0o755)
+    return daemon.start(env={"PATH": f"{slow.parent}:{os.environ['PATH']}"})
+
+
 @pytest.mark.profile(warm=0)
 def test_regular_files_as_stdin_and_stdout(unstarted):
     """No call is refused, though the queue is full for as long as the sandbox takes to start."""
-    slow = unstarted.root / "bwrap"
-    slow.write_text(f'#!/bin/sh\nsleep 3.5\nexec {shutil.which("bwrap")} "$@"\n')
-    slow.chmod(0o755)
-    daemon = unstarted.start(env={"PATH": f"{slow.parent}:{os.environ['PATH']}"})
+    daemon = start_with_slow_sandboxes(unstarted, "sleep 3.5")
     requests, replies = daemon.root / "requests", daemon.root / "replies"
     requests.write_bytes(script(*map(str, range(1, 401))))  # more than the queue holds
     with requests.open() as stdin, replies.open("w") as stdout:
         assert daemon.spawn("sandbox-mcp", stdin=stdin, stdout=stdout).wait(3 * PATIENCE) == 0
     assert texts(replies.read_text()) == {n: str(n) for n in range(1, 401)}
+
+
+@pytest.mark.profile(warm=0)
+def test_shim_that_dies_behind_a_full_queue_has_nothing_run(unstarted):
+    gate = unstarted.root / "gate"
+    daemon = start_with_slow_sandboxes(unstarted, f"until [ -e {gate} ]; do sleep 0.05; done")
+    shim = daemon.spawn("sandbox-mcp", stdin=PIPE)
+    shim.stdin.write(script(*["1"] * 300))
+    shim.stdin.flush()
+    wait_for(lambda: len(daemon.statuses()) == 256, "the queue to fill")
+    shim.kill()
+    wait_for(lambda: daemon.status()["sessions"] == 0, "the session to end")
+    gate.touch()
+    assert daemon.statuses() == ["cancelled"] * 256
 
 
 def test_dev_null_as_stdin(daemon):
