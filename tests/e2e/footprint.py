@@ -62,14 +62,15 @@ class Gauge:
         self._usual = None
 
     def read(self):
-        # The thread that checkpoints the audit opens the log when it first has work.
-        opened = [path for path in descriptors(self._pid).values() if "audit.db-wal" not in path]
         escaped = descendants(os.getpid()) - descendants(self._pid) - self._strangers
         cgroups = {folder.name for branch in self._branches for folder in branch.glob("sandboxd-*")}
         # Other tests mount things meanwhile.
         mounts = proc_read(self._pid, "mountinfo").splitlines()
         ours = [line for line in mounts if self._root in line or " tmpfs stage " in line]
         processes = len(children(self._pid)) + len(escaped)
+        # Last, so that those of a sandbox that was still going are not counted without it.
+        # The thread that checkpoints the audit opens the log when it first has work.
+        opened = [path for path in descriptors(self._pid).values() if "audit.db-wal" not in path]
         return Footprint(len(opened), processes, len(cgroups), len(ours))
 
     def settle(self, warm=0, servers=0):
@@ -79,7 +80,9 @@ class Gauge:
 
         def settled():
             readings.append(now := self.read())
-            return now[1:] == wanted and now.descriptors <= (self._usual or now).descriptors
+            if not self._usual:
+                return now[1:] == wanted and readings[-2:] == [now, now]
+            return now[1:] == wanted and now.descriptors <= self._usual.descriptors
 
         try:
             wait_for(settled, "the daemon to give back what it took")

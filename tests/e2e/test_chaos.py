@@ -62,6 +62,7 @@ class Chaos:
         self.strangers = descendants(os.getpid())
         self.over = threading.Event()
         self.mortal = set()  # shims that may be killed
+        self.listener = None  # the daemon that was last seen, unless it has been killed since
         self.answers = {}  # by mark
         self.successes = 0
 
@@ -104,10 +105,23 @@ class Chaos:
             return ours & self.mortal
         if kind == "upstream":
             return {pid for pid in ours if SCRIPTED in proc_read(pid, "cmdline")}
-        named = {
-            pid for pid in ours if name_of(pid) == ("bwrap" if kind == "guest" else "sandboxd")
-        }
-        return named.union(*map(descendants, named)) if kind == "guest" else named
+        if kind == "daemon":
+            return ours & {self.watch_daemon()}
+        launchers = {pid for pid in ours if name_of(pid) == "bwrap"}
+        return launchers.union(*map(descendants, launchers))
+
+    def watch_daemon(self):
+        """Returns the one that listens, if any does. It must go on until it is killed."""
+        pid = self.daemon.pid
+        assert self.listener in (None, pid), "a daemon ended by itself"
+        # A dead one's socket stays open for as long as a child of its has yet to exec.
+        self.listener = pid if pid and alive(pid) else None
+        return self.listener
+
+    def bury_daemon(self):
+        pid, self.listener = self.listener, None
+        wait_for(lambda: pid in children(os.getpid()), "the daemon to be an orphan")
+        assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == -signal.SIGKILL
 
     def kill(self, kind, chance):
         """Returns whether it hit anything."""
@@ -125,7 +139,7 @@ class Chaos:
         return False
 
     def reap(self):
-        """Orphans come to us. A daemon that died by itself would otherwise pass for a victim."""
+        """Orphans come to us. A daemon that lost the race to listen exits, but none may crash."""
         for pid in children(os.getpid()):
             name = name_of(pid)
             if name in ("sandboxd", "bwrap", "python3") and not alive(pid):
@@ -141,6 +155,9 @@ class Chaos:
         time.sleep(chance.uniform(0, 0.2))
         aim = random.Random(chance.random())
         wait_for(lambda: self.kill(kind, aim), f"a {kind} to kill")
+        if kind == "daemon":
+            self.bury_daemon()
+        self.watch_daemon()
         self.reap()
 
 
@@ -188,7 +205,7 @@ def test_random_kills_lose_no_answer_and_no_record_and_leave_nothing(make_daemon
     last = daemon.client()
     # The last victim may have been a warm sandbox, whose end the daemon has yet to notice.
     wait_for(lambda: last.run("1").stdout == ["1"], "a call to succeed")
-    branches = cgroup_branches(daemon.pid)
+    branches = cgroup_branches(chaos.watch_daemon())
     last.close()
     wait_for(lambda: daemon.status()["sessions"] == 0, "the sessions to end")
     assert daemon.stop() == 0
