@@ -55,6 +55,9 @@ CONFIG = {
 }
 INNER = run_params("print((await mcp_s.echo()).text)", servers=["s"])
 
+each_kind = pytest.mark.parametrize(
+    "names", [SPAWNS, PIPES, DATABASE_WRITES], ids=["spawns", "pipes", "database writes"]
+)
 once_or_lasting = pytest.mark.parametrize(
     "lasting", [False, True][: 1 + THOROUGH], ids=["once", "lasting"][: 1 + THOROUGH]
 )
@@ -244,9 +247,7 @@ def test_writing_the_databases(make_daemon, failures, lasting):
         assert daemon.sql(query) == [], query
 
 
-@pytest.mark.parametrize(
-    "names", [SPAWNS, PIPES, DATABASE_WRITES], ids=["spawns", "pipes", "database writes"]
-)
+@each_kind
 def test_starting_the_daemon(make_daemon, failures, names):
     error, cause = shortage(names)
     confinements = []
@@ -263,7 +264,7 @@ def test_starting_the_daemon(make_daemon, failures, names):
 
 
 @thorough
-@pytest.mark.parametrize("names", [SPAWNS, PIPES], ids=["spawns", "pipes"])
+@each_kind
 def test_first_use_of_what_is_opened_on_demand(make_daemon, failures, names):
     error, cause = shortage(names)
     with serving(lambda handler: handler.answer(b"page")) as site:
@@ -357,12 +358,19 @@ def test_daemon_with_no_descriptor_left_says_so_rests_and_recovers(make_daemon, 
     gauge.settle(warm=1)
     tenant = daemon.client()
     tenant.output("1")
-    wait_for(lambda: gauge.read().processes == 3, "the pool to fill")  # the shim is one
+    daemon.wait_warm()
+    for _ in range(2):  # by the second, the daemon has closed the connection that asked
+        tenant.request("ping")
 
+    def spares():
+        return list(descriptors(pid).values()).count("/dev/null")
+
+    before = spares()
     with room_for(pid, 0), contextlib.ExitStack() as stack:
         late = daemon.client(handshake=False)
         assert "out of file descriptors" in late.handshake()["error"]["message"]
         assert daemon.status()["sessions"] == 1
+        wait_for(lambda: spares() == before, "the spare descriptor to be taken back")
         for _ in range(3):
             stack.enter_context(socket.socket(socket.AF_UNIX)).connect(str(daemon.socket))
         before = cpu_seconds(pid)
