@@ -21,7 +21,7 @@
 struct launcher {
     struct spec *spec;
     void *runtime_state;
-    const char *name;
+    char *name;
     struct cgroup *cgroup;
     struct child *child; /* NULL once it has been reaped */
     int status;
@@ -52,6 +52,7 @@ static void release(struct launcher *launcher)
     timer_free(launcher->timer);
     buf_free(&launcher->output);
     spec_unref(launcher->spec);
+    free(launcher->name);
     free(launcher);
 }
 
@@ -79,7 +80,8 @@ static void on_timer(void *context)
     }
     if (launcher->ending != LAUNCHER_BROKEN) /* which was removed at once */
         remove_from_engine(launcher);
-    launcher->notify(launcher->context);
+    if (launcher->notify)
+        launcher->notify(launcher->context);
     release(launcher);
 }
 
@@ -138,7 +140,7 @@ struct launcher *launcher_start(const struct site *site, struct spec *spec, cons
     *launcher = (struct launcher){
         .spec = spec_ref(spec),
         .runtime_state = runtime_state,
-        .name = name,
+        .name = mem_strdup(name),
         .status = -1,
         .timer = timer_new(site->loop, on_timer, launcher),
         .notify = exited,
@@ -149,11 +151,12 @@ struct launcher *launcher_start(const struct site *site, struct spec *spec, cons
         launcher->cgroup = cgroup_new(site->cgroups, launcher->name, spec, err);
     if ((!limited || launcher->cgroup) && start(launcher, site, line, err) == 0)
         return launcher;
-    if (launcher->cgroup)
-        cgroup_remove(launcher->cgroup);
     if (spec->runtime->remove)
         spec->runtime->remove(runtime_state, spec, name, true);
-    release(launcher);
+    /* A process that was started and killed may have left children in the cgroup. */
+    launcher->ending = LAUNCHER_BROKEN;
+    launcher->notify = NULL;
+    on_timer(launcher);
     return NULL;
 }
 

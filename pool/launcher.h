@@ -8,7 +8,7 @@
 struct launcher;
 
 /* On success *line is the descriptor that leads to the guest. `exited` is called if the process
- * ends before launcher_end(). `name` must outlive the launcher. */
+ * ends before launcher_end(). */
 struct launcher *launcher_start(const struct site *site, struct spec *spec, const char *name,
                                 void *runtime_state, int *line, void (*exited)(void *context),
                                 void *context, struct error *err);

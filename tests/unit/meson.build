@@ -9,6 +9,7 @@ if criterion.found()
       'test_daemon.c',
       'test_database.c',
       'test_json.c',
+      'test_launcher.c',
       'test_properties.c',
       'test_streams.c',
       'test_upstream.c',
