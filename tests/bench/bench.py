@@ -45,16 +45,18 @@ PODMAN_RUN = (
 ).split()
 
 # The least that a fresh process per call can cost: no sandbox, protocol, limits or record.
+# Like a worker, it answers before it exits.
 FORK_SERVER = """
 import os
 while True:
     if os.fork() == 0:
         code = os.read(0, 4096)
-        exec(code)
+        if code:
+            exec(code)
+            os.write(1, b"done\\n")
         os._exit(not code)
     if os.wait()[1]:
         break
-    os.write(1, b"done\\n")
 """
 
 IN_CONTEXT = run_python("print(1)", context="kept")
@@ -95,6 +97,13 @@ def new_container(rig):
 
 SCENARIOS = [
     dataclasses.replace(WARM_CALL, target=1 / 7, p99_target=1 / 2),
+    Scenario(
+        "the same, under a CPU quota",
+        lambda rig: timed(rig.with_quota.call),
+        1 / 7,
+        1 / 2,
+        samples=3,
+    ),
     Scenario("floor: bare pre-forked interpreter", lambda rig: timed(bare_call, rig), samples=3),
     Scenario("calls back to back", lambda rig: back_to_back(rig.session.call), 1 / 4),
     Scenario("floor, back to back", lambda rig: back_to_back(bare_call, rig)),
@@ -150,7 +159,11 @@ def find_podman(stack, image):
 
 def start(stack, options):
     """Returns a rig with the sessions that the rows need, and the rows that it can measure."""
-    profiles, env, image = {"pandas": {"preload": ["pandas"], "warm": 0}}, None, None
+    profiles = {
+        "quota": {"limits": {"cpus": 1}, "warm": 0},
+        "pandas": {"preload": ["pandas"], "warm": 0},
+    }
+    env = image = None
     if options.podman is not None:
         image, env = find_podman(stack, options.podman)
         profiles["podman"] = {"runtime": "podman", "image": image, "warm": 0}
@@ -158,6 +171,7 @@ def start(stack, options):
     rig.image = image
     rig.session, rig.with_context = rig.lease(), rig.lease()
     rig.with_context.call(IN_CONTEXT)
+    rig.with_quota = rig.lease("--profile", "quota")
     rig.fork_server = rig.keep(Child([*BASELINE[:3], "-u", "-c", FORK_SERVER], rig.env))
     scenarios = list(SCENARIOS)
     if HAS_PANDAS:
