@@ -21,9 +21,7 @@ _DRAIN_READS = 32
 
 
 class Handle:
-    def __init__(
-        self, loop: Loop, settings: Message, done: Callable[[int, bytes], None], early: bool
-    ) -> None:
+    def __init__(self, loop: Loop, settings: Message, done: Callable[[int, bytes], None]) -> None:
         self.call = 0  # the one that it serves now
         self.cpu = 0.0  # seconds used by earlier calls
         self._loop = loop
@@ -46,7 +44,7 @@ class Handle:
         if self.pid == 0:
             if self.proxy:
                 self.proxy.announce()
-            worker.serve(settings, theirs, loop.highest_fd, early)
+            worker.serve(settings, theirs, loop.highest_fd)
 
         for fd in theirs:
             os.close(fd)

@@ -41,6 +41,7 @@ class Init:
         self.full: list[str] = []
         self.sample_at = 0.0
         self.untidy = True
+        self.in_burst = False  # the last call followed the one before it at once
         self.child_changed = False
 
         wakeups, wake = loop.pipe()
@@ -88,15 +89,15 @@ class Init:
     def on_summary(self, number: int, payload: bytes) -> None:
         self.calls[number].take_summary(payload)
 
-    def fork(self, early: bool) -> Handle:
-        worker = Handle(self.loop, self.settings, self.on_summary, early)
+    def fork(self) -> Handle:
+        worker = Handle(self.loop, self.settings, self.on_summary)
         self.workers[worker.pid] = worker
         return worker
 
     def worker_for(self, context: str | None) -> Handle:
         worker = None if context is None else self.contexts.use(context)
         if worker is None:
-            worker, self.spare = self.spare or self.fork(early=False), None
+            worker, self.spare = self.spare or self.fork(), None
         if context is not None and context not in self.contexts.workers:
             while surplus := self.contexts.surplus():
                 self.retire(surplus, f"a session keeps only the {MOST} most recently used")
@@ -211,8 +212,9 @@ class Init:
         self.loop.flush()
 
         # The reply is on its way. Clearing up and forking would take the CPUs that it needs, so
-        # they wait a moment, unless the next call is already here.
-        hurried = not self.calls and self.loop.await_only(self.loop.incoming, 1)
+        # they wait a moment, unless the next call is here, or likely to be and to need the fork.
+        patience = 0 if self.in_burst and not kept else 1
+        hurried = not self.calls and self.loop.await_only(self.loop.incoming, patience)
         self.untidy = True
         if kept:
             worker.cpu += outcome["cpu"]
@@ -244,9 +246,8 @@ class Init:
     def tidy(self) -> None:
         """Makes ready for the next call. No code is running."""
         self.untidy = False
-        early = not self.loop.await_only(self.loop.incoming, 0)
         try:  # first, so that it gets ready on another core while we do the rest
-            self.spare = self.spare or self.fork(early)
+            self.spare = self.spare or self.fork()
         except OSError:  # the next call tries again, and reports it
             pass
         while self.unclosed:
@@ -254,7 +255,8 @@ class Init:
         self.full = folders.tidy(bool(self.contexts.workers))
         if not self.contexts.workers:
             kernel.remove_shared_memory()
-        if early and self.spare:
+        self.in_burst = self.loop.await_only(self.loop.incoming, 1)
+        if self.spare and not self.in_burst:
             rehearse(self.spare)
 
 

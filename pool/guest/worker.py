@@ -22,6 +22,7 @@ from . import (
     shutdown,
     wire,
 )
+from .loop import Loop
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -164,11 +165,10 @@ def _rehearse(folder: str) -> None:
     wire.rehearse({"full": folders.full(), "exiting": _has_children(), "usage": _usage()})
 
 
-def serve(settings: Message, ends: tuple[int, ...], highest_fd: int, early: bool) -> NoReturn:
+def serve(settings: Message, ends: tuple[int, ...], highest_fd: int) -> NoReturn:
     """Runs in the child of init's fork. Init kills a worker that has nothing more to do.
 
-    `ends` are its stdout, its stderr, and its line from init and back. It is `early` if no call
-    waits for it.
+    `ends` are its stdout, its stderr, and its line from init and back.
     """
     try:
         _keep_only(ends, highest_fd)
@@ -178,7 +178,7 @@ def serve(settings: Message, ends: tuple[int, ...], highest_fd: int, early: bool
         folder = folders.of_worker(link.owner)
         try:
             os.mkdir(folder)
-            if early:
+            if not Loop.await_only(link.INCOMING, 1):  # no call is waiting
                 _rehearse(folder)
         except OSError:  # the code of an earlier call filled or locked the folder above
             pass
