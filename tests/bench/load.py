@@ -31,7 +31,8 @@ NEIGHBOURS = 4
 IDLE = 30  # seconds over which wake-ups are counted
 SETTLE = 3  # seconds for what follows a call to be over
 
-CONFIG = {"profiles": {"cold": {"warm": 0}}}
+# With the default's settings, it would be served from the default's pool.
+CONFIG = {"profiles": {"cold": {"warm": 0, "env": {"POOL": "cold"}}}}
 SPIN = run_python("while True: pass", timeout=5)
 FLOOD = run_python("import os\nwhile True: os.write(1, b'x' * 4095 + b'\\n')")
 
@@ -92,12 +93,13 @@ def crowd(rig, rounds):
         first, second = (timed(all_at_once, [rig.session, *others]) for _ in range(2))
         rig.wait_until_warm()
         time.sleep(SETTLE)
-        return quiet(rig, f"{SESSIONS - 1} others connected", rounds), [
+        figures = [
             (f"s for {SESSIONS} sessions' first calls at once", first, None),
             ("s for their second calls at once", second, None),
             (f"MB of PSS: a sandbox, of {len(children(daemon))}", largest_sandbox(daemon), 12),
             ("MB of PSS: the daemon with them", megabytes([daemon], "Pss"), None),
         ]
+        return quiet(rig, f"{SESSIONS - 1} others connected", rounds), figures
 
 
 @contextlib.contextmanager
@@ -171,6 +173,10 @@ def main():
                 rows.append(quiet(rig, f"{NEIGHBOURS} neighbours {name}", options.rounds))
         rows.append(measure(rig, [COLD], options.rounds)[1])
         crowded, more = crowd(rig, options.rounds)
+        time.sleep(SETTLE)
+        more.append(
+            ("MB of PSS: the daemon after them", megabytes([rig.status()["pid"]], "Pss"), 10)
+        )
     slowdown = crowded["median_ms"] / rows[0]["median_ms"]
     figures += [*more, ("times slower with the others connected", slowdown, 2)]
 
