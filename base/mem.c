@@ -1,6 +1,7 @@
 #include "base/mem.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -73,6 +74,13 @@ void mem_replace(char **slot, const char *text)
     char *copy = mem_strdup(text);
     free(*slot);
     *slot = copy;
+}
+
+void mem_shed(void)
+{
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
 }
 
 void *mem_take(void *address_of_pointer)

@@ -35,6 +35,8 @@ char *mem_printf(const char *format, ...) PRINTF(1, 2) __attribute__((returns_no
 char *mem_vprintf(const char *format, va_list args) PRINTF(1, 0) __attribute__((returns_nonnull));
 /* Frees *slot and stores a copy of `text` there. */
 void mem_replace(char **slot, const char *text);
+/* Returns freed pages to the kernel, which free() does only for those at the top of the heap. */
+void mem_shed(void);
 
 void *mem_take(void *address_of_pointer);
 void mem_free_at(void *address_of_pointer);

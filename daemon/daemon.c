@@ -23,7 +23,8 @@
 #include "daemon/upstream/fleet.h"
 #include "pool/branch.h"
 
-#define EVENT_MAX (4 * KIB)
+#define EVENT_MAX  (4 * KIB)
+#define SHED_DELAY 1.0 /* seconds; sooner, the next call would fault the same pages in again */
 
 int daemon_event(struct daemon *daemon, const char *kind, int64_t session, int64_t run,
                  const char *format, ...)
@@ -60,8 +61,20 @@ static void on_idle(void *context)
         pool_sleep(daemon->pool);
 }
 
+static void on_quiet(void *context)
+{
+    mem_shed();
+}
+
+static void shed_when_quiet(struct daemon *daemon)
+{
+    if (!daemon->stopping)
+        timer_start(daemon->quiet, SHED_DELAY);
+}
+
 void daemon_note_activity(struct daemon *daemon, int calls)
 {
+    shed_when_quiet(daemon);
     daemon->calls += (size_t)calls;
     double timeout = settings_number(daemon->config->settings, "idle_timeout");
     if (timeout > 0 && daemon->calls == 0 && !daemon->stopping)
@@ -134,6 +147,7 @@ int daemon_reload(struct daemon *daemon, struct error *err)
 
 void daemon_note_session_end(struct daemon *daemon)
 {
+    shed_when_quiet(daemon);
     if (!daemon->stopping || !TAILQ_EMPTY(&daemon->sessions))
         return;
     approvals_free(TAKE(daemon->approvals));
@@ -151,6 +165,7 @@ void daemon_stop(struct daemon *daemon)
     service_stopping(daemon->service);
     listener_stop(daemon->listener);
     timer_stop(daemon->idle);
+    timer_stop(daemon->quiet);
     timer_stop(daemon->expiry);
     audit_stop_retrying(daemon->audit);
     retention_free(TAKE(daemon->retention));
@@ -233,6 +248,7 @@ static void release(struct daemon *daemon)
     for (size_t i = 0; i < COUNT_OF(daemon->signals) && daemon->signals[i]; i++)
         event_free(daemon->signals[i]);
     timer_free(daemon->idle);
+    timer_free(daemon->quiet);
     timer_free(daemon->expiry);
     service_free(daemon->service);
     fleet_free(daemon->fleet);
@@ -266,6 +282,7 @@ struct daemon *daemon_new(struct error *err)
     daemon->instance = text_digest(daemon->socket_path);
     daemon->site = (struct site){loop, daemon->instance, .event = on_site_event, .context = daemon};
     daemon->idle = timer_new(loop, on_idle, daemon);
+    daemon->quiet = timer_new(loop, on_quiet, NULL);
     daemon->expiry = timer_new(loop, on_expiry, daemon);
     TAILQ_INIT(&daemon->peers);
     TAILQ_INIT(&daemon->sessions);

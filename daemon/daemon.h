@@ -33,6 +33,7 @@ struct daemon {
     struct hold **holds; /* one for each profile */
     size_t hold_count;
     struct timer *idle;
+    struct timer *quiet;
     struct timer *expiry;
     struct event *signals[3];
     size_t calls;

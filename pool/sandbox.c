@@ -156,6 +156,8 @@ static bool on_ready(struct sandbox *sandbox, const struct frame *frame)
     }
     sandbox->state = STATE_READY;
     launcher_forget_output(sandbox->launcher);
+    if (!stream_backlog(sandbox->line))
+        buf_free(stream_output(sandbox->line)); /* the greeting is far larger than most calls */
     timer_stop(sandbox->timer);
     sandbox->handlers->ready(sandbox->context);
     return true;

@@ -1,7 +1,6 @@
 #include "daemon/kb/shelf.h"
 
 #include <errno.h>
-#include <malloc.h>
 
 #include "base/file.h"
 #include "base/paths.h"
@@ -42,7 +41,5 @@ void shelf_shed_memory(struct shelf *shelf)
 {
     if (shelf->db)
         sqlite3_db_release_memory(shelf->db);
-#ifdef __GLIBC__
-    malloc_trim(0);
-#endif
+    mem_shed();
 }

@@ -5,7 +5,8 @@ import signal
 import time
 
 import pytest
-from harness import alive, descendants, is_init, wait_for
+from footprint import is_sanitized, memory
+from harness import MIB, alive, descendants, is_init, wait_for
 
 
 def test_session_leases_a_warm_sandbox_at_its_first_call(daemon):
@@ -37,6 +38,17 @@ def test_empty_pool_means_a_cold_start(daemon, client):
     assert [client.result(call).status for call in calls] == ["success"] * 3
     assert client.output("import os; len(os.listdir())") == "3"
     assert daemon.status()["sandboxes"] == 1
+
+
+def test_daemon_gives_back_the_memory_of_a_rush(daemon):
+    pid = daemon.process.pid
+    if is_sanitized(pid):
+        pytest.skip("rig: AddressSanitizer keeps freed memory")
+    before = memory(pid)
+    clients = [daemon.client() for _ in range(8)]
+    calls = [client.start("#" * (2 * MIB)) for client in clients]
+    assert {client.result(call).status for client, call in zip(clients, calls)} == {"success"}
+    wait_for(lambda: memory(pid) < before + 4 * MIB, "the daemon to shrink")
 
 
 def test_more_sessions_than_warm_sandboxes(daemon):
