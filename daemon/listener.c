@@ -140,6 +140,7 @@ int listener_start(struct listener *listener, struct error *err)
     evutil_make_socket_nonblocking(listener->fd);
     listener->event = event_new(loop, listener->fd, EV_READ | EV_PERSIST, on_connection, listener);
     listener->pause = timer_new(loop, resume, listener);
+    listener_reclaim_spare(listener); /* before the warm sandboxes can take the last one */
     resume(listener);
     return 0;
 }

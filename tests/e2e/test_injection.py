@@ -351,6 +351,15 @@ def cpu_seconds(pid):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def test_spare_descriptor_is_taken_before_anyone_connects(make_daemon):
+    daemon = make_daemon(merged(CONFIG, default_profile(warm=0)))
+    daemon.process = daemon.spawn("sandboxd")
+    wait_for(lambda: "is listening" in daemon.log(), "the daemon to start")
+    with room_for(daemon.process.pid, 0):
+        first = daemon.client(handshake=False)
+        assert "out of file descriptors" in first.handshake()["error"]["message"]
+
+
 def test_daemon_with_no_descriptor_left_says_so_rests_and_recovers(make_daemon, report):
     daemon = make_daemon(merged(CONFIG, default_profile(warm=1))).start()
     pid, gauge = daemon.pid, Gauge(daemon)
