@@ -71,6 +71,10 @@ def back_to_back(call, *arguments):
     return statistics.mean(timed(call, *arguments) for _ in range(BURST))
 
 
+def fork_server(rig):
+    return rig.keep(Child([*BASELINE[:3], "-u", "-c", FORK_SERVER], rig.env))
+
+
 def bare_call(rig):
     rig.fork_server.ask(b"print(1)", b"done\n")
 
@@ -172,7 +176,7 @@ def start(stack, options):
     rig.session, rig.with_context = rig.lease(), rig.lease()
     rig.with_context.call(IN_CONTEXT)
     rig.with_quota = rig.lease("--profile", "quota")
-    rig.fork_server = rig.keep(Child([*BASELINE[:3], "-u", "-c", FORK_SERVER], rig.env))
+    rig.fork_server = fork_server(rig)
     scenarios = list(SCENARIOS)
     if HAS_PANDAS:
         rig.with_pandas = rig.lease("--profile", "pandas")
