@@ -23,6 +23,7 @@ from harness import (
     wait_for,
 )
 from test_isolation import inside, syscall_number
+from test_limits import STORM
 
 # Keeps what it was asked, and refuses.
 RECORDER = f"""#!{PYTHON}
@@ -345,9 +346,10 @@ class TestCluster(engines.OnEngines):
         assert [row["enforcement"].split(", ")[-1] for row in rows] == ["network by seccomp"]
 
     @pytest.mark.limits(pids=24)
-    def test_pids_are_sampled(self, daemon, client, pod):
-        result = client.run("import os, time; [os.fork() for _ in range(6)]; time.sleep(60)")
+    def test_fork_storm_is_sampled_and_stopped_whole(self, daemon, client, pod):
+        result = client.run(STORM)
         assert (result.status, result.breaches) == ("error", ["pids"])
+        assert processes_named(f"storm-{os.getpid()}") == []
         assert daemon.sql("SELECT source FROM breaches") == [{"source": "guest"}]
         assert client.output("import os; os.listdir()") == "['kept']"
 

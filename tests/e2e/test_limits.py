@@ -358,19 +358,21 @@ def test_pids_breach_is_named_though_the_code_caught_it(daemon, cgroups, client,
     assert_unharmed(client)
 
 
+STORM = f"""
+    import contextlib, os, signal
+    with open("/proc/self/comm", "w") as comm:
+        comm.write("storm-{os.getpid()}")
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    for _ in range(7):
+        with contextlib.suppress(OSError):
+            os.fork() or os.setsid()
+    {SLEEP}
+"""
+
+
 @pytest.mark.limits(pids=24)
 def test_fork_storm_is_stopped_whole(cgroups, client):
-    code = f"""
-        import contextlib, os, signal
-        with open("/proc/self/comm", "w") as comm:
-            comm.write("storm-{os.getpid()}")
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        for _ in range(7):
-            with contextlib.suppress(OSError):
-                os.fork() or os.setsid()
-        {SLEEP}
-    """
-    result = client.run(code, timeout=BRIEF)
+    result = client.run(STORM, timeout=BRIEF)
     assert sorted(result.breaches) == ["pids", "wall_time"]
     assert processes_named(f"storm-{os.getpid()}") == []
     assert_unharmed(client)

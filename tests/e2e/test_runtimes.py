@@ -33,6 +33,7 @@ LEFT_OUT = ["preloaded_generators_differ_between_calls"]  # the image has no num
 if CLUSTER:
     # A pod has a network device and no pids limit. test_kubernetes.py tests what stands in.
     LEFT_OUT += ["network_is_a_private_loopback", "pids_breach_is_named_though_the_code_caught_it"]
+    LEFT_OUT += ["fork_storm_is_stopped_whole"]
 
 ENGINES = ("kubernetes",) if CLUSTER else ("podman", "docker")
 
