@@ -74,22 +74,6 @@ const struct tool edit_file_tool = {
     .operation = "edit",
 };
 
-const struct tool list_files_tool = {
-    .name = "list_files",
-    .description = "List a folder in /workspace, with sizes in bytes.",
-    .arguments =
-        (const struct argument[]){
-            {"path", ARGUMENT_TEXT},
-            {"pattern", ARGUMENT_TEXT, .description = "A glob, like *.py"},
-            {"recursive", ARGUMENT_BOOLEAN},
-            {0},
-        },
-    .traits = TOOL_READ_ONLY,
-    .subject = "path",
-    .start = executor_start,
-    .operation = "list",
-};
-
 const struct tool move_file_tool = {
     .name = "move_file",
     .description = "Move or rename a file or folder in /workspace. It never overwrites.",

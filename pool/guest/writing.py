@@ -6,7 +6,7 @@ import fcntl
 import os
 import stat
 
-from . import charsets, edits, folders, kernel
+from . import charsets, edits, folders, kernel, patch
 from .link import Failure
 from .places import FOLDER_FLAGS, Place
 
@@ -116,7 +116,7 @@ def edit_file(request: Message, _body: bytes) -> int:
         raise Failure("The diff deletes the file; use delete_file for that")
     mark, codec, text = (b"", "utf-8", "") if creating else _read_text(place)
     if "diff" in request:
-        text, count = edits.patch(text, request["diff"])
+        text, count = patch.apply(text, request["diff"])
     else:
         text, count = edits.replace(text, request["old"], request["new"], request.get("all", False))
     try:
