@@ -1,6 +1,8 @@
 #include "base/utf8.h"
 
 #include <ctype.h>
+#include <errno.h>
+#include <iconv.h>
 #include <string.h>
 
 #define REPLACEMENT 0xFFFD
@@ -132,35 +134,60 @@ const char *utf8_accent_hint(const char *text)
     return "";
 }
 
-static uint32_t unit_at(const unsigned char *bytes, bool big_endian)
+int utf8_add_converted(struct buf *out, const char *data, size_t length, const char *encoding)
 {
-    return (uint32_t)bytes[!big_endian] << 8 | bytes[big_endian];
+    /* To iconv, no name means the locale's encoding, and a slash starts options such as IGNORE. */
+    if (!*encoding || strchr(encoding, '/'))
+        return -EINVAL;
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if ((intptr_t)converter == -1)
+        return -EINVAL;
+    size_t start = out->length;
+    char *rest = (char *)data;
+    int result = 0;
+    for (bool flushed = false; !flushed && result == 0;) {
+        char piece[4096];
+        char *end = piece;
+        size_t room = sizeof piece;
+        flushed = length == 0; /* some encodings hold a letter back, in case an accent follows */
+        if (iconv(converter, flushed ? NULL : &rest, &length, &end, &room) == (size_t)-1 &&
+            errno != E2BIG)
+            result = -EILSEQ;
+        buf_add(out, piece, sizeof piece - room);
+    }
+    iconv_close(converter);
+    if (result < 0)
+        buf_truncate(out, start);
+    return result;
 }
 
-static void add_utf16(struct buf *out, const unsigned char *bytes, size_t length, bool big_endian)
+const char *utf8_byte_order_mark(const char *data, size_t length, size_t *mark_length)
 {
-    for (size_t at = 0; at + 2 <= length; at += 2) {
-        uint32_t value = unit_at(bytes + at, big_endian);
-        uint32_t next = at + 4 <= length ? unit_at(bytes + at + 2, big_endian) : 0;
-        if ((value & 0xFC00) == 0xD800 && (next & 0xFC00) == 0xDC00) {
-            value = 0x10000 + ((value & 0x3FF) << 10 | (next & 0x3FF));
-            at += 2;
+    static const struct {
+        const char *bytes;
+        size_t length;
+        const char *encoding;
+    } marks[] = {
+        {"\xFF\xFE\0\0", 4, "UTF-32LE"}, {"\0\0\xFE\xFF", 4, "UTF-32BE"},
+        {"\xFF\xFE", 2, "UTF-16LE"},     {"\xFE\xFF", 2, "UTF-16BE"},
+        {"\xEF\xBB\xBF", 3, "UTF-8"},
+    };
+    for (size_t i = 0; i < COUNT_OF(marks); i++) {
+        if (length >= marks[i].length && memcmp(data, marks[i].bytes, marks[i].length) == 0) {
+            *mark_length = marks[i].length;
+            return marks[i].encoding;
         }
-        if (value != 0xFEFF || at > 0)
-            utf8_encode(out, is_surrogate(value) ? REPLACEMENT : value);
     }
+    *mark_length = 0;
+    return NULL;
 }
 
 void utf8_add_document(struct buf *out, const char *data, size_t length)
 {
-    const unsigned char *bytes = (const unsigned char *)data;
-    /* Without a BOM, UTF-16 shows in the zero half of a first character that is ASCII. */
-    if (length >= 2 && ((bytes[0] == 0xFF && bytes[1] == 0xFE) || (bytes[0] && !bytes[1])))
-        add_utf16(out, bytes, length, false);
-    else if (length >= 2 && ((bytes[0] == 0xFE && bytes[1] == 0xFF) || (!bytes[0] && bytes[1])))
-        add_utf16(out, bytes, length, true);
-    else if (length >= 3 && memcmp(data, "\xEF\xBB\xBF", 3) == 0)
-        buf_add(out, data + 3, length - 3);
-    else
+    size_t mark;
+    const char *encoding = utf8_byte_order_mark(data, length, &mark);
+    if (encoding && strcmp(encoding, "UTF-8") == 0)
+        buf_add(out, data + mark, length - mark);
+    else if (!encoding || utf8_add_converted(out, data + mark, length - mark, encoding) < 0)
         buf_add(out, data, length);
 }

@@ -24,5 +24,12 @@ char *utf8_trim(char *text);
 /* Words to end a message about a name that was not found, if `text` has combining accents; or "".
  */
 const char *utf8_accent_hint(const char *text);
-/* Appends a text file's contents as UTF-8: drops a BOM and converts UTF-16 of either order. */
+/* Appends `data`, converted by iconv. It appends nothing, and returns -EINVAL, for an unknown
+ * `encoding`, and -EILSEQ for bytes that are not valid in it. */
+int utf8_add_converted(struct buf *out, const char *data, size_t length, const char *encoding);
+/* The encoding that a byte order mark at the start of `data` declares, or NULL. */
+const char *utf8_byte_order_mark(const char *data, size_t length, size_t *mark_length);
+/* Appends a text file's contents without their byte order mark, converted from the encoding that it
+ * declares. Bytes that have no mark, or do not fit it, are appended as they are, so the caller
+ * still checks for UTF-8. */
 void utf8_add_document(struct buf *out, const char *data, size_t length);

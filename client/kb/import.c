@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "client/complain.h"
 #include "client/kb/folders.h"
 #include "client/kb/reading.h"
@@ -26,8 +27,9 @@
 struct import {
     struct connection connection;
     char *folder;
-    char *base;   /* the start of a URI that the folder stands for */
-    char *target; /* the URI that one file was given, if any */
+    char *base;           /* the start of a URI that the folder stands for */
+    char *target;         /* the URI that one file was given, if any */
+    const char *encoding; /* of files with no byte order mark; NULL for UTF-8 */
     bool all;
     bool exported; /* by sandboxctl, so that its files are taken exactly as they are */
     struct strv names;
@@ -117,6 +119,10 @@ static struct json *exported_document(const struct import *import, const char *n
 {
     autofree char *path = mem_printf("%s/" FOLDERS_ABOUT "/%s", import->folder, name);
     autojson struct json *about = NULL;
+    if (utf8_valid_length(buf_text(file), file->length) < file->length) {
+        error_set(err, EILSEQ, "the files of an export are UTF-8, and it is not; save it as UTF-8");
+        return NULL;
+    }
     if (file_exists(path) && json_parse_file(path, &about, err) < 0)
         return NULL;
     struct json *document = json_new_object();
@@ -126,10 +132,29 @@ static struct json *exported_document(const struct import *import, const char *n
     return document;
 }
 
-static struct json *saved_document(const char *uri, const struct buf *file, struct error *err)
+/* Whether a file is valid both in UTF-8 and in `encoding`, with different texts. Those with NUL
+ * bytes are no text in UTF-8. */
+static bool is_ambiguous(const struct buf *file, const char *encoding)
 {
+    autobuf struct buf plain = {0};
+    autobuf struct buf named = {0};
+    return reading_add_text(&plain, file, NULL, NULL) == 0 &&
+           reading_add_text(&named, file, encoding, NULL) == 0 &&
+           !text_equal(buf_text(&plain), buf_text(&named));
+}
+
+static struct json *saved_document(const struct import *import, const char *uri,
+                                   const struct buf *file, struct error *err)
+{
+    /* One --encoding for a folder of mixed files would garble those that are UTF-8. */
+    if (import->encoding && import->names.count > 1 && is_ambiguous(file, import->encoding)) {
+        error_set(err, EILSEQ,
+                  "it is valid UTF-8 too; import it without --encoding, or by itself if it is %s",
+                  import->encoding);
+        return NULL;
+    }
     autobuf struct buf text = {0};
-    if (!reading_add_text(&text, file))
+    if (reading_add_text(&text, file, import->encoding, err) < 0)
         return NULL;
     struct json *document = json_new_object();
     json_set_string(document, "content", buf_text(&text));
@@ -160,7 +185,7 @@ static struct json *read_document(const struct import *import, const char *name,
                   result == -EFBIG ? "it is over 8 MiB; split it" : strerror(-result));
     struct json *document = result < 0         ? NULL
                             : import->exported ? exported_document(import, name, &file, err)
-                                               : saved_document(uri, &file, err);
+                                               : saved_document(import, uri, &file, err);
     if (document)
         json_set_string(document, "uri", uri);
     return document;
@@ -179,7 +204,9 @@ static int add_file(struct import *import, const char *name, struct error *err)
         return 0;
     }
     if (!document && has_text_ending(name))
-        complain("%s: skipped, since it has a NUL byte and so is not text", name);
+        complain("%s: skipped, since it has a NUL byte; if it is UTF-16 text, give --encoding "
+                 "utf-16le or utf-16be",
+                 name);
     import->skipped += !document;
     bool full = json_length(import->batch) == BATCH_DOCUMENTS ||
                 (import->batch_bytes && import->batch_bytes + encoded.length > BATCH_BYTES);
@@ -268,8 +295,14 @@ static void summarise(const struct import *import, bool as_json)
 
 int folders_import(const struct options *options, const char *path, const char *scope)
 {
-    struct import import = {
-        .connection.fd = -1, .all = options_get(options, "--all"), .batch = json_new_array()};
+    const char *encoding = options_get(options, "--encoding");
+    autobuf struct buf nothing = {0};
+    if (encoding && utf8_add_converted(&nothing, "", 0, encoding) < 0)
+        return verb_usage("--encoding \"%s\" is unknown; `iconv -l` lists the names", encoding);
+    struct import import = {.connection.fd = -1,
+                            .encoding = encoding,
+                            .all = options_get(options, "--all"),
+                            .batch = json_new_array()};
     struct error err;
     int result = locate(&import, path, scope, &err);
     if (result == 0) {

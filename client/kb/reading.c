@@ -1,6 +1,7 @@
 #include "client/kb/reading.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -9,50 +10,55 @@
 
 #define LINKS_MAX 1000
 
-/* As it is if it is UTF-8, and otherwise from Windows-1252. */
-static void add_decoded(struct buf *out, const char *text, size_t length)
+static void add_with_plain_line_ends(struct buf *out, const char *text)
 {
-    static const uint16_t from_0x80[32] = {
-        0x20AC, 0x0081, 0x201A, 0x0192, 0x201E, 0x2026, 0x2020, 0x2021, 0x02C6, 0x2030, 0x0160,
-        0x2039, 0x0152, 0x008D, 0x017D, 0x008F, 0x0090, 0x2018, 0x2019, 0x201C, 0x201D, 0x2022,
-        0x2013, 0x2014, 0x02DC, 0x2122, 0x0161, 0x203A, 0x0153, 0x009D, 0x017E, 0x0178,
-    };
-    /* By the character, since files that were appended to are often a mixture. */
-    for (const char *end = text + length; text < end;) {
-        size_t valid = utf8_valid_length(text, (size_t)(end - text));
-        buf_add(out, text, valid);
-        text += valid;
-        if (text < end) {
-            unsigned char byte = (unsigned char)*text++;
-            utf8_encode(out, byte < 0xA0 ? from_0x80[byte - 0x80] : byte);
-        }
+    while (*text) {
+        size_t length = strcspn(text, "\r");
+        buf_add(out, text, length);
+        text += length;
+        if (*text && *++text != '\n')
+            buf_add_char(out, '\n');
     }
 }
 
-bool reading_add_text(struct buf *out, const struct buf *file)
+int reading_add_text(struct buf *out, const struct buf *file, const char *encoding,
+                     struct error *err)
 {
-    autobuf struct buf plain = {0};
-    utf8_add_document(&plain, buf_text(file), file->length);
-    if (strlen(buf_text(&plain)) != plain.length)
-        return false;
-    for (const char *line = buf_text(&plain); *line;) {
-        size_t length = strcspn(line, "\r");
-        add_decoded(out, line, length);
-        line += length;
-        if (*line && *++line != '\n')
-            buf_add_char(out, '\n');
+    size_t mark;
+    const char *declared = utf8_byte_order_mark(buf_text(file), file->length, &mark);
+    const char *from = declared ? declared : encoding ? encoding : "UTF-8";
+    autobuf struct buf text = {0};
+    if (utf8_add_converted(&text, buf_text(file) + mark, file->length - mark, from) == 0) {
+        if (strlen(buf_text(&text)) != text.length)
+            return -ENODATA;
+        add_with_plain_line_ends(out, buf_text(&text));
+        return 0;
     }
-    return true;
+    if (declared)
+        return error_set(err, EILSEQ,
+                         "it is not valid %s, which its byte order mark declares; save it again",
+                         declared);
+    if (strlen(buf_text(file)) != file->length)
+        return -ENODATA;
+    return error_set(err, EILSEQ,
+                     "it is not valid %s; name its encoding with --encoding, such as windows-1252 "
+                     "or shift_jis",
+                     from);
 }
 
 char *reading_uri(const char *folder, const char *path)
 {
-    autobuf struct buf name = {0};
     autobuf struct buf uri = {0};
-    add_decoded(&name, path, strlen(path));
     buf_add_text(&uri, folder);
-    for (const unsigned char *at = (const unsigned char *)buf_text(&name); *at; at++)
-        buf_printf(&uri, *at < ' ' || *at == 0x7F ? "%%%02X" : "%c", *at);
+    while (*path) {
+        uint32_t c = 0;
+        size_t size = utf8_decode(path, strnlen(path, 4), &c);
+        if (size == 0 || c < ' ' || c == 0x7F)
+            buf_printf(&uri, "%%%02X", (unsigned char)*path);
+        else
+            buf_add(&uri, path, size);
+        path += size ? size : 1;
+    }
     return buf_take(&uri);
 }
 

@@ -3,9 +3,11 @@
 
 #include "proto/json.h"
 
-/* Appends a file's contents as UTF-8 with plain line ends: from UTF-8, UTF-16 or Windows-1252,
- * which includes Latin-1. Returns false if it is not text. */
-bool reading_add_text(struct buf *out, const struct buf *file);
+/* Appends a file's contents as UTF-8 with plain line ends. They are in the encoding that their byte
+ * order mark declares, else in `encoding`, or if that is NULL in UTF-8. Returns -ENODATA, with no
+ * words in `err`, for a binary file. */
+int reading_add_text(struct buf *out, const struct buf *file, const char *encoding,
+                     struct error *err);
 /* `folder`, a URI that ends with a slash, followed by a file's path in a form that URIs allow. */
 char *reading_uri(const char *folder, const char *path);
 /* An array of the documents that the Markdown links of the one at `uri` lead to. */

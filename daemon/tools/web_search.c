@@ -96,6 +96,11 @@ static void wait_or_fail(struct search *search, const struct http_transfer *tran
         timer_start(search->retry, wait);
 }
 
+static bool is_utf8(const struct buf *reply)
+{
+    return utf8_valid_length(buf_text(reply), reply->length) == reply->length;
+}
+
 static void on_done(void *context, const char *failure)
 {
     struct search *search = context;
@@ -107,6 +112,8 @@ static void on_done(void *context, const char *failure)
 
     if (failure)
         fail(search, "cannot be reached: %s. Check web_search.url.", failure);
+    else if (status == 200 && !is_utf8(&search->reply))
+        fail(search, "sent a reply that is not UTF-8, as JSON must be. Check web_search.url.");
     else if (status == 200)
         succeed(search, reply);
     else if (status == 429)

@@ -7,18 +7,7 @@ import re
 import sys
 from collections.abc import Iterator
 
-from . import (
-    charsets,
-    download,
-    images,
-    kernel,
-    link,
-    markup,
-    prose,
-    readable,
-    reading,
-    web_charsets,
-)
+from . import download, images, kernel, link, markup, prose, readable, reading, web_charsets
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,6 +18,8 @@ _UNTYPED = ("", "application/octet-stream")
 _LOOKS_LIKE_HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)[\s>]", re.I)
 _REFRESH = re.compile(r"""url\s*=\s*["']?([^"']+)""", re.I)
 _BY_OTHER_MEANS = "Download it with run_python or run_command."
+_IF_UTF16 = "If it is UTF-16 text, give encoding utf-16le or utf-16be."
+_BINARY_SAMPLE = 1 << 16  # characters among which a NUL marks a binary file
 _SCANT = 200  # characters; a page with fewer may be only the shell of an application
 _ERROR_PAGE_MAX = 1 << 20
 _ADVICE = {
@@ -45,18 +36,26 @@ def _media_type(reply: download.Reply) -> str:
     return "text/html" if kind in _UNTYPED and _LOOKS_LIKE_HTML.match(reply.body) else kind
 
 
-def _decode(reply: download.Reply) -> str | None:
-    """None for what is not text."""
+def _is_binary(text: str) -> bool:
+    return "\0" in text[:_BINARY_SAMPLE] or text.startswith("%PDF-")
+
+
+def _text(reply: download.Reply, encoding: str) -> str:
     kind = _media_type(reply)
-    if kind not in _HTML:
-        binary = charsets.detect(reply.body[: charsets.SAMPLE_SIZE]) is None
-        header = reply.head.getheader("Content-Type", "").lower()
-        if (binary and "utf-16" not in header) or reply.body.startswith(b"%PDF-"):
-            return None
-    return web_charsets.decode(reply.body, reply.head.getheader("Content-Type", ""), kind in _HTML)
+    text, notice = web_charsets.decode(reply, kind in _HTML, encoding)
+    if kind not in _HTML and _is_binary(text):
+        size = f"{'at least ' if reply.cut else ''}{len(reply.body)} bytes"
+        what = kind or "of no stated type"
+        advice = _BY_OTHER_MEANS + f" {_IF_UTF16}" * kind.startswith("text/")
+        raise link.Failure(f"{reply.url} is a binary file ({what}, {size}). {advice}")
+    if "\0" in text[:_BINARY_SAMPLE]:
+        notice = f"The page has NUL bytes. {_IF_UTF16}"
+    if notice:
+        link.report(notice=notice)
+    return text
 
 
-def _refusal(reply: download.Reply) -> link.Failure:
+def _refusal(reply: download.Reply, encoding: str) -> link.Failure:
     status = reply.head.status
     heading = f"HTTP {status} {prose.one_line(reply.head.reason):.100}".rstrip()
     words = [f"{reply.url} answered {heading}."]
@@ -64,10 +63,11 @@ def _refusal(reply: download.Reply) -> link.Failure:
         words.append(advice)
     if wait := reply.head.getheader("Retry-After"):
         words.append(f"Retry-After: {prose.one_line(wait):.40}.")
-    text = (_decode(reply) or "")[:_ERROR_PAGE_MAX]
-    if _media_type(reply) in _HTML:
+    is_html = _media_type(reply) in _HTML
+    text = web_charsets.decode(reply, is_html, encoding)[0][:_ERROR_PAGE_MAX]
+    if is_html:
         text = readable.convert(markup.Document(text), reply.url, tidy=True)[0]
-    if text := prose.one_line(text):
+    if not _is_binary(text) and (text := prose.one_line(text)):
         words.append(f"It says: {text:.500}")
     return link.Failure(" ".join(words))
 
@@ -120,9 +120,11 @@ def _note_source(address: download.Address, url: str, cut: str) -> None:
 
 def _downloaded(request: Message, address: download.Address, unrendered: str = "") -> str | None:
     """The text; None for an image, which has been shown."""
+    encoding = request.get("encoding", "").strip()
+    web_charsets.check(encoding)
     reply = download.get(address)
     if reply.head.status >= 300:
-        raise _refusal(reply)
+        raise _refusal(reply, encoding)
     kind = _media_type(reply)
     if unrendered and kind in _HTML:
         raise link.Failure(f"Chromium cannot show {reply.url}: {unrendered}. Try without render.")
@@ -132,13 +134,9 @@ def _downloaded(request: Message, address: download.Address, unrendered: str = "
         )
 
     is_image = images.type_of(reply.body)
-    text = None if is_image else _decode(reply)
+    text = None if is_image else _text(reply, encoding)
     if is_image and reply.cut:
         raise link.Failure(f"Cannot show the image at {reply.url}: {reply.cut}")
-    if text is None and not is_image:
-        size = f"{'at least ' if reply.cut else ''}{len(reply.body)} bytes"
-        what = kind or "of no stated type"
-        raise link.Failure(f"{reply.url} is a binary file ({what}, {size}). {_BY_OTHER_MEANS}")
     _note_source(address, reply.url, reply.cut)
     if text is None:
         reading.show_image(reply.url, reply.body, len(reply.body))

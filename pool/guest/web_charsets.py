@@ -1,13 +1,24 @@
-"""Decodes text from the web, taking the names of character sets as browsers take them."""
+"""Decodes a reply by the encoding that it declares, whose name means what it does to a browser."""
 
 from __future__ import annotations
 
 import codecs
 import re
+from collections.abc import Iterator
+from itertools import chain
 
-from . import charsets, link
+from .download import Reply
+from .link import Failure
 from .markup import Document
 
+_HEAD_SIZE = 1 << 16  # bytes in which a declaration is looked for
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+    (codecs.BOM_UTF8, "utf-8"),
+)
 # Labels that Python's registry lacks.
 _ALIASES = {
     "dos-874": "cp874",
@@ -38,43 +49,74 @@ _MEANT = {
     "shift_jis": "cp932",
     "tis-620": "cp874",
     "utf-16": "utf-16-le",
+    "utf-32": "utf-32-le",
 }
 # The registry also has codecs that are no character sets, such as zlib and unicode_escape.
-_CHARACTER_SETS = re.compile(r"utf-8|utf-16-.e|cp\d+|(iso|koi8|mac-|euc_|gb|big5).*")
+_CHARACTER_SETS = re.compile(r"(utf-(8|16|32)|cp\d|iso|koi8|mac-|euc_|gb|big5|shift_jis).*")
 _PARAMETER = re.compile(r"""charset\s*=\s*["']?([-\w:.]{1,40})""", re.I | re.ASCII)
 _XML_DECLARATION = re.compile(r"""<\?xml[^>]*encoding=["']([-\w:.]{1,40})""", re.ASCII)
 
 
-def _codec(label: re.Match[str] | None) -> str | None:
+def _codec(label: str) -> str | None:
     try:
-        name = label[1].lower() if label else ""
-        name = codecs.lookup(_ALIASES.get(name, name)).name
+        name = codecs.lookup(_ALIASES.get(label.lower(), label)).name
     except LookupError:
         return None
     name = _MEANT.get(name, name)
     return name if _CHARACTER_SETS.fullmatch(name) else None
 
 
-def _declared(start: str, is_html: bool) -> str | None:
-    """The codec that the text itself names."""
-    labels = []
-    for meta in Document(start).metas if is_html else ():
+def _labels_in_text(data: bytes, is_html: bool) -> Iterator[str]:
+    head = data[:_HEAD_SIZE].decode("latin-1")
+    for meta in Document(head).metas if is_html else ():
         is_type = meta.get("http-equiv").lower() == "content-type"
         parameter = meta.get("content") if is_type else "charset=" + meta.get("charset")
-        labels.append(_PARAMETER.search(parameter))
-    labels.append(_XML_DECLARATION.match(start))
-    codec = next(filter(None, map(_codec, labels)), None)
-    return "utf-8" if codec and codec.startswith("utf-16") else codec  # it could be read as ASCII
+        yield from _PARAMETER.findall(parameter)
+    if declaration := _XML_DECLARATION.match(head):
+        yield declaration[1]
 
 
-def decode(data: bytes, content_type: str, is_html: bool) -> str:
-    """Goes by the byte order mark, else the header, the text's own word, or its bytes."""
-    sample = data[: charsets.SAMPLE_SIZE]
-    mark, guess = charsets.detect(sample) or (b"", "utf-8")
+def _declared(data: bytes, content_type: str, is_html: bool) -> tuple[str, str]:
+    """The codec, and words that say why it applies."""
+    in_header = _PARAMETER.findall(content_type)
+    why = "it declares no encoding"
+    for label in chain(in_header, _labels_in_text(data, is_html)):
+        if codec := _codec(label):
+            # A declaration that could be read as ASCII is not itself in UTF-16 or UTF-32.
+            if label not in in_header and codec.startswith("utf-"):
+                codec = "utf-8"
+            return codec, f"it declares {label}"
+        why = f"it declares the unknown encoding '{label}'"
+    return "utf-8", why
+
+
+def check(encoding: str) -> None:
+    if encoding and not _codec(encoding):
+        raise Failure(
+            f"Unknown encoding '{encoding:.40}'; give one such as windows-1252 or shift_jis"
+        )
+
+
+def decode(reply: Reply, is_html: bool, encoding: str = "") -> tuple[str, str]:
+    """The text, and a notice if some bytes could not be decoded.
+
+    It goes by the byte order mark, else `encoding`, the header, or the text's own declaration.
+    """
+    data = reply.body
+    mark, codec = next((row for row in _MARKS if data.startswith(row[0])), (b"", ""))
     if mark:
-        return data[len(mark) :].decode(guess, "replace")
-    codec = _codec(_PARAMETER.search(content_type)) or _declared(sample.decode("latin-1"), is_html)
-    if not codec and guess == "utf-8" and charsets.legacy(data):
-        codec = "cp1252"
-        link.report(notice="The page names no known character set; it was read as Windows-1252.")
-    return data.decode(codec or guess, "replace")
+        data, why = data[len(mark) :], "it has that byte order mark"
+    elif named := _codec(encoding):
+        codec, why = named, "the encoding argument names it"
+    else:
+        codec, why = _declared(data, reply.head.getheader("Content-Type", ""), is_html)
+    try:
+        return codecs.getincrementaldecoder(codec)().decode(data, final=not reply.cut), ""
+    except UnicodeError:
+        advice = (
+            "" if mark else " Give its real one as encoding, such as windows-1252 or shift_jis."
+        )
+        return data.decode(codec, "replace"), (
+            f"The page was read as {codec}, since {why}. "
+            f"Some bytes are not valid in that encoding, and are shown as U+FFFD.{advice}"
+        )

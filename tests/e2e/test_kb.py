@@ -516,8 +516,8 @@ def test_import_reads_files_as_people_save_them(unstarted):
     files = {
         "bom.md": windows.encode("utf-8-sig"),
         "wide.TXT": windows.encode("utf-16"),
-        "big endian #1.txt": text.encode("utf-16-be"),
-        "sub/ansi.md": windows.encode("cp1252"),
+        "big endian #1.txt": ("\ufeff" + text).encode("utf-16-be"),
+        "sub/ansi.md": windows.encode("utf-32"),
         "mac": text.replace("\n", "\r").encode(),
         b"caf\xe9\n.md": text.encode(),
     }
@@ -533,7 +533,7 @@ def test_import_reads_files_as_people_save_them(unstarted):
     first = unstarted.ctl("kb", "import", f"{folder}/")
     assert first.returncode == 0 and "7/7 files" in first.stderr
     assert "6 imported, 0 unchanged, 0 failed, 5 skipped" in first.stdout
-    names = [*list(files)[:-1], "café%0A.md"]
+    names = [*list(files)[:-1], "caf%E9%0A.md"]
     assert {uri: row["content"] for uri, row in exported(unstarted).items()} == {
         f"kb://files/my notes/{name}": text for name in names
     }
@@ -549,6 +549,36 @@ def test_import_reads_files_as_people_save_them(unstarted):
     ]
     assert unstarted.ctl_json("kb", "import", folder / "a.py", "kb://x/y")["imported"] == 1
     assert "cannot read" in unstarted.ctl("kb", "import", "nowhere").stderr
+
+
+def test_import_takes_a_named_encoding_and_guesses_none(daemon):
+    def run(path, *options):
+        return daemon.ctl("kb", "import", path, "kb://home/notes", *options)
+
+    def stored():
+        return {uri.split("/")[-1]: row["content"] for uri, row in exported(daemon).items()}
+
+    text = "名前=1\n" * 2000
+    files = {"old.md": "shift_jis", "new.md": "utf-8", "marked.md": "utf-16"}
+    folder = make_files(daemon.root / "f", {name: text.encode(files[name]) for name in files})
+    first = run(folder)
+    assert first.returncode == 1 and "old.md: it is not valid UTF-8" in first.stderr
+    assert "--encoding" in first.stderr and stored() == {"new.md": text, "marked.md": text}
+    run(folder, "--encoding", "shift_jis")
+    assert stored() == dict.fromkeys(files, text)
+
+    mixed = make_files(daemon.root / "g", {"a.md": b"caf\xe9", "b.md": "café".encode()})
+    assert "b.md: it is valid UTF-8 too" in run(mixed, "--encoding", "latin1").stderr
+    assert stored()["a.md"] == "café" and "b.md" not in stored()
+
+    make_files(mixed, {"wide.md": "tea".encode("utf-16-be"), "cut.md": "tea".encode("utf-16")[:-1]})
+    assert "--encoding utf-16le" in run(mixed / "wide.md").stderr
+    assert run(mixed / "wide.md", "--encoding", "utf-16be").returncode == 0
+    assert "byte order mark declares" in run(mixed / "cut.md").stderr
+    assert stored()["wide.md"] == "tea" and "cut.md" not in stored()
+    for name in "bogus", "utf-8//IGNORE":
+        refused = run(folder, "--encoding", name)
+        assert refused.returncode == 2 and "iconv -l" in refused.stderr
 
 
 def test_import_keeps_added_links_and_says_what_it_replaced_or_skipped(daemon, client):

@@ -19,8 +19,8 @@ CONFIG = """{
 SAME = {
     "bom": CONFIG.encode("utf-8-sig"),
     "utf-16": CONFIG.replace("\n", "\r\n").encode("utf-16"),
-    "utf-16le without a bom": CONFIG.encode("utf-16le"),
-    "utf-16be without a bom": CONFIG.encode("utf-16be"),
+    "utf-16be": ("\ufeff" + CONFIG).encode("utf-16be"),
+    "utf-32": CONFIG.encode("utf-32"),
     "latin-1 in a comment": "// é\n".encode("latin-1") + CONFIG.encode(),
     "hash comments": "# it's mine\r" + CONFIG.replace("false,", 'false, # "so"'),
     "spaces from a page": CONFIG.replace("  ", "\u00a0\u202f\u200b\ufeff"),
@@ -34,7 +34,9 @@ SAME = {
 
 REFUSED = {
     "latin-1": (CONFIG.encode("cp1252"), "line 4: this is not UTF-8"),
-    "utf-32": (CONFIG.encode("utf-32"), "line 1: this is not UTF-8"),
+    "utf-16le without a bom": (CONFIG.encode("utf-16le"), "line 1: this is not UTF-8"),
+    "utf-16be without a bom": (CONFIG.encode("utf-16be"), "line 1: this is not UTF-8"),
+    "utf-16 cut short": (CONFIG.encode("utf-16")[:-1], "line 1: this is not UTF-8"),
     "curly quotes": (CONFIG.replace('"pids"', "“pids”"), "line 5: JSON needs straight"),
     "one curly quote": (CONFIG.replace("64", '"64”'), "line 5: JSON needs straight"),
     "single quotes": (CONFIG.replace('"pids"', "'pids'"), "line 5: JSON needs straight"),

@@ -236,7 +236,9 @@ def test_a_hostile_page_is_read_within_the_limits(web, html):
     "text, codec, label, declaration",
     [
         ("“é”", "cp1252", "latin1", "<meta charset=utf-8>"),
-        ("“é”", "cp1252", None, ""),
+        ("“é”", "utf-32", None, ""),
+        ("“é”", "utf-16-be", "utf-16be", ""),
+        ("чай", "cp1251", None, "<?xml version='1.0' encoding='windows-1251'?>"),
         ("“é”", "utf-8", "unicode_escape", "<meta charset=utf-16>"),
         ("“é”", "utf-8-sig", "koi8-r", ""),
         ("“é”", "utf-16", None, ""),
@@ -249,9 +251,43 @@ def test_character_sets(web, site, text, codec, label, declaration):
     assert web.text(site.page((declaration + text).encode(codec), kind)) == text
 
 
-def test_a_guessed_character_set_is_admitted(web, site):
-    assert "read as Windows-1252" in web.fetch(site.page("чай".encode("cp1251"))).notices[0]
-    assert not web.fetch(site.page("чай")).notices
+@pytest.mark.parametrize(
+    "kind, cause",
+    [
+        ("text/html", "declares no encoding"),
+        ("text/plain", "declares no encoding"),
+        ("text/html; charset=UTF-8", "declares UTF-8"),
+        ("text/html; charset=bogus", "unknown encoding 'bogus'"),
+    ],
+)
+def test_an_encoding_is_named_and_never_guessed(web, site, kind, cause):
+    url = site.page("名前=1".encode("shift_jis"), kind)
+    unnamed = web.fetch(url)
+    assert unnamed.stdout == ["\ufffd\ufffd\ufffdO=1"]
+    assert cause in unnamed.notices[0] and "as encoding" in unnamed.notices[0]
+    named = web.fetch(url, encoding="Shift-JIS")
+    assert named.stdout == ["名前=1"] and not named.notices
+
+
+def test_utf16_without_a_mark_needs_its_name(web, site):
+    plain, html = (site.page("tea".encode("utf-16-le"), f"text/{x}") for x in ("plain", "html"))
+    assert "encoding utf-16le" in web.error(plain)
+    assert "encoding utf-16le" in web.fetch(html).notices[0]
+    assert web.fetch(plain, encoding="utf-16le").stdout == ["tea"]
+
+
+def test_a_wrong_encoding_argument_is_explained(web, site):
+    url = site.page("чай")
+    assert not web.fetch(url).notices
+    for name in "bogus", "zlib", "unicode_escape":
+        assert f"Unknown encoding '{name}'" in web.error(url, encoding=name)
+    assert "argument names it" in web.fetch(site.page(b"\xff"), encoding="utf-8").notices[0]
+    assert "not both" in web.fetch(url, encoding="koi8-r", render=True).error
+
+
+def test_a_body_cut_inside_a_character_is_not_blamed_on_its_encoding(web, site):
+    result = web.fetch(site.page("чай".encode()[:-1], Content_Length=100))
+    assert result.stdout == ["ча"] and len(result.notices) == 1
 
 
 def test_xhtml_keeps_its_cdata(web, site):

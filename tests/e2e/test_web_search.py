@@ -51,6 +51,11 @@ def test_searxng(search, service):
     assert (asked.path, parse_qs(asked.query)) == ("/search", {"q": [query], "format": ["json"]})
 
 
+def test_a_reply_that_is_not_utf8_is_refused_with_that_cause(search):
+    reply = '{"results": [], "answers": ["名前"]}'.encode("shift_jis")
+    assert "not UTF-8" in search("searxng", (reply, 200, {})).error
+
+
 def test_brave_gets_the_key_and_nobody_else_does(search, service, unstarted):
     echo = {"type": "ErrorResponse", "error": {"detail": f"bad token {KEY}"}}
     result = search("brave", (BRAVE, 200, {}), (echo, 422, {}))

@@ -52,9 +52,18 @@ Test(utf8, documents_are_converted)
 {
     autobuf struct buf out = {0};
     utf8_add_document(&out, "\xFF\xFE{\0\x3D\xD8\x00\xDE", 8);
-    utf8_add_document(&out, "\0}", 2);
+    utf8_add_document(&out, "\0\0\xFE\xFF\0\0\0}", 8);
     utf8_add_document(&out, "\xEF\xBB\xBF!", 4);
     cr_assert_str_eq(buf_text(&out), "{\xF0\x9F\x98\x80}!");
+}
+
+Test(utf8, documents_without_a_fitting_mark_stay_as_they_are)
+{
+    autobuf struct buf out = {0};
+    utf8_add_document(&out, "{\0}\0", 4);
+    utf8_add_document(&out, "\xFF\xFE{\0}", 5);
+    cr_assert_eq(out.length, 9);
+    cr_assert_arr_eq(buf_text(&out), "{\0}\0\xFF\xFE{\0}", 9);
 }
 
 Test(units, sizes_and_durations)
