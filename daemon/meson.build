@@ -29,6 +29,7 @@ daemon_lib = static_library(
     'gateway.c',
     'identity.c',
     'inspect.c',
+    'instructions.c',
     'listener.c',
     'mcp.c',
     'methods.c',

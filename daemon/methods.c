@@ -1,14 +1,11 @@
 #include "daemon/methods.h"
 
-#include <string.h>
-
 #include "base/text.h"
 #include "daemon/codemode/manual.h"
 #include "daemon/elicit.h"
-#include "pool/runtime.h"
+#include "daemon/instructions.h"
 
 #define CACHE_MS           60000    /* a reload can change a list */
-#define HOSTS_SHOWN        600      /* bytes */
 #define RESOURCE_NOT_FOUND (-32002) /* the error code, before the stateless revision */
 
 static struct json *capabilities(void)
@@ -51,6 +48,7 @@ static void initialize(struct request *request, struct json *params)
     json_set_string(result, "protocolVersion", mcp->handshake->name);
     json_set(result, "capabilities", capabilities());
     json_set(result, "serverInfo", revision_own_info());
+    instructions_set(result, mcp->peer->session->profile);
     request_answer(request, result);
 }
 
@@ -60,32 +58,13 @@ static void discover(struct request *request, struct json *params)
     request->revision = revision_newest(true);
     json_set(result, "supportedVersions", revision_names());
     json_set(result, "capabilities", capabilities());
+    instructions_set(result, request->mcp->peer->session->profile);
     answer_cacheable(request, result);
 }
 
 static void ping(struct request *request, struct json *params)
 {
     request_answer(request, json_new_object());
-}
-
-/* An agent that is not told what its code can reach spends calls on finding out. */
-static struct json *describe(const struct tool *tool, const struct profile *profile)
-{
-    struct json *entry = tool_describe(tool);
-    const struct json *hosts = settings_get(profile->settings, "network.allow");
-    bool left_to_cluster = profile->spec->runtime->has_network && !profile->spec->loopback_only;
-    if (!tool->runs_code || (left_to_cluster && !json_length(hosts)))
-        return entry;
-    autofree char *listed = json_text(hosts);
-    autofree char *words =
-        json_length(hosts)
-            ? mem_printf("%s\nNetwork: only by the preset HTTP proxy, to %.*s%s", tool->description,
-                         HOSTS_SHOWN, listed, strlen(listed) > HOSTS_SHOWN ? "... and more" : "")
-            : mem_printf("%s\nNo network.", tool->description);
-    json_set_string(entry, "description", words);
-    if (json_length(hosts))
-        json_set_bool(json_edit(entry, "annotations"), "openWorldHint", true);
-    return entry;
 }
 
 static void list_tools(struct request *request, struct json *params)
@@ -95,7 +74,7 @@ static void list_tools(struct request *request, struct json *params)
     struct json *list = json_set(result, "tools", json_new_array());
     for (const struct tool *const *tool = tools; *tool; tool++)
         if (profile_offers(profile, (*tool)->name))
-            json_append(list, describe(*tool, profile));
+            json_append(list, instructions_describe_tool(*tool, profile));
     answer_cacheable(request, result);
 }
 

@@ -26,7 +26,7 @@ static const struct argument arguments[] = {
 
 const struct tool run_command_tool = {
     .name = "run_command",
-    .description = "Run a command in the sandbox, in /workspace. Its processes end with the call.",
+    .description = "Run a command in the sandbox, in /workspace.",
     .arguments = arguments,
     .traits = TOOL_DESTRUCTIVE,
     .subject = "command",

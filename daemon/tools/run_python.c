@@ -23,12 +23,11 @@ static const struct argument arguments[] = {
 
 const struct tool run_python_tool = {
     .name = "run_python",
-    .description = "Run Python in a sandbox. Returns what it prints, its last "
-                   "expression's value and matplotlib figures. Top-level await works. Files in "
-                   "/workspace (the working folder) last for the session; variables last only in "
-                   "a context. Find other MCP tools with `await runtime.search_tool_docs(query, "
-                   "detail='full')`, then call `await mcp_<serverAlias>.<toolAlias>(**args)`. "
-                   "More: runtime.capability_summary()",
+    .description = "Run Python in a sandbox. Returns output, the last expression and matplotlib "
+                   "figures. Variables last only in a context. Find MCP tools: `await "
+                   "runtime.search_tool_docs(query, "
+                   "detail='full')`; call `await mcp_<serverAlias>.<toolAlias>(**args)`. More: "
+                   "runtime.capability_summary()",
     .arguments = arguments,
     .traits = TOOL_DESTRUCTIVE,
     .subject = "code",

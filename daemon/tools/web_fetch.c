@@ -15,7 +15,7 @@ static int check(const struct tool *tool, const struct json *arguments, struct e
 
 const struct tool web_fetch_tool = {
     .name = "web_fetch",
-    .description = "Read a web page as Markdown with its links. Only allowed hosts can be reached.",
+    .description = "Read a web page as Markdown with its links.",
     .arguments =
         (const struct argument[]){
             {"url", ARGUMENT_TEXT, .required = true},

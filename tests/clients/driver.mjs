@@ -24,7 +24,9 @@ try {
     results.push(await client.callTool(call));
   }
   const revision = client.getNegotiatedProtocolVersion();
-  console.log(JSON.stringify({ revision, tools: tools.map((tool) => tool.name), results }));
+  const instructions = client.getInstructions() ?? null;
+  const described = Object.fromEntries(tools.map((tool) => [tool.name, tool.description]));
+  console.log(JSON.stringify({ revision, instructions, tools: described, results }));
 } finally {
   await client.close();
 }

@@ -2,7 +2,7 @@
 
 stdin:  {"command", "args"?, "env", "mode", "calls": [{"name", "arguments"}]}
         where mode is "legacy", "auto" or a revision that needs no handshake
-stdout: {"revision", "tools": [name], "results": [CallToolResult]}
+stdout: {"revision", "instructions", "tools": {name: description}, "results": [CallToolResult]}
 """
 
 import asyncio
@@ -21,7 +21,8 @@ async def drive(job):
         results = [await client.call_tool(call["name"], call["arguments"]) for call in job["calls"]]
         return {
             "revision": client.protocol_version,
-            "tools": [tool.name for tool in listing.tools],
+            "instructions": client.instructions,
+            "tools": {tool.name: tool.description for tool in listing.tools},
             "results": [
                 r.model_dump(mode="json", by_alias=True, exclude_none=True) for r in results
             ],

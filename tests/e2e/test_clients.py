@@ -16,7 +16,9 @@ def test_official_client_starts_the_daemon_and_runs_code(unstarted, language, mo
     report = drive(unstarted, language, mode, calls)
 
     assert report["revision"] == revision
-    assert "run_python" in report["tools"]
+    assert "/workspace is throwaway" in report["tools"]["run_python"]
+    if (language, mode) != ("python", MODERN):  # pinned to a revision, it sends no server/discover
+        assert "/workspace is throwaway" in report["instructions"]
     _, answer, failure = report["results"]
     assert (answer.status, answer.text) == ("success", "42 é😀")
     assert failure.raw["isError"] and "ZeroDivisionError" in failure.text

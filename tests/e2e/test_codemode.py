@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 import upstreams
-from harness import KIB, LEGACY, MODERN, default_profile, needs_root, scaled, wait_for
+from harness import LEGACY, MODERN, default_profile, needs_root, scaled, wait_for
 from upstreams import journal, reference, scripted
 
 pytestmark = pytest.mark.config(mcpServers={"s": scripted(), "Other-One": scripted()})
@@ -348,7 +348,7 @@ def test_the_manual_is_a_resource(daemon, revision, unknown):
 
 @pytest.mark.config(mcpServers={f"server-{n}": scripted() for n in range(100)})
 def test_the_code_mode_profile_lists_one_small_tool(daemon):
-    for profile, count, most in ("code-mode", 1, 1000), ("default", 8, 4 * KIB):
+    for profile, count, most in ("code-mode", 1, 1000), ("default", 8, 5000):
         reply = daemon.client("--profile", profile, revision=MODERN).request("tools/list")
         assert len(reply["result"]["tools"]) == count
         assert len(json.dumps(reply["result"]["tools"])) < most
