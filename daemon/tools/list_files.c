@@ -9,6 +9,7 @@ const struct tool list_files_tool = {
             {"path", ARGUMENT_TEXT},
             {"pattern", ARGUMENT_TEXT, .description = "A glob, like *.py"},
             {"recursive", ARGUMENT_BOOLEAN},
+            {"all", ARGUMENT_BOOLEAN, .description = "Also what git ignores"},
             {0},
         },
     .traits = TOOL_READ_ONLY,

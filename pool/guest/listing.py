@@ -1,4 +1,8 @@
-"""list_files. It prints at most the request's "cap" bytes."""
+"""list_files. It prints at most the request's "cap" bytes.
+
+The modules for globs and for git's rules are deferred, and loaded only by a listing that has a
+pattern or meets those rules.
+"""
 
 from __future__ import annotations
 
@@ -10,80 +14,196 @@ from .places import FOLDER_FLAGS, Place
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Collection, Iterator
 
+    from .gitignore import Scope
+    from .globs import Globs, State
     from .wire import Message
 
 _ENTRIES_MAX = 1000
+_PATTERN_MAX = 4096
+_EXAMPLES_MAX = 5
+_VERSION_CONTROL = (".git", ".hg", ".svn", ".bzr", ".jj", "_darcs", "CVS")
+_RULE_FILES = (".git", ".gitignore")
 
 
-def _walk(top: int, recursive: bool) -> Iterator[tuple[str, os.stat_result, int]]:
-    """Each entry's path, status and folder, level by level, so that a cap cuts the depths."""
-    level = [""]
-    for prefix in level:
-        fd = os.dup(top)
+def _compile(pattern: str, top: str) -> tuple[Globs, State]:
+    """The pattern, and its state in the folder that is listed."""
+    from .globs import Globs
+
+    if len(pattern) > _PATTERN_MAX:
+        raise link.Failure(f"The pattern is longer than {_PATTERN_MAX} characters; shorten it")
+    names = [name for name in pattern.split("/") if name not in ("", ".")]
+    absolute = pattern.startswith("/")
+    if ".." in names or pattern.startswith("~/") or (absolute and names[:1] != top.split("/")[1:2]):
+        raise link.Failure(
+            f"The pattern '{pattern}' leads out of the listed folder. Give a folder in "
+            f"{folders.WORKSPACE} as path, and a pattern for what is below it"
+        )
+    globs = Globs()
+    try:
+        globs.add("/".join(names or "*") + "/" * pattern.endswith("/"), anchored="/" in pattern)
+    except ValueError as error:
+        raise link.Failure(f"The pattern is too large: {error}. Use * or [0-9]") from None
+    return globs, globs.feed(globs.start(), top[1:] + "/" if absolute else "")
+
+
+def _load_rules(scope: Scope | None, folder: str, names: Collection[str]) -> Scope | None:
+    if any(name in names for name in _RULE_FILES):
+        from .gitignore import Scope
+
+        scope = scope or Scope()
+        scope.load(folder, names)
+    return scope
+
+
+def _rules_above(top: str) -> Scope | None:
+    folder, scope = folders.WORKSPACE, None
+    for name in top.split("/")[2:]:
+        present = [file for file in _RULE_FILES if os.path.lexists(f"{folder}/{file}")]
+        scope = _load_rules(scope, folder, present)
+        folder, scope = f"{folder}/{name}", scope and scope.below(name)
+    return scope
+
+
+def _open_below(top: int, prefix: str) -> int:
+    fd = os.dup(top)
+    for name in prefix.split("/")[:-1]:
+        parent = fd
         try:
-            for name in prefix.split("/")[:-1]:
-                parent, fd = fd, os.open(name, FOLDER_FLAGS, dir_fd=fd)
-                os.close(parent)
-            for name in sorted(os.listdir(fd)):
-                info = os.stat(name, dir_fd=fd, follow_symlinks=False)
-                yield prefix + name, info, fd
-                if recursive and stat.S_ISDIR(info.st_mode):
-                    level.append(f"{prefix}{name}/")
-        except OSError:
-            if not prefix:
-                raise
+            fd = os.open(name, FOLDER_FLAGS, dir_fd=parent)
         finally:
-            os.close(fd)
+            os.close(parent)
+    return fd
 
 
-def _matches(path: str, pattern: str) -> bool:
-    from fnmatch import fnmatchcase
-
-    before, _, rest = pattern.partition("{")
-    choices, closed, after = rest.partition("}")
-    if closed:
-        return any(_matches(path, before + choice + after) for choice in choices.split(","))
-    if "/" not in pattern:
-        return fnmatchcase(path.rpartition("/")[2], pattern)
-    return fnmatchcase(path, pattern) or fnmatchcase(path, pattern.replace("**/", ""))
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir(follow_symlinks=False)
+    except OSError:
+        return False
 
 
 def _shown(name: str) -> str:
     return name if name.isprintable() else ascii(name)
 
 
-def _describe(path: str, info: os.stat_result, folder: int) -> str:
-    if stat.S_ISLNK(info.st_mode):
-        return f"{_shown(path)} -> {_shown(os.readlink(path.rpartition('/')[2], dir_fd=folder))}\n"
+def _marked(path: str, error: OSError) -> str:
+    return f"{_shown(path)}\tcannot be examined: {error.strerror}"
+
+
+def _describe(path: str, name: str, folder: int) -> str:
+    try:
+        info = os.stat(name, dir_fd=folder, follow_symlinks=False)
+        if stat.S_ISLNK(info.st_mode):
+            return f"{_shown(path)} -> {_shown(os.readlink(name, dir_fd=folder))}"
+    except OSError as error:
+        return _marked(path, error)
     if stat.S_ISDIR(info.st_mode):
-        return _shown(path + "/") + "\n"
-    return f"{_shown(path)}\t{info.st_size if stat.S_ISREG(info.st_mode) else 'special'}\n"
+        return _shown(path)
+    return f"{_shown(path)}\t{info.st_size if stat.S_ISREG(info.st_mode) else 'special'}"
+
+
+class _Walk:
+    """Goes through a folder level by level, so that a cap cuts the depths."""
+
+    def __init__(self, request: Message) -> None:
+        path, pattern = request.get("path", "."), request.get("pattern", "")
+        place = Place(path)
+        self._fd = os.open(place.name, FOLDER_FLAGS, dir_fd=place.folder)
+        self._top = os.path.realpath(os.path.join(folders.WORKSPACE, path))
+        self._recursive = request.get("recursive", "/" in pattern or "**" in pattern)
+        self._all = request.get("all", False)
+        self._globs: Globs | None = None
+        state: State = frozenset()
+        if pattern:
+            self._globs, state = _compile(pattern, self._top)
+        scope = None if self._all else _rules_above(self._top)
+        # Each folder's path, pattern state and ignore rules, and whether the caller named it.
+        self._queue = [("", state, scope, self._top != folders.WORKSPACE)]
+        self.left_out = 0
+        self.examples: list[str] = []
+
+    def lines(self) -> Iterator[tuple[str, str]]:
+        """Each path with its line. A folder that cannot be read comes again, with a new line."""
+        for prefix, state, scope, named in self._queue:
+            fd = None
+            try:
+                fd = _open_below(self._fd, prefix)
+                with os.scandir(fd) as scan:
+                    entries = {entry.name: _is_folder(entry) for entry in scan}
+                scope = self._rules(prefix, scope, entries, named)
+                for name in sorted(entries):
+                    if self._visit(prefix, name, entries[name], state, scope):
+                        path = prefix + name + "/" * entries[name]
+                        yield path, _describe(path, name, fd)
+            except OSError as error:
+                if not prefix:
+                    raise
+                yield prefix, _marked(prefix, error)
+            finally:
+                if fd is not None:
+                    os.close(fd)
+
+    def _rules(
+        self, prefix: str, scope: Scope | None, entries: dict[str, bool], named: bool
+    ) -> Scope | None:
+        """None apply in a folder that the caller named, if they ignore it or all that it holds."""
+        scope = None if self._all else _load_rules(scope, f"{self._top}/{prefix}", entries)
+        if scope and named and ".git" not in entries:
+            if scope.is_ignored or all(scope.ignores(*entry) for entry in entries.items()):
+                return None
+        return scope
+
+    def _visit(
+        self, prefix: str, name: str, is_folder: bool, state: State, scope: Scope | None
+    ) -> bool:
+        """Whether to list the entry. Queues it if it is a folder that may hold more to list."""
+        globs, inner = self._globs, state
+        matches, descends = True, is_folder and self._recursive
+        if globs:
+            inner = globs.feed(state, name)
+            matches = bool(globs.matching(inner, is_folder))
+            descends = descends and globs.can_continue(inner := globs.feed(inner, "/"))
+        if not matches and not descends:
+            return False
+        hidden = not self._all and (
+            name == ".git"
+            or (is_folder and name in _VERSION_CONTROL)
+            or (scope is not None and scope.ignores(name, is_folder))
+        )
+        named = bool(globs and (hidden or descends) and globs.spells(state, name))
+        if hidden and not named:
+            self.left_out += 1
+            if self.left_out <= _EXAMPLES_MAX:
+                self.examples.append(_shown(prefix + name + "/" * is_folder)[-80:])
+            return False
+        if descends:
+            self._queue.append((f"{prefix}{name}/", inner, scope and scope.below(name), named))
+        return matches
 
 
 def list_files(request: Message, _body: bytes) -> int:
-    place = Place(request.get("path", "."))
-    pattern = request.get("pattern", "").removeprefix(folders.WORKSPACE + "/").removeprefix("./")
-    recursive = request.get("recursive", "/" in pattern or "**" in pattern)
-    fd = os.open(place.name, FOLDER_FLAGS, dir_fd=place.folder)
-
-    listing = bytearray()
-    count = 0
-    for path, info, folder in _walk(fd, recursive):
-        if pattern and not _matches(path, pattern):
-            continue
-        line = _describe(path, info, folder).encode()
-        if count == _ENTRIES_MAX or len(listing) + len(line) > request["cap"]:
+    walk = _Walk(request)
+    lines: dict[str, bytes] = {}
+    size = 0
+    for path, text in walk.lines():
+        line = text.encode() + b"\n"
+        size += len(line) - len(lines.get(path, b""))
+        if size > request["cap"] or (len(lines) == _ENTRIES_MAX and path not in lines):
             link.report(
-                notice=f"The listing stops at {count} entries, and there are more. "
+                notice=f"The listing stops at {len(lines)} entries, and there are more. "
                 "Narrow it with path or pattern."
             )
             break
-        listing += line
-        count += 1
-    else:
-        if not count:
-            link.report(notice="Nothing matches." if pattern else "The folder is empty.")
-    kernel.write_all(1, bytes(listing))
+        lines[path] = line
+    if walk.left_out:
+        link.report(
+            notice=f"Left out {walk.left_out} ignored or version-control "
+            f"{'entry' if walk.left_out == 1 else 'entries'}: {', '.join(walk.examples)}"
+            f"{', ...' * (walk.left_out > _EXAMPLES_MAX)}. Set all to true to include them."
+        )
+    elif not size:
+        link.report(notice="Nothing matches." if request.get("pattern") else "The folder is empty.")
+    kernel.write_all(1, b"".join(lines.values()))
     return 0

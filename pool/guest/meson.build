@@ -53,6 +53,8 @@ guest_sources = [
       'css.py',
       'download.py',
       'fetch.py',
+      'gitignore.py',
+      'globs.py',
       'heads.py',
       'in_pod.py',
       'markup.py',
