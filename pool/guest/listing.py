@@ -201,7 +201,7 @@ def list_files(request: Message, _body: bytes) -> int:
         link.report(
             notice=f"Left out {walk.left_out} ignored or version-control "
             f"{'entry' if walk.left_out == 1 else 'entries'}: {', '.join(walk.examples)}"
-            f"{', ...' * (walk.left_out > _EXAMPLES_MAX)}. Set all to true to include them."
+            f"{' and more' * (walk.left_out > _EXAMPLES_MAX)}. Set all to true to include them."
         )
     elif not size:
         link.report(notice="Nothing matches." if request.get("pattern") else "The folder is empty.")
