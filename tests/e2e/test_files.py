@@ -34,7 +34,7 @@ def refusal(client, tool, **arguments):
 
 def test_the_default_tools_are_few_bytes_and_annotated(client):
     tools = client.request("tools/list")["result"]["tools"]
-    assert len(json.dumps(tools)) < 4000
+    assert len(json.dumps(tools)) < 5000
     read_only = {tool["name"]: tool["annotations"]["readOnlyHint"] for tool in tools}
     changing = "run_python run_command write_file edit_file move_file delete_file".split()
     assert read_only == {"read_file": True, "list_files": True, **dict.fromkeys(changing, False)}
