@@ -6,6 +6,7 @@
 
 #include "pool/syscalls.h"
 #include "pool/trust.h"
+#include "pool/zone.h"
 #include "proto/frame.h"
 
 /* Generated from pool/guest/ by tools/embed.c. */
@@ -33,6 +34,11 @@ uint64_t guest_folder_size(const struct guest_folder *folder, const struct spec 
 bool guest_folder_is_tmpfs(const struct guest_folder *folder, const struct spec *spec)
 {
     return !folder->is_workspace || !spec->workspace_folder;
+}
+
+const char *guest_user_name(const struct spec *spec)
+{
+    return spec->uid == SPEC_NOBODY ? "nobody" : "sandbox";
 }
 
 void guest_arguments(struct strv *argv)
@@ -69,9 +75,29 @@ static struct json *environment(const struct spec *spec)
         json_set_string(env, thread_counts[i], threads);
     json_set_string(env, "HOME", GUEST_PRIVATE "/home");
     json_set_string(env, "MPLBACKEND", "agg");
+    json_set_string(env, "TERM", "xterm");
+    json_set_string(env, "USER", guest_user_name(spec));
     JSON_FOREACH (variable, spec->env)
         json_set(env, json_key(variable), json_copy(variable));
     return env;
+}
+
+static void set_hex(struct json *object, const char *key, const struct buf *bytes)
+{
+    autobuf struct buf hex = {0};
+    for (size_t i = 0; i < bytes->length; i++)
+        buf_printf(&hex, "%02x", (unsigned char)buf_text(bytes)[i]);
+    json_set_string(object, key, buf_text(&hex));
+}
+
+/* With its rules, since an image may have none. */
+static struct json *time_zone(const struct spec *spec)
+{
+    autozone struct zone zone = zone_find(spec);
+    struct json *described = json_new_object();
+    json_set_string(described, "name", zone.name ? zone.name : "");
+    set_hex(described, "rules", &zone.rules);
+    return described;
 }
 
 /* A profile given to an engine would replace its own. The guest can add this one on top. */
@@ -81,11 +107,8 @@ static struct json *filter(const struct spec *spec)
     struct utsname host;
     if (!program || uname(&host) < 0)
         return NULL; /* the guest will not report it, and so the record will say so */
-    autobuf struct buf hex = {0};
-    for (size_t i = 0; i < program->length; i++)
-        buf_printf(&hex, "%02x", (unsigned char)buf_text(program)[i]);
     struct json *offer = json_new_object();
-    json_set_string(offer, "program", buf_text(&hex));
+    set_hex(offer, "program", program);
     json_set_string(offer, "machine", host.machine);
     json_set_int(offer, "bits", 8 * sizeof(void *));
     return offer;
@@ -107,6 +130,7 @@ void guest_greeting(struct buf *out, const struct spec *spec, enum guest_cgroup 
 
     autojson struct json *setup = json_new_object();
     json_set(setup, "env", environment(spec));
+    json_set(setup, "zone", time_zone(spec));
     json_set(setup, "preload", json_copy(spec->preload));
     json_set_string(setup, "cgroup", cgroup_names[cgroup]);
     json_set_int(setup, "memory", (int64_t)spec->memory);

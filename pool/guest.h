@@ -22,6 +22,8 @@ extern const struct guest_folder guest_folders[];
 uint64_t guest_folder_size(const struct guest_folder *folder, const struct spec *spec);
 bool guest_folder_is_tmpfs(const struct guest_folder *folder, const struct spec *spec);
 
+const char *guest_user_name(const struct spec *spec);
+
 /* Who puts the sandbox in a cgroup. */
 enum guest_cgroup {
     GUEST_CGROUP_NONE,

@@ -19,6 +19,7 @@ pool_lib = static_library(
     'spec.c',
     'syscalls.c',
     'trust.c',
+    'zone.c',
   ),
   guest_sources,
   runtime_sources,

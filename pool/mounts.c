@@ -17,6 +17,14 @@ const struct mount_entry *mounts_find(const struct mounts *mounts, const char *t
     return NULL;
 }
 
+bool mounts_cover(const struct mounts *mounts, const char *path)
+{
+    for (size_t i = 0; i < mounts->count; i++)
+        if (paths_within(path, mounts->entries[i].target))
+            return true;
+    return false;
+}
+
 static int add(struct mounts *mounts, const struct site *site, const char *source,
                const char *target, bool writable, struct error *err)
 {

@@ -31,4 +31,6 @@ int mounts_add(struct mounts *mounts, const struct site *site, const char *sourc
                const char *target, struct error *err);
 /* The one with this target, or NULL. */
 const struct mount_entry *mounts_find(const struct mounts *mounts, const char *target);
+/* Whether this path in the sandbox is at or beneath one of the targets. */
+bool mounts_cover(const struct mounts *mounts, const char *path);
 void mounts_free(struct mounts *mounts);

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from .wire import Message
 
 _WGETRC = folders.PRIVATE + "/wgetrc"
+_COMMANDS = folders.PRIVATE + "/bin"
+_OUR_ZONES = folders.PRIVATE + "/zoneinfo"
+_SYSTEM_ZONES = "/usr/share/zoneinfo"
 _TRUST_VARIABLES = (
     "SSL_CERT_FILE",
     "REQUESTS_CA_BUNDLE",
@@ -34,9 +37,50 @@ def _set_environment(variables: dict[str, str]) -> None:
     path = os.environ.get("PATH", os.defpath)
     os.environ.clear()
     os.environ.update({"PATH": path, **variables})
-    # The interpreter is already running, so it has not seen these.
-    time.tzset()
+    # The interpreter is already running, so it has not seen this.
     sys.path[:0] = [entry for entry in variables.get("PYTHONPATH", "").split(":") if entry]
+
+
+def _set_time_zone(name: str, rules: bytes) -> None:
+    """TZ is a name wherever that works, since Node and Java understand nothing else."""
+    os.environ.setdefault("TZ", name)
+    if rules and not (name and os.path.isfile(f"{_SYSTEM_ZONES}/{name}")):
+        path = f"{_OUR_ZONES}/{name or 'localtime'}"
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        kernel.write(path, rules)
+        if name:
+            os.environ.setdefault("TZDIR", _OUR_ZONES)
+            os.environ.setdefault("PYTHONTZPATH", f"{_SYSTEM_ZONES}:{_OUR_ZONES}")
+        if not name or "CS_GNU_LIBC_VERSION" not in os.confstr_names:  # musl ignores TZDIR
+            os.environ["TZ"] = ":" + path
+    time.tzset()
+
+
+def _runs_this_python(command: str) -> bool:
+    """The folder counts too: it is what tells a virtual environment from its base."""
+    for folder in os.get_exec_path():
+        if os.access(path := f"{folder}/{command}", os.X_OK):
+            beside = os.path.samefile(folder or "/", os.path.dirname(sys.executable))
+            return beside and os.path.samefile(path, sys.executable)
+    return False
+
+
+def _add_python_commands(path_is_the_profiles: bool) -> None:
+    """Makes `python` and `python3` this interpreter, unless the profile's PATH has others."""
+    missing = [name for name in ("python", "python3") if not _runs_this_python(name)]
+    if not missing:
+        return
+    os.makedirs(_COMMANDS, exist_ok=True)
+    quoted = sys.executable.replace("'", "'\\''")
+    for name in missing:
+        path = f"{_COMMANDS}/{name}"
+        if os.access("/bin/sh", os.X_OK):  # through a link, Python would miss its environment
+            kernel.write(path, os.fsencode(f"#!/bin/sh\nexec '{quoted}' \"$@\"\n"))
+            os.chmod(path, 0o755)
+        else:
+            os.symlink(sys.executable, path)
+    old = os.environ["PATH"]
+    os.environ["PATH"] = f"{old}:{_COMMANDS}" if path_is_the_profiles else f"{_COMMANDS}:{old}"
 
 
 def _add_filter(offer: Message) -> bool:
@@ -97,6 +141,13 @@ def apply(request: Message, certificates: bytes) -> tuple[Message, Message]:
 
         facts["network"] = enter()
     _set_environment(request["env"])
+    try:
+        _set_time_zone(request["zone"]["name"], bytes.fromhex(request["zone"]["rules"]))
+        _add_python_commands("PATH" in request["env"])
+    except OSError as error:
+        raise Unusable(
+            f"cannot write to {folders.PRIVATE} ({error.strerror}); raise limits.tmp"
+        ) from error
     if certificates:
         _trust(certificates)
 

@@ -9,18 +9,14 @@
 #include "base/paths.h"
 #include "pool/guest.h"
 #include "pool/runtime.h"
+#include "pool/runtime/etc.h"
 #include "pool/runtime/host_python.h"
 #include "pool/runtime/stage.h"
 #include "pool/syscalls.h"
+#include "pool/zone.h"
 
 /* Links into /usr on most systems, and folders of their own on older ones. */
 static const char *const system_folders[] = {"/bin", "/sbin", "/lib", "/lib32", "/lib64"};
-
-/* What programs in /usr need from the host's /etc. None of it is about the host or its users. */
-static const char *const shared_settings[] = {
-    "/etc/alternatives", "/etc/fonts",     "/etc/ld.so.cache", "/etc/matplotlibrc",
-    "/etc/mime.types",   "/etc/protocols", "/etc/services",
-};
 
 static const struct {
     const char *signs; /* in bubblewrap's output; "|" separates them */
@@ -70,15 +66,30 @@ static void add_system(struct strv *argv)
     }
     STRV_ADD(argv, "--perms", "0755", "--dir", "/etc");
     STRV_ADD(argv, "--symlink", "../usr/lib/os-release", "/etc/os-release");
-    for (size_t i = 0; i < COUNT_OF(shared_settings); i++)
-        STRV_ADD(argv, "--ro-bind-try", shared_settings[i], shared_settings[i]);
+}
+
+/* For programs that are started without TZ, or that ignore it. */
+static void add_local_time(struct strv *argv, const struct spec *spec, const struct mounts *mounts)
+{
+    autozone struct zone zone = zone_find(spec);
+    if (!zone.rules.length || mounts_cover(mounts, "/etc/localtime"))
+        return;
+    autofree char *target = zone.name ? mem_printf(ZONE_FOLDER "/%s", zone.name)
+                                      : mem_strdup(GUEST_PRIVATE "/zoneinfo/localtime");
+    STRV_ADD(argv, "--symlink", target, "/etc/localtime");
 }
 
 static int add_made_up_files(struct spawn *spawn, const struct spec *spec, struct error *err)
 {
-    autofree char *passwd =
-        mem_printf("nobody:x:%u:%u:sandbox:" GUEST_PRIVATE "/home:/bin/sh\n", spec->uid, spec->gid);
-    autofree char *group = mem_printf("nogroup:x:%u:\n", spec->gid);
+    /* Files of the host's other users appear as nobody's. */
+    autofree char *passwd = mem_printf(
+        "root:x:0:0:root:/root:/bin/sh\n%s:x:%u:%u:sandbox:" GUEST_PRIVATE "/home:/bin/sh\n%s",
+        guest_user_name(spec), spec->uid, spec->gid,
+        spec->uid == SPEC_NOBODY ? "" : "nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n");
+    autofree char *group =
+        spec->gid == SPEC_NOBODY
+            ? mem_strdup("root:x:0:\nnogroup:x:65534:\n")
+            : mem_printf("root:x:0:\nsandbox:x:%u:\nnogroup:x:65534:\n", spec->gid);
     const char *const files[][2] = {
         {"/etc/passwd", passwd},
         {"/etc/group", group},
@@ -126,8 +137,8 @@ static void add_guest(struct spawn *spawn, const char *python)
     guest_arguments(&spawn->argv);
 }
 
-static int build_and_start(struct launch *launch, const char *python, const struct mounts *mounts,
-                           struct error *err)
+static int build_and_start(struct launch *launch, struct etc *etc, const char *python,
+                           const struct mounts *mounts, struct error *err)
 {
     const struct spec *spec = launch->spec;
     struct spawn *spawn = &launch->spawn;
@@ -147,6 +158,8 @@ static int build_and_start(struct launch *launch, const char *python, const stru
     STRV_ADD(&spawn->argv, "--seccomp");
     result = pass(spawn, syscalls_open(spec_writes_to_host(spec), err));
     add_system(&spawn->argv);
+    etc_add_options(etc, mounts, &spawn->argv);
+    add_local_time(&spawn->argv, spec, mounts);
     if (result < 0 || (result = add_made_up_files(spawn, spec, err)) < 0)
         return result;
     add_folders(&spawn->argv, spec, mounts, staged ? &stage : NULL);
@@ -187,7 +200,7 @@ static int bwrap_launch(void *state, struct launch *launch, struct error *err)
 
     STRV_ADD(&launch->spawn.argv, bwrap);
     int given = launch->spawn.fd_count;
-    int result = build_and_start(launch, python, &mounts, err);
+    int result = build_and_start(launch, state, python, &mounts, err);
     while (launch->spawn.fd_count > given)
         close(launch->spawn.fds[--launch->spawn.fd_count]);
     return result;
@@ -205,10 +218,22 @@ static char *bwrap_explain(void *state, const struct spec *spec, const char *out
     return *output ? mem_strdup(output) : runtime_explain_silence(spec, status);
 }
 
+static void *bwrap_open(const struct site *site)
+{
+    return etc_new(site);
+}
+
+static void bwrap_close(void *state)
+{
+    etc_free(state);
+}
+
 const struct runtime bwrap_runtime = {
     .name = "bwrap",
     .start_timeout = 120,
     .check = bwrap_check,
+    .open = bwrap_open,
     .launch = bwrap_launch,
     .explain = bwrap_explain,
+    .close = bwrap_close,
 };

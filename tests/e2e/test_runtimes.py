@@ -10,6 +10,7 @@ import signal
 
 import engines
 import pytest
+import test_environment
 import test_isolation
 import test_limits
 import test_python
@@ -18,6 +19,7 @@ from harness import alive, scaled, wait_for
 from test_isolation import inside
 
 BORROWED = {
+    test_environment: "time_zone_python_and_terminal",
     test_isolation: """
         code_has_no_privileges sessions_share_no_files_or_processes network_is_a_private_loopback
         init_cannot_be_signalled no_nested_user_namespace risky_system_calls_fail_with_an_errno

@@ -1,0 +1,14 @@
+/* Chooses what a bubblewrap sandbox sees of the host's /etc: the settings that programs under /usr
+ * need, without any that are private. Each path costs a mount, so a folder stands for its files
+ * wherever all of them are shown. */
+#pragma once
+
+#include "pool/mounts.h"
+
+struct etc;
+
+struct etc *etc_new(const struct site *site);
+/* Appends bubblewrap's options, but none for what `mounts` covers. The choice is made again only
+ * when a file behind it has changed. */
+void etc_add_options(struct etc *etc, const struct mounts *mounts, struct strv *argv);
+void etc_free(struct etc *etc);
