@@ -190,15 +190,20 @@ struct json *connection_control_hello(void)
     return hello_as("control");
 }
 
-static void add_workspace(struct json *hello, const char *workspace)
+char *connection_workspace_folder(const char *workspace)
 {
     size_t length = strlen(workspace);
     const char *suffix = length > 3 ? workspace + length - 3 : "";
     bool has_mode = text_equal(suffix, ":ro") || text_equal(suffix, ":rw");
     autofree char *folder = mem_copy(workspace, has_mode ? length - 3 : length);
-    autofree char *absolute = paths_absolute(folder);
-    json_set_string(hello, "workspace", absolute);
-    json_set_bool(hello, "workspace_read_only", text_equal(suffix, ":ro"));
+    return paths_absolute(folder);
+}
+
+static void add_workspace(struct json *hello, const char *workspace)
+{
+    autofree char *folder = connection_workspace_folder(workspace);
+    json_set_string(hello, "workspace", folder);
+    json_set_bool(hello, "workspace_read_only", text_equal(strrchr(workspace, ':'), ":ro"));
 }
 
 struct json *connection_session_hello(const char *profile, const char *workspace)

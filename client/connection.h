@@ -31,6 +31,8 @@ int connection_ask(struct connection *connection, const char *method, struct jso
 /* Waits for one message. -EINTR if a signal came first. */
 int connection_receive(struct connection *connection, struct json **message, struct error *err);
 
+/* The absolute path in a --workspace option. */
+char *connection_workspace_folder(const char *workspace);
 /* The hello of a session, with this process's settings. `workspace` is DIR or DIR:ro. */
 struct json *connection_session_hello(const char *profile, const char *workspace);
 struct json *connection_control_hello(void);

@@ -14,6 +14,7 @@
 #include "base/units.h"
 #include "base/utf8.h"
 #include "client/complain.h"
+#include "client/input.h"
 #include "proto/hello.h"
 
 struct sink {
@@ -97,16 +98,20 @@ static void show_wait(const char *progress, bool *told)
 static int await_result(struct connection *connection, struct json **reply, struct error *err)
 {
     struct sink sinks[] = {{STDOUT_FILENO, "stdout", {0}}, {STDERR_FILENO, "stderr", {0}}};
+    struct input input = {0};
     bool told = false;
     int result = 0;
     while (result == 0 && !*reply && !interrupted) {
         autojson struct json *message = NULL;
-        if ((result = connection_receive(connection, &message, err)) < 0)
+        if ((result = input_forward(&input, connection, err)) < 0 ||
+            (result = connection_receive(connection, &message, err)) < 0)
             result = result == -EINTR ? 0 : result;
         else if (jsonrpc_error_message(message))
             result = error_set(err, EREMOTEIO, "%s", jsonrpc_error_message(message));
         else if (text_equal(json_get_string(message, "method"), HELLO_OUTPUT))
             result = show_output(sinks, json_get(message, "params"), err);
+        else if (text_equal(json_get_string(message, "method"), HELLO_WANT_INPUT))
+            input_note_wanted(&input);
         else if (json_get(message, "method"))
             show_wait(json_get_string(json_get(message, "params"), "message"), &told);
         else
@@ -190,6 +195,9 @@ int foreground_call(const struct options *options, const char *tool, struct json
         json_set_double(arguments, "timeout", timeout);
 
     autojson struct json *hello = make_hello(options);
+    json_set_bool(hello, "streams_input",
+                  text_equal(tool, "run_python") && !json_get(arguments, "stdin") &&
+                      !json_get(arguments, "context") && input_exists());
     autojson struct json *welcome = NULL;
     autojson struct json *reply = NULL;
     autojson struct json *id = json_new_int(1);

@@ -19,6 +19,7 @@ ctl_sources = files(
   'doctor/pods.c',
   'doctor/probe.c',
   'foreground.c',
+  'input.c',
   'inspect.c',
   'install/clients.c',
   'install/entry.c',

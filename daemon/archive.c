@@ -4,9 +4,11 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/log.h"
 #include "base/paths.h"
 #include "base/units.h"
 #include "pool/job.h"
@@ -14,6 +16,7 @@
 #define TRANSFER_TIMEOUT 300.0 /* seconds */
 #define PIECE_SIZE       (256 * KIB)
 #define PARTIAL          ".partial"
+#define NOTICES          ".notices"
 
 struct archive {
     struct job *job;
@@ -98,7 +101,8 @@ static void on_done(void *context, const struct job_outcome *outcome)
 
 static struct archive *start(struct archive *plan, struct sandbox *sandbox, const char *operation)
 {
-    static const struct job_handlers handlers = {on_output, on_report, on_request, on_done, NULL};
+    static const struct job_handlers handlers = {
+        .output = on_output, .report = on_report, .request = on_request, .done = on_done};
     struct archive *archive = mem_alloc(sizeof *archive);
     *archive = *plan;
     if (archive->fd < 0)
@@ -151,6 +155,28 @@ void archive_remove(const struct daemon *daemon, int64_t session)
 {
     autofree char *path = path_of(daemon, session, "");
     autofree char *partial = path_of(daemon, session, PARTIAL);
+    autofree char *notices = path_of(daemon, session, NOTICES);
     unlink(path);
     unlink(partial);
+    unlink(notices);
+}
+
+void archive_save_notices(const struct daemon *daemon, int64_t session, const struct strv *notices)
+{
+    autofree char *path = path_of(daemon, session, NOTICES);
+    autofree char *folder = paths_parent(path);
+    autofree char *text = strv_join(notices, "\n");
+    file_make_folders(folder);
+    autoclose int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd < 0 || file_write_all(fd, text, strlen(text)) < 0)
+        log_warning("cannot write %s, so a session will not hear of a loss", path);
+}
+
+void archive_take_notices(const struct daemon *daemon, int64_t session, struct strv *notices)
+{
+    autofree char *path = path_of(daemon, session, NOTICES);
+    autobuf struct buf text = {0};
+    if (file_read(path, 64 * KIB, &text) == 0)
+        strv_split(notices, buf_text(&text), "\n");
+    unlink(path);
 }

@@ -20,3 +20,7 @@ void archive_cancel(struct archive *archive);
 
 bool archive_exists(const struct daemon *daemon, int64_t session);
 void archive_remove(const struct daemon *daemon, int64_t session);
+
+/* Notices that a session has not been given when the daemon stops. They wait beside its archive. */
+void archive_save_notices(const struct daemon *daemon, int64_t session, const struct strv *notices);
+void archive_take_notices(const struct daemon *daemon, int64_t session, struct strv *notices);

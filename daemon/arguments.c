@@ -101,10 +101,11 @@ static int validate_one(const struct argument *argument, struct json *arguments,
 static int refuse_unknown(const struct tool *tool, const struct json *arguments, struct error *err)
 {
     autostrv struct strv known = {0};
+    autostrv struct strv unlisted = {0};
     for (const struct argument *argument = tool->arguments; argument->name; argument++)
-        STRV_ADD(&known, argument->name);
+        STRV_ADD(argument->unlisted ? &unlisted : &known, argument->name);
     JSON_FOREACH (member, arguments) {
-        if (strv_contains(&known, json_key(member)))
+        if (strv_contains(&known, json_key(member)) || strv_contains(&unlisted, json_key(member)))
             continue;
         autofree char *list = strv_join(&known, ", ");
         return error_set(err, EINVAL, "Unknown argument '%.60s'; %s takes %s", json_key(member),

@@ -14,6 +14,8 @@ struct caller {
     void (*progress)(struct caller *caller, const char *message);
     /* Optional: output as it comes. False holds the rest up until executor_resume_output(). */
     bool (*output)(struct caller *caller, bool is_stderr, const char *data, size_t length);
+    /* Optional: the code wants a piece of standard input, through executor_give_stdin(). */
+    void (*want_stdin)(struct caller *caller);
     /* Both or neither, for a caller who can put a question to a person: approvals_take_question()
      * has one, or one that was taken needs no answer any more. */
     void (*ask)(struct caller *caller);

@@ -8,7 +8,8 @@
 #include "proto/hello.h"
 
 /* Profiles that exist without being written down. The config can add to them. */
-static const char built_in_profiles[] = "{\"code-mode\": {\"tools\": [\"run_python\"]}}";
+static const char built_in_profiles[] =
+    "{\"code-mode\": {\"tools\": [\"run_python\"], \"output_mode\": \"compact\"}}";
 
 static int apply_environment(struct settings *settings, struct error *err)
 {
@@ -72,6 +73,9 @@ static int add_profiles(struct config *config, struct error *err)
     json_parse(built_in_profiles, strlen(built_in_profiles), &built_in, NULL);
 
     int result = add_default_profile(config, err);
+    /* Its output_mode is only a default: one that the user chose for all profiles is inherited. */
+    if (result == 0 && settings_origin(config->profiles[0]->settings, "output_mode"))
+        json_free(json_take(json_edit(built_in, "code-mode"), "output_mode"));
     const struct json *const sources[] = {written, built_in};
     for (size_t i = 0; i < COUNT_OF(sources); i++) {
         JSON_FOREACH (member, sources[i]) {

@@ -4,10 +4,10 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "daemon/capture.h"
 #include "daemon/codemode/bridge.h"
 #include "daemon/gateway.h"
 #include "daemon/tenancy.h"
+#include "daemon/transcript.h"
 #include "pool/job.h"
 #include "pool/runtime.h"
 
@@ -23,9 +23,7 @@ struct execution {
     struct bridge *bridge;   /* NULL unless its code may call MCP servers */
     struct gateway *gateway; /* NULL until its code makes a connection */
     bool lacks_proxy;        /* its sandbox is older than the profile's hosts */
-    size_t cap;
-    struct capture out;
-    struct capture err;
+    struct transcript output;
 };
 
 struct executor {
@@ -52,8 +50,7 @@ static void finish(struct execution *execution)
     struct call *call = execution->call;
     bridge_free(execution->bridge);
     gateway_free(execution->gateway);
-    capture_free(&execution->out);
-    capture_free(&execution->err);
+    transcript_free(&execution->output);
     free(execution);
     call->work = NULL;
     call_finish(call);
@@ -63,8 +60,8 @@ static void on_output(void *context, bool is_stderr, const char *data, size_t le
 {
     struct execution *execution = context;
     struct caller *caller = execution->call->caller;
-    capture_add(is_stderr ? &execution->err : &execution->out, execution->cap, data, length);
-    bool flooding = execution->out.total + execution->err.total > JOB_FLOOD;
+    transcript_add(&execution->output, is_stderr, data, length);
+    bool flooding = transcript_length(&execution->output) > JOB_FLOOD;
     if (caller && caller->output && !flooding && !caller->output(caller, is_stderr, data, length))
         job_pause_output(execution->job);
 }
@@ -89,18 +86,12 @@ static bool on_outbound(void *context, const struct json *message, const char *d
     return gateway_serve(execution->gateway, message, data, length);
 }
 
-static void take_output(struct result *result, const struct execution *execution)
+static void on_want_stdin(void *context)
 {
-    const struct capture *out = &execution->out;
-    const struct capture *err = &execution->err;
-    capture_write(out, capture_share(execution->cap, err), &result->out);
-    capture_write(err, capture_share(execution->cap, out), &result->err);
-    result->out_bytes = out->total;
-    result->err_bytes = err->total;
-    if (out->total + err->total > execution->cap)
-        breach_add(&result->breaches,
-                   &(struct breach){BREACH_OUTPUT, BREACH_BY_DAEMON, (double)execution->cap,
-                                    (double)(out->total + err->total), .shared = false});
+    struct execution *execution = context;
+    struct caller *caller = execution->call->caller;
+    if (caller && caller->want_stdin)
+        caller->want_stdin(caller);
 }
 
 static void judge(struct result *result, const struct job_outcome *outcome)
@@ -139,14 +130,13 @@ static void on_done(void *context, const struct job_outcome *outcome)
     /* The status of a run that we stopped is ours, and says nothing of the code. */
     if (call->tool->runs_code && outcome->end == JOB_EXITED)
         result->exit_code = outcome->exit_code;
-    result_take_report(result, outcome->done);
-    take_output(result, execution);
+    transcript_write(&execution->output, result);
     judge(result, outcome);
     if (execution->lacks_proxy && result->status == STATUS_ERROR)
         STRV_ADD(&result->notices, "This session's sandbox was started before network.allow had "
                                    "any host, so it has no proxy. A new session has one.");
     if (outcome->done)
-        tenancy_count_contexts(executor->tenancy, json_get_int(outcome->done, "contexts", 0));
+        tenancy_note_contents(executor->tenancy, outcome->done);
 
     finish(execution);
     /* So that the agent learns of the loss from the result that it caused, and from the next. */
@@ -157,9 +147,10 @@ static void on_done(void *context, const struct job_outcome *outcome)
 
 static void launch(struct executor *executor, struct execution *execution, struct sandbox *sandbox)
 {
-    static const struct job_handlers handlers = {on_output, on_report, NULL, on_done, on_outbound};
-    static const struct job_handlers bridged = {on_output, on_report, on_request, on_done,
-                                                on_outbound};
+    static const struct job_handlers handlers = {on_output, on_report,   NULL,
+                                                 on_done,   on_outbound, on_want_stdin};
+    static const struct job_handlers bridged = {on_output, on_report,   on_request,
+                                                on_done,   on_outbound, on_want_stdin};
     struct call *call = execution->call;
     const struct settings *settings = call->profile->settings;
     dequeue(executor, execution);
@@ -174,10 +165,12 @@ static void launch(struct executor *executor, struct execution *execution, struc
     json_set_string(request, "op", call->tool->operation);
     if (execution->bridge)
         bridge_brief(execution->bridge, request);
+    if (call->caller && call->caller->want_stdin && !execution->context)
+        json_set_bool(request, "stdin_streamed", true);
 
-    execution->cap = (size_t)settings_number(settings, "limits.output");
+    execution->output.cap = (size_t)settings_number(settings, "limits.output");
     if (!call->tool->runs_code) /* it pages its own output */
-        json_set_int(request, "cap", (int64_t)execution->cap);
+        json_set_int(request, "cap", (int64_t)execution->output.cap);
     struct job_limits limits = {
         .wall_time =
             profile_timeout(call->profile, json_double(json_get(call->arguments, "timeout"), 0)),
@@ -292,6 +285,13 @@ void executor_hold_clock(struct call *call, bool held)
 {
     struct execution *execution = call->work;
     job_hold_clock(execution->job, held);
+}
+
+void executor_give_stdin(struct call *call, const char *data, size_t length)
+{
+    struct execution *execution = call->stop == stop ? call->work : NULL;
+    if (execution && execution->job)
+        job_give_stdin(execution->job, data, length);
 }
 
 static void on_tenancy_changed(void *context, const char *failure)

@@ -10,6 +10,8 @@ struct executor;
 void executor_start(struct call *call);
 /* Stops or restarts the wall clock of a call whose code is running. */
 void executor_hold_clock(struct call *call, bool held);
+/* Answers the caller's `want_stdin`. */
+void executor_give_stdin(struct call *call, const char *data, size_t length);
 
 struct executor *executor_new(struct session *session);
 /* The session has no calls left. */

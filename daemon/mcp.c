@@ -2,8 +2,10 @@
 
 #include <errno.h>
 
+#include "base/base64.h"
 #include "base/text.h"
 #include "daemon/elicit.h"
+#include "daemon/executor.h"
 #include "daemon/methods.h"
 #include "proto/hello.h"
 
@@ -18,6 +20,7 @@ struct mcp *mcp_new(struct peer *peer, const struct json *hello)
     const char *output = json_get_string(hello, "output");
     if (output)
         mcp->style = text_equal(output, "streamed") ? RENDER_STREAMED : RENDER_STRUCTURED;
+    mcp->streams_input = json_true(json_get(hello, "streams_input"));
     mcp->can_elicit = elicit_is_possible(json_get(hello, "capabilities"));
     mcp->questions = json_new_object();
     TAILQ_INIT(&mcp->requests);
@@ -101,6 +104,17 @@ static void cancel(struct mcp *mcp, const struct json *id)
     }
 }
 
+/* A peer that streams its input makes one call at a time. */
+static void take_input(struct mcp *mcp, const struct json *encoded)
+{
+    struct request *request = TAILQ_FIRST(&mcp->requests);
+    autobuf struct buf piece = {0};
+    if (request && request->caller.call && json_string(encoded) &&
+        base64_decode(&piece, json_string(encoded), json_length(encoded)) == 0 &&
+        piece.length <= HELLO_INPUT_MAX)
+        executor_give_stdin(request->caller.call, buf_text(&piece), piece.length);
+}
+
 static void take_message(struct mcp *mcp, struct batch *batch, struct json *message)
 {
     struct error err;
@@ -113,6 +127,8 @@ static void take_message(struct mcp *mcp, struct batch *batch, struct json *mess
         elicit_take_response(mcp, message);
     else if (text_equal(json_get_string(message, "method"), "notifications/cancelled"))
         cancel(mcp, json_get(json_get(message, "params"), "requestId"));
+    else if (text_equal(json_get_string(message, "method"), HELLO_INPUT))
+        take_input(mcp, json_get(json_get(message, "params"), "stdin"));
 }
 
 static void take_batch(struct mcp *mcp, const struct json *messages)

@@ -12,6 +12,7 @@ struct mcp {
     const struct revision *revision; /* of the handshake, or else of the latest request */
     const struct revision *handshake;
     enum render_style style;
+    bool streams_input;
     bool can_elicit;        /* by what the client declared in its handshake */
     struct json *questions; /* an object whose keys are the ids of our unanswered requests */
     TAILQ_HEAD(request_list, request) requests;

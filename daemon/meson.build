@@ -47,6 +47,7 @@ daemon_lib = static_library(
     'settings_table.c',
     'tenancy.c',
     'tool.c',
+    'transcript.c',
     'workspace.c',
     libsystemd.found() ? 'service.c' : 'service_none.c',
   ),

@@ -45,13 +45,23 @@ static void add_lines(struct buf *text, const struct json *lines)
     }
 }
 
-static void add_stream(struct buf *text, const struct buf *exact, const struct json *lines,
-                       bool compact)
+static void add_stream(struct buf *text, const struct buf *stream, bool compact)
 {
+    autojson struct json *lines = compact ? split_lines(stream, true) : NULL;
     if (compact)
         add_lines(text, lines);
-    else if (lines)
-        buf_add(text, buf_text(exact), exact->length);
+    else
+        buf_add(text, buf_text(stream), stream->length);
+}
+
+static void add_output(struct buf *text, const struct result *result, bool compact)
+{
+    if (result->interleaved.length) {
+        add_stream(text, &result->interleaved, compact);
+    } else {
+        add_stream(text, &result->out, compact);
+        add_stream(text, &result->err, compact);
+    }
 }
 
 static char *explain(const struct breach *breach)
@@ -159,12 +169,8 @@ static struct json *structure(const struct call *call, bool streamed, bool compa
 static void narrate(struct buf *text, const struct result *result, const struct json *fields,
                     bool compact)
 {
-    add_stream(text, &result->out, json_get(fields, "stdout"), compact);
-    if (json_get(fields, "stderr")) {
-        begin_line(text);
-        buf_add_text(text, "[stderr]\n");
-        add_stream(text, &result->err, json_get(fields, "stderr"), compact);
-    }
+    if (json_get(fields, "stdout") || json_get(fields, "stderr"))
+        add_output(text, result, compact);
     if (result->error) {
         begin_line(text);
         buf_add_text(text, result->error);

@@ -203,6 +203,11 @@ static bool on_output(struct caller *caller, bool is_stderr, const char *data, s
     return !peer_is_behind(peer);
 }
 
+static void on_want_stdin(struct caller *caller)
+{
+    peer_send(((struct request *)caller)->mcp->peer, jsonrpc_request(NULL, HELLO_WANT_INPUT, NULL));
+}
+
 void request_call(struct request *request, const struct tool *tool, struct json *arguments,
                   const struct json *progress_token)
 {
@@ -211,6 +216,7 @@ void request_call(struct request *request, const struct tool *tool, struct json 
         .done = on_done,
         .progress = on_progress,
         .output = request->mcp->style == RENDER_STREAMED ? on_output : NULL,
+        .want_stdin = request->mcp->streams_input ? on_want_stdin : NULL,
         .ask = request->can_elicit ? elicit_ask : NULL,
         .withdraw = request->can_elicit ? elicit_withdraw : NULL,
     };

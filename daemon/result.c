@@ -19,6 +19,7 @@ void result_free(struct result *result)
     free(result->error);
     buf_free(&result->out);
     buf_free(&result->err);
+    buf_free(&result->interleaved);
     strv_free(&result->notices);
     json_free(result->images);
     json_free(result->payload);

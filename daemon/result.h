@@ -22,7 +22,8 @@ struct result {
     int exit_code;
     struct buf out; /* valid UTF-8, and already cut to size */
     struct buf err;
-    uint64_t out_bytes; /* before cutting */
+    struct buf interleaved; /* the two in the order of their writes; empty unless both have text */
+    uint64_t out_bytes;     /* before cutting */
     uint64_t err_bytes;
 
     struct breaches breaches;

@@ -71,6 +71,8 @@ static void release(struct session *session)
     fleet_dismiss(daemon->fleet, session);
     if (session->id && !session->resumable)
         archive_remove(daemon, session->id);
+    else if (session->id && session->notices.count)
+        archive_save_notices(daemon, session->id, &session->notices);
     if (session->id && audit_end_session(daemon->audit, session->id, session->resumable, &err) < 0)
         log_warning("the end of a session is not on record yet: %s", err.text);
 
@@ -180,9 +182,13 @@ struct session *session_open(struct daemon *daemon, const struct identity *ident
 
     session_name_client(session, json_get(hello, "client"));
     session_record(session, NULL); /* its first call tries again, and is refused if that fails */
-    if (had_files && !profile->spec->workspace_folder && !(id && archive_exists(daemon, id)))
-        session_notice(session, "sandboxd was restarted, and this session's sandbox was lost: "
-                                "/workspace is empty again, and contexts are gone.");
+    if (id)
+        archive_take_notices(daemon, id, &session->notices);
+    if (had_files && !(id && archive_exists(daemon, id)))
+        session_notice(session,
+                       "sandboxd was restarted, and this session's sandbox was lost: %scontexts "
+                       "and the files in /tmp are gone.",
+                       profile->spec->workspace_folder ? "" : "/workspace is empty again, and ");
     if (has_own_spec(session)) {
         tenancy_start_warming(executor_tenancy(session->executor));
         daemon_note_activity(daemon, 0);

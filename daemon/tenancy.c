@@ -24,6 +24,7 @@ struct tenancy {
     struct archive *archive; /* while saving or restoring */
     struct timer *idle;
     int64_t contexts;
+    bool has_tmp_files;
     unsigned interrupted_restores;
     bool used;         /* the present sandbox has served a call */
     bool skip_archive; /* it could not be restored, and is only kept */
@@ -47,6 +48,7 @@ static void vacate(struct tenancy *tenancy)
     pool_release(TAKE(tenancy->lease));
     tenancy->state = STATE_VACANT;
     tenancy->contexts = 0;
+    tenancy->has_tmp_files = false;
     tenancy->used = false;
     timer_stop(tenancy->idle);
 }
@@ -64,9 +66,15 @@ static void finish_parking(struct tenancy *tenancy, uint64_t bytes)
     struct session *session = tenancy->session;
     EVENT(tenancy, "parked %s, saving %llu bytes", sandbox_name(sandbox_of(tenancy)),
           (unsigned long long)bytes);
+    const char *cause = tenancy->parked ? "sandboxd was restarted" : "The session was idle";
     if (tenancy->contexts)
-        session_notice(session, "The session was idle, so its contexts were lost, with their "
-                                "variables. Files in /workspace are kept.");
+        session_notice(session,
+                       "%s, so the contexts were lost, with their variables. Files in "
+                       "/workspace are kept.",
+                       cause);
+    if (tenancy->has_tmp_files)
+        session_notice(session, "%s, so the files in /tmp were lost. Files in /workspace are kept.",
+                       cause);
     /* With nothing saved, there is nothing for a resumed session to miss. */
     audit_note_files(session->daemon->audit, session->id, bytes > 0, NULL);
     tenancy->skip_archive = false;
@@ -168,8 +176,8 @@ void tenancy_report_loss(struct tenancy *tenancy, const char *reason)
                    "The session's sandbox was lost (%s), and a new one takes its place: %s.",
                    reason,
                    tenancy->session->profile->spec->workspace_folder
-                       ? "contexts are gone"
-                       : "/workspace is empty again, and contexts are gone");
+                       ? "contexts and the files in /tmp are gone"
+                       : "/workspace is empty again, and contexts and the files in /tmp are gone");
 }
 
 static void on_lost(void *context, const char *reason)
@@ -272,9 +280,10 @@ void tenancy_free(struct tenancy *tenancy)
     free(tenancy);
 }
 
-void tenancy_count_contexts(struct tenancy *tenancy, int64_t count)
+void tenancy_note_contents(struct tenancy *tenancy, const struct json *done)
 {
-    tenancy->contexts = count;
+    tenancy->contexts = json_get_int(done, "contexts", 0);
+    tenancy->has_tmp_files = json_true(json_get(done, "tmp_files"));
 }
 
 void tenancy_resume_output(struct tenancy *tenancy)

@@ -28,7 +28,8 @@ void tenancy_rest(struct tenancy *tenancy);
 /* Saves the files and gives up the sandbox, then calls `done`, perhaps before returning. */
 void tenancy_park(struct tenancy *tenancy, void (*done)(void *context), void *context);
 
-void tenancy_count_contexts(struct tenancy *tenancy, int64_t count);
+/* Takes from a DONE message what the sandbox holds that parking would not save. */
+void tenancy_note_contents(struct tenancy *tenancy, const struct json *done);
 /* Leaves word of a lost sandbox for the session's next result. */
 void tenancy_report_loss(struct tenancy *tenancy, const char *reason);
 void tenancy_resume_output(struct tenancy *tenancy);

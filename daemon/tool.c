@@ -67,7 +67,8 @@ struct json *tool_describe(const struct tool *tool)
     struct json *properties = json_set(schema, "properties", json_new_object());
     autostrv struct strv required = {0};
     for (const struct argument *argument = tool->arguments; argument->name; argument++) {
-        json_set(properties, argument->name, describe_argument(argument));
+        if (!argument->unlisted)
+            json_set(properties, argument->name, describe_argument(argument));
         if (argument->required)
             STRV_ADD(&required, argument->name);
     }

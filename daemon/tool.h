@@ -23,6 +23,7 @@ struct argument {
     bool required;
     const char *description; /* NULL where the name says it all */
     const char *choices;     /* the valid values, between spaces */
+    bool unlisted;           /* it is for sandboxctl, and models are not told of it */
 };
 
 /* MCP's annotations. */

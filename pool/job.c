@@ -28,6 +28,7 @@ struct job {
     double started; /* moved on by the time for which the clock was held */
     double held_at; /* when `holds` left zero */
     unsigned holds;
+    bool wants_stdin;
 
     const struct job_handlers *handlers;
     void *context;
@@ -107,6 +108,12 @@ static void on_output(struct job *job, const struct frame *frame)
                               (double)job->output, .shared = false});
 }
 
+static void ask_for_stdin(struct job *job)
+{
+    job->wants_stdin = true;
+    job->handlers->want_stdin(job->context);
+}
+
 static bool on_frame(void *context, const struct frame *frame)
 {
     struct job *job = context;
@@ -132,6 +139,9 @@ static bool on_frame(void *context, const struct frame *frame)
         job->handlers->report(job->context, message);
     else if (frame->type == FRAME_REQUEST && job->handlers->request && reads_answers)
         job->handlers->request(job->context, message);
+    else if (frame->type == FRAME_WANT_STDIN && job->handlers->want_stdin && !job->wants_stdin &&
+             reads_answers)
+        ask_for_stdin(job);
     else
         return false;
     return true;
@@ -196,6 +206,13 @@ void job_answer(struct job *job, const struct json *message, const void *body, s
 void job_inbound(struct job *job, const struct json *message, const void *data, size_t length)
 {
     sandbox_send(job->sandbox, &job->channel, FRAME_INBOUND, message, data, length);
+}
+
+void job_give_stdin(struct job *job, const void *data, size_t length)
+{
+    if (job->wants_stdin)
+        sandbox_send(job->sandbox, &job->channel, FRAME_STDIN, NULL, data, length);
+    job->wants_stdin = false;
 }
 
 void job_hold_clock(struct job *job, bool held)

@@ -44,6 +44,8 @@ struct job_handlers {
     void (*done)(void *context, const struct job_outcome *outcome);
     /* Optional: from the guest's proxy. Returns false for a message that makes no sense. */
     bool (*outbound)(void *context, const struct json *message, const char *data, size_t length);
+    /* Optional: the code has read all of its streamed input, and is owed a job_give_stdin(). */
+    void (*want_stdin)(void *context);
 };
 
 /* The sandbox must be ready. `request` names the operation, and `body` is its bulk input. */
@@ -56,5 +58,7 @@ void job_cancel(struct job *job);
 void job_pause_output(struct job *job);
 void job_answer(struct job *job, const struct json *message, const void *body, size_t length);
 void job_inbound(struct job *job, const struct json *message, const void *data, size_t length);
+/* An empty piece is the end of the input. A piece that is not owed is dropped. */
+void job_give_stdin(struct job *job, const void *data, size_t length);
 /* Stops or restarts the wall clock, for time that is not the code's. Calls nest. */
 void job_hold_clock(struct job *job, bool held);

@@ -15,6 +15,7 @@ enum frame_type {
     FRAME_ANSWER = 4,
     FRAME_BODY = 5,
     FRAME_INBOUND = 6,
+    FRAME_STDIN = 7,
     /* From the guest. */
     FRAME_READY = 16,
     FRAME_STDOUT = 17,
@@ -24,6 +25,7 @@ enum frame_type {
     FRAME_REPORT = 21,
     FRAME_DONE = 22,
     FRAME_OUTBOUND = 23,
+    FRAME_WANT_STDIN = 24,
 };
 
 struct frame {

@@ -9,6 +9,10 @@
 #define HELLO_METHOD "sandboxd/hello"  /* the first request on every connection */
 #define HELLO_END    "sandboxd/end"    /* no more is coming: answer what was asked, then close */
 #define HELLO_OUTPUT "sandboxd/output" /* a piece of a run's output, for a peer that asked */
+/* For a peer that streams its standard input: the run wants a piece, and here is one. */
+#define HELLO_WANT_INPUT "sandboxd/want-input"
+#define HELLO_INPUT      "sandboxd/input"
+#define HELLO_INPUT_MAX  65536 /* bytes in a piece */
 
 /* The command that makes the daemon on that socket give way to the version that is installed. */
 const char *hello_restart_command(const char *socket_path);

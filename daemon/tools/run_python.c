@@ -18,6 +18,11 @@ static const struct argument arguments[] = {
     {"timeout", ARGUMENT_SECONDS, .description = "Seconds"},
     {"servers", ARGUMENT_TEXTS, .description = "MCP servers that the code may call"},
     {"context", ARGUMENT_TEXT, .description = "Calls that give the same name share variables"},
+    {"stdin", ARGUMENT_STRING},
+    /* These make it run as `python3 FILE ARG...` does. */
+    {"script_argv", ARGUMENT_TEXTS, .unlisted = true},
+    {"script_path", ARGUMENT_TEXT, .unlisted = true},     /* of the file, if it is in /workspace */
+    {"script_bytes", ARGUMENT_BOOLEAN, .unlisted = true}, /* each character of `code` is a byte */
     {0},
 };
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import _signal
 import time
 
-from . import folders, procs, wire
+from . import folders, leftovers, procs, wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .wire import Message
 
 GRACE = 0.5  # seconds from SIGTERM to SIGKILL
-# Seconds before a call's output is relayed as it comes. Most calls are over by then, and theirs
+# Seconds before a call's stdout is relayed as it comes. Most calls are over by then, and theirs
 # goes with the reply instead of waking init and the daemon for each write.
 _QUIET_START = 0.005
 _NEVER = float("inf")
@@ -23,7 +23,8 @@ class Call:
     def __init__(self, worker: Handle, context: str | None, full_before: list[str]) -> None:
         self.worker = worker
         self.context = context
-        self.notice: str | None = None
+        self.notices: list[str | None] = []
+        self.was_stopped = False
         self.ended: Message | None = None  # how; then only clearing up is left
         self.relay_at = time.monotonic() + _QUIET_START
         self.kill_at = _NEVER  # unless it is being stopped
@@ -38,6 +39,9 @@ class Call:
         """Takes a frame from the daemon."""
         if kind == wire.STOP:
             self._stop()
+        elif kind == wire.STDIN:
+            if self.worker.stdin:
+                self.worker.stdin.take(wire.body(payload))
         elif kind != wire.INBOUND:
             self.worker.send(kind, payload)
         elif self.worker.proxy:
@@ -46,6 +50,7 @@ class Call:
     def _stop(self) -> None:
         if self.kill_at != _NEVER or self.ended is not None:
             return
+        self.was_stopped = True
         self.kill_at = time.monotonic() + GRACE
         table = procs.scan()
         self.warned = procs.tree(table, [self.worker.pid])[1:]
@@ -63,7 +68,7 @@ class Call:
         """Returns whether its processes' time to stop has just run out."""
         if now >= self.relay_at:
             self.relay_at = _NEVER
-            self.worker.relay_output()
+            self.worker.output.stream()
         if now < self.kill_at:
             return False
         self.kill_at = _NEVER
@@ -126,8 +131,7 @@ class Call:
         full = self._full.union(full_now).difference(old)
         if full:
             outcome["full"] = sorted(full)
-        if self.notice:
-            outcome["notice"] = self.notice
+            self.notices += map(leftovers.describe_contents, outcome["full"])
         return outcome
 
 

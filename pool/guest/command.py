@@ -6,7 +6,7 @@ import _signal
 import errno
 import os
 
-from . import kernel, link
+from . import kernel, link, streams
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,19 +17,15 @@ _CANNOT_RUN = 126
 _NOT_FOUND = 127
 
 
-def _arguments(request: Message) -> list[str]:
-    if "argv" in request:
-        return list(request["argv"])
+def _prepare_shell(command: str) -> list[str]:
+    """Returns the shell's arguments. They do not hold the command, or `pgrep -f` would find it."""
+    fd = kernel.memory_file(command.encode())
+    os.set_inheritable(fd, True)
     # Agents write bash, whatever they are told.
-    shell = "/bin/bash" if os.access("/bin/bash", os.X_OK) else "/bin/sh"
-    return [shell, "-c", request["command"]]
-
-
-def _give_input(data: bytes) -> None:
-    fd = os.memfd_create("stdin")
-    kernel.write_all(fd, data)
-    os.lseek(fd, 0, os.SEEK_SET)
-    os.dup2(fd, 0)
+    has_bash = os.access("/bin/bash", os.X_OK)
+    text = f"$(</dev/fd/{fd})" if has_bash else f"$(/bin/cat <&{fd})"
+    os.environ["_0"] = f'eval unset _0; eval "{text}" {fd}<&-'
+    return ["/bin/bash" if has_bash else "/bin/sh", "-c", "$_0"]
 
 
 def _explain(program: str, error: OSError) -> str:
@@ -39,7 +35,7 @@ def _explain(program: str, error: OSError) -> str:
     if error.errno == errno.ENOEXEC:
         return f"Cannot run '{program}': it is not a program, and has no #! line"
     if error.errno == errno.E2BIG:
-        return "The command is too long; put it in a script with write_file, and run that"
+        return "The arguments or variables are too long; pass long text in a file, or as 'stdin'"
     return f"Cannot run '{program}': {error.strerror}"
 
 
@@ -50,9 +46,9 @@ def run(request: Message, stdin: bytes) -> int:
         raise link.Failure(f"Cannot use '{request['cwd']}' as cwd: {error.strerror}", 1) from error
     os.environ.update(request.get("env", {}))
     if stdin:
-        _give_input(stdin)
+        streams.give_input(stdin)
 
-    argv = _arguments(request)
+    argv = list(request["argv"]) if "argv" in request else _prepare_shell(request["command"])
     try:
         # Python ignores these two, and an ignored signal would stay so in the program.
         ignored = (_signal.SIGPIPE, _signal.SIGXFSZ)

@@ -8,12 +8,14 @@ WORKSPACE = "/workspace"
 PRIVATE = "/sandbox"  # HOME, and a folder for each worker
 HOME = PRIVATE + "/home"
 CERTIFICATES = PRIVATE + "/ca-certificates.pem"
-SCRATCH = ("/tmp", "/dev/shm")
-_EMPTY_TMPFS = 40  # the size that Linux gives a folder of a tmpfs with nothing in it
+TMP = "/tmp"
+SHARED_MEMORY = "/dev/shm"
+SCRATCH = (TMP, SHARED_MEMORY)
 
 sized = [*SCRATCH, PRIVATE, WORKSPACE]
 _mount_points: set[str] = set()
 _were_full: list[str] = []
+_empty_sizes: dict[str, int] = {}
 
 
 def prepare(shared_workspace: bool) -> None:
@@ -22,6 +24,18 @@ def prepare(shared_workspace: bool) -> None:
         sized.remove(WORKSPACE)
     for path in SCRATCH:
         _mount_points.update(f"{path}/{name}" for name in os.listdir(path))
+        _empty_sizes[path] = os.stat(path).st_size
+
+
+def has_files(path: str) -> bool:
+    """For one of SCRATCH. A tmpfs folder's size counts its entries, except in gVisor."""
+    if size := os.stat(path).st_size:
+        return size != _empty_sizes[path]
+    try:
+        with os.scandir(path) as entries:
+            return any(entry.path not in _mount_points for entry in entries)
+    except PermissionError:
+        return True
 
 
 def of_worker(pid: int) -> str:
@@ -70,17 +84,16 @@ def _empty(top: str, kept: str | None = None) -> None:
 
 
 def tidy(has_contexts: bool) -> list[str]:
-    """Empties the scratch folders, and returns the folders that are still as good as full.
+    """Empties /dev/shm, and returns the folders that are still as good as full.
 
     Call it only while no code runs. A failure ends the sandbox rather than leave files.
     """
     for path in SCRATCH:
-        info = os.stat(path)
-        if info.st_mode & 0o700 != 0o700:
+        if os.stat(path).st_mode & 0o700 != 0o700:
             os.chmod(path, 0o1777)
-        if info.st_size != _EMPTY_TMPFS:
-            # A context may hold multiprocessing locks, which it removes by name.
-            _empty(path, "/dev/shm/sem.mp-" if has_contexts else None)
+    if has_files(SHARED_MEMORY):
+        # A context may hold multiprocessing locks, which it removes by name.
+        _empty(SHARED_MEMORY, "/dev/shm/sem.mp-" if has_contexts else None)
     return full(slack=2)  # the last script has just given its blocks back
 
 

@@ -7,6 +7,8 @@ import os
 import select
 
 from . import folders, procs, wire, worker
+from .output import Output
+from .stdin_pipe import StdinPipe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +23,10 @@ _DRAIN_READS = 32
 
 
 class Handle:
-    def __init__(self, loop: Loop, settings: Message, done: Callable[[int, bytes], None]) -> None:
+    def __init__(
+        self, loop: Loop, settings: Message, done: Callable[[int, bytes], None], stdin_for: int = 0
+    ) -> None:
+        """`stdin_for` is the call, if any, whose standard input is streamed to this worker."""
         self.call = 0  # the one that it serves now
         self.cpu = 0.0  # seconds used by earlier calls
         self._loop = loop
@@ -32,15 +37,15 @@ class Handle:
 
         fds: list[int] = []
         try:
-            for _ in range(4):
+            for _ in range(5 if stdin_for else 4):
                 fds += loop.pipe()
             self.pid = os.fork()
         except OSError:
             for fd in fds:
                 os.close(fd)
             raise
-        stdout, their_stdout, stderr, their_stderr, their_in, commands, replies, their_out = fds
-        theirs = (their_stdout, their_stderr, their_in, their_out)
+        stdout, their_stdout, stderr, their_stderr, their_in, commands, replies, their_out = fds[:8]
+        theirs = (their_stdout, their_stderr, their_in, their_out, *fds[8:9])
         if self.pid == 0:
             if self.proxy:
                 self.proxy.announce()
@@ -48,23 +53,29 @@ class Handle:
 
         for fd in theirs:
             os.close(fd)
-        self._outputs = {stdout: wire.STDOUT, stderr: wire.STDERR}
+        self.output = Output(loop, stdout, stderr)
+        self.stdin = StdinPipe(loop, fds[9], stdin_for) if stdin_for else None
         self._commands = commands
         self._replies = replies
-        self._fds = (stdout, stderr, commands, replies)
+        self._fds = (commands, replies)
         for fd in self._fds:
             os.set_blocking(fd, False)
         loop.watch(replies, self._relay_replies)
 
-    def begin(self, call: int, payload: bytes) -> None:
+    def begin(self, call: int, payload: bytes, is_command: bool) -> None:
         self.call = call
+        if is_command:
+            self.output.log_writes()
         self.send(wire.START, payload)
         self.signal(_signal.SIGCONT)
+        self.output.begin(call)
         if self.proxy:
             self.proxy.begin(call)
 
     def end(self) -> None:
-        self._drain_output()
+        self.output.end()
+        if self.stdin:
+            self.stdin.end()
         if self.proxy:
             self.proxy.end()
         self.call = 0
@@ -88,23 +99,8 @@ class Handle:
         else:
             self._loop.unwatch(fd)
 
-    def _read(self, fd: int) -> bytes:
-        try:
-            data = os.read(fd, wire.READ_SIZE)
-        except BlockingIOError:
-            return b""
-        if not data:
-            self._loop.unwatch(fd)
-        return data
-
-    def _relay_output(self, fd: int) -> int:
-        data = self._read(fd)
-        if data and self.call:
-            self._loop.send(self._outputs[fd], self.call, data)
-        return len(data)
-
     def _relay_replies(self, fd: int) -> int:
-        data = self._read(fd)
+        data = self._loop.read(fd)
         self._received += data
         try:
             while self.call and (frame := wire.take(self._received)):
@@ -122,17 +118,6 @@ class Handle:
             self._received.clear()
         return len(data)
 
-    def relay_output(self) -> None:
-        for fd in self._outputs:
-            self._loop.watch(fd, self._relay_output)
-
-    def _drain_output(self) -> None:
-        for fd in self._outputs:
-            self._loop.unwatch(fd)
-            for _ in range(_DRAIN_READS):
-                if self._relay_output(fd) < wire.READ_SIZE:
-                    break
-
     def drain_replies(self) -> None:
         for _ in range(_DRAIN_READS):
             if not self._relay_replies(self._replies):
@@ -142,6 +127,7 @@ class Handle:
         procs.signal((self.pid,), number)
 
     def close(self) -> None:
+        self.output.close()
         for fd in self._fds:
             self._loop.unwatch(fd)
             os.close(fd)

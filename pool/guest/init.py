@@ -12,7 +12,7 @@ import os
 import sys
 import time
 
-from . import cgroup, folders, kernel, procs, setup, wire
+from . import cgroup, folders, kernel, leftovers, procs, setup, wire
 from .call import Call, rehearse
 from .contexts import MOST, Contexts
 from .handle import Handle
@@ -89,8 +89,8 @@ class Init:
     def on_summary(self, number: int, payload: bytes) -> None:
         self.calls[number].take_summary(payload)
 
-    def fork(self) -> Handle:
-        worker = Handle(self.loop, self.settings, self.on_summary)
+    def fork(self, stdin_for: int = 0) -> Handle:
+        worker = Handle(self.loop, self.settings, self.on_summary, stdin_for)
         self.workers[worker.pid] = worker
         return worker
 
@@ -105,20 +105,21 @@ class Init:
         return worker
 
     def start(self, number: int, payload: bytes) -> None:
-        context = wire.head(payload).get("context")
+        request = wire.head(payload)
+        context = request.get("context")
         try:
-            worker = self.worker_for(context)
+            worker = self.fork(number) if "stdin_streamed" in request else self.worker_for(context)
         except OSError as error:
             refusal = {"error": f"The sandbox cannot start another process: {error.strerror}"}
             self.loop.send_message(wire.REPORT, number, refusal)
             self.send_done(number, {"exit": 0})
             return
-        worker.begin(number, payload)
+        worker.begin(number, payload, request["op"] == "command")
         if not self.calls:
             self.sample_at = time.monotonic() + _SAMPLE_EVERY
         call = self.calls[number] = Call(worker, context, self.full)
         if context is not None:
-            call.notice = self.contexts.news(context)
+            call.notices.append(self.contexts.news(context))
 
     def send_with_counters(self, kind: int, number: int, message: Message) -> None:
         if self.settings["cgroup_version"]:
@@ -127,6 +128,7 @@ class Init:
 
     def send_done(self, number: int, outcome: Message) -> None:
         outcome["contexts"] = len(self.contexts.workers)
+        outcome["tmp_files"] = folders.has_files(folders.TMP)
         self.send_with_counters(wire.DONE, number, outcome)
 
     def sample(self) -> None:
@@ -174,10 +176,14 @@ class Init:
             return
         for call in self.calls.values():
             spared.update(call.warned)
+        exited = [call for call in self.calls.values() if call.worker.pid not in self.workers]
+        if untold := [call for call in exited if not call.was_stopped]:
+            notice = leftovers.describe_processes(1, spared)
+            for call in untold:
+                call.notices.append(notice)
         cpu = procs.kill_children(1, spared)
-        bereaved = [call for call in self.calls.values() if call.worker.pid not in self.workers]
-        if len(bereaved) == 1:
-            bereaved[0].add_reaped(cpu)
+        if len(exited) == 1:
+            exited[0].add_reaped(cpu)
 
     def dismiss(self, worker: Handle) -> None:
         if self.workers.pop(worker.pid, None):
@@ -202,12 +208,14 @@ class Init:
         alive = worker.pid in self.workers
         kept = alive and call.context is not None
         if not kept and call.context is not None:
-            call.notice = self.contexts.news(call.context)
+            call.notices.append(self.contexts.news(call.context))
         worker.end()
         del self.calls[number]
 
         # A worker that is still alive has looked at the folders itself.
         outcome = call.outcome([] if alive else folders.full())
+        for notice in filter(None, call.notices):
+            self.loop.send_message(wire.REPORT, number, {"notice": notice})
         self.send_done(number, outcome)
         self.loop.flush()
 

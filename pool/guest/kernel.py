@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import _signal
 import ctypes
+import fcntl
 import os
+import sys
 
 PR_SET_DUMPABLE = 4
 PR_SET_SECCOMP = 22
 PR_SET_CHILD_SUBREAPER = 36
 WAIT_ALL = 0x40000000  # __WALL: also children that were cloned with an unusual exit signal
+
+_FIONREAD = 0x541B
+_MFD_CLOEXEC = 1
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _prctl = _libc.prctl
@@ -30,6 +36,33 @@ def add_filter(program: bytes) -> bool:
     mode_filter = 2
     described = Program(len(program) // 8, program)
     return bool(_prctl(PR_SET_SECCOMP, mode_filter, ctypes.addressof(described), 0, 0) == 0)
+
+
+def _checked(result: int) -> int:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def memory_file(data: bytes) -> int:
+    """A descriptor that reads as `data`. Some builds of Python have no os.memfd_create."""
+    fd = _checked(_libc.memfd_create(b"sandboxd", _MFD_CLOEXEC))
+    write_all(fd, data)
+    os.lseek(fd, 0, os.SEEK_SET)
+    return fd
+
+
+def signal_descriptor(number: int) -> int:
+    """Blocks a signal, and returns a signalfd for it that never waits."""
+    _signal.pthread_sigmask(_signal.SIG_BLOCK, [number])
+    mask = ctypes.create_string_buffer(128)
+    _libc.sigaddset(mask, number)
+    return _checked(_libc.signalfd(-1, mask, os.O_NONBLOCK | os.O_CLOEXEC))
+
+
+def unread(fd: int) -> int:
+    """How many bytes are in a pipe, asked at either end."""
+    return int.from_bytes(fcntl.ioctl(fd, _FIONREAD, bytes(4)), sys.byteorder)
 
 
 def release_free_memory() -> None:

@@ -6,6 +6,7 @@ import os
 import select
 
 from . import kernel, wire
+from .write_order import WriteLog
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +27,8 @@ class Loop:
         os.dup2(null, 1)
         os.close(null)
 
-        self.highest_fd = self.outgoing
+        self.write_log = WriteLog()
+        self.highest_fd = max(self.outgoing, self.write_log.fd)
         self.pending = bytearray()
         self._unsent: list[bytes] = []
         self._poll = select.poll()
@@ -48,6 +50,19 @@ class Loop:
     def unwatch(self, fd: int) -> None:
         if self._handlers.pop(fd, None):
             self._poll.unregister(fd)
+
+    def is_watched(self, fd: int) -> bool:
+        return fd in self._handlers
+
+    def read(self, fd: int) -> bytes:
+        """Never waits. A descriptor that has reached its end is no longer watched."""
+        try:
+            data = os.read(fd, wire.READ_SIZE)
+        except BlockingIOError:
+            return b""
+        if not data:
+            self.unwatch(fd)
+        return data
 
     @staticmethod
     def await_only(fd: int, milliseconds: int, writable: bool = False) -> bool:

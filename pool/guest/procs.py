@@ -13,12 +13,14 @@ if TYPE_CHECKING:
 
 _TICK = os.sysconf("SC_CLK_TCK")
 _PAGE = os.sysconf("SC_PAGE_SIZE")
+_PF_EXITING = 0x4
+_PF_FORKNOEXEC = 0x40
 
 outsiders: set[int] = set()  # the runtime's own, which are neither counted nor ended
 
 
 class Process:
-    __slots__ = ("cpu", "parent", "resident", "threads", "zombie")
+    __slots__ = ("cpu", "ending", "parent", "resident", "starting", "threads", "zombie")
 
     def __init__(self, stat: bytes) -> None:
         # The name comes first and may hold anything, so count from its closing bracket.
@@ -28,6 +30,9 @@ class Process:
         self.threads = int(fields[17])
         self.resident = int(fields[21]) * _PAGE
         self.zombie = fields[0] == b"Z" and self.threads < 2
+        flags = int(fields[6])
+        self.starting = fields[0] in b"RD" and bool(flags & _PF_FORKNOEXEC)  # it may yet exec
+        self.ending = bool(flags & _PF_EXITING or int(fields[28]) >> (_signal.SIGKILL - 1) & 1)
 
 
 def pids() -> set[int]:

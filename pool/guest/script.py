@@ -10,7 +10,7 @@ import errno
 import os
 import sys
 
-from . import codemode, folders, kernel, shutdown
+from . import codemode, folders, kernel, last_value, reimport, shutdown
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,20 +19,17 @@ if TYPE_CHECKING:
     from types import CodeType, TracebackType
     from typing import Any
 
-_LAST_VALUE = "<last value>"  # not an identifier, so no script can clash with it
 _CO_COROUTINE = 0x80
 _SourceFileLoader = sys.modules["_frozen_importlib_external"].SourceFileLoader
 
 
-def _compile(source: str, path: str) -> CodeType:
+def _compile(source: str | bytes, path: str, echo: bool) -> CodeType:
     flags = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     try:
         tree: Any = compile(source, path, "exec", flags | _ast.PyCF_ONLY_AST, dont_inherit=True)
-        last = tree.body[-1] if tree.body else None
-        if type(last) is _ast.Expr:
-            place = {key: getattr(last, key) for key in last._attributes}
-            target = _ast.Name(_LAST_VALUE, _ast.Store(), **place)
-            tree.body[-1] = _ast.Assign([target], last.value, **place)
+        reimport.refresh_before_imports(tree.body)
+        if echo:
+            last_value.capture(tree)
         code: CodeType = compile(tree, path, "exec", flags, dont_inherit=True)
     except RecursionError:  # the compiler takes deeper expressions than the ast module does
         code = compile(source, path, "exec", flags, dont_inherit=True)
@@ -88,6 +85,7 @@ class Interpreter:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.scripts = 0
+        self.name = ""  # of the latest script's file
         self.loop: AbstractEventLoop | None = None
         self.lasting = False
         self.uncaught: type[BaseException] | None = None
@@ -102,26 +100,37 @@ class Interpreter:
         )
         self.inherited_modules = len(sys.modules)
 
-    def run(self, source: bytes) -> int:
-        """Returns the exit status."""
+    def _store(self, name: str, source: bytes) -> str:
+        """Makes it a real file, for tracebacks, inspect, and multiprocessing's children."""
+        try:
+            kernel.write(f"{self.folder}/{name}", source)
+            return f"{self.folder}/{name}"
+        except OSError:  # HOME, which shares its tmpfs, is full
+            return f"/proc/{os.getpid()}/fd/{kernel.memory_file(source)}"
+
+    def run_code(self, source: bytes, argv: list[str] | None = None) -> int:
+        """Runs code that came in a call, and shows its last value. Returns the exit status."""
         self.scripts += 1
+        self.name = f"main{self.scripts if self.scripts > 1 else ''}.py"
+        path = self._store(self.name, source)
+        sys.argv = argv or [path]
+        return self._run(source.decode("utf-8").removeprefix("\ufeff"), path, echo=True)
+
+    def run_file(self, source: bytes, argv: list[str], path: str | None) -> int:
+        """As `python3 FILE ARG...` does. `path` is where the file is, if it is in the sandbox."""
+        if path:
+            sys.path.insert(0, os.path.dirname(path))
+        self.name = os.path.basename(argv[0])
+        sys.argv = argv
+        return self._run(source, path or self._store(self.name, source), echo=False)
+
+    def _run(self, source: str | bytes, path: str, echo: bool) -> int:
         self.uncaught = None
         self.out_of_space = False
-        path = f"{self.folder}/main{self.scripts if self.scripts > 1 else ''}.py"
-        try:
-            # A real file, for tracebacks, inspect, and children that multiprocessing spawns.
-            kernel.write(path, source)
-        except OSError:  # HOME, which shares its tmpfs, is full
-            fd = os.memfd_create("main.py")
-            kernel.write_all(fd, source)
-            path = f"/proc/{os.getpid()}/fd/{fd}"
-        if self.lasting and getattr(sys.stdin, "closed", False):  # exit() does that
-            sys.stdin = open(os.devnull)
-        sys.argv = [path]
         self.module.__file__ = path
         try:
             try:
-                self._execute(source.decode("utf-8").removeprefix("\ufeff"), path)
+                self._execute(source, path, echo)
             except SystemExit:
                 raise
             except BaseException as error:
@@ -135,17 +144,17 @@ class Interpreter:
             return _exit_status(request)
         return 0
 
-    def _execute(self, source: str, path: str) -> None:
-        code = _compile(source, path)
+    def _execute(self, source: str | bytes, path: str, echo: bool) -> None:
+        code = _compile(source, path, echo)
         namespace = vars(self.module)
         _signal.signal(_signal.SIGINT, self.on_interrupt)
         try:
             outcome = eval(code, namespace)
             if code.co_flags & _CO_COROUTINE:
-                self._await(outcome, source)
-            if _LAST_VALUE in namespace:
-                sys.displayhook(namespace.pop(_LAST_VALUE))
+                self._await(outcome, source if isinstance(source, str) else os.fsdecode(source))
+            last_value.show(namespace)
         finally:
+            last_value.forget()
             sys.settrace(None)
             sys.setprofile(None)
             if self.lasting:  # an interrupt that comes too late must not hit the worker
@@ -180,7 +189,7 @@ class Interpreter:
             names = os.listdir(self.folder)
         except OSError:
             return False
-        return any(name != "tmp" and not name.startswith("main") for name in names)
+        return any(name != self.name and not name.startswith("main") for name in names)
 
     def close(self) -> bool:
         """Returns whether the standard streams could be flushed."""
@@ -203,7 +212,7 @@ def enter_workspace() -> None:
 def rehearse(folder: str) -> None:
     """Runs a script that does nothing, and leaves no trace of it."""
     interpreter = Interpreter(folder)
-    interpreter.run(b"a = [1, 'b']\nprint(f'{a}'[:0], end='')\n")
+    interpreter.run_code(b"a = [1, 'b']\nprint(f'{a}'[:0], end='')\n")
     os.truncate(sys.argv[0], 0)
     del interpreter.module
     shutdown.release(interpreter.inherited_modules, interpreter.marker)

@@ -14,13 +14,17 @@ from . import (
     figures,
     folders,
     kernel,
+    leftovers,
     link,
     operations,
     packages,
     procs,
+    reimport,
     script,
     shutdown,
+    streams,
     wire,
+    write_order,
 )
 from .loop import Loop
 
@@ -34,7 +38,7 @@ _UNFLUSHED = 120  # Python's exit status when its standard streams cannot be flu
 
 
 def _keep_only(ends: tuple[int, ...], highest_fd: int) -> None:
-    wanted = zip(ends, (1, 2, link.INCOMING, link.OUTGOING))
+    wanted = zip(ends, (1, 2, link.INCOMING, link.OUTGOING, 0))
     copies = [(fcntl.fcntl(fd, fcntl.F_DUPFD, link.OUTGOING + 1), to) for fd, to in wanted]
     for copy, to in copies:
         os.dup2(copy, to, inheritable=to < 3)
@@ -46,6 +50,7 @@ def _detach(settings: Message) -> None:
     """Gives up what init has and the code must not, and takes on a call's limits."""
     _signal.set_wakeup_fd(-1)
     _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
+    _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [write_order.SIGNAL])
     os.setsid()
     # Only now that init's descriptors are closed may other processes look into this one.
     kernel.prctl(kernel.PR_SET_DUMPABLE, 1)
@@ -86,11 +91,24 @@ def _usage() -> tuple[float, int]:
     return cpu, max(own.ru_maxrss, reaped.ru_maxrss) * 1024
 
 
+def _run_source(request: Message, source: bytes, interpreter: script.Interpreter) -> int:
+    argv = request.get("script_argv")
+    if not argv or argv[0] == "-c":
+        return interpreter.run_code(source, argv)
+    if request.get("script_bytes"):
+        source = source.decode().encode("latin-1")
+    return interpreter.run_file(source, argv, request.get("script_path"))
+
+
 def _run_python(request: Message, source: bytes, interpreter: script.Interpreter) -> int:
     codemode.begin(request, vars(interpreter.module))
-    status = interpreter.run(source)
+    streams.give_python_input(request.get("stdin", ""), interpreter.lasting)
+    if interpreter.lasting:
+        reimport.refresh()
+    status = _run_source(request, source, interpreter)
     if interpreter.lasting:
         codemode.end()
+        reimport.report_outdated(vars(interpreter.module))
     figures.finish_call()
     if b"__file__" in source and interpreter.left_files():
         link.report(notice="Files beside __file__ do not last. Write to /workspace to keep them.")
@@ -123,6 +141,8 @@ def _conclude(settings: Message, interpreter: script.Interpreter, status: int) -
     if interpreter.lasting and not forked:
         shutdown.flush_standard_streams()
         if _has_children():
+            if notice := leftovers.describe_processes(link.owner, ()):
+                link.report(notice=notice)
             procs.kill_children(link.owner, ())
             _forget_helpers()
     else:
@@ -137,10 +157,7 @@ def _serve_one(settings: Message, interpreter: script.Interpreter) -> None:
     script.enter_workspace()
     if "context" in request and not interpreter.lasting:
         interpreter.lasting = True
-        os.environ["TMPDIR"] = interpreter.folder + "/tmp"
-        os.makedirs(os.environ["TMPDIR"], exist_ok=True)
-        if "tempfile" in sys.modules:
-            sys.modules["tempfile"].tempdir = None  # type: ignore[attr-defined]
+        reimport.install()
 
     if request["op"] == "python":
         status = _run_python(request, body, interpreter)
@@ -168,12 +185,13 @@ def _rehearse(folder: str) -> None:
 def serve(settings: Message, ends: tuple[int, ...], highest_fd: int) -> NoReturn:
     """Runs in the child of init's fork. Init kills a worker that has nothing more to do.
 
-    `ends` are its stdout, its stderr, and its line from init and back.
+    `ends` are its stdout, its stderr, its line from init and back, and perhaps its stdin.
     """
     try:
         _keep_only(ends, highest_fd)
         _detach(settings)
         _reseed()
+        streams.keep_order()
         link.owner = os.getpid()
         folder = folders.of_worker(link.owner)
         try:

@@ -140,3 +140,46 @@ def test_only_another_process_waking_it_loses_it(client):
         while os.path.exists('/proc/{pid}'): time.sleep(0.01)
     """)
     assert "woken between calls" in client.run("1", context="a").text
+
+
+def write(client, **modules):
+    for name, text in modules.items():
+        client.call("write_file", path=name.replace("_", "/") + ".py", content=text)
+
+
+def test_an_import_gives_the_module_as_it_is_now(client):
+    for value in 1, 22, 33:
+        write(client, m=f"X = {value}")
+        result = client.run("import m; m.X", context="a")
+        assert (result.stdout, result.notices) == ([str(value)], [])
+    code = "with open('m.py', 'w') as f: f.write('X = 44')\nimport m\nm.X"
+    assert client.output(code, context="a") == "44"
+
+
+def test_modules_that_import_a_changed_one_are_loaded_anew_and_no_others(client):
+    write(client, pkg_low="X = 1", pkg_high="from .low import X", top="from pkg import high")
+    write(client, other="state = []")
+    client.output("import top, other; other.state.append(1)", context="a")
+    write(client, pkg_low="X = 2", other="state = []")
+    result = client.run("import top, other; top.high.X, other.state", context="a")
+    assert (result.stdout, result.notices) == (["(2, [1])"], [])
+
+
+@pytest.mark.parametrize(
+    ("kept", "named"),
+    [
+        ("thing = m.C()", "thing"),
+        ("from m import f", "f"),
+        ("from m import X", "X"),
+        ("import m as alias", "alias"),
+        ("things = [m.C()]", "objects that were made earlier"),
+    ],
+)
+def test_what_lives_on_from_an_old_module_is_named(client, kept, named):
+    source = "class C: pass\ndef f(): pass\nX = {}"
+    write(client, m=source.format(1))
+    client.output(f"import m; {kept}", context="a")
+    write(client, m=source.format(2))
+    [notice] = client.run("import m", context="a").notices
+    assert f"old one: {named}." in notice
+    assert client.run("import m", context="a").notices == []

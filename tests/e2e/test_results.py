@@ -2,12 +2,10 @@
 
 import pytest
 
-exact = pytest.mark.profile(output_mode="exact")
-
 
 def test_plain_run_is_its_stdout_and_nothing_more(client):
     result = client.run("print('a'); print('b')")
-    assert result.raw["content"] == [{"type": "text", "text": "a\nb"}]
+    assert result.raw["content"] == [{"type": "text", "text": "a\nb\n"}]
     assert result.data.keys() == {"status", "stdout", "run", "durationMs"}
     assert (result.status, result.stdout) == ("success", ["a", "b"])
     assert not result.raw.get("isError")
@@ -33,16 +31,20 @@ def test_failure_is_complete_in_both_forms(client):
 SPARSE = r"print('a\n\n()\n  b \n')"
 
 
-def test_compact_mode_drops_blank_lines_but_the_audit_keeps_them(daemon, client):
-    result = client.run(SPARSE)
+def test_compact_mode_drops_blank_lines_but_the_audit_keeps_them(daemon):
+    result = daemon.client("--profile", "code-mode").run(SPARSE)
     assert (result.stdout, result.text) == (["a", "  b "], "a\n  b ")
     assert daemon.row(result.run)["stdout"] == "a\n\n()\n  b \n\n"
 
 
-@exact
-def test_exact_mode_drops_nothing(client):
+def test_nothing_is_dropped_by_default(client):
     result = client.run(SPARSE)
     assert (result.stdout, result.text) == (["a", "", "()", "  b ", ""], "a\n\n()\n  b \n\n")
+
+
+@pytest.mark.profile(output_mode="exact")
+def test_code_mode_inherits_a_mode_that_the_user_chose(daemon):
+    assert daemon.client("--profile", "code-mode").run(SPARSE).text == "a\n\n()\n  b \n\n"
 
 
 def test_bad_bytes_are_replaced_and_control_characters_kept(client):

@@ -10,9 +10,9 @@
 #include <sys/socket.h>
 
 #include "base/text.h"
-#include "daemon/capture.h"
 #include "daemon/net/allowlist.h"
 #include "daemon/render.h"
+#include "daemon/transcript.h"
 #include "pool/job.h"
 #include "pool/runtime.h"
 #include "tests/fuzz/fuzz.h"
@@ -24,7 +24,7 @@
 struct run {
     struct job *job; /* NULL before it starts, and once it has ended */
     struct call call;
-    struct capture streams[2];
+    struct transcript output;
 };
 
 struct scene {
@@ -51,7 +51,8 @@ static void on_output(void *context, bool is_stderr, const char *data, size_t le
 {
     struct run *run = context;
     HOLDS(run->job);
-    capture_add(&run->streams[is_stderr], OUTPUT_CAP, data, length);
+    run->output.cap = OUTPUT_CAP;
+    transcript_add(&run->output, is_stderr, data, length);
 }
 
 static void on_report(void *context, const struct json *report)
@@ -94,20 +95,18 @@ static void on_done(void *context, const struct job_outcome *outcome)
     HOLDS(!outcome->done != !outcome->sandbox_lost);
     HOLDS(outcome->exit_code <= 255 && (outcome->exit_code >= 0) == !!outcome->done);
     HOLDS(outcome->cpu < 1e9 && outcome->breaches.count <= BREACH_KINDS);
-    HOLDS(run->streams[0].total + run->streams[1].total <= FLOOD || outcome->end == JOB_BREACHED ||
+    HOLDS(transcript_length(&run->output) <= FLOOD || outcome->end == JOB_BREACHED ||
           outcome->end == JOB_CANCELLED);
 
     result->breaches = outcome->breaches;
     result->exit_code = outcome->exit_code;
-    result_take_report(result, outcome->done);
-    capture_write(&run->streams[0], capture_share(OUTPUT_CAP, &run->streams[1]), &result->out);
-    capture_write(&run->streams[1], capture_share(OUTPUT_CAP, &run->streams[0]), &result->err);
+    transcript_write(&run->output, result);
     HOLDS(fuzz_is_utf8(buf_text(&result->out), result->out.length));
     HOLDS(fuzz_is_utf8(buf_text(&result->err), result->err.length));
+    HOLDS(fuzz_is_utf8(buf_text(&result->interleaved), result->interleaved.length));
     check_reply(&run->call);
 
-    capture_free(&run->streams[0]);
-    capture_free(&run->streams[1]);
+    transcript_free(&run->output);
     result_free(result);
 }
 

@@ -1,10 +1,10 @@
 #include <criterion/criterion.h>
 #include <string.h>
 
-#include "daemon/capture.h"
 #include "daemon/settings.h"
 #include "daemon/tool.h"
 #include "daemon/tools/search_provider.h"
+#include "daemon/transcript.h"
 #include "pool/branch.h"
 #include "pool/enforcement.h"
 
@@ -21,13 +21,56 @@ Test(capture, keeps_the_same_head_and_tail_however_it_arrives)
     size_t length = strlen(text);
     for (size_t piece = 1; piece <= length; piece++) {
         struct capture capture = {0};
-        autobuf struct buf out = {0};
         for (size_t at = 0; at < length; at += piece)
             capture_add(&capture, 6, text + at, length - at < piece ? length - at : piece);
-        capture_write(&capture, 6, &out);
+        autobuf struct buf out = capture_excerpt(&capture, 6).text;
         cr_assert_str_eq(buf_text(&out), "ab\n[... 28 bytes left out ...]\nyz");
         capture_free(&capture);
     }
+}
+
+static char *interleaved(struct transcript *transcript)
+{
+    struct result result;
+    result_init(&result);
+    transcript_write(transcript, &result);
+    char *text = buf_take(&result.interleaved);
+    result_free(&result);
+    transcript_free(transcript);
+    return text;
+}
+
+Test(transcript, keeps_the_order_and_whole_characters)
+{
+    struct transcript transcript = {.cap = 100};
+    transcript_add(&transcript, true, "1", 1);
+    transcript_add(&transcript, false, "2\xC3", 2);
+    transcript_add(&transcript, true, "3", 1);
+    transcript_add(&transcript, false, "\xA9", 1);
+    transcript_add(&transcript, false, "4", 1);
+    autofree char *text = interleaved(&transcript);
+    cr_assert_str_eq(text, "12\xC3\xA9"
+                           "34");
+}
+
+Test(transcript, keeps_an_error_from_the_middle_of_a_flood)
+{
+    struct transcript transcript = {.cap = 10};
+    transcript_add(&transcript, false, "a\nb\nc\nd\n", 8);
+    transcript_add(&transcript, true, "E\n", 2);
+    transcript_add(&transcript, false, "e\nf\ng\nh\n", 8);
+    autofree char *text = interleaved(&transcript);
+    cr_assert_str_eq(text, "a\nb\n[... 8 bytes left out ...]\nE\ng\nh\n");
+}
+
+Test(transcript, keeps_the_order_at_both_ends_of_a_million_turns)
+{
+    struct transcript transcript = {.cap = 16};
+    for (int turn = 0; turn < 1000000; turn++)
+        transcript_add(&transcript, turn % 2, turn % 2 ? "E\n" : "o\n", 2);
+    autofree char *text = interleaved(&transcript);
+    cr_assert_str_eq(text, "o\nE\no\nE\n[... 999992 bytes left out ...]\n"
+                           "[... 999992 bytes left out ...]\no\nE\no\nE\n");
 }
 
 Test(settings, every_default_passes_its_own_check)

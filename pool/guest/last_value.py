@@ -1,0 +1,102 @@
+"""Shows the value of a script's last expression, unless it is the count from a write."""
+
+from __future__ import annotations
+
+import _ast
+import builtins
+import gc
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# Not identifiers, so no script can clash with them.
+_VALUE = "<last value>"
+_NOTE = "<note>"
+
+_WRITE_METHODS = ("write", "writev", "writerow", "writeheader")
+
+# Of the last call: "target", the function or the object whose method it is; and "argument".
+_noted: dict[str, Any] = {}
+
+
+def _note(key: str, value: object) -> object:
+    _noted[key] = value
+    return value
+
+
+vars(builtins)[_NOTE] = _note
+
+
+def _place(node: Any) -> dict[str, Any]:
+    return {key: getattr(node, key) for key in node._attributes}
+
+
+def _stored(key: str, node: Any) -> Any:
+    place = _place(node)
+    arguments = [_ast.Constant(key, **place), node]
+    return _ast.Call(_ast.Name(_NOTE, _ast.Load(), **place), arguments, [], **place)
+
+
+def _note_writes(node: Any) -> None:
+    """Makes a call that may give the expression its value leave a note of what it wrote to."""
+    if type(node) is _ast.IfExp:
+        _note_writes(node.body)
+        _note_writes(node.orelse)
+    elif type(node) is _ast.BoolOp:
+        for value in node.values:
+            _note_writes(value)
+    elif type(node) is _ast.Call:
+        function: Any = node.func
+        if type(function) is _ast.Attribute and function.attr in _WRITE_METHODS:
+            function.value = _stored("target", function.value)
+        elif type(function) is _ast.Name and function.id != "print":
+            node.func = _stored("target", function)
+        else:
+            return
+        if len(node.args) == 2 and type(node.args[0]) is not _ast.Starred:  # as os.write has
+            node.args[0] = _stored("argument", node.args[0])
+
+
+def forget() -> None:
+    """Lets go of the script's objects, also when it has failed."""
+    _noted.clear()
+
+
+def capture(tree: Any) -> None:
+    """Changes a module's syntax tree so that it stores its last value for show()."""
+    last = tree.body[-1] if tree.body else None
+    if type(last) is _ast.Expr:
+        _note_writes(last.value)
+        target = _ast.Name(_VALUE, _ast.Store(), **_place(last))
+        tree.body[-1] = _ast.Assign([target], last.value, **_place(last))
+
+
+def _descriptor(target: Any, argument: Any) -> Any:
+    if target is os or target is os.write or target is os.writev:
+        return argument
+    if type(target).__name__ == "DictWriter":
+        target = target.writer
+    if type(target).__module__ == "_csv":  # it returns what its file's write method returned
+        target = next(held for held in gc.get_referents(target) if hasattr(held, "__self__"))
+    if hasattr(target, "__self__") and target.__name__.startswith("write"):
+        return _descriptor(target.__self__, None)
+    return 1 if target is sys.stdout or target is sys.stderr else target.fileno()
+
+
+def _is_standard_stream(target: Any, argument: Any) -> bool:
+    try:
+        written = os.fstat(_descriptor(target, argument))
+        return any(os.path.samestat(written, os.fstat(fd)) for fd in (1, 2))
+    except Exception:  # it is not a file at all
+        return False
+
+
+def show(namespace: dict[str, Any]) -> None:
+    target, argument = _noted.pop("target", None), _noted.pop("argument", None)
+    if _VALUE in namespace:
+        value = namespace.pop(_VALUE)
+        if type(value) is not int or not _is_standard_stream(target, argument):
+            sys.displayhook(value)

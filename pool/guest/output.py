@@ -1,0 +1,84 @@
+"""Init's ends of a worker's stdout and stderr. It relays them in the order they were written."""
+
+from __future__ import annotations
+
+import os
+
+from . import wire, write_order
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .loop import Loop
+
+# Reads of a pipe in one go: enough to empty the largest that the code can make it.
+_READS_MAX = 32
+_ROUNDS_MAX = 64  # of catching up with a command that keeps writing
+
+
+class Output:
+    def __init__(self, loop: Loop, stdout: int, stderr: int) -> None:
+        self._loop = loop
+        self._stdout = stdout
+        self._stderr = stderr
+        self._kinds = {stdout: wire.STDOUT, stderr: wire.STDERR}
+        self._call = 0
+        self._writes: list[int] | None = None  # for a command: see write_order.py
+        for fd in self._kinds:
+            os.set_blocking(fd, False)
+
+    def log_writes(self) -> None:
+        self._writes = self._loop.write_log.follow((self._stdout, self._stderr))
+
+    def begin(self, call: int) -> None:
+        self._call = call
+        self._loop.watch(self._stderr, self._relay)  # Python may wait for that: see streams.py
+
+    def stream(self) -> None:
+        """From now on, stdout too is relayed as it comes."""
+        self._loop.watch(self._stdout, self._relay)
+
+    def end(self) -> None:
+        self._relay(self._stderr)
+        for fd in self._kinds:
+            self._loop.unwatch(fd)
+
+    def close(self) -> None:
+        for fd in self._kinds:
+            self._loop.unwatch(fd)
+            os.close(fd)
+        if self._writes is not None:
+            self._loop.write_log.forget((self._stdout, self._stderr))
+
+    def _read(self, fd: int) -> bytes:
+        """All that is in the pipe."""
+        data = b""
+        for _ in range(_READS_MAX):
+            data += (piece := self._loop.read(fd))
+            if len(piece) < wire.READ_SIZE:
+                break
+        return data
+
+    def _relay(self, ready: int) -> None:
+        if self._writes is not None:
+            pieces = self._read_logged(self._writes)
+        else:  # stderr only when it was ready before stdout was read, or it could overtake that
+            fds = self._kinds if ready == self._stderr else (ready,)
+            pieces = [(fd, self._read(fd)) for fd in fds]
+        for fd, data in pieces:
+            for at in range(0, len(data), wire.READ_SIZE):
+                self._loop.send(self._kinds[fd], self._call, data[at : at + wire.READ_SIZE])
+
+    def _read_logged(self, writes: list[int]) -> list[tuple[int, bytes]]:
+        """Reads until the log has nothing new, so that it and the data are of the same writes."""
+        data = dict.fromkeys(self._kinds, b"")
+        self._loop.write_log.collect()
+        for _ in range(_ROUNDS_MAX):
+            known = len(writes)
+            for fd in data:
+                data[fd] += self._read(fd)
+            self._loop.write_log.collect()
+            if len(writes) == known or max(map(len, data.values())) >= wire.READ_SIZE:
+                break
+        pieces = write_order.interleave(writes, data)
+        writes.clear()
+        return pieces
