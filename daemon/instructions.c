@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "base/utf8.h"
+#include "pool/mounts.h"
 #include "pool/runtime.h"
 
 #define QUOTED_MAX 600 /* bytes of a list or a path */
@@ -93,6 +94,22 @@ static void add_workspace(struct buf *out, const struct profile *profile)
     buf_add_text(out, "; in calls, use paths under /workspace.");
 }
 
+static void add_mounts(struct buf *out, const struct spec *spec)
+{
+    if (!json_length(spec->mounts))
+        return;
+    autojson struct json *targets = json_new_array();
+    JSON_FOREACH (mount, spec->mounts) {
+        autofree char *source = NULL;
+        autofree char *target = NULL;
+        mounts_parse(json_string(mount), &source, &target);
+        json_append(targets, json_new_string(target));
+    }
+    buf_add_text(out, " Code can also read these paths from the host: ");
+    add_quoted(out, targets);
+    buf_add_char(out, '.');
+}
+
 static void add_lifetimes(struct buf *out, const struct profile *profile)
 {
     buf_printf(out,
@@ -131,6 +148,7 @@ void instructions_set(struct json *result, const struct profile *profile)
     if (has_files)
         add_workspace(&text, profile);
     if (has_code) {
+        add_mounts(&text, profile->spec);
         add_lifetimes(&text, profile);
         add_limits(&text, profile);
     }

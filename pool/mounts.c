@@ -89,18 +89,26 @@ int mounts_check(const struct spec *spec, struct error *err)
     return 0;
 }
 
+void mounts_parse(const char *entry, char **source, char **target)
+{
+    autofree char *text = mem_strdup(entry);
+    if (has_mode(text, ":ro"))
+        *strrchr(text, ':') = '\0';
+    char *colon = strstr(text, ":/");
+    if (colon)
+        *colon = '\0';
+    *source = paths_absolute(text);
+    *target = mem_strdup(colon ? colon + 1 : *source);
+}
+
 int mounts_add_spec(struct mounts *mounts, const struct site *site, const struct spec *spec,
                     struct error *err)
 {
     JSON_FOREACH (entry, spec->mounts) {
-        autofree char *text = mem_strdup(json_string(entry));
-        if (has_mode(text, ":ro"))
-            *strrchr(text, ':') = '\0';
-        char *colon = strstr(text, ":/");
-        if (colon)
-            *colon = '\0';
-        autofree char *source = paths_absolute(text);
-        int result = mounts_add(mounts, site, source, colon ? colon + 1 : source, err);
+        autofree char *source = NULL;
+        autofree char *target = NULL;
+        mounts_parse(json_string(entry), &source, &target);
+        int result = mounts_add(mounts, site, source, target, err);
         if (result < 0)
             return result;
     }

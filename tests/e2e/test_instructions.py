@@ -59,6 +59,16 @@ def test_the_allowed_hosts(daemon):
         assert '["*.example.test"]' in text and "No network" not in text
 
 
+def test_mounts_are_named_as_code_sees_them(unstarted):
+    for name in "a", "b":
+        (unstarted.home / name).mkdir()
+    unstarted.configure({"profiles": {"default": {"mounts": ["~/a:/data", "~/b:ro"]}}})
+    client, instructions, _ = told(unstarted)
+    paths = ["/data", str(unstarted.home / "b")]
+    assert json.dumps(paths, separators=(",", ":")) in instructions
+    assert client.output(f"import os; all(map(os.path.isdir, {paths}))") == "True"
+
+
 @pytest.mark.config(
     profiles={
         "files": {"tools": ["read_file"]},
