@@ -1,53 +1,156 @@
-"""Tells how a file's text is encoded, from its bytes."""
+"""A file's encoding: what the caller names or its byte order mark declares, and otherwise UTF-8.
+
+Nothing here guesses. Edits work on UTF-8, and go back into the file's own bytes.
+"""
 
 from __future__ import annotations
 
-SAMPLE_SIZE = 1 << 16
+import codecs
 
-_MARKS = (
-    (b"\xff\xfe\0\0", "utf-32-le"),
-    (b"\0\0\xfe\xff", "utf-32-be"),
-    (b"\xef\xbb\xbf", "utf-8"),
-    (b"\xff\xfe", "utf-16-le"),
-    (b"\xfe\xff", "utf-16-be"),
-)
+from .link import Failure
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    Splice = tuple[int, int, bytes]  # the bytes from a start to an end, and what replaces them
+
+SAMPLE_SIZE = 1 << 16
+ADVICE = "give its 'encoding', such as cp1252, shift_jis or utf-16-le"
+
+_MARKS = {
+    "utf-32-le": codecs.BOM_UTF32_LE,  # before UTF-16's, with which it starts
+    "utf-32-be": codecs.BOM_UTF32_BE,
+    "utf-16-le": codecs.BOM_UTF16_LE,
+    "utf-16-be": codecs.BOM_UTF16_BE,
+    "utf-8": codecs.BOM_UTF8,
+}
+# Codecs that write a mark, and those that they stand for after one.
+_MARKING = {
+    "utf-8-sig": ("utf-8",),
+    "utf-16": ("utf-16-le", "utf-16-be"),
+    "utf-32": ("utf-32-le", "utf-32-be"),
+}
 _CONTROLS = bytes(set(range(32)) - set(b"\a\b\t\n\v\f\r\x1b"))
 
 
-def detect(sample: bytes) -> tuple[bytes, str] | None:
-    """The byte order mark and the codec; None for what is not text.
-
-    "utf-8" stands for any encoding of single bytes, until legacy() has seen the whole text.
-    """
-    for mark, codec in _MARKS:
-        if sample.startswith(mark):
-            return mark, codec
-    if b"\0" not in sample:
-        controls = len(sample) - len(sample.translate(None, _CONTROLS))
-        return None if controls > 2 + len(sample) // 20 else (b"", "utf-8")
-    # UTF-16 without a mark: in text that is mostly ASCII, every other byte is zero.
-    for codec, low, high in (("utf-16-le", 0, 1), ("utf-16-be", 1, 0)):
-        letters = sample[low::2]
-        if sample[high::2].count(0) > 0.7 * len(letters):
-            if letters.translate(None, _CONTROLS) == letters:
-                return b"", codec
-    return None
+def is_binary(start: bytes) -> bool:
+    sample = start[:SAMPLE_SIZE]
+    controls = len(sample) - len(sample.translate(None, _CONTROLS))
+    return b"\0" in sample or controls > 2 + len(sample) // 20
 
 
-def legacy(data: bytes) -> str | None:
-    """For bytes that are not UTF-8, their codec; None for UTF-8, even with a few flaws."""
+def is_utf8(pieces: Iterable[bytes]) -> bool:
     try:
-        data.decode("utf-8")
-        return None
+        for _ in codecs.iterdecode(pieces, "utf-8"):
+            pass
     except UnicodeDecodeError:
-        valid = data.decode("utf-8", "ignore")
-        if len(valid) - len(valid.encode("ascii", "ignore")) > len(data) - len(valid.encode()):
-            return None
+        return False
+    return True
+
+
+def splice(data: bytes, splices: Iterable[Splice]) -> bytearray:
+    result, view, done = bytearray(), memoryview(data), 0
+    for start, end, new in splices:
+        result += view[done:start]
+        result += new
+        done = end
+    result += view[done:]
+    return result
+
+
+def _lookup(name: str) -> str:
     try:
-        return "latin-1" if data.decode("cp1252") == data.decode("latin-1") else "cp1252"
-    except UnicodeDecodeError:
-        return "latin-1"
+        "".encode(name)  # refuses codecs that are not for text, such as zlib
+    except (LookupError, UnicodeError):
+        raise Failure(
+            f"'encoding' is '{name}', which is not one of Python's text codecs, "
+            "such as utf-8, utf-16, cp1252 or shift_jis"
+        ) from None
+    return codecs.lookup(name).name
 
 
-def name(codec: str) -> str:
-    return {"latin-1": "Latin-1", "cp1252": "Windows-1252"}.get(codec, codec.upper())
+class Encoding:
+    """`codec` is for what follows `mark`. Unless `is_known`, UTF-8 is only the default."""
+
+    def __init__(self, start: bytes, named: str | None, is_new: bool = False) -> None:
+        """`start` is how the file starts. With `is_new`, all of its text is being replaced."""
+        name = _lookup(named) if named else None
+        marks = [codec for codec, mark in _MARKS.items() if start.startswith(mark)]
+        meant = _MARKING.get(name, (name,)) if name else (*marks, "utf-8")
+        self.codec = next((codec for codec in marks if codec in meant), meant[0])
+        is_marked = self.codec in marks
+        if is_new:  # "utf-8" and "utf-8-sig" are how a caller removes and adds a mark
+            is_marked = name in _MARKING or (is_marked and name != "utf-8")
+        self.mark = _MARKS[self.codec] if is_marked else b""
+        self.declared = marks[0] if marks else None
+        self.is_known = bool(name or marks)
+        self.name = self.codec.upper()
+        # Either handler gives back, when it encodes, the invalid bytes that it decoded.
+        self.is_wide = self.codec.startswith(("utf-16", "utf-32"))
+        self._errors = "surrogatepass" if self.is_wide else "surrogateescape"
+
+    def require_agreement(self, path: str) -> None:
+        if self.declared and not self.mark:
+            raise Failure(
+                f"'{path}' declares {self.declared.upper()} by its byte order mark, not "
+                f"{self.name}; leave 'encoding' out. Nothing was changed."
+            )
+
+    def encode(self, text: str) -> bytes:
+        try:
+            return text.encode(self.codec)
+        except UnicodeEncodeError as error:
+            raise Failure(
+                f"{self.name} has no {error.object[error.start]!r}. Leave it out, or write the "
+                "whole file with the 'encoding' utf-8. Nothing was changed."
+            ) from None
+
+    def to_utf8(self, body: bytes) -> bytes:
+        """`body` is the file after its mark."""
+        if self.codec == "utf-8":
+            return body
+        return body.decode(self.codec, self._errors).encode("utf-8", "surrogatepass")
+
+    def _from_utf8(self, text: bytes) -> bytes:
+        return text.decode("utf-8", "surrogatepass").encode(self.codec, self._errors)
+
+    def edit(self, body: bytes, text: bytes, splices: Iterable[Splice]) -> bytearray:
+        """Carries splices of `text`, which is to_utf8(body), over to `body`."""
+        if self.codec == "utf-8":
+            return splice(body, splices)
+        wanted, edited = bytearray(), bytearray()
+        done = offset = 0
+        # The bytes are copied, not encoded again: a codec may have two ways to write a character.
+        for start, end, new in splices:
+            kept = text[done:start]
+            length = len(self._from_utf8(kept))
+            wanted += kept + new
+            edited += body[offset : offset + length] + self.encode(new.decode())
+            done, offset = end, offset + length + len(self._from_utf8(text[start:end]))
+        wanted += text[done:]
+        edited += body[offset:]
+        if offset + len(self._from_utf8(text[done:])) == len(body) and self._says(edited, wanted):
+            return edited
+        # An edit between escape sequences has to change those around it.
+        if self.codec.startswith(("iso2022", "hz")) and self._from_utf8(text) == body:
+            edited = bytearray(self._from_utf8(bytes(wanted)))
+            if self._says(edited, wanted):
+                return edited
+        raise Failure(
+            f"In {self.name} this edit would alter other bytes, or be read back as other text; "
+            "change the file's bytes with run_python. Nothing was changed."
+        )
+
+    def _says(self, body: bytearray, text: bytearray) -> bool:
+        try:
+            return self.to_utf8(bytes(body)) == text
+        except UnicodeError:
+            return False
+
+    def continues(self, pieces: Iterable[bytes], text: str) -> bool:
+        """Whether `text` is read back as itself once it is added to a file of these pieces."""
+        decoder = codecs.getincrementaldecoder(self.codec)("replace")
+        for piece in pieces:
+            decoder.decode(piece)
+        return decoder.decode(self.encode(text), True) == text

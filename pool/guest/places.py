@@ -26,10 +26,25 @@ class Place:
         self._fds = [os.open(folders.WORKSPACE, _PASS_FLAGS)]
         self._names: list[str] = []  # below the workspace; those past _fds are not open folders
         self._outside = False  # at /, on the way back in
+        self._refuse_shell_syntax()
         self._walk(follow)
         self.is_workspace = not self._names
         self.name = self._names.pop() if self._names else "."
         del self._fds[len(self._names) + 1 :]
+
+    def _refuse_shell_syntax(self) -> None:
+        """A shell would expand the start of such a path. Here it would make a folder called ~."""
+        first, slash, _ = self.path.partition("/")
+        name = first[1:].strip("{}")
+        is_home = first.startswith("~") and bool(slash or name.replace("-", "_").isidentifier())
+        is_variable = first.startswith("$") and name.isidentifier() and name.isupper()
+        if first in ("~", "$HOME", "${HOME}") or (
+            (is_home or is_variable) and not os.path.lexists(f"{folders.WORKSPACE}/{first}")
+        ):
+            raise link.Failure(
+                f"The file tools work only in {folders.WORKSPACE}, and do not expand '{first}'. "
+                f"Give a path there, or './{self.path}' if that really is its name."
+            )
 
     def _walk(self, follow: bool) -> None:
         pending = self._parts(self.path)

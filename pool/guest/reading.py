@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 import sys
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 _IMAGE_FILE_MAX = 64 << 20
 _PIECE = 1 << 20
+_SURROGATES = range(0xD800, 0xE000)  # they stand for invalid bytes, as no valid text has one
 
 
 def show_image(path: str, data: bytes, length: int) -> None:
@@ -49,7 +51,7 @@ def _take_page(text: TextIO, first: int, limit: int, cap: int) -> tuple[str, str
     lines: list[str] = []
     room = cap
     while line := text.readline(cap + 1):
-        # A byte that was not UTF-8 counts as three, the most that it can become.
+        # An invalid byte counts as three, like the U+FFFD that it becomes.
         encoded = line.encode("utf-8", "surrogatepass")
         after = first + len(lines)
         if len(encoded) > room and not lines:
@@ -66,36 +68,58 @@ def _take_page(text: TextIO, first: int, limit: int, cap: int) -> tuple[str, str
     return "".join(lines), None
 
 
-def read_file(request: Message, _body: bytes) -> int:
+def _mark_invalid(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return chr(_SURROGATES[-1]), error.end
+
+
+def _read_page(fd: int, encoding: charsets.Encoding, request: Message) -> tuple[str, str | None]:
     path, first = request["path"], request.get("offset", 1)
+    codecs.register_error("mark_invalid", _mark_invalid)
+    # surrogateescape is much faster, but other codecs have invalid bytes that it does not take.
+    errors = "surrogateescape" if encoding.codec == "utf-8" else "mark_invalid"
+    os.lseek(fd, len(encoding.mark), os.SEEK_SET)
+    try:
+        with open(fd, encoding=encoding.codec, errors=errors, newline="\n") as text:
+            skipped = _skip_lines(text, first - 1)
+            page, more = _take_page(text, first, request.get("limit", sys.maxsize), request["cap"])
+    except UnicodeError as error:  # a few codecs take no error handler
+        raise link.Failure(f"'{path}' cannot be read as {encoding.name}: {error}") from None
+    if not page and first > 1:
+        raise link.Failure(f"offset {first} is past the end: '{path}' has {skipped} lines")
+    return page, more
+
+
+def _to_utf8(page: str, encoding: charsets.Encoding) -> bytes:
+    try:
+        return page.encode()
+    except UnicodeEncodeError:
+        link.report(
+            notice=f"Some bytes are not valid {encoding.name}, and are shown as U+FFFD. "
+            f"If the file is in another encoding, {charsets.ADVICE}."
+        )
+        return page.translate(dict.fromkeys(_SURROGATES, "\ufffd")).encode()
+
+
+def read_file(request: Message, _body: bytes) -> int:
+    path = request["path"]
     fd = Place(path).open_file(os.O_RDONLY)
     sample = os.pread(fd, charsets.SAMPLE_SIZE, 0)
+    encoding = charsets.Encoding(sample, request.get("encoding"))
     if images.type_of(sample):
         length = os.fstat(fd).st_size
         show_image(path, os.pread(fd, min(length, _IMAGE_FILE_MAX), 0), length)
         return 0
-    if (detected := charsets.detect(sample)) is None:
+    if not encoding.is_known and charsets.is_binary(sample):
         raise link.Failure(
-            f"'{path}' is a binary file of {os.fstat(fd).st_size} bytes; read it with run_python"
+            f"'{path}' is a binary file of {os.fstat(fd).st_size} bytes; read it with run_python. "
+            f"If it is text, {charsets.ADVICE}."
         )
 
-    mark, codec = detected
-    os.lseek(fd, len(mark), os.SEEK_SET)
-    errors = "surrogateescape" if codec == "utf-8" else "replace"
-    with open(fd, encoding=codec, errors=errors, newline="\n") as text:
-        skipped = _skip_lines(text, first - 1)
-        page, more = _take_page(text, first, request.get("limit", sys.maxsize), request["cap"])
-    if not page and first > 1:
-        raise link.Failure(f"offset {first} is past the end: '{path}' has {skipped} lines")
-
-    data = page.encode("utf-8", "surrogateescape")
-    if older := charsets.legacy(data):
-        codec, data = older, data.decode(older).encode()
-    elif data.decode("utf-8", "replace") != page:
-        link.report(notice="Some bytes are not valid UTF-8, and are shown as U+FFFD.")
-    if codec != "utf-8":
-        link.report(notice=f"The file is in {charsets.name(codec)}.")
+    page, more = _read_page(fd, encoding, request)
+    if encoding.declared and (encoding.is_wide or not encoding.mark):
+        link.report(notice=f"The file's byte order mark declares {encoding.declared.upper()}.")
+    kernel.write_all(1, _to_utf8(page, encoding))
     if more:
         link.report(notice=more)
-    kernel.write_all(1, data)
     return 0

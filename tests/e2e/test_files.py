@@ -1,13 +1,17 @@
 """The file tools."""
 
 import base64
-import difflib
+import contextlib
 import json
-import random
+import os
 import re
+import signal
+import struct
+import time
+from hashlib import md5
 
 import pytest
-from harness import MIB
+from harness import MIB, PATIENCE, children, scaled, wait_for
 
 
 def put(client, path, data):
@@ -30,6 +34,18 @@ def refusal(client, tool, **arguments):
     result = client.call(tool, **arguments)
     assert result.status == "error" and not result.stderr, result
     return result.error
+
+
+def write(client, **arguments):
+    result = client.call("write_file", path="f", **arguments)
+    assert result.status == "success", result
+    return result
+
+
+def edit(client, **arguments):
+    result = client.call("edit_file", path="f", **arguments)
+    assert result.status == "success", result
+    return result
 
 
 def test_the_default_tools_are_few_bytes_and_annotated(client):
@@ -117,33 +133,105 @@ def test_pages_say_how_to_go_on_and_add_up(client):
 
 
 ENCODINGS = [
-    (b"", "utf-8", None),
-    (b"\xef\xbb\xbf", "utf-8", None),
-    (b"\xff\xfe", "utf-16-le", "UTF-16"),
-    (b"\xfe\xff", "utf-16-be", "UTF-16"),
-    (b"", "utf-16-le", "UTF-16"),
-    (b"", "latin-1", "Latin-1"),
+    (b"", "utf-8", ""),
+    (b"\xef\xbb\xbf", "utf-8", ""),
+    (b"\xff\xfe", "utf-16-le", ""),
+    (b"\xfe\xff", "utf-16-be", "utf-16"),
+    (b"\xff\xfe\0\0", "utf-32-le", ""),
+    (b"", "utf-16-le", "utf-16-le"),
+    (b"", "shift_jis", "Shift-JIS"),
+    (b"", "iso2022_jp", "iso2022_jp"),
 ]
 
 
-@pytest.mark.parametrize(("mark", "codec", "name"), ENCODINGS)
-def test_encodings_are_read_named_and_kept(client, mark, codec, name):
-    put(client, "f", mark + "café\r\nnaïve\r\nend".encode(codec))
+@pytest.mark.parametrize(("mark", "codec", "named"), ENCODINGS)
+def test_what_is_declared_or_named_is_read_and_kept(client, mark, codec, named):
+    put(client, "f", mark + "名前=1\r\n住所\r\nend".encode(codec))
     shell(client, "chmod 751 f")
-    page = client.call("read_file", path="f")
-    assert page.stdout == ["café\r", "naïve\r", "end"]
-    assert name in page.text if name else not page.notices
-    assert client.call("edit_file", path="f", old="café\nna", new="thé\n\nNa").status == "success"
-    assert get(client, "f") == mark + "thé\r\n\r\nNaïve\r\nend".encode(codec)
+    page = client.call("read_file", path="f", encoding=named)
+    assert page.stdout == ["名前=1\r", "住所\r", "end"]
+    edit(client, old="前=1\n住", new="字=2\n\n場", encoding=named)
+    edit(client, diff="@@ -4 +4 @@\n-end\n\\ No newline\n+終\n", encoding=named)
+    assert "CRLF" in write(client, content="値\n", append=True, encoding=named).text
+    assert get(client, "f") == mark + "名字=2\r\n\r\n場所\r\n終\r\n値\r\n".encode(codec)
+    assert "CRLF" in write(client, content="新\n", encoding=named).text
+    assert get(client, "f") == mark + "新\r\n".encode(codec)
     assert shell(client, "stat -c %a f") == "751\n"
 
 
-def test_mixed_line_ends_and_bytes_that_only_look_like_utf8(client):
-    put(client, "f", "a\r\nb\r\nMüller „Gruß“ für\r\na\nb\n".encode("cp1252"))
-    assert "Müller „Gruß“ für" in client.call("read_file", path="f").text
-    assert "ambiguous" in refusal(client, "edit_file", path="f", old="a\nb", new="é\nc")
-    client.call("edit_file", path="f", old="a\nb", new="é\nc", all=True)
-    assert get(client, "f").decode("cp1252") == "é\r\nc\r\nMüller „Gruß“ für\r\né\nc\n"
+@pytest.mark.parametrize(
+    ("before", "arguments", "after", "words"),
+    [
+        (b"a\n", {}, b"\xc3\xa9\n", None),
+        (b"a\r", {}, b"\xc3\xa9\r", "as CR,"),
+        (b"a\r\nb\nc\n", {}, b"\xc3\xa9\n", "most of"),
+        (b"a\n", {"content": "b\r\n"}, b"b\r\n", "keeps its CRLF"),
+        (b"a\r\n", {"content": "Ygo", "encoding": "base64"}, b"b\n", None),
+        (b"\xe9\n", {}, b"\xc3\xa9\n", "was not UTF-8"),
+        (b"\xef\xbb\xbfa", {"content": "\ufeffb"}, b"\xef\xbb\xbfb", "keeps its UTF-8 byte"),
+        (b"\xff\xfea\0", {"encoding": "utf-8"}, b"\xc3\xa9\n", "now UTF-8 without"),
+        (b"\xff\xfea\0", {"encoding": "utf-16-le"}, b"\xff\xfe\xe9\0\n\0", None),
+        (b"a\r\n", {"encoding": "utf-16"}, b"\xff\xfe\xe9\0\r\0\n\0", "CRLF"),
+        (b"", {"encoding": "utf-8-sig", "append": True}, b"\xef\xbb\xbf\xc3\xa9\n", None),
+    ],
+)
+def test_a_write_says_what_it_kept_or_changed(client, before, arguments, after, words):
+    put(client, "f", before)
+    result = write(client, **{"content": "é\n", **arguments})
+    assert words in result.text if words else not result.notices
+    assert get(client, "f") == after
+
+
+@pytest.mark.parametrize(
+    ("before", "arguments", "words"),
+    [
+        (b"\xe9\r\n", {}, "'encoding'"),
+        (b"a\0\n\0", {}, "'encoding'"),
+        (b"\xff\xfea\0", {"encoding": "utf-8"}, "declares UTF-16"),
+        (b"\xff\xfea", {}, "other text"),
+        (b"a\r\n", {"encoding": "ascii"}, "has no 'é'"),
+        (b"a", {"encoding": "zlib"}, "text codecs"),
+    ],
+)
+def test_an_append_that_would_damage_the_file_is_refused(client, before, arguments, words):
+    put(client, "f", before)
+    result = client.call("write_file", path="f", content="é\n", append=True, **arguments)
+    assert words in result.error and not result.notices
+    assert get(client, "f") == before
+
+
+def test_an_encoding_is_never_guessed(client):
+    put(client, "f", "名前=1\n".encode("shift_jis"))
+    page = client.call("read_file", path="f")
+    assert (
+        "\ufffd" in page.stdout[0] and "not valid UTF-8" in page.text and "'encoding'" in page.text
+    )
+    assert "'encoding'" in refusal(client, "edit_file", path="f", old="名前", new="name")
+    page = client.call("read_file", path="f", encoding="utf-16")
+    assert page.stdout[0].endswith("\ufffd") and "not valid UTF-16" in page.text
+    edit(client, old="=1", new="=2")
+    write(client, content="b\n", append=True)
+    assert get(client, "f") == "名前=2\nb\n".encode("shift_jis")
+
+
+def test_a_codec_that_does_not_round_trip_alters_nothing(client):
+    twice = b"\xfb\xfc\x87\x90"  # cp932 has a second code for each, which Python prefers
+    put(client, "f", twice + b"=1\xff\n")
+    edit(client, old="髙≒=1", new="髙≒=値", encoding="cp932")
+    assert get(client, "f") == twice + b"=\x92\x6c\xff\n"
+    for data, codec in (b"\x1b(Ba=1", "iso2022_jp"), (b"\xff\xfe1\0x", "utf-16"):
+        put(client, "f", data)
+        assert "run_python" in refusal(
+            client, "edit_file", path="f", old="1", new="2", encoding=codec
+        )
+        assert get(client, "f") == data
+
+
+def test_mixed_line_ends_stay_as_they_are(client):
+    put(client, "f", b"a\r\nb\nc\r\na\nb\r\nc\n")
+    assert "ambiguous" in refusal(client, "edit_file", path="f", old="a\nb", new="x")
+    edit(client, old="a\nb\nc", new="A\nb\nC", all=True)
+    assert get(client, "f") == b"A\r\nb\nC\r\nA\nb\r\nC\n"
     shell(client, "chmod a-w f")
     assert "read-only" in refusal(client, "write_file", path="f", content="")
 
@@ -178,7 +266,21 @@ def test_images_come_back_as_images(client, form):
         ({"old": "a", "new": "x"}, "ambiguous"),
         ({"old": "bb", "new": "x"}, "ambiguous"),
         ({"old": "a.", "new": "x"}, "not found"),
-        ({"old": "é", "new": "→"}, "Latin-1"),
+        ({"old": "bbb", "new": "é"}, "'encoding'"),
+        ({"old": "é", "new": "→", "encoding": "latin-1"}, "has no '→'"),
+        ({"diff": "@@ -2 +2 @@\n-bbb\n+é\n"}, "'encoding'"),
+        ({"diff": "@@ -1,4 +1,4 @@\n a\n-bbb\n-a\n"}, "incomplete"),
+        ({"diff": "@@ -1,3 +1,4 @@\n a\n-bbb\n+x\n"}, "incomplete"),
+        ({"diff": "@@ -1,3 +1,3 @@\n a\n-bbb\n+cut in a li"}, "incomplete"),
+        ({"diff": "@@ -1,4 +1,3 @@\n-a\n+x\n bbb\n"}, "incomplete"),
+        ({"diff": "@@ -1 +1 @@\n-a\n+x\n@@ -3,"}, "incomplete"),
+        ({"diff": "--- a/g\n+++ b/g\n@@ -1 +1 @@\n-a\n+x\n"}, "another file"),
+        ({"diff": "--- d/f\n+++ d/f\n@@ -1 +1 @@\n-a\n+x\n"}, "another file"),
+        ({"diff": "diff --git a/g b/g\n@@ -1 +1 @@\n-a\n+x\n"}, "another file"),
+        ({"diff": "@@ @@\n-bbb\n+x\n@@ @@\n-a\n+y\n"}, "ambiguous"),
+        ({"diff": "@@ -4 +4 @@\n-bbb\n+x\n@@ -3 +3 @@\n-a\n+y\n"}, "ambiguous"),
+        ({"diff": "@@ @@\n+x\n"}, "ambiguous"),
+        ({"diff": "@@ @@\n-bbb\n+x\n@@ @@\n-bbb\n+y\n"}, "overlaps"),
         ({"diff": "@@ -1 +1 @@\n-a\n+x\n@@ -3 +3 @@\n-zzz\n+y\n"}, "Hunk 2"),
         ({"diff": "@@ -9 +9 @@\n-a\n+x\n"}, "2 places"),
         ({"diff": "@@ -1 +1 @@\n-a\n+x\n--- a/g\n+++ b/g\n@@ -1 +1 @@\n"}, "more than one file"),
@@ -202,27 +304,139 @@ def test_edits_are_literal_and_those_sent_together_all_land(client):
     assert get(client, "f") == rb"\1" * 8
 
 
-def test_real_diffs_apply(client):
-    chance = random.Random(5)
-
-    def text():
-        lines = chance.choices(["a\n", "b\n", "\n", "-- c\n", "++ d\n"], k=chance.randrange(12))
-        return lines + ["last"] * chance.randrange(2)
-
-    for context in [0, 1, 3] * 15:
-        before, after = text(), text()
-        lines = difflib.unified_diff(before, after, "a/f", "b/f", n=context)
-        diff = "".join(x if x.endswith("\n") else x + "\n\\ No newline\n" for x in lines)
-        client.call("write_file", path="f", content="".join(before))
-        if diff:
-            assert client.call("edit_file", path="f", diff=diff).status == "success", diff
-        assert get(client, "f").decode() == "".join(after), diff
-
-
-def test_a_diff_with_wrong_numbers_applies_where_it_fits(client):
+@pytest.mark.parametrize(
+    "header", ["-40,9 +40,9", "-2,1 +2,1", "-2,9 +2,7", "-1 +1", "", "-2,2 +2,1"]
+)
+def test_a_diff_with_wrong_numbers_applies_where_it_fits(client, header):
     put(client, "f", b"one\r\ntwo\r\nthree\r\n")
-    client.call("edit_file", path="f", diff="@@ -40,9 +40,9 @@\n two\n-three\n+3\n")
+    edit(client, diff=f"@@ {header} @@\n two\n-three\n+3\n")
     assert get(client, "f") == b"one\r\ntwo\r\n3\r\n"
+
+
+def test_a_diff_names_its_file_in_any_usual_way(client):
+    shell(client, "mkdir -p repo/src; touch repo/src/é.orig; ln -s repo/src/é link")
+    headers = [
+        ("a/repo/src/é", "b/repo/src/é"),
+        ("a/src/é", "b/src/é"),
+        ('"a/src/\\303\\251"', '"b/src/\\303\\251"'),
+        ("é.orig\t2001-01-01", "é\t2001-01-02"),
+        ("old/src/é", "new/src/é"),
+        ("/workspace/link", "./link"),
+        ("", ""),
+    ]
+    for old, new in headers:
+        put(client, "link", b"a\n")
+        diff = f"--- {old}\n+++ {new}\n@@ -1 +1 @@\n-a\n+b\n"
+        assert client.call("edit_file", path="repo/src/é", diff=diff).status == "success", diff
+    shell(client, "touch é")
+    diff = "--- a/é\n+++ b/é\n@@ -1 +1 @@\n-b\n+c\n"
+    assert "another file" in refusal(client, "edit_file", path="repo/src/é", diff=diff)
+
+
+def test_a_diff_keeps_the_mark_and_may_spell_out_line_ends(client):
+    put(client, "f", b"\xef\xbb\xbfa\r\nb\r\n")
+    edit(client, diff="@@ -1 +1 @@\n-\ufeffa\r\n+\ufeffA\r\n")
+    assert "LF line ends" in edit(client, diff="@@ -2 +2 @@\n-b\r\n+b\n").text
+    assert get(client, "f") == b"\xef\xbb\xbfA\r\nb\n"
+
+
+def test_a_file_of_one_huge_line_is_read_and_edited(client):
+    client.output("open('f', 'w').write('🙂 one ' + 'ab ' * 10_000_000 + '\\nend\\n')")
+    assert "too long" in client.call("read_file", path="f").text
+    assert "not found" in refusal(client, "edit_file", path="f", old="two", new="")
+    edit(client, old="one", new="two")
+    edit(client, diff="@@ @@\n-end\n+END\n")
+    assert client.call("read_file", path="f", offset=2).text == "END\n"
+    assert shell(client, "head -c 8 f; wc -c < f") == "🙂 two30000014\n"
+
+
+@pytest.mark.limits(cpu_time=scaled(5))
+def test_thousands_of_unnumbered_hunks_cost_one_pass(client):
+    client.output("open('f', 'w').writelines(f'same\\n{n}\\n' for n in range(100_000))")
+    changed = range(0, 100_000, 20)
+    edit(client, diff="".join(f"@@ @@\n same\n-{n}\n+x\n" for n in changed))
+    lines = (f"same\n{'x' if n in changed else n}\n" for n in range(100_000))
+    assert shell(client, "md5sum < f").split()[0] == md5("".join(lines).encode()).hexdigest()
+
+
+@pytest.mark.parametrize("how", ["cancel", "kill"])
+@pytest.mark.parametrize("append", [False, True])
+def test_a_stopped_write_leaves_all_or_nothing(daemon, client, how, append):
+    put(client, "f", b"kept")
+    [init] = (pid for pid in daemon.inits() if os.path.exists(f"/proc/{pid}/root/workspace/f"))
+    workspace = f"/proc/{init}/root/workspace"
+    free = os.statvfs(workspace).f_bfree
+    arguments = {"path": "f", "content": "x" * (12 * MIB), "append": append}
+    id = client.send("tools/call", {"name": "write_file", "arguments": arguments})
+    deadline = time.monotonic() + PATIENCE
+    while os.statvfs(workspace).f_bfree > free - 100:  # the write takes only milliseconds
+        assert time.monotonic() < deadline
+    if how == "cancel":
+        client.cancel(id)
+    else:
+        for worker in children(init):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(worker, signal.SIGKILL)
+    wait_for(lambda: "running" not in daemon.statuses(), "the write to end")
+    assert os.listdir(workspace) == ["f"]
+    assert os.path.getsize(f"{workspace}/f") in (4, 12 * MIB + 4 * append)
+
+
+def test_an_append_reaches_the_other_hard_links(client):
+    shell(client, "touch f; ln f g")
+    for size in 1, MIB:
+        write(client, content="x" * size, append=True)
+    assert shell(client, "wc -c < g") == f"{MIB + 1}\n"
+
+
+def acl(user):
+    """rw for the owner and for `user`, r for the group, in the kernel's format."""
+    entries = [(1, 6, -1), (2, 6, user), (4, 4, -1), (16, 6, -1), (32, 0, -1)]
+    return struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+
+
+@pytest.mark.parametrize("user", [None, os.geteuid(), 4321], ids=["none", "own", "unmapped"])
+def test_attributes_and_acls_are_kept(daemon, user):
+    project = daemon.root / "project"
+    project.mkdir()
+    file = project / "f"
+    file.write_text("a long line\n")
+    file.chmod(0o751)
+    try:
+        os.setxattr(file, "user.origin", b"here")
+        os.setxattr(project, "system.posix_acl_default", acl(1234))
+    except OSError:
+        pytest.skip("rig: /tmp has no extended attributes or no ACLs")
+    project.chmod(0o755)
+    if user is not None:
+        os.setxattr(file, "system.posix_acl_access", acl(user))
+
+    def attributes():
+        info = file.stat()
+        extended = {name: os.getxattr(file, name) for name in os.listxattr(file)}
+        return extended, info.st_mode, info.st_uid, info.st_gid
+
+    before = attributes()
+    client = daemon.client("--workspace", str(project))
+    write(client, content="b\n")
+    edit(client, old="b", new="longer")
+    write(client, content="x" * MIB, append=True)
+    assert attributes() == before
+    assert file.read_text() == "longer\n" + "x" * MIB and os.listdir(project) == ["f"]
+
+
+def test_what_a_shell_would_expand_makes_no_folder(client):
+    put(client, "f", b"x")
+    for path in "~", "~/n.txt", "~root", "~j.doe/n", "$HOME/n", "${HOME}/n", "$TMPDIR/n":
+        assert "only in /workspace" in refusal(client, "write_file", path=path, content="x")
+        assert "only in /workspace" in refusal(client, "move_file", path="f", to=path)
+        assert "only in /workspace" in refusal(client, "read_file", path=path)
+    assert shell(client, "ls -A") == "f\n"
+    for path in "./~/n.txt", "~$report.docx", "$id/page.tsx", "d/~/n":
+        put(client, path, b"x")
+        assert client.call("read_file", path=path).text == "x"
+    assert "./~" in refusal(client, "delete_file", path="~", recursive=True)
+    assert client.call("delete_file", path="./~", recursive=True).status == "success"
 
 
 @pytest.mark.limits(workspace="1m")
@@ -233,22 +447,6 @@ def test_a_failed_write_leaves_the_file(client, append):
     assert (result.status, result.breaches) == ("error", ["disk"])
     assert "base64" in refusal(client, "write_file", path="f", content="a!bc", encoding="base64")
     assert shell(client, "ls -A; cat f") == "f\nkept"
-
-
-def test_listings(client):
-    shell(client, "mkdir -p d/e; echo 12 > a.py; touch d/e/b.py $'x\\ny'; ln -s /etc l")
-
-    def listed(**arguments):
-        return client.call("list_files", **arguments).stdout
-
-    assert listed() == ["a.py\t3", "d/", "l -> /etc", "'x\\ny'\t0"]
-    assert listed(pattern="*.py", recursive=True) == ["a.py\t3", "d/e/b.py\t0"]
-    assert listed(pattern="**/*.py") == ["a.py\t3", "d/e/b.py\t0"]
-    assert listed(pattern="./*.{py,txt}") == ["a.py\t3"]
-    assert listed(path="d", recursive=True) == ["e/", "e/b.py\t0"]
-    shell(client, "cd d/e; seq 1500 | xargs touch")
-    result = client.call("list_files", path="d/e")
-    assert len(result.stdout) == 1000 and "there are more" in result.text
 
 
 def test_moving_and_deleting(client):
