@@ -34,6 +34,7 @@ guest_sources = [
       'patch.py',
       'reading.py',
       'listing.py',
+      'storing.py',
       'writing.py',
       'command.py',
       'operations.py',

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import _signal
-import errno
 import fcntl
 import os
 import stat
 
-from . import charsets, edits, folders, kernel, link, patch
+from . import charsets, edits, folders, link, patch, storing
 from .link import Failure
 from .places import FOLDER_FLAGS, Place
 
@@ -20,8 +18,6 @@ if TYPE_CHECKING:
     from .wire import Message
 
 _EDITED_MAX = 32 << 20
-_PIECE = 1 << 20
-_SMALL_APPEND = 1 << 16
 
 
 def _take_turn() -> None:
@@ -29,147 +25,10 @@ def _take_turn() -> None:
     fcntl.flock(os.open(folders.PRIVATE, FOLDER_FLAGS), fcntl.LOCK_EX)
 
 
-def _defer_stop() -> None:
-    """From here on a cancelled call ends at _require_not_stopped(), where it can clear up."""
-    _signal.pthread_sigmask(_signal.SIG_BLOCK, [_signal.SIGTERM])
-
-
-def _require_not_stopped() -> None:
-    if _signal.SIGTERM in _signal.sigpending():
-        raise Failure("The call was stopped. Nothing was changed.")
-
-
-def _attributes(file: int | str) -> dict[str, bytes]:
-    """The extended attributes, ACLs among them."""
-    try:
-        return {name: os.getxattr(file, name) for name in os.listxattr(file)}
-    except OSError as error:
-        if error.errno != errno.ENOTSUP:
-            raise
-        return {}
-
-
-class _Draft:
-    """A new file beside a place. It has no name until it is complete, so a kill leaves nothing."""
-
-    def __init__(self, place: Place, mode: int) -> None:
-        self._place = place
-        self._name = f".sandboxd-{os.urandom(8).hex()}"
-        self._is_named = False
-        try:
-            self.fd = os.open(".", os.O_WRONLY | os.O_TMPFILE, mode, dir_fd=place.folder)
-        except OSError as error:
-            if error.errno not in (errno.ENOTSUP, errno.EISDIR):  # as on NFS
-                raise
-            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-            self.fd = os.open(self._name, flags, mode, dir_fd=place.folder)
-            self._is_named = True
-
-    def take_attributes(self, before: os.stat_result) -> bool:
-        """False if it cannot, as when an owner or an ACL names a user whom the sandbox lacks."""
-        try:
-            original = os.open(
-                self._place.name, os.O_PATH | os.O_NOFOLLOW, dir_fd=self._place.folder
-            )
-            wanted, present = _attributes(f"/proc/self/fd/{original}"), _attributes(self.fd)
-            own = os.fstat(self.fd)
-            if (own.st_uid, own.st_gid) != (before.st_uid, before.st_gid):
-                os.fchown(self.fd, before.st_uid, before.st_gid)
-            for name in present.keys() - wanted.keys():  # the folder's default ACL
-                os.removexattr(self.fd, name)
-            for name, value in wanted.items() - present.items():
-                os.setxattr(self.fd, name, value)
-        except OSError:
-            return False
-        os.fchmod(self.fd, before.st_mode & 0o1777)
-        return True
-
-    def publish(self) -> None:
-        folder = self._place.folder
-        if not self._is_named:
-            os.link(f"/proc/self/fd/{self.fd}", self._name, dst_dir_fd=folder)
-            self._is_named = True
-        os.rename(self._name, self._place.name, src_dir_fd=folder, dst_dir_fd=folder)
-        self._is_named = False
-
-    def close(self) -> None:
-        if self._is_named:
-            os.unlink(self._name, dir_fd=self._place.folder)
-        os.close(self.fd)
-
-
-def _extend(fd: int, data: bytes) -> None:
-    """Writes at the end of the file, all of the data or none."""
-    length = os.lseek(fd, 0, os.SEEK_END)
-    try:
-        kernel.write_all(fd, data)
-        _require_not_stopped()
-    except BaseException:
-        folders.remember_full()
-        os.ftruncate(fd, length)
-        raise
-
-
-def _overwrite(place: Place, data: bytes) -> None:
-    """Writes into the file itself. What needs more room goes first, since that can be undone."""
-    fd = place.open_file(os.O_WRONLY)
-    length = os.fstat(fd).st_size
-    _extend(fd, data[length:])
-    os.lseek(fd, 0, os.SEEK_SET)
-    kernel.write_all(fd, data[:length])
-    os.ftruncate(fd, len(data))
-    os.fsync(fd)
-
-
-def _replace(place: Place, data: bytes) -> None:
-    before = place.stat()
-    if before:
-        place.require_file(before.st_mode)
-        if not before.st_mode & 0o222:
-            raise Failure(f"'{place.path}' is read-only; chmod it first if it is meant to change")
-    _defer_stop()
-    place.make_folders()
-    draft = _Draft(place, 0o600 if before else 0o666)
-    try:
-        if before and not draft.take_attributes(before):
-            _overwrite(place, data)
-            return
-        kernel.write_all(draft.fd, data)
-        os.fsync(draft.fd)
-        _require_not_stopped()
-        draft.publish()
-    except BaseException:
-        folders.remember_full()
-        raise
-    finally:
-        draft.close()
-
-
-def _append(place: Place, data: bytes) -> None:
-    """SIGKILL can cut a long write short, so that goes through a copy where one does no harm."""
-    fd = place.open_file(os.O_WRONLY | os.O_APPEND)
-    info = os.fstat(fd)
-    if len(data) > _SMALL_APPEND and info.st_nlink == 1 and info.st_size <= _EDITED_MAX:
-        usage = os.fstatvfs(fd)
-        has_room = usage.f_bavail * usage.f_frsize > info.st_size + len(data) + _PIECE
-        can_copy = os.access(place.name, os.R_OK, dir_fd=place.folder)
-        if has_room and can_copy and os.access(".", os.W_OK, dir_fd=place.folder):
-            _replace(place, b"".join([*_pieces(place), data]))
-            return
-    _defer_stop()
-    _extend(fd, data)
-
-
-def _pieces(place: Place) -> Iterator[bytes]:
-    with open(place.open_file(os.O_RDONLY), "rb", buffering=0) as file:
-        while piece := file.read(_PIECE):
-            yield piece
-
-
 def _start(place: Place) -> bytes:
     """Enough of the file to show how it is written. Empty if there is none that can be read."""
     try:
-        return next(_pieces(place), b"")
+        return next(storing.pieces(place), b"")
     except (FileNotFoundError, PermissionError):
         return b""
 
@@ -209,10 +68,10 @@ def _encode_addition(place: Place, start: bytes, content: str, named: str | None
             f"'{place.path}' is a binary file; append to it with 'encoding' base64 or utf-8. "
             f"If it is text, {charsets.ADVICE}. Nothing was changed."
         )
-    if not (encoding.is_known or content.isascii() or charsets.is_utf8(_pieces(place))):
+    if not (encoding.is_known or content.isascii() or charsets.is_utf8(storing.pieces(place))):
         raise _not_utf8(place)
     content = _with_line_ends(content, start, encoding)
-    if encoding.codec != "utf-8" and not encoding.continues(_pieces(place), content):
+    if encoding.codec != "utf-8" and not encoding.continues(storing.pieces(place), content):
         raise Failure(
             f"After the last bytes of '{place.path}', the content would be read back as other "
             f"text in {encoding.name}; add its bytes with base64. Nothing was changed."
@@ -236,7 +95,9 @@ def _encode_whole(place: Place, start: bytes, content: str, named: str | None) -
             f"The file keeps its {before.name} byte order mark; 'encoding' changes that."
         )
     elif (
-        start and not encoding.is_known and (b"\0" in start or not charsets.is_utf8(_pieces(place)))
+        start
+        and not encoding.is_known
+        and (b"\0" in start or not charsets.is_utf8(storing.pieces(place)))
     ):
         edits.notices.append(
             f"The file was not UTF-8 text, and now is. To keep another, {charsets.ADVICE}."
@@ -269,9 +130,9 @@ def write_file(request: Message, content: bytes) -> int:
         raise Failure(f"'{path}' names a folder; give the name of a file in it")
     data = _encode(place, content, request.get("encoding"), append)
     if append and place.stat():
-        _append(place, data)
+        storing.append(place, data)
     else:
-        _replace(place, data)
+        storing.replace(place, data)
     _report(f"{'Appended' if append else 'Wrote'} {len(data)} bytes to {path}")
     return 0
 
@@ -316,7 +177,7 @@ def _edit(
 ) -> tuple[bytearray, int]:
     """The new body, and how many places changed."""
     text = encoding.to_utf8(body)
-    pieces = (body[at : at + _PIECE] for at in range(0, len(body), _PIECE))
+    pieces = (body[at : at + storing.PIECE] for at in range(0, len(body), storing.PIECE))
     is_unknown = not (encoding.is_known or body.isascii() or charsets.is_utf8(pieces))
     splices: Iterable[Splice]
     try:
@@ -353,7 +214,7 @@ def edit_file(request: Message, _body: bytes) -> int:
         raise Failure(
             f"'{place.path}' is not valid {encoding.name} ({error}); change it with run_python"
         ) from None
-    _replace(place, encoding.mark + edited)
+    storing.replace(place, encoding.mark + edited)
     _report(f"Edited {place.path} in {count} place{'' if count == 1 else 's'}")
     return 0
 
