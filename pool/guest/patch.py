@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .charsets import Splice
 
 _NO_FILE = "/dev/null"
+_USUAL_CONTEXT = 3
 _SEVERAL_FILES = "The diff changes more than one file; send one call for each"
 
 
@@ -63,6 +64,29 @@ class _Hunk:
         ):
             del self.lines[-1], self.old[-1]
             self.new_count -= 1
+
+    def context(self) -> tuple[int, int]:
+        """How many unchanged lines it starts and ends with."""
+        changes = [at for at, line in enumerate(self.lines) if line[:1] not in b" "]
+        return changes[0], len(self.lines) - 1 - changes[-1]
+
+    def ends_early(self, after: int) -> bool:
+        """Whether its context shows that the missing lines were meant. `after` lines follow it.
+
+        A diff has equal context on both sides of a hunk, as far as the file has the lines.
+        """
+        old, new = self.missing()
+        leading, trailing = self.context()
+        widths = [leading]
+        if self.at == self.stated == 0:
+            widths.append(max(leading, _USUAL_CONTEXT))
+
+        def has_room(lines: int) -> bool:
+            return min(old, new) >= lines or old == after
+
+        if trailing > max(leading, _USUAL_CONTEXT):  # only the way to another change is so long
+            return has_room(widths[-1])
+        return old > 0 and any(trailing < width and has_room(width - trailing) for width in widths)
 
     def trouble(self, words: str) -> str:
         return f"Hunk {self.number} of the diff {words}. Nothing was changed."
@@ -212,13 +236,16 @@ class Diff:
         after = line_count - hunk.at - len(hunk.old)
         # A cut leaves both counts short, and by no more old lines than the file has left.
         may_be_cut = 0 <= old <= after and new >= 0 and old + new > 0
-        if sign == b"-":
-            is_cut = may_be_cut or new > max(old, 0)
+        lacks_added_lines = new > max(old, 0)
+        if may_be_cut and is_last and hunk.ends_early(after):
+            is_cut = True
+        elif sign == b"-":
+            is_cut = may_be_cut or lacks_added_lines
         elif sign == b"+":
             is_cut = may_be_cut and (old != new or (is_last and self._ends_in_a_line))
+            is_cut = is_cut or (is_last and lacks_added_lines)
         else:  # a later change would have been followed by as much context as the hunk opens with
-            context = next(at for at, line in enumerate(hunk.lines) if line[:1] not in b" ")
-            has_room = min(old, new) >= context or old == after
+            has_room = min(old, new) >= hunk.context()[0] or old == after
             is_cut = may_be_cut and is_last and old != new and has_room
         counts = f"{old + len(hunk.old)} old and {new + hunk.new_count} new lines"
         found = f"has {len(hunk.old)} and {hunk.new_count}"
