@@ -286,6 +286,16 @@ class Globs:
         """Whether a longer path could match."""
         return any(self._steps[index][0] != _END for index in state)
 
+    def without_globstars(self, state: State) -> State:
+        """The state of a folder, for a name in it that `**` may not match."""
+        return frozenset(index for index in state if not self._is_globstar(index))
+
+    def _is_globstar(self, index: int) -> bool:
+        if self._steps[index - 1][0] == _FOLDERS:  # its star, which `**.py` still needs
+            following = self._steps[index + 1]
+            return following == _SLASH or following[0] in (_JUMP, _END)
+        return self._steps[index][0] == _FOLDERS
+
     def spells(self, state: State, name: str) -> bool:
         """Whether a glob has this as its next name, with no character left to a wildcard."""
         for character in name:

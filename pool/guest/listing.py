@@ -10,7 +10,7 @@ import os
 import stat
 
 from . import folders, kernel, link
-from .places import FOLDER_FLAGS, Place
+from .places import FOLDER_FLAGS, PASS_FLAGS, Place
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -66,20 +66,35 @@ def _rules_above(top: str) -> Scope | None:
     return scope
 
 
-def _open_below(top: int, prefix: str) -> int:
-    fd = os.dup(top)
-    for name in prefix.split("/")[:-1]:
+def _open_folder(real: str) -> int:
+    """`real` is in the workspace and has no links. One that has appeared since is not followed."""
+    names = real.split("/")[2:]
+    fd = os.open(folders.WORKSPACE, FOLDER_FLAGS)
+    for depth, name in enumerate(names, 1):
         parent = fd
         try:
-            fd = os.open(name, FOLDER_FLAGS, dir_fd=parent)
+            fd = os.open(name, FOLDER_FLAGS if depth == len(names) else PASS_FLAGS, dir_fd=parent)
         finally:
             os.close(parent)
     return fd
 
 
+def _linked_folder(path: str) -> str | None:
+    """The real path of the folder that a link leads to, if that is in the workspace."""
+    real = os.path.realpath(path) if os.path.isdir(path) else ""
+    return real if f"{real}/".startswith(f"{folders.WORKSPACE}/") else None
+
+
 def _is_folder(entry: os.DirEntry[str]) -> bool:
     try:
         return entry.is_dir(follow_symlinks=False)
+    except OSError:
+        return False
+
+
+def _is_link(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_symlink()
     except OSError:
         return False
 
@@ -110,31 +125,33 @@ class _Walk:
     def __init__(self, request: Message) -> None:
         path, pattern = request.get("path", "."), request.get("pattern", "")
         place = Place(path)
-        self._fd = os.open(place.name, FOLDER_FLAGS, dir_fd=place.folder)
+        os.close(os.open(place.name, FOLDER_FLAGS, dir_fd=place.folder))  # refuses a bad path
         self._top = os.path.realpath(os.path.join(folders.WORKSPACE, path))
         self._recursive = request.get("recursive", "/" in pattern or "**" in pattern)
         self._all = request.get("all", False)
+        self._follows_links = "/" in pattern
         self._globs: Globs | None = None
         state: State = frozenset()
         if pattern:
             self._globs, state = _compile(pattern, self._top)
         scope = None if self._all else _rules_above(self._top)
-        # Each folder's path, pattern state and ignore rules, and whether the caller named it.
-        self._queue = [("", state, scope, self._top != folders.WORKSPACE)]
+        # Each folder's shown and real path, pattern state, ignore rules, and whether it was named.
+        self._queue = [("", self._top, state, scope, self._top != folders.WORKSPACE)]
         self.left_out = 0
         self.examples: list[str] = []
 
     def lines(self) -> Iterator[tuple[str, str]]:
         """Each path with its line. A folder that cannot be read comes again, with a new line."""
-        for prefix, state, scope, named in self._queue:
+        for prefix, real, state, scope, named in self._queue:
             fd = None
             try:
-                fd = _open_below(self._fd, prefix)
+                fd = _open_folder(real)
                 with os.scandir(fd) as scan:
-                    entries = {entry.name: _is_folder(entry) for entry in scan}
-                scope = self._rules(prefix, scope, entries, named)
+                    found = {entry.name: entry for entry in scan}
+                entries = {name: _is_folder(entry) for name, entry in found.items()}
+                scope = self._rules(real, scope, entries, named)
                 for name in sorted(entries):
-                    if self._visit(prefix, name, entries[name], state, scope):
+                    if self._visit(prefix, real, found[name], state, scope):
                         path = prefix + name + "/" * entries[name]
                         yield path, _describe(path, name, fd)
             except OSError as error:
@@ -146,24 +163,30 @@ class _Walk:
                     os.close(fd)
 
     def _rules(
-        self, prefix: str, scope: Scope | None, entries: dict[str, bool], named: bool
+        self, real: str, scope: Scope | None, entries: dict[str, bool], named: bool
     ) -> Scope | None:
         """None apply in a folder that the caller named, if they ignore it or all that it holds."""
-        scope = None if self._all else _load_rules(scope, f"{self._top}/{prefix}", entries)
+        scope = None if self._all else _load_rules(scope, f"{real}/", entries)
         if scope and named and ".git" not in entries:
             if scope.is_ignored or all(scope.ignores(*entry) for entry in entries.items()):
                 return None
         return scope
 
     def _visit(
-        self, prefix: str, name: str, is_folder: bool, state: State, scope: Scope | None
+        self, prefix: str, real: str, entry: os.DirEntry[str], state: State, scope: Scope | None
     ) -> bool:
         """Whether to list the entry. Queues it if it is a folder that may hold more to list."""
-        globs, inner = self._globs, state
+        name, is_folder = entry.name, _is_folder(entry)
+        globs, inner, target = self._globs, state, None
         matches, descends = True, is_folder and self._recursive
         if globs:
             inner = globs.feed(state, name)
             matches = bool(globs.matching(inner, is_folder))
+            if self._follows_links and _is_link(entry):  # as in bash, for all but `**`
+                inner = globs.feed(globs.without_globstars(state), name)
+                if inner and (target := _linked_folder(f"{real}/{name}")):
+                    matches = matches or bool(globs.matching(inner, True))
+                    descends = self._recursive
             descends = descends and globs.can_continue(inner := globs.feed(inner, "/"))
         if not matches and not descends:
             return False
@@ -179,7 +202,13 @@ class _Walk:
                 self.examples.append(_shown(prefix + name + "/" * is_folder)[-80:])
             return False
         if descends:
-            self._queue.append((f"{prefix}{name}/", inner, scope and scope.below(name), named))
+            if target and not self._all:
+                scope = _rules_above(target)
+            elif scope:
+                scope = scope.below(name)
+            self._queue.append(
+                (f"{prefix}{name}/", target or f"{real}/{name}", inner, scope, named)
+            )
         return matches
 
 

@@ -13,7 +13,7 @@ import stat
 from . import folders, link
 
 FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-_PASS_FLAGS = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
+PASS_FLAGS = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 _LINKS_MAX = 40
 
 
@@ -23,7 +23,7 @@ class Place:
     def __init__(self, path: str, follow: bool = True) -> None:
         """Without `follow`, a link at the end of the path is itself what is named."""
         self.path = path
-        self._fds = [os.open(folders.WORKSPACE, _PASS_FLAGS)]
+        self._fds = [os.open(folders.WORKSPACE, PASS_FLAGS)]
         self._names: list[str] = []  # below the workspace; those past _fds are not open folders
         self._outside = False  # at /, on the way back in
         self._refuse_shell_syntax()
@@ -99,7 +99,7 @@ class Place:
     def _enter(self, name: str, is_last: bool) -> None:
         try:
             if self._folder_exists() and not is_last:
-                self._fds.append(os.open(name, _PASS_FLAGS, dir_fd=self._fds[-1]))
+                self._fds.append(os.open(name, PASS_FLAGS, dir_fd=self._fds[-1]))
         except FileNotFoundError:
             pass
         self._names.append(name)
@@ -119,7 +119,7 @@ class Place:
                 os.mkdir(name, dir_fd=self._fds[-1])
             except FileExistsError:
                 pass
-            self._fds.append(os.open(name, _PASS_FLAGS, dir_fd=self._fds[-1]))
+            self._fds.append(os.open(name, PASS_FLAGS, dir_fd=self._fds[-1]))
 
     def stat(self) -> os.stat_result | None:
         try:

@@ -80,6 +80,23 @@ def test_listings(client):
     assert client.call("list_files", pattern="l/*").notices == ["Nothing matches."]
 
 
+def test_a_pattern_follows_links_except_with_globstar(folder):
+    folder.touch("src/a.py src/d/b.py src/ignored.py")
+    folder.write(".gitignore", b"/src/ignored.py\n")
+    links = {"lnk": "src", "src/up": "..", "out": "/usr", "loop": "loop", "file": "src/a.py"}
+    for name, target in links.items():
+        os.symlink(target, folder.path / name)
+    for pattern in "lnk/*.py", "*/*.py", "l?k/d/*", "{lnk,src}/a.py", "lnk/up/lnk/a.py":
+        of_bash = folder.run("bash", "-c", f"echo {pattern}").split()
+        assert sorted(folder.paths(pattern=pattern, all=True)) == sorted(of_bash)
+    assert folder.paths(pattern="lnk/**/*.py") == ["lnk/a.py", "lnk/d/b.py"]
+    assert folder.paths(pattern="**/*.py") == ["src/a.py", "src/d/b.py"]
+    assert folder.paths(pattern="*.py", recursive=True) == ["src/a.py", "src/d/b.py"]
+    assert folder.paths(path="src", pattern="up/lnk/a.*") == ["up/lnk/a.py"]
+    assert folder.paths(pattern="*/") == ["lnk -> src", "src/"]
+    assert folder.paths(pattern="{out,loop,file}/*") == []
+
+
 def test_a_capped_listing_has_the_shallow_levels(client):
     shell(client, "mkdir -p a/deep z; touch z/last; cd a/deep; seq 1500 | xargs touch")
     result = client.call("list_files", recursive=True)
