@@ -1,4 +1,4 @@
-"""A file's encoding: what the caller names or its byte order mark declares, and otherwise UTF-8.
+"""A file's encoding: what the caller names or the file declares, and otherwise UTF-8.
 
 Nothing here guesses. Edits work on UTF-8, and go back into the file's own bytes.
 """
@@ -31,6 +31,9 @@ _MARKING = {
     "utf-16": ("utf-16-le", "utf-16-be"),
     "utf-32": ("utf-32-le", "utf-32-be"),
 }
+_DECLARATION_MAX = 1024
+_XML_DECLARATION = rb"""<\?xml\s[^>]*?\sencoding\s*=\s*["']([-\w.]+)["']"""
+_CODING_LINE = rb"(?:[ \t\f]*(?:#.*|\r)?\n)??[ \t\f]*#.*?coding[:=][ \t]*([-\w.]+)"
 _CONTROLS = bytes(set(range(32)) - set(b"\a\b\t\n\v\f\r\x1b"))
 
 
@@ -70,21 +73,38 @@ def _lookup(name: str) -> str:
     return codecs.lookup(name).name
 
 
+def declared_in_text(start: bytes) -> str | None:
+    """The codec of an XML declaration or a Python coding line, if it can be true of that line."""
+    head = start[:_DECLARATION_MAX]
+    if b"coding" not in head or not head.lstrip().startswith((b"#", b"<?xml")):
+        return None
+    import re
+
+    if not (found := re.match(_XML_DECLARATION, head) or re.match(_CODING_LINE, head)):
+        return None
+    name = re.sub("-(unix|dos|mac|sig)$", "", found[1].decode().lower())
+    try:
+        return codecs.lookup(name).name if found[1].decode(name) == found[1].decode() else None
+    except (LookupError, UnicodeError):
+        return None
+
+
 class Encoding:
     """`codec` is for what follows `mark`. Unless `is_known`, UTF-8 is only the default."""
 
-    def __init__(self, start: bytes, named: str | None, is_new: bool = False) -> None:
-        """`start` is how the file starts. With `is_new`, all of its text is being replaced."""
+    def __init__(self, start: bytes, named: str | None, new_text: bytes | None = None) -> None:
+        """`start` is how the file starts, and `new_text` how a text that replaces it all does."""
         name = _lookup(named) if named else None
         marks = [codec for codec, mark in _MARKS.items() if start.startswith(mark)]
-        meant = _MARKING.get(name, (name,)) if name else (*marks, "utf-8")
+        self.in_text = None if marks else declared_in_text(start if new_text is None else new_text)
+        meant = _MARKING.get(name, (name,)) if name else (*marks, self.in_text or "utf-8")
         self.codec = next((codec for codec in marks if codec in meant), meant[0])
         is_marked = self.codec in marks
-        if is_new:  # "utf-8" and "utf-8-sig" are how a caller removes and adds a mark
+        if new_text is not None:  # "utf-8" and "utf-8-sig" are how a caller removes and adds a mark
             is_marked = name in _MARKING or (is_marked and name != "utf-8")
         self.mark = _MARKS[self.codec] if is_marked else b""
         self.declared = marks[0] if marks else None
-        self.is_known = bool(name or marks)
+        self.is_known = bool(name or marks or self.in_text)
         self.name = self.codec.upper()
         # Either handler gives back, when it encodes, the invalid bytes that it decoded.
         self.is_wide = self.codec.startswith(("utf-16", "utf-32"))
@@ -101,9 +121,10 @@ class Encoding:
         try:
             return text.encode(self.codec)
         except UnicodeEncodeError as error:
+            way = "a declaration of" if self.codec == self.in_text else "the 'encoding'"
             raise Failure(
                 f"{self.name} has no {error.object[error.start]!r}. Leave it out, or write the "
-                "whole file with the 'encoding' utf-8. Nothing was changed."
+                f"whole file with {way} utf-8. Nothing was changed."
             ) from None
 
     def to_utf8(self, body: bytes) -> bytes:

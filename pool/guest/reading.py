@@ -119,6 +119,8 @@ def read_file(request: Message, _body: bytes) -> int:
     page, more = _read_page(fd, encoding, request)
     if encoding.declared and (encoding.is_wide or not encoding.mark):
         link.report(notice=f"The file's byte order mark declares {encoding.declared.upper()}.")
+    elif encoding.in_text == encoding.codec != "utf-8" and not page.isascii():
+        link.report(notice=f"The file was read as {encoding.name}, which its text declares.")
     kernel.write_all(1, _to_utf8(page, encoding))
     if more:
         link.report(notice=more)

@@ -80,7 +80,8 @@ def _encode_addition(place: Place, start: bytes, content: str, named: str | None
 
 
 def _encode_whole(place: Place, start: bytes, content: str, named: str | None) -> bytes:
-    before, encoding = charsets.Encoding(start, None), charsets.Encoding(start, named, is_new=True)
+    before = charsets.Encoding(start, None)
+    encoding = charsets.Encoding(start, named, content[: charsets.SAMPLE_SIZE].encode())
     # A file with no mark is taken to be in the encoding that is named, if it can be.
     is_in_named = not before.mark and encoding.is_wide == (b"\0" in start)
     content = _with_line_ends(content, start, encoding if is_in_named else before)
@@ -94,6 +95,13 @@ def _encode_whole(place: Place, start: bytes, content: str, named: str | None) -
         edits.notices.append(
             f"The file keeps its {before.name} byte order mark; 'encoding' changes that."
         )
+    elif encoding.in_text and encoding.in_text != encoding.codec:
+        edits.notices.append(
+            f"The file is written as {encoding.name}, but its text declares "
+            f"{encoding.in_text.upper()}."
+        )
+    elif encoding.in_text and encoding.codec != "utf-8" and not content.isascii():
+        edits.notices.append(f"The file is written as {encoding.name}, which its text declares.")
     elif (
         start
         and not encoding.is_known
@@ -144,7 +152,7 @@ def _read_for_edit(
     if is_new:
         if (existing := place.stat()) and existing.st_size:
             raise Failure(f"The diff makes a new file, and '{place.path}' already exists")
-        return charsets.Encoding(b"", named, is_new=True), b""
+        return charsets.Encoding(b"", named, new_text=b""), b""
     with open(place.open_file(os.O_RDONLY), "rb") as file:
         data = file.read(_EDITED_MAX + 1)
     encoding = charsets.Encoding(data, named)
@@ -199,6 +207,20 @@ def _edit(
     return edited, count
 
 
+def _follow_declaration(before: charsets.Encoding, body: bytes, edited: bytes) -> bytes:
+    """An edit may add, change or remove the line that declares the encoding."""
+    after = charsets.Encoding(edited, None)
+    if after.declared or after.codec == before.codec or edited.isascii():
+        return edited
+    if body.isascii():  # so all that differs between the two is new text
+        return after.encode(edited.decode(before.codec))
+    edits.notices.append(
+        f"The file will now be read as {after.name}, not {before.name}, but its bytes were not "
+        "converted. To convert them, write the whole file."
+    )
+    return edited
+
+
 def edit_file(request: Message, _body: bytes) -> int:
     _take_turn()
     place = Place(request["path"])
@@ -210,11 +232,14 @@ def edit_file(request: Message, _body: bytes) -> int:
         diff.drop_mark()
     try:
         edited, count = _edit(place, request, diff, encoding, body)
+        data = encoding.mark + edited
+        if not (encoding.mark or request.get("encoding")):
+            data = _follow_declaration(encoding, body, data)
     except UnicodeError as error:
         raise Failure(
             f"'{place.path}' is not valid {encoding.name} ({error}); change it with run_python"
         ) from None
-    storing.replace(place, encoding.mark + edited)
+    storing.replace(place, data)
     _report(f"Edited {place.path} in {count} place{'' if count == 1 else 's'}")
     return 0
 

@@ -200,6 +200,41 @@ def test_an_append_that_would_damage_the_file_is_refused(client, before, argumen
     assert get(client, "f") == before
 
 
+@pytest.mark.parametrize(
+    ("head", "codec"),
+    [
+        ('<?xml version="1.0" encoding="ISO-8859-1"?>', "latin-1"),
+        ("<?xml version='1.0'\n  encoding = 'macintosh'?>", "mac-roman"),
+        ("# coding: latin-1", "latin-1"),
+        ("#!/bin/python\n# -*- coding: cp850-unix -*-", "cp850"),
+        ("#\n#\n# coding: latin-1", "utf-8"),
+        ("x = 1\n# coding: latin-1", "utf-8"),
+        ('<?xml version="1.0"?><a encoding="latin-1"/>', "utf-8"),
+        ('<?xml version="1.0" encoding="UTF-16"?>', "utf-8"),
+        ("# Decoding: hex", "utf-8"),
+        ("\ufeff# coding: latin-1", "utf-8"),
+    ],
+)
+def test_an_encoding_declared_in_the_text_is_used(client, head, codec):
+    write(client, content=f"{head}\n@\n")
+    edit(client, old="@", new="é")
+    write(client, content="ü\n", append=True)
+    assert get(client, "f") == f"{head}\né\nü\n".encode(codec)
+    assert client.call("read_file", path="f").stdout[-2:] == ["é", "ü"]
+    write(client, content=f"{head}\nñ\n")
+    assert get(client, "f") == f"{head}\nñ\n".encode(codec)
+
+
+def test_a_declaration_can_be_added_changed_and_overruled(client):
+    edit(client, diff="--- /dev/null\n+++ f\n@@ -0,0 +1,2 @@\n+# coding: latin-1\n+é\n")
+    assert "has no '→'" in refusal(client, "edit_file", path="f", old="é", new="→")
+    assert "not converted" in edit(client, old="latin-1", new="utf-8").text
+    assert get(client, "f") == b"# coding: utf-8\n\xe9\n"
+    assert client.call("read_file", path="f", encoding="latin-1").stdout[1] == "é"
+    assert "declares CP850" in write(client, content="# coding: cp850\né", encoding="utf-8").text
+    assert get(client, "f") == "# coding: cp850\né".encode()
+
+
 def test_an_encoding_is_never_guessed(client):
     put(client, "f", "名前=1\n".encode("shift_jis"))
     page = client.call("read_file", path="f")
@@ -311,6 +346,31 @@ def test_a_diff_with_wrong_numbers_applies_where_it_fits(client, header):
     put(client, "f", b"one\r\ntwo\r\nthree\r\n")
     edit(client, diff=f"@@ {header} @@\n two\n-three\n+3\n")
     assert get(client, "f") == b"one\r\ntwo\r\n3\r\n"
+
+
+@pytest.mark.parametrize(
+    ("letters", "header", "lines", "after"),
+    [
+        ("abcdefg", "-1,7 +1,7", " a,-b,+B, c", None),
+        ("abcd", "-1,4 +1,4", " a,-b,+B", None),
+        ("abcd", "-1,9 +1,9", " a,-b,-c,+B", None),
+        ("abcdefghi", "-2,7 +2,7", " b, c, d,-e,+E, f", None),
+        ("abcdefghijklm", "-1,10 +1,10", " a,-b,+B, c, d, e, f", None),
+        ("abcd", "-1,9 +1,9", " a,-b,+B, c", "aBcd"),
+        ("abcd", "-1,2 +1,2", " a,-b,+B, c", "aBcd"),
+        ("abcd", "-3,3 +3,3", " c,-d,+D", "abcD"),
+        ("abcdefg", "-1,4 +1,4", " a,-b,+B, c", "aBcdefg"),
+        ("abcdefghi", "-2,7 +2,7", " b,-c,+C, d", "abCdefghi"),
+        ("abcdefghi", "-1,8 +1,8", " a, b, c,-d,+D, e, f, g", "abcDefghi"),
+        ("abcdefg", "-3,3 +3,3", "-c,+C", "abCdefg"),
+    ],
+)
+def test_a_cut_off_hunk_is_told_from_a_miscounted_one(client, letters, header, lines, after):
+    write(client, content="\n".join(letters) + "\n")
+    diff = f"@@ {header} @@\n" + lines.replace(",", "\n") + "\n"
+    result = client.call("edit_file", path="f", diff=diff)
+    assert result.status == "success" if after else "incomplete" in result.error
+    assert get(client, "f").decode() == "\n".join(after or letters) + "\n"
 
 
 def test_a_diff_names_its_file_in_any_usual_way(client):
