@@ -23,8 +23,10 @@ def _prepare_shell(command: str) -> list[str]:
     os.set_inheritable(fd, True)
     # Agents write bash, whatever they are told.
     has_bash = os.access("/bin/bash", os.X_OK)
-    text = f"$(</dev/fd/{fd})" if has_bash else f"$(/bin/cat <&{fd})"
-    os.environ["_0"] = f'eval unset _0; eval "{text}" {fd}<&-'
+    text = f'"$(</dev/fd/{fd})"' if has_bash else f'"$(/bin/cat <&{fd})"'
+    if has_bash and command.endswith("\n"):  # which $() drops
+        text += r"$'\n'"
+    os.environ["_0"] = f"eval unset _0; eval {text} {fd}<&-"
     return ["/bin/bash" if has_bash else "/bin/sh", "-c", "$_0"]
 
 

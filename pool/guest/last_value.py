@@ -6,6 +6,7 @@ import _ast
 import builtins
 import gc
 import os
+import posix
 import sys
 
 TYPE_CHECKING = False
@@ -46,7 +47,7 @@ def _note_writes(node: Any) -> None:
         _note_writes(node.body)
         _note_writes(node.orelse)
     elif type(node) is _ast.BoolOp:
-        for value in node.values:
+        for value in node.values if type(node.op) is _ast.Or else node.values[-1:]:
             _note_writes(value)
     elif type(node) is _ast.Call:
         function: Any = node.func
@@ -75,7 +76,7 @@ def capture(tree: Any) -> None:
 
 
 def _descriptor(target: Any, argument: Any) -> Any:
-    if target is os or target is os.write or target is os.writev:
+    if target is os or target is os.write or target is posix.write:
         return argument
     if type(target).__name__ == "DictWriter":
         target = target.writer

@@ -32,12 +32,18 @@ def _survivors(parent: int, spared: Collection[int]) -> dict[int, bytes]:
         time.sleep(0.001)
 
 
+def _name(line: bytes) -> str:
+    if line.endswith(b"# sandboxd\0"):
+        return "a fork of the script"
+    if line.endswith(b"\0$_0\0"):
+        return "a subshell of the command"
+    return line.replace(b"\0", b" ").decode("utf-8", "replace").strip()[:_COMMAND_MAX]
+
+
 def describe_processes(parent: int, spared: Collection[int]) -> str | None:
     """The notice for what procs.kill_children() is about to kill, if that is anything."""
     commands = [
-        "a fork of the script"
-        if line.endswith(b"# sandboxd\0")
-        else line.replace(b"\0", b" ").decode("utf-8", "replace").strip()[:_COMMAND_MAX]
+        _name(line)
         for line in _survivors(parent, spared).values()
         if line and not any(name in line for name in _PYTHONS_OWN)
     ]

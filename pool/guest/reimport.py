@@ -51,6 +51,9 @@ def _has_changed(path: str) -> bool:
 
 def install() -> None:
     """Has Python's loader tell us of each source file that it imports."""
+    import importlib
+
+    plain_reload = importlib.reload
     loader = sys.modules["_frozen_importlib_external"].SourceFileLoader
     path_stats = loader.path_stats
 
@@ -59,7 +62,15 @@ def install() -> None:
             _sources[real] = _status(real), hash(kernel.read(real))
         return path_stats(self, path)
 
+    def reload(module: Any) -> Any:
+        name = getattr(module, "__name__", "")
+        if str(getattr(module, "__file__", "")).startswith(_WRITABLE):  # we may have taken it out
+            sys.modules[name] = module
+            _dropped.pop(name, None)
+        return plain_reload(module)
+
     loader.path_stats = noting
+    vars(importlib)["reload"] = reload
     vars(builtins)[_REFRESH] = refresh
 
 
@@ -93,6 +104,23 @@ def _with_dependents(changed: list[str], paths: dict[str, str]) -> list[str]:
     return list(dict.fromkeys(stale))
 
 
+def _import_on_access(package: dict[str, Any], name: str) -> None:
+    """Replaces a package's attribute for the submodule `name`: code may use it with no import."""
+    attribute = name.rpartition(".")[2]
+    earlier = package.get("__getattr__")
+
+    def get(wanted: str) -> Any:
+        if wanted == attribute:
+            __import__(name)
+            return sys.modules[name]
+        if earlier:
+            return earlier(wanted)
+        raise AttributeError(f"module {package['__name__']!r} has no attribute {wanted!r}")
+
+    del package[attribute]
+    package["__getattr__"] = get
+
+
 def _drop(changed_paths: set[str]) -> None:
     files = {
         name: os.path.abspath(vars(module).get("__file__") or "/")
@@ -105,7 +133,7 @@ def _drop(changed_paths: set[str]) -> None:
         _dropped.setdefault(name, module)
         parent, _, attribute = name.rpartition(".")
         if getattr(sys.modules.get(parent), attribute, None) is module:
-            delattr(sys.modules[parent], attribute)
+            _import_on_access(vars(sys.modules[parent]), name)
     for path in changed_paths:
         del _sources[path]
 
@@ -122,7 +150,7 @@ def refresh() -> None:
 
 def refresh_before_imports(block: list[Any]) -> None:
     """Changes a script's statements, since it may write a module and then import it."""
-    if not _sources:
+    if _REFRESH not in vars(builtins):  # this is no context
         return
     for at, statement in reversed(list(enumerate(block))):
         if type(statement) in (_ast.If, _ast.For, _ast.While, _ast.With, _ast.Try):
@@ -176,6 +204,6 @@ def report_outdated(namespace: dict[str, Any]) -> None:
     if variables or any(definition() is not None for definition in definitions):
         what = ", ".join(variables[:_NAMED_MAX]) or "objects that were made earlier"
         link.report(
-            notice=f"The source of {modules} has changed, and an import now gives the new version. "
-            f"These still come from the old one: {what}. Import or make them again."
+            notice=f"A source file has changed, so an import now loads these anew: {modules}. "
+            f"These still come from the old code: {what}. Import or make them again."
         )

@@ -154,9 +154,9 @@ class Interpreter:
                 self._await(outcome, source if isinstance(source, str) else os.fsdecode(source))
             last_value.show(namespace)
         finally:
-            last_value.forget()
             sys.settrace(None)
             sys.setprofile(None)
+            last_value.forget()
             if self.lasting:  # an interrupt that comes too late must not hit the worker
                 handler = _signal.signal(_signal.SIGINT, _signal.SIG_IGN)
                 self.on_interrupt = handler or _signal.default_int_handler

@@ -7,6 +7,7 @@ direction, the first write to stdout after one to stderr waits until init has re
 from __future__ import annotations
 
 import os
+import posix
 import sys
 import time
 
@@ -18,37 +19,61 @@ if TYPE_CHECKING:
 
 _WAIT_MAX = 1.0  # seconds; another process may keep the pipe from ever being empty
 
+_stdout: Any = sys.stdout.buffer
+_stderr_pipe: os.stat_result
 _has_input = False
 
 
-def _wait_until_read(fd: int, pipe: os.stat_result) -> None:
+def _wait_until_stderr_is_read() -> None:
     deadline = time.monotonic() + _WAIT_MAX
     try:
-        if os.path.samestat(os.fstat(fd), pipe):  # or the code has redirected it
-            while kernel.unread(fd) and time.monotonic() < deadline:
+        if os.path.samestat(os.fstat(2), _stderr_pipe):  # or the code has redirected it
+            while kernel.unread(2) and time.monotonic() < deadline:
                 time.sleep(1e-5)
     except OSError:  # the code has closed it
         pass
 
 
+def _before_write(fd: int) -> None:
+    """Only after a write to stderr is stdout's method replaced, and then for one write."""
+    if fd == 2:
+        _stdout.write = _Write(_stdout, 1)
+    elif vars(_stdout).pop("write", None):
+        _wait_until_stderr_is_read()
+
+
+class _Write:
+    """Stands in for the write method of stdout's or stderr's file."""
+
+    __name__ = "write"
+
+    def __init__(self, file: Any, fd: int) -> None:
+        self.__self__ = file
+        self._fd = fd
+
+    def __call__(self, data: bytes) -> Any:
+        _before_write(self._fd)
+        return type(self.__self__).write(self.__self__, data)
+
+
 def keep_order() -> None:
-    """Until the code writes to stderr, its writes to stdout cost nothing extra."""
-    out: Any = sys.stdout.buffer
-    err: Any = sys.stderr.buffer
-    pipe = os.fstat(2)
-    write = type(out).write
+    global _stderr_pipe
+    _stderr_pipe = os.fstat(2)
+    vars(sys.stderr.buffer)["write"] = _Write(sys.stderr.buffer, 2)
 
-    def write_stdout(data: bytes) -> Any:
-        vars(out).pop("write", None)
-        _wait_until_read(2, pipe)
-        return write(out, data)
 
-    def write_stderr(data: bytes) -> Any:
-        out.write = write_stdout
-        return write(err, data)
+class _OrderedWrite:
+    """Stands in for os.write. A function would not do: as a class's attribute it would be bound."""
 
-    vars(write_stdout)["__self__"], vars(write_stderr)["__self__"] = out, err
-    err.write = write_stderr
+    def __call__(self, fd: int, data: bytes) -> int:
+        if fd in (1, 2):
+            _before_write(fd)
+        return posix.write(fd, data)
+
+
+def keep_order_of_os_write() -> None:
+    """Only for a script that names it, since it slows every write a little."""
+    vars(os)["write"] = _OrderedWrite()
 
 
 def give_input(data: bytes) -> None:

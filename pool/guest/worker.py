@@ -103,6 +103,8 @@ def _run_source(request: Message, source: bytes, interpreter: script.Interpreter
 def _run_python(request: Message, source: bytes, interpreter: script.Interpreter) -> int:
     codemode.begin(request, vars(interpreter.module))
     streams.give_python_input(request.get("stdin", ""), interpreter.lasting)
+    if b"os.write" in source:
+        streams.keep_order_of_os_write()
     if interpreter.lasting:
         reimport.refresh()
     status = _run_source(request, source, interpreter)

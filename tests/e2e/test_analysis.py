@@ -103,5 +103,5 @@ def test_an_official_client_analyses_a_csv(unstarted):
         python("axes = totals.plot.bar(title='Units by region', rot=0)"),
     ]
     _, loaded, totals, plot = drive(unstarted, "typescript", "legacy", calls)["results"]
-    assert (loaded.text, totals.text) == ("4", '{"north":7,"south":5,"west":1}')
+    assert (loaded.text, totals.text) == ("4\n", '{"north":7,"south":5,"west":1}\n')
     assert [size(png) for png in pictures(plot)] == [(640, 480)]

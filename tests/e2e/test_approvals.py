@@ -169,7 +169,7 @@ answers = await asyncio.gather(mcp_s.wipe(), mcp_s.wipe(), return_exceptions=Tru
 print(open('log').read().split(), sorted('denied' in str(a).lower() for a in answers))"""
     calls = [{"name": "run_python", "arguments": {"code": code, "servers": ["s"]}}, COUNT]
     report = drive(unstarted, "typescript", mode, calls, answers=["accept", "decline", "accept"])
-    assert [result.text for result in report["results"]] == ["['once'] [False, True]", "2\n"]
+    assert [result.text for result in report["results"]] == ["['once'] [False, True]\n", "2\n"]
 
 
 @pytest.mark.config(mcpServers={"s": scripted()})
@@ -178,7 +178,7 @@ def test_a_runs_clock_stands_while_its_inner_call_waits(daemon, client):
     call = client.start("(await mcp_s.wipe()).text", servers=["s"], timeout=scaled(1.9))
     wait_for(lambda: waiting(daemon)["seconds"] >= scaled(2), "the run's timeout to pass")
     daemon.ctl("approvals", "approve", waiting(daemon)["id"])
-    assert client.result(call).text == "'wiped'"
+    assert client.result(call).text == "'wiped'\n"
 
 
 @needs_root

@@ -322,7 +322,7 @@ def test_a_broken_saved_tool_breaks_only_what_uses_it(client):
     for refused in "lambda: 1", "len", "print":
         code = f"def print(): pass\nsave_tool({refused})"
         assert "ValueError" in client.run(code).text
-    assert client.run("fine()").text == "7"
+    assert client.run("fine()").text == "7\n"
     assert "NameError: name 'LOCAL'" in client.run("broken()").text
 
 

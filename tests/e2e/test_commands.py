@@ -22,6 +22,7 @@ from harness import PATIENCE, scaled, wait_for
         ({"command": "yes | head -1"}, "y\n"),
         ({"command": "echo long #" + "x" * 200_000}, "long\n"),
         ({"command": "cat <<'E'\n$0 \"\nE\necho $0 $# ${_0-}"}, '$0 "\n/bin/bash 0\n'),
+        ({"command": "echo a \\\n"}, "a\n"),
         ({"command": "read line; echo $line", "stdin": "in\n"}, "in\n"),
         ({"command": "ls /proc/self/fd"}, "0\n1\n2\n3\n"),
     ],

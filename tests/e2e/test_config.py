@@ -152,7 +152,7 @@ def test_reload_replaces_warm_sandboxes_and_spares_leased_ones(daemon, client, h
     wait_for(lambda: not any(map(alive, stale)), "the old warm sandboxes to go")
 
     assert daemon.client().output(WHO) == "new"
-    assert client.release(held).text == "released"
+    assert client.release(held).stdout == ["released"]
     assert daemon.sql("SELECT * FROM events WHERE kind LIKE 'config%'")
 
 

@@ -181,5 +181,18 @@ def test_what_lives_on_from_an_old_module_is_named(client, kept, named):
     client.output(f"import m; {kept}", context="a")
     write(client, m=source.format(2))
     [notice] = client.run("import m", context="a").notices
-    assert f"old one: {named}." in notice
+    assert f"old code: {named}." in notice
     assert client.run("import m", context="a").notices == []
+
+
+def test_a_module_that_is_rewritten_in_the_contexts_first_call(client):
+    code = "for x in 1, 2:\n    with open('m.py', 'w') as f: f.write(f'X = {x}')\n    import m\nm.X"
+    assert client.output(code, context="a") == "2"
+
+
+def test_reload_and_a_packages_attribute_give_the_new_module_too(client):
+    write(client, m="X = 1", pkg_sub="X = 1")
+    client.output("import m, pkg.sub; from importlib import reload", context="a")
+    write(client, m="X = 2", pkg_sub="X = 2")
+    result = client.run("reload(m); m.X, pkg.sub.X, hasattr(pkg, 'other')", context="a")
+    assert (result.stdout, result.notices) == (["(2, 2, False)"], [])

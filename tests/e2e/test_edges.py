@@ -115,7 +115,7 @@ def test_multiprocessing_works_again_in_a_context(client, method):
             with multiprocessing.get_context({method!r}).Pool(1) as pool:
                 print(pool.apply(abs, [-1]))
     """
-    assert [client.run(code, context="a").text for _ in range(2)] == ["1", "1"]
+    assert [client.run(code, context="a").text for _ in range(2)] == ["1\n", "1\n"]
 
 
 def test_two_messages_on_a_line_get_one_answer(client):

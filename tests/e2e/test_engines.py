@@ -109,7 +109,7 @@ class TestEngines(engines.OnEngines):
             assert registry.image in note["params"]["message"]
             assert f"Pulling {registry.image}" in daemon.ctl("status").stdout
             registry.gate.set()
-            assert (client.result(first).text, other.result(second).text) == ("1", "2")
+            assert (client.result(first).text, other.result(second).text) == ("1\n", "2\n")
             assert (registry.downloads, len(events(daemon, " pulled "))) == (1, 1)
 
         # Its entrypoint, user, working folder and volumes have no effect.

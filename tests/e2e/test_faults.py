@@ -97,7 +97,7 @@ def test_second_daemon_leaves_the_firsts_sandboxes_alone(make_daemon, client):
     held = client.hold()
     other = make_daemon().start()
     assert other.client().output("1") == "1" and other.stop() == 0
-    assert client.release(held).text == "released"
+    assert client.release(held).stdout == ["released"]
 
 
 @pytest.mark.parametrize("during_a_call", [True, False])
@@ -115,7 +115,7 @@ def test_lost_sandbox_is_replaced_and_the_agent_told_once(daemon, client, during
     assert (result.status, result.stdout) == ("success", ["[]"])
     [notice] = result.notices
     assert "workspace" in notice and notice in result.text
-    assert client.run(LIST).text == "[]"
+    assert client.run(LIST).text == "[]\n"
     assert daemon.sql("SELECT * FROM events WHERE kind LIKE 'sandbox%' AND session_id IS NOT NULL")
 
 

@@ -74,7 +74,7 @@ class Bench:
         deadline, waits = time.monotonic() + patience, []
         for pause in (min(0.01 * 2**n, 0.5) for n in range(1000)):
             answered, asked = bool(client.inbox), time.monotonic()
-            assert self.neighbour.run("import os; os.listdir()").text == "['kept']"
+            assert self.neighbour.run("import os; os.listdir()").text == "['kept']\n"
             waits.append(time.monotonic() - asked)
             if answered:
                 break
@@ -163,7 +163,7 @@ def test_a_guest_cannot_answer_for_another_sessions_run(bench):
     assert "broke the protocol" in bench.run(forgery.format(running["id"], claims)).error
 
     assert victim.inbox == [] and bench.daemon.row(running["id"])["status"] == "running"
-    assert victim.release(held).text == "released"
+    assert victim.release(held).stdout == ["released"]
     victim.close()
 
 

@@ -153,7 +153,7 @@ def test_init_cannot_be_signalled(client):
     client.output("open('kept', 'w').close()")
     inside(client, "[errno_of(os.kill, 1, number) for number in signal.valid_signals()]")
     result = client.run("import os; os.listdir()")
-    assert (result.text, result.notices) == ("['kept']", [])
+    assert (result.text, result.notices) == ("['kept']\n", [])
 
 
 @pytest.mark.parametrize(
@@ -187,7 +187,7 @@ def test_code_may_still_restrict_itself(client):
 def test_signal_to_ones_own_group_does_not_reach_another_call(client):
     held = client.hold()
     assert client.run(PRELUDE + "os.killpg(0, signal.SIGKILL)").exit_code == 137
-    assert client.release(held).text == "released"
+    assert client.release(held).stdout == ["released"]
 
 
 def test_no_nested_user_namespace(client):
@@ -217,7 +217,7 @@ def test_risky_system_calls_fail_with_an_errno(client):
 )
 def test_libraries_work_under_the_filter(client, code):
     result = client.run(code)
-    assert result.text == "42", result
+    assert result.text == "42\n", result
 
 
 @pytest.mark.parametrize(
@@ -241,4 +241,4 @@ def test_programs_work_under_the_filter(client, program, commands):
     if not shutil.which(program, path="/usr/bin"):
         pytest.skip(f"{program} is not installed")
     result = client.run(f"import subprocess; exit(subprocess.call(['sh', '-ec', {commands!r}]))")
-    assert result.text == "42", result
+    assert result.text == "42\n", result

@@ -37,7 +37,7 @@ def breach(daemon, result, kind):
 def assert_unharmed(client):
     """The next call is clean, and finds the file that the `client` fixture left."""
     result = client.run("import os; os.path.exists('kept')")
-    assert (result.text, result.breaches, result.notices) == ("True", [], [])
+    assert (result.text, result.breaches, result.notices) == ("True\n", [], [])
 
 
 @pytest.fixture
@@ -118,7 +118,7 @@ def test_detached_children_live_and_die_with_their_own_call(client):
     first, second = client.hold(), client.hold()
     client.release(first)
     assert (alive(first.child), alive(second.child)) == (False, True)
-    assert client.release(second).text == "released"
+    assert client.release(second).stdout == ["released"]
 
 
 def test_process_that_keeps_changing_its_pid_is_caught(client):
@@ -158,7 +158,7 @@ def test_operator_kills_one_run(daemon, client):
     assert daemon.ctl("kill", run).returncode == 0
     assert client.result(held.id).status == "error"
     assert daemon.row(run)["status"] == "cancelled" and not alive(held.child)
-    assert client.release(spared).text == "released"
+    assert client.release(spared).stdout == ["released"]
 
 
 def test_operator_kills_a_sessions_runs(daemon, client):
@@ -169,7 +169,7 @@ def test_operator_kills_a_sessions_runs(daemon, client):
     )
     assert [client.result(call.id).status for call in held] == ["error", "error"]
     wait_for(lambda: not any(alive(call.child) for call in held), "the runs to be stopped")
-    assert other.release(spared).text == "released"
+    assert other.release(spared).stdout == ["released"]
 
 
 # Overlapping calls
@@ -182,7 +182,7 @@ def test_one_calls_timeout_does_not_touch_another(client):
     assert client.output("import os; os.path.exists('/tmp/shared')") == "True"
     assert alive(held.child)
     result = client.release(held)
-    assert (result.text, result.breaches) == ("released", [])
+    assert (result.stdout, result.breaches) == (["released"], [])
 
 
 def test_eight_calls_run_at_once_with_their_own_output(client):
@@ -319,7 +319,7 @@ def test_one_sessions_breach_is_not_anothers(daemon, cgroups, client):
     held = other.hold()
     assert client.run(HOG).breaches == ["memory"]
     result = other.release(held)
-    assert (result.text, result.breaches) == ("released", [])
+    assert (result.stdout, result.breaches) == (["released"], [])
 
 
 def test_sigkill_is_not_taken_for_a_breach(client):

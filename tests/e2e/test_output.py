@@ -29,16 +29,17 @@ def test_the_structured_streams_stay_apart(client):
 @pytest.mark.parametrize("context", ["", "kept"])
 def test_pythons_writes_keep_their_order_exactly(client, context):
     code = r"""
-        import logging, sys
+        import logging, os, sys
         for n in range(200):
             print(f"a{n}\nb")
             sys.stderr.write("c")
             sys.stdout.buffer.write(b"d\ne")
             logging.error("f")
+            os.write(1, b"g"); os.write(2, b"h")
     """
     for _ in range(2):
         text = client.run(code, context=context).text
-        assert text == "".join(f"a{n}\nb\ncd\neERROR:root:f\n" for n in range(200))
+        assert text == "".join(f"a{n}\nb\ncd\neERROR:root:f\ngh" for n in range(200))
 
 
 def test_code_that_redirects_stderr_to_its_own_pipe_is_not_held_up(client):
@@ -83,6 +84,7 @@ def test_the_count_from_a_write_is_not_echoed(client, code):
         ("import sys; sys.stdout.fileno()", "1\n"),
         ("import sys; number = sys.stdout.fileno; number()", "1\n"),
         ("import sys; n = sys.stdout.write('a\\n'); n", "a\n2\n"),
+        ("import sys; sys.stdout.write('a\\n') and 42", "a\n42\n"),
         ("max(1, 2)", "2\n"),
         ("import io; io.StringIO().write('a')", "1\n"),
         ("sorted(name for name in dir() if name[0] != '_')", "[]\n"),

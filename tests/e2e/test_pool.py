@@ -55,7 +55,7 @@ def test_more_sessions_than_warm_sandboxes(daemon):
     clients = [daemon.client() for _ in range(8)]
     calls = [client.start(str(n)) for n, client in enumerate(clients)]
     answers = [client.result(call).text for client, call in zip(clients, calls, strict=True)]
-    assert answers == list(map(str, range(8)))
+    assert answers == [f"{n}\n" for n in range(8)]
 
 
 def test_dead_warm_sandboxes_are_replaced(daemon, client):
@@ -65,7 +65,7 @@ def test_dead_warm_sandboxes_are_replaced(daemon, client):
         os.kill(pid, signal.SIGKILL)
     wait_for(lambda: len(daemon.inits() - dead) == 2, "replacements")
     result = client.run("1")
-    assert (result.text, result.notices) == ("1", [])
+    assert (result.text, result.notices) == ("1\n", [])
 
 
 @pytest.mark.profile(python="/usr/bin/no-such-python")

@@ -48,7 +48,7 @@ def test_handshake_agrees_on_the_revision_asked_for(daemon, revision):
     assert result["serverInfo"]["name"] == "sandboxd"
     assert "tools" in result["capabilities"]
     assert client.request("ping")["result"] == {}
-    assert client.run("print(6 * 7)").text == "42"
+    assert client.run("print(6 * 7)").text == "42\n"
 
 
 def test_handshake_offers_the_newest_revision_for_an_unknown_one(daemon):
@@ -59,7 +59,7 @@ def test_handshake_offers_the_newest_revision_for_an_unknown_one(daemon):
 def test_modern_client_needs_no_handshake_and_shares_the_daemon(daemon, client):
     modern = daemon.client(revision=MODERN, handshake=False)
     result = modern.run("print(6 * 7)")
-    assert (result.text, result.raw["resultType"]) == ("42", "complete")
+    assert (result.text, result.raw["resultType"]) == ("42\n", "complete")
     assert MODERN in modern.request("server/discover")["result"]["supportedVersions"]
     assert {"ttlMs", "cacheScope"} <= modern.request("tools/list")["result"].keys()
     assert "resultType" not in client.run("pass").raw
@@ -225,7 +225,7 @@ def test_batch_is_answered_as_one_in_2025_03_26(daemon):
     client.write(BATCH)
     replies = {reply["id"]: reply for reply in client.take()}
     assert replies.keys() == {"a", "b", "c"}
-    assert Result(replies["b"]["result"]).text == "42"
+    assert Result(replies["b"]["result"]).text == "42\n"
     assert replies["c"]["error"]["code"] == METHOD_NOT_FOUND
 
     client.write(BATCH[1:2])

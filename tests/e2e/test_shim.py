@@ -32,7 +32,7 @@ def texts(stdout):
 def test_shim_starts_a_daemon_that_outlives_it(unstarted):
     # execute() reads to the end of both pipes, so the daemon cannot have kept them.
     done = unstarted.execute("sandbox-mcp", input=script("6 * 7"), env={"PATH": None, "HOME": None})
-    assert (done.returncode, texts(done.stdout), done.stderr) == (0, {1: "42"}, "")
+    assert (done.returncode, texts(done.stdout), done.stderr) == (0, {1: "42\n"}, "")
     assert os.getsid(unstarted.pid) != os.getsid(0)
 
 
@@ -66,7 +66,7 @@ def test_default_places(make_daemon, variables, expected):
         capture_output=True,
         timeout=PATIENCE,
     )
-    assert (done.returncode, texts(done.stdout)) == (0, {1: "42"}), done.stderr
+    assert (done.returncode, texts(done.stdout)) == (0, {1: "42\n"}), done.stderr
 
 
 def test_twenty_shims_at_once_start_one_daemon(unstarted):
@@ -109,7 +109,7 @@ def test_file_at_the_sockets_path_is_left_alone(unstarted):
 def test_end_of_input_waits_for_the_answers(daemon):
     requests = script("import time; time.sleep(0.2); 'slow'", "'no final newline'").rstrip()
     done = daemon.execute("sandbox-mcp", input=requests)
-    assert (done.returncode, texts(done.stdout)) == (0, {1: "'slow'", 2: "'no final newline'"})
+    assert (done.returncode, texts(done.stdout)) == (0, {1: "'slow'\n", 2: "'no final newline'\n"})
 
 
 def start_with_slow_sandboxes(daemon, delay):
@@ -127,7 +127,7 @@ def test_regular_files_as_stdin_and_stdout(unstarted):
     requests.write_bytes(script(*map(str, range(1, 401))))  # more than the queue holds
     with requests.open() as stdin, replies.open("w") as stdout:
         assert daemon.spawn("sandbox-mcp", stdin=stdin, stdout=stdout).wait(3 * PATIENCE) == 0
-    assert texts(replies.read_text()) == {n: str(n) for n in range(1, 401)}
+    assert texts(replies.read_text()) == {n: f"{n}\n" for n in range(1, 401)}
 
 
 @pytest.mark.profile(warm=0)
@@ -163,7 +163,7 @@ def test_client_that_stops_reading_holds_up_nobody_and_loses_nothing(daemon, cli
 
     assert client.output("1") == "1"
     stdout, _ = stalled.communicate(timeout=PATIENCE)
-    assert texts(stdout) == dict.fromkeys(range(1, 101), "x" * 30000)
+    assert texts(stdout) == dict.fromkeys(range(1, 101), "x" * 30000 + "\n")
 
 
 def test_shim_exits_when_its_output_is_closed(daemon):

@@ -46,7 +46,7 @@ class Session:
         return self.call("run_python", status, code=code, **arguments)
 
     def python(self, n):
-        assert self.run(f"print('é' * {n % 2000}, {n} + 1)").text.endswith(str(n + 1))
+        assert self.run(f"print('é' * {n % 2000}, {n} + 1)").text.endswith(f"{n + 1}\n")
 
     def exception(self, n):
         assert f"KeyError: {n}" in self.run(f"{{}}[{n}]", "error").text

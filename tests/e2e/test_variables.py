@@ -35,7 +35,7 @@ PER_SESSION = {
     "CPUS": ("0.5", has_quota),
     "MAX_TIMEOUT": (scaled(0.1), lambda c: c.run(NAP, timeout=60).status == "timeout"),
     "MEMORY": ("48m", lambda c: c.run("len(b'x' * (96 << 20))").breaches == ["memory"]),
-    "OUTPUT_MODE": ("exact", lambda c: c.run("print('a\\n\\nb')").stdout == ["a", "", "b"]),
+    "OUTPUT_MODE": ("compact", lambda c: c.run("print('a\\n\\nb')").stdout == ["a", "b"]),
     "PIDS": (16, lambda c: c.run(THREADS).breaches == ["pids"]),
     "TIMEOUT": (scaled(0.1), lambda c: c.run(NAP).status == "timeout"),
 }
@@ -116,5 +116,5 @@ class TestChoiceOfEngine(engines.OnEngines):
             env["MCP_BRIDGE_RUNTIME"] = engine.name
         daemon = make_daemon().start(env=env if given_to == "daemon" else None)
         result = daemon.client(env=env if given_to == "shim" else None).run("1")
-        assert (result.text, daemon.row(result.run)["runtime"]) == ("1", engine.name)
+        assert (result.text, daemon.row(result.run)["runtime"]) == ("1\n", engine.name)
         assert engines.IMAGE in [pool.get("image") for pool in daemon.status()["pools"]]
