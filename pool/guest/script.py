@@ -152,6 +152,7 @@ class Interpreter:
             outcome = eval(code, namespace)
             if code.co_flags & _CO_COROUTINE:
                 self._await(outcome, source if isinstance(source, str) else os.fsdecode(source))
+            sys.settrace(None)
             last_value.show(namespace)
         finally:
             sys.settrace(None)
