@@ -30,9 +30,9 @@ def boot() -> None:
     if os.fork() == 0:
         fields = sources.decode().split("\0")
         pairs = zip(fields[::2], fields[1::2])
-        codes = [(n, compile(text, f"<guest {n}>", "exec", optimize=2)) for n, text in pairs]
+        codes = {n: compile(text, f"<guest {n}>", "exec", optimize=2) for n, text in pairs}
         with open(theirs, "wb") as out:
-            marshal.dump(codes, out)
+            marshal.dump({name: marshal.dumps(code) for name, code in codes.items()}, out)
         os._exit(0)
     del sources
     os.close(theirs)
@@ -42,13 +42,10 @@ def boot() -> None:
 
     package = sys.modules["_guest"] = type(sys)("_guest")
     package.__path__ = []
-    for name, code in codes:
-        module = sys.modules["_guest." + name] = type(sys)("_guest." + name)
-        module.__package__ = "_guest"
-        setattr(package, name, module)
-        exec(code, vars(module))
-    sys.meta_path.append(package.deferred.Importer(read_sources()))
+    loader = {}  # type: ignore[var-annotated]
+    exec(marshal.loads(codes.pop("deferred")), loader)
+    sys.meta_path.append(loader["Importer"](codes, read_sources()))
 
 
 boot()
-sys.modules["_guest.init"].main()
+__import__("_guest.init").init.main()

@@ -8,7 +8,6 @@ import select
 
 from . import folders, procs, wire, worker
 from .output import Output
-from .stdin_pipe import StdinPipe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
 
     from .loop import Loop
     from .proxy import Proxy
+    from .stdin_pipe import StdinPipe
     from .wire import Message
 
 # Reads of a pipe after its call has ended: enough for the largest that the code can make it.
@@ -54,7 +54,11 @@ class Handle:
         for fd in theirs:
             os.close(fd)
         self.output = Output(loop, stdout, stderr)
-        self.stdin = StdinPipe(loop, fds[9], stdin_for) if stdin_for else None
+        self.stdin: StdinPipe | None = None
+        if stdin_for:
+            from . import stdin_pipe
+
+            self.stdin = stdin_pipe.StdinPipe(loop, fds[9], stdin_for)
         self._commands = commands
         self._replies = replies
         self._fds = (commands, replies)

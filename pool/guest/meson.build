@@ -5,7 +5,7 @@ guest_sources = [
     command: [embed, '@OUTPUT@', 'guest_boot', '@INPUT@'],
   ),
   custom_target(
-    # They are loaded in this order, so each comes after those that it imports.
+    # These are compiled when a sandbox starts, and loaded when a process imports them.
     input: files(
       'deferred.py',
       'wire.py',

@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import sys
 
-from . import command, folders, link, listing, reading, writing
+from . import command, folders, link, reading, writing
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def _deferred(module: str, function: str) -> Operation:
 _TABLE: dict[str, Operation] = {
     "command": command.run,
     "read": reading.read_file,
-    "list": listing.list_files,
+    "list": _deferred("listing", "list_files"),
     "write": writing.write_file,
     "edit": writing.edit_file,
     "move": writing.move_file,

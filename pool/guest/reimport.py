@@ -138,12 +138,20 @@ def _drop(changed_paths: set[str]) -> None:
         del _sources[path]
 
 
-def refresh() -> None:
+def is_watching() -> bool:
+    return bool(_sources)
+
+
+def _forget_listings() -> None:
     for folder, finder in list(sys.path_importer_cache.items()):
         if folder.startswith(_WRITABLE) and hasattr(finder, "invalidate_caches"):
             finder.invalidate_caches()  # type: ignore[union-attr,unused-ignore]
         elif folder.startswith(_WRITABLE):  # it did not exist when Python last looked
             del sys.path_importer_cache[folder]
+
+
+def refresh() -> None:
+    _forget_listings()
     if changed := {path for path in _sources if _has_changed(path)}:
         _drop(changed)
 

@@ -27,7 +27,8 @@ def _compile(source: str | bytes, path: str, echo: bool) -> CodeType:
     flags = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     try:
         tree: Any = compile(source, path, "exec", flags | _ast.PyCF_ONLY_AST, dont_inherit=True)
-        reimport.refresh_before_imports(tree.body)
+        if isinstance(source, str) and "import" in source:
+            reimport.refresh_before_imports(tree.body)
         if echo:
             last_value.capture(tree)
         code: CodeType = compile(tree, path, "exec", flags, dont_inherit=True)

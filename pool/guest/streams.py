@@ -56,10 +56,14 @@ class _Write:
         return type(self.__self__).write(self.__self__, data)
 
 
+_write_stderr = _Write(sys.stderr.buffer, 2)
+
+
 def keep_order() -> None:
+    """Call it once the worker's pipes are in place."""
     global _stderr_pipe
     _stderr_pipe = os.fstat(2)
-    vars(sys.stderr.buffer)["write"] = _Write(sys.stderr.buffer, 2)
+    sys.stderr.buffer.write = _write_stderr  # type: ignore[assignment,method-assign,unused-ignore]
 
 
 class _OrderedWrite:

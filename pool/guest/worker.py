@@ -105,7 +105,7 @@ def _run_python(request: Message, source: bytes, interpreter: script.Interpreter
     streams.give_python_input(request.get("stdin", ""), interpreter.lasting)
     if b"os.write" in source:
         streams.keep_order_of_os_write()
-    if interpreter.lasting:
+    if interpreter.lasting and (b"import" in source or reimport.is_watching()):
         reimport.refresh()
     status = _run_source(request, source, interpreter)
     if interpreter.lasting:

@@ -6,7 +6,7 @@ import fcntl
 import os
 import stat
 
-from . import charsets, edits, folders, link, patch, storing
+from . import charsets, edits, folders, link, storing
 from .link import Failure
 from .places import FOLDER_FLAGS, Place
 
@@ -14,6 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
+    from . import patch
     from .charsets import Splice
     from .wire import Message
 
@@ -117,6 +118,8 @@ def _encode(place: Place, content: bytes, named: str | None, append: bool) -> by
     if named and named.lower() == "base64":
         return _decode_base64(content)
     start = _start(place)
+    if not (start or named or b"coding" in content[: charsets.SAMPLE_SIZE]):
+        return content
     encode = _encode_addition if append and start else _encode_whole
     try:
         return encode(place, start, content.decode(), named)
@@ -224,7 +227,11 @@ def _follow_declaration(before: charsets.Encoding, body: bytes, edited: bytes) -
 def edit_file(request: Message, _body: bytes) -> int:
     _take_turn()
     place = Place(request["path"])
-    diff = patch.Diff(request["diff"]) if "diff" in request else None
+    diff = None
+    if "diff" in request:
+        from .patch import Diff
+
+        diff = Diff(request["diff"])
     if diff:
         diff.require_only(place.path)
     encoding, body = _read_for_edit(place, request.get("encoding"), bool(diff and diff.creates))

@@ -46,7 +46,11 @@ EVERYDAY = [
     ("read_file", {"path": "j"}, "~encoding"),
     ("read_file", {"path": "j", "encoding": "shift_jis"}, "名前=1"),
     ("write_file", {"path": "app/[id]/p.tsx", "content": "a\nb\nc\nd\n"}, "~Wrote"),
-    ("edit_file", {"path": "app/[id]/p.tsx", "diff": "@@ -1,4 +1,4 @@\n a\n-b\n-c\n"}, "~cut off"),
+    (
+        "edit_file",
+        {"path": "app/[id]/p.tsx", "diff": "@@ -1,4 +1,4 @@\n a\n-b\n-c\n"},
+        "~incomplete",
+    ),
     ("list_files", {"pattern": "app/[id]/*.tsx"}, "app/[id]/p.tsx\t8\n"),
     ("write_file", {"path": "~/n.txt", "content": ""}, "~/workspace"),
 ]
