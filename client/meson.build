@@ -7,33 +7,7 @@ client_lib = static_library(
 
 shim_sources = files('relay.c', 'shim.c')
 
-ctl_sources = files(
-  'audit/export.c',
-  'audit/list.c',
-  'audit/prune.c',
-  'audit/replay.c',
-  'audit/report.c',
-  'audit/show.c',
-  'audit/source.c',
-  'ctl.c',
-  'doctor/pods.c',
-  'doctor/probe.c',
-  'foreground.c',
-  'input.c',
-  'inspect.c',
-  'install/clients.c',
-  'install/entry.c',
-  'install/jsonc.c',
-  'install/rewrite.c',
-  'install/syntax.c',
-  'install/toml.c',
-  'kb/export.c',
-  'kb/import.c',
-  'kb/reading.c',
-  'kb/remote.c',
-  'table.c',
-  'verb.c',
-)
+ctl_sources = files(run_command('sh', '-c', 'ls *.c audit/*.c doctor/*.c install/*.c kb/*.c | grep -vE "^(autostart|complain|connection|relay|shim).c"', check: true).stdout().split())
 
 # In the order of --help. verbs/NAME.c defines NAME_verb.
 verbs = [

@@ -1,12 +1,4 @@
-codemode_sources = files(
-  'bridge.c',
-  'docs.c',
-  'inner.c',
-  'manual.c',
-  'saved.c',
-  'search.c',
-  'task.c',
-)
+codemode_sources = files(run_command('sh', '-c', 'ls *.c', check: true).stdout().split())
 codemode_sources += custom_target(
   input: 'helpers.md',
   output: 'helpers.c',

@@ -1,7 +1,1 @@
-kb_sources = files(
-  'embedder.c',
-  'embeddings.c',
-  'knowledge.c',
-  'operations.c',
-  'shelf.c',
-)
+kb_sources = files(run_command('sh', '-c', 'ls *.c', check: true).stdout().split())

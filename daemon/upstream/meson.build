@@ -1,15 +1,1 @@
-upstream_sources = files(
-  'alias.c',
-  'conversation.c',
-  'definition.c',
-  'fleet.c',
-  'lineup.c',
-  'listing.c',
-  'mirror.c',
-  'secrets.c',
-  'server.c',
-  'stdio.c',
-  'streamable.c',
-  'surroundings.c',
-  'transport.c',
-)
+upstream_sources = files(run_command('sh', '-c', 'ls *.c', check: true).stdout().split())

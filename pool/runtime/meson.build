@@ -1,23 +1,4 @@
-runtime_sources = files(
-  'bwrap.c',
-  'command.c',
-  'container.c',
-  'docker.c',
-  'engine.c',
-  'etc.c',
-  'etc_links.c',
-  'etc_private.c',
-  'host_python.c',
-  'image.c',
-  'kubernetes.c',
-  'machine.c',
-  'pod.c',
-  'pod_state.c',
-  'podman.c',
-  'roster.c',
-  'runtimes.c',
-  'stage.c',
-)
+runtime_sources = files(run_command('sh', '-c', 'ls *.c', check: true).stdout().split())
 
 runtime_sources += custom_target(
   input: 'pod_door.py',
