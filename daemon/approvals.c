@@ -226,6 +226,15 @@ static bool has_room(const struct approval *newest)
     return count <= PER_USER_MAX || oldest;
 }
 
+static void wait_for_command_line(struct approval *approval)
+{
+    struct call *call = approval->call;
+    autofree char *waiting =
+        mem_printf("Waiting for approval: sandboxctl approvals approve %" PRId64, approval->id);
+    timer_start(approval->timer, command_line_wait(approval->owner));
+    call_progress(call->parent ? call->parent : call, waiting);
+}
+
 void approvals_seek(struct call *call, const char *rule)
 {
     struct approvals *approvals = call->session->daemon->approvals;
@@ -248,14 +257,12 @@ void approvals_seek(struct call *call, const char *rule)
                  "%s waits for approval because of %s", call->name, rule);
 
     struct caller *caller = caller_at_top(call);
-    bool client_asks = caller && caller->ask;
-    autofree char *waiting =
-        mem_printf("Waiting for approval: sandboxctl approvals approve %" PRId64, approval->id);
-    timer_start(approval->timer, client_asks ? CLIENT_WAIT : command_line_wait(approvals));
-    if (client_asks)
+    if (caller && caller->ask) {
+        timer_start(approval->timer, CLIENT_WAIT);
         caller->ask(caller);
-    else
-        call_progress(call->parent ? call->parent : call, waiting);
+    } else {
+        wait_for_command_line(approval);
+    }
 }
 
 static struct approval *find(const struct approvals *approvals, int64_t id)
@@ -293,11 +300,14 @@ int approvals_decide(struct approvals *approvals, int64_t id, int64_t uid, bool 
     return 0;
 }
 
-void approvals_fall_back(struct approvals *approvals, int64_t id)
+void approvals_fall_back(struct approvals *approvals, int64_t id, const char *why)
 {
     struct approval *approval = find(approvals, id);
-    if (approval && approval->state == STATE_WAITING)
-        timer_start(approval->timer, command_line_wait(approvals));
+    if (!approval || approval->state != STATE_WAITING)
+        return;
+    daemon_event(approvals->daemon, "policy", approval->session, approval->id,
+                 "%s waits for sandboxctl, because %s", approval->tool, why);
+    wait_for_command_line(approval);
 }
 
 /* A person must know when they have not been shown everything. */

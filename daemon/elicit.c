@@ -5,6 +5,9 @@
 #include "base/text.h"
 #include "daemon/approvals.h"
 
+#define FIELD       "decision"
+#define CLIENT_GONE "the client can no longer answer"
+
 bool elicit_is_possible(const struct json *capabilities)
 {
     const struct json *modes = json_get(capabilities, "elicitation");
@@ -16,14 +19,22 @@ static struct approvals *approvals_of(const struct mcp *mcp)
     return mcp->peer->daemon->approvals;
 }
 
-/* The form has no fields: accepting it is the yes. */
+/* Some clients accept a form unseen if it has no required field, and some fill a field in with its
+ * default or its first choice. So the one field is required, has no default, and starts with no. */
 static struct json *form(const char *message)
 {
     struct json *params = json_new_object();
     json_set_string(params, "message", message);
     struct json *schema = json_set(params, "requestedSchema", json_new_object());
     json_set_string(schema, "type", "object");
-    json_set(schema, "properties", json_new_object());
+    json_append(json_set(schema, "required", json_new_array()), json_new_string(FIELD));
+    struct json *field =
+        json_set(json_set(schema, "properties", json_new_object()), FIELD, json_new_object());
+    json_set_string(field, "type", "string");
+    json_set_string(field, "title", "Allow this call?");
+    struct json *choices = json_set(field, "enum", json_new_array());
+    json_append(choices, json_new_string("no"));
+    json_append(choices, json_new_string("yes"));
     return params;
 }
 
@@ -60,7 +71,7 @@ void elicit_ask(struct caller *caller)
         if (request->revision->stateless) {
             ask_by_result(request, question, message);
         } else if (mcp->peer->state != PEER_SESSION) {
-            approvals_fall_back(approvals_of(mcp), question);
+            approvals_fall_back(approvals_of(mcp), question, CLIENT_GONE);
         } else {
             json_set_int(mcp->questions, json_string(id), question);
             peer_send(mcp->peer, jsonrpc_request(id, "elicitation/create", form(message)));
@@ -86,11 +97,17 @@ static void decide(struct mcp *mcp, int64_t question, const struct json *answer)
     const char *action = json_get_string(answer, "action");
     autofree char *by = mem_printf("the user of the client %s (elicitation)",
                                    session->client ? session->client : "without a name");
-    if (action)
-        approvals_decide(approvals_of(mcp), question, session->identity.uid,
-                         text_equal(action, "accept"), by, NULL);
+    const struct json *field = json_get(json_get(answer, "content"), FIELD);
+    const char *choice =
+        text_equal(action, "accept") && json_is_text(field) ? json_string(field) : NULL;
+    bool yes = text_equal(choice, "yes");
+    if (yes || text_equal(choice, "no") || text_equal(action, "decline"))
+        approvals_decide(approvals_of(mcp), question, session->identity.uid, yes, by, NULL);
     else
-        approvals_fall_back(approvals_of(mcp), question);
+        approvals_fall_back(approvals_of(mcp), question,
+                            text_equal(action, "cancel")
+                                ? "the client cancelled the question"
+                                : "the client answered neither yes nor no");
 }
 
 void elicit_take_response(struct mcp *mcp, const struct json *response)
@@ -105,7 +122,7 @@ void elicit_take_response(struct mcp *mcp, const struct json *response)
 void elicit_give_up(struct mcp *mcp)
 {
     JSON_FOREACH (open, mcp->questions)
-        approvals_fall_back(approvals_of(mcp), json_int(open, 0));
+        approvals_fall_back(approvals_of(mcp), json_int(open, 0), CLIENT_GONE);
 }
 
 static bool same_arguments(const struct json *a, const struct json *b)

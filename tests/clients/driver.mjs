@@ -1,5 +1,4 @@
-// Runs tool calls through the official TypeScript client. The job and the report are driver.py's;
-// this one also takes `answers`, the actions with which it meets elicitations.
+// Runs tool calls through the official TypeScript client. The job and the report are driver.py's.
 import { readFileSync } from "node:fs";
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
@@ -13,7 +12,7 @@ const client = new Client(
   },
 );
 if (answers) {
-  client.setRequestHandler("elicitation/create", () => ({ action: answers.shift(), content: {} }));
+  client.setRequestHandler("elicitation/create", () => answers.shift());
 }
 
 await client.connect(new StdioClientTransport({ command, args, env }));

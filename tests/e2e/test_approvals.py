@@ -20,6 +20,11 @@ from upstreams import scripted
 ASK = [{"tool": "run_command", "action": "ask"}]
 COUNT = {"name": "run_command", "arguments": {"command": "echo ran >> log; wc -l < log"}}
 CAN_ASK = {"_meta": {META + "clientCapabilities": {"elicitation": {"form": {}}}}}
+YES = {"action": "accept", "content": {"decision": "yes"}}
+NO = {"action": "accept", "content": {"decision": "no"}}
+DECLINE = {"action": "decline"}
+CANCEL = {"action": "cancel"}
+UNSEEN = {"action": "accept", "content": {}}
 
 pytestmark = pytest.mark.profile(policy=ASK)
 
@@ -47,9 +52,9 @@ def question(client):
     return client.take(lambda message: message.get("method") == "elicitation/create")
 
 
-def retry(asked, action, call=COUNT):
+def retry(asked, answer, call=COUNT):
     [key] = asked["inputRequests"]
-    answers = {key: {"action": action}}
+    answers = {key: answer}
     return {**call, **CAN_ASK, "requestState": asked["requestState"], "inputResponses": answers}
 
 
@@ -95,22 +100,62 @@ def test_cancelling_or_stopping_ends_the_wait(daemon, client):
 
 
 @pytest.mark.parametrize(
-    ("action", "status"), [("accept", "success"), ("decline", "denied"), ("cancel", "denied")]
+    ("answer", "status"), [(YES, "success"), (NO, "denied"), (DECLINE, "denied")]
 )
-def test_elicitation_after_a_handshake(daemon, action, status):
+def test_elicitation_after_a_handshake(daemon, answer, status):
     client = eliciting(daemon)
     call = client.send("tools/call", COUNT)
     asked = question(client)
     assert "echo ran" in asked["params"]["message"]
-    client.write({"jsonrpc": "2.0", "id": asked["id"], "result": {"action": action}})
+    client.write({"jsonrpc": "2.0", "id": asked["id"], "result": answer})
     assert client.result(call).status == status
     assert "client e2e" in last_decision(daemon)
+
+
+def answer_form(client, revision, answer):
+    """Sends a call and answers its question. Returns the form and the id of the open request."""
+    if revision == MODERN:
+        asked = client.request("tools/call", {**COUNT, **CAN_ASK})["result"]
+        [request] = asked["inputRequests"].values()
+        return request["params"], client.send("tools/call", retry(asked, answer))
+    call = client.send("tools/call", COUNT)
+    request = question(client)
+    client.write({"jsonrpc": "2.0", "id": request["id"], "result": answer})
+    return request["params"], call
+
+
+@pytest.mark.parametrize("revision", [LEGACY, MODERN])
+def test_what_is_neither_yes_nor_no_is_left_to_sandboxctl(daemon, revision):
+    client = daemon.client(revision=MODERN) if revision == MODERN else eliciting(daemon)
+    odd = [{**YES, "content": {"decision": value}} for value in (True, "", "yes\0", ["yes"])]
+    answers = [CANCEL, {**YES, **CANCEL}, UNSEEN, {"action": "accept"}, {}, *odd]
+    for count, answer in enumerate(answers, 1):
+        form, call = answer_form(client, revision, answer)
+        wait_for(lambda: "waits for sandboxctl" in last_decision(daemon), "the fallback")
+        daemon.ctl("approvals", "approve", waiting(daemon)["id"])
+        assert client.result(call).text == f"{count}\n"
+    assert not daemon.sql("SELECT 1 FROM decisions WHERE detail LIKE '%the user of the client%'")
+    [name] = form["requestedSchema"]["required"]
+    field = form["requestedSchema"]["properties"][name]
+    assert "default" not in field and field["enum"] == ["no", "yes"]
+
+
+@pytest.mark.parametrize("mode", ["legacy", MODERN])
+@pytest.mark.parametrize("language", ["python", "typescript"])
+@pytest.mark.config(approval_timeout=0.1)
+def test_only_a_yes_from_an_official_client_approves(unstarted, language, mode):
+    answers = [UNSEEN, CANCEL, NO, DECLINE, YES]
+    results = drive(unstarted, language, mode, [COUNT] * 5, answers=answers)["results"]
+    assert [result.status for result in results] == ["denied"] * 4 + ["success"]
+    assert all("sandboxctl approvals approve" in result.text for result in results[:2])
+    assert all("Denied by the user" in result.text for result in results[2:4])
+    assert results[4].text == "1\n"
 
 
 def test_a_client_cannot_answer_what_it_was_not_asked(daemon, client):
     call = client.send("tools/call", COUNT)
     id = waiting(daemon)["id"]
-    client.write({"jsonrpc": "2.0", "id": f"approval-{id}", "result": {"action": "accept"}})
+    client.write({"jsonrpc": "2.0", "id": f"approval-{id}", "result": YES})
     assert "error" in client.request("decide", {"id": id, "approved": True})
     daemon.ctl("approvals", "deny", id)
     assert client.result(call).status == "denied"
@@ -131,17 +176,15 @@ def test_the_stateless_revision_resumes_under_a_single_use_state(daemon):
     asked = client.request("tools/call", {**COUNT, **CAN_ASK})["result"]
     assert asked["resultType"] == "input_required"
     other = {**COUNT, "arguments": {"command": "echo other"}}
-    assert client.request("tools/call", retry(asked, "accept", other))["error"]["code"] == -32602
-    assert stranger.request("tools/call", retry(asked, "accept"))["error"]["code"] == -32602
+    assert client.request("tools/call", retry(asked, YES, other))["error"]["code"] == -32602
+    assert stranger.request("tools/call", retry(asked, YES))["error"]["code"] == -32602
 
-    assert Result(client.request("tools/call", retry(asked, "accept"))["result"]).text == "1\n"
-    assert client.request("tools/call", retry(asked, "accept"))["error"]["code"] == -32602
+    assert Result(client.request("tools/call", retry(asked, YES))["result"]).text == "1\n"
+    assert client.request("tools/call", retry(asked, YES))["error"]["code"] == -32602
     assert daemon.statuses() == ["success"]
 
     asked = client.request("tools/call", {**COUNT, **CAN_ASK})["result"]
-    assert (
-        Result(client.request("tools/call", retry(asked, "decline"))["result"]).status == "denied"
-    )
+    assert Result(client.request("tools/call", retry(asked, DECLINE))["result"]).status == "denied"
 
 
 def test_a_result_that_comes_while_suspended_is_kept(daemon):
@@ -149,7 +192,7 @@ def test_a_result_that_comes_while_suspended_is_kept(daemon):
     asked = client.request("tools/call", {**COUNT, **CAN_ASK})["result"]
     daemon.ctl("approvals", "approve", waiting(daemon)["id"])
     wait_for(lambda: daemon.statuses() == ["success"], "the approved call to run")
-    assert Result(client.request("tools/call", retry(asked, "accept"))["result"]).text == "1\n"
+    assert Result(client.request("tools/call", retry(asked, YES))["result"]).text == "1\n"
 
 
 def test_waiting_is_off_the_clock(daemon, client):
@@ -168,7 +211,7 @@ print('once', file=open('log', 'a'))
 answers = await asyncio.gather(mcp_s.wipe(), mcp_s.wipe(), return_exceptions=True)
 print(open('log').read().split(), sorted('denied' in str(a).lower() for a in answers))"""
     calls = [{"name": "run_python", "arguments": {"code": code, "servers": ["s"]}}, COUNT]
-    report = drive(unstarted, "typescript", mode, calls, answers=["accept", "decline", "accept"])
+    report = drive(unstarted, "typescript", mode, calls, answers=[YES, DECLINE, YES])
     assert [result.text for result in report["results"]] == ["['once'] [False, True]\n", "2\n"]
 
 
