@@ -173,12 +173,23 @@ static void refuse_unlisted(struct inner *inner)
     refuse(inner, STATUS_INVALID, why);
 }
 
+static void refuse_switched_off(struct inner *inner, const char *reason)
+{
+    autofree char *why =
+        mem_printf("The user has switched off the tool '%s': %s in the entry of server %s",
+                   inner->tool_name, reason, inner->server_name);
+    refuse(inner, STATUS_DENIED, why);
+}
+
 static void on_listed(void *context, const char *error)
 {
     struct inner *inner = context;
     const struct json *tool = listing_find(server_listing(inner->server), inner->tool_name);
+    const char *why_off = listing_why_off(server_listing(inner->server), inner->tool_name);
     if (error) {
         refuse(inner, STATUS_ERROR, error);
+    } else if (why_off) {
+        refuse_switched_off(inner, why_off);
     } else if (tool) {
         mem_replace(&inner->tool_name, json_get_string(tool, "name"));
         bool destroys = json_true(json_get(json_get(tool, "annotations"), "destructiveHint"));

@@ -8,9 +8,12 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "base/utf8.h"
+#include "daemon/upstream/filter.h"
+#include "daemon/upstream/listing.h"
 
 #define DESCRIPTION_MAX (4 * KIB)
 #define EXPANDED_MAX    (128 * KIB)
+#define TOOL_LIST_MAX   2000
 
 struct parser {
     struct definition *definition;
@@ -286,6 +289,49 @@ static int read_transport(struct parser *parser, struct json *identity)
     return error_set(parser->err, EINVAL, "it has neither \"command\" nor \"url\"");
 }
 
+static int read_tool_list(struct parser *parser, const char *key, const struct json *list)
+{
+    bool sound = json_type(list) == JSON_ARRAY && json_length(list) <= TOOL_LIST_MAX;
+    struct json *names = json_set(parser->definition->filter, key, json_new_array());
+    for (const struct json *item = json_first(list); sound && item; item = json_next(item)) {
+        autofree char *name = json_string(item) ? expand_trimmed(parser, item, key) : NULL;
+        if (json_string(item) && !name)
+            return -EINVAL;
+        sound = name && strlen(name) <= LISTING_NAME_MAX && !strchr(name, ',');
+        json_append(names, json_new_string(sound ? name : ""));
+    }
+    if (sound)
+        return 0;
+    return error_set(parser->err, EINVAL,
+                     "\"%s\" must be an array of at most %d tool names, each in its own quotes, as "
+                     "in [\"read_file\", \"list_*\"]",
+                     key, TOOL_LIST_MAX);
+}
+
+/* Clients also use "tools" for objects that describe or configure each tool, and for "*". */
+static bool is_tool_list(const struct json *tools)
+{
+    return json_type(tools) != JSON_OBJECT && json_type(json_first(tools)) != JSON_OBJECT &&
+           !text_equal(json_string(tools), "*");
+}
+
+/* A list that cannot be read makes the entry invalid, so that no tool is on by mistake. */
+static int read_filter(struct parser *parser)
+{
+    const struct json *tools = json_get(parser->entry, "tools");
+    int result = 0;
+    for (const struct filter_key *key = filter_keys; key->name && result == 0; key++) {
+        const char *member = text_after(key->name, "tools.");
+        const struct json *list =
+            member ? json_get(tools, member) : json_get(parser->entry, key->name);
+        if (!list)
+            result = refuse_near_miss(parser, key->name);
+        else if (json_type(list) != JSON_NULL && (list != tools || is_tool_list(tools)))
+            result = read_tool_list(parser, key->name, list);
+    }
+    return result;
+}
+
 static int read_entry(struct parser *parser)
 {
     struct definition *definition = parser->definition;
@@ -297,6 +343,8 @@ static int read_entry(struct parser *parser)
         return -EINVAL;
     if (truth_of(json_get(entry, "disabled")) == 1 || truth_of(json_get(entry, "enabled")) == 0)
         return error_set(parser->err, ECANCELED, "it is disabled");
+    if (read_filter(parser) < 0)
+        return -EINVAL;
 
     const char *words = json_get_string(entry, "description");
     words = words ? words : "";
@@ -307,6 +355,9 @@ static int read_entry(struct parser *parser)
     json_append(identity, json_new_string(definition->name));
     json_append(identity, json_new_string(definition->description));
     json_append(identity, json_new_bool(parser->surroundings->owner));
+    /* The catalogue is keyed by identity, so it never answers from another filter's listing. */
+    if (json_length(definition->filter))
+        json_append(identity, json_copy(definition->filter));
     int result = read_transport(parser, identity);
     definition->identity = json_text(identity);
     return result;
@@ -319,6 +370,7 @@ int definition_parse(const char *name, const struct json *entry,
     struct definition *definition = mem_alloc(sizeof *definition);
     definition->name = mem_strdup(name);
     definition->secrets = json_new_object();
+    definition->filter = json_new_object();
     definition->references = 1;
     int result = read_entry(&(struct parser){definition, entry, surroundings, err});
     if (result < 0)
@@ -346,6 +398,7 @@ void definition_unref(struct definition *definition)
     free(definition->folder);
     free(definition->url);
     json_free(definition->headers);
+    json_free(definition->filter);
     json_free(definition->secrets);
     free(definition);
 }

@@ -11,6 +11,7 @@ struct definition {
     char *name;
     char *description; /* "" for none */
     bool shared;
+    struct json *filter; /* see filter.h */
     /* Equal for two definitions of the same server, whichever client's PATH they have. */
     char *identity;
 

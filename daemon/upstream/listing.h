@@ -10,15 +10,19 @@ struct listing {
     double lifetime;    /* seconds for which the server vouches for it; 0 if it does not say */
 
     /* Private. */
+    struct json *switched_off; /* each with its "name", "alias" and "reason" */
     struct strv names;
     struct strv aliases;
     size_t pages;
     size_t bytes;
 };
 
-/* Leaves out tools that cannot be called; `mirrored` says that arguments go into HTTP headers. */
-int listing_add_page(struct listing *listing, const struct json *page, bool mirrored,
-                     struct error *err);
+/* Leaves out tools that cannot be called, and those that the filter switches off. `mirrored` says
+ * that arguments go into HTTP headers. */
+int listing_add_page(struct listing *listing, const struct json *page, const struct json *filter,
+                     bool mirrored, struct error *err);
 /* By name, then by alias, then by either in any case. */
 const struct json *listing_find(const struct listing *listing, const char *name);
+/* Why the tool of this name or alias is switched off, or NULL if it is not. */
+const char *listing_why_off(const struct listing *listing, const char *name);
 void listing_free(struct listing *listing);

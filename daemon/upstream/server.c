@@ -135,7 +135,8 @@ static void on_page(struct question *question, struct json *answer, const char *
     if (error && !conversation_has_tools(server->conversation) && !server->draft.tools) {
         server->draft.tools = json_new_array();
         end_listing(server, NULL);
-    } else if (error || listing_add_page(&server->draft, page, mirrored, &err) < 0) {
+    } else if (error || listing_add_page(&server->draft, page, server->definition->filter, mirrored,
+                                         &err) < 0) {
         end_listing(server, error ? error : err.text);
     } else if (json_string(cursor) && json_length(cursor)) {
         ask_for_page(server, cursor);
