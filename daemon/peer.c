@@ -12,6 +12,7 @@
 #include "daemon/executor.h"
 #include "daemon/listener.h"
 #include "daemon/mcp.h"
+#include "pool/runtime.h"
 #include "proto/hello.h"
 #include "proto/stream.h"
 
@@ -112,6 +113,8 @@ static int admit(struct peer *peer, const struct json *hello, struct json *reply
         return -EPERM;
     json_set_string(reply, "resume", peer->session->token);
     json_set(reply, "warnings", json_new_strings(&warnings));
+    if (daemon->site.no_cgroups && !peer->session->profile->spec->runtime->has_engine)
+        json_set_string(reply, "no_cgroups", daemon->site.no_cgroups);
     peer->mcp = mcp_new(peer, hello);
     peer->state = PEER_SESSION;
     return 0;
