@@ -116,15 +116,18 @@ void call_submit(struct session *session, const struct call_request *request, st
 
     const char *asking_rule = screen(call);
     struct error err;
-    if (record_start(call, &err) < 0)
+    bool denied = call->result.status == STATUS_DENIED;
+    if (request->why)
+        result_fail(&call->result, request->refusal, "%s", request->why);
+    if (record_start(call, &err) < 0) {
         result_fail(&call->result, STATUS_ERROR,
                     "Nothing was run, because the call cannot be put on record in the audit "
                     "database: %s. Calls work again as soon as that is mended.",
                     err.text);
-    if (call->run && call->result.status == STATUS_DENIED)
+        record_refusal(call);
+    } else if (denied) {
         daemon_event(session->daemon, "policy", session->id, call->run, "%s", call->result.error);
-    if (request->why)
-        result_fail(&call->result, request->refusal, "%s", request->why);
+    }
 
     if (call->result.status != STATUS_SUCCESS)
         call_finish(call);

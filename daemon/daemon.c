@@ -119,6 +119,8 @@ static void apply_config(struct daemon *daemon)
                           text_equal(settings_text(config->settings, "audit.sync"), "full"),
                           &err) < 0)
         log_error("cannot apply audit.sync: %s", err.text);
+    audit_set_min_free(daemon->audit, (uint64_t)settings_number(config->settings, "min_free"),
+                       !settings_origin(config->settings, "min_free"));
     retention_review(daemon->retention);
     knowledge_review(daemon->knowledge);
     listener_open_to_others(daemon->listener, config_serves(config, NULL));

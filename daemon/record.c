@@ -5,9 +5,11 @@
 #include "base/log.h"
 #include "daemon/censor.h"
 #include "daemon/retention.h"
+#include "db/audit_format.h"
 
 #define ERROR_MAX    (8 * KIB)
-#define ROW_OVERHEAD 256 /* bytes, about */
+#define REFUSED_MAX  (4 * KIB) /* of each text in a row that waits in memory */
+#define ROW_OVERHEAD 256       /* bytes, about */
 
 static struct censor censor_for(const struct call *call, const char *cap)
 {
@@ -16,42 +18,79 @@ static struct censor censor_for(const struct call *call, const char *cap)
                            false};
 }
 
+/* Another user's word is not taken for it, since reviews leave these runs out. */
+static bool is_probe(const struct session *session)
+{
+    return json_true(json_get(session->hello, "doctor")) && identity_is_owner(&session->identity);
+}
+
+/* The row borrows its texts from `input` and `rest`, which are cut to about `room` bytes. */
+static struct audit_start describe(const struct call *call, size_t room, struct buf *input,
+                                   char **rest)
+{
+    /* The input is the tool's main argument as it was written, or failing that, all of them. */
+    const struct json *subject =
+        call->tool->subject ? json_get(call->arguments, call->tool->subject) : NULL;
+    subject = json_string(subject) ? subject : NULL;
+    struct censor censor = censor_for(call, "audit.max_input");
+    censor.room = room;
+    autojson struct json *others = censor_arguments(&censor, call->arguments, subject);
+    *rest = subject && json_length(others) ? json_text(others) : NULL;
+    autofree char *whole = subject ? NULL : json_text(call->arguments);
+    censor.room = room;
+    if (subject)
+        censor_text(&censor, input, json_string(subject), json_length(subject));
+    else
+        json_write(input, others);
+
+    return (struct audit_start){
+        .session = call->session->id,
+        .parent = call->parent ? call->parent->run : 0,
+        .tool = is_probe(call->session) ? AUDIT_DOCTOR : call->name,
+        .input = {buf_text(input), input->length, whole ? strlen(whole) : json_length(subject)},
+        .input_name = subject ? call->tool->subject : NULL,
+        .arguments = *rest,
+        .abridged = censor.abridged,
+    };
+}
+
 int record_start(struct call *call, struct error *err)
 {
     struct daemon *daemon = call->session->daemon;
     int result = session_record(call->session, err);
     if (result < 0)
         return result;
-
-    /* The input is the tool's main argument as it was written, or failing that, all of them. */
-    const struct json *subject =
-        call->tool->subject ? json_get(call->arguments, call->tool->subject) : NULL;
-    subject = json_string(subject) ? subject : NULL;
-    struct censor censor = censor_for(call, "audit.max_input");
-    autojson struct json *others = censor_arguments(&censor, call->arguments, subject);
-    autofree char *rest = subject && json_length(others) ? json_text(others) : NULL;
-    autofree char *whole = subject ? NULL : json_text(call->arguments);
     autobuf struct buf input = {0};
-    censor.room = censor_for(call, "audit.max_input").room;
-    if (subject)
-        censor_text(&censor, &input, json_string(subject), json_length(subject));
-    else
-        json_write(&input, others);
-
-    struct audit_start row = {
-        .session = call->session->id,
-        .parent = call->parent ? call->parent->run : 0,
-        .tool = call->name,
-        .input = {buf_text(&input), input.length, whole ? strlen(whole) : json_length(subject)},
-        .input_name = subject ? call->tool->subject : NULL,
-        .arguments = rest,
-        .abridged = censor.abridged,
-    };
+    autofree char *rest = NULL;
+    struct audit_start row =
+        describe(call, censor_for(call, "audit.max_input").room, &input, &rest);
     int64_t run = audit_start_run(daemon->audit, &row, err);
     call->run = run < 0 ? 0 : run;
     retention_note_growth(daemon->retention,
                           ROW_OVERHEAD + input.length + (rest ? strlen(rest) : 0));
     return run < 0 ? (int)run : 0;
+}
+
+void record_refusal(const struct call *call)
+{
+    const struct session *session = call->session;
+    size_t room = censor_for(call, "audit.max_input").room;
+    autobuf struct buf input = {0};
+    autofree char *rest = NULL;
+    struct audit_start row = describe(call, room < REFUSED_MAX ? room : REFUSED_MAX, &input, &rest);
+    struct audit_session owner = {
+        .uid = session->identity.uid,
+        .pid = session->identity.pid,
+        .client = session->client,
+        .profile = call->profile->name,
+    };
+    autobuf struct buf error = {0};
+    redaction_add(session->daemon->config->redaction, &error, call->result.error,
+                  strlen(call->result.error), REFUSED_MAX);
+    log_write(LOG_LEVEL_WARNING, &(struct log_fields){session->id, 0, NULL},
+              "a refused call is not on record yet: %s", buf_text(&error));
+    audit_add_refusal(session->daemon->audit, &owner, &row, result_status_name(call->result.status),
+                      buf_text(&error));
 }
 
 static struct audit_text stream_text(const struct call *call, const struct buf *text,

@@ -1,22 +1,22 @@
 #include "db/audit.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <sys/file.h>
 #include <time.h>
-#include <unistd.h>
 
+#include "base/free_space.h"
 #include "base/list.h"
 #include "base/log.h"
 #include "base/timer.h"
+#include "db/audit_file.h"
 #include "db/audit_format.h"
-#include "db/checkpointer.h"
 
 /* Milliseconds that a write waits for somebody else's, unless the last one waited in vain. */
-#define LOCK_WAIT 100
-#define NOTES_MAX 1024 /* past which one is lost for each that is added */
+#define LOCK_WAIT    100
+#define NOTES_MAX    1024       /* past which one is lost for each that is added */
+#define RUN_OVERHEAD (64 * KIB) /* what a run adds to the log besides its text, about */
 /* SQL for a time that is given as a parameter, by now(). */
 #define GIVEN_TIME "strftime(" AUDIT_TIME ", ? / 1000.0, 'unixepoch')"
+#define FIRST_TIME "strftime(" AUDIT_TIME ", ?1 / 1000.0, 'unixepoch')"
 
 enum statement {
     BEGIN,
@@ -32,6 +32,10 @@ enum statement {
     FINISH_RUN,
     ADD_BREACH,
     ADD_EVENT,
+    /* One note makes these three writes, all with the same values. */
+    ADD_REFUSAL,
+    ADD_REFUSED_RUN,
+    ADD_REFUSED_EVENT,
     STATEMENTS
 };
 
@@ -57,6 +61,16 @@ static const char *const statements[STATEMENTS] = {
                    "detail) VALUES (?, ?, ?, round(?, 3), ?, ?, ?)",
     [ADD_EVENT] = "INSERT INTO events (at, kind, session_id, run_id, detail) "
                   "VALUES (" GIVEN_TIME ", ?, ?, ?, ?)",
+    [ADD_REFUSAL] =
+        "INSERT INTO sessions (uid, pid, client, profile, workspace, started_at, ended_at) "
+        "SELECT ?3, ?4, ?5, ?6, ?7, " FIRST_TIME ", " FIRST_TIME " WHERE ?2 IS NULL",
+    [ADD_REFUSED_RUN] =
+        "INSERT INTO runs (started_at, session_id, parent_id, tool, input, input_bytes, "
+        "arguments, input_name, abridged, status, error) VALUES (" FIRST_TIME ", "
+        "coalesce(?2, last_insert_rowid()), ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16)",
+    [ADD_REFUSED_EVENT] = "INSERT INTO events (at, kind, session_id, run_id, detail) "
+                          "SELECT started_at, 'policy', session_id, id, error FROM runs "
+                          "WHERE id = last_insert_rowid() AND status = 'denied'",
 };
 
 /* A write that is still to be made. Its texts are its own. */
@@ -68,11 +82,10 @@ struct note {
 };
 
 struct audit {
-    sqlite3 *db;
+    struct audit_file file;
     sqlite3_stmt *prepared[STATEMENTS];
-    struct checkpointer *checkpointer;
-    char *instance;
-    int folder; /* with a shared lock, which tells other daemons that we are here */
+    struct free_space space;
+    bool durable;
     TAILQ_HEAD(, note) notes;
     size_t note_count;
     bool overflowed;     /* since the notes were last written */
@@ -83,10 +96,41 @@ struct audit {
 static int run(struct audit *audit, enum statement which, const struct database_value *values,
                size_t count, struct error *err)
 {
-    int result = database_run(audit->db, &audit->prepared[which], statements[which], values, count,
-                              NULL, NULL, err);
-    sqlite3_busy_timeout(audit->db, result == -EBUSY ? 0 : LOCK_WAIT);
+    int result = database_run(audit->file.db, &audit->prepared[which], statements[which], values,
+                              count, NULL, NULL, err);
+    sqlite3_busy_timeout(audit->file.db, result == -EBUSY ? 0 : LOCK_WAIT);
     return result;
+}
+
+static void forget_statements(struct audit *audit)
+{
+    for (int i = 0; i < STATEMENTS; i++)
+        sqlite3_finalize(TAKE(audit->prepared[i]));
+}
+
+/* Comes before each use of the database, which may be gone, or never have opened. */
+static int ensure_open(struct audit *audit, struct error *err)
+{
+    if (audit_file_in_place(&audit->file))
+        return 0;
+    if (audit->file.db)
+        log_warning("%s was deleted or replaced; the audit goes on under that name",
+                    audit->file.path);
+    forget_statements(audit);
+    audit_file_abandon(&audit->file);
+    int result = audit_file_open(&audit->file, err);
+    if (result < 0)
+        return result;
+    sqlite3_busy_timeout(audit->file.db, LOCK_WAIT);
+    return audit_set_durable(audit, audit->durable, err);
+}
+
+/* The same, for a write that can be refused or put off. At the stop, none can be put off. */
+static int admit(struct audit *audit, struct error *err)
+{
+    int result = ensure_open(audit, err);
+    return result < 0 || !audit->retry ? result
+                                       : checkpointer_check_length(audit->file.checkpointer, err);
 }
 
 static int begin(struct audit *audit, struct error *err)
@@ -99,8 +143,8 @@ static int conclude(struct audit *audit, int result, struct error *err)
 {
     if (result == 0)
         result = run(audit, COMMIT, NULL, 0, err);
-    if (result < 0 && !sqlite3_get_autocommit(audit->db))
-        database_exec(audit->db, "ROLLBACK", NULL);
+    if (result < 0 && audit->file.db && !sqlite3_get_autocommit(audit->file.db))
+        database_exec(audit->file.db, "ROLLBACK", NULL);
     return result;
 }
 
@@ -130,11 +174,11 @@ static void drop_notes(struct audit *audit)
         timer_stop(audit->retry);
 }
 
-/* An event is in the log as well, which the others are not. */
+/* Events and refusals are in the log as well, which the others are not. */
 static struct note *most_dispensable(const struct audit *audit)
 {
     LIST_EACH (struct note, note, &audit->notes)
-        if (note->which == ADD_EVENT)
+        if (note->which == ADD_EVENT || note->which == ADD_REFUSAL)
             return note;
     return TAILQ_FIRST(&audit->notes);
 }
@@ -149,7 +193,6 @@ static void make_room(struct audit *audit)
     drop_note(audit, most_dispensable(audit));
 }
 
-/* Any text among the values must be a C string. */
 static void add_note(struct audit *audit, enum statement which, const struct database_value *values,
                      size_t count)
 {
@@ -160,25 +203,49 @@ static void add_note(struct audit *audit, enum statement which, const struct dat
     note->count = count;
     for (size_t i = 0; i < count; i++) {
         note->values[i] = values[i];
-        note->values[i].bytes = mem_strdup(values[i].bytes);
+        note->values[i].bytes = values[i].bytes && values[i].integer >= 0
+                                    ? mem_copy(values[i].bytes, (size_t)values[i].integer)
+                                    : mem_strdup(values[i].bytes);
     }
     TAILQ_INSERT_TAIL(&audit->notes, note, link);
     audit->note_count++;
 }
 
-/* All of them, or none. */
+static int write_note(struct audit *audit, const struct note *note, struct error *err)
+{
+    int last = note->which == ADD_REFUSAL ? ADD_REFUSED_EVENT : (int)note->which;
+    int result = 0;
+    for (int which = (int)note->which; which <= last && result == 0; which++)
+        result = run(audit, which, note->values, note->count, err);
+    return result;
+}
+
+static void retry_later(struct audit *audit)
+{
+    if (audit->retry && !timer_running(audit->retry))
+        timer_start(audit->retry, timer_backoff(++audit->retries));
+}
+
+/* All of them, or none; but refusals wait while the disk is too full, or they would fill it. */
 static int write_notes(struct audit *audit, struct error *err)
 {
     if (!audit->note_count)
         return 0;
-    int result = begin(audit, err);
+    bool all = !audit->retry || free_space_claim(&audit->space, 0, NULL) == 0;
+    int result = admit(audit, err);
+    if (result == 0)
+        result = begin(audit, err);
     LIST_EACH (struct note, note, &audit->notes)
-        if (result == 0)
-            result = run(audit, note->which, note->values, note->count, err);
-    if ((result = conclude(audit, result, err)) == 0)
+        if (result == 0 && (all || note->which != ADD_REFUSAL))
+            result = write_note(audit, note, err);
+    result = conclude(audit, result, err);
+    LIST_EACH_SAFE (struct note, note, &audit->notes)
+        if (result == 0 && (all || note->which != ADD_REFUSAL))
+            drop_note(audit, note);
+    if (audit->note_count)
+        retry_later(audit);
+    else
         drop_notes(audit);
-    else if (audit->retry && !timer_running(audit->retry))
-        timer_start(audit->retry, timer_backoff(++audit->retries));
     return result;
 }
 
@@ -187,41 +254,21 @@ static void on_retry(void *audit)
     write_notes(audit, NULL);
 }
 
-static int recover(struct audit *audit, bool alone, struct error *err)
-{
-    static const char *const steps[] = {
-        "UPDATE runs SET status = 'interrupted', error = 'The daemon died during this run' "
-        "WHERE status = 'running' AND session_id NOT IN "
-        "(SELECT session_id FROM resumable WHERE daemon <> ?1 AND NOT ?2)",
-        "UPDATE sessions SET ended_at = " AUDIT_NOW " WHERE ended_at IS NULL AND id IN "
-        "(SELECT session_id FROM resumable WHERE daemon = ?1 OR ?2)",
-    };
-    int result = 0;
-    for (size_t i = 0; i < COUNT_OF(steps) && result == 0; i++)
-        result = database_run(audit->db, NULL, steps[i],
-                              DB_VALUES(DB_TEXT(audit->instance), DB_INT(alone)), NULL, NULL, err);
-    return result;
-}
-
 struct audit *audit_open(struct event_base *loop, const char *folder, const char *instance,
                          struct error *err)
 {
-    autofree char *path = mem_printf("%s/" AUDIT_FILE, folder);
     struct audit *audit = mem_alloc(sizeof *audit);
     TAILQ_INIT(&audit->notes);
     audit->retry = timer_new(loop, on_retry, audit);
-    audit->instance = mem_strdup(instance);
-    audit->folder = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    bool alone = flock(audit->folder, LOCK_EX | LOCK_NB) == 0;
-    if (database_open(path, &audit_format, DATABASE_WRITE, &audit->db, err) < 0 ||
-        database_exec(audit->db, "PRAGMA journal_size_limit = 33554432", err) < 0 ||
-        recover(audit, alone, err) < 0 ||
-        !(audit->checkpointer = checkpointer_start(audit->db, err))) {
+    audit_file_init(&audit->file, folder, instance);
+    audit->space.folder = audit->file.folder;
+    int result = ensure_open(audit, err);
+    if (result == -ENOSPC) {
+        log_warning("calls are refused until the audit can be written: its disk is full");
+    } else if (result < 0) {
         audit_close(audit);
         return NULL;
     }
-    flock(audit->folder, LOCK_SH);
-    sqlite3_busy_timeout(audit->db, LOCK_WAIT);
     return audit;
 }
 
@@ -239,47 +286,62 @@ void audit_close(struct audit *audit)
     if (write_notes(audit, &err) < 0)
         log_error("%zu writes to the audit are lost: %s", audit->note_count, err.text);
     drop_notes(audit);
-    checkpointer_stop(audit->checkpointer);
-    for (int i = 0; i < STATEMENTS; i++)
-        sqlite3_finalize(audit->prepared[i]);
-    sqlite3_close(audit->db);
-    mem_close_at(&audit->folder);
-    free(audit->instance);
+    forget_statements(audit);
+    audit_file_free(&audit->file);
     free(audit);
 }
 
 int audit_set_durable(struct audit *audit, bool durable, struct error *err)
 {
+    audit->durable = durable;
+    if (!audit->file.db)
+        return 0;
     return database_exec(
-        audit->db, durable ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL", err);
+        audit->file.db, durable ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL", err);
+}
+
+void audit_set_min_free(struct audit *audit, uint64_t bytes, bool is_default)
+{
+    audit->space = (struct free_space){
+        .folder = audit->file.folder, .min_free = bytes, .is_default = is_default};
 }
 
 int64_t audit_open_session(struct audit *audit, const struct audit_session *session,
                            struct error *err)
 {
-    int result = begin(audit, err);
+    int result = admit(audit, err);
+    if (result < 0)
+        return result;
+    result = begin(audit, err);
     if (result == 0)
         result = run(audit, ADD_SESSION,
                      DB_VALUES(DB_INT(session->uid), DB_INT(session->pid), DB_TEXT(session->client),
                                DB_TEXT(session->profile), DB_TEXT(session->workspace)),
                      err);
-    int64_t id = sqlite3_last_insert_rowid(audit->db);
+    int64_t id = sqlite3_last_insert_rowid(audit->file.db);
     if (result == 0)
-        result = run(audit, ADD_RESUMABLE,
-                     DB_VALUES(DB_INT(id), DB_TEXT(session->token), DB_TEXT(audit->instance)), err);
+        result =
+            run(audit, ADD_RESUMABLE,
+                DB_VALUES(DB_INT(id), DB_TEXT(session->token), DB_TEXT(audit->file.instance)), err);
     result = conclude(audit, result, err);
     return result < 0 ? result : id;
 }
 
 int64_t audit_start_run(struct audit *audit, const struct audit_start *start, struct error *err)
 {
-    int result = run(audit, START_RUN,
-                     DB_VALUES(DB_INT(start->session), DB_ID(start->parent), DB_TEXT(start->tool),
-                               DB_BYTES(start->input.text, start->input.length),
-                               DB_INT(start->input.full_length), DB_TEXT(start->arguments),
-                               DB_TEXT(start->input_name), DB_INT(start->abridged)),
-                     err);
-    return result < 0 ? result : sqlite3_last_insert_rowid(audit->db);
+    int result = free_space_claim(&audit->space, RUN_OVERHEAD + start->input.length, err);
+    if (result < 0)
+        return result;
+    write_notes(audit, NULL);
+    if ((result = admit(audit, err)) < 0)
+        return result;
+    result = run(audit, START_RUN,
+                 DB_VALUES(DB_INT(start->session), DB_ID(start->parent), DB_TEXT(start->tool),
+                           DB_BYTES(start->input.text, start->input.length),
+                           DB_INT(start->input.full_length), DB_TEXT(start->arguments),
+                           DB_TEXT(start->input_name), DB_INT(start->abridged)),
+                 err);
+    return result < 0 ? result : sqlite3_last_insert_rowid(audit->file.db);
 }
 
 /* An INTEGER column stores a whole real as an integer. */
@@ -306,8 +368,11 @@ int audit_finish_run(struct audit *audit, int64_t id, const struct audit_outcome
         DB_INT(outcome->err.full_length),
         DB_INT(id),
     };
+    free_space_note(&audit->space, outcome->out.length + outcome->err.length);
     write_notes(audit, NULL);
-    int result = begin(audit, err);
+    int result = ensure_open(audit, err);
+    if (result == 0)
+        result = begin(audit, err);
     if (result == 0)
         result = run(audit, FINISH_RUN, columns, COUNT_OF(columns), err);
     for (size_t i = 0; i < outcome->breach_count && result == 0; i++) {
@@ -319,6 +384,20 @@ int audit_finish_run(struct audit *audit, int64_t id, const struct audit_outcome
                      err);
     }
     return conclude(audit, result, err);
+}
+
+void audit_add_refusal(struct audit *audit, const struct audit_session *session,
+                       const struct audit_start *start, const char *status, const char *error)
+{
+    add_note(audit, ADD_REFUSAL,
+             DB_VALUES(now(), DB_ID(start->session), DB_INT(session->uid), DB_INT(session->pid),
+                       DB_TEXT(session->client), DB_TEXT(session->profile),
+                       DB_TEXT(session->workspace), DB_ID(start->parent), DB_TEXT(start->tool),
+                       DB_BYTES(start->input.text, start->input.length),
+                       DB_INT(start->input.full_length), DB_TEXT(start->arguments),
+                       DB_TEXT(start->input_name), DB_INT(start->abridged), DB_TEXT(status),
+                       DB_TEXT(error)));
+    retry_later(audit);
 }
 
 int audit_add_event(struct audit *audit, const char *kind, int64_t session, int64_t id,
@@ -365,12 +444,14 @@ int64_t audit_resume_session(struct audit *audit, const char *token, uid_t uid, 
                              struct error *err)
 {
     struct resumed found = {0};
-    int result =
-        database_run(audit->db, NULL,
-                     "SELECT id, has_files FROM resumable JOIN sessions ON id = session_id "
-                     "WHERE token = ? AND uid = ? AND daemon = ? AND ended_at IS NOT NULL",
-                     DB_VALUES(DB_TEXT(token), DB_INT(uid), DB_TEXT(audit->instance)),
-                     store_resumed, &found, err);
+    int result = ensure_open(audit, err);
+    if (result == 0)
+        result =
+            database_run(audit->file.db, NULL,
+                         "SELECT id, has_files FROM resumable JOIN sessions ON id = session_id "
+                         "WHERE token = ? AND uid = ? AND daemon = ? AND ended_at IS NOT NULL",
+                         DB_VALUES(DB_TEXT(token), DB_INT(uid), DB_TEXT(audit->file.instance)),
+                         store_resumed, &found, err);
     if (result == 0 && found.session)
         result = run(audit, REOPEN_SESSION, DB_VALUES(DB_INT(found.session)), err);
     *has_files = found.has_files;
@@ -401,7 +482,9 @@ int audit_expire_sessions(struct audit *audit,
                           void *context, struct error *err)
 {
     struct expiry expiry = {audit, expired, context, 0, err};
-    int result = database_run(audit->db, NULL,
+    int result = ensure_open(audit, err);
+    if (result == 0)
+        result = database_run(audit->file.db, NULL,
                               "SELECT id, pid, (julianday('now') - julianday(ended_at)) * 86400 "
                               "FROM resumable CROSS JOIN sessions ON id = session_id "
                               "WHERE ended_at IS NOT NULL",

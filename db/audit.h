@@ -62,7 +62,8 @@ struct audit_outcome {
 };
 
 /* Marks as interrupted what an earlier daemon of the same `instance` left running, or what any
- * did, if no other is using `folder` now. */
+ * did, if no other is using `folder` now. On a full disk it succeeds, and each write tries again.
+ */
 struct audit *audit_open(struct event_base *loop, const char *folder, const char *instance,
                          struct error *err);
 /* Leaves the loop, so that it can end. What is still unwritten gets a last try at the close. */
@@ -71,6 +72,9 @@ void audit_close(struct audit *audit);
 /* Whether each write waits for the disk, and so survives a loss of power. */
 int audit_set_durable(struct audit *audit, bool durable, struct error *err);
 
+/* audit_start_run() is refused while the disk has less free than this; see base/free_space.h. */
+void audit_set_min_free(struct audit *audit, uint64_t bytes, bool is_default);
+
 /* These two return the new row's id, or -errno. */
 int64_t audit_open_session(struct audit *audit, const struct audit_session *session,
                            struct error *err);
@@ -78,7 +82,10 @@ int64_t audit_start_run(struct audit *audit, const struct audit_start *run, stru
 int audit_finish_run(struct audit *audit, int64_t run, const struct audit_outcome *outcome,
                      struct error *err);
 
-/* Nothing waits for the next four, so one that fails is kept, and tried again until it is made. */
+/* Nothing waits for the next five, so one that fails is kept, and tried again until it is made. */
+/* A call that was turned away, and had no row. `session` is for when run->session is 0. */
+void audit_add_refusal(struct audit *audit, const struct audit_session *session,
+                       const struct audit_start *run, const char *status, const char *error);
 int audit_add_event(struct audit *audit, const char *kind, int64_t session, int64_t run,
                     const char *detail, struct error *err);
 int audit_name_client(struct audit *audit, int64_t session, const char *client, struct error *err);

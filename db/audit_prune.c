@@ -5,6 +5,8 @@
 
 #include "base/clock.h"
 #include "db/audit_format.h"
+#include "db/audit_reserve.h"
+#include "db/checkpointer.h"
 
 #define BURST 0.002 /* seconds with the lock */
 #define PAUSE 4000  /* microseconds without it: longer than the daemon's first two retries */
@@ -48,6 +50,8 @@ struct pruner {
     sqlite3 *db;
     sqlite3_stmt *prepared[STEPS];
     const struct audit_bounds *bounds;
+    struct checkpointer *checkpointer;
+    bool disk_is_full; /* or nearly */
     bool was_too_large;
     int64_t deleted;
     struct error *err;
@@ -57,6 +61,14 @@ static int run(struct pruner *pruner, enum step step, struct database_value valu
 {
     return database_run(pruner->db, &pruner->prepared[step], steps[step], &value, step != SIZE,
                         answer ? database_store_int : NULL, answer, pruner->err);
+}
+
+/* Between transactions. On a full disk each one reuses the log's space, so the log stays short. */
+static void rest(struct pruner *pruner)
+{
+    if (pruner->disk_is_full)
+        checkpointer_run(pruner->checkpointer);
+    usleep(PAUSE);
 }
 
 /* Returns 1 if there was one to delete. */
@@ -95,7 +107,7 @@ static int sweep(struct pruner *pruner, const char *sql)
 {
     int result;
     do {
-        usleep(PAUSE);
+        rest(pruner);
         result =
             database_run(pruner->db, NULL, sql,
                          DB_VALUES(DB_REAL(pruner->bounds->age), DB_INT(pruner->was_too_large)),
@@ -113,28 +125,44 @@ static int shrink(struct pruner *pruner)
                               database_store_int, &now, pruner->err);
         if (result < 0 || now == 0 || now >= before)
             break;
-        usleep(PAUSE);
+        rest(pruner);
         result = database_exec(pruner->db, "PRAGMA incremental_vacuum(128)", pruner->err);
     }
-    return result < 0 ? result : database_exec(pruner->db, "PRAGMA wal_checkpoint", pruner->err);
+    checkpointer_run(pruner->checkpointer);
+    return result;
+}
+
+static int open_database(struct pruner *pruner, const char *path)
+{
+    /* Opening to write would migrate the file, perhaps under an older daemon. Reading refuses. */
+    int result = database_open(path, &audit_format, DATABASE_READ, &pruner->db, pruner->err);
+    sqlite3_close(TAKE(pruner->db));
+    if (result == 0 || result == -ENOENT)
+        result = database_open(path, &audit_format, DATABASE_WRITE, &pruner->db, pruner->err);
+    /* Zeroing a page would take a page of the log. shrink() overwrites or cuts off each one. */
+    if (result == 0 && pruner->disk_is_full)
+        result = database_exec(pruner->db, "PRAGMA secure_delete = FAST", pruner->err);
+    if (result == 0 && !(pruner->checkpointer = checkpointer_start(pruner->db, pruner->err)))
+        return -EIO;
+    return result;
 }
 
 int64_t audit_prune(const char *path, const struct audit_bounds *bounds, struct error *err)
 {
-    struct pruner pruner = {.bounds = bounds, .err = err};
-    /* Opening to write would migrate the file, perhaps under an older daemon. Reading refuses. */
-    int result = database_open(path, &audit_format, DATABASE_READ, &pruner.db, err);
-    sqlite3_close(TAKE(pruner.db));
-    if (result == 0 || result == -ENOENT)
-        result = database_open(path, &audit_format, DATABASE_WRITE, &pruner.db, err);
-    for (int more = result == 0; more > 0; usleep(PAUSE))
-        more = result = burst(&pruner);
+    struct pruner pruner = {
+        .bounds = bounds, .disk_is_full = audit_reserve_release(path), .err = err};
+    int result = open_database(&pruner, path);
+    for (int more = result == 0; more > 0; more = result = burst(&pruner))
+        rest(&pruner);
     for (size_t i = 0; i < COUNT_OF(sweeps) && result == 0; i++)
         result = sweep(&pruner, sweeps[i]);
     if (result == 0)
         result = shrink(&pruner);
     for (int i = 0; i < STEPS; i++)
         sqlite3_finalize(pruner.prepared[i]);
+    checkpointer_stop(pruner.checkpointer);
     sqlite3_close(pruner.db);
+    if (pruner.disk_is_full)
+        audit_reserve_make(path);
     return result < 0 ? result : pruner.deleted;
 }

@@ -83,6 +83,14 @@ static void add_filter(struct query *query, const struct audit_filter *filter)
           DB_TEXT(filter->text));
 }
 
+/* The doctor's probes fail on purpose. A review leaves them out unless it may be asking for them.
+ */
+static void leave_out_probes(struct query *query, const struct audit_filter *filter)
+{
+    if (!filter->run && !filter->session && !filter->client && !filter->tool)
+        where(query, "tool <> ?", DB_TEXT(AUDIT_DOCTOR));
+}
+
 struct page {
     struct buf rows; /* each ends with a newline */
     int64_t left;    /* of the limit */
@@ -118,6 +126,8 @@ static int read_page(sqlite3 *db, const struct audit_filter *filter, enum audit_
                "FROM (SELECT r.id, r.started_at ",
                columns[detail]);
     add_filter(&query, filter);
+    if (detail != AUDIT_WHOLE)
+        leave_out_probes(&query, filter);
     autofree char *last_time = TAKE(page->last_time);
     autofree char *onward = mem_printf("(r.started_at, r.id) %c (?, %lld)",
                                        oldest_first ? '>' : '<', (long long)page->last_id);
@@ -198,6 +208,7 @@ int audit_summarise(sqlite3 *db, const struct audit_filter *filter, audit_visito
     buf_add_text(&query.sql, "WITH f AS MATERIALIZED (SELECT r.id, session_id, tool, status, "
                              "r.started_at, duration_ms, cpu_ms ");
     add_filter(&query, filter);
+    leave_out_probes(&query, filter);
     buf_add_text(&query.sql, summary);
     int result = database_run(db, NULL, buf_text(&query.sql), query.values, query.count,
                               add_summary, &rows, err);

@@ -9,3 +9,7 @@ struct checkpointer;
 /* Takes the place of `writer`'s automatic checkpoints. Stop it before closing `writer`. */
 struct checkpointer *checkpointer_start(sqlite3 *writer, struct error *err);
 void checkpointer_stop(struct checkpointer *checkpointer);
+/* Checkpoints now, on the writer's thread. Returns whether the whole log is in the database. */
+bool checkpointer_run(struct checkpointer *checkpointer);
+/* Fails with -EBUSY while a reader keeps the log from starting over, once it has grown too long. */
+int checkpointer_check_length(struct checkpointer *checkpointer, struct error *err);

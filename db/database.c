@@ -33,7 +33,9 @@ int database_error(sqlite3 *db, struct error *err)
     if (code == SQLITE_BUSY || code == SQLITE_LOCKED)
         return error_set(err, EBUSY,
                          "%s is locked by another program; end that program's transaction", path);
-    if (code == SQLITE_FULL || (code == SQLITE_IOERR && sqlite3_system_errno(db) == ENOSPC))
+    int cause = code == SQLITE_IOERR || code == SQLITE_CANTOPEN ? sqlite3_system_errno(db) : 0;
+    if (code == SQLITE_FULL || cause == ENOSPC || cause == EDQUOT ||
+        sqlite3_extended_errcode(db) == SQLITE_IOERR_SHMSIZE)
         return error_set(err, ENOSPC, "the disk that holds %s is full; free some space", path);
     if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
         return damaged(path, sqlite3_errmsg(db), err);

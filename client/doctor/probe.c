@@ -19,6 +19,7 @@ int probe_open(struct connection *connection, const char *profile, const char *l
     struct json *parsed = NULL;
     json_parse(limits, strlen(limits), &parsed, NULL);
     json_set(hello, "limits", parsed);
+    json_set_bool(hello, "doctor", true);
     json_set_string(json_set(hello, "client", json_new_object()), "name", "sandboxctl doctor");
     return connection_open(connection, hello, true, NULL, err);
 }
