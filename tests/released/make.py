@@ -69,7 +69,8 @@ def describe(path):
     if path.is_symlink():
         return os.readlink(path)
     info = path.stat()
-    return [info.st_mode, *([int(info.st_mtime), path.read_bytes().hex()] if path.is_file() else [])]
+    contents = [int(info.st_mtime), path.read_bytes().hex()] if path.is_file() else []
+    return [info.st_mode, *contents]
 print(json.dumps({str(path): describe(path) for path in pathlib.Path().rglob("*")}))
 """
 SEARCH_TOOLS = """
