@@ -13,6 +13,13 @@
 
 #define IS_CURRENT                                                                                 \
     " EXISTS (SELECT 1 FROM documents d WHERE d.uri = v.uri AND d.version = v.version) "
+/* The values of a struct kb_document, and whether a row of `versions` differs from them. */
+#define DOCUMENT_VALUES(document)                                                                  \
+    DB_VALUES(DB_TEXT((document)->uri), DB_TEXT((document)->content),                              \
+              DB_TEXT((document)->metadata), DB_TEXT((document)->links),                           \
+              DB_INT((document)->links_from_content), DB_TEXT((document)->source))
+#define DIFFERS            " (content IS NOT ?2 OR metadata != ?3 OR (links != ?4 AND NOT ?5)) "
+#define CURRENT_ROW        " uri = ?1 AND version = (SELECT version FROM documents WHERE uri = ?1) "
 #define AS_BOOL(condition) "json(iif(" condition ", 'true', 'false'))"
 
 int kb_resolve(sqlite3 *db, const char *uri, char **scope, struct error *err)
@@ -167,18 +174,13 @@ int kb_write(sqlite3 *db, const struct kb_document *document, struct kb_outcome 
     static const char add[] =
         "INSERT INTO versions SELECT ?1,"
         "  (SELECT ifnull(max(version), 0) + 1 FROM versions WHERE uri = ?1), datetime('now'),"
-        "  length(CAST(?2 AS BLOB)), coalesce(?3, metadata, '{}'), coalesce(?4, links, '[]'), ?2 "
-        "FROM (SELECT 1) LEFT JOIN versions"
-        "  ON uri = ?1 AND version = (SELECT version FROM documents WHERE uri = ?1) "
-        "WHERE content IS NOT ?2 OR metadata != ?3 OR (links != ?4 AND NOT ?5)";
+        "  length(CAST(?2 AS BLOB)), coalesce(?3, metadata, '{}'), coalesce(?4, links, '[]'), ?2,"
+        "  ifnull(?6, iif(content = ?2, source, NULL)) "
+        "FROM (SELECT 1) LEFT JOIN versions ON" CURRENT_ROW "WHERE" DIFFERS;
     int64_t current = 0;
     int result = find_current(db, document->uri, &current, err);
     if (result == 0)
-        result = database_run(db, NULL, add,
-                              DB_VALUES(DB_TEXT(document->uri), DB_TEXT(document->content),
-                                        DB_TEXT(document->metadata), DB_TEXT(document->links),
-                                        DB_INT(document->links_from_content)),
-                              NULL, NULL, err);
+        result = database_run(db, NULL, add, DOCUMENT_VALUES(document), NULL, NULL, err);
     outcome->changed = sqlite3_changes(db);
     outcome->replaced = outcome->changed && current;
     if (result == 0)
@@ -187,6 +189,32 @@ int kb_write(sqlite3 *db, const struct kb_document *document, struct kb_outcome 
                               &outcome->version, err);
     return result == 0 && outcome->changed ? make_current(db, document, outcome->version, err)
                                            : result;
+}
+
+static int check_source(sqlite3 *db, const struct kb_document *document, struct error *err)
+{
+    autofree char *other = NULL;
+    int result = database_run(db, NULL,
+                              "SELECT ifnull(source, '') FROM versions WHERE" CURRENT_ROW
+                              "AND (source = ?6) IS NOT TRUE AND" DIFFERS,
+                              DOCUMENT_VALUES(document), database_store_text, &other, err);
+    if (result < 0 || !other)
+        return result;
+    return error_set(
+        err, EEXIST, "kept as it is; import into another scope, or give --replace, since %s%s",
+        *other ? "it was imported from " : "an agent wrote it or its source is unknown", other);
+}
+
+int kb_import(sqlite3 *db, const struct kb_document *document, bool replace,
+              struct kb_outcome *outcome, struct error *err)
+{
+    int result = replace ? 0 : check_source(db, document, err);
+    if (result < 0 || (result = kb_write(db, document, outcome, err)) < 0 || outcome->changed)
+        return result;
+    return database_run(
+        db, NULL, "UPDATE versions SET source = ?2 WHERE" CURRENT_ROW "AND (source IS NULL OR ?3)",
+        DB_VALUES(DB_TEXT(document->uri), DB_TEXT(document->source), DB_INT(replace)), NULL, NULL,
+        err);
 }
 
 static int explain_absence(sqlite3 *db, const char *uri, int64_t version, struct error *err)
@@ -217,7 +245,8 @@ int kb_restore(sqlite3 *db, const char *uri, int64_t version, struct kb_outcome 
 {
     autostrv struct strv old = {0};
     int result = database_run(db, NULL,
-                              "SELECT content, metadata, links FROM versions v WHERE uri = ?1 AND"
+                              "SELECT content, metadata, links, ifnull(source, '')"
+                              " FROM versions v WHERE uri = ?1 AND"
                               " ifnull(version = ?2, NOT" IS_CURRENT ") "
                               "ORDER BY version DESC LIMIT 1",
                               DB_VALUES(DB_TEXT(uri), DB_ID(version)), store_texts, &old, err);
@@ -226,8 +255,9 @@ int kb_restore(sqlite3 *db, const char *uri, int64_t version, struct kb_outcome 
     if (!old.count)
         return version ? explain_absence(db, uri, version, err)
                        : error_set(err, ENOENT, "%s has no earlier version", uri);
-    return kb_write(db, &(struct kb_document){uri, old.items[0], old.items[1], old.items[2]},
-                    outcome, err);
+    struct kb_document document = {uri, old.items[0], old.items[1], old.items[2],
+                                   .source = *old.items[3] ? old.items[3] : NULL};
+    return kb_write(db, &document, outcome, err);
 }
 
 int kb_delete(sqlite3 *db, const char *uri, int64_t *version, struct error *err)

@@ -17,6 +17,8 @@ struct kb_document {
     const char *metadata;
     const char *links;
     bool links_from_content; /* so they are no reason to write the same content again */
+    /* The file that the content is from. With NULL, only the same content keeps its source. */
+    const char *source;
 };
 
 struct kb_outcome {
@@ -41,6 +43,11 @@ int kb_conclude(sqlite3 *db, int result, uint64_t most, struct error *err);
 
 int kb_write(sqlite3 *db, const struct kb_document *document, struct kb_outcome *outcome,
              struct error *err);
+/* As kb_write(), but unless `replace` is set, fails with -EEXIST and writes nothing if that would
+ * change a document whose text is not from the same source. A document that has the same text and
+ * no source gets this one. */
+int kb_import(sqlite3 *db, const struct kb_document *document, bool replace,
+              struct kb_outcome *outcome, struct error *err);
 /* Writes an earlier version again. Version 0 is the last one that is not current. */
 int kb_restore(sqlite3 *db, const char *uri, int64_t version, struct kb_outcome *outcome,
                struct error *err);

@@ -1,5 +1,6 @@
 #include "db/kb_format.h"
 
+#include "db/ngrams.h"
 #include "db/ranking.h"
 
 static const char *const migrations[] = {
@@ -31,6 +32,13 @@ static const char *const migrations[] = {
     "CREATE TABLE unembedded (passage INTEGER PRIMARY KEY, refusals INTEGER NOT NULL DEFAULT 0);"
     "CREATE TABLE model (name TEXT NOT NULL, dimensions INTEGER NOT NULL);"
     "INSERT INTO model VALUES ('', 0)",
+
+    /* The file that a version's text was imported from; NULL if none is known. */
+    "ALTER TABLE versions ADD COLUMN source TEXT;"
+    "DROP TABLE words;"
+    "CREATE VIRTUAL TABLE words USING fts5("
+    "  title, text, about, content = passages, content_rowid = id, " NGRAMS_TOKENIZER ");"
+    "INSERT INTO words (words) VALUES ('rebuild')",
 };
 
 /* A search reads much, and larger pages take fewer reads. */
@@ -41,6 +49,7 @@ int kb_format_open(const char *path, sqlite3 **db, struct error *err)
 {
     if (*db)
         return 0;
+    ranking_register_ngrams();
     int result = database_open(path, &format, DATABASE_WRITE, db, err);
     if (result == 0)
         result = database_exec(*db, "PRAGMA journal_size_limit = 4194304", err);

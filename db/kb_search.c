@@ -15,7 +15,7 @@ struct findings {
 static int rank(sqlite3 *db, const struct kb_search *search, const struct ranking_rows *among,
                 struct ranking *best, struct error *err)
 {
-    struct ranking_query query = {"words", {2, 1, 1}, search->text, among};
+    struct ranking_query query = {"words", {2, 1, 1}, search->text, among, .ngrams = true};
     struct ranking by_cosine = {0};
     int result = ranking_by_words(db, &query, best, err);
     if (result < 0 || !search->meaning)
@@ -137,7 +137,7 @@ static int find(sqlite3 *db, const struct kb_search *search, char **json, struct
         result = rank(db, search, scoped ? &among : NULL, &best, err);
 
     /* What a passage means is not in any one place of it. */
-    autofree char *expression = search->meaning ? NULL : ranking_expression(search->text);
+    autofree char *expression = search->meaning ? NULL : ranking_ngram_expression(search->text);
     struct findings findings = {db, search, expression};
     for (size_t i = 0; result == 0 && i < best.count && i < search->limit; i++)
         result = show(&findings, best.hits[i], NULL, err);

@@ -8,6 +8,7 @@
 #include "base/buf.h"
 #include "base/strv.h"
 #include "base/text.h"
+#include "db/ngrams.h"
 
 #define TERMS_MAX 32
 /* A word is common from this many rows on. Once the second number of rows has been read for common
@@ -44,15 +45,27 @@ static int find_fts5(sqlite3 *db, fts5_api **api, struct error *err)
     return run_with_pointer(db, "SELECT fts5(?1)", api, "fts5_api_ptr", NULL, err);
 }
 
+static int install_ngrams(sqlite3 *db, char **message, const sqlite3_api_routines *routines)
+{
+    fts5_api *api = NULL;
+    /* Without FTS5, a connection that has no use for it still opens. */
+    return find_fts5(db, &api, NULL) == 0 && api ? ngrams_install(api) : SQLITE_OK;
+}
+
+void ranking_register_ngrams(void)
+{
+    sqlite3_auto_extension((void (*)(void))install_ngrams);
+}
+
 static int add_word(void *words, int flags, const char *word, int length, int start, int end)
 {
     strv_printf(words, "%.*s", length, word);
     return SQLITE_OK;
 }
 
-/* As RANKING_TOKENIZER does before it stems, or one word here could be a long phrase to FTS5.
+/* As the table's tokenizer does before it stems, or one word here could be a long phrase to FTS5.
  * Only a connection hands out tokenizers, and any will do. */
-static void split_words(struct strv *words, const char *text)
+static void split_words(struct strv *words, const char *text, bool ngrams)
 {
     const char *options[] = {"remove_diacritics", "2"};
     sqlite3 *db = NULL;
@@ -63,7 +76,11 @@ static void split_words(struct strv *words, const char *text)
     if (sqlite3_open(":memory:", &db) == SQLITE_OK && find_fts5(db, &api, NULL) == 0 && api &&
         api->xFindTokenizer(api, "unicode61", &context, &kind) == SQLITE_OK &&
         kind.xCreate(context, options, COUNT_OF(options), &tokenizer) == SQLITE_OK) {
-        kind.xTokenize(tokenizer, words, FTS5_TOKENIZE_QUERY, text, (int)strlen(text), add_word);
+        if (ngrams)
+            ngrams_split_query(&kind, tokenizer, text, words);
+        else
+            kind.xTokenize(tokenizer, words, FTS5_TOKENIZE_QUERY, text, (int)strlen(text),
+                           add_word);
         kind.xDelete(tokenizer);
     }
     sqlite3_close(db);
@@ -79,15 +96,25 @@ static void add_terms(struct strv *terms, const struct strv *words, bool common_
     }
 }
 
-char *ranking_expression(const char *text)
+static char *expression_of(const char *text, bool ngrams)
 {
     autostrv struct strv words = {0};
     autostrv struct strv terms = {0};
-    split_words(&words, text);
+    split_words(&words, text, ngrams);
     add_terms(&terms, &words, false);
     if (!terms.count)
         add_terms(&terms, &words, true);
     return terms.count ? strv_join(&terms, " OR ") : NULL;
+}
+
+char *ranking_expression(const char *text)
+{
+    return expression_of(text, false);
+}
+
+char *ranking_ngram_expression(const char *text)
+{
+    return expression_of(text, true);
 }
 
 char *ranking_spell_out(const char *name)
@@ -331,7 +358,7 @@ static int rank_tally(sqlite3 *db, struct tally *tally, struct ranking *best, st
 int ranking_by_words(sqlite3 *db, const struct ranking_query *query, struct ranking *best,
                      struct error *err)
 {
-    autofree char *expression = ranking_expression(query->text);
+    autofree char *expression = expression_of(query->text, query->ngrams);
     if (!expression)
         return 0;
     autofree char *sql =

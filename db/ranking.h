@@ -31,8 +31,12 @@ struct ranking_query {
     float weights[RANKING_COLUMNS];   /* of its first columns; no other may be indexed */
     const char *text;                 /* may hold anything */
     const struct ranking_rows *among; /* NULL for all */
+    bool ngrams; /* the table has NGRAMS_TOKENIZER, and not RANKING_TOKENIZER */
 };
 
+/* Gives NGRAMS_TOKENIZER to the connections that are opened from now on. Opening a file may need it
+ * already, to check or migrate its index. */
+void ranking_register_ngrams(void);
 /* Once for each connection. */
 int ranking_install(sqlite3 *db, struct error *err);
 /* By BM25, scaled so that an ordinary row that has each of the words once scores 1. */
@@ -53,5 +57,7 @@ void ranking_free_rows(struct ranking_rows *rows);
 /* A MATCH expression for any of the telling words of `text`, which may hold anything; or NULL if it
  * has no words. The caller frees it. */
 char *ranking_expression(const char *text);
+/* The same, for a table that has NGRAMS_TOKENIZER. */
+char *ranking_ngram_expression(const char *text);
 /* `name`, followed by its words if it is in camel case, so that either form can be found. */
 char *ranking_spell_out(const char *name);

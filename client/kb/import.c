@@ -14,6 +14,8 @@
 #include "base/utf8.h"
 #include "client/complain.h"
 #include "client/kb/folders.h"
+#include "client/kb/gitignore.h"
+#include "client/kb/key_files.h"
 #include "client/kb/reading.h"
 #include "client/kb/remote.h"
 #include "client/table.h"
@@ -31,6 +33,9 @@ struct import {
     char *target;         /* the URI that one file was given, if any */
     const char *encoding; /* of files with no byte order mark; NULL for UTF-8 */
     bool all;
+    bool replace;
+    bool use_gitignore;
+    bool one_file; /* that the user named */
     bool exported; /* by sandboxctl, so that its files are taken exactly as they are */
     struct strv names;
     struct json *batch;
@@ -39,7 +44,7 @@ struct import {
     size_t written;
     size_t replaced; /* of those written */
     size_t unchanged;
-    size_t skipped;
+    struct json *skipped; /* a path and a reason for each */
     size_t failed;
 };
 
@@ -47,6 +52,15 @@ static void fail(struct import *import, const char *name, const char *why)
 {
     complain("%s: %s", name, why);
     import->failed++;
+}
+
+static void skip(struct import *import, const char *name, const char *reason)
+{
+    complain("%s: skipped: %s", name, reason);
+    autofree char *path = reading_uri("", name);
+    struct json *row = json_append(import->skipped, json_new_object());
+    json_set_string(row, "path", path);
+    json_set_string(row, "reason", reason);
 }
 
 static bool has_text_ending(const char *name)
@@ -60,9 +74,36 @@ static bool has_text_ending(const char *name)
     return false;
 }
 
-static bool is_wanted(const struct import *import, const char *name)
+/* A note such as id_rsa.md is about a key, and is judged by its text. */
+static bool has_key_name(const char *name)
 {
-    return import->all || import->exported || !strchr(name, '.') || has_text_ending(name);
+    return key_files_match_name(name) && !has_text_ending(name);
+}
+
+/* NULL if the file is to be read, or the folder entered. Links are not followed, since they could
+ * lead to anything of the user's. */
+static const char *reason_to_skip(const struct import *import, const struct gitignore *ignore,
+                                  const FTSENT *entry)
+{
+    const char *name = entry->fts_name;
+    bool is_folder = entry->fts_info == FTS_D;
+    if (entry->fts_level == FTS_ROOTLEVEL)
+        return NULL;
+    if (!import->exported && *name == '.')
+        return "hidden";
+    if (gitignore_matches(ignore, entry->fts_path, is_folder))
+        return "ignored by git (--no-ignore takes it)";
+    if (is_folder || entry->fts_errno)
+        return NULL;
+    if (entry->fts_info != FTS_F)
+        return entry->fts_info == FTS_SL ? "a symbolic link" : "not a regular file";
+    if (import->exported)
+        return NULL;
+    if (has_key_name(name))
+        return "named like a key file";
+    return import->all || !strchr(name, '.') || has_text_ending(name)
+               ? NULL
+               : "not a note by its ending (--all takes any text file)";
 }
 
 static int by_name(const FTSENT **a, const FTSENT **b)
@@ -70,25 +111,41 @@ static int by_name(const FTSENT **a, const FTSENT **b)
     return strcmp((*a)->fts_name, (*b)->fts_name);
 }
 
-/* Links are not followed, since they could lead to anything of the user's. */
+/* Returns whether to go into the entry. */
+static bool visit(struct import *import, struct gitignore *ignore, const FTSENT *entry)
+{
+    const char *name = entry->fts_path + strlen(import->folder);
+    name += *name == '/';
+    if (import->exported && text_equal(name, FOLDERS_OWN))
+        return false;
+    const char *reason = reason_to_skip(import, ignore, entry);
+    struct error err;
+    if (reason)
+        skip(import, name, reason);
+    else if (entry->fts_errno)
+        fail(import, entry->fts_path, strerror(entry->fts_errno));
+    else if (entry->fts_info == FTS_F)
+        STRV_ADD(&import->names, name);
+    else if (import->use_gitignore && gitignore_enter(ignore, entry->fts_path, &err) < 0)
+        fail(import, entry->fts_path, err.text);
+    else
+        return true;
+    return false;
+}
+
 static int find_files(struct import *import, struct error *err)
 {
+    CLEANUP(gitignore_free) struct gitignore ignore = {0};
+    if (import->use_gitignore && gitignore_start(&ignore, import->folder, err) < 0)
+        return -EIO;
     FTS *walk = fts_open((char *[]){import->folder, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, by_name);
     if (!walk)
         return error_errno(err, "cannot read %s", import->folder);
     for (FTSENT *entry; (entry = fts_read(walk));) {
-        const char *name = entry->fts_path + strlen(import->folder);
-        name += *name == '/';
-        bool hidden = import->exported ? text_equal(name, FOLDERS_OWN)
-                                       : entry->fts_level > 0 && *entry->fts_name == '.';
-        if (hidden)
+        if (entry->fts_info == FTS_DP || entry->fts_info == FTS_DNR)
+            gitignore_leave(&ignore, entry->fts_path);
+        if (entry->fts_info != FTS_DP && !visit(import, &ignore, entry))
             fts_set(walk, entry, FTS_SKIP);
-        else if (entry->fts_errno)
-            fail(import, entry->fts_path, strerror(entry->fts_errno));
-        else if (entry->fts_info == FTS_F && is_wanted(import, entry->fts_name))
-            STRV_ADD(&import->names, name);
-        else if (entry->fts_info != FTS_D && entry->fts_info != FTS_DP)
-            import->skipped++;
     }
     fts_close(walk);
     return 0;
@@ -186,9 +243,33 @@ static struct json *read_document(const struct import *import, const char *name,
     struct json *document = result < 0         ? NULL
                             : import->exported ? exported_document(import, name, &file, err)
                                                : saved_document(import, uri, &file, err);
-    if (document)
-        json_set_string(document, "uri", uri);
+    if (!document)
+        return NULL;
+    autofree char *source = reading_uri("", path);
+    json_set_string(document, "uri", uri);
+    json_set_string(document, "source", source);
+    json_set_bool(document, "replace", import->replace);
     return document;
+}
+
+/* Skips or fails a file that has been read, if it is not to be sent. */
+static bool leave_out(struct import *import, const char *name, const struct json *document)
+{
+    const char *text = json_get_string(document, "content");
+    bool is_key = text && !import->exported &&
+                  (key_files_match_text(text) || (import->one_file && has_key_name(name)));
+    if (is_key && import->one_file)
+        fail(import, name,
+             "it is a key file by its name or its text, and agents could read it; import a copy "
+             "without the key");
+    else if (is_key)
+        skip(import, name, "holds a private key");
+    else if (!document)
+        skip(import, name,
+             has_text_ending(name)
+                 ? "has a NUL byte; if it is UTF-16 text, give --encoding utf-16le or utf-16be"
+                 : "binary");
+    return is_key || !document;
 }
 
 static int add_file(struct import *import, const char *name, struct error *err)
@@ -203,11 +284,8 @@ static int add_file(struct import *import, const char *name, struct error *err)
         fail(import, name, fault.text);
         return 0;
     }
-    if (!document && has_text_ending(name))
-        complain("%s: skipped, since it has a NUL byte; if it is UTF-16 text, give --encoding "
-                 "utf-16le or utf-16be",
-                 name);
-    import->skipped += !document;
+    if (leave_out(import, name, document))
+        return 0;
     bool full = json_length(import->batch) == BATCH_DOCUMENTS ||
                 (import->batch_bytes && import->batch_bytes + encoded.length > BATCH_BYTES);
     int result = full ? send_batch(import, err) : 0;
@@ -245,7 +323,11 @@ static int find_target(struct import *import, const char *uri, struct error *err
 {
     autojson struct json *reply = NULL;
     int result = remote_ask(&import->connection, "resolve", remote_about(uri), &reply, err);
-    if (result == 0 && kb_uri_is_whole(json_get_string(reply, "scope")))
+    if (result == 0 && !json_true(json_get(reply, "checks_sources")))
+        return error_set(err, EPROTO,
+                         "the running daemon is an older one, which would replace any document; "
+                         "run `sandboxctl stop` and import again");
+    if (result == 0 && import->one_file && kb_uri_is_whole(json_get_string(reply, "scope")))
         import->target = mem_strdup(uri);
     return result;
 }
@@ -257,20 +339,23 @@ static int locate(struct import *import, const char *path, const char *scope, st
     autofree char *real = realpath(path, NULL);
     if (!real || stat(real, &info) < 0)
         return error_errno(err, "cannot read %s", path);
-    if (!S_ISDIR(info.st_mode))
+    import->one_file = !S_ISDIR(info.st_mode);
+    if (import->one_file)
         STRV_ADD(&import->names, strrchr(real, '/') + 1);
-    import->folder = S_ISDIR(info.st_mode) ? TAKE(real) : paths_parent(real);
+    import->folder = import->one_file ? paths_parent(real) : TAKE(real);
 
     autofree char *mark = mem_printf("%s/" FOLDERS_SCOPE, import->folder);
     autofree char *usual = reading_uri(KB_URI_ROOT "files", strrchr(import->folder, '/'));
     autobuf struct buf origin = {0};
     import->exported = file_read(mark, 4 * KIB, &origin) == 0;
+    import->use_gitignore &= !import->exported;
     buf_trim(&origin);
     scope = scope ? scope : import->exported ? buf_text(&origin) : usual;
     if (kb_uri_check_scope(scope, err) < 0)
         return -EINVAL;
     import->base = kb_uri_folder(scope);
-    return import->names.count ? find_target(import, scope, err) : find_files(import, err);
+    int result = find_target(import, scope, err);
+    return result < 0 || import->one_file ? result : find_files(import, err);
 }
 
 static void summarise(const struct import *import, bool as_json)
@@ -282,15 +367,15 @@ static void summarise(const struct import *import, bool as_json)
     json_set_int(summary, "imported", (int64_t)import->written);
     json_set_int(summary, "replaced", (int64_t)import->replaced);
     json_set_int(summary, "unchanged", (int64_t)import->unchanged);
-    json_set_int(summary, "skipped", (int64_t)import->skipped);
+    json_set_int(summary, "skipped", (int64_t)json_length(import->skipped));
+    json_set(summary, "skipped_files", json_copy(import->skipped));
     json_set_int(summary, "failed", (int64_t)import->failed);
     if (as_json)
         verb_print_json(summary);
     else
-        table_print_line("%s: %zu imported%s, %zu unchanged, %zu failed, %zu skipped%s", uri,
+        table_print_line("%s: %zu imported%s, %zu unchanged, %zu failed, %zu skipped", uri,
                          import->written, replaced, import->unchanged, import->failed,
-                         import->skipped,
-                         import->skipped && !import->all ? " (--all takes any text file)" : "");
+                         json_length(import->skipped));
 }
 
 int folders_import(const struct options *options, const char *path, const char *scope)
@@ -302,6 +387,9 @@ int folders_import(const struct options *options, const char *path, const char *
     struct import import = {.connection.fd = -1,
                             .encoding = encoding,
                             .all = options_get(options, "--all"),
+                            .replace = options_get(options, "--replace"),
+                            .use_gitignore = !options_get(options, "--no-ignore"),
+                            .skipped = json_new_array(),
                             .batch = json_new_array()};
     struct error err;
     int result = locate(&import, path, scope, &err);
@@ -312,6 +400,7 @@ int folders_import(const struct options *options, const char *path, const char *
     connection_free(&import.connection);
     strv_free(&import.names);
     json_free(import.batch);
+    json_free(import.skipped);
     free(import.folder);
     free(import.base);
     free(import.target);

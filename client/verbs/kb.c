@@ -218,6 +218,8 @@ const struct verb kb_verb = {
             {"--links", NULL, "add the documents that the hits link to", .actions = "search"},
             {"--all", NULL, "text files of any ending, not only .md, .txt and the like",
              .actions = "import"},
+            {"--no-ignore", NULL, "also files that .gitignore leaves out", .actions = "import"},
+            {"--replace", NULL, "also replace documents from another source", .actions = "import"},
             {"--encoding", "NAME", "of files with no byte order mark (utf-8)", .actions = "import"},
             OPTION_JSON,
             {0},

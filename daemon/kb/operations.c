@@ -137,28 +137,43 @@ static int restore_one(sqlite3 *db, const struct json *document, struct json *ro
     return result;
 }
 
-static int write_one(sqlite3 *db, const struct json *document, struct json *row, struct error *err)
+static int store(sqlite3 *db, const struct json *document, bool imported, struct json *row,
+                 struct error *err)
 {
-    if (json_get(document, "restore"))
-        return restore_one(db, document, row, err);
     const struct json *given_metadata = json_get(document, "metadata");
     const struct json *given_links = json_get(document, "links");
     autofree char *metadata = given_metadata ? json_text(given_metadata) : NULL;
     autofree char *links = given_links ? json_text(given_links) : NULL;
-    struct kb_document written = {uri_of(document, "uri"), json_get_string(document, "content"),
-                                  metadata, links,
-                                  json_true(json_get(document, "links_from_content"))};
+    struct kb_document written = {uri_of(document, "uri"),
+                                  json_get_string(document, "content"),
+                                  metadata,
+                                  links,
+                                  json_true(json_get(document, "links_from_content")),
+                                  imported ? json_get_string(document, "source") : NULL};
+    bool replace = json_true(json_get(document, "replace"));
     struct kb_outcome outcome = {0};
-    int result = kb_write(db, &written, &outcome, err);
+    int result = imported ? kb_import(db, &written, replace, &outcome, err)
+                          : kb_write(db, &written, &outcome, err);
     describe(row, &outcome);
     return result;
 }
 
-/* One that is wrong does not keep the others out. */
+static int write_one(sqlite3 *db, const struct json *document, struct json *row, struct error *err)
+{
+    return json_get(document, "restore") ? restore_one(db, document, row, err)
+                                         : store(db, document, false, row, err);
+}
+
+/* One that is wrong, or would replace another source's, does not keep the others out. */
 static int import_one(sqlite3 *db, const struct json *document, struct json *row, struct error *err)
 {
-    if (check_write(document, err) == 0)
-        return write_one(db, document, row, err);
+    if (json_get(document, "restore")) {
+        error_set(err, EINVAL, "an import takes 'content', not 'restore'");
+    } else if (check_write(document, err) == 0) {
+        int result = store(db, document, true, row, err);
+        if (result != -EEXIST)
+            return result;
+    }
     json_set_string(row, "error", err->text);
     return 0;
 }
@@ -202,6 +217,7 @@ static int change_scope(struct operation_context *context, enum kb_listing listi
 static int run_resolve(struct operation_context *context, struct error *err)
 {
     json_set_string(context->reply, "scope", context->scope);
+    json_set_bool(context->reply, "checks_sources", true);
     return 0;
 }
 

@@ -122,7 +122,10 @@ def test_a_misplaced_word_is_refused_and_not_ignored(unstarted, command, words):
         ("audit show ", []),
         ("kb --scope x import ", [":folders"]),
         ("kb import x ", []),
-        ("kb import -", ["--scope", "--all", "--encoding", "--json", "--help"]),
+        (
+            "kb import -",
+            ["--scope", "--all", "--no-ignore", "--replace", "--encoding", "--json", "--help"],
+        ),
         ("exec ls -", []),
         ("nonsense ", []),
     ],

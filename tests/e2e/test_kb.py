@@ -180,7 +180,9 @@ def test_every_action_takes_a_uri_to_mean_the_same(daemon, client):
 def test_listing_that_stops_short_says_so(daemon):
     with contextlib.closing(sqlite3.connect(daemon.ctl_json("kb")["file"])) as database:
         rows = ([f"{A}/{n}"] for n in range(100_001))
-        database.executemany("INSERT INTO versions VALUES (?, 1, '', 0, '{}', '[]', '')", rows)
+        database.executemany(
+            "INSERT INTO versions VALUES (?, 1, '', 0, '{}', '[]', '', NULL)", rows
+        )
         database.commit()
     listed = daemon.ctl("kb", "history", A)
     assert listed.returncode == 1 and "stopped at 100000" in listed.stderr
@@ -532,7 +534,7 @@ def test_import_reads_files_as_people_save_them(unstarted):
     os.mkfifo(folder / "pipe.md")
     first = unstarted.ctl("kb", "import", f"{folder}/")
     assert first.returncode == 0 and "7/7 files" in first.stderr
-    assert "6 imported, 0 unchanged, 0 failed, 5 skipped" in first.stdout
+    assert "6 imported, 0 unchanged, 0 failed, 6 skipped" in first.stdout
     names = [*list(files)[:-1], "caf%E9%0A.md"]
     assert {uri: row["content"] for uri, row in exported(unstarted).items()} == {
         f"kb://files/my notes/{name}": text for name in names

@@ -117,3 +117,24 @@ def test_parked_session_resumes_with_every_file(released):
             peer.shutdown(socket.SHUT_RDWR)
     [last] = released.sql("SELECT session_id FROM runs ORDER BY id DESC LIMIT 1")
     assert last["session_id"] == parked["session_id"]
+
+
+def test_old_notes_are_found_by_a_word_inside_a_chinese_sentence(released):
+    [hit] = released.start().ctl_json("kb", "search", "北京")["hits"]
+    assert hit["uri"] == "kb://files/notes/trips/china.md"
+
+
+def test_old_notes_have_no_source_until_a_file_with_their_text_is_imported(released):
+    def read(name):
+        return released.ctl_json("kb", "read", f"kb://files/notes/{name}")["document"]["content"]
+
+    released.start()
+    folder = released.root / "notes"
+    folder.mkdir()
+    boiler = read("boiler.md")
+    (folder / "boiler.md").write_text("another folder's")
+    (folder / "garden.md").write_text(read("garden.md"))
+    assert "--replace" in released.ctl("kb", "import", folder).stderr
+    (folder / "garden.md").write_text("newer")
+    assert released.ctl("kb", "import", folder).returncode == 1
+    assert (read("boiler.md"), read("garden.md")) == (boiler, "newer")
