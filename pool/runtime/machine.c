@@ -1,8 +1,12 @@
 #include "pool/runtime/machine.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/paths.h"
 #include "base/text.h"
 #include "base/timer.h"
@@ -14,6 +18,7 @@
 #define CHANGE_TIMEOUT 600.0   /* seconds, to start or to stop */
 #define CREATE_TIMEOUT 3600.0  /* it downloads a disk image */
 #define POLL_INTERVAL  1.0
+#define START_RECORD   "podman-machine-started" /* in the state folder */
 
 struct machine_task {
     const struct site *site;
@@ -29,6 +34,7 @@ struct machine_task {
     char *name;
     const struct json *unchecked; /* the next connection to look for containers in */
     char *start_complaint;        /* not NULL once a start has been tried */
+    bool started;                 /* by that try, and not by someone else meanwhile */
 
     const struct machine_handlers *handlers;
     void *context;
@@ -119,10 +125,55 @@ static void create(struct machine_task *task)
     task->committed = true;
 }
 
+/* Differs for each start of a machine: Podman changes LastUp when it starts or stops one, and a
+ * machine that was never stopped has ended with the host. */
+static char *describe_start(const struct json *machine)
+{
+    autofree char *last_up = json_text(json_get(machine, "LastUp"));
+    struct buf text = {0};
+    buf_printf(&text, "%s %s ", json_get_string(machine, "Name"), last_up);
+    file_read("/proc/sys/kernel/random/boot_id", KIB, &text);
+    return buf_take(&text);
+}
+
+static void record_start(struct machine_task *task, const struct json *machine)
+{
+    autofree char *path = paths_in_state(START_RECORD);
+    autofree char *start = describe_start(machine);
+    site_event(task->site, "runtime", "started the podman machine %s", task->name);
+    autoclose int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    int result = fd < 0 ? -errno : file_write_all(fd, start, strlen(start));
+    if (result < 0)
+        site_event(task->site, "runtime",
+                   "cannot write %s, so the machine will be left running: %s", path,
+                   strerror(-result));
+}
+
+static bool start_is_ours(const struct json *machine)
+{
+    autofree char *path = paths_in_state(START_RECORD);
+    autofree char *start = describe_start(machine);
+    autobuf struct buf record = {0};
+    return file_read(path, 4 * KIB, &record) == 0 && text_equal(buf_text(&record), start);
+}
+
+static void forget_start(void)
+{
+    autofree char *path = paths_in_state(START_RECORD);
+    unlink(path);
+}
+
+bool machine_was_started(void)
+{
+    autofree char *path = paths_in_state(START_RECORD);
+    return file_exists(path);
+}
+
 static void on_started(void *context, const struct command_result *result)
 {
     struct machine_task *task = context;
     task->start_complaint = mem_strdup(result->complaint);
+    task->started = result->succeeded;
     list_machines(task);
 }
 
@@ -134,8 +185,8 @@ static void bring_up(struct machine_task *task, const struct json *machine)
         task->handlers->progress(task->context, "waiting for the podman machine to start");
         timer_start(task->poll, POLL_INTERVAL);
     } else if (json_true(json_get(machine, "Running"))) {
-        if (task->start_complaint)
-            site_event(task->site, "runtime", "started the podman machine %s", task->name);
+        if (task->started)
+            record_start(task, machine);
         finish(task, MACHINE_RUNNING, NULL);
     } else if (task->start_complaint) {
         fail(task, "start the podman machine; try `podman machine start` by hand",
@@ -154,8 +205,35 @@ static void on_stopped(void *context, const struct command_result *result)
         fail(task, "stop the podman machine", result->complaint);
         return;
     }
+    forget_start();
     site_event(task->site, "runtime", "stopped the podman machine %s", task->name);
     finish(task, MACHINE_STOPPED, NULL);
+}
+
+/* In /proc/net/unix, a connection that a server has accepted has state 03 and the server's path. */
+static bool any_client(const char *sockets)
+{
+    autostrv struct strv rows = {0};
+    strv_split(&rows, sockets, "\n");
+    STRV_FOREACH (row, &rows)
+        if (strstr(row, " 03 ") && strstr(row, "/podman.sock"))
+            return true;
+    return false;
+}
+
+/* A pull, a push or the first steps of a build have no container, only a connection. */
+static void on_sockets(void *context, const struct command_result *result)
+{
+    struct machine_task *task = context;
+    if (!result->succeeded) {
+        fail(task, "tell whether the podman machine is in use", result->complaint);
+    } else if (any_client(result->output)) {
+        finish(task, MACHINE_RUNNING, "another client is connected to it");
+    } else {
+        announce(task, "stopping");
+        run(task, COMMAND_WORDS("machine", "stop", "--", task->name), CHANGE_TIMEOUT, on_stopped);
+        task->committed = true;
+    }
 }
 
 static void stop_if_empty(struct machine_task *task)
@@ -165,17 +243,17 @@ static void stop_if_empty(struct machine_task *task)
         task->unchecked = json_next(task->unchecked);
         if (leads_to(connection, task->name)) {
             run(task,
-                COMMAND_WORDS("--connection", connection, "ps", "--all", "--format={{.State}}"), 0,
-                on_containers);
+                COMMAND_WORDS("--connection", connection, "ps", "--all", "--external",
+                              "--format={{.State}}"),
+                0, on_containers);
             return;
         }
     }
-    announce(task, "stopping");
-    run(task, COMMAND_WORDS("machine", "stop", "--", task->name), CHANGE_TIMEOUT, on_stopped);
-    task->committed = true;
+    run(task, COMMAND_WORDS("machine", "ssh", "--", task->name, "cat", "/proc/net/unix"), 0,
+        on_sockets);
 }
 
-/* A paused container would lose its state as surely as a running one. */
+/* A paused container would lose its state as surely as a running one. A build's is "storage". */
 static bool any_alive(const char *states)
 {
     static const char *const finished[] = {"exited", "stopped", "created", "configured"};
@@ -197,7 +275,7 @@ static void on_containers(void *context, const struct command_result *result)
     if (!result->succeeded)
         fail(task, "tell whether the podman machine is in use", result->complaint);
     else if (any_alive(result->output))
-        finish(task, MACHINE_RUNNING, "other containers are running in it");
+        finish(task, MACHINE_RUNNING, "other containers are running in it, or a build is");
     else
         stop_if_empty(task);
 }
@@ -205,12 +283,19 @@ static void on_containers(void *context, const struct command_result *result)
 static void bring_down(struct machine_task *task, const struct json *machine)
 {
     task->unchecked = json_first(task->connections);
-    if (!json_true(json_get(machine, "Running")))
+    if (!json_true(json_get(machine, "Running"))) {
+        forget_start();
         finish(task, MACHINE_STOPPED, NULL);
-    else if (!task->unchecked)
+    } else if (!start_is_ours(machine)) {
+        forget_start();
+        site_event(task->site, "runtime",
+                   "the podman machine is left running: someone else started it");
+        finish(task, MACHINE_RUNNING, NULL);
+    } else if (!task->unchecked) {
         finish(task, MACHINE_ABSENT, NULL);
-    else
+    } else {
         stop_if_empty(task);
+    }
 }
 
 /* NULL, with the task ended, if the command did not print a list. */

@@ -24,7 +24,10 @@ struct machine_handlers {
 
 struct machine_task *machine_start(const struct site *site, bool may_create,
                                    const struct machine_handlers *handlers, void *context);
-/* Stops it unless a container is running in it, whoever's that is. */
+/* Whether the state folder has a record of a start. The machine may have stopped since. */
+bool machine_was_started(void);
+/* Stops it if machine_start() started it, and it has no container running, no build and no client.
+ */
 struct machine_task *machine_stop(const struct site *site, const struct machine_handlers *handlers,
                                   void *context);
 /* Ends the task without a callback, and returns true. A start or stop that Podman has begun would

@@ -1,6 +1,7 @@
 """The podman machine's life. Only the `podman machine` verbs are a stand-in; the engine is real."""
 
 import json
+import socket
 import subprocess
 
 import engines
@@ -135,6 +136,63 @@ class TestMachine(engines.OnEngines):
         wait_for_event(daemon, "other containers are running")
         assert machine.calls() == ["init", "start"]
         holder("rm", "--force", "theirs")
+        wait_for_event(daemon, "stopped the podman machine")
+
+    @pytest.mark.parametrize("restarted_by_user", [False, True])
+    def test_only_its_own_start_is_undone_even_after_a_restart(
+        self, start, machine, restarted_by_user
+    ):
+        machine("init")
+        daemon = start()
+        daemon.client().output("1")
+        assert daemon.stop() == 0
+        if restarted_by_user:
+            machine("stop")
+            machine("start")
+        daemon.configure(IDLE)
+        daemon.start().client().output("1")
+        wait_for_event(
+            daemon, "someone else started" if restarted_by_user else "stopped the podman"
+        )
+        assert machine.calls()[-1] == ("start" if restarted_by_user else "stop")
+
+    def test_machine_that_the_user_started_is_left_running(self, start, machine):
+        machine("init")
+        machine("start")
+        daemon = start(IDLE)
+        daemon.client().output("1")
+        wait_for_event(daemon, "someone else started")
+        assert machine.calls() == ["init", "start"]
+
+    def test_build_keeps_it_running(self, start, machine, engine):
+        machine("init")
+        context = machine.folder / "context"
+        context.mkdir()
+        wait = (
+            f"for i in $(seq {int(PATIENCE * 10)}); do [ -e /gate/open ] && break; sleep .1; done"
+        )
+        (context / "Containerfile").write_text(f"FROM {engines.IMAGE}\nRUN : >/gate/in; {wait}\n")
+        options = "--network=none", "--pull-never", f"-v={context}:/gate"
+        with subprocess.Popen(["podman", "build", *options, context], env=engine.env) as build:
+            wait_for(lambda: (context / "in").exists(), "the build")
+            daemon = start(IDLE)
+            daemon.client().output("1")
+            wait_for_event(daemon, "or a build is")
+            assert machine.calls() == ["init", "start"]
+            (context / "open").touch()
+        assert build.returncode == 0
+        wait_for_event(daemon, "stopped the podman machine")
+
+    def test_connected_client_keeps_it_running(self, start, machine):
+        machine("init")
+        daemon = start(IDLE)
+        client = daemon.client()
+        with socket.socket(socket.AF_UNIX) as puller:
+            client.start("1")
+            path = str(machine.folder / f"{NAME}.sock")
+            wait_for(lambda: puller.connect_ex(path) == 0, "the machine")
+            wait_for_event(daemon, "another client is connected")
+            assert machine.calls() == ["init", "start"]
         wait_for_event(daemon, "stopped the podman machine")
 
     def test_failed_start_is_explained_and_tried_again(self, start, machine):
