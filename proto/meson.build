@@ -11,6 +11,7 @@ proto_lib = static_library(
     'skim.c',
     'sse.c',
     'stream.c',
+    'toml.c',
     'toon.c',
   ),
   include_directories: top,
