@@ -113,6 +113,17 @@ static int add_mount(struct strv *argv, const struct mount_entry *entry, const s
     return result;
 }
 
+/* The guest refuses to serve if it finds a mount that is not at or beneath one of these. */
+static void name_mounts(struct strv *argv, const struct mounts *mounts, const struct strv *volumes)
+{
+    autostrv struct strv targets = {0};
+    for (size_t i = 0; i < mounts->count; i++)
+        STRV_ADD(&targets, mounts->entries[i].target);
+    strv_extend(&targets, volumes);
+    autofree char *lines = strv_join(&targets, "\n");
+    strv_printf(argv, "--env=SANDBOXD_MOUNTS=%s", lines);
+}
+
 int container_add_options(struct launch *launch, const struct dialect *dialect,
                           const struct engine_facts *facts, const struct image *image,
                           struct error *err)
@@ -134,6 +145,7 @@ int container_add_options(struct launch *launch, const struct dialect *dialect,
     add_isolation(argv, spec);
     add_limits(argv, spec);
     add_scratch(argv, dialect, spec);
+    name_mounts(argv, &mounts, &image->volumes);
     for (size_t i = 0; i < mounts.count && result == 0; i++)
         result = add_mount(argv, &mounts.entries[i], spec, dialect, facts, err);
     return result;

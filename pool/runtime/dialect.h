@@ -8,9 +8,10 @@
 
 /* What an engine says of itself. */
 struct engine_facts {
-    bool remote;   /* its containers do not see this host's files */
-    bool rootless; /* it runs as a user, with subordinate ids for its containers */
-    bool remapped; /* ids in its containers are not the host's */
+    bool remote;       /* its containers do not see this host's files */
+    bool rootless;     /* it runs as a user, with subordinate ids for its containers */
+    bool remapped;     /* ids in its containers are not the host's */
+    bool has_override; /* Podman only: see containers_conf.h */
 };
 
 struct dialect {
@@ -26,6 +27,8 @@ struct dialect {
     /* Appends "run", and the options that only this engine has or needs. */
     int (*add_run)(struct strv *argv, const struct spec *spec, const struct engine_facts *facts,
                    const struct image *image, const struct mounts *mounts, struct error *err);
+    /* Appends the environment of the client that runs a sandbox. */
+    int (*add_environment)(struct strv *env, const struct engine_facts *facts, struct error *err);
     /* Appends the tmpfs options that give it to the sandbox's user, empty. */
     void (*add_tmpfs_owner)(struct buf *options, const struct spec *spec);
 };

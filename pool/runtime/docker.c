@@ -84,6 +84,12 @@ static int add_run(struct strv *argv, const struct spec *spec, const struct engi
     return result;
 }
 
+static int add_environment(struct strv *env, const struct engine_facts *facts, struct error *err)
+{
+    command_environment(env, NULL);
+    return 0;
+}
+
 static void add_tmpfs_owner(struct buf *options, const struct spec *spec)
 {
     buf_printf(options, ",uid=%u,gid=%u", spec->uid, spec->gid);
@@ -94,6 +100,7 @@ static const struct dialect docker = {
     .info_arguments = COMMAND_WORDS("info", "--format={{json .}}"),
     .read_info = read_info,
     .add_run = add_run,
+    .add_environment = add_environment,
     .add_tmpfs_owner = add_tmpfs_owner,
 };
 

@@ -202,8 +202,7 @@ static void rest_when_quiet(struct engine *engine)
     if (engine->probe || engine->machine || roster_is_busy(engine->roster) ||
         !TAILQ_EMPTY(&engine->needs) || timer_running(engine->recheck))
         return;
-    /* One that was never probed is not known to be remote, and so is left alone. */
-    if (!engine->dialect->has_machine || !engine->facts.remote)
+    if (!engine->dialect->has_machine || !(engine->facts.remote || machine_was_started()))
         return;
     engine->state = STATE_RESTING;
     engine->machine = machine_stop(engine->site, &handlers, engine);
@@ -312,7 +311,8 @@ int engine_launch(void *state, struct launch *launch, struct error *err)
     STRV_FOREACH (label, roster_labels(engine->roster))
         strv_printf(&launch->spawn.argv, "--label=%s", label);
     container_add_guest(launch, engine->image);
-    command_environment(&launch->spawn.env, NULL);
+    if ((result = engine->dialect->add_environment(&launch->spawn.env, &engine->facts, err)) < 0)
+        return result;
     if (!(launch->spawn.folder = roster_add(engine->roster, launch->name, err)))
         return -EIO;
     return runtime_start(launch, err);

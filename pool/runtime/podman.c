@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/paths.h"
+#include "pool/runtime/containers_conf.h"
 #include "pool/runtime/engine.h"
 
 /* Bytes that come one to a read and spell the detach keys end the stream. Podman 4's remote client
@@ -34,7 +35,16 @@ static int read_info(const struct command_result *info, struct engine_facts *fac
     const struct json *host = json_get(report, "host");
     facts->remote = json_true(json_get(host, "serviceIsRemote"));
     facts->rootless = facts->remapped = json_true(json_get(json_get(host, "security"), "rootless"));
+    const char *version = json_get_string(json_get(report, "version"), "Version");
+    facts->has_override = version && strverscmp(version, "4.8") >= 0;
     return 0;
+}
+
+/* These replace mounts.conf and the folders of OCI hooks with ones that are empty. */
+static void add_local_options(struct strv *argv)
+{
+    autofree char *without_hooks = containers_conf_folder();
+    STRV_ADD(argv, "--default-mounts-file=/dev/null", "--hooks-dir", without_hooks);
 }
 
 static int add_run(struct strv *argv, const struct spec *spec, const struct engine_facts *facts,
@@ -47,16 +57,28 @@ static int add_run(struct strv *argv, const struct spec *spec, const struct engi
                          spec->oci_runtime);
     if (spec->oci_runtime)
         strv_printf(argv, "--runtime=%s", spec->oci_runtime);
+    if (!facts->remote)
+        add_local_options(argv);
     STRV_ADD(argv, "run", "--http-proxy=false", "--image-volume=ignore", "--read-only-tmpfs=false",
-             "--sdnotify=ignore", "--systemd=false", "--pid=private", "--uts=private");
+             "--sdnotify=ignore", "--systemd=false", "--pid=private", "--uts=private",
+             "--privileged=false");
     if (facts->remote)
         STRV_ADD(argv, "--detach-keys=" UNLIKELY_KEYS);
     else
         STRV_ADD(argv, "--detach-keys=", "--env-host=false");
     if (facts->rootless && spec->workspace_folder)
         strv_printf(argv, "--userns=keep-id:uid=%u,gid=%u", spec->uid, spec->gid);
-    else if (spec->workspace_folder)
+    else
         STRV_ADD(argv, "--userns=host");
+    return 0;
+}
+
+/* A remote service reads its own containers.conf. The guest finds out what that adds. */
+static int add_environment(struct strv *env, const struct engine_facts *facts, struct error *err)
+{
+    if (!facts->remote)
+        return containers_conf_apply(env, facts->has_override, err);
+    command_environment(env, NULL);
     return 0;
 }
 
@@ -72,6 +94,7 @@ static const struct dialect podman = {
     .has_machine = true,
     .keeps_id = true,
     .add_run = add_run,
+    .add_environment = add_environment,
     .add_tmpfs_owner = add_tmpfs_owner,
 };
 

@@ -172,6 +172,67 @@ class TestEngines(engines.OnEngines):
         assert "memory by rlimits" in daemon.row(result.run)["enforcement"]
         assert "did not apply every limit" in daemon.client("--profile", "strict").run("1").error
 
+    @needs_private_engine
+    @only("podman")
+    def test_containers_conf_adds_nothing(self, unstarted, engine):
+        root = unstarted.root
+        (root / "hooks").mkdir()
+        hook = {"path": "/usr/bin/touch", "args": ["touch", str(root / "hooked")]}
+        rule = {"version": "1.0.0", "hook": hook, "when": {"always": True}, "stages": ["prestart"]}
+        (root / "hooks/hook.json").write_text(json.dumps(rule))
+        extras = f"""[ "containers" ]  # it's [mine]
+            volumes = [
+                "{root}/hooks:/extra",  # ] "
+            ]
+            mounts = ["type=bind,source={root}/hooks,target=/extra2"]
+            'devices' = ["/dev/zero:/dev/extra"]
+            env = ["TOKEN=hunter2", '''QUOTE="\n[engine]''', "B=\\"]#"]
+            env_host = true
+            privileged = true
+            init = true
+            default_capabilities = ["SYS_ADMIN"]
+            seccomp_profile = "unconfined"
+            pidns = "host"
+            ipcns = "host"
+            utsns = "host"
+            userns = "auto"
+        """
+        settings = Path(engine.env["CONTAINERS_CONF"]).read_text().replace("[containers]", extras)
+        (root / "containers.conf").write_text(f'{settings}hooks_dir = ["{root}/hooks"]\n')
+        env = {"CONTAINERS_CONF": str(root / "containers.conf"), "HOSTS": "hunter2"}
+        client = unstarted.start(env=env).client()
+        assert (
+            inside(client, "[p for p in os.listdir('/') + os.listdir('/dev') if 'extra' in p]")
+            == []
+        )
+        assert "hunter2" not in inside(client, "open('/proc/self/environ').read()")
+        status = inside(client, "open('/proc/self/status').read()")
+        assert "CapBnd:\t0000000000000000" in status and "Seccomp_filters:\t2" in status
+        assert not (root / "hooked").exists()
+        for kind in "pid", "ipc", "uts":
+            link = f"/proc/self/ns/{kind}"
+            assert inside(client, f"os.readlink({link!r})") != os.readlink(link)
+        # The settings that the engine needs are kept.
+        assert inside(client, "__import__('resource').getrlimit(7)[1]") == 1024
+
+    @needs_private_engine
+    def test_what_the_engine_adds_anyway_is_refused(self, unstarted, engine):
+        real = shutil.which(engine.name, path=engine.env["PATH"])
+        (unstarted.root / "empty").mkdir()
+        extras = f"--volume={unstarted.root}/empty:/extra --cap-add=KILL"
+        extras += " --device=/dev/zero:/dev/more/extra"
+        script = f"""
+            for word; do
+                shift
+                case $word in --rm) set -- "$@" --rm {extras};; *) set -- "$@" "$word";; esac
+            done
+            exec {real} "$@"
+        """
+        put_in_front(unstarted, engine.name, script)
+        error = unstarted.start().client().run("1").error
+        assert "not name: the mount /extra, the device /dev/more/extra, capabilities;" in error
+        assert "containers.conf" in error
+
     def test_proxy_passwords_stay_outside(self, unstarted):
         proxy = "http://user:hunter2@127.0.0.1:9"
         (unstarted.home / "config.json").write_text(
