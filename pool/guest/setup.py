@@ -135,6 +135,11 @@ def apply(request: Message, certificates: bytes) -> tuple[Message, Message]:
     facts: Message = {}
     os.umask(0o022)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if (named := os.environ.get("SANDBOXD_MOUNTS")) is not None:
+        from .extras import complaint
+
+        if unasked := complaint(named.splitlines()):
+            raise Unusable(unasked)
     folders.prepare(request["shared_workspace"])
     if "SANDBOXD_USHER" in os.environ:
         from .in_pod import enter
