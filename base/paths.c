@@ -18,13 +18,22 @@ const char *paths_variable(const char *name)
     return value && *value ? value : NULL;
 }
 
+char *paths_home_of(uid_t uid)
+{
+    char room[16 * KIB];
+    struct passwd entry;
+    struct passwd *user = NULL;
+    getpwuid_r(uid, &entry, room, sizeof room, &user);
+    return user ? mem_strdup(user->pw_dir) : NULL;
+}
+
 char *paths_home(void)
 {
     const char *home = paths_variable("HOME");
     if (home && *home == '/')
         return mem_strdup(home);
-    const struct passwd *user = getpwuid(geteuid());
-    return mem_strdup(user ? user->pw_dir : "/");
+    char *own = paths_home_of(geteuid());
+    return own ? own : mem_strdup("/");
 }
 
 static bool is_own_folder(const char *path)
@@ -60,6 +69,14 @@ static char *under_xdg(const char *variable, const char *fallback, const char *n
         return mem_printf("%s/%s", folder, name);
     autofree char *home = paths_home();
     return mem_printf("%s/%s/%s", home, fallback, name);
+}
+
+char *paths_published_socket(const char *state_folder)
+{
+    autofree char *link = mem_printf("%s/" PATHS_SOCKET_LINK, state_folder);
+    char target[PATH_MAX];
+    ssize_t length = readlink(link, target, sizeof target);
+    return length > 0 ? mem_copy(target, (size_t)length) : NULL;
 }
 
 char *paths_state_folder(void)
@@ -173,6 +190,14 @@ int paths_socket_address(const char *path, struct sockaddr_un *address, struct e
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
     memcpy(address->sun_path, path, length + 1);
     return 0;
+}
+
+bool paths_socket_is_answered(const char *path)
+{
+    struct sockaddr_un address;
+    autoclose int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    return paths_socket_address(path, &address, NULL) == 0 &&
+           (connect(fd, (struct sockaddr *)&address, sizeof address) == 0 || errno == EAGAIN);
 }
 
 int paths_prepare_socket_folder(const char *socket_path, struct error *err)

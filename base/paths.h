@@ -3,22 +3,28 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/types.h>
 #include <sys/un.h>
 
 #include "base/error.h"
 #include "base/strv.h"
 
 #define PATHS_SYSTEM_SOCKET "/run/sandboxd/sandboxd.sock"
+#define PATHS_SOCKET_LINK   "socket"                       /* in the state folder */
 #define PATHS_USUAL_SEARCH  "/usr/local/bin:/usr/bin:/bin" /* where there is no PATH */
 
 /* The variable's value (not a copy), or NULL if it is unset or empty. */
 const char *paths_variable(const char *name);
 
 char *paths_home(void);
+/* From the user database, which may be slow; NULL if it has no such user. */
+char *paths_home_of(uid_t uid);
 /* XDG_RUNTIME_DIR or /run/user/UID; NULL if the user has no such folder. */
 char *paths_runtime_folder(void);
 /* SANDBOXD_SOCKET, or else the socket of the user's own daemon. */
 char *paths_socket(void);
+/* Where the last daemon of a state folder said that it listens; NULL if none has. */
+char *paths_published_socket(const char *state_folder);
 char *paths_state_folder(void);
 char *paths_in_state(const char *name);
 char *paths_config(void);
@@ -40,5 +46,6 @@ char *paths_find_sibling(const char *name);
 bool paths_self_is_gone(void);
 
 int paths_socket_address(const char *path, struct sockaddr_un *address, struct error *err);
+bool paths_socket_is_answered(const char *path);
 /* Makes the socket's folder if need be, and refuses one where another user could swap it. */
 int paths_prepare_socket_folder(const char *socket_path, struct error *err);

@@ -53,11 +53,24 @@ static int connect_to_path(void *context, struct error *err)
     return 0;
 }
 
+/* The daemon of our state folder may have had another runtime folder in its environment. */
+static bool find_moved_socket(struct connection *connection)
+{
+    autofree char *state = paths_state_folder();
+    autofree char *path = paths_published_socket(state);
+    if (!path || !paths_socket_is_answered(path))
+        return false;
+    mem_replace(&connection->path, path);
+    return true;
+}
+
 static int reach(struct connection *connection, bool start_daemon, bool *started, struct error *err)
 {
     bool choosing = !connection->path && !paths_variable("SANDBOXD_SOCKET");
     connection->path = connection->path ? connection->path : paths_socket();
     int result = connect_to_path(connection, err);
+    if (result == -ECONNREFUSED && choosing && find_moved_socket(connection))
+        result = connect_to_path(connection, err);
     if (result == -ECONNREFUSED && choosing && access(PATHS_SYSTEM_SOCKET, W_OK) == 0) {
         mem_replace(&connection->path, PATHS_SYSTEM_SOCKET);
         result = connect_to_path(connection, err);

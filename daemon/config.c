@@ -149,6 +149,7 @@ void config_free(struct config *config)
 struct profile *config_profile(const struct config *config, const char *name,
                                const struct identity *peer, struct error *err)
 {
+    name = name ? name : CONFIG_DEFAULT_PROFILE;
     struct profile *profile = find(config, name);
     if (profile && profile_admits(profile, peer))
         return profile;

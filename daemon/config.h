@@ -19,7 +19,7 @@ struct config {
 struct config *config_load(const char *path, struct error *err);
 void config_free(struct config *config);
 
-/* The profile of that name, if this peer may use it. */
+/* The profile of that name, or with NULL the default, if this peer may use it. */
 struct profile *config_profile(const struct config *config, const char *name,
                                const struct identity *peer, struct error *err);
 /* Whether any profile admits this peer; with NULL, anyone but the daemon's owner. */

@@ -155,15 +155,6 @@ static struct json *decide(struct peer *peer, const struct json *params, struct 
     return reply;
 }
 
-static struct json *reload(struct peer *peer, const struct json *params, struct error *err)
-{
-    if (daemon_reload(peer->daemon, err) < 0) {
-        error_wrap(err, 0, "the old config stays");
-        return NULL;
-    }
-    return json_new_string(peer->daemon->config->path);
-}
-
 static struct json *stop(struct peer *peer, const struct json *params, struct error *err)
 {
     daemon_stop(peer->daemon);
@@ -174,6 +165,7 @@ void control_drop_pending(struct peer *peer)
 {
     control_servers_free(TAKE(peer->inquiry));
     knowledge_cancel(peer->daemon->knowledge, peer, true);
+    reload_stop_waiting(&peer->reload);
     json_free(TAKE(peer->pending_id));
 }
 
@@ -183,6 +175,20 @@ static void on_answered(void *context, const struct json *rows, const char *erro
     peer_send(peer, error ? jsonrpc_error(peer->pending_id, JSONRPC_INVALID_REQUEST, error)
                           : jsonrpc_result(peer->pending_id, json_copy(rows)));
     control_drop_pending(peer);
+}
+
+static void on_reloaded(void *context, const char *failure)
+{
+    struct peer *peer = context;
+    autojson struct json *path = json_new_string(peer->daemon->config->path);
+    autofree char *words = failure ? mem_printf("the old config stays: %s", failure) : NULL;
+    on_answered(peer, path, words);
+}
+
+static int start_reload(struct peer *peer, struct json *params, struct error *err)
+{
+    peer->reload = (struct reload_waiter){.done = on_reloaded, .context = peer};
+    return daemon_reload(peer->daemon, &peer->reload, err);
 }
 
 static int start_inquiry(struct peer *peer, struct json *params, struct error *err)
@@ -240,7 +246,7 @@ static const struct method {
     {"kill", .serve = kill_runs},
     {"approvals", .serve = approvals},
     {"decide", .serve = decide},
-    {"reload", .serve = reload, .admin_only = true},
+    {"reload", .start = start_reload, .admin_only = true},
     {"stop", .serve = stop, .admin_only = true},
     {"audit", .start = start_reader},
     {"servers", .start = start_inquiry},

@@ -15,6 +15,8 @@ struct trial {
 
 struct inquiry {
     struct daemon *daemon;
+    struct json *params;
+    struct offload *reader; /* of the servers' definitions */
     struct json *rows;
     char *error;
     double started;
@@ -85,13 +87,12 @@ static struct json *describe(const struct lineup_entry *entry)
     return row;
 }
 
-static void survey(struct inquiry *inquiry, const struct identity *asker, const struct json *params,
-                   bool testing)
+static void survey(void *context, struct lineup *lineup)
 {
-    struct surroundings surroundings = surroundings_of(identity_is_owner(asker), params, NULL);
-    const struct config *config = inquiry->daemon->config;
-    struct lineup *lineup =
-        lineup_load(settings_get(config->settings, "mcpServers"), config->path, &surroundings);
+    struct inquiry *inquiry = context;
+    const struct json *params = inquiry->params;
+    bool testing = text_equal(json_get_string(params, "action"), "test");
+    inquiry->reader = NULL;
     struct error err;
     const char *name = json_get_string(params, "name");
     const struct lineup_entry *only = name ? lineup_find(lineup, name, &err) : NULL;
@@ -104,6 +105,22 @@ static void survey(struct inquiry *inquiry, const struct identity *asker, const 
             try_server(inquiry, entry->definition, row);
     }
     lineup_free(lineup);
+    end_part(inquiry);
+}
+
+static void start_survey(struct inquiry *inquiry, const struct identity *asker)
+{
+    struct surroundings surroundings =
+        surroundings_of(identity_is_owner(asker), inquiry->params, NULL);
+    const struct config *config = inquiry->daemon->config;
+    struct error err;
+    inquiry->reader = lineup_reader_start(inquiry->daemon->site.loop,
+                                          settings_get(config->settings, "mcpServers"),
+                                          config->path, &surroundings, survey, inquiry, &err);
+    if (!inquiry->reader) {
+        inquiry->error = mem_strdup(err.text);
+        end_part(inquiry);
+    }
 }
 
 static void on_found(void *context, const struct json *rows, const char *error)
@@ -122,6 +139,7 @@ struct inquiry *control_servers_start(struct daemon *daemon, const struct inquir
     struct inquiry *inquiry = mem_alloc(sizeof *inquiry);
     *inquiry = (struct inquiry){
         .daemon = daemon,
+        .params = json_copy(params),
         .rows = json_new_array(),
         .started = clock_now(),
         .open = 1,
@@ -138,8 +156,7 @@ struct inquiry *control_servers_start(struct daemon *daemon, const struct inquir
     if (forgetting || text_equal(action, "saved")) {
         inquiry->query = saved_find(daemon, &key, forgetting, on_found, inquiry);
     } else {
-        survey(inquiry, asker->identity, params, text_equal(action, "test"));
-        end_part(inquiry);
+        start_survey(inquiry, asker->identity);
     }
     return inquiry;
 }
@@ -153,6 +170,8 @@ void control_servers_free(struct inquiry *inquiry)
         server_free(trial->server);
         free(trial);
     }
+    offload_abandon(inquiry->reader);
+    json_free(inquiry->params);
     saved_cancel(inquiry->query);
     timer_free(inquiry->timer);
     json_free(inquiry->rows);

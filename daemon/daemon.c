@@ -127,15 +127,13 @@ static void apply_config(struct daemon *daemon)
     daemon_note_activity(daemon, 0);
 }
 
-int daemon_reload(struct daemon *daemon, struct error *err)
+static void on_config_read(void *context, struct config *config, const char *failure)
 {
-    if (daemon->stopping)
-        return error_set(err, ESHUTDOWN, "the daemon is stopping");
-    struct config *config = config_load(daemon->config->path, err);
-    if (!config) {
+    struct daemon *daemon = context;
+    if (failure) {
         daemon_event(daemon, "config", 0, 0, "reload failed, and the old config stays: %s",
-                     err->text);
-        return -EINVAL;
+                     failure);
+        return;
     }
     config_free(daemon->config);
     daemon->config = config;
@@ -144,7 +142,13 @@ int daemon_reload(struct daemon *daemon, struct error *err)
         session_reload(session);
     pool_renew(daemon->pool);
     daemon_event(daemon, "config", 0, 0, "reloaded %s", config->path);
-    return 0;
+}
+
+int daemon_reload(struct daemon *daemon, struct reload_waiter *waiter, struct error *err)
+{
+    if (daemon->stopping)
+        return error_set(err, ESHUTDOWN, "the daemon is stopping");
+    return reload_start(daemon->reload, daemon->config->path, waiter, err);
 }
 
 void daemon_note_session_end(struct daemon *daemon)
@@ -166,6 +170,7 @@ void daemon_stop(struct daemon *daemon)
     daemon->stopping = true;
     service_stopping(daemon->service);
     listener_stop(daemon->listener);
+    reload_free(TAKE(daemon->reload));
     timer_stop(daemon->idle);
     timer_stop(daemon->quiet);
     timer_stop(daemon->expiry);
@@ -185,10 +190,10 @@ void daemon_stop(struct daemon *daemon)
 static void on_signal(evutil_socket_t number, short what, void *context)
 {
     struct error err;
-    if (number == SIGHUP)
-        daemon_reload(context, &err);
-    else
+    if (number != SIGHUP)
         daemon_stop(context);
+    else if (daemon_reload(context, NULL, &err) < 0)
+        log_error("cannot reload: %s", err.text);
 }
 
 static void watch_signals(struct daemon *daemon)
@@ -237,8 +242,6 @@ static int open_parts(struct daemon *daemon, struct error *err)
         log_warning("there is no %s, so the defaults apply", config_path);
     if (!(daemon->listener = listener_new(daemon, err)))
         return -EINVAL;
-    if ((errno = -file_make_folders(daemon->state_folder)))
-        return error_errno(err, "cannot make the state folder %s", daemon->state_folder);
     if (open_cgroups(daemon, err) < 0 || !(daemon->errands = errands_new(daemon->site.loop, err)))
         return -EINVAL;
     daemon->audit = audit_open(daemon->site.loop, daemon->state_folder, daemon->instance, err);
@@ -297,6 +300,7 @@ struct daemon *daemon_new(struct error *err)
     on_expiry(daemon);
     daemon->retention = retention_new(daemon);
     daemon->approvals = approvals_new(daemon);
+    daemon->reload = reload_new(loop, on_config_read, daemon);
     daemon->http = http_new(loop);
     daemon->knowledge = knowledge_new(daemon);
     daemon->fleet = fleet_new(&(struct server_site){loop, daemon->http, on_server_event, daemon});

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/list.h"
-#include "daemon/config.h"
+#include "daemon/reload.h"
 #include "db/audit.h"
 #include "pool/pool.h"
 
@@ -30,6 +30,7 @@ struct daemon {
     char *instance;
     struct error no_cgroups;
     struct service *service;
+    struct reload *reload;
     struct hold **holds; /* one for each profile */
     size_t hold_count;
     struct timer *idle;
@@ -43,8 +44,8 @@ struct daemon {
 struct daemon *daemon_new(struct error *err);
 /* Serves until the daemon has been stopped and has cleared up, and frees it. */
 void daemon_run(struct daemon *daemon);
-/* With a bad config, the old one stays. */
-int daemon_reload(struct daemon *daemon, struct error *err);
+/* With a bad config, the old one stays. `waiter` may be NULL. */
+int daemon_reload(struct daemon *daemon, struct reload_waiter *waiter, struct error *err);
 void daemon_stop(struct daemon *daemon);
 
 /* Something happened that puts off the idle stop; `calls` is the change in calls under way. */

@@ -206,13 +206,15 @@ static void pump(struct executor *executor)
 {
     struct sandbox *sandbox = NULL;
     struct error err;
-    if (executor->queued_count && tenancy_use(executor->tenancy, &sandbox, &err) < 0)
+    const struct execution *first = TAILQ_FIRST(&executor->queued);
+    if (first && bridge_is_ready(first->bridge) &&
+        tenancy_use(executor->tenancy, &sandbox, &err) < 0)
         fail_queue(executor, err.text);
 
     size_t parallel =
         (size_t)settings_number(executor->session->profile->settings, "limits.parallel");
     LIST_EACH_SAFE (struct execution, execution, &executor->queued) {
-        if (!sandbox || executor->running_count >= parallel)
+        if (!sandbox || executor->running_count >= parallel || !bridge_is_ready(execution->bridge))
             break;
         if (!context_is_busy(executor, execution->context))
             launch(executor, execution, sandbox);
@@ -229,9 +231,11 @@ static void stop(struct call *call)
         job_cancel(execution->job);
         return;
     }
+    bool held_up_the_rest =
+        !bridge_is_ready(execution->bridge) || call->result.status == STATUS_ERROR;
     dequeue(executor, execution);
     finish(execution);
-    if (!executor->queued_count)
+    if (!executor->queued_count || held_up_the_rest)
         pump(executor);
 }
 
@@ -244,6 +248,11 @@ static bool fits_in_frame(const struct call *call)
         if (argument != body)
             json_write(&text, argument);
     return text.length <= FRAME_PAYLOAD_MAX - 3 * MIB;
+}
+
+static void on_bridge_ready(void *executor)
+{
+    pump(executor);
 }
 
 void executor_start(struct call *call)
@@ -262,7 +271,8 @@ void executor_start(struct call *call)
         call_finish(call);
         return;
     }
-    struct bridge *bridge = call->tool->calls_servers ? bridge_new(call) : NULL;
+    struct bridge *bridge =
+        call->tool->calls_servers ? bridge_new(call, on_bridge_ready, executor) : NULL;
     if (call->tool->calls_servers && !bridge) {
         call_finish(call);
         return;

@@ -9,6 +9,8 @@
 
 #include "base/text.h"
 
+#define ENTRY_MAX MIB /* of the user database; a group's lists all its members */
+
 int identity_of_peer(int socket, struct identity *identity)
 {
     struct ucred peer;
@@ -40,8 +42,15 @@ static int64_t look_up(const char *name, bool is_group)
 {
     if (*name && !name[strspn(name, "0123456789")])
         return strtoll(name, NULL, 10);
-    const struct group *group = is_group ? getgrnam(name) : NULL;
-    const struct passwd *user = is_group ? NULL : getpwnam(name);
+    autofree char *room = mem_alloc(ENTRY_MAX);
+    struct group group_entry;
+    struct group *group = NULL;
+    struct passwd user_entry;
+    struct passwd *user = NULL;
+    if (is_group)
+        getgrnam_r(name, &group_entry, room, ENTRY_MAX, &group);
+    else
+        getpwnam_r(name, &user_entry, room, ENTRY_MAX, &user);
     return group ? (int64_t)group->gr_gid : user ? (int64_t)user->pw_uid : -1;
 }
 

@@ -7,6 +7,7 @@
 #include "base/paths.h"
 #include "base/units.h"
 #include "daemon/config.h"
+#include "daemon/workspace.h"
 
 /* Secrets are hidden, and objects, which may hold some, are shown by their keys alone. */
 static struct json *presentable(const struct setting *row, const struct json *value)
@@ -76,10 +77,15 @@ static struct json *inspect(const struct config *config, const struct json *quer
     const char *name = json_get_string(query, "profile");
     struct identity owner = {.uid = geteuid()};
     autostrv struct strv none = {0};
-    const struct profile *base =
-        config_profile(config, name ? name : CONFIG_DEFAULT_PROFILE, &owner, err);
-    struct profile *profile =
-        base ? profile_for_session(base, query, &owner, &none, &none, err) : NULL;
+    const struct profile *base = config_profile(config, name, &owner, err);
+    bool mounts = base && json_get_string(query, "workspace");
+    autofree char *folder =
+        mounts ? workspace_allow(query, settings_get(base->settings, "workspace_roots"), &owner,
+                                 &none, err)
+               : NULL;
+    if (!base || (mounts && !folder))
+        return NULL;
+    struct profile *profile = profile_for_session(base, query, &owner, folder, &none, err);
     if (!profile)
         return NULL;
 

@@ -1,11 +1,13 @@
-/* The unix socket: being its only daemon, and accepting connections. */
+/* The unix socket: being its only daemon, accepting connections, and making it again if it is
+ * removed. */
 #pragma once
 
 #include "daemon/daemon.h"
 
 struct listener;
 
-/* Takes the socket from systemd, or else the lock beside it. Clients cannot connect yet. */
+/* Locks the state folder. Takes the socket from systemd, or else the lock beside it. Clients cannot
+ * connect yet. */
 struct listener *listener_new(struct daemon *daemon, struct error *err);
 int listener_start(struct listener *listener, struct error *err);
 /* Whether other users can reach the socket. Their credentials decide whether they are served. */

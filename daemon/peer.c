@@ -18,6 +18,7 @@
 
 #define HELLO_MAX       (256 * KIB)
 #define HELLO_WAIT      30.0 /* seconds */
+#define FOLDER_WAIT     8.0  /* less than clients give a handshake */
 #define FAREWELL_WAIT   6.0
 #define QUEUE_PATIENCE  3.0
 #define HANG_UP_CHECK   0.1
@@ -45,6 +46,7 @@ static void close_peer(void *context)
         return;
     peer->state = PEER_CLOSED;
     child_abandon(TAKE(peer->reader));
+    offload_abandon(TAKE(peer->folder_check));
     stream_free(TAKE(peer->stream));
     listener_reclaim_spare(peer->daemon->listener);
     mcp_free(TAKE(peer->mcp));
@@ -61,6 +63,7 @@ static void release(struct peer *peer)
     timer_free(peer->review);
     timer_free(peer->patience);
     lines_free(&peer->lines);
+    json_free(peer->hello);
     identity_free(&peer->identity);
     free(peer);
 }
@@ -68,6 +71,7 @@ static void release(struct peer *peer)
 void peer_finish(struct peer *peer)
 {
     peer->state = PEER_DRAINING;
+    offload_abandon(TAKE(peer->folder_check));
     timer_start(peer->review, 0);
 }
 
@@ -88,56 +92,103 @@ static int refuse_protocol(const struct daemon *daemon, int64_t protocol, struct
                      HELLO_PROTOCOL, (long long)protocol, fix);
 }
 
-static int admit(struct peer *peer, const struct json *hello, struct json *reply, struct error *err)
+static void refuse(struct peer *peer, const char *why)
+{
+    peer_send(peer, jsonrpc_error(jsonrpc_id(peer->hello), JSONRPC_INVALID_REQUEST, why));
+    peer_finish(peer);
+}
+
+/* Takes over `reply`. */
+static void welcome(struct peer *peer, enum peer_state state, struct json *reply)
+{
+    json_set_string(reply, "version", VERSION);
+    json_set_bool(reply, "installed", !paths_self_is_gone());
+    peer->state = state;
+    timer_stop(peer->deadline);
+    peer->lines.limit = JSONRPC_MESSAGE_MAX;
+    peer_send(peer, jsonrpc_result(jsonrpc_id(peer->hello), reply));
+    json_free(TAKE(peer->hello));
+}
+
+static void open_session(struct peer *peer, const struct folder_verdict *folder)
+{
+    const struct json *hello = json_get(peer->hello, "params");
+    autostrv struct strv warnings = {0};
+    struct error err;
+    peer->session = session_open(peer->daemon, &peer->identity, hello, folder, &warnings, &err);
+    if (!peer->session) {
+        refuse(peer, err.text);
+        return;
+    }
+    struct json *reply = json_new_object();
+    json_set_string(reply, "resume", peer->session->token);
+    json_set(reply, "warnings", json_new_strings(&warnings));
+    if (peer->daemon->site.no_cgroups && !peer->session->profile->spec->runtime->has_engine)
+        json_set_string(reply, "no_cgroups", peer->daemon->site.no_cgroups);
+    peer->mcp = mcp_new(peer, hello);
+    welcome(peer, PEER_SESSION, reply);
+}
+
+static void on_folder_checked(void *context, const struct folder_verdict *verdict)
+{
+    struct peer *peer = context;
+    peer->folder_check = NULL;
+    if (verdict->folder)
+        open_session(peer, verdict);
+    else
+        refuse(peer, verdict->why_not.text);
+    timer_start(peer->review, 0);
+}
+
+static int admit(struct peer *peer, const struct json *hello, struct error *err)
 {
     struct daemon *daemon = peer->daemon;
     int64_t protocol = json_get_int(hello, "protocol", 0);
     if (protocol != HELLO_PROTOCOL)
         return refuse_protocol(daemon, protocol, err);
-    json_set_string(reply, "version", VERSION);
-    json_set_bool(reply, "installed", !paths_self_is_gone());
 
     if (text_equal(json_get_string(hello, "role"), "control")) {
         if (!control_is_admin(peer) && !config_serves(daemon->config, &peer->identity))
             return error_set(err, EPERM, "no profile of this daemon lists uid %u in its \"users\"",
                              peer->identity.uid);
-        peer->state = PEER_CONTROL;
+        welcome(peer, PEER_CONTROL, json_new_object());
         return 0;
     }
     if (peer->on_spare)
         return error_set(err, EMFILE,
                          "the daemon is out of file descriptors; try again when another session "
                          "has ended, or raise its limit (ulimit -n, or LimitNOFILE in its unit)");
-    autostrv struct strv warnings = {0};
-    if (!(peer->session = session_open(daemon, &peer->identity, hello, &warnings, err)))
-        return -EPERM;
-    json_set_string(reply, "resume", peer->session->token);
-    json_set(reply, "warnings", json_new_strings(&warnings));
-    if (daemon->site.no_cgroups && !peer->session->profile->spec->runtime->has_engine)
-        json_set_string(reply, "no_cgroups", daemon->site.no_cgroups);
-    peer->mcp = mcp_new(peer, hello);
-    peer->state = PEER_SESSION;
-    return 0;
+    if (!json_get_string(hello, "workspace")) {
+        open_session(peer, NULL);
+        return 0;
+    }
+    peer->state = PEER_CHECKING;
+    timer_start(peer->deadline, FOLDER_WAIT);
+    peer->folder_check =
+        folder_check_start(daemon, &peer->identity, hello, on_folder_checked, peer, err);
+    return peer->folder_check ? 0 : -EPERM;
 }
 
 static void greet(struct peer *peer, const struct line *line)
 {
-    autojson struct json *message = NULL;
-    autojson struct json *reply = json_new_object();
     struct error err;
-    json_parse(line->text, line->length, &message, NULL);
-    int result =
-        text_equal(json_get_string(message, "method"), HELLO_METHOD)
-            ? admit(peer, json_get(message, "params"), reply, &err)
-            : error_set(&err, EPROTO, "this socket is not MCP; connect through sandbox-mcp");
-    if (result < 0) {
-        peer_send(peer, jsonrpc_error(jsonrpc_id(message), JSONRPC_INVALID_REQUEST, err.text));
-        peer_finish(peer);
+    json_parse(line->text, line->length, &peer->hello, NULL);
+    if (!text_equal(json_get_string(peer->hello, "method"), HELLO_METHOD))
+        refuse(peer, "this socket is not MCP; connect through sandbox-mcp");
+    else if (admit(peer, json_get(peer->hello, "params"), &err) < 0)
+        refuse(peer, err.text);
+}
+
+static void on_deadline(void *context)
+{
+    struct peer *peer = context;
+    if (peer->state != PEER_CHECKING) {
+        close_peer(peer);
         return;
     }
-    timer_stop(peer->deadline);
-    peer->lines.limit = JSONRPC_MESSAGE_MAX;
-    peer_send(peer, jsonrpc_result(jsonrpc_id(message), TAKE(reply)));
+    refuse(peer, "cannot use that folder as the workspace: its file system, or that of your home "
+                 "folder, does not answer; check for a hung mount");
+    timer_start(peer->deadline, FAREWELL_WAIT);
 }
 
 /* A full queue holds the input back while calls keep ending, so that a long file of requests can
@@ -145,7 +196,7 @@ static void greet(struct peer *peer, const struct line *line)
  * The wait for a sandbox does not count: no call can end in it, and it has a limit of its own. */
 static bool must_wait(struct peer *peer)
 {
-    if (peer_is_behind(peer))
+    if (peer_is_behind(peer) || peer->state == PEER_CHECKING)
         return true;
     bool full = peer->session && executor_is_full(peer->session->executor);
     if (full && !peer->refusing && !timer_running(peer->patience)) {
@@ -263,7 +314,7 @@ void peer_accept(struct daemon *daemon, int fd, bool on_spare)
         .fd = fd,
         .stream = stream_new(loop, fd, &peer->lines.pending, &handlers, peer),
         .lines = {.limit = HELLO_MAX},
-        .deadline = timer_new(loop, close_peer, peer),
+        .deadline = timer_new(loop, on_deadline, peer),
         .review = timer_new(loop, review, peer),
         .patience = timer_new(loop, lose_patience, peer),
         .on_spare = on_spare,

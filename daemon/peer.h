@@ -9,6 +9,7 @@
 
 enum peer_state {
     PEER_GREETING,
+    PEER_CHECKING, /* the folder that its hello names; its other lines wait */
     PEER_SESSION,
     PEER_CONTROL,
     PEER_DRAINING, /* it is owed answers, and nothing more is read */
@@ -25,11 +26,14 @@ struct peer {
     int fd;
     struct child *reader;    /* of the audit, writing to `fd` */
     struct inquiry *inquiry; /* of `sandboxctl servers` */
+    struct reload_waiter reload;
     struct json *pending_id; /* of the one control request that is answered later */
 
     /* Private. */
     struct stream *stream;
     struct lines lines;
+    struct json *hello; /* the request, while it is PEER_CHECKING */
+    struct offload *folder_check;
     struct timer *deadline; /* for the hello, and for the last answers at shutdown */
     struct timer *review;
     struct timer *patience; /* with a full queue: until we stop waiting for room in it */

@@ -2,7 +2,6 @@
 
 #include <fnmatch.h>
 
-#include "daemon/workspace.h"
 #include "proto/hello.h"
 
 /* `extra` holds members for the spec that are not settings. It and `settings` are taken over. */
@@ -77,15 +76,12 @@ static int apply_overrides(struct overrides *overrides, const struct json *hello
 }
 
 struct profile *profile_for_session(const struct profile *base, const struct json *hello,
-                                    const struct identity *peer, const struct strv *secrets,
+                                    const struct identity *peer, const char *folder,
                                     struct strv *warnings, struct error *err)
 {
     struct overrides overrides = {base, peer, settings_copy(base->settings, false), warnings};
-    const char *workspace = json_get_string(hello, "workspace");
     bool read_only = json_true(json_get(hello, "workspace_read_only"));
-    autofree char *folder =
-        workspace ? workspace_allow(workspace, read_only, base, peer, secrets, err) : NULL;
-    if ((workspace && !folder) || apply_overrides(&overrides, hello, err) < 0) {
+    if (apply_overrides(&overrides, hello, err) < 0) {
         settings_free(overrides.settings);
         return NULL;
     }

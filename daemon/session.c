@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/paths.h"
 #include "base/text.h"
 #include "base/timer.h"
 #include "base/utf8.h"
@@ -15,7 +14,6 @@
 #include "daemon/executor.h"
 #include "daemon/tenancy.h"
 #include "daemon/upstream/fleet.h"
-#include "daemon/upstream/lineup.h"
 
 #define CLIENT_NAME_MAX 100
 #define DESCRIBED_MAX   32 /* calls */
@@ -24,21 +22,12 @@
 #define EXPIRY_INTERVAL 60.0 /* seconds, while there are sessions that nobody has resumed */
 
 static struct profile *resolve_profile(struct daemon *daemon, const struct identity *identity,
-                                       const struct json *hello, struct strv *warnings,
-                                       struct error *err)
+                                       const struct json *hello, const char *folder,
+                                       struct strv *warnings, struct error *err)
 {
-    const char *name = json_get_string(hello, "profile");
     const struct profile *base =
-        config_profile(daemon->config, name ? name : CONFIG_DEFAULT_PROFILE, identity, err);
-    struct surroundings surroundings = surroundings_of(identity_is_owner(identity), hello, NULL);
-    autostrv struct strv sources = {0};
-    autostrv struct strv secrets = {0};
-    strv_extend(&secrets, &daemon->site.secrets);
-    if (json_get(hello, "workspace"))
-        lineup_add_sources(&surroundings, &sources);
-    STRV_FOREACH (source, &sources)
-        paths_add_resolved(&secrets, source);
-    return base ? profile_for_session(base, hello, identity, &secrets, warnings, err) : NULL;
+        config_profile(daemon->config, json_get_string(hello, "profile"), identity, err);
+    return base ? profile_for_session(base, hello, identity, folder, warnings, err) : NULL;
 }
 
 int session_record(struct session *session, struct error *err)
@@ -80,6 +69,8 @@ static void release(struct session *session)
     timer_free(session->settle);
     profile_unref(session->profile);
     identity_free(&session->identity);
+    offload_abandon(session->folder_check);
+    json_free(session->checked_roots);
     json_free(session->hello);
     strv_free(&session->notices);
     strv_free(&session->told);
@@ -148,10 +139,37 @@ static bool has_own_spec(const struct session *session)
     return true;
 }
 
-struct session *session_open(struct daemon *daemon, const struct identity *identity,
-                             const struct json *hello, struct strv *warnings, struct error *err)
+static void on_folder_checked(void *context, const struct folder_verdict *verdict)
 {
-    struct profile *profile = resolve_profile(daemon, identity, hello, warnings, err);
+    struct session *session = context;
+    session->folder_check = NULL;
+    mem_replace(&session->withdrawn, verdict->folder ? NULL : verdict->why_not.text);
+    if (verdict->folder && !text_equal(verdict->folder, session->profile->spec->workspace_folder))
+        mem_replace(&session->withdrawn, "the workspace's path now leads to another folder");
+    if (!session->withdrawn) {
+        json_free(session->checked_roots);
+        session->checked_roots = json_copy(verdict->roots);
+    }
+}
+
+/* Until the verdict comes, the session may not call. */
+static void check_folder_again(struct session *session)
+{
+    const struct json *roots = settings_get(session->profile->settings, "workspace_roots");
+    if (!session->checked_roots || json_equal(roots, session->checked_roots))
+        return;
+    struct error err = {"the workspace is being checked against workspace_roots; try again"};
+    session->folder_check = folder_check_start(session->daemon, &session->identity, session->hello,
+                                               on_folder_checked, session, &err);
+    mem_replace(&session->withdrawn, err.text);
+}
+
+struct session *session_open(struct daemon *daemon, const struct identity *identity,
+                             const struct json *hello, const struct folder_verdict *folder,
+                             struct strv *warnings, struct error *err)
+{
+    struct profile *profile =
+        resolve_profile(daemon, identity, hello, folder ? folder->folder : NULL, warnings, err);
     bool had_files = false;
     int64_t id = profile ? resume(daemon, identity, hello, &had_files, err) : -1;
     if (id < 0) {
@@ -172,6 +190,7 @@ struct session *session_open(struct daemon *daemon, const struct identity *ident
         .identity = *identity,
         .hello = json_copy(hello),
         .profile = profile,
+        .checked_roots = folder ? json_copy(folder->roots) : NULL,
         .settle = timer_new(daemon->site.loop, on_settle, session),
     };
     session->identity.groups =
@@ -179,6 +198,7 @@ struct session *session_open(struct daemon *daemon, const struct identity *ident
     TAILQ_INIT(&session->calls);
     TAILQ_INSERT_TAIL(&daemon->sessions, session, link);
     session->executor = executor_new(session);
+    check_folder_again(session); /* a reload may have come since the verdict */
 
     session_name_client(session, json_get(hello, "client"));
     session_record(session, NULL); /* its first call tries again, and is refused if that fails */
@@ -216,12 +236,15 @@ void session_reload(struct session *session)
     struct error err;
     autostrv struct strv warnings = {0};
     struct profile *profile =
-        resolve_profile(session->daemon, &session->identity, session->hello, &warnings, &err);
+        resolve_profile(session->daemon, &session->identity, session->hello,
+                        session->profile->spec->workspace_folder, &warnings, &err);
+    offload_abandon(TAKE(session->folder_check));
     mem_replace(&session->withdrawn, profile ? NULL : err.text);
     if (!profile)
         return;
     profile_unref(session->profile);
     session->profile = profile;
+    check_folder_again(session);
     tenancy_follow_profile(executor_tenancy(session->executor));
 }
 

@@ -2,7 +2,7 @@
  * daemon's restart if its shim comes back with the token. */
 #pragma once
 
-#include "daemon/daemon.h"
+#include "daemon/folder_check.h"
 
 struct session {
     TAILQ_ENTRY(session) link;
@@ -13,7 +13,9 @@ struct session {
     struct json *hello; /* what the shim said of itself: "env", "cwd", ... */
     char *client;
     struct profile *profile;
-    char *withdrawn; /* why it may not call, if a reload took its profile away */
+    char *withdrawn;            /* why it may not call, if a reload took its profile away */
+    struct json *checked_roots; /* the workspace_roots that allowed its folder, if it has one */
+    struct offload *folder_check;
 
     TAILQ_HEAD(, call) calls;
     struct executor *executor;
@@ -30,9 +32,11 @@ struct session {
     struct timer *settle;
 };
 
-/* Opens a new session, or resumes the one that `hello` names. */
+/* Opens a new session, or resumes the one that `hello` names. `folder` is NULL if it mounts none.
+ */
 struct session *session_open(struct daemon *daemon, const struct identity *identity,
-                             const struct json *hello, struct strv *warnings, struct error *err);
+                             const struct json *hello, const struct folder_verdict *folder,
+                             struct strv *warnings, struct error *err);
 /* Stops its calls, and frees it on a later turn of the loop. A resumable one saves its files. */
 void session_close(struct session *session, bool resumable);
 void session_reload(struct session *session);

@@ -1,7 +1,6 @@
 #include "daemon/workspace.h"
 
 #include <errno.h>
-#include <pwd.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -52,8 +51,8 @@ static const char *objection_by_default(const char *folder, const struct stat *i
         return "it is shared by all users; name a folder of your own inside it";
 
     autofree char *home = paths_home();
-    const struct passwd *owner = getpwuid(info->st_uid);
-    if (exposes_home(folder, home) || (owner && exposes_home(folder, owner->pw_dir)) ||
+    autofree char *owners_home = paths_home_of(info->st_uid);
+    if (exposes_home(folder, home) || (owners_home && exposes_home(folder, owners_home)) ||
         text_equal(folder, "/home"))
         return "it is a home folder, holds one, or is inside one's dot-folders; name a project's "
                "folder";
@@ -76,10 +75,11 @@ static const char *objection(const char *folder, bool read_only, const struct js
     return json_length(roots) ? NULL : objection_by_default(folder, &info);
 }
 
-char *workspace_allow(const char *path, bool read_only, const struct profile *profile,
+char *workspace_allow(const struct json *hello, const struct json *roots,
                       const struct identity *peer, const struct strv *secrets, struct error *err)
 {
-    const struct json *roots = settings_get(profile->settings, "workspace_roots");
+    const char *path = json_get_string(hello, "workspace");
+    bool read_only = json_true(json_get(hello, "workspace_read_only"));
     autofree char *folder = path[0] == '/' ? realpath(path, NULL) : NULL;
     const char *why = folder           ? objection(folder, read_only, roots, peer)
                       : path[0] == '/' ? strerror(errno)

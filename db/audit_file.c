@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -32,26 +31,19 @@ void audit_file_init(struct audit_file *file, const char *folder, const char *in
         .path = mem_printf("%s/" AUDIT_FILE, folder),
         .log_path = mem_printf("%s/" AUDIT_FILE "-wal", folder),
         .instance = mem_strdup(instance),
-        .folder_lock = -1,
     };
 }
 
-static int recover(struct audit_file *file, bool alone, struct error *err)
+/* A state folder has one daemon, so whatever is still open was left by a dead one. */
+static int recover(struct audit_file *file, struct error *err)
 {
-    static const char *const steps[] = {
+    return database_exec(
+        file->db,
         "UPDATE runs SET status = 'interrupted', error = 'The daemon died during this run' "
-        "WHERE status = 'running' AND session_id NOT IN "
-        "(SELECT session_id FROM resumable WHERE daemon <> ?1 AND NOT ?2)",
+        "WHERE status = 'running';"
         "UPDATE sessions SET ended_at = " AUDIT_NOW " WHERE ended_at IS NULL AND id IN "
-        "(SELECT session_id FROM resumable WHERE daemon = ?1 OR ?2)",
-    };
-    int result = database_begin(file->db, err);
-    for (size_t i = 0; i < COUNT_OF(steps) && result == 0; i++)
-        result = database_run(file->db, NULL, steps[i],
-                              DB_VALUES(DB_TEXT(file->instance), DB_INT(alone)), NULL, NULL, err);
-    if (result == 0 && file->live)
-        result = audit_live_restore(file->live, file->db, err);
-    return database_conclude(file->db, result, err);
+        "(SELECT session_id FROM resumable)",
+        err);
 }
 
 static void disconnect(struct audit_file *file)
@@ -60,7 +52,7 @@ static void disconnect(struct audit_file *file)
     sqlite3_close(TAKE(file->db));
 }
 
-static int open_database(struct audit_file *file, bool alone, struct error *err)
+static int open_database(struct audit_file *file, struct error *err)
 {
     int result = database_open(file->path, &audit_format, DATABASE_WRITE, &file->db, err);
     if (result < 0 ||
@@ -69,17 +61,14 @@ static int open_database(struct audit_file *file, bool alone, struct error *err)
     file->inode = inode_of(file->path);
     file->log_inode = inode_of(file->log_path);
     file->checkpointer = checkpointer_start(file->db, err);
-    return file->checkpointer ? recover(file, alone, err) : -EIO;
+    return file->checkpointer ? recover(file, err) : -EIO;
 }
 
 int audit_file_open(struct audit_file *file, struct error *err)
 {
     if ((errno = -file_make_folders(file->folder)))
         return error_errno(err, "cannot make the state folder %s", file->folder);
-    mem_close_at(&file->folder_lock);
-    file->folder_lock = open(file->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int result = open_database(file, flock(file->folder_lock, LOCK_EX | LOCK_NB) == 0, err);
-    flock(file->folder_lock, LOCK_SH);
+    int result = open_database(file, err);
     if (result < 0) {
         disconnect(file);
         return result;
@@ -118,7 +107,6 @@ void audit_file_free(struct audit_file *file)
 {
     disconnect(file);
     sqlite3_close(file->live);
-    mem_close_at(&file->folder_lock);
     free(file->folder);
     free(file->path);
     free(file->log_path);

@@ -17,7 +17,6 @@ struct audit_file {
     char *log_path;
     ino_t inode;
     ino_t log_inode;
-    int folder_lock; /* shared, to tell other daemons that we are here */
     sqlite3 *live;   /* rows that wait for the next file */
 };
 

@@ -12,14 +12,15 @@ static const struct operation {
     const char *name;
     task_operation *serve;
     bool is_call; /* it makes a row in the audit */
+    bool needs_lineup;
 } operations[] = {
-    {"call", inner_call, true},
-    {"save", saved_add, true},
-    {"saved", saved_load, false},
-    {"search", search_tools, false},
-    {"servers", docs_list_servers, false},
-    {"describe", docs_describe_server, false},
-    {"manual", docs_show_manual, false},
+    {"call", inner_call, .is_call = true, .needs_lineup = true},
+    {"save", saved_add, .is_call = true},
+    {"saved", saved_load},
+    {"search", search_tools, .needs_lineup = true},
+    {"servers", docs_list_servers, .needs_lineup = true},
+    {"describe", docs_describe_server, .needs_lineup = true},
+    {"manual", docs_show_manual},
 };
 
 static double limit(const struct bridge *bridge, const char *name)
@@ -27,23 +28,99 @@ static double limit(const struct bridge *bridge, const char *name)
     return settings_number(bridge->call->profile->settings, name);
 }
 
-struct bridge *bridge_new(struct call *call)
+/* A request that waits for the lineup to be read. */
+struct deferred {
+    struct task task;
+    const struct operation *operation;
+    struct json *request;
+};
+
+static void free_deferred(struct task *task, const char *reason)
+{
+    struct deferred *deferred = (struct deferred *)task;
+    json_free(deferred->request);
+    free(deferred);
+}
+
+static void serve_deferred(void *context, struct lineup *lineup)
+{
+    struct bridge *bridge = context;
+    bridge->reader = NULL;
+    bridge->lineup = lineup;
+    LIST_EACH_SAFE (struct task, task, &bridge->tasks) {
+        if (task->abandon != free_deferred)
+            continue;
+        struct deferred *deferred = (struct deferred *)task;
+        task_close(task);
+        deferred->operation->serve(bridge, task->id, deferred->request);
+        free_deferred(task, NULL);
+    }
+}
+
+static int read_lineup(struct bridge *bridge, lineup_read *done, struct error *err)
+{
+    const struct session *session = bridge->call->session;
+    const struct config *config = session->daemon->config;
+    const struct spec *spec = bridge->call->profile->spec;
+    struct surroundings surroundings =
+        surroundings_of(identity_is_owner(&session->identity), session->hello,
+                        spec_writes_to_host(spec) ? spec->workspace_folder : NULL);
+    bridge->reader = lineup_reader_start(session->daemon->site.loop,
+                                         settings_get(config->settings, "mcpServers"), config->path,
+                                         &surroundings, done, bridge, err);
+    return bridge->reader ? 0 : -EAGAIN;
+}
+
+static void defer(struct bridge *bridge, int64_t id, const struct operation *operation,
+                  const struct json *request)
+{
+    struct error err;
+    if (!bridge->reader && read_lineup(bridge, serve_deferred, &err) < 0) {
+        task_reply(bridge, id, NULL, err.text);
+        return;
+    }
+    struct deferred *deferred = mem_alloc(sizeof *deferred);
+    task_open(&deferred->task, bridge, id, free_deferred);
+    deferred->operation = operation;
+    deferred->request = json_copy(request);
+}
+
+static void check_named_servers(void *context, struct lineup *lineup)
+{
+    struct bridge *bridge = context;
+    struct call *call = bridge->call;
+    bridge->reader = NULL;
+    bridge->lineup = lineup;
+    struct error err;
+    JSON_FOREACH (name, json_get(call->arguments, "servers")) {
+        if (!lineup_find(lineup, json_string(name), &err)) {
+            docs_report_faults(bridge);
+            call_stop(call, STATUS_ERROR, err.text);
+            return;
+        }
+    }
+    bridge->ready(bridge->context);
+}
+
+struct bridge *bridge_new(struct call *call, void (*ready)(void *context), void *context)
 {
     struct bridge *bridge = mem_alloc(sizeof *bridge);
-    bridge->call = call;
+    *bridge = (struct bridge){.call = call, .ready = ready, .context = context};
     TAILQ_INIT(&bridge->tasks);
 
     struct error err;
-    const struct json *names = json_get(call->arguments, "servers");
-    JSON_FOREACH (name, names) {
-        if (!lineup_find(task_lineup(bridge), json_string(name), &err)) {
-            result_fail(&call->result, STATUS_ERROR, "%s", err.text);
-            docs_report_faults(bridge);
-            bridge_free(bridge);
-            return NULL;
-        }
+    if (json_length(json_get(call->arguments, "servers")) &&
+        read_lineup(bridge, check_named_servers, &err) < 0) {
+        result_fail(&call->result, STATUS_ERROR, "%s", err.text);
+        bridge_free(bridge);
+        return NULL;
     }
     return bridge;
+}
+
+bool bridge_is_ready(const struct bridge *bridge)
+{
+    return !bridge || !bridge->reader;
 }
 
 static void abandon(struct task *task, const char *reason)
@@ -58,6 +135,7 @@ void bridge_free(struct bridge *bridge)
         return;
     while (!TAILQ_EMPTY(&bridge->tasks))
         abandon(TAILQ_FIRST(&bridge->tasks), "The run that made this call has ended");
+    offload_abandon(bridge->reader);
     lineup_free(bridge->lineup);
     free(bridge);
 }
@@ -118,6 +196,8 @@ void bridge_serve(struct bridge *bridge, struct job *job, const struct json *req
         cancel(bridge, id);
     else if (admit(bridge, operation, &err) < 0)
         task_reply(bridge, id, NULL, err.text);
+    else if (operation->needs_lineup && !bridge->lineup)
+        defer(bridge, id, operation, request);
     else
         operation->serve(bridge, id, request);
 }

@@ -7,9 +7,12 @@
 struct bridge;
 struct job;
 
-/* Returns NULL, having failed the call's result, if `servers` names one that cannot be used. A call
- * that names none reads no file. */
-struct bridge *bridge_new(struct call *call);
+/* Returns NULL, having failed the call's result, if it cannot start. If the call names servers,
+ * their definitions are read first; then `ready` is called, or the call is stopped with the reason.
+ */
+struct bridge *bridge_new(struct call *call, void (*ready)(void *context), void *context);
+/* Whether the run can start. NULL is allowed. */
+bool bridge_is_ready(const struct bridge *bridge);
 /* Cancels whatever is under way. Takes NULL. */
 void bridge_free(struct bridge *bridge);
 

@@ -9,15 +9,6 @@
 
 const struct lineup *task_lineup(struct bridge *bridge)
 {
-    const struct session *session = bridge->call->session;
-    const struct config *config = session->daemon->config;
-    const struct spec *spec = bridge->call->profile->spec;
-    struct surroundings surroundings =
-        surroundings_of(identity_is_owner(&session->identity), session->hello,
-                        spec_writes_to_host(spec) ? spec->workspace_folder : NULL);
-    if (!bridge->lineup)
-        bridge->lineup =
-            lineup_load(settings_get(config->settings, "mcpServers"), config->path, &surroundings);
     return bridge->lineup;
 }
 

@@ -6,12 +6,15 @@
 
 #include "daemon/codemode/bridge.h"
 #include "daemon/upstream/fleet.h"
-#include "daemon/upstream/lineup.h"
+#include "daemon/upstream/lineup_reader.h"
 
 struct bridge {
     struct call *call;
     struct job *job;
-    struct lineup *lineup; /* see task_lineup() */
+    struct lineup *lineup;  /* read at first need, and then kept for the run */
+    struct offload *reader; /* of that */
+    void (*ready)(void *context);
+    void *context;
     TAILQ_HEAD(, task) tasks;
     size_t open;
     uint64_t calls; /* made so far */
@@ -29,7 +32,7 @@ struct task {
 /* An operation. `request` is valid only during the call. */
 typedef void task_operation(struct bridge *bridge, int64_t id, const struct json *request);
 
-/* Read at first need, and then kept for the run. */
+/* For an operation that is listed as needing it. */
 const struct lineup *task_lineup(struct bridge *bridge);
 /* The server's entry, if the run named it in `servers`. */
 const struct lineup_entry *task_find_server(struct bridge *bridge, const char *name,

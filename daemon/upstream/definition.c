@@ -251,6 +251,11 @@ static int read_stdio(struct parser *parser, struct json *identity)
                          "\"command\" has a space, and there is no such program; name only the "
                          "program there, without quotes, and put the rest in \"args\"%s",
                          utf8_accent_hint(definition->argv.items[0]));
+    const char *command = definition->argv.items[0];
+    definition->program =
+        strchr(command, '/')
+            ? mem_strdup(command)
+            : paths_find_program(command, json_get_string(definition->env, "PATH"));
     json_append(identity, json_new_strings(&definition->argv));
     json_append(identity, json_new_string(definition->folder));
     secrets_add_arguments(definition->secrets, &definition->argv);
@@ -395,6 +400,7 @@ void definition_unref(struct definition *definition)
     free(definition->identity);
     strv_free(&definition->argv);
     json_free(definition->env);
+    free(definition->program);
     free(definition->folder);
     free(definition->url);
     json_free(definition->headers);

@@ -17,6 +17,7 @@ struct definition {
 
     /* A stdio server. */
     struct strv argv;
+    char *program; /* where argv[0] is; NULL if it was not found on PATH */
     struct json *env;
     char *folder;
     bool own_folder; /* the entry names it */

@@ -31,13 +31,20 @@ struct server_site *fleet_site(struct fleet *fleet)
     return &fleet->site;
 }
 
+/* The program may have been installed or moved since. Clients with other PATHs still share one. */
+static bool is_same(const struct definition *known, const struct definition *wanted)
+{
+    return text_equal(known->identity, wanted->identity) &&
+           (wanted->shared ? known->program || !wanted->program
+                           : text_equal(known->program, wanted->program));
+}
+
 struct server *fleet_server(struct fleet *fleet, const void *session, int64_t id,
                             struct definition *definition)
 {
     const void *owner = definition->shared ? NULL : session;
     LIST_EACH (struct member, member, &fleet->members)
-        if (member->owner == owner &&
-            text_equal(server_definition(member->server)->identity, definition->identity))
+        if (member->owner == owner && is_same(server_definition(member->server), definition))
             return member->server;
 
     struct member *member = mem_alloc(sizeof *member);

@@ -153,15 +153,12 @@ static void on_input_closed(void *context)
 static int describe(const struct definition *definition, struct spawn *spawn, struct error *err)
 {
     const char *command = definition->argv.items[0];
-    const char *search = json_get_string(definition->env, "PATH");
-    autofree char *program =
-        strchr(command, '/') ? mem_strdup(command) : paths_find_program(command, search);
-    if (!program)
+    if (!definition->program)
         return error_set(err, ENOENT,
                          "its command \"%.200s\" was not found on PATH; install it, or give its "
                          "full path",
                          command);
-    STRV_ADD(&spawn->argv, program);
+    STRV_ADD(&spawn->argv, definition->program);
     strv_add_all(&spawn->argv, (const char *const *)definition->argv.items + 1);
     JSON_FOREACH (variable, definition->env)
         strv_printf(&spawn->env, "%s=%s", json_key(variable), json_string(variable));

@@ -50,8 +50,7 @@ static void check_session(const struct profile *base, const struct json *limits)
     autostrv struct strv warnings = {0};
     struct error err = {""};
     struct identity stranger = {.uid = geteuid() + 1};
-    struct profile *profile =
-        profile_for_session(base, hello, &stranger, &(struct strv){0}, &warnings, &err);
+    struct profile *profile = profile_for_session(base, hello, &stranger, NULL, &warnings, &err);
     HOLDS(profile || *err.text);
     for (const struct setting *row = settings_of_profile; profile && row->name; row++) {
         double most =

@@ -1,0 +1,60 @@
+#include "daemon/folder_check.h"
+
+#include "base/paths.h"
+#include "daemon/upstream/lineup.h"
+#include "daemon/workspace.h"
+
+struct check {
+    struct json *hello;
+    struct identity identity; /* without its groups */
+    struct strv secrets;
+    struct folder_verdict verdict;
+    folder_checked *done;
+};
+
+static void judge(void *job)
+{
+    struct check *check = job;
+    struct surroundings surroundings =
+        surroundings_of(identity_is_owner(&check->identity), check->hello, NULL);
+    autostrv struct strv sources = {0};
+    lineup_add_sources(&surroundings, &sources);
+    STRV_FOREACH (source, &sources)
+        paths_add_resolved(&check->secrets, source);
+    check->verdict.folder = workspace_allow(check->hello, check->verdict.roots, &check->identity,
+                                            &check->secrets, &check->verdict.why_not);
+}
+
+static void release(void *job)
+{
+    struct check *check = job;
+    json_free(check->hello);
+    strv_free(&check->secrets);
+    json_free(check->verdict.roots);
+    free(check->verdict.folder);
+    free(check);
+}
+
+static void on_judged(void *context, void *job)
+{
+    struct check *check = job;
+    check->done(context, &check->verdict);
+}
+
+struct offload *folder_check_start(const struct daemon *daemon, const struct identity *identity,
+                                   const struct json *hello, folder_checked *done, void *context,
+                                   struct error *err)
+{
+    static const struct offload_type type = {.work = judge, .free = release};
+    const struct profile *profile =
+        config_profile(daemon->config, json_get_string(hello, "profile"), identity, err);
+    if (!profile)
+        return NULL;
+    struct check *check = mem_alloc(sizeof *check);
+    check->hello = json_copy(hello);
+    check->identity = (struct identity){.uid = identity->uid, .pid = identity->pid};
+    strv_extend(&check->secrets, &daemon->site.secrets);
+    check->verdict.roots = json_copy(settings_get(profile->settings, "workspace_roots"));
+    check->done = done;
+    return offload_start(daemon->site.loop, &type, check, on_judged, context, err);
+}

@@ -1,0 +1,18 @@
+/* Decides whether a session may mount the folder that its hello names. It does so off the event
+ * loop, so that a hung mount stalls only that session. */
+#pragma once
+
+#include "base/offload.h"
+#include "daemon/daemon.h"
+
+struct folder_verdict {
+    struct json *roots; /* the workspace_roots that it was judged by */
+    char *folder;       /* with its links resolved; NULL if it is refused */
+    struct error why_not;
+};
+
+typedef void folder_checked(void *context, const struct folder_verdict *verdict);
+
+struct offload *folder_check_start(const struct daemon *daemon, const struct identity *identity,
+                                   const struct json *hello, folder_checked *done, void *context,
+                                   struct error *err);

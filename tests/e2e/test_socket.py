@@ -1,0 +1,42 @@
+"""One state folder has one daemon, whatever happens to its socket."""
+
+import shutil
+
+import pytest
+from harness import wait_for
+
+
+@pytest.mark.parametrize("loss", ["folder deleted", "folder renamed", "socket deleted"])
+def test_a_lost_socket_is_made_again_and_no_second_daemon_starts(daemon, client, loss):
+    client.output("open('kept', 'w').close()")
+    for _ in range(2):
+        held = client.hold()
+        if loss == "folder deleted":
+            shutil.rmtree(daemon.socket.parent)
+        elif loss == "folder renamed":
+            daemon.socket.parent.rename(daemon.root / held.name)
+        else:
+            daemon.socket.unlink()
+        assert daemon.client().output("1") == "1"
+        assert daemon.pid == daemon.process.pid
+        assert client.release(held).stdout == ["released"]
+    assert client.output("import os; os.listdir()") == "['kept']"
+    assert daemon.socket.stat().st_mode & 0o777 == 0o600
+
+
+def test_it_is_made_again_with_no_client_asking(daemon):
+    shutil.rmtree(daemon.socket.parent)
+    assert wait_for(lambda: daemon.pid, "the socket") == daemon.process.pid
+
+
+def test_a_second_socket_on_one_state_folder_is_refused(daemon, client):
+    held = client.hold()
+    done = daemon.execute("sandboxd", env={"SANDBOXD_SOCKET": str(daemon.root / "run/other")})
+    assert done.returncode == 1
+    assert str(daemon.socket) in done.stderr and "SANDBOXD_STATE_DIR" in done.stderr
+    assert client.release(held).stdout == ["released"]
+
+
+def test_a_client_with_another_runtime_folder_finds_the_daemon(daemon):
+    env = {"SANDBOXD_SOCKET": None, "XDG_RUNTIME_DIR": str(daemon.home)}
+    assert daemon.ctl_json("status", env=env)["pid"] == daemon.pid
