@@ -170,11 +170,6 @@ const struct cgroup *launcher_cgroup(const struct launcher *launcher)
     return launcher->cgroup;
 }
 
-pid_t launcher_pid(const struct launcher *launcher)
-{
-    return launcher->child ? child_pid(launcher->child) : 0;
-}
-
 static const char *output(struct launcher *launcher)
 {
     buf_read(&launcher->output, launcher->stderr_fd, 64 * KIB);

@@ -16,8 +16,6 @@ struct launcher *launcher_start(const struct site *site, struct spec *spec, cons
 pid_t launcher_pid(const struct launcher *launcher);
 /* NULL if the daemon did not give it one. */
 const struct cgroup *launcher_cgroup(const struct launcher *launcher);
-/* 0 once the process has ended. */
-pid_t launcher_pid(const struct launcher *launcher);
 /* Why the guest never became ready, in words for people. */
 char *launcher_explain(struct launcher *launcher);
 /* Drops what it has said so far, so that an engine's warnings are not taken for last words. */
