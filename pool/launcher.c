@@ -160,6 +160,11 @@ struct launcher *launcher_start(const struct site *site, struct spec *spec, cons
     return NULL;
 }
 
+pid_t launcher_pid(const struct launcher *launcher)
+{
+    return launcher->child ? child_pid(launcher->child) : 0;
+}
+
 const struct cgroup *launcher_cgroup(const struct launcher *launcher)
 {
     return launcher->cgroup;

@@ -12,6 +12,8 @@ struct launcher;
 struct launcher *launcher_start(const struct site *site, struct spec *spec, const char *name,
                                 void *runtime_state, int *line, void (*exited)(void *context),
                                 void *context, struct error *err);
+/* 0 once it has exited. */
+pid_t launcher_pid(const struct launcher *launcher);
 /* NULL if the daemon did not give it one. */
 const struct cgroup *launcher_cgroup(const struct launcher *launcher);
 /* Why the guest never became ready, in words for people. */
