@@ -14,6 +14,7 @@
 #include "base/units.h"
 #include "base/utf8.h"
 #include "client/complain.h"
+#include "client/fallback.h"
 #include "client/input.h"
 #include "proto/hello.h"
 
@@ -204,6 +205,7 @@ int foreground_call(const struct options *options, const char *tool, struct json
     autoconnection struct connection connection = {.fd = -1};
     int result = connection_open(&connection, hello, true, &welcome, &err);
     connection_show_warnings(welcome);
+    fallback_tell_once(welcome);
     /* Once: a second Ctrl-C ends us, and the daemon sees the connection go. */
     sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = SA_RESETHAND},
               NULL);

@@ -5,11 +5,11 @@
 #include "base/clock.h"
 #include "base/timer.h"
 #include "pool/meter.h"
+#include "pool/patience.h"
+#include "pool/stopwatch.h"
 
-#define CHECK_INTERVAL 0.1 /* seconds */
-/* The guest takes half a second from SIGTERM to SIGKILL. The rest is for a sandbox so busy that
- * its init gets little of the CPU. */
-#define CONFIRM_WAIT 4.0
+#define CHECK_INTERVAL     0.1 /* seconds */
+#define CHECK_INTERVAL_MIN 0.005
 /* Answers that a guest has asked for and not read. */
 #define BACKLOG_MAX (256 * MIB)
 #define CPU_OVERRUN 1.0        /* seconds that a call may use between its limit and its end */
@@ -25,18 +25,18 @@ struct job {
     enum job_end end; /* JOB_EXITED until it is asked to stop */
     struct breaches breaches;
     uint64_t output;
-    double started; /* moved on by the time for which the clock was held */
-    double held_at; /* when `holds` left zero */
-    unsigned holds;
+    double started;
+    struct stopwatch stopwatch;
+    struct patience patience; /* once it is asked to stop */
     bool wants_stdin;
 
     const struct job_handlers *handlers;
     void *context;
 };
 
-static double elapsed(const struct job *job)
+static double counted_time(struct job *job)
 {
-    return (job->holds ? job->held_at : clock_now()) - job->started;
+    return stopwatch_read(&job->stopwatch, job->channel.neighbours == 0);
 }
 
 static void stop(struct job *job, enum job_end end, struct breach *breach)
@@ -50,27 +50,42 @@ static void stop(struct job *job, enum job_end end, struct breach *breach)
     }
     sandbox_send(job->sandbox, &job->channel, FRAME_STOP, NULL, NULL, 0);
     sandbox_pause(job->sandbox, false); /* or we could not hear it confirm */
-    double cpus = sandbox_spec(job->sandbox)->cpus;
-    timer_start(job->timer, cpus > 0 && cpus < 1 ? CONFIRM_WAIT / cpus : CONFIRM_WAIT);
+    timer_start(job->timer, CHECK_INTERVAL);
+}
+
+static void await_confirmation(struct job *job)
+{
+    sandbox_pause(job->sandbox, false); /* another call may have paused it again */
+    if (patience_is_over(&job->patience, job->sandbox, CHECK_INTERVAL))
+        sandbox_abort(job->sandbox, "it did not confirm that a stopped run had ended");
+    else
+        timer_start(job->timer, CHECK_INTERVAL);
 }
 
 static void schedule_check(struct job *job)
 {
-    double left = job->holds ? CHECK_INTERVAL : job->limits.wall_time - elapsed(job);
+    double left = job->limits.wall_time - job->stopwatch.counted;
+    left = left < CHECK_INTERVAL_MIN ? CHECK_INTERVAL_MIN : left;
     timer_start(job->timer, left < CHECK_INTERVAL ? left : CHECK_INTERVAL);
+}
+
+static void check_limits(struct job *job)
+{
+    struct breach breach = {BREACH_WALL_TIME, BREACH_BY_DAEMON, job->limits.wall_time,
+                            counted_time(job), .shared = false};
+    if (breach.observed >= breach.limit || meter_exceeded(&job->meter, &breach))
+        stop(job, JOB_BREACHED, &breach);
+    else
+        schedule_check(job);
 }
 
 static void on_timer(void *context)
 {
     struct job *job = context;
-    struct breach breach = {BREACH_WALL_TIME, BREACH_BY_DAEMON, job->limits.wall_time, elapsed(job),
-                            .shared = false};
-    if (job->end != JOB_EXITED)
-        sandbox_abort(job->sandbox, "it did not confirm that a stopped run had ended");
-    else if (breach.observed >= breach.limit || meter_exceeded(&job->meter, &breach))
-        stop(job, JOB_BREACHED, &breach);
+    if (job->end == JOB_EXITED)
+        check_limits(job);
     else
-        schedule_check(job);
+        await_confirmation(job);
 }
 
 static void finish(struct job *job, const struct json *done, const char *lost)
@@ -80,7 +95,7 @@ static void finish(struct job *job, const struct json *done, const char *lost)
         .end = lost && job->end == JOB_EXITED ? JOB_LOST : job->end,
         .exit_code = done ? (int)(json_get_int(done, "exit", 1) & 0xFF) : -1,
         .signal = (int)(json_get_int(done, "signal", 0) & 0x7F),
-        .duration = elapsed(job),
+        .duration = clock_now() - job->started,
         .peak_memory = job->meter.peak_memory,
         .breaches = job->breaches,
         .sandbox_lost = lost,
@@ -106,6 +121,13 @@ static void on_output(struct job *job, const struct frame *frame)
         stop(job, JOB_BREACHED,
              &(struct breach){BREACH_OUTPUT, BREACH_BY_DAEMON, (double)job->limits.output,
                               (double)job->output, .shared = false});
+}
+
+static void on_usage(struct job *job, const struct json *usage)
+{
+    meter_update(&job->meter, usage);
+    /* Outside a wait it is stale by the time that one begins. */
+    job->stopwatch.active = job->stopwatch.holds && json_true(json_get(usage, "active"));
 }
 
 static void ask_for_stdin(struct job *job)
@@ -134,7 +156,7 @@ static bool on_frame(void *context, const struct frame *frame)
     if (frame->type == FRAME_DONE)
         finish(job, message, NULL);
     else if (frame->type == FRAME_USAGE)
-        meter_update(&job->meter, message);
+        on_usage(job, message);
     else if (frame->type == FRAME_REPORT && job->handlers->report)
         job->handlers->report(job->context, message);
     else if (frame->type == FRAME_REQUEST && job->handlers->request && reads_answers)
@@ -182,6 +204,7 @@ struct job *job_start(struct sandbox *sandbox, const struct json *request, const
     sandbox_open(sandbox, &job->channel);
     meter_start(&job->meter, sandbox, &job->channel, limits->cpu_time);
     job->started = clock_now();
+    stopwatch_start(&job->stopwatch, sandbox);
     send_start(job, request, body, length);
     schedule_check(job);
     return job;
@@ -217,8 +240,6 @@ void job_give_stdin(struct job *job, const void *data, size_t length)
 
 void job_hold_clock(struct job *job, bool held)
 {
-    if (held && job->holds++ == 0)
-        job->held_at = clock_now();
-    else if (!held && --job->holds == 0)
-        job->started += clock_now() - job->held_at;
+    counted_time(job);
+    job->stopwatch.holds += held ? 1 : -1;
 }

@@ -28,7 +28,7 @@ struct job_outcome {
     enum job_end end;
     int exit_code; /* 128 plus `signal` if there was one; negative if unknown */
     int signal;
-    double duration;     /* seconds */
+    double duration;     /* seconds from start to end, with any waits */
     double cpu;          /* seconds; negative if not measured */
     int64_t peak_memory; /* bytes; likewise */
     struct breaches breaches;
@@ -54,11 +54,12 @@ struct job *job_start(struct sandbox *sandbox, const struct json *request, const
                       const struct job_handlers *handlers, void *context);
 /* SIGTERM, then SIGKILL; and if the guest does not confirm, the end of the sandbox. */
 void job_cancel(struct job *job);
-/* Holds up its whole sandbox's frames until sandbox_pause() says otherwise, or it is stopped. */
+/* Holds up its whole sandbox's frames until sandbox_pause() says otherwise, or it is stopped.
+ * That wait does not count towards the timeout. */
 void job_pause_output(struct job *job);
 void job_answer(struct job *job, const struct json *message, const void *body, size_t length);
 void job_inbound(struct job *job, const struct json *message, const void *data, size_t length);
 /* An empty piece is the end of the input. A piece that is not owed is dropped. */
 void job_give_stdin(struct job *job, const void *data, size_t length);
-/* Stops or restarts the wall clock, for time that is not the code's. Calls nest. */
+/* Begins or ends a wait in which only the time that the code runs counts. Calls nest. */
 void job_hold_clock(struct job *job, bool held);

@@ -80,9 +80,15 @@ static void add_memory(struct meter *meter, const struct counters *now, const st
         breach.shared = meter->channel->overlaps > 0;
         breach.stopped = killed || !done;
         breach_add(breaches, &breach);
+    } else if (json_true(json_get(done, "killed_for_memory"))) {
+        breach.observed = breach.limit;
+        breach.shared = meter->channel->overlaps > 0;
+        breach.stopped = true;
+        breach_add(breaches, &breach);
     } else if (!sandbox_enforcement(meter->sandbox)->memory &&
                (json_true(json_get(done, "out_of_memory")) || breach.observed > breach.limit)) {
-        breach_add(breaches, &breach); /* an rlimit has no counter */
+        breach.stopped = breach.observed > breach.limit; /* it ended between two looks */
+        breach_add(breaches, &breach);                   /* an rlimit has no counter */
     }
 }
 

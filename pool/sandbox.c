@@ -1,5 +1,7 @@
 #include "pool/sandbox.h"
 
+#include "base/clock.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "base/timer.h"
 #include "base/units.h"
@@ -34,6 +36,8 @@ struct sandbox {
     struct buf input;
     TAILQ_HEAD(, channel) channels;
     uint32_t last_channel;
+    double paused_at;   /* 0 while the line is read */
+    double paused_time; /* seconds, in the pauses that have ended */
 
     struct enforcement enforcement;
     struct counters relayed;
@@ -343,8 +347,27 @@ size_t sandbox_backlog(const struct sandbox *sandbox)
 
 void sandbox_pause(struct sandbox *sandbox, bool paused)
 {
-    if (sandbox->state == STATE_READY)
-        stream_pause(sandbox->line, paused);
+    if (sandbox->state != STATE_READY)
+        return;
+    sandbox->paused_time = sandbox_paused_time(sandbox);
+    sandbox->paused_at = paused ? clock_now() : 0;
+    stream_pause(sandbox->line, paused);
+}
+
+double sandbox_paused_time(const struct sandbox *sandbox)
+{
+    return sandbox->paused_time + (sandbox->paused_at > 0 ? clock_now() - sandbox->paused_at : 0);
+}
+
+pid_t sandbox_init_pid(const struct sandbox *sandbox)
+{
+    if (sandbox->spec->runtime->has_engine)
+        return 0;
+    pid_t launcher = launcher_pid(sandbox->launcher);
+    autofree char *path = mem_printf("/proc/%d/task/%d/children", launcher, launcher);
+    autobuf struct buf children = {0};
+    file_read(path, 4 * KIB, &children);
+    return (pid_t)strtol(buf_text(&children), NULL, 10);
 }
 
 struct counters sandbox_counters(const struct sandbox *sandbox)

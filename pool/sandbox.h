@@ -59,6 +59,10 @@ void sandbox_send(struct sandbox *sandbox, const struct channel *channel, enum f
 size_t sandbox_backlog(const struct sandbox *sandbox);
 /* Stops reading the guest's frames, which holds up whatever prints; or starts again. */
 void sandbox_pause(struct sandbox *sandbox, bool paused);
+/* The seconds for which it has been paused, in all. */
+double sandbox_paused_time(const struct sandbox *sandbox);
+/* The host's pid of its init, or 0 if that is not known, as with an engine. */
+pid_t sandbox_init_pid(const struct sandbox *sandbox);
 
 /* Read from the cgroup, or where that is an engine's, as the guest last relayed them. */
 struct counters sandbox_counters(const struct sandbox *sandbox);

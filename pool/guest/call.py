@@ -21,6 +21,7 @@ _NEVER = float("inf")
 
 class Call:
     def __init__(self, worker: Handle, context: str | None, full_before: list[str]) -> None:
+        self.makes_files = False
         self.worker = worker
         self.context = context
         self.notices: list[str | None] = []
@@ -33,6 +34,9 @@ class Call:
         self._full_before = full_before
         self._full: set[str] = set()
         self._exited_cpu = 0.0
+        self._killed_for_memory = False
+        self._marks: list[bytes] = []
+        self._wakeful_samples = 0  # in a row, before each of which one of its threads had run
         self._usage: Message = {"cpu": 0.0, "peak": 0}
 
     def hear(self, kind: int, payload: bytes) -> None:
@@ -59,6 +63,17 @@ class Call:
         procs.signal(self.warned, _signal.SIGTERM)
         procs.signal([self.worker.pid, *self.warned], _signal.SIGCONT)
         self.sample(table)
+
+    def kill_for_memory(self, notice: str | None = None) -> None:
+        """At once, as the kernel would. What it has started then falls to init."""
+        if self.ended is None and not self._killed_for_memory:
+            self.was_stopped = self._killed_for_memory = True
+            self.notices.append(notice)
+            self.worker.signal(_signal.SIGKILL)
+
+    @property
+    def peak(self) -> int:
+        return int(self._usage["peak"])
 
     @property
     def due(self) -> float:
@@ -104,7 +119,14 @@ class Call:
             self.used(sum(table[pid].cpu for pid in members), procs.memory(table, members))
         self._usage["tasks"] = max(self._usage.get("tasks", 0), procs.tasks(table))
         self._full.update(folders.full())
-        return dict(self._usage)
+        return {**self._usage, "active": self.worker.has_asked and self._is_active(members)}
+
+    def _is_active(self, members: list[int]) -> bool:
+        """Whether the code does more than wait for an answer. Asking wakes it for one sample."""
+        busy, marks = procs.activity(members)
+        self._wakeful_samples = self._wakeful_samples + 1 if marks != self._marks else 0
+        self._marks = marks
+        return busy or self._wakeful_samples > 2
 
     def take_summary(self, payload: bytes) -> None:
         """The worker's own account. The code could have forged it, so it raises ValueError."""
@@ -126,6 +148,8 @@ class Call:
     def outcome(self, full_now: list[str]) -> Message:
         assert self.ended is not None
         outcome = {**self._usage, **self.ended}
+        if self._killed_for_memory:
+            outcome["killed_for_memory"] = True
         # A folder that an earlier call filled is this call's trouble only if it failed.
         old = self._full_before if outcome["exit"] == 0 else []
         full = self._full.union(full_now).difference(old)

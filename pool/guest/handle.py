@@ -29,6 +29,7 @@ class Handle:
         """`stdin_for` is the call, if any, whose standard input is streamed to this worker."""
         self.call = 0  # the one that it serves now
         self.cpu = 0.0  # seconds used by earlier calls
+        self.has_asked = False  # its call has sent the daemon a request
         self._loop = loop
         self._done = done
         self._received = bytearray()
@@ -68,6 +69,7 @@ class Handle:
 
     def begin(self, call: int, payload: bytes, is_command: bool) -> None:
         self.call = call
+        self.has_asked = False
         if is_command:
             self.output.log_writes()
         self.send(wire.START, payload)
@@ -114,6 +116,7 @@ class Handle:
                 if call == self.call and kind == wire.DONE:
                     self._done(call, payload)
                 elif call == self.call:
+                    self.has_asked |= kind == wire.REQUEST
                     self._loop.send(kind, call, payload)
         except ValueError:  # the code wrote into the line
             self.signal(_signal.SIGKILL)

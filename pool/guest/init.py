@@ -12,7 +12,7 @@ import os
 import sys
 import time
 
-from . import cgroup, folders, kernel, leftovers, procs, setup, wire
+from . import cgroup, folders, kernel, leftovers, memory, procs, setup, wire
 from .call import Call, rehearse
 from .contexts import MOST, Contexts
 from .handle import Handle
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .wire import Message
 
 _SAMPLE_EVERY = 0.25  # seconds, while a call runs
+_MAKE_FILES = ("python", "command", "write", "fetch")
 
 
 class Init:
@@ -40,6 +41,9 @@ class Init:
         self.contexts = Contexts()
         self.full: list[str] = []
         self.sample_at = 0.0
+        self.memory = memory.Watch(settings["memory"], sums=not settings["memory_held"])
+        self.memory_at = self.memory.interval  # of the next look; put off while no call runs
+        self.idle_since = 0.0
         self.untidy = True
         self.in_burst = False  # the last call followed the one before it at once
         self.child_changed = False
@@ -51,6 +55,7 @@ class Init:
         _signal.siginterrupt(_signal.SIGCHLD, False)  # a pod's socket() waits, and is not retried
         loop.watch(wakeups, self.on_signal)
         loop.watch(loop.incoming, self.on_daemon)
+        loop.on_stall = self.check_memory
 
     def run(self) -> None:
         while True:
@@ -65,13 +70,15 @@ class Init:
             if self.child_changed:
                 self.reap()
             self.finish_ended_calls()
+            self.check_memory()
             if self.calls and now >= self.sample_at:
                 self.sample()
 
     def next_timeout(self) -> float | None:
         if not self.calls:
             return None
-        return min(self.sample_at, *[call.due for call in self.calls.values()]) - time.monotonic()
+        due = [call.due for call in self.calls.values()]
+        return min(self.sample_at, self.memory_at, *due) - time.monotonic()
 
     def on_signal(self, fd: int) -> None:
         os.read(fd, 4096)
@@ -94,10 +101,32 @@ class Init:
         self.workers[worker.pid] = worker
         return worker
 
+    def fork_for_call(self, stdin_for: int = 0) -> Handle:
+        """Idle contexts make way if their threads have used up the pids limit."""
+        while True:
+            try:
+                return self.fork(stdin_for)
+            except BlockingIOError:
+                if self.retired:
+                    os.waitpid(self.retired.pop(), kernel.WAIT_ALL)
+                    continue
+                idle = [worker for worker in self.contexts.workers.values() if not worker.call]
+                if not idle:
+                    raise
+                table = procs.scan()
+                largest = max(idle, key=lambda w: table[w.pid].threads if w.pid in table else 0)
+                self.evict(largest, "the sandbox had no process left for another call")
+
+    def evict(self, worker: Handle, reason: str) -> None:
+        """Retires an idle worker, and waits until what it held is free."""
+        self.retire(worker, reason)
+        self.retired.discard(worker.pid)
+        os.waitpid(worker.pid, kernel.WAIT_ALL)
+
     def worker_for(self, context: str | None) -> Handle:
         worker = None if context is None else self.contexts.use(context)
         if worker is None:
-            worker, self.spare = self.spare or self.fork(), None
+            worker, self.spare = self.spare or self.fork_for_call(), None
         if context is not None and context not in self.contexts.workers:
             while surplus := self.contexts.surplus():
                 self.retire(surplus, f"a session keeps only the {MOST} most recently used")
@@ -108,16 +137,20 @@ class Init:
         request = wire.head(payload)
         context = request.get("context")
         try:
-            worker = self.fork(number) if "stdin_streamed" in request else self.worker_for(context)
+            streamed = "stdin_streamed" in request
+            worker = self.fork_for_call(number) if streamed else self.worker_for(context)
         except OSError as error:
             refusal = {"error": f"The sandbox cannot start another process: {error.strerror}"}
             self.loop.send_message(wire.REPORT, number, refusal)
             self.send_done(number, {"exit": 0})
             return
+        self.memory.admit(len(payload))
         worker.begin(number, payload, request["op"] == "command")
         if not self.calls:
             self.sample_at = time.monotonic() + _SAMPLE_EVERY
+            self.memory_at += time.monotonic() - self.idle_since
         call = self.calls[number] = Call(worker, context, self.full)
+        call.makes_files = request["op"] in _MAKE_FILES
         if context is not None:
             call.notices.append(self.contexts.news(context))
 
@@ -136,6 +169,28 @@ class Init:
         for number, call in self.calls.items():
             self.send_with_counters(wire.USAGE, number, call.sample(table))
         self.sample_at = time.monotonic() + _SAMPLE_EVERY
+
+    def check_memory(self) -> None:
+        if not self.calls or time.monotonic() < self.memory_at:
+            return
+        if notice := self.memory.files_excess():
+            for call in self.calls.values():
+                if call.makes_files:
+                    call.kill_for_memory(notice)
+        if self.memory.sums:
+            self.hold_total()
+        self.memory_at = time.monotonic() + self.memory.interval
+
+    def hold_total(self) -> None:
+        """Ends the largest call or context, as a cgroup would. File tools are left to clean up."""
+        makers = [call.worker for call in self.calls.values() if call.makes_files]
+        workers = {worker.pid: worker for worker in (*makers, *self.contexts.workers.values())}
+        if not (largest := self.memory.largest_if_over(list(workers))):
+            return
+        if workers[largest].call:
+            self.calls[workers[largest].call].kill_for_memory()
+        else:
+            self.evict(workers[largest], "the sandbox reached its memory limit")
 
     def reap(self) -> None:
         self.child_changed = False
@@ -206,11 +261,14 @@ class Init:
             self.kill_orphans()
         worker = call.worker
         alive = worker.pid in self.workers
-        kept = alive and call.context is not None
+        if self.memory.sums and call.peak > self.memory.limit:  # between two looks
+            self.contexts.lose(worker, "it passed the memory limit")
+        kept = alive and worker in self.contexts.workers.values()
         if not kept and call.context is not None:
             call.notices.append(self.contexts.news(call.context))
         worker.end()
         del self.calls[number]
+        self.idle_since = time.monotonic()
 
         # A worker that is still alive has looked at the folders itself.
         outcome = call.outcome([] if alive else folders.full())

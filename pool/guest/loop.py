@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 
     from .wire import Message
 
+_PIECE = 96 << 10  # bytes that a socket which polls as writable takes without waiting
+_STALL = 10  # milliseconds
+
 
 class Loop:
     def __init__(self) -> None:
@@ -31,6 +34,9 @@ class Loop:
         self.highest_fd = max(self.outgoing, self.write_log.fd)
         self.pending = bytearray()
         self._unsent: list[bytes] = []
+        self.on_stall: Callable[[], None] = lambda: None  # while the daemon is not reading
+        self._writable = select.poll()
+        self._writable.register(self.outgoing, select.POLLOUT)
         self._poll = select.poll()
         self._handlers: dict[int, Callable[[int], object]] = {}
 
@@ -83,9 +89,12 @@ class Loop:
 
     def flush(self) -> None:
         """Blocks while the daemon is not reading, which in turn holds up whatever floods."""
-        if self._unsent:
-            kernel.write_all(self.outgoing, b"".join(self._unsent))
-            self._unsent.clear()
+        data = memoryview(b"".join(self._unsent))
+        self._unsent.clear()
+        for at in range(0, len(data), _PIECE):
+            while not self._writable.poll(_STALL):
+                self.on_stall()
+            kernel.write_all(self.outgoing, data[at : at + _PIECE])
 
     def turn(self, timeout: float | None) -> None:
         """Waits once, and handles what is ready."""

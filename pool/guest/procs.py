@@ -69,6 +69,22 @@ def memory(table: dict[int, Process], members: list[int]) -> int:
     )
 
 
+def activity(members: list[int]) -> tuple[bool, list[bytes]]:
+    """Whether a thread computes or is in sleep(), and marks that change whenever one has run."""
+    marks = []
+    for pid in members:
+        try:
+            threads = os.listdir(f"/proc/{pid}/task")
+        except OSError:  # it has exited
+            continue
+        for folder in (f"/proc/{pid}/task/{thread}/" for thread in threads):
+            state = kernel.read(folder + "stat").rpartition(b") ")[2][:1]
+            if state == b"R" or b"nanosleep" in kernel.read(folder + "wchan"):
+                return True, []
+            marks.append(kernel.read(folder + "schedstat"))
+    return False, marks
+
+
 def signal(targets: Iterable[int], number: int) -> None:
     for pid in targets:
         try:

@@ -18,6 +18,7 @@ _WGETRC = folders.PRIVATE + "/wgetrc"
 _COMMANDS = folders.PRIVATE + "/bin"
 _OUR_ZONES = folders.PRIVATE + "/zoneinfo"
 _SYSTEM_ZONES = "/usr/share/zoneinfo"
+_USUAL_STACK = 8 << 20
 _TRUST_VARIABLES = (
     "SSL_CERT_FILE",
     "REQUESTS_CA_BUNDLE",
@@ -169,7 +170,9 @@ def apply(request: Message, certificates: bytes) -> tuple[Message, Message]:
 
     rlimits = {}
     if not holds["memory"]:
-        rlimits["RLIMIT_DATA"] = request["memory"]
+        # Only a backstop for memory.py, since it counts each thread's stack whole, used or not.
+        stack = resource.getrlimit(resource.RLIMIT_STACK)[0]
+        rlimits["RLIMIT_DATA"] = request["memory"] + request["pids"] * max(stack, _USUAL_STACK)
     # Without a user namespace of its own, this one would count the uid's processes everywhere.
     if not holds["pids"] and request["cgroup"] == "none":
         rlimits["RLIMIT_NPROC"] = request["pids"]
@@ -177,6 +180,7 @@ def apply(request: Message, certificates: bytes) -> tuple[Message, Message]:
     figures.install()
     _preload(request["preload"])
     settings = {"rlimits": rlimits, "sampled": not all(holds.values()), "cgroup_version": version}
+    settings["memory"], settings["memory_held"] = request["memory"], holds["memory"]
     settings["throttled"] = request["throttled"]
     settings["proxy"] = _proxy_maker(facts.get("network")) if request["proxy"] else None
     return settings, facts

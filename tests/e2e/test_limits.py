@@ -6,6 +6,7 @@ Code that forks or allocates is bounded, so it stays harmless if the limit under
 import os
 import re
 import signal
+import time
 
 import pytest
 from harness import KIB, MIB, alive, proc_status, processes_named, scaled, wait_for
@@ -96,13 +97,39 @@ def test_timeout_needs_no_help_from_the_code(client, code):
     assert_unharmed(client)
 
 
-def test_guest_that_does_not_confirm_loses_its_sandbox(client):
+def test_guest_that_does_not_confirm_loses_its_sandbox(runtime, client):
+    if not runtime or runtime["runtime"] == "bwrap":
+        pytest.skip("rig: needs an engine, whose init the daemon cannot resume")
     held = client.hold(timeout=scaled(1))
     os.kill(held.init, signal.SIGSTOP)
     assert client.result(held.id).status == "timeout"
     wait_for(lambda: not alive(held.init) and not alive(held.child), "the sandbox to go")
     result = client.run("import os; os.listdir()")
     assert result.stdout == ["[]"] and "workspace" in " ".join(result.notices)
+
+
+def test_guest_that_was_not_served_keeps_its_files(runtime, client):
+    if runtime and runtime["runtime"] != "bwrap":
+        pytest.skip("rig: the daemon sees a sandbox's init only under bubblewrap")
+    held = client.hold(timeout=scaled(1))
+    os.kill(held.init, signal.SIGSTOP)
+    assert client.result(held.id).status == "timeout" and not alive(held.child)
+    assert_unharmed(client)
+
+
+def test_paused_daemon_does_not_take_the_pause_for_the_guests_silence(daemon, client):
+    code = f"""
+        import signal
+        signal.signal(15, lambda *_: open("/proc/self/comm", "w").write("t{daemon.pid}"))
+        {SLEEP}
+    """
+    pid, call = daemon.pid, client.start(code, timeout=BRIEF)
+    wait_for(lambda: processes_named(f"t{pid}"), "the run to be asked to stop")
+    os.kill(pid, signal.SIGSTOP)
+    time.sleep(4.2)  # the pause itself, longer than the guest has to confirm
+    os.kill(pid, signal.SIGCONT)
+    assert client.result(call).status == "timeout"
+    assert_unharmed(client)
 
 
 # Other ways for a run to end
@@ -457,3 +484,37 @@ def test_daemon_keeps_only_the_capped_output(daemon, client):
     before = peak()
     assert client.run("for _ in range(60): print('x' * (1 << 20))").status == "success"
     assert peak() - before < 30 * MIB
+
+
+# Cleaning up at a limit
+
+EMPTY_FILES = "for n in range({}): open(f'many/{{n}}', 'w').close()"
+
+
+@pytest.mark.limits(memory="64m")
+@pytest.mark.parametrize(
+    "fill",
+    [EMPTY_FILES.format(150_000), FILL.format(path="many/big", mib=100)],
+    ids=["many", "big"],
+)
+def test_files_that_fill_the_memory_can_be_deleted(daemon, client, fill):
+    client.output("import os; os.mkdir('many')")
+    result = client.run(fill)
+    assert result.status == "error" and "Delete some" in result.text
+    breach(daemon, result, "memory")
+    assert client.output("print('code still runs')") == "code still runs"
+    assert client.call("delete_file", path="many", recursive=True).status == "success"
+    assert_unharmed(client)
+
+
+def test_default_workspace_holds_200000_files(client):
+    code = "import os; os.mkdir('many')\nfor n in range(200_000): os.mknod(f'many/{n}')"
+    assert client.run(code).status == "success"
+
+
+@pytest.mark.limits(pids=24)
+def test_context_that_holds_every_pid_makes_way(cgroups, client):
+    for name in "ab":  # the second takes the spare worker's place
+        client.run(SPAWN.format("thread"), context=name)
+    assert client.call("delete_file", path="kept").status == "success"
+    assert "no process left" in client.run("1", context="a").text

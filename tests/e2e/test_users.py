@@ -139,6 +139,8 @@ for limit in resource.RLIMIT_AS, resource.RLIMIT_DATA, resource.RLIMIT_NPROC, re
 """
     client = rootless.client()
     result = client.run(lift + "data = b'x' * (256 << 20)")
+    assert (result.status, result.breaches) == ("error", ["memory"])
+    result = client.run(lift + "data = b'x' * (512 << 20)")
     assert (result.stderr[-1], result.breaches) == ("MemoryError", ["memory"])
     result = client.run(lift + "for _ in range(50): os.fork() or (time.sleep(60), os._exit(0))")
     assert result.stderr[-1].startswith("BlockingIOError")

@@ -1,0 +1,49 @@
+#include "pool/patience.h"
+
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+/* Seconds. The guest takes half of one from SIGTERM to SIGKILL. */
+#define SERVED_MAX 4.0
+#define WAITED_MAX 300.0
+
+/* The letter that /proc has for the process, or 0. */
+static int process_state(pid_t pid)
+{
+    autofree char *path = mem_printf("/proc/%d/stat", pid);
+    autobuf struct buf stat = {0};
+    file_read(path, 4 * KIB, &stat);
+    const char *name_end = strrchr(buf_text(&stat), ')');
+    return name_end && name_end[1] ? name_end[2] : 0;
+}
+
+/* The share of a CPU that a process can expect, for an init that only an engine can see. */
+static double expected_share(const struct spec *spec)
+{
+    double load = 0;
+    getloadavg(&load, 1);
+    double cores = (double)sysconf(_SC_NPROCESSORS_ONLN);
+    double share = load > cores ? cores / load : 1;
+    return spec->cpus > 0 && spec->cpus < 1 ? share * spec->cpus : share;
+}
+
+static double served_share(const struct sandbox *sandbox)
+{
+    pid_t init = sandbox_init_pid(sandbox);
+    if (!init)
+        return expected_share(sandbox_spec(sandbox));
+    int state = process_state(init);
+    if (state == 'T')
+        kill(init, SIGCONT);
+    return state == 'S' ? 1 : 0;
+}
+
+bool patience_is_over(struct patience *patience, const struct sandbox *sandbox, double interval)
+{
+    patience->waited += interval;
+    patience->served += interval * served_share(sandbox);
+    return patience->served >= SERVED_MAX || patience->waited >= WAITED_MAX;
+}

@@ -1,0 +1,17 @@
+/* How long a guest is given to confirm that a stopped run has ended.
+ *
+ * Giving up costs the session its files, so only time in which the guest could have answered
+ * counts: not time in which it waited for a CPU or a disk, or in which the daemon did not run. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "pool/sandbox.h"
+
+struct patience {
+    double served; /* seconds in which the guest could have answered */
+    double waited; /* seconds in which the daemon listened */
+};
+
+/* Call it after each `interval`, however late that is. Resumes an init that has been stopped. */
+bool patience_is_over(struct patience *patience, const struct sandbox *sandbox, double interval);
