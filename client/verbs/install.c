@@ -5,6 +5,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "client/complain.h"
+#include "client/fallback.h"
 #include "client/inspect.h"
 #include "client/install/clients.h"
 #include "client/install/entry.h"
@@ -156,8 +157,10 @@ static int run(const struct options *options)
         .dry_run = options_get(options, "--dry-run"),
     };
     int status = carry_out(&job, path);
-    if (status == 0 && !removing)
+    if (status == 0 && !removing) {
         warn_if_unusable(options_get(options, "--profile"), options_get(options, "--workspace"));
+        fallback_tell_if_expected();
+    }
     return status;
 }
 

@@ -86,3 +86,12 @@ def test_run_tells_of_it_once(daemon):
     first, second = (daemon.ctl("run", "-c", "print(1)") for _ in range(2))
     assert first.stdout == "1\n" and "no cgroups" in first.stderr
     assert (second.stdout, second.stderr) == ("1\n", "")
+
+
+@pytest.mark.parametrize("running", [True, False])
+def test_install_tells_of_it(make_daemon, running):
+    daemon = make_daemon(user=USER)
+    if running:
+        daemon.start()
+    done = daemon.ctl("install", "cursor")
+    assert done.returncode == 0 and "no cgroups" in done.stderr
