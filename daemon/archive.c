@@ -2,39 +2,38 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/log.h"
 #include "base/paths.h"
+#include "base/text.h"
 #include "base/units.h"
+#include "base/utf8.h"
+#include "daemon/parked.h"
 #include "pool/job.h"
 
 #define TRANSFER_TIMEOUT 300.0 /* seconds */
+#define SURVEY_TIMEOUT   10.0  /* with a mounted folder, when there is nothing to transfer */
 #define PIECE_SIZE       (256 * KIB)
-#define PARTIAL          ".partial"
-#define NOTICES          ".notices"
+#define SKIPPED_MAX      (2 * KIB)
 
 struct archive {
     struct job *job;
     char *path;
-    char *partial_path; /* NULL when restoring */
+    char *partial_path; /* NULL unless it is being written */
     int fd;
     uint64_t bytes;
     uint64_t most;
     bool failed;
+    struct buf skipped;
+    bool tmp_files;
+    bool home_files;
     struct error failure;
     archive_done *done;
     void *context;
 };
-
-static char *path_of(const struct daemon *daemon, int64_t session, const char *suffix)
-{
-    return mem_printf("%s/parked/%" PRId64 "%s", daemon->state_folder, session, suffix);
-}
 
 /* Where to describe a failure: nowhere, if it is not the first. */
 static struct error *fail(struct archive *archive)
@@ -42,6 +41,28 @@ static struct error *fail(struct archive *archive)
     bool first = !archive->failed;
     archive->failed = true;
     return first ? &archive->failure : NULL;
+}
+
+/* Not before there is something to save, so that an empty workspace needs no room. */
+static int open_partial(struct archive *archive)
+{
+    if (archive->fd < 0) {
+        autofree char *folder = paths_parent(archive->path);
+        file_make_folders(folder);
+        archive->fd = open(archive->partial_path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    }
+    return archive->fd;
+}
+
+/* Gives the written file its name, unless it has failed. */
+static void commit(struct archive *archive)
+{
+    if (close(archive->fd) < 0)
+        error_errno(fail(archive), "cannot write %s", archive->partial_path);
+    archive->fd = -1;
+    if (!archive->failed && rename(archive->partial_path, archive->path) < 0)
+        error_errno(fail(archive), "cannot make %s", archive->path);
+    unlink(archive->partial_path);
 }
 
 static void on_output(void *context, bool is_stderr, const char *data, size_t length)
@@ -53,7 +74,7 @@ static void on_output(void *context, bool is_stderr, const char *data, size_t le
     if (archive->bytes > archive->most)
         error_set(fail(archive), EFBIG, "its archive is larger than %s",
                   units_size(archive->most).text);
-    else if ((errno = -file_write_all(archive->fd, data, length)))
+    else if (open_partial(archive) < 0 || (errno = -file_write_all(archive->fd, data, length)))
         error_errno(fail(archive), "cannot write %s", archive->partial_path);
     if (archive->failed)
         job_cancel(archive->job);
@@ -61,8 +82,15 @@ static void on_output(void *context, bool is_stderr, const char *data, size_t le
 
 static void on_report(void *context, const struct json *report)
 {
+    struct archive *archive = context;
+    const char *skipped = json_get_string(report, "skipped");
     if (json_get_string(report, "error"))
-        error_set(fail(context), EIO, "%s", json_get_string(report, "error"));
+        error_set(fail(archive), EIO, "%s", json_get_string(report, "error"));
+    if (skipped && !archive->skipped.length)
+        text_add_inert(&archive->skipped, skipped,
+                       utf8_floor(skipped, strlen(skipped), SKIPPED_MAX), false);
+    archive->tmp_files |= json_true(json_get(report, "tmp_files"));
+    archive->home_files |= json_true(json_get(report, "home_files"));
 }
 
 static void on_request(void *context, const struct json *request)
@@ -85,32 +113,33 @@ static void on_done(void *context, const struct job_outcome *outcome)
         error_set(fail(archive), EIO, "the guest was stopped, with exit code %d",
                   outcome->exit_code);
 
+    if (archive->partial_path && archive->fd >= 0)
+        commit(archive);
     mem_close_at(&archive->fd);
-    if (archive->partial_path) {
-        if (!archive->failed && !archive->bytes)
-            unlink(archive->path);
-        else if (!archive->failed && rename(archive->partial_path, archive->path) < 0)
-            error_errno(fail(archive), "cannot make %s", archive->path);
-        unlink(archive->partial_path);
-    }
-    archive->done(archive->context, archive->bytes, archive->failed ? archive->failure.text : NULL);
+    archive->done(archive->context,
+                  &(struct archive_outcome){
+                      .failure = archive->failed ? archive->failure.text : NULL,
+                      .bytes = archive->bytes,
+                      .skipped = archive->skipped.length ? buf_text(&archive->skipped) : NULL,
+                      .tmp_files = archive->tmp_files,
+                      .home_files = archive->home_files,
+                  });
+    buf_free(&archive->skipped);
     free(archive->partial_path);
     free(archive->path);
     free(archive);
 }
 
-static struct archive *start(struct archive *plan, struct sandbox *sandbox, const char *operation)
+static struct archive *start(struct archive *plan, struct sandbox *sandbox,
+                             const struct json *request)
 {
     static const struct job_handlers handlers = {
         .output = on_output, .report = on_report, .request = on_request, .done = on_done};
     struct archive *archive = mem_alloc(sizeof *archive);
     *archive = *plan;
-    if (archive->fd < 0)
-        error_errno(fail(archive), "cannot open %s", archive->path);
-
-    autojson struct json *request = json_new_object();
-    json_set_string(request, "op", operation);
-    struct job_limits limits = {.wall_time = TRANSFER_TIMEOUT, .output = archive->most + MIB};
+    struct job_limits limits = {
+        .wall_time = sandbox_spec(sandbox)->workspace_folder ? SURVEY_TIMEOUT : TRANSFER_TIMEOUT,
+        .output = archive->most + MIB};
     archive->job = job_start(sandbox, request, NULL, 0, &limits, &handlers, archive);
     return archive;
 }
@@ -118,65 +147,38 @@ static struct archive *start(struct archive *plan, struct sandbox *sandbox, cons
 struct archive *archive_save(struct daemon *daemon, int64_t session, struct sandbox *sandbox,
                              archive_done *done, void *context)
 {
+    const struct spec *spec = sandbox_spec(sandbox);
     struct archive plan = {
-        .path = path_of(daemon, session, ""),
-        .partial_path = path_of(daemon, session, PARTIAL),
-        /* Names and empty files take room in an archive, and none in a tmpfs. */
-        .most = 2 * sandbox_spec(sandbox)->workspace_size + 16 * MIB,
+        .path = parked_path(daemon, session, PARKED_ARCHIVE),
+        .partial_path = parked_path(daemon, session, PARKED_PARTIAL),
+        .fd = -1,
+        /* Names and attributes count against the memory limit, and not against the tmpfs. */
+        .most = 2 * spec->workspace_size + spec->memory,
         .done = done,
         .context = context,
     };
-    autofree char *folder = paths_parent(plan.path);
-    file_make_folders(folder);
-    plan.fd = open(plan.partial_path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    return start(&plan, sandbox, "save");
+    if ((errno = -parked_set_aside(daemon, session)))
+        error_errno(fail(&plan), "cannot rename %s", plan.path);
+    autojson struct json *request = json_new_object();
+    json_set_string(request, "op", "save");
+    json_set_bool(request, "mounted", spec->workspace_folder != NULL);
+    return start(&plan, sandbox, request);
 }
 
-struct archive *archive_restore(struct daemon *daemon, int64_t session, struct sandbox *sandbox,
+struct archive *archive_restore(const char *path, const char *into, struct sandbox *sandbox,
                                 archive_done *done, void *context)
 {
-    struct archive plan = {.path = path_of(daemon, session, ""), .done = done, .context = context};
-    plan.fd = open(plan.path, O_RDONLY | O_CLOEXEC);
-    return start(&plan, sandbox, "restore");
+    struct archive plan = {.path = mem_strdup(path), .done = done, .context = context};
+    if ((plan.fd = open(path, O_RDONLY | O_CLOEXEC)) < 0)
+        error_errno(fail(&plan), "cannot open %s", path);
+    autojson struct json *request = json_new_object();
+    json_set_string(request, "op", "restore");
+    if (into)
+        json_set_string(request, "into", into);
+    return start(&plan, sandbox, request);
 }
 
 void archive_cancel(struct archive *archive)
 {
     job_cancel(archive->job);
-}
-
-bool archive_exists(const struct daemon *daemon, int64_t session)
-{
-    autofree char *path = path_of(daemon, session, "");
-    return file_exists(path);
-}
-
-void archive_remove(const struct daemon *daemon, int64_t session)
-{
-    autofree char *path = path_of(daemon, session, "");
-    autofree char *partial = path_of(daemon, session, PARTIAL);
-    autofree char *notices = path_of(daemon, session, NOTICES);
-    unlink(path);
-    unlink(partial);
-    unlink(notices);
-}
-
-void archive_save_notices(const struct daemon *daemon, int64_t session, const struct strv *notices)
-{
-    autofree char *path = path_of(daemon, session, NOTICES);
-    autofree char *folder = paths_parent(path);
-    autofree char *text = strv_join(notices, "\n");
-    file_make_folders(folder);
-    autoclose int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    if (fd < 0 || file_write_all(fd, text, strlen(text)) < 0)
-        log_warning("cannot write %s, so a session will not hear of a loss", path);
-}
-
-void archive_take_notices(const struct daemon *daemon, int64_t session, struct strv *notices)
-{
-    autofree char *path = path_of(daemon, session, NOTICES);
-    autobuf struct buf text = {0};
-    if (file_read(path, 64 * KIB, &text) == 0)
-        strv_split(notices, buf_text(&text), "\n");
-    unlink(path);
 }

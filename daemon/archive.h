@@ -1,26 +1,29 @@
-/* A parked session's /workspace, as a file in the state folder.
+/* Moves a session's /workspace between its sandbox and a file in the state folder.
  *
- * The guest makes it and unpacks it. To the daemon it is bytes of a capped size, never opened as
- * anything else. */
+ * The guest makes the archive and unpacks it. To the daemon it is bytes of a capped size, never
+ * opened as anything else. */
 #pragma once
 
 #include "daemon/daemon.h"
 
 struct archive;
 
-/* Made once, from the loop, and the archive is freed afterwards. `failure` is NULL on success. */
-typedef void archive_done(void *context, uint64_t bytes, const char *failure);
+struct archive_outcome {
+    const char *failure; /* NULL on success */
+    uint64_t bytes;
+    /* What a save found, and the archive does not hold. */
+    const char *skipped; /* names files of the workspace, or is NULL */
+    bool tmp_files;
+    bool home_files;
+};
 
-/* An empty workspace leaves no file. */
+/* Made once, from the loop, and the archive is freed afterwards. */
+typedef void archive_done(void *context, const struct archive_outcome *outcome);
+
+/* An empty or mounted workspace leaves no file. An archive that exists is never replaced. */
 struct archive *archive_save(struct daemon *daemon, int64_t session, struct sandbox *sandbox,
                              archive_done *done, void *context);
-struct archive *archive_restore(struct daemon *daemon, int64_t session, struct sandbox *sandbox,
+/* Unpacks the file at `path` in /workspace, or if `into` is given, in that new folder. */
+struct archive *archive_restore(const char *path, const char *into, struct sandbox *sandbox,
                                 archive_done *done, void *context);
 void archive_cancel(struct archive *archive);
-
-bool archive_exists(const struct daemon *daemon, int64_t session);
-void archive_remove(const struct daemon *daemon, int64_t session);
-
-/* Notices that a session has not been given when the daemon stops. They wait beside its archive. */
-void archive_save_notices(const struct daemon *daemon, int64_t session, const struct strv *notices);
-void archive_take_notices(const struct daemon *daemon, int64_t session, struct strv *notices);

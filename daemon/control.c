@@ -10,6 +10,7 @@
 #include "daemon/call.h"
 #include "daemon/control_servers.h"
 #include "daemon/kb/knowledge.h"
+#include "daemon/shutdown.h"
 #include "db/audit_format.h"
 #include "proto/hello.h"
 
@@ -155,15 +156,10 @@ static struct json *decide(struct peer *peer, const struct json *params, struct 
     return reply;
 }
 
-static struct json *stop(struct peer *peer, const struct json *params, struct error *err)
-{
-    daemon_stop(peer->daemon);
-    return json_new_object();
-}
-
 void control_drop_pending(struct peer *peer)
 {
     control_servers_free(TAKE(peer->inquiry));
+    shutdown_cancel(peer);
     knowledge_cancel(peer->daemon->knowledge, peer, true);
     reload_stop_waiting(&peer->reload);
     json_free(TAKE(peer->pending_id));
@@ -189,6 +185,12 @@ static int start_reload(struct peer *peer, struct json *params, struct error *er
 {
     peer->reload = (struct reload_waiter){.done = on_reloaded, .context = peer};
     return daemon_reload(peer->daemon, &peer->reload, err);
+}
+
+static int start_stop(struct peer *peer, struct json *params, struct error *err)
+{
+    shutdown_start(peer->daemon, json_true(json_get(params, "force")), on_answered, peer);
+    return 0;
 }
 
 static int start_inquiry(struct peer *peer, struct json *params, struct error *err)
@@ -247,7 +249,7 @@ static const struct method {
     {"approvals", .serve = approvals},
     {"decide", .serve = decide},
     {"reload", .start = start_reload, .admin_only = true},
-    {"stop", .serve = stop, .admin_only = true},
+    {"stop", .start = start_stop, .admin_only = true},
     {"audit", .start = start_reader},
     {"servers", .start = start_inquiry},
     {"kb", .start = start_kb},

@@ -1,6 +1,7 @@
 #include "daemon/session.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <string.h>
 
@@ -9,9 +10,9 @@
 #include "base/text.h"
 #include "base/timer.h"
 #include "base/utf8.h"
-#include "daemon/archive.h"
 #include "daemon/call.h"
 #include "daemon/executor.h"
+#include "daemon/parked.h"
 #include "daemon/tenancy.h"
 #include "daemon/upstream/fleet.h"
 
@@ -48,7 +49,7 @@ int session_record(struct session *session, struct error *err)
     int64_t id = audit_open_session(session->daemon->audit, &row, err);
     session->id = id < 0 ? 0 : id;
     if (session->id) /* ids start again when the database is replaced */
-        archive_remove(session->daemon, session->id);
+        parked_remove_all(session->daemon, session->id);
     return id < 0 ? (int)id : 0;
 }
 
@@ -59,9 +60,9 @@ static void release(struct session *session)
     executor_free(session->executor);
     fleet_dismiss(daemon->fleet, session);
     if (session->id && !session->resumable)
-        archive_remove(daemon, session->id);
+        parked_remove_all(daemon, session->id);
     else if (session->id && session->notices.count)
-        archive_save_notices(daemon, session->id, &session->notices);
+        parked_save_notices(daemon, session->id, &session->notices);
     if (session->id && audit_end_session(daemon->audit, session->id, session->resumable, &err) < 0)
         log_warning("the end of a session is not on record yet: %s", err.text);
 
@@ -112,20 +113,34 @@ static int64_t resume(struct daemon *daemon, const struct identity *identity,
     return id;
 }
 
+struct expiry {
+    struct daemon *daemon;
+    double timeout;
+    struct strv kept; /* the ids of the sessions that go on */
+};
+
 static bool has_expired(void *context, int64_t session, pid_t shim, double age)
 {
-    struct daemon *daemon = context;
+    struct expiry *expiry = context;
     bool shim_is_gone = shim > 0 && kill(shim, 0) < 0 && errno == ESRCH;
-    if (!shim_is_gone && age < settings_number(daemon->config->settings, "resume_timeout"))
-        return false;
-    archive_remove(daemon, session);
-    return true;
+    bool expired = shim_is_gone || age >= expiry->timeout;
+    if (expired)
+        parked_remove_all(expiry->daemon, session);
+    else
+        strv_printf(&expiry->kept, "%" PRId64, session);
+    return expired;
 }
 
 double session_expire_unresumed(struct daemon *daemon)
 {
     double timeout = settings_number(daemon->config->settings, "resume_timeout");
-    if (audit_expire_sessions(daemon->audit, has_expired, daemon, NULL) == 0)
+    struct expiry expiry = {.daemon = daemon, .timeout = timeout};
+    int left = audit_expire_sessions(daemon->audit, has_expired, &expiry, NULL);
+    LIST_EACH (struct session, session, &daemon->sessions)
+        strv_printf(&expiry.kept, "%" PRId64, session->id);
+    size_t orphans = left < 0 ? 0 : parked_remove_orphans(daemon, &expiry.kept, timeout);
+    strv_free(&expiry.kept);
+    if (!left && !orphans)
         return 0;
     return timeout < EXPIRY_INTERVAL ? timeout / 2 + 0.1 : EXPIRY_INTERVAL;
 }
@@ -203,12 +218,13 @@ struct session *session_open(struct daemon *daemon, const struct identity *ident
     session_name_client(session, json_get(hello, "client"));
     session_record(session, NULL); /* its first call tries again, and is refused if that fails */
     if (id)
-        archive_take_notices(daemon, id, &session->notices);
-    if (had_files && !(id && archive_exists(daemon, id)))
-        session_notice(session,
-                       "sandboxd was restarted, and this session's sandbox was lost: %scontexts "
-                       "and the files in /tmp are gone.",
-                       profile->spec->workspace_folder ? "" : "/workspace is empty again, and ");
+        parked_take_notices(daemon, id, &session->notices);
+    if (had_files && !(id && parked_has_archive(daemon, id)))
+        session_notice(
+            session,
+            "sandboxd was restarted, and this session's sandbox was lost: %sany contexts "
+            "and files in /tmp and HOME are gone.",
+            profile->spec->workspace_folder ? "" : "/workspace is empty again, and ");
     if (has_own_spec(session)) {
         tenancy_start_warming(executor_tenancy(session->executor));
         daemon_note_activity(daemon, 0);
@@ -221,7 +237,7 @@ void session_close(struct session *session, bool resumable)
     session->state = SESSION_DRAINING;
     session->resumable = resumable;
     call_stop_all(session, resumable ? STATUS_INTERRUPTED : STATUS_CANCELLED,
-                  resumable ? "sandboxd was stopped during this call" : "The client went away");
+                  resumable ? SESSION_STOPPED : "The client went away");
     timer_start(session->settle, 0);
 }
 

@@ -4,6 +4,8 @@
 
 #include "daemon/folder_check.h"
 
+#define SESSION_STOPPED "sandboxd was stopped during this call"
+
 struct session {
     TAILQ_ENTRY(session) link;
     struct daemon *daemon;
@@ -40,8 +42,8 @@ struct session *session_open(struct daemon *daemon, const struct identity *ident
 /* Stops its calls, and frees it on a later turn of the loop. A resumable one saves its files. */
 void session_close(struct session *session, bool resumable);
 void session_reload(struct session *session);
-/* Ends those of an earlier daemon that can no longer be resumed. Returns the seconds after which to
- * look again, or 0 if none is left. */
+/* Ends those of an earlier daemon that can no longer be resumed, and deletes old parked files that
+ * are no session's. Returns the seconds after which to look again, or 0 if none is left. */
 double session_expire_unresumed(struct daemon *daemon);
 
 /* Writes the session's row if that has not been possible yet. */

@@ -1,5 +1,6 @@
 /* A session's use of a sandbox: leasing one when it is needed, parking it when the session is
- * idle, bringing the files back into the next one, and replacing one that is lost. */
+ * idle or another needs the room, bringing the files back into the next one, and replacing one
+ * that is lost. */
 #pragma once
 
 #include "daemon/session.h"
@@ -27,6 +28,16 @@ int tenancy_use(struct tenancy *tenancy, struct sandbox **sandbox, struct error 
 void tenancy_rest(struct tenancy *tenancy);
 /* Saves the files and gives up the sandbox, then calls `done`, perhaps before returning. */
 void tenancy_park(struct tenancy *tenancy, void (*done)(void *context), void *context);
+
+/* For a stop that may yet be called off. A frozen tenancy gives no sandbox to a call, and keeps the
+ * one that it has. Returns whether it was not frozen before. */
+bool tenancy_freeze(struct tenancy *tenancy);
+/* Saves the files of a frozen one in which nothing runs. Ask again until it returns true. */
+bool tenancy_save(struct tenancy *tenancy);
+/* What that could not save, or NULL. *unsaved says that it is all of a workspace that still exists.
+ */
+const char *tenancy_save_problem(const struct tenancy *tenancy, bool *unsaved);
+void tenancy_thaw(struct tenancy *tenancy);
 
 /* Takes from a DONE message what the sandbox holds that parking would not save. */
 void tenancy_note_contents(struct tenancy *tenancy, const struct json *done);

@@ -330,7 +330,7 @@ struct lease *pool_lease(struct hold *hold, const struct sandbox_handlers *handl
     if (!set->warm_count && pool->count >= pool->most && !evict_one(pool)) {
         error_set(err, EBUSY,
                   "all %zu sandboxes that max_sandboxes allows are in use; try again when another "
-                  "session has ended, or raise max_sandboxes",
+                  "session's call has ended, or raise max_sandboxes",
                   pool->most);
         return NULL;
     }

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
+import _signal
 import os
-import stat
 
-from . import folders, link, wire
+from . import archive_format, folders, link, wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tarfile import TarFile
     from typing import Any
 
     from .wire import Message
-
-_PIECE = 1 << 18
 
 
 class _Download:
@@ -23,84 +20,104 @@ class _Download:
     def __init__(self) -> None:
         self._held = bytearray()
 
-    def read(self, size: int) -> bytes:
+    def peek(self, size: int) -> bytes:
         while len(self._held) < size and (piece := wire.body(link.request({}))):
             self._held += piece
-        data = bytes(self._held[:size])
+        return bytes(self._held[:size])
+
+    def read(self, size: int) -> bytes:
+        data = self.peek(size)
         del self._held[:size]
         return data
 
 
-class _Room:
-    """What the files will take when they are unpacked, and their holes have become zeros."""
-
-    def __init__(self) -> None:
-        usage = os.statvfs(folders.WORKSPACE)
-        self._block = usage.f_frsize
-        self._left = usage.f_blocks or float("inf")
-
-    def take(self, size: int) -> None:
-        self._left -= -(-size // self._block)
-        if self._left < 0:
-            raise link.Failure(
-                "with its sparse files filled in, it is larger than limits.workspace"
-            )
-
-
-def _add(tar: TarFile, path: str, unlocked: list[tuple[str, int]], room: _Room) -> list[str]:
-    """Adds one entry, and returns those inside it."""
-    entry = tar.gettarinfo(path)
-    if entry is None:  # a socket, which means nothing without its server
-        return []
-    room.take(entry.size)
-    needed = 0o500 if entry.isdir() else 0o400 if entry.isreg() else 0
-    if entry.mode & needed != needed:
-        unlocked.append((path, stat.S_IMODE(entry.mode)))
-        os.chmod(path, entry.mode | needed)
-    if entry.isreg():
-        with open(path, "rb") as content:
-            tar.addfile(entry, content)
-    else:
-        tar.addfile(entry)
-    return [f"{path}/{name}" for name in os.listdir(path)] if entry.isdir() else []
-
-
-def save(_request: Message, _body: bytes) -> int:
-    pending = os.listdir(folders.WORKSPACE)
-    if not pending:
-        return 0
-    import signal
-    import tarfile
-
-    # When a call comes in meanwhile, we are stopped, and must still put the modes back.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    unlocked: list[tuple[str, int]] = []
-    room = _Room()
+def _home_has_files() -> bool:
+    """Other than the one that a pod starts with."""
     try:
-        with open(1, "wb", closefd=False) as out:
-            with tarfile.open(fileobj=out, mode="w|", bufsize=_PIECE) as tar:
-                while pending:
-                    pending += _add(tar, pending.pop(), unlocked, room)
-    except (OSError, KeyboardInterrupt) as error:
-        raise link.Failure(str(error)) from error
-    finally:
-        for path, mode in reversed(unlocked):
-            os.chmod(path, mode)
+        names = os.listdir(folders.HOME)
+        if names != [".gitconfig"]:
+            return bool(names)
+        from .in_pod import GIT_CONFIG
+
+        with open(folders.HOME + "/.gitconfig", "rb", opener=_open_without_waiting) as file:
+            return file.read(len(GIT_CONFIG) + 1) != GIT_CONFIG
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+
+
+def _open_without_waiting(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NONBLOCK)
+
+
+def _is_empty() -> bool:
+    with os.scandir() as entries:
+        return next(entries, None) is None
+
+
+def save(request: Message, _body: bytes) -> int:
+    link.report(tmp_files=folders.has_files(folders.TMP), home_files=_home_has_files())
+    if request["mounted"]:
+        return 0
+    if not os.access(folders.WORKSPACE, os.R_OK | os.X_OK):
+        os.chmod(folders.WORKSPACE, 0o755)
+    os.chdir(folders.WORKSPACE)
+    if _is_empty():
+        return 0
+    from .packing import Packer, Stopped
+
+    with open(1, "wb", archive_format.PIECE, closefd=False) as out:
+        packer = Packer(out)
+        # When a call comes in meanwhile, we are stopped, and must still put the modes back.
+        _signal.signal(_signal.SIGTERM, lambda *_: setattr(packer, "stopped", True))
+        try:
+            packer.pack()
+        except Stopped:
+            return 1
+    if packer.skipped:
+        more = packer.skipped - len(packer.named)
+        link.report(skipped=", ".join(packer.named) + (f", and {more} more" if more else ""))
     return 0
 
 
-def restore(_request: Message, _body: bytes) -> int:
+def _unpack_tar(source: Any) -> None:
     import tarfile
 
     # It is this session's own, and it unpacks inside the sandbox: links may point anywhere.
     trust: Any = {"filter": "fully_trusted"} if hasattr(tarfile, "fully_trusted_filter") else {}
-    source: Any = _Download()
     try:
-        with tarfile.open(fileobj=source, mode="r|", bufsize=_PIECE) as tar:
+        with tarfile.open(fileobj=source, mode="r|", bufsize=archive_format.PIECE) as tar:
             tar.extractall(".", **trust)
             for entry in tar:
                 if entry.issym():
                     os.utime(entry.name, (entry.mtime, entry.mtime), follow_symlinks=False)
-    except (OSError, tarfile.TarError) as error:
-        raise link.Failure(str(error)) from error
+    except tarfile.TarError as error:
+        raise link.Failure(f"the archive is damaged: {error}") from error
+
+
+def _unpack() -> None:
+    from .unpacking import Unpacker
+
+    source = _Download()
+    try:
+        if source.peek(len(archive_format.MAGIC)) == archive_format.MAGIC:
+            source.read(len(archive_format.MAGIC))
+            Unpacker(source.read).unpack()
+        else:
+            _unpack_tar(source)
+    except OSError as error:
+        raise link.Failure(error.strerror or str(error)) from error
+
+
+def restore(request: Message, _body: bytes) -> int:
+    """With "into", the files go in that new folder: all of them, or none."""
+    if "into" not in request:
+        _unpack()
+        return 0
+    os.mkdir(request["into"])
+    os.chdir(request["into"])
+    try:
+        _unpack()
+    except link.Failure:
+        folders.remove(request["into"])
+        raise
     return 0

@@ -12,6 +12,8 @@ from .setup import Unusable
 
 _KERNEL_FOLDERS = "/dev/", "/proc/", "/sys/"
 
+GIT_CONFIG = b"[safe]\n\tdirectory = /workspace\n"
+
 
 def _follow_usher(pid: int, line: int) -> None:
     """Ends with it, even in the middle of a write, which in a pod may never fail by itself."""
@@ -52,5 +54,5 @@ def enter() -> str:
     _follow_usher(*map(int, os.environ["SANDBOXD_USHER"].split()))
     _refuse_node_disk()
     # A pod's volumes are root's, and git distrusts another user's folder.
-    kernel.write(folders.HOME + "/.gitconfig", b"[safe]\n\tdirectory = /workspace\n")
+    kernel.write(folders.HOME + "/.gitconfig", GIT_CONFIG)
     return os.environ["SANDBOXD_NETWORK"]

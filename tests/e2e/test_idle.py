@@ -69,24 +69,6 @@ def test_calls_that_race_with_parking_lose_nothing(daemon, client):
     assert client.output("import os; os.path.getsize('ballast')") == str(8 << 20)
 
 
-@pytest.mark.config(idle_timeout=BRIEF)
-@pytest.mark.limits(workspace="1m")
-def test_workspace_over_the_archives_cap_keeps_its_sandbox(daemon, client):
-    client.output(WRITE + "; open('sparse', 'w').truncate(64 << 20)")
-    wait_for_event(daemon, "could not be saved")
-    assert "larger than" in events(daemon, "could not be saved")[0]
-    assert (daemon.pool()["leased"], archives(daemon)) == (1, [])
-    assert client.output(READ) == "kept"
-
-
-@pytest.mark.config(idle_timeout=BRIEF)
-@pytest.mark.limits(workspace="1m")
-def test_workspace_that_could_not_be_restored_is_not_parked(daemon, client):
-    client.output(WRITE + "; open('sparse', 'w').truncate(2 << 20)")
-    wait_for_event(daemon, "could not be saved")
-    assert client.output(READ) == "kept"
-
-
 def test_new_session_never_gets_an_old_archive(daemon, client):
     client.output(WRITE)
     daemon.stop()

@@ -105,16 +105,49 @@ def test_failing_starts_back_off(daemon):
 
 
 @pytest.mark.config(max_sandboxes=2)
-def test_max_sandboxes_refuses_clearly_until_one_is_free(daemon):
+def test_max_sandboxes_refuses_clearly_while_all_are_busy(daemon):
     first, second, third = (daemon.client() for _ in range(3))
-    assert first.output("1") == second.output("1") == "1"
+    held = first.hold(), second.hold()
     result = third.run("1")
     assert result.raw["isError"] and "max_sandboxes" in result.text
     assert len(daemon.inits()) == 2
 
-    first.close()
-    wait_for(lambda: daemon.pool()["leased"] == 1, "the lease to end")
+    assert first.release(held[0]).stdout == ["released"]
     assert third.output("1") == "1"
+    assert second.release(held[1]).stdout == ["released"]
+
+
+@pytest.mark.config(max_sandboxes=2)
+def test_the_idlest_session_is_parked_to_make_room(daemon):
+    recent, idlest, new = (daemon.client() for _ in range(3))
+    recent.output("x = 1", context="c")
+    idlest.output("open('f', 'w').write('kept'); open('/tmp/f', 'w').close()")
+    recent.output("x", context="c")
+    assert new.output("1") == "1"
+    result = recent.run("x", context="c")
+    assert (result.stdout, result.notices) == (["1"], [])
+    result = idlest.run("print(open('f').read())")
+    [notice] = result.notices
+    assert result.stdout == ["kept"] and "max_sandboxes" in notice and "/tmp" in notice
+
+
+@pytest.mark.config(max_sandboxes=3)
+def test_sessions_that_wait_at_once_all_get_room(daemon):
+    old, new = ([daemon.client() for _ in range(3)] for _ in range(2))
+    for number, client in enumerate(old):
+        client.output(f"open('f', 'w').write('{number}')")
+    for clients, code in (new, "print('new')"), (old, "print(open('f').read())"):
+        ids = [client.start(code) for client in clients]
+        printed = [client.result(id).stdout for client, id in zip(clients, ids)]
+        assert printed == ([["new"]] * 3 if clients is new else [["0"], ["1"], ["2"]])
+
+
+@pytest.mark.config(max_sandboxes=1)
+def test_a_session_that_cannot_be_saved_keeps_its_sandbox_against_a_new_one(daemon, client):
+    (daemon.state / "parked").touch()
+    client.output("open('f', 'w').write('kept')")
+    assert "max_sandboxes" in daemon.client().run("1").text
+    assert client.output("print(open('f').read())") == "kept"
 
 
 @pytest.mark.config(max_sandboxes=2, profiles={"other": {"warm": 0}})

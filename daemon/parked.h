@@ -1,0 +1,29 @@
+/* The files in parked/ in the state folder. Each one's name starts with its session's id.
+ *
+ *   ID               the archive of its workspace
+ *   ID.partial       the same, while it is written
+ *   ID.unrestored-N  archives that could not be restored, and are tried again; N counts from 1
+ *   ID.notices       what it had not been told when the daemon stopped */
+#pragma once
+
+#include "daemon/daemon.h"
+
+#define PARKED_ARCHIVE ""
+#define PARKED_PARTIAL ".partial"
+
+char *parked_path(const struct daemon *daemon, int64_t session, const char *suffix);
+bool parked_has_archive(const struct daemon *daemon, int64_t session);
+void parked_remove_archive(const struct daemon *daemon, int64_t session);
+void parked_remove_all(const struct daemon *daemon, int64_t session);
+
+/* Makes the archive, if there is one, the last of the unrestored. Returns 0 or -errno. */
+int parked_set_aside(const struct daemon *daemon, int64_t session);
+/* Its path, or NULL if there is none. */
+char *parked_last_unrestored(const struct daemon *daemon, int64_t session);
+
+void parked_save_notices(const struct daemon *daemon, int64_t session, const struct strv *notices);
+void parked_take_notices(const struct daemon *daemon, int64_t session, struct strv *notices);
+
+/* Deletes the files of sessions other than `owners`, which are ids in decimal, once they are `age`
+ * seconds old. Returns how many younger ones it left. */
+size_t parked_remove_orphans(const struct daemon *daemon, const struct strv *owners, double age);
