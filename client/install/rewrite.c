@@ -11,8 +11,10 @@
 
 #include "base/file.h"
 #include "base/paths.h"
+#include "base/text.h"
 
 #define FILE_MAX (512 * MIB)
+#define BACKUPS  "backups"
 
 int rewrite_open(struct rewrite *rewrite, struct error *err)
 {
@@ -27,11 +29,8 @@ int rewrite_open(struct rewrite *rewrite, struct error *err)
     return errno ? error_errno(err, "cannot read it") : 0;
 }
 
-static int fill(const struct rewrite *rewrite, int fd, const char *path, const struct buf *text,
-                struct error *err)
+static int fill(int fd, const char *path, const struct buf *text, struct error *err)
 {
-    if (rewrite->target && fchown(fd, rewrite->info.st_uid, rewrite->info.st_gid) < 0)
-        return error_errno(err, "cannot keep its owner and group");
     errno = -file_write_all(fd, buf_text(text), text->length);
     return errno || fsync(fd) < 0 ? error_errno(err, "cannot write %s", path) : 0;
 }
@@ -39,6 +38,8 @@ static int fill(const struct rewrite *rewrite, int fd, const char *path, const s
 /* Access lists and security labels are among the attributes. */
 static int copy_permissions(const struct rewrite *rewrite, int fd, struct error *err)
 {
+    if (fchown(fd, rewrite->info.st_uid, rewrite->info.st_gid) < 0)
+        return error_errno(err, "cannot keep its owner and group");
     autofree char *names = mem_alloc(XATTR_LIST_MAX);
     autofree char *value = mem_alloc(XATTR_SIZE_MAX);
     ssize_t length = listxattr(rewrite->target, names, XATTR_LIST_MAX);
@@ -51,18 +52,21 @@ static int copy_permissions(const struct rewrite *rewrite, int fd, struct error 
                                                          : 0;
 }
 
-/* Private, and beside the link and not its target, which is often in a public repository. */
+/* In the state folder, since the file holds secrets and its own folder is often a repository. */
 static int back_up(struct rewrite *rewrite, struct error *err)
 {
+    autofree char *folder = paths_in_state(BACKUPS);
+    autofree char *digest = text_digest(rewrite->path);
     for (unsigned number = 1;; number++) {
-        autofree char *path = mem_printf("%s.sandboxd-backup.%u", rewrite->path, number);
+        autofree char *path =
+            mem_printf("%s/%s-%.100s.%u", folder, digest, basename(rewrite->path), number);
         autoclose int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
         if (fd < 0 && errno == EEXIST)
             continue;
         if (fd < 0)
             return error_errno(err, "cannot make the backup %s", path);
         rewrite->backup = TAKE(path);
-        return fill(rewrite, fd, rewrite->backup, &rewrite->before, err);
+        return fill(fd, rewrite->backup, &rewrite->before, err);
     }
 }
 
@@ -73,14 +77,14 @@ static bool is_unchanged(const struct rewrite *rewrite)
            memcmp(buf_text(&now.before), buf_text(&rewrite->before), now.before.length) == 0;
 }
 
-static int replace(struct rewrite *rewrite, const char *target, const struct buf *after,
-                   struct error *err)
+static int replace(struct rewrite *rewrite, const char *target, const char *draft_folder,
+                   const struct buf *after, struct error *err)
 {
-    autofree char *draft = mem_printf("%s.sandboxd-XXXXXX", target);
+    autofree char *draft = mem_printf("%s/.sandboxd-XXXXXX", draft_folder);
     autoclose int fd = mkostemp(draft, O_CLOEXEC);
     if (fd < 0)
-        return error_errno(err, "cannot make a file beside %s", target);
-    int result = fill(rewrite, fd, draft, after, err);
+        return error_errno(err, "cannot make a file in %s", draft_folder);
+    int result = fill(fd, draft, after, err);
     if (result == 0 && rewrite->target)
         result = copy_permissions(rewrite, fd, err);
     if (result == 0 && rewrite->target)
@@ -93,6 +97,8 @@ static int replace(struct rewrite *rewrite, const char *target, const struct buf
         unlink(draft);
     if (result < 0 && rewrite->backup)
         unlink(rewrite->backup);
+    if (result < 0)
+        free(TAKE(rewrite->backup));
     return result;
 }
 
@@ -107,11 +113,17 @@ int rewrite_commit(struct rewrite *rewrite, const struct buf *after, struct erro
     errno = -file_make_folders(folder);
     if (errno)
         return error_errno(err, "cannot make %s", folder);
+    autofree char *backups = paths_in_state(BACKUPS);
+    errno = -file_make_folders(backups);
+    if (errno)
+        return error_errno(err, "cannot make %s", backups);
     /* Among ourselves only, and where the file system can: clients take no such lock. */
     autoclose int lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (lock >= 0)
         flock(lock, LOCK_EX);
-    return replace(rewrite, target, after, err);
+    /* A draft that a crash leaves behind holds secrets too, but no rename crosses file systems. */
+    int result = replace(rewrite, target, backups, after, err);
+    return result == -EXDEV ? replace(rewrite, target, folder, after, err) : result;
 }
 
 void rewrite_free(struct rewrite *rewrite)

@@ -167,8 +167,9 @@ static int run(const struct options *options)
 const struct verb install_verb = {
     .name = "install",
     .summary = "Add sandbox-mcp to an MCP client's config",
-    .details = "The rest of the file is kept as it is, and a backup is left beside it. Where that\n"
-               "cannot be done, nothing is changed, and the lines to paste are printed.\n",
+    .details =
+        "The rest of the file is kept as it is, and a backup goes to the state folder. Where\n"
+        "that cannot be done, nothing is changed, and the lines to paste are printed.\n",
     .words = "CLIENT",
     .actions = clients_table,
     .options =

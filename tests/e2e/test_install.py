@@ -2,6 +2,8 @@
 
 import json
 import os
+import tempfile
+from pathlib import Path
 
 import pytest
 import tomllib
@@ -115,7 +117,7 @@ def test_the_files_style_is_kept_and_removing_restores_it(unstarted, client, bef
     assert file.text == after
     file.install("--remove")
     assert file.text == before
-    backups = sorted(unstarted.home.glob("*.sandboxd-backup.*"))
+    backups = sorted(unstarted.state.glob("backups/*"))
     assert len(backups) == 2 and backups[0].read_bytes() == file.original
 
 
@@ -237,13 +239,24 @@ def test_a_link_the_mode_and_the_owner_are_kept(unstarted):
     assert after.st_ino != before.st_ino, "it is replaced whole, never written in place"
     for field in "st_mode", "st_uid", "st_gid":
         assert getattr(after, field) == getattr(before, field)
-    [backup] = unstarted.home.glob("*backup*")
+    [backup] = unstarted.state.glob("backups/*")
     assert backup.stat().st_mode & 0o777 == 0o600
 
     os.link(target, unstarted.root / "second")
     assert "hard link" in file.install("--remove", status=1).stderr
     target.unlink()
     assert "link" in file.install(status=1).stderr and file.path.is_symlink()
+
+
+@pytest.mark.parametrize("parent", ["/tmp", "/dev/shm"], ids=["same disk", "another disk"])
+def test_no_copy_is_left_in_the_project(unstarted, parent):
+    with tempfile.TemporaryDirectory(dir=parent) as project:
+        path = Path(project, ".mcp.json")
+        path.write_text(before := '{"mcpServers": {"a": {"env": {"KEY": "private"}}}}')
+        said = unstarted.ctl("install", "claude-code", "--file", path).stdout
+        assert SHIM in path.read_text() and os.listdir(project) == [".mcp.json"]
+    [backup] = (unstarted.state / "backups").iterdir()
+    assert backup.read_text() == before and str(backup) in said
 
 
 def test_a_file_larger_than_any_message(unstarted):
