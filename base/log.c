@@ -39,6 +39,7 @@ static void to_stderr(enum log_level level, const struct log_fields *fields, con
 
 static enum log_level threshold = LOG_LEVEL_INFO;
 static log_sink *current_sink = to_stderr;
+static char *(*current_filter)(const char *message) = mem_strdup;
 
 int log_set_level(const char *name)
 {
@@ -56,14 +57,20 @@ void log_set_sink(log_sink *sink)
     current_sink = sink;
 }
 
+void log_set_filter(char *(*filter)(const char *message))
+{
+    current_filter = filter;
+}
+
 void log_write(enum log_level level, const struct log_fields *fields, const char *format, ...)
 {
     if (level > threshold)
         return;
     va_list args;
     va_start(args, format);
-    autofree char *message = mem_vprintf(format, args);
+    autofree char *words = mem_vprintf(format, args);
     va_end(args);
+    autofree char *message = current_filter(words);
 
     autobuf struct buf inert = {0};
     text_add_inert(&inert, message, strlen(message), false);

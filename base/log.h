@@ -26,6 +26,8 @@ typedef void log_sink(enum log_level level, const struct log_fields *fields, con
 int log_set_level(const char *name);
 /* Sends messages somewhere other than stderr. */
 void log_set_sink(log_sink *sink);
+/* Has each message rewritten first. The filter returns a new string. */
+void log_set_filter(char *(*filter)(const char *message));
 void log_write(enum log_level level, const struct log_fields *fields, const char *format, ...)
     PRINTF(3, 4);
 

@@ -1,121 +1,122 @@
 #include "base/pattern.h"
 
-#include <ctype.h>
 #include <errno.h>
-#include <regex.h>
+#include <pcre2.h>
 #include <string.h>
+#include <time.h>
 
 #include "base/clock.h"
+#include "base/regex_syntax.h"
 #include "base/text.h"
 
-/* The ends of the whole text. glibc's ^ and $ also match beside a newline that is being matched. */
-#define START "\\`"
-#define END   "\\'"
+#define BUDGET_BASE    0.25 /* seconds */
+#define BUDGET_PER_MIB 0.25
+#define BUDGET_MAX     2.0
 
-#define STARTS_AT_ONCE 16
-#define REPLACE_BUDGET 0.1 /* seconds */
+#define STEPS_PER_CHECK  32
+#define READING_INTERVAL 0.001          /* seconds; the processor's clock takes a system call */
+#define WORKSPACE_INTS   (2 * 3 * 4096) /* two lists of states, with three numbers for each */
+#define LONG_ATTEMPT     256            /* bytes */
 
 struct pattern {
-    regex_t plain;
-    /* Anchored behind ".*", so that libc makes one pass instead of one from every position. */
-    regex_t anywhere;
+    /* Skips quickly to where a match could begin, but tries each such start afresh. */
+    pcre2_code *each_start;
+    /* Follows all starts at once: slower for each byte, but linear whatever the text. */
+    pcre2_code *one_pass;
 };
 
-static const struct {
-    char letter;
-    const char *alone;
-    const char *in_brackets; /* NULL if it cannot stand there */
-} escapes[] = {
-    {'d', "[0-9]", "0-9"}, {'D', "[^0-9]", NULL},      {'s', "\\s", "[:space:]"},
-    {'S', "\\S", NULL},    {'w', "\\w", "[:alnum:]_"}, {'W', "\\W", NULL},
-    {'b', "\\b", NULL},    {'B', "\\B", NULL},         {'n', "\n", "\n"},
-    {'r', "\r", "\r"},     {'t', "\t", "\t"},          {'A', START, NULL},
-    {'Z', END, NULL},
+struct search {
+    const char *text;
+    size_t length;
+    struct pattern_budget *budget;
+    size_t attempt_max; /* bytes that may be read from one start; 0 for any number */
+    size_t start;       /* no match begins before this */
+    size_t end;         /* of the match, if there is one */
 };
 
-static bool add_escape(struct buf *out, char c, bool in_brackets)
+struct pattern_budget pattern_budget_for(size_t length)
 {
-    for (size_t i = 0; i < COUNT_OF(escapes); i++) {
-        const char *text = in_brackets ? escapes[i].in_brackets : escapes[i].alone;
-        if (escapes[i].letter == c && text) {
-            buf_add_text(out, text);
-            return true;
-        }
-    }
-    if (!c || isalnum((unsigned char)c))
-        return false;
-    /* In POSIX's brackets a backslash is itself, and [.c.] is the way to quote. */
-    if (in_brackets)
-        buf_printf(out, "[.%c.]", c);
-    else
-        buf_printf(out, "%s%c", strchr(".[]()*+?{}|^$\\", c) ? "\\" : "", c);
-    return true;
+    double seconds = BUDGET_BASE + BUDGET_PER_MIB * (double)length / MIB;
+    return (struct pattern_budget){.seconds = seconds < BUDGET_MAX ? seconds : BUDGET_MAX};
 }
 
-/* Copies a bracket expression, and returns where it ends, or NULL for a bad escape. */
-static const char *add_brackets(struct buf *out, const char *at)
+/* Processor time, so that a busy machine does not change a verdict. */
+static bool take_step(struct pattern_budget *budget)
 {
-    const char *first = at + (at[1] == '^' ? 2 : 1);
-    buf_add(out, at, (size_t)(first - at));
-    for (at = first; *at && (*at != ']' || at == first); at++) {
-        const char *class_end = text_after(at, "[:") ? strstr(at, ":]") : NULL;
-        if (class_end) {
-            buf_add(out, at, (size_t)(class_end - at) + 2);
-            at = class_end + 1;
-        } else if (*at != '\\') {
-            buf_add_char(out, *at);
-        } else if (!add_escape(out, *++at, true)) {
-            return NULL;
-        }
+    if (++budget->steps % STEPS_PER_CHECK == 0 && clock_now() >= budget->next_reading) {
+        struct timespec used;
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+        double now = (double)used.tv_sec + (double)used.tv_nsec / 1e9;
+        budget->deadline = budget->deadline > 0 ? budget->deadline : now + budget->seconds;
+        budget->exceeded |= now >= budget->deadline;
+        budget->next_reading = clock_now() + READING_INTERVAL;
     }
-    return at;
+    return !budget->exceeded;
 }
 
-static const char *translate(const char *at, struct buf *out)
+static int on_callout(pcre2_callout_block *block, void *data)
 {
-    static const char bad_escape[] = "it has a back-reference or an unknown \\ escape";
-    for (int depth = 0; *at;) {
-        if (*at == '\\') {
-            if (!add_escape(out, at[1], false))
-                return bad_escape;
-            at += 2;
-        } else if (*at == '^' || *at == '$') {
-            buf_add_text(out, *at++ == '^' ? START : END);
-        } else if (*at == '[') {
-            if (!(at = add_brackets(out, at)))
-                return bad_escape;
-        } else if (text_after(at, "(?") && at[2] != ':') {
-            return "look-around, named groups and flags other than a leading (?i) are not "
-                   "supported";
-        } else {
-            if ((depth += (*at == '(') - (*at == ')')) < 0)
-                return "it has an unmatched )";
-            buf_add_char(out, *at);
-            bool lazy = strchr("*+?}", *at) && at[1] == '?';
-            at += text_after(at, "(?:") ? 3 : lazy ? 2 : 1;
-        }
+    struct search *search = data;
+    search->start = block->start_match;
+    bool too_long =
+        search->attempt_max && block->current_position - block->start_match > search->attempt_max;
+    return take_step(search->budget) && !too_long ? 0 : PCRE2_ERROR_CALLOUT;
+}
+
+/* Returns 1 for a match, 0 for none, or -1 if it gave up. */
+static int run(const pcre2_code *code, struct search *search, uint32_t options)
+{
+    if (!take_step(search->budget))
+        return -1;
+    int workspace[WORKSPACE_INTS];
+    pcre2_match_data *match = pcre2_match_data_create(1, NULL);
+    pcre2_match_context *context = pcre2_match_context_create(NULL);
+    if (!match || !context)
+        abort();
+    pcre2_set_callout(context, on_callout, search);
+    pcre2_set_match_limit(context, UINT32_MAX); /* it counts starts, and the budget covers those */
+    int result = pcre2_dfa_match(code, (PCRE2_SPTR)search->text, search->length, search->start,
+                                 options, match, context, workspace, COUNT_OF(workspace));
+    if (result >= 0) {
+        search->start = pcre2_get_ovector_pointer(match)[0];
+        search->end = pcre2_get_ovector_pointer(match)[1];
     }
+    pcre2_match_context_free(context);
+    pcre2_match_data_free(match);
+    return result >= 0 ? 1 : result == PCRE2_ERROR_NOMATCH ? 0 : -1;
+}
+
+/* One pass makes a callout for each byte. A search from each start needs them in repeats too. */
+static pcre2_code *compile(const char *source, bool one_pass, struct error *err)
+{
+    const char *folded = text_after(source, "(?i)");
+    autobuf struct buf whole = {0};
+    buf_add_text(&whole, one_pass ? ".*(?C)(?:" : "(?C)(?:");
+    const char *flaw = regex_syntax_translate(folded ? folded : source, folded, !one_pass, &whole);
+    buf_add_char(&whole, ')');
+    uint32_t options = PCRE2_DOTALL | PCRE2_NO_AUTO_POSSESS | (folded ? PCRE2_CASELESS : 0) |
+                       (one_pass ? PCRE2_ANCHORED : 0);
+    int problem = 0;
+    size_t offset;
+    pcre2_code *code = flaw ? NULL
+                            : pcre2_compile((PCRE2_SPTR)buf_text(&whole), whole.length, options,
+                                            &problem, &offset, NULL);
+    if (code)
+        return code;
+    char words[128];
+    pcre2_get_error_message(problem, (PCRE2_UCHAR *)words, sizeof words);
+    error_set(err, EINVAL, "\"%.200s\" is not a regular expression: %s", source,
+              flaw ? flaw : words);
     return NULL;
 }
 
 struct pattern *pattern_new(const char *source, struct error *err)
 {
-    const char *folded = text_after(source, "(?i)");
-    int flags = REG_EXTENDED | (folded ? REG_ICASE : 0);
-    autobuf struct buf posix = {0};
-    const char *flaw = translate(folded ? folded : source, &posix);
-    autofree char *wrapped = mem_printf(START ".*(%s)", buf_text(&posix));
-    autofree struct pattern *pattern = mem_alloc(sizeof *pattern);
-
-    int code = flaw ? 0 : regcomp(&pattern->plain, buf_text(&posix), flags);
-    if (!flaw && !code && (code = regcomp(&pattern->anywhere, wrapped, flags | REG_NOSUB)))
-        regfree(&pattern->plain);
-    if (!flaw && !code)
-        return TAKE(pattern);
-    char words[128];
-    regerror(code, NULL, words, sizeof words);
-    error_set(err, EINVAL, "\"%.200s\" is not a regular expression: %s", source,
-              flaw ? flaw : words);
+    struct pattern *pattern = mem_alloc(sizeof *pattern);
+    if ((pattern->each_start = compile(source, false, err)) &&
+        (pattern->one_pass = compile(source, true, err)))
+        return pattern;
+    pattern_free(pattern);
     return NULL;
 }
 
@@ -123,55 +124,48 @@ void pattern_free(struct pattern *pattern)
 {
     if (!pattern)
         return;
-    regfree(&pattern->plain);
-    regfree(&pattern->anywhere);
+    pcre2_code_free(pattern->each_start);
+    pcre2_code_free(pattern->one_pass);
     free(pattern);
 }
 
-bool pattern_found(const struct pattern *pattern, const char *text, size_t length)
+/* Like run(), and as quickly as it can, but it does not tell where the match is. */
+static int exists(const struct pattern *pattern, struct search search)
 {
-    autofree char *copy = text_without_nuls(text, length);
-    return regexec(&pattern->anywhere, copy, 0, NULL, 0) != REG_NOMATCH;
+    search.attempt_max = LONG_ATTEMPT;
+    int result = run(pattern->each_start, &search, PCRE2_DFA_SHORTEST);
+    search.attempt_max = 0;
+    return result < 0 ? run(pattern->one_pass, &search, PCRE2_DFA_SHORTEST) : result;
 }
 
-/* Looks for a match that begins within STARTS_AT_ONCE of range->rm_so, and narrows `range` to it.
- * regexec() cannot be told to try only some starts, and trying them all can take quadratic time. */
-static bool search(const struct pattern *pattern, const char *text, regmatch_t *range)
+bool pattern_found(const struct pattern *pattern, const char *text, size_t length,
+                   struct pattern_budget *budget)
 {
-    regex_t *plain = (regex_t *)&pattern->plain;
-    regoff_t start = re_search(plain, text, range->rm_eo, range->rm_so, STARTS_AT_ONCE - 1, NULL);
-    if (start >= 0) {
-        regoff_t length = re_match(plain, text, range->rm_eo, start, NULL);
-        *range = (regmatch_t){start, length < 0 ? range->rm_eo : start + length};
-    }
-    return start != -1;
+    autofree char *copy = memchr(text, 0, length) ? text_without_nuls(text, length) : NULL;
+    int result = exists(pattern, (struct search){copy ? copy : text, length, budget});
+    budget->exceeded |= result < 0;
+    return result != 0;
 }
 
-size_t pattern_replace(const struct pattern *pattern, struct buf *text, const char *replacement)
+size_t pattern_replace(const struct pattern *pattern, struct buf *text, const char *replacement,
+                       struct pattern_budget *budget)
 {
-    if (!pattern_found(pattern, buf_text(text), text->length))
+    if (!pattern_found(pattern, buf_text(text), text->length, budget))
         return 0;
     autofree char *copy = text_without_nuls(buf_text(text), text->length);
-    regoff_t end = (regoff_t)text->length;
-    double give_up = clock_now() + REPLACE_BUDGET;
+    struct search search = {copy, text->length, budget};
     struct buf out = {0};
     size_t count = 0;
-    regoff_t done = 0;
-    for (regoff_t from = 0; from < end;) {
-        regmatch_t match = {from, end};
-        if (clock_now() < give_up && !search(pattern, copy, &match)) {
-            from += STARTS_AT_ONCE;
-            continue;
-        }
-        from = match.rm_eo + (match.rm_eo == match.rm_so);
-        if (match.rm_eo == match.rm_so)
-            continue;
-        buf_add(&out, buf_text(text) + done, (size_t)(match.rm_so - done));
+    size_t done = 0;
+    for (int result;
+         done < text->length && (result = run(pattern->each_start, &search, PCRE2_NOTEMPTY));
+         count++) {
+        budget->exceeded |= result < 0;
+        buf_add(&out, buf_text(text) + done, search.start - done);
         buf_add_text(&out, replacement);
-        done = match.rm_eo;
-        count++;
+        done = search.start = result < 0 ? text->length : search.end;
     }
-    buf_add(&out, buf_text(text) + done, (size_t)(end - done));
+    buf_add(&out, buf_text(text) + done, text->length - done);
     buf_free(text);
     *text = out;
     return count;

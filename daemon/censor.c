@@ -7,14 +7,31 @@
 #define ARGUMENTS_MAX 256
 #define ARGUMENT_MAX  (128 * KIB) /* of each but the main one */
 
+static bool redact(struct censor *censor, struct buf *out, const char *text, size_t length,
+                   size_t most)
+{
+    if (censor->budget.seconds <= 0)
+        censor->budget = pattern_budget_for(MIB);
+    return redaction_add_within(censor->redaction, out, text, length, most, &censor->budget);
+}
+
+/* `key` is NULL for an item of an array. */
+static void add_member(struct censor *censor, struct json *container, const char *key,
+                       struct json *value)
+{
+    autofree char *name = key ? redaction_of_name(censor->redaction, key) : NULL;
+    censor->abridged |= key && !text_equal(name, key);
+    json_add(container, name, value);
+}
+
 void censor_text(struct censor *censor, struct buf *out, const char *text, size_t length)
 {
-    censor->abridged |= redaction_add(censor->redaction, out, text, length, censor->room);
+    censor->abridged |= redact(censor, out, text, length, censor->room);
     censor->room -= out->length < censor->room ? out->length : censor->room;
 }
 
 /* Secrets are often told by what stands before them: "--token X" in an argv, "KEY=X" in an env. */
-static bool secret_by_position(const struct censor *censor, const struct json *before,
+static bool secret_by_position(struct censor *censor, const struct json *before,
                                const struct json *item)
 {
     const char *lead = json_key(item) ? json_key(item) : json_scalar(before);
@@ -25,9 +42,9 @@ static bool secret_by_position(const struct censor *censor, const struct json *b
     autobuf struct buf together = {0};
     autobuf struct buf apart = {0};
     size_t split = strnlen(lead, 200) + 1;
-    redaction_add(censor->redaction, &together, pair, strlen(pair), MIB);
-    redaction_add(censor->redaction, &apart, pair, split, MIB);
-    redaction_add(censor->redaction, &apart, pair + split, strlen(pair + split), MIB);
+    redact(censor, &together, pair, strlen(pair), MIB);
+    redact(censor, &apart, pair, split, MIB);
+    redact(censor, &apart, pair + split, strlen(pair + split), MIB);
     return !text_equal(buf_text(&together), buf_text(&apart));
 }
 
@@ -54,8 +71,8 @@ static struct json *censor_value(struct censor *censor, const struct json *value
         if (cost > censor->room)
             break;
         censor->room -= cost;
-        json_add(copy, json_key(item),
-                 secret ? json_new_string(REDACTED) : censor_value(censor, item));
+        add_member(censor, copy, json_key(item),
+                   secret ? json_new_string(REDACTED) : censor_value(censor, item));
         before = item;
     }
     return copy;
@@ -73,8 +90,8 @@ struct json *censor_arguments(struct censor *censor, const struct json *argument
         censor->abridged |= secret || (member != skipped && !fits);
         censor->room = share < ARGUMENT_MAX ? share : ARGUMENT_MAX;
         if (member != skipped && fits)
-            json_add(kept, json_key(member),
-                     secret ? json_new_string(REDACTED) : censor_value(censor, member));
+            add_member(censor, kept, json_key(member),
+                       secret ? json_new_string(REDACTED) : censor_value(censor, member));
     }
     return kept;
 }

@@ -8,6 +8,7 @@ struct censor {
     const struct redaction *redaction;
     size_t room; /* bytes that may still be kept */
     bool abridged;
+    struct pattern_budget budget; /* for all its texts together; starts zeroed */
 };
 
 /* `out` starts empty. */

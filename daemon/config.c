@@ -117,7 +117,9 @@ static int read_file(struct config *config, struct error *err)
 
 static int compile_redaction(struct config *config, struct error *err)
 {
-    config->redaction = redaction_new(settings_get(config->settings, "audit.redact"), err);
+    config->redaction =
+        redaction_new(settings_get(config->settings, "audit.redact"),
+                      json_true(settings_get(config->settings, "audit.redact_secrets")), err);
     return config->redaction ? 0 : error_wrap(err, -EINVAL, "%s: audit.redact", config->path);
 }
 
@@ -130,6 +132,10 @@ struct config *config_load(const char *path, struct error *err)
         compile_redaction(config, err) == 0 && add_profiles(config, err) == 0)
         return config;
     config_free(config);
+    if (err) { /* it may quote a value */
+        autofree char *words = credentials_redacted(err->text);
+        error_set(err, EINVAL, "%s", words);
+    }
     return NULL;
 }
 

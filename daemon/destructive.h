@@ -4,4 +4,5 @@
 #include "base/pattern.h"
 
 /* Compiled at first need, and kept. */
-const struct pattern *destructive_commands(void);
+/* The list ends with NULL. */
+const struct pattern *const *destructive_commands(void);

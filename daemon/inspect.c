@@ -5,17 +5,51 @@
 #include <unistd.h>
 
 #include "base/paths.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "daemon/config.h"
 #include "daemon/workspace.h"
+
+#define HIDDEN "(hidden)"
+
+/* A user's name may be a token, a password may hold any character, and a query often has a key. */
+static struct json *url_without_secrets(const char *url)
+{
+    const char *scheme_end = strstr(url, "://");
+    const char *user = scheme_end ? scheme_end + strlen("://") : url;
+    const char *at_sign = strrchr(user, '@');
+    const char *place = at_sign ? at_sign : user;
+    size_t query = strcspn(user, "?#");
+    int shown = user + query < place ? 0 : (int)(user + query - place);
+    autofree char *bare = mem_printf("%.*s%s%.*s%s", (int)(user - url), url, at_sign ? HIDDEN : "",
+                                     shown, place, user[query] ? "?" HIDDEN : "");
+    autofree char *text = credentials_redacted(bare);
+    return json_new_string(text);
+}
+
+static struct json *without_credentials(const struct json *value)
+{
+    if (json_string(value)) {
+        autofree char *text = credentials_redacted(json_string(value));
+        return json_new_string(text);
+    }
+    if (json_type(value) < JSON_ARRAY)
+        return json_copy(value);
+    struct json *copy = json_type(value) == JSON_ARRAY ? json_new_array() : json_new_object();
+    JSON_FOREACH (item, value)
+        json_add(copy, json_key(item), without_credentials(item));
+    return copy;
+}
 
 /* Secrets are hidden, and objects, which may hold some, are shown by their keys alone. */
 static struct json *presentable(const struct setting *row, const struct json *value)
 {
     if (row->flags & SETTING_SECRET && json_length(value))
-        return json_new_string("(hidden)");
+        return json_new_string(HIDDEN);
+    if (text_equal(strrchr(row->name, '.'), ".url"))
+        return url_without_secrets(json_string(value));
     if (json_type(value) != JSON_OBJECT)
-        return json_copy(value);
+        return without_credentials(value);
     struct json *keys = json_new_array();
     JSON_FOREACH (member, value)
         json_append(keys, json_new_string(json_key(member)));
@@ -67,7 +101,8 @@ static struct json *explain(const struct profile *profile, const struct json *qu
     struct verdict verdict = profile_judge(profile, tool, name, arguments, upstream);
     struct json *answer = json_new_object();
     json_set_string(answer, "action", policy_action_name(verdict.action));
-    json_set_string(answer, "rule", verdict.rule);
+    autofree char *rule = verdict.rule ? credentials_redacted(verdict.rule) : NULL;
+    json_set_string(answer, "rule", rule);
     return answer;
 }
 

@@ -8,6 +8,10 @@
 #include "base/text.h"
 #include "daemon/destructive.h"
 
+#define DESTRUCTIVE_RULE "the built-in rule for destructive commands in a mounted folder"
+#define OUT_OF_TIME                                                                                \
+    ", which could not be checked against this call in the time allowed (send less text at once)"
+
 static const char *const action_names[] = {"allow", "deny", "ask"};
 
 struct rule {
@@ -15,6 +19,7 @@ struct rule {
     struct pattern *match;
     enum action action;
     char *description;
+    char *undecided; /* the description for when `match` runs out of time */
 };
 
 struct policy {
@@ -82,6 +87,7 @@ static int parse_rule(const struct json *written, size_t number, struct rule *ru
     autofree char *text = json_text(written);
     rule->tool = mem_strdup(tool ? tool : "*");
     rule->description = mem_printf("policy rule %zu %s", number, text);
+    rule->undecided = mem_printf("%s" OUT_OF_TIME, rule->description);
     return 0;
 }
 
@@ -109,45 +115,50 @@ void policy_free(struct policy *policy)
     for (size_t i = 0; policy && i < policy->count; i++) {
         free(policy->rules[i].tool);
         free(policy->rules[i].description);
+        free(policy->rules[i].undecided);
         pattern_free(policy->rules[i].match);
     }
     free(policy);
 }
 
 /* A string is matched as it is, and an array of them also as its joined line. */
-static bool value_matches(const struct pattern *pattern, const struct json *value)
+static bool value_matches(const struct pattern *pattern, const struct json *value,
+                          struct pattern_budget *budget)
 {
     if (json_scalar(value))
-        return pattern_found(pattern, json_scalar(value), json_length(value));
+        return pattern_found(pattern, json_scalar(value), json_length(value), budget);
     autobuf struct buf line = {0};
     JSON_FOREACH (item, value) {
         if (json_type(value) == JSON_ARRAY && json_scalar(item)) {
             buf_add_text(&line, item == json_first(value) ? "" : " ");
             buf_add(&line, json_scalar(item), json_length(item));
-        } else if (value_matches(pattern, item)) {
+        } else if (value_matches(pattern, item, budget)) {
             return true;
         }
     }
-    return line.length && pattern_found(pattern, buf_text(&line), line.length);
+    return line.length && pattern_found(pattern, buf_text(&line), line.length, budget);
 }
 
-static bool whole_matches(const struct pattern *pattern, const struct json *arguments)
+static bool whole_matches(const struct pattern *pattern, const struct json *arguments,
+                          struct pattern_budget *budget)
 {
     autofree char *whole = json_text(arguments);
-    return pattern_found(pattern, whole, strlen(whole));
+    return pattern_found(pattern, whole, strlen(whole), budget);
 }
 
 /* Not just any argument, or a cwd of "ls" would satisfy a rule that allows only `ls`. */
-static bool main_argument_matches(const struct pattern *pattern, const struct policy_case *call)
+static bool main_argument_matches(const struct pattern *pattern, const struct policy_case *call,
+                                  struct pattern_budget *budget)
 {
     const struct json *arguments = call->arguments;
     if (call->tool->subject)
-        return value_matches(pattern, tool_subject(call->tool, arguments));
-    return whole_matches(pattern, arguments) ||
-           (json_length(arguments) == 1 && value_matches(pattern, json_first(arguments)));
+        return value_matches(pattern, tool_subject(call->tool, arguments), budget);
+    return whole_matches(pattern, arguments, budget) ||
+           (json_length(arguments) == 1 && value_matches(pattern, json_first(arguments), budget));
 }
 
-static bool rule_matches(const struct rule *rule, const struct policy_case *call)
+static bool rule_matches(const struct rule *rule, const struct policy_case *call,
+                         struct pattern_budget *budget)
 {
     /* "*_file" is about our own tools, and must not reach an upstream's "fs/delete_file". */
     bool same_kind =
@@ -157,12 +168,12 @@ static bool rule_matches(const struct rule *rule, const struct policy_case *call
     if (!rule->match)
         return true;
     if (rule->action == ACTION_ALLOW)
-        return main_argument_matches(rule->match, call);
-    return value_matches(rule->match, call->arguments) ||
-           whole_matches(rule->match, call->arguments);
+        return main_argument_matches(rule->match, call, budget);
+    return value_matches(rule->match, call->arguments, budget) ||
+           whole_matches(rule->match, call->arguments, budget);
 }
 
-static const char *built_in_objection(const struct policy_case *call)
+static const char *built_in_objection(const struct policy_case *call, struct pattern_budget *budget)
 {
     if (call->inner)
         return call->tool->traits & TOOL_DESTRUCTIVE
@@ -173,16 +184,27 @@ static const char *built_in_objection(const struct policy_case *call)
     const char *recursive = call->tool->deletes_tree_if;
     if (recursive && json_true(json_get(call->arguments, recursive)))
         return "the built-in rule for recursive deletes in a mounted folder";
-    return call->tool->runs_code && value_matches(destructive_commands(), call->arguments)
-               ? "the built-in rule for destructive commands in a mounted folder"
-               : NULL;
+    if (!call->tool->runs_code)
+        return NULL;
+    for (const struct pattern *const *command = destructive_commands(); *command; command++)
+        if (value_matches(*command, call->arguments, budget))
+            return budget->exceeded ? DESTRUCTIVE_RULE OUT_OF_TIME : DESTRUCTIVE_RULE;
+    return NULL;
+}
+
+/* A later rule may deny the call, so not even a rule that would ask can leave it to the user. */
+static struct verdict verdict_of(const struct rule *rule, const struct pattern_budget *budget)
+{
+    return budget->exceeded ? (struct verdict){ACTION_DENY, rule->undecided}
+                            : (struct verdict){rule->action, rule->description};
 }
 
 struct verdict policy_judge(const struct policy *policy, const struct policy_case *call)
 {
+    struct pattern_budget budget = pattern_budget_for(json_weight(call->arguments));
     for (size_t i = 0; i < policy->count; i++)
-        if (rule_matches(&policy->rules[i], call))
-            return (struct verdict){policy->rules[i].action, policy->rules[i].description};
-    const char *objection = built_in_objection(call);
+        if (rule_matches(&policy->rules[i], call, &budget))
+            return verdict_of(&policy->rules[i], &budget);
+    const char *objection = built_in_objection(call, &budget);
     return (struct verdict){objection ? ACTION_ASK : ACTION_ALLOW, objection};
 }

@@ -78,8 +78,6 @@ static void check_pattern(const char *data, size_t size)
 {
     size_t skip = strcspn(data, "\n");
     autofree char *source = mem_copy(data, skip);
-    if (!fuzz_pattern_is_cheap(source))
-        return;
     struct error err = {""};
     struct pattern *pattern = pattern_new(source, &err);
     if (!pattern) {
@@ -89,7 +87,8 @@ static void check_pattern(const char *data, size_t size)
     skip += skip < size;
     autobuf struct buf text = {0};
     buf_add(&text, data + skip, size - skip);
-    if (pattern_replace(pattern, &text, "") == 0)
+    struct pattern_budget budget = {.seconds = 0.01};
+    if (pattern_replace(pattern, &text, "", &budget) == 0)
         HOLDS(fuzz_same(&text, data + skip, size - skip));
     else
         HOLDS(text.length < size - skip);
@@ -105,8 +104,9 @@ static void check_literal(const char *data, size_t size)
         buf_printf(&source, "%s%c",
                    strchr("!\"#$%&'()*+,-./:;<=>?@[\\]^`{|}~", data[at]) ? "\\" : "", data[at]);
     struct pattern *pattern = pattern_new(buf_text(&source), NULL);
-    HOLDS(pattern && pattern_found(pattern, data, size));
-    HOLDS(length == 0 || !pattern_found(pattern, data, length - 1));
+    struct pattern_budget budget = pattern_budget_for(size);
+    HOLDS(pattern && pattern_found(pattern, data, size, &budget));
+    HOLDS(length == 0 || !pattern_found(pattern, data, length - 1, &budget));
     pattern_free(pattern);
 }
 

@@ -137,8 +137,9 @@ Test(pattern, matches_as_people_expect)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct pattern *pattern = pattern_new(cases[i].source, NULL);
         cr_assert(pattern, "%s", cases[i].source);
-        cr_assert_eq(pattern_found(pattern, cases[i].text, strlen(cases[i].text)), cases[i].found,
-                     "%s", cases[i].source);
+        cr_assert_eq(pattern_found(pattern, cases[i].text, strlen(cases[i].text),
+                                   &(struct pattern_budget){.seconds = 5}),
+                     cases[i].found, "%s", cases[i].source);
         pattern_free(pattern);
     }
     static const char *const refused[] = {"(a)\\1", "a)|(b", "[a", "(?<n>a)", "a\\"};
@@ -151,7 +152,7 @@ Test(pattern, replaces_past_a_nul)
     struct pattern *pattern = pattern_new("k\\d*|x*", NULL);
     autobuf struct buf text = {0};
     buf_add(&text, "k1 a\0k22", 8);
-    cr_assert_eq(pattern_replace(pattern, &text, "#"), 2);
+    cr_assert_eq(pattern_replace(pattern, &text, "#", &(struct pattern_budget){.seconds = 5}), 2);
     cr_assert(text.length == 5 && memcmp(buf_text(&text), "# a\0#", 5) == 0);
     pattern_free(pattern);
 }
