@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/credentials.h"
 #include "base/log.h"
 #include "base/paths.h"
 #include "base/spawn.h"
@@ -96,6 +97,7 @@ static int serve(bool background)
     struct error err;
     const char *level = paths_variable("MCP_BRIDGE_LOG_LEVEL");
     service_use_journal();
+    log_set_filter(credentials_redacted);
     if (level && log_set_level(level) < 0)
         log_warning("MCP_BRIDGE_LOG_LEVEL is \"%s\", not debug, info, warning or error", level);
     signal(SIGPIPE, SIG_IGN);

@@ -106,15 +106,20 @@ int record_outcome(const struct call *call, struct error *err)
 {
     const struct result *result = &call->result;
     struct audit_breach breaches[BREACH_KINDS];
+    autostrv struct strv details = {0};
     for (size_t i = 0; i < result->breaches.count; i++) {
         const struct breach *breach = &result->breaches.items[i];
+        autobuf struct buf detail = {0};
+        redaction_add(call->session->daemon->config->redaction, &detail, breach->detail,
+                      strlen(breach->detail), ERROR_MAX);
+        STRV_ADD(&details, buf_text(&detail));
         breaches[i] = (struct audit_breach){
             .kind = breach_kind_name(breach->kind),
             .limit = breach->limit,
             .observed = breach->observed,
             .scope = breach->shared ? "sandbox" : "run",
             .source = breach_source_name(breach->source),
-            .detail = *breach->detail ? breach->detail : NULL,
+            .detail = detail.length ? details.items[i] : NULL,
         };
     }
     autobuf struct buf out = {0};

@@ -52,7 +52,7 @@ static int check_url(const struct json *value, struct error *err)
 {
     const char *url = json_string(value);
     if (*url && !text_after(url, "http://") && !text_after(url, "https://"))
-        return error_set(err, EINVAL, "\"%.100s\" must start with http:// or https://", url);
+        return error_set(err, EINVAL, "must start with http:// or https://");
     return 0;
 }
 
