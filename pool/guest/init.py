@@ -161,7 +161,6 @@ class Init:
 
     def send_done(self, number: int, outcome: Message) -> None:
         outcome["contexts"] = len(self.contexts.workers)
-        outcome["tmp_files"] = folders.has_files(folders.TMP)
         self.send_with_counters(wire.DONE, number, outcome)
 
     def sample(self) -> None:
