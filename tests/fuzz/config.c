@@ -9,7 +9,7 @@
 
 #define SECRET "hunter2hunter2"
 
-/* Whether loading it would look up a user, or compile a costly pattern. */
+/* Whether loading it would look up a user. */
 static bool is_off_limits(const struct json *value, const char *key)
 {
     const char *text = json_scalar(value);
@@ -17,8 +17,6 @@ static bool is_off_limits(const struct json *value, const char *key)
         const char *id = text + (*text == '@');
         return !text_equal(text, "*") && (!*id || id[strspn(id, "0123456789")]);
     }
-    if (text && (strstr(key, "redact") || text_equal(key, "match")))
-        return !fuzz_pattern_is_cheap(text);
     JSON_FOREACH (child, value)
         if (is_off_limits(child, json_key(child) ? json_key(child) : key))
             return true;

@@ -1,6 +1,5 @@
 #include "tests/fuzz/fuzz.h"
 
-#include <ctype.h>
 #include <stdio.h>
 
 #include "base/utf8.h"
@@ -40,17 +39,4 @@ bool fuzz_is_utf8(const char *text, size_t length)
 bool fuzz_same(const struct buf *buf, const char *data, size_t size)
 {
     return buf->length == size && memcmp(buf_text(buf), data, size) == 0;
-}
-
-bool fuzz_pattern_is_cheap(const char *source)
-{
-    size_t cost = 0;
-    for (const char *at = source; *at; at++) {
-        bool is_anchor = strchr("^$", *at) || (*at == '\\' && strchr("bBAZ", at[1]));
-        cost += is_anchor || strchr("*+{", *at);
-        if (isdigit((unsigned char)at[0]) && isdigit((unsigned char)at[1]))
-            return false;
-        cost += *at == '{';
-    }
-    return cost <= 4 && strlen(source) <= 48;
 }

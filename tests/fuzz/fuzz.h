@@ -29,8 +29,6 @@ void fuzz_check_round_trip(const struct json *value);
 
 bool fuzz_is_utf8(const char *text, size_t length);
 bool fuzz_same(const struct buf *buf, const char *data, size_t size);
-/* libc compiles repeats and anchors in exponential time and space, so only a few are let by. */
-bool fuzz_pattern_is_cheap(const char *source);
 
 /* The size of the piece that starts at `at`. */
 static inline size_t fuzz_piece(size_t size, size_t at, size_t piece)
