@@ -31,7 +31,13 @@ def test_a_rule_that_runs_out_of_time_denies_and_says_so(make_daemon, action):
     assert "policy rule 1 " in result.error and "time allowed" in result.error
 
 
-@denying(r"(?i)\b(?:curl|wget)\s", r"secret\d+", r"import.*\|\s*bash")
+@pytest.mark.profile(
+    policy=[
+        {"match": r"(?i)\b(?:curl|wget)\s", "action": "deny"},
+        {"match": r"secret\d+", "action": "deny"},
+        {"tool": "run_python", "match": r"import.*\|\s*bash", "action": "deny"},
+    ]
+)
 def test_large_ordinary_calls_stay_within_the_limit(daemon, tmp_path):
     client = daemon.client("--workspace", tmp_path)
     content = (CODE * 200)[:10_000_000]

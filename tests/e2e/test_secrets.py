@@ -5,6 +5,7 @@ import secrets
 
 import pytest
 from harness import default_profile
+from upstreams import reference
 
 BODY = "Zq7" + secrets.token_hex(16) + "X"
 TOKEN = "ghp" + "_" + BODY
@@ -63,3 +64,22 @@ def test_a_config_error_quotes_no_password(unstarted):
     unstarted.configure({"embeddings": {"url": f"htps://me:{BODY}@h.test"}})
     said = unstarted.ctl("config", "check").stderr
     assert "embeddings.url" in said and BODY not in said
+
+
+def test_inner_calls_and_events_store_no_credential(make_daemon):
+    rules = [{"tool": "run_command", "match": TOKEN, "action": "deny"}]
+    servers = {"e": reference("everything")}
+    daemon = make_daemon({"mcpServers": servers, **default_profile(policy=rules)}).start()
+    client = daemon.client()
+    result = client.run(f"print((await mcp_e.echo(message='{TOKEN}')).text)", servers=["e"])
+    assert TOKEN in result.text
+    [inner] = daemon.sql("SELECT * FROM runs WHERE parent_id = ?", result.run)
+    assert "[redacted]" in inner["input"] and "[redacted]" in inner["stdout"]
+    assert client.call("run_command", command=TOKEN).status == "denied"
+    assert daemon.sql("SELECT * FROM events WHERE detail LIKE '%[redacted]%'")
+    assert BODY not in stored(daemon) + daemon.log()
+
+
+def test_the_log_holds_no_credential(make_daemon):
+    daemon = make_daemon(env={"MCP_BRIDGE_LOG_LEVEL": TOKEN}).start()
+    assert 'MCP_BRIDGE_LOG_LEVEL is "[redacted]"' in daemon.log()
