@@ -27,6 +27,7 @@ BORROWED = {
     test_limits: """
         timeout_keeps_the_output_so_far guest_that_does_not_confirm_loses_its_sandbox
         memory_breach_costs_the_run_not_the_session fork_storm_is_stopped_whole
+        files_that_fill_the_memory_can_be_deleted
         eight_calls_run_at_once_with_their_own_output cpu_quota_slows_the_code
     """,
 }
