@@ -80,6 +80,10 @@ char *parked_last_unrestored(const struct daemon *daemon, int64_t session)
 
 void parked_save_notices(const struct daemon *daemon, int64_t session, const struct strv *notices)
 {
+    if (!notices->count) {
+        remove_file(daemon, session, NOTICES);
+        return;
+    }
     autofree char *path = parked_path(daemon, session, NOTICES);
     autofree char *folder = paths_parent(path);
     autofree char *text = strv_join(notices, "\n");

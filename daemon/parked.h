@@ -3,7 +3,7 @@
  *   ID               the archive of its workspace
  *   ID.partial       the same, while it is written
  *   ID.unrestored-N  archives that could not be restored, and are tried again; N counts from 1
- *   ID.notices       what it had not been told when the daemon stopped */
+ *   ID.notices       what it had not been told when it was parked */
 #pragma once
 
 #include "daemon/daemon.h"
@@ -21,6 +21,7 @@ int parked_set_aside(const struct daemon *daemon, int64_t session);
 /* Its path, or NULL if there is none. */
 char *parked_last_unrestored(const struct daemon *daemon, int64_t session);
 
+/* With none, it deletes those that were saved. */
 void parked_save_notices(const struct daemon *daemon, int64_t session, const struct strv *notices);
 void parked_take_notices(const struct daemon *daemon, int64_t session, struct strv *notices);
 

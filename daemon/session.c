@@ -61,7 +61,7 @@ static void release(struct session *session)
     fleet_dismiss(daemon->fleet, session);
     if (session->id && !session->resumable)
         parked_remove_all(daemon, session->id);
-    else if (session->id && session->notices.count)
+    else if (session->id)
         parked_save_notices(daemon, session->id, &session->notices);
     if (session->id && audit_end_session(daemon->audit, session->id, session->resumable, &err) < 0)
         log_warning("the end of a session is not on record yet: %s", err.text);

@@ -35,6 +35,7 @@ struct tenancy {
     int64_t contexts;
     bool lost_contexts; /* with the last sandbox that was lost */
     bool used;          /* the present sandbox has served a call */
+    bool was_parked;
     bool frozen;
     bool evicted; /* it is being parked to make room */
 
@@ -122,6 +123,9 @@ static void finish_parking(struct tenancy *tenancy)
                      ? "The session was idle while others needed a sandbox (max_sandboxes)"
                      : "The session was idle");
     mem_replace(&tenancy->save_problem, NULL);
+    parked_save_notices(session->daemon, session->id,
+                        &session->notices); /* in case we are killed */
+    tenancy->was_parked = true;
     /* With nothing saved, there is nothing for a resumed session to miss. */
     audit_note_files(session->daemon->audit, session->id, tenancy->has_archive, NULL);
     tenancy->interrupted_restores = 0;
@@ -309,6 +313,8 @@ static void move_in(struct tenancy *tenancy)
 {
     struct session *session = tenancy->session;
     audit_note_files(session->daemon->audit, session->id, true, NULL);
+    if (tenancy->was_parked) /* the call that has come will carry them */
+        parked_save_notices(session->daemon, session->id, &(struct strv){0});
     if (tenancy->has_archive && !parked_has_archive(session->daemon, session->id)) {
         EVENT(tenancy, "the workspace's archive is missing");
         session_notice(session, "The files of /workspace were lost: they were saved while the "

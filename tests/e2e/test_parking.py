@@ -3,6 +3,7 @@
 import io
 import os
 import resource
+import signal
 import tarfile
 
 import pytest
@@ -226,9 +227,19 @@ def test_a_restart_tells_of_what_was_lost_and_no_more(daemon, mounted):
         assert [word for word in ("contexts", "/tmp", "HOME") if word in told] == lost
 
 
+@pytest.mark.config(idle_timeout=scaled(0.2))
+def test_what_parking_lost_is_told_even_after_a_killed_daemon(daemon, client):
+    client.call("run_command", command="touch ~/f")
+    wait_for(lambda: daemon.pool()["leased"] == 0, "the session to be parked")
+    daemon.stop(signal.SIGKILL)
+    daemon.start()
+    [notice] = client.run("pass").notices
+    assert "HOME were lost" in notice
+
+
 def test_a_lost_sandbox_tells_of_home(daemon, client):
     held = client.hold()
-    os.kill(held.init, 9)
+    os.kill(held.init, signal.SIGKILL)
     client.result(held.id)
     wait_for(lambda: daemon.pool()["leased"] == 0, "the lease to end")
     [notice] = client.run("pass").notices
