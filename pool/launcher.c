@@ -96,7 +96,8 @@ static void on_child_exit(void *context, int status)
         launcher->notify(launcher->context);
 }
 
-static int start(struct launcher *launcher, const struct site *site, int *line, struct error *err)
+static int start(struct launcher *launcher, const struct site *site, const struct host_paths *paths,
+                 int *line, struct error *err)
 {
     int stream[2] = {-1, -1};
     int errors[2] = {-1, -1};
@@ -112,6 +113,7 @@ static int start(struct launcher *launcher, const struct site *site, int *line, 
     struct launch launch = {
         .site = site,
         .spec = launcher->spec,
+        .paths = paths,
         .name = launcher->name,
         .spawn = {.fds = {their_stream, their_stream, their_errors}, .fd_count = 3},
         .exited = on_child_exit,
@@ -132,7 +134,8 @@ static int start(struct launcher *launcher, const struct site *site, int *line, 
     return 0;
 }
 
-struct launcher *launcher_start(const struct site *site, struct spec *spec, const char *name,
+struct launcher *launcher_start(const struct site *site, struct spec *spec,
+                                const struct host_paths *paths, const char *name,
                                 void *runtime_state, int *line, void (*exited)(void *context),
                                 void *context, struct error *err)
 {
@@ -149,7 +152,7 @@ struct launcher *launcher_start(const struct site *site, struct spec *spec, cons
     bool limited = site->cgroups && !spec->runtime->has_engine;
     if (limited)
         launcher->cgroup = cgroup_new(site->cgroups, launcher->name, spec, err);
-    if ((!limited || launcher->cgroup) && start(launcher, site, line, err) == 0)
+    if ((!limited || launcher->cgroup) && start(launcher, site, paths, line, err) == 0)
         return launcher;
     if (spec->runtime->remove)
         spec->runtime->remove(runtime_state, spec, name, true);

@@ -3,13 +3,15 @@
 #pragma once
 
 #include "pool/cgroup.h"
+#include "pool/host_paths.h"
 #include "pool/site.h"
 
 struct launcher;
 
 /* On success *line is the descriptor that leads to the guest. `exited` is called if the process
  * ends before launcher_end(). */
-struct launcher *launcher_start(const struct site *site, struct spec *spec, const char *name,
+struct launcher *launcher_start(const struct site *site, struct spec *spec,
+                                const struct host_paths *paths, const char *name,
                                 void *runtime_state, int *line, void (*exited)(void *context),
                                 void *context, struct error *err);
 /* 0 once it has exited. */

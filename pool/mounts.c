@@ -51,9 +51,13 @@ static int add(struct mounts *mounts, const struct site *site, const char *sourc
                          source, target, rival->source);
     if (mounts->count == MOUNTS_MAX)
         return error_set(err, E2BIG, "cannot mount %s: more than %d mounts", source, MOUNTS_MAX);
-    mounts->entries[mounts->count++] =
-        (struct mount_entry){TAKE(real), mem_strdup(target), S_ISDIR(info.st_mode),
-                             text_equal(target, GUEST_WORKSPACE), writable};
+    mounts->entries[mounts->count++] = (struct mount_entry){TAKE(real),
+                                                            mem_strdup(target),
+                                                            S_ISDIR(info.st_mode),
+                                                            text_equal(target, GUEST_WORKSPACE),
+                                                            writable,
+                                                            info.st_uid,
+                                                            info.st_gid};
     return 0;
 }
 

@@ -1,6 +1,8 @@
 /* The host paths that a spec shows inside its sandbox, checked once for every runtime. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "pool/site.h"
 #include "pool/spec.h"
 
@@ -12,14 +14,14 @@ struct mount_entry {
     bool is_folder;
     bool is_workspace;
     bool writable; /* only a workspace can be */
+    uid_t uid;
+    gid_t gid;
 };
 
 struct mounts {
     struct mount_entry entries[MOUNTS_MAX];
     size_t count;
 };
-
-#define automounts CLEANUP(mounts_free)
 
 /* Refuses what is wrong with the spec's `mounts` whatever the host holds. */
 int mounts_check(const struct spec *spec, struct error *err);

@@ -9,8 +9,7 @@
 
 #include "base/child.h"
 #include "base/list.h"
-#include "pool/site.h"
-#include "pool/spec.h"
+#include "pool/host_paths.h"
 
 /* A sandbox that waits for its runtime: to be ready, or to say what became of it. The sandbox owns
  * it. */
@@ -30,6 +29,7 @@ struct runtime_waiter {
 struct launch {
     const struct site *site;
     const struct spec *spec;
+    const struct host_paths *paths;
     const char *name; /* unique; lower-case letters, digits and hyphens */
     /* With its stdin, stdout, stderr and cgroups filled in. The runtime adds the rest. */
     struct spawn spawn;

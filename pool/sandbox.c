@@ -10,10 +10,12 @@
 #include "pool/runtime.h"
 #include "proto/stream.h"
 
-#define EXIT_WAIT 2.0 /* seconds for a launcher that closed the line to exit, and so say why */
+#define RESOLVE_WAIT 30.0 /* seconds */
+#define EXIT_WAIT    2.0  /* seconds for a launcher that closed the line to exit, and so say why */
 
 enum state {
     STATE_NEW,       /* nothing happens until the next turn of the loop */
+    STATE_RESOLVING, /* its paths on the host */
     STATE_PREPARING, /* the runtime is getting its engine or image ready */
     STATE_STARTING,  /* launched; the guest has yet to say READY */
     STATE_FAILING,   /* the line closed before READY, or an inquiry has ended */
@@ -29,6 +31,8 @@ struct sandbox {
     char *name;
     void *runtime_state;
     struct runtime_waiter waiter;
+    struct offload *resolver;
+    struct host_paths *paths; /* until the launch */
     struct launcher *launcher;
     struct timer *timer;
 
@@ -66,6 +70,8 @@ static void end(struct sandbox *sandbox, bool broken)
         return;
     sandbox->state = STATE_ENDED;
     timer_stop(sandbox->timer);
+    offload_abandon(TAKE(sandbox->resolver));
+    host_paths_free(TAKE(sandbox->paths));
     stream_free(TAKE(sandbox->line));
     if (was == STATE_PREPARING || was == STATE_INQUIRING)
         sandbox->spec->runtime->cancel(sandbox->runtime_state, &sandbox->waiter);
@@ -210,8 +216,10 @@ static void launch(struct sandbox *sandbox)
         result = enforcement_check(&sandbox->enforcement, site, spec, &err);
     }
     if (result == 0)
-        sandbox->launcher = launcher_start(site, spec, sandbox->name, sandbox->runtime_state, &line,
-                                           on_launcher_exit, sandbox, &err);
+        sandbox->launcher =
+            launcher_start(site, spec, sandbox->paths, sandbox->name, sandbox->runtime_state, &line,
+                           on_launcher_exit, sandbox, &err);
+    host_paths_free(TAKE(sandbox->paths));
     if (!sandbox->launcher) {
         sandbox_abort(sandbox, err.text);
         return;
@@ -238,19 +246,37 @@ static void on_prepared(struct runtime_waiter *waiter, const char *failure)
         launch(sandbox);
 }
 
-static void on_timer(void *context)
+static void on_resolved(void *context, struct host_paths *paths, const char *failure)
 {
     struct sandbox *sandbox = context;
     const struct runtime *runtime = sandbox->spec->runtime;
-    if (sandbox->state == STATE_NEW && runtime->prepare) {
+    sandbox->resolver = NULL;
+    sandbox->paths = paths;
+    timer_stop(sandbox->timer);
+    if (failure || !runtime->prepare) {
+        on_prepared(&sandbox->waiter, failure);
+    } else {
         sandbox->state = STATE_PREPARING;
         runtime->prepare(sandbox->runtime_state, &sandbox->waiter);
-    } else if (sandbox->state == STATE_NEW) {
-        on_prepared(&sandbox->waiter, NULL);
+    }
+}
+
+static void on_timer(void *context)
+{
+    struct sandbox *sandbox = context;
+    if (sandbox->state == STATE_NEW) {
+        sandbox->state = STATE_RESOLVING;
+        timer_start(sandbox->timer, RESOLVE_WAIT);
+        sandbox->resolver = host_paths_resolve(sandbox->site, sandbox->spec, on_resolved, sandbox);
+    } else if (sandbox->state == STATE_RESOLVING) {
+        sandbox_abort(sandbox,
+                      "the file system of its workspace, its mounts or its Python does not "
+                      "answer; check for a hung mount");
     } else if (sandbox->state == STATE_STARTING) {
         autofree char *words = launcher_explain(sandbox->launcher);
-        autofree char *reason = mem_printf("it was not ready after %s: %s",
-                                           units_duration(runtime->start_timeout).text, words);
+        autofree char *reason =
+            mem_printf("it was not ready after %s: %s",
+                       units_duration(sandbox->spec->runtime->start_timeout).text, words);
         sandbox_abort(sandbox, reason);
     } else if (sandbox->state == STATE_FAILING) {
         fail_to_start(sandbox);

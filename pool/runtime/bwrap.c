@@ -10,7 +10,6 @@
 #include "pool/guest.h"
 #include "pool/runtime.h"
 #include "pool/runtime/etc.h"
-#include "pool/runtime/host_python.h"
 #include "pool/runtime/stage.h"
 #include "pool/syscalls.h"
 #include "pool/zone.h"
@@ -189,18 +188,13 @@ static int bwrap_check(const struct spec *spec, struct error *err)
 
 static int bwrap_launch(void *state, struct launch *launch, struct error *err)
 {
-    const struct spec *spec = launch->spec;
     autofree char *bwrap = paths_find_program("bwrap", NULL);
     if (!bwrap)
         return error_set(err, ENOENT, "bwrap was not found; install the bubblewrap package");
-    automounts struct mounts mounts = {0};
-    autofree char *python = host_python_find(spec->python, launch->site, &mounts, err);
-    if (!python || mounts_add_spec(&mounts, launch->site, spec, err) < 0)
-        return -EINVAL;
 
     STRV_ADD(&launch->spawn.argv, bwrap);
     int given = launch->spawn.fd_count;
-    int result = build_and_start(launch, state, python, &mounts, err);
+    int result = build_and_start(launch, state, launch->paths->python, &launch->paths->mounts, err);
     while (launch->spawn.fd_count > given)
         close(launch->spawn.fds[--launch->spawn.fd_count]);
     return result;

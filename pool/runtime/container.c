@@ -5,7 +5,6 @@
 #include <mntent.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/paths.h"
@@ -72,23 +71,21 @@ static int check_nothing_beneath(const char *source, struct error *err)
     return result;
 }
 
-static int check_owner(const char *folder, const struct spec *spec, const struct dialect *dialect,
-                       const struct engine_facts *facts, struct error *err)
+static int check_owner(const struct mount_entry *folder, const struct spec *spec,
+                       const struct dialect *dialect, const struct engine_facts *facts,
+                       struct error *err)
 {
-    struct stat info;
-    if (stat(folder, &info) < 0)
-        return error_errno(err, "cannot mount %s", folder);
     bool as_us = facts->rootless && dialect->keeps_id;
-    if (as_us ? info.st_uid == geteuid() : !facts->remapped && info.st_uid == spec->uid)
+    if (as_us ? folder->uid == geteuid() : !facts->remapped && folder->uid == spec->uid)
         return 0;
     autofree char *other_way =
-        facts->remapped || info.st_uid == 0
+        facts->remapped || folder->uid == 0
             ? mem_strdup("use the bwrap runtime")
-            : mem_printf("set the profile's \"user\" to \"%u:%u\"", info.st_uid, info.st_gid);
+            : mem_printf("set the profile's \"user\" to \"%u:%u\"", folder->uid, folder->gid);
     return error_set(err, EPERM,
                      "cannot use %s as the workspace: under %s, new files would not belong to the "
                      "folder's owner; add :ro to mount it read-only, or %s",
-                     folder, dialect->program, other_way);
+                     folder->source, dialect->program, other_way);
 }
 
 static int add_mount(struct strv *argv, const struct mount_entry *entry, const struct spec *spec,
@@ -106,7 +103,7 @@ static int add_mount(struct strv *argv, const struct mount_entry *entry, const s
                          "cannot mount %s: %s takes no comma, quote or line break in a path; "
                          "rename it",
                          entry->source, dialect->program);
-    int result = entry->writable ? check_owner(entry->source, spec, dialect, facts, err)
+    int result = entry->writable ? check_owner(entry, spec, dialect, facts, err)
                                  : check_nothing_beneath(entry->source, err);
     strv_printf(argv, "--mount=type=bind,source=%s,target=%s%s", entry->source, entry->target,
                 entry->writable ? "" : ",readonly");
@@ -134,9 +131,9 @@ int container_add_options(struct launch *launch, const struct dialect *dialect,
     if (!client)
         return error_set(err, ENOENT, "%s is no longer on PATH", dialect->program);
     STRV_ADD(argv, client);
-    automounts struct mounts mounts = {0};
-    int result = mounts_add_spec(&mounts, launch->site, spec, err);
-    if (result < 0 || (result = dialect->add_run(argv, spec, facts, image, &mounts, err)) < 0)
+    const struct mounts *mounts = &launch->paths->mounts;
+    int result = dialect->add_run(argv, spec, facts, image, mounts, err);
+    if (result < 0)
         return result;
 
     /* Its stdout is the guest's stream, which must not be copied to a log. */
@@ -145,9 +142,9 @@ int container_add_options(struct launch *launch, const struct dialect *dialect,
     add_isolation(argv, spec);
     add_limits(argv, spec);
     add_scratch(argv, dialect, spec);
-    name_mounts(argv, &mounts, &image->volumes);
-    for (size_t i = 0; i < mounts.count && result == 0; i++)
-        result = add_mount(argv, &mounts.entries[i], spec, dialect, facts, err);
+    name_mounts(argv, mounts, &image->volumes);
+    for (size_t i = 0; i < mounts->count && result == 0; i++)
+        result = add_mount(argv, &mounts->entries[i], spec, dialect, facts, err);
     return result;
 }
 

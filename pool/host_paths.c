@@ -1,0 +1,91 @@
+#include "pool/host_paths.h"
+
+#include "pool/runtime.h"
+#include "pool/runtime/host_python.h"
+
+/* With copies of the parts of the site and the spec that it needs. */
+struct resolution {
+    struct site site;
+    bool needs_python;
+    char *python;
+    struct json *mounts;
+    char *workspace_folder;
+    bool workspace_read_only;
+
+    struct host_paths *paths; /* NULL if it failed */
+    struct error err;
+    host_paths_resolved *done;
+};
+
+void host_paths_free(struct host_paths *paths)
+{
+    if (!paths)
+        return;
+    mounts_free(&paths->mounts);
+    free(paths->python);
+    free(paths);
+}
+
+static void resolve(void *job)
+{
+    struct resolution *resolution = job;
+    struct spec spec = {
+        .mounts = resolution->mounts,
+        .workspace_folder = resolution->workspace_folder,
+        .workspace_read_only = resolution->workspace_read_only,
+    };
+    struct host_paths *paths = resolution->paths = mem_alloc(sizeof *paths);
+    if (resolution->needs_python)
+        paths->python = host_python_find(resolution->python, &resolution->site, &paths->mounts,
+                                         &resolution->err);
+    if ((resolution->needs_python && !paths->python) ||
+        mounts_add_spec(&paths->mounts, &resolution->site, &spec, &resolution->err) < 0)
+        host_paths_free(TAKE(resolution->paths));
+}
+
+static void release(void *job)
+{
+    struct resolution *resolution = job;
+    strv_free(&resolution->site.secrets);
+    free(resolution->python);
+    json_free(resolution->mounts);
+    free(resolution->workspace_folder);
+    host_paths_free(resolution->paths);
+    free(resolution);
+}
+
+static void deliver(void *context, void *job)
+{
+    struct resolution *resolution = job;
+    const char *failure = resolution->paths ? NULL : resolution->err.text;
+    resolution->done(context, TAKE(resolution->paths), failure);
+}
+
+struct offload *host_paths_resolve(const struct site *site, const struct spec *spec,
+                                   host_paths_resolved *done, void *context)
+{
+    static const struct offload_type type = {.work = resolve, .free = release};
+    struct resolution *resolution = mem_alloc(sizeof *resolution);
+    *resolution = (struct resolution){
+        .needs_python = !spec->runtime->has_engine,
+        .python = mem_strdup(spec->python),
+        .mounts = json_copy(spec->mounts),
+        .workspace_folder = mem_strdup(spec->workspace_folder),
+        .workspace_read_only = spec->workspace_read_only,
+        .done = done,
+    };
+    strv_extend(&resolution->site.secrets, &site->secrets);
+
+    if (!json_length(spec->mounts) && !spec->workspace_folder &&
+        !(resolution->needs_python && spec->python)) {
+        resolve(resolution);
+        deliver(context, resolution);
+        release(resolution);
+        return NULL;
+    }
+    struct error err;
+    struct offload *offload = offload_start(site->loop, &type, resolution, deliver, context, &err);
+    if (!offload)
+        done(context, NULL, err.text);
+    return offload;
+}
