@@ -101,8 +101,8 @@ class Init:
         self.workers[worker.pid] = worker
         return worker
 
-    def fork_for_call(self, stdin_for: int = 0) -> Handle:
-        """Idle contexts make way if their threads have used up the pids limit."""
+    def fork_for_call(self, context: str | None, stdin_for: int = 0) -> Handle:
+        """Idle contexts that have used up the pids limit make way, but not for one more."""
         while True:
             try:
                 return self.fork(stdin_for)
@@ -111,7 +111,7 @@ class Init:
                     os.waitpid(self.retired.pop(), kernel.WAIT_ALL)
                     continue
                 idle = [worker for worker in self.contexts.workers.values() if not worker.call]
-                if not idle:
+                if not idle or context is not None:
                     raise
                 table = procs.scan()
                 largest = max(idle, key=lambda w: table[w.pid].threads if w.pid in table else 0)
@@ -126,7 +126,7 @@ class Init:
     def worker_for(self, context: str | None) -> Handle:
         worker = None if context is None else self.contexts.use(context)
         if worker is None:
-            worker, self.spare = self.spare or self.fork_for_call(), None
+            worker, self.spare = self.spare or self.fork_for_call(context), None
         if context is not None and context not in self.contexts.workers:
             while surplus := self.contexts.surplus():
                 self.retire(surplus, f"a session keeps only the {MOST} most recently used")
@@ -138,7 +138,7 @@ class Init:
         context = request.get("context")
         try:
             streamed = "stdin_streamed" in request
-            worker = self.fork_for_call(number) if streamed else self.worker_for(context)
+            worker = self.fork_for_call(None, number) if streamed else self.worker_for(context)
         except OSError as error:
             refusal = {"error": f"The sandbox cannot start another process: {error.strerror}"}
             self.loop.send_message(wire.REPORT, number, refusal)

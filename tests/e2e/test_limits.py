@@ -102,8 +102,11 @@ def test_guest_that_does_not_confirm_loses_its_sandbox(runtime, client):
         pytest.skip("rig: needs an engine, whose init the daemon cannot resume")
     held = client.hold(timeout=scaled(1))
     os.kill(held.init, signal.SIGSTOP)
+    deadline = time.monotonic() + 300  # the busier the machine, the longer the daemon waits
+    while alive(held.init) or alive(held.child):
+        assert time.monotonic() < deadline, "the sandbox did not go"
+        time.sleep(0.05)
     assert client.result(held.id).status == "timeout"
-    wait_for(lambda: not alive(held.init) and not alive(held.child), "the sandbox to go")
     result = client.run("import os; os.listdir()")
     assert result.stdout == ["[]"] and "workspace" in " ".join(result.notices)
 
