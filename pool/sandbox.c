@@ -326,6 +326,11 @@ const struct spec *sandbox_spec(const struct sandbox *sandbox)
     return sandbox->spec;
 }
 
+pid_t sandbox_launcher_pid(const struct sandbox *sandbox)
+{
+    return launcher_pid(sandbox->launcher);
+}
+
 const struct site *sandbox_site(const struct sandbox *sandbox)
 {
     return sandbox->site;
