@@ -46,6 +46,7 @@ subdir('proto')
 subdir('cli')
 subdir('db')
 subdir('pool')
+subdir('folder')
 subdir('daemon')
 subdir('client')
 
@@ -53,7 +54,7 @@ subdir('client')
 sandboxd = executable(
   'sandboxd',
   'daemon/main.c',
-  link_with: [daemon_lib, pool_lib, db_lib, cli_lib, proto_lib, base_lib],
+  link_with: [daemon_lib, folder_lib, pool_lib, db_lib, cli_lib, proto_lib, base_lib],
   install: true,
 )
 sandbox_mcp = executable(

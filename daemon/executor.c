@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "daemon/codemode/bridge.h"
 #include "daemon/gateway.h"
+#include "daemon/guard.h"
 #include "daemon/tenancy.h"
 #include "daemon/transcript.h"
 #include "pool/job.h"
@@ -13,13 +14,15 @@
 
 #define QUEUE_MAX       256
 #define QUEUE_BYTES_MAX (64 * MIB)
+#define NO_SANDBOX      "No sandbox could be started"
 
 struct execution {
     TAILQ_ENTRY(execution) link;
     struct call *call;
     const char *context;     /* in the call's arguments; NULL for none */
     size_t size;             /* of the arguments */
-    struct job *job;         /* NULL while it is queued */
+    struct job *job;         /* NULL while it is queued, and once it has ended */
+    char *sandbox_lost;      /* why, if it was */
     struct bridge *bridge;   /* NULL unless its code may call MCP servers */
     struct gateway *gateway; /* NULL until its code makes a connection */
     bool lacks_proxy;        /* its sandbox is older than the profile's hosts */
@@ -29,6 +32,7 @@ struct execution {
 struct executor {
     struct session *session;
     struct tenancy *tenancy;
+    struct guard *guard;
     TAILQ_HEAD(, execution) queued;
     TAILQ_HEAD(, execution) running;
     size_t queued_count;
@@ -114,14 +118,26 @@ static void judge(struct result *result, const struct job_outcome *outcome)
         result_fail(result, STATUS_ERROR, "Exit code %d", outcome->exit_code);
 }
 
+static void on_checked(void *context)
+{
+    struct execution *execution = context;
+    struct executor *executor = execution->call->session->executor;
+    autofree char *sandbox_lost = execution->sandbox_lost;
+    TAILQ_REMOVE(&executor->running, execution, link);
+    executor->running_count--;
+    finish(execution);
+    /* So that the agent learns of the loss from the result that it caused, and from the next. */
+    if (sandbox_lost)
+        tenancy_report_loss(executor->tenancy, sandbox_lost);
+    pump(executor);
+}
+
 static void on_done(void *context, const struct job_outcome *outcome)
 {
     struct execution *execution = context;
     struct call *call = execution->call;
     struct executor *executor = call->session->executor;
     struct result *result = &call->result;
-    TAILQ_REMOVE(&executor->running, execution, link);
-    executor->running_count--;
 
     result->duration = outcome->duration;
     result->cpu = outcome->cpu;
@@ -138,11 +154,13 @@ static void on_done(void *context, const struct job_outcome *outcome)
     if (outcome->done)
         tenancy_note_contents(executor->tenancy, outcome->done);
 
-    finish(execution);
-    /* So that the agent learns of the loss from the result that it caused, and from the next. */
-    if (outcome->sandbox_lost)
-        tenancy_report_loss(executor->tenancy, outcome->sandbox_lost);
-    pump(executor);
+    /* The job is freed when this returns, and the answer may still wait for the guard. */
+    execution->job = NULL;
+    execution->sandbox_lost = mem_strdup(outcome->sandbox_lost);
+    call->stop = NULL;
+    bridge_free(TAKE(execution->bridge));
+    gateway_free(TAKE(execution->gateway));
+    guard_end_call(executor->guard, result, outcome->sandbox_lost != NULL, on_checked, execution);
 }
 
 static void launch(struct executor *executor, struct execution *execution, struct sandbox *sandbox)
@@ -156,6 +174,7 @@ static void launch(struct executor *executor, struct execution *execution, struc
     dequeue(executor, execution);
     TAILQ_INSERT_TAIL(&executor->running, execution, link);
     executor->running_count++;
+    guard_begin_call(executor->guard);
 
     const struct json *body = call->tool->body ? json_get(call->arguments, call->tool->body) : NULL;
     autojson struct json *request = json_new_object();
@@ -192,12 +211,11 @@ static bool context_is_busy(const struct executor *executor, const char *context
     return false;
 }
 
-static void fail_queue(struct executor *executor, const char *reason)
+static void fail_queue(struct executor *executor, const char *what, const char *reason)
 {
     for (struct execution *execution; (execution = TAILQ_FIRST(&executor->queued));) {
         dequeue(executor, execution);
-        result_fail(&execution->call->result, STATUS_ERROR, "No sandbox could be started: %s",
-                    reason);
+        result_fail(&execution->call->result, STATUS_ERROR, "%s: %s", what, reason);
         finish(execution);
     }
 }
@@ -209,18 +227,21 @@ static void pump(struct executor *executor)
     const struct execution *first = TAILQ_FIRST(&executor->queued);
     if (first && bridge_is_ready(first->bridge) &&
         tenancy_use(executor->tenancy, &sandbox, &err) < 0)
-        fail_queue(executor, err.text);
+        fail_queue(executor, NO_SANDBOX, err.text);
 
     size_t parallel =
         (size_t)settings_number(executor->session->profile->settings, "limits.parallel");
     LIST_EACH_SAFE (struct execution, execution, &executor->queued) {
         if (!sandbox || executor->running_count >= parallel || !bridge_is_ready(execution->bridge))
             break;
-        if (!context_is_busy(executor, execution->context))
+        if (!context_is_busy(executor, execution->context) &&
+            guard_admits(executor->guard, sandbox))
             launch(executor, execution, sandbox);
     }
-    if (!executor->queued_count && !executor->running_count)
+    if (!executor->queued_count && !executor->running_count) {
+        guard_rest(executor->guard);
         tenancy_rest(executor->tenancy);
+    }
 }
 
 static void stop(struct call *call)
@@ -294,7 +315,8 @@ void executor_start(struct call *call)
 void executor_hold_clock(struct call *call, bool held)
 {
     struct execution *execution = call->work;
-    job_hold_clock(execution->job, held);
+    if (execution->job)
+        job_hold_clock(execution->job, held);
 }
 
 void executor_give_stdin(struct call *call, const char *data, size_t length)
@@ -307,7 +329,14 @@ void executor_give_stdin(struct call *call, const char *data, size_t length)
 static void on_tenancy_changed(void *context, const char *failure)
 {
     if (failure)
-        fail_queue(context, failure);
+        fail_queue(context, NO_SANDBOX, failure);
+    pump(context);
+}
+
+static void on_guard_changed(void *context, const char *failure)
+{
+    if (failure)
+        fail_queue(context, "Nothing was run, because the folder cannot be protected", failure);
     pump(context);
 }
 
@@ -324,6 +353,7 @@ struct executor *executor_new(struct session *session)
     struct executor *executor = mem_alloc(sizeof *executor);
     executor->session = session;
     executor->tenancy = tenancy_new(session, &handlers, executor);
+    executor->guard = guard_new(&session->daemon->site, on_guard_changed, executor);
     TAILQ_INIT(&executor->queued);
     TAILQ_INIT(&executor->running);
     return executor;
@@ -331,6 +361,7 @@ struct executor *executor_new(struct session *session)
 
 void executor_free(struct executor *executor)
 {
+    guard_free(executor->guard);
     tenancy_free(executor->tenancy);
     free(executor);
 }

@@ -16,6 +16,7 @@
 #include "daemon/inspect.h"
 #include "daemon/service.h"
 #include "daemon/upstream/surroundings.h"
+#include "folder/helper.h"
 
 #define LOG_FILE     "daemon.log"
 #define LOG_FILE_MAX (8 * MIB) /* past which a start sets it aside */
@@ -139,6 +140,8 @@ static int run(const struct options *options)
     }
     if (options_get(options, "--check"))
         return check();
+    if (options_get(options, "--folder-helper"))
+        return helper_main();
     const char *query = options_get(options, "--inspect");
     return query ? inspect(query) : serve(options_get(options, "--background"));
 }
@@ -148,6 +151,7 @@ static const struct option_row rows[] = {
     {"--background", NULL,
      "return once it is serving, and log to " LOG_FILE " in the state folder"},
     {"--inspect", "QUERY"},
+    {"--folder-helper"},
     OPTION_VERSION,
     {0},
 };

@@ -37,6 +37,22 @@ static int check_paths(const struct json *paths, struct error *err)
     return 0;
 }
 
+static int check_folder_globs(const struct json *globs, struct error *err)
+{
+    JSON_FOREACH (item, globs) {
+        const char *glob = json_string(item);
+        autofree char *framed = mem_printf("/%s/", glob);
+        if (strstr(framed, "//") || strstr(framed, "/./") || strstr(framed, "/../") ||
+            strstr(glob, "**") || text_after(glob, "~/") || *glob == '!')
+            return error_set(err, EINVAL,
+                             "\"%.200s\" must be a name or the end of a path, such as \".env*\" or "
+                             "\"config/keys\", with no slash at either end and no ., .., ** or !; "
+                             "it applies at any depth, and to all that a folder holds",
+                             glob);
+    }
+    return 0;
+}
+
 static int check_modules(const struct json *names, struct error *err)
 {
     JSON_FOREACH (item, names) {
@@ -196,11 +212,14 @@ const struct setting settings_of_profile[] = {
     {"workspace_roots", SETTING_TEXTS, "[]",
      "Folders beneath which --workspace may point. Empty: the owner's own folders.",
      .check = check_paths},
-    {"protect", SETTING_TEXTS, "[]",
+    {"protect", SETTING_TEXTS,
+     "[\".git/hooks\", \".git/config\", \".git/config.worktree\", \".git/commondir\", "
+     "\".gitmodules\", \".mcp.json\", \".vscode\", \".idea\", \".cursor\", \".claude\", \".codex\"]",
      "Paths in a mounted folder that code cannot change, since tools on the host run them.",
-     .flags = SANDBOX},
+     .flags = SANDBOX, .check = check_folder_globs},
     {"hide", SETTING_TEXTS, "[]",
-     "Globs for what code cannot read in a mounted folder.", .flags = SANDBOX},
+     "Globs for what code cannot read in a mounted folder.",
+     .flags = SANDBOX, .check = check_folder_globs},
     {"tools", SETTING_TEXTS, "[\"run_python\", \"run_command\", \"*_file\", \"list_files\"]",
      "Names or globs of the tools that are listed and callable.",
      .check = tool_check_patterns},

@@ -13,6 +13,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+static void plan_id_map(struct stage *stage, const struct stat *folder)
+{
+    snprintf(stage->uid_map, sizeof stage->uid_map, "%u %u 1", folder->st_uid, SPEC_NOBODY);
+    snprintf(stage->gid_map, sizeof stage->gid_map, "%u %u 1", folder->st_gid, SPEC_NOBODY);
+}
+
 int stage_plan(struct stage *stage, const struct mounts *mounts, struct error *err)
 {
     stage->mounts = mounts;
@@ -23,8 +29,7 @@ int stage_plan(struct stage *stage, const struct mounts *mounts, struct error *e
             continue;
         if (stat(mounts->entries[i].source, &info) < 0)
             return error_errno(err, "cannot mount %s", mounts->entries[i].source);
-        snprintf(stage->uid_map, sizeof stage->uid_map, "%u %u 1", info.st_uid, SPEC_NOBODY);
-        snprintf(stage->gid_map, sizeof stage->gid_map, "%u %u 1", info.st_gid, SPEC_NOBODY);
+        plan_id_map(stage, &info);
     }
     return 0;
 }
@@ -114,4 +119,14 @@ const char *stage_enter(const void *context)
             return "attach a folder for";
     }
     return NULL;
+}
+
+int stage_map_owner(int tree)
+{
+    struct stage stage;
+    struct stat info;
+    if (fstat(tree, &info) < 0)
+        return -1;
+    plan_id_map(&stage, &info);
+    return map_ids(&stage, tree);
 }

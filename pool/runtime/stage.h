@@ -18,3 +18,5 @@ struct stage {
 int stage_plan(struct stage *stage, const struct mounts *mounts, struct error *err);
 /* For `prepare` in struct spawn. */
 const char *stage_enter(const void *stage);
+/* Maps a detached mount's owner to nobody, as for the workspace. Returns -1 with errno set. */
+int stage_map_owner(int tree);

@@ -1,0 +1,219 @@
+#include "folder/helper.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/paths.h"
+#include "base/spawn.h"
+#include "base/text.h"
+#include "folder/beneath.h"
+#include "folder/git.h"
+#include "folder/protection.h"
+
+#define DEATH_WAIT_MS 5000 /* for the processes of a lost sandbox to stop writing */
+#define BATCH_MS      2    /* between updates that no call waits for */
+
+struct helper {
+    struct json *setup;
+    int root;
+    struct protection *workspace;
+
+    /* For a linked worktree. */
+    char *repository;
+    char *registration; /* relative to `repository` */
+    char *config;
+    struct protection *repository_protection;
+
+    char *sandbox;
+    struct view view;
+    struct error view_error; /* why the view is not open */
+    bool mounts_stale;
+    bool protects;
+    bool running;
+    struct strv notices;
+};
+
+static int open_folder(const char *path)
+{
+    autoclose int host = open("/", O_PATH | O_CLOEXEC);
+    return beneath_open(host, path + 1, O_PATH | O_DIRECTORY);
+}
+
+static bool is_writable(const struct helper *helper)
+{
+    return !json_true(json_get(helper->setup, "read_only"));
+}
+
+static void find_repository(struct helper *helper, const struct survey_rules *rules)
+{
+    autofree char *registration = git_worktree_registration(rules->folder);
+    if (!registration)
+        return;
+    autofree char *worktrees = paths_parent(registration);
+    autofree char *repository = paths_parent(worktrees);
+    JSON_FOREACH (secret, json_get(helper->setup, "secrets"))
+        if (paths_within(json_string(secret), repository) ||
+            paths_within(repository, json_string(secret)))
+            return;
+    helper->registration = beneath_join("worktrees", beneath_name(registration));
+    helper->config = beneath_join(repository, "config");
+    helper->repository = TAKE(repository);
+    struct protection_options options = {
+        .rules = {open_folder(helper->repository), helper->repository, rules->protect},
+        .inside = VIEW_REPOSITORY,
+        .registration = helper->registration,
+    };
+    helper->repository_protection = protection_new(&options);
+}
+
+static void set_up(struct helper *helper)
+{
+    const char *folder = json_get_string(helper->setup, "folder");
+    const struct json *protect = is_writable(helper) ? json_get(helper->setup, "protect") : NULL;
+    helper->root = open_folder(folder);
+    struct protection_options options = {
+        .rules = {helper->root, folder, protect, json_get(helper->setup, "hide")},
+        .inside = GUEST_WORKSPACE,
+    };
+    find_repository(helper, &options.rules);
+    options.config = json_length(protect) ? helper->config : NULL;
+    helper->workspace = protection_new(&options);
+}
+
+static void plan_repository(const struct helper *helper, struct view_plan *plan)
+{
+    plan->repository = helper->repository;
+    plan->repository_writable = is_writable(helper);
+    protection_add_to_plan(helper->repository_protection, plan);
+    /* These two are the main worktree's. */
+    STRV_ADD(&plan->read_only, VIEW_REPOSITORY "/HEAD", VIEW_REPOSITORY "/index");
+    STRV_ADD(&plan->replaced, GUEST_WORKSPACE "/.git");
+    strv_printf(&plan->replaced, "gitdir: " VIEW_REPOSITORY "/%s\n", helper->registration);
+}
+
+static int mount_plan(struct helper *helper, struct error *err)
+{
+    CLEANUP(view_plan_free) struct view_plan plan = {0};
+    protection_add_to_plan(helper->workspace, &plan);
+    if (helper->repository)
+        plan_repository(helper, &plan);
+    helper->protects = plan.read_only.count && is_writable(helper);
+    bool required =
+        plan.hidden.count || (helper->protects && json_length(json_get(helper->setup, "protect")));
+    int result = 0;
+    if (helper->view.process < 0 && required)
+        result = error_set(err, EPERM, "%s", helper->view_error.text);
+    else if (helper->view.process >= 0 && !view_plan_is_empty(&plan))
+        result = view_apply(&helper->view, &plan, err);
+    helper->mounts_stale = result < 0;
+    return result;
+}
+
+static void update(struct helper *helper, enum protection_moment moment)
+{
+    helper->mounts_stale |= protection_update(helper->workspace, moment, &helper->notices);
+    if (helper->repository)
+        helper->mounts_stale |=
+            protection_update(helper->repository_protection, moment, &helper->notices);
+}
+
+static int begin(struct helper *helper, const struct json *request, struct error *err)
+{
+    if (helper->root < 0)
+        return error_set(err, ENOENT, "the folder cannot be opened");
+    const char *sandbox = json_get_string(request, "sandbox");
+    if (!text_equal(sandbox, helper->sandbox) || helper->view.process < 0) {
+        view_close(&helper->view);
+        view_open(&helper->view, request, helper->root, &helper->view_error);
+        mem_replace(&helper->sandbox, sandbox);
+        helper->mounts_stale = true;
+    }
+    update(helper, PROTECTION_IDLE);
+    int result = helper->mounts_stale ? mount_plan(helper, err) : 0;
+    helper->running = result == 0;
+    return result;
+}
+
+static void end(struct helper *helper, bool last, bool lost)
+{
+    if (lost && helper->view.pidfd >= 0)
+        poll(&(struct pollfd){helper->view.pidfd, POLLIN}, 1, DEATH_WAIT_MS);
+    update(helper, PROTECTION_CALL_ENDED);
+    helper->running = !last;
+}
+
+static void serve(struct helper *helper, const struct json *request)
+{
+    autojson struct json *answer = json_new_object();
+    struct error err;
+    if (!text_equal(json_get_string(request, "op"), "begin"))
+        end(helper, json_true(json_get(request, "last")), json_true(json_get(request, "lost")));
+    else if (begin(helper, request, &err) < 0)
+        json_set_string(answer, "error", err.text);
+    json_set(answer, "notices", json_new_strings(&helper->notices));
+    json_set_bool(answer, "protects", helper->protects);
+    strv_free(&helper->notices);
+    autobuf struct buf line = {0};
+    json_write(&line, answer);
+    buf_add_char(&line, '\n');
+    file_write_all(STDIN_FILENO, buf_text(&line), line.length);
+}
+
+static bool read_requests(struct helper *helper, struct buf *input)
+{
+    if (buf_read(input, STDIN_FILENO, 64 * KIB) <= 0)
+        return false;
+    for (const char *newline; (newline = strchr(buf_text(input), '\n'));) {
+        size_t length = (size_t)(newline - buf_text(input));
+        autojson struct json *request = NULL;
+        if (json_parse(buf_text(input), length, &request, NULL) < 0)
+            return false;
+        buf_consume(input, length + 1);
+        if (helper->setup) {
+            serve(helper, request);
+        } else {
+            helper->setup = TAKE(request);
+            set_up(helper);
+        }
+    }
+    return true;
+}
+
+/* Puts back a mount that the host's save has removed, without waiting for the next call. */
+static void follow_changes(struct helper *helper)
+{
+    struct error err;
+    update(helper, helper->running ? PROTECTION_RUNNING : PROTECTION_IDLE);
+    if (helper->mounts_stale)
+        mount_plan(helper, &err); /* the next call tries again, and reports a failure */
+    poll(&(struct pollfd){STDIN_FILENO, POLLIN}, 1, BATCH_MS);
+}
+
+int helper_main(void)
+{
+    static struct helper helper = {.view = {.process = -1, .pidfd = -1}};
+    signal(SIGPIPE, SIG_IGN);
+    spawn_raise_fd_limit();
+    autobuf struct buf input = {0};
+    for (;;) {
+        struct pollfd waits[] = {
+            {STDIN_FILENO, POLLIN},
+            {protection_fd(helper.workspace), POLLIN},
+            {protection_fd(helper.repository_protection), POLLIN},
+        };
+        if (poll(waits, COUNT_OF(waits), -1) < 0 && errno != EINTR)
+            break;
+        if (!waits[0].revents)
+            follow_changes(&helper);
+        else if (!read_requests(&helper, &input))
+            break;
+    }
+    if (helper.running)
+        end(&helper, true, true);
+    return 0;
+}

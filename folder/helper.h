@@ -1,0 +1,16 @@
+/* The process that looks after a mounted folder, so that the daemon never touches its files.
+ *
+ * It reads one JSON object a line from the socket on its standard input, and answers each but the
+ * first with one line:
+ *
+ *   {"folder", "read_only", "protect", "hide", "secrets"}   first, and once
+ *   {"op": "begin", "sandbox", "init" or "engine"}          before code runs, where none was
+ * running
+ *   {"op": "end", "last", "lost"}                           after a call; "last" if no other runs
+ *
+ * An answer has "notices", "protects" (whether any path is read-only), and perhaps "error". If the
+ * daemon dies during a call, the helper sets aside what the code made before it exits. */
+#pragma once
+
+/* Returns the exit status. */
+int helper_main(void);

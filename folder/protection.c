@@ -1,0 +1,258 @@
+#include "folder/protection.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <search.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/paths.h"
+#include "base/text.h"
+#include "folder/beneath.h"
+#include "folder/git.h"
+#include "folder/watch.h"
+
+#define SET_ASIDE_GLOB "set-aside-*.off"
+#define ROUNDS_MAX     64 /* setting a folder aside gives new paths to what is in it */
+#define NOTICES_MAX    20
+
+struct protection {
+    struct protection_options options;
+    struct watch *watch;
+    void *candidates;      /* a search tree of the paths whose last name a rule could match */
+    bool touched;          /* a path that matters has changed since the last survey */
+    bool unjudged;         /* something changed while code ran */
+    bool user_saved;       /* one of `users` has changed since, and may name other paths now */
+    struct strv missing;   /* what the user's files named before code ran, but was not there */
+    struct strv users;     /* protected paths that are the user's */
+    struct strv tolerated; /* the code's own, harmless so far */
+    struct survey survey;
+};
+
+static int compare_paths(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+static void add_candidate(void **candidates, const char *path)
+{
+    if (!tfind(path, candidates, compare_paths) &&
+        !tsearch(mem_strdup(path), candidates, compare_paths))
+        abort();
+}
+
+static bool may_be_mounted(const struct protection *protection, const char *path)
+{
+    bool has_worktrees = protection->survey.worktrees.count > 0;
+    return strv_contains(&protection->users, path) ||
+           strv_contains(&protection->survey.hidden, path) ||
+           (has_worktrees && text_is_among(beneath_name(path), " HEAD index "));
+}
+
+static void on_change(void *context, const char *path)
+{
+    struct protection *protection = context;
+    bool is_candidate = survey_is_candidate(&protection->options.rules, path) &&
+                        fnmatch(SET_ASIDE_GLOB, beneath_name(path), 0) != 0;
+    if (is_candidate)
+        add_candidate(&protection->candidates, path);
+    protection->user_saved |= is_candidate && strv_contains(&protection->users, path);
+    protection->touched = protection->touched || is_candidate || may_be_mounted(protection, path);
+}
+
+static void survey_candidate(const void *node, VISIT visit, void *context)
+{
+    struct protection *protection = context;
+    const char *path = *(char *const *)node;
+    if ((visit == postorder || visit == leaf) &&
+        survey_add(&protection->survey, &protection->options.rules, path))
+        add_candidate(&protection->candidates, path);
+}
+
+static void take_survey(struct protection *protection)
+{
+    const struct protection_options *options = &protection->options;
+    survey_free(&protection->survey);
+    void *candidates = TAKE(protection->candidates);
+    twalk_r(candidates, survey_candidate, protection);
+    tdestroy(candidates, free);
+    autobuf struct buf config = {0};
+    if (options->config && file_read(options->config, MIB, &config) == 0)
+        survey_add_config(&protection->survey, &options->rules, buf_text(&config), ".git", "");
+    protection->touched = false;
+}
+
+static bool is_within_any(const struct strv *folders, const char *path)
+{
+    STRV_FOREACH (folder, folders)
+        if (paths_within(path, folder))
+            return true;
+    return false;
+}
+
+static void adopt(struct protection *protection)
+{
+    const struct survey *survey = &protection->survey;
+    autostrv struct strv tolerated = protection->tolerated;
+    protection->tolerated = (struct strv){0};
+    strv_free(&protection->users);
+    STRV_FOREACH (path, &survey->protected) {
+        bool still = strv_contains(&tolerated, path) &&
+                     git_path_is_harmless(protection->options.rules.root, path);
+        STRV_ADD(still ? &protection->tolerated : &protection->users, path);
+    }
+    strv_extend(&protection->users, &survey->named);
+    strv_free(&protection->missing);
+    strv_extend(&protection->missing, &survey->missing);
+    protection->user_saved = false;
+}
+
+/* Renames it within its folder. Returns the new name, or NULL with errno set. */
+static char *rename_aside(int root, const char *path)
+{
+    autofree char *parent = beneath_parent(path);
+    autoclose int folder = beneath_open(root, parent, O_PATH | O_DIRECTORY);
+    if (folder < 0)
+        return NULL;
+    struct buf name = {0};
+    buf_add_text(&name, "set-aside-");
+    text_add_random(&name, 4);
+    buf_printf(&name, "-%.200s.off", beneath_name(path));
+    int mode = beneath_unlock(folder);
+    int error = renameat(folder, beneath_name(path), folder, buf_text(&name)) < 0 ? errno : 0;
+    beneath_relock(folder, mode);
+    if (error)
+        buf_free(&name);
+    errno = error;
+    return error ? NULL : buf_take(&name);
+}
+
+static bool set_aside(const struct protection *protection, const char *path, struct strv *notices)
+{
+    autofree char *name = rename_aside(protection->options.rules.root, path);
+    int error = errno;
+    autofree char *inside = beneath_join(protection->options.inside, path);
+    autofree char *parent = beneath_parent(inside);
+    if (!name && error != ENOENT && notices->count <= 2 * NOTICES_MAX)
+        strv_printf(notices,
+                    "%s is a protected path, and could not be set aside (%s). Tell the user to "
+                    "review it before running any tool in that folder.",
+                    inside, strerror(error));
+    else if (name && notices->count < NOTICES_MAX)
+        strv_printf(notices,
+                    "%s was set aside as %s/%s. It is a protected path (the profile's "
+                    "\"protect\"), since tools on the host run what it holds. The user can review "
+                    "it and rename it back.",
+                    inside, parent, name);
+    else if (name && notices->count == NOTICES_MAX)
+        STRV_ADD(notices, "More protected paths were set aside, each as " SET_ASIDE_GLOB
+                          " in its own folder.");
+    return name != NULL;
+}
+
+/* One at a time: a link comes before its target, which is named no more once the link has gone. */
+static bool judge_named(struct protection *protection, struct strv *notices)
+{
+    STRV_FOREACH (path, &protection->survey.named) {
+        if (is_within_any(&protection->users, path))
+            continue;
+        if (protection->user_saved && !strv_contains(&protection->missing, path))
+            STRV_ADD(&protection->users, path);
+        else if (set_aside(protection, path, notices))
+            return true;
+    }
+    return false;
+}
+
+/* Returns whether it renamed anything, which puts the survey out of date. */
+static bool judge(struct protection *protection, struct strv *notices)
+{
+    bool renamed = false;
+    strv_free(&protection->tolerated);
+    STRV_FOREACH (path, &protection->survey.protected) {
+        if (is_within_any(&protection->users, path))
+            continue;
+        if (git_path_is_harmless(protection->options.rules.root, path))
+            STRV_ADD(&protection->tolerated, path);
+        else
+            renamed |= set_aside(protection, path, notices);
+    }
+    /* Only with none renamed is it certain that the user's files name the rest. */
+    return renamed || judge_named(protection, notices);
+}
+
+static char *describe_mounts(const struct protection *protection)
+{
+    CLEANUP(view_plan_free) struct view_plan plan = {0};
+    protection_add_to_plan(protection, &plan);
+    strv_extend(&plan.read_only, &plan.hidden);
+    return strv_join(&plan.read_only, "\n");
+}
+
+bool protection_update(struct protection *protection, enum protection_moment moment,
+                       struct strv *notices)
+{
+    bool changed = watch_look(protection->watch) != WATCH_UNCHANGED;
+    if (moment == PROTECTION_RUNNING) {
+        protection->unjudged |= changed;
+        if (!protection->touched)
+            return false;
+    } else if (!changed && !protection->unjudged) {
+        return false;
+    }
+    bool touched = protection->touched;
+    autofree char *before = describe_mounts(protection);
+    take_survey(protection);
+    if (moment == PROTECTION_IDLE)
+        adopt(protection);
+    for (unsigned round = 0;
+         moment == PROTECTION_CALL_ENDED && round < ROUNDS_MAX && judge(protection, notices);
+         round++) {
+        watch_look(protection->watch);
+        take_survey(protection);
+    }
+    /* After a call, the next update still has to forget the user's paths that have gone. */
+    protection->unjudged = moment != PROTECTION_IDLE;
+    autofree char *after = describe_mounts(protection);
+    return touched || !text_equal(before, after);
+}
+
+static void add_paths(struct strv *out, const char *inside, const struct strv *paths)
+{
+    STRV_FOREACH (path, paths)
+        strv_printf(out, "%s/%s", inside, path);
+}
+
+void protection_add_to_plan(const struct protection *protection, struct view_plan *plan)
+{
+    const struct protection_options *options = &protection->options;
+    add_paths(&plan->read_only, options->inside, &protection->users);
+    add_paths(&plan->hidden, options->inside, &protection->survey.hidden);
+    STRV_FOREACH (path, &protection->survey.worktrees) {
+        /* git prunes a registration unless the path in its gitdir file exists. */
+        strv_printf(&plan->replaced, "%s/%s/gitdir", options->inside, path);
+        if (text_equal(path, options->registration)) {
+            STRV_ADD(&plan->replaced, GUEST_WORKSPACE "/.git\n");
+        } else {
+            strv_printf(&plan->replaced, "%s/%s\n", options->inside, path);
+            /* Not the whole folder, in which git gc has to take locks. */
+            strv_printf(&plan->read_only, "%s/%s/HEAD", options->inside, path);
+            strv_printf(&plan->read_only, "%s/%s/index", options->inside, path);
+        }
+    }
+}
+
+struct protection *protection_new(const struct protection_options *options)
+{
+    struct protection *protection = mem_alloc(sizeof *protection);
+    protection->options = *options;
+    protection->watch = watch_new(options->rules.root, on_change, protection);
+    return protection;
+}
+
+int protection_fd(const struct protection *protection)
+{
+    return protection ? watch_fd(protection->watch) : -1;
+}

@@ -1,0 +1,34 @@
+/* Keeps `protect` and `hide` true of one folder as it changes.
+ *
+ * A protected path that is there while no code runs is the user's, and is mounted read-only. Code
+ * cannot replace such a path, so a new file in its place is the user's too. One that appears while
+ * code runs is the code's, and is set aside, unless it is a harmless part of a new repository. */
+#pragma once
+
+#include "folder/survey.h"
+#include "folder/view.h"
+
+struct protection;
+
+enum protection_moment {
+    PROTECTION_IDLE,       /* no code has run since the last update */
+    PROTECTION_RUNNING,    /* code is running: new paths are left for the end of its call */
+    PROTECTION_CALL_ENDED, /* new paths are set aside */
+};
+
+struct protection_options {
+    struct survey_rules rules;
+    const char *inside;       /* the folder's path in the sandbox */
+    const char *registration; /* the worktree that is the workspace, if this is its repository */
+    const char *config;       /* the host's path of a git config outside the folder that applies */
+};
+
+/* It lasts as long as the process, and so must what `options` points to. */
+struct protection *protection_new(const struct protection_options *options);
+/* As watch_fd(). */
+int protection_fd(const struct protection *protection);
+/* Appends a sentence to `notices` for what it sets aside. Returns whether the mounts may have to
+ * change. It costs one system call if nothing in the folder has changed. */
+bool protection_update(struct protection *protection, enum protection_moment moment,
+                       struct strv *notices);
+void protection_add_to_plan(const struct protection *protection, struct view_plan *plan);

@@ -1,0 +1,25 @@
+/* Which paths beneath a folder may have changed since the last look.
+ *
+ * Every path that was added or modified is reported, as is the top of whatever was removed. Paths
+ * that did not change may be reported too. With inotify, a look costs only as much as has changed.
+ * When its queue overflows or its watches run out, the look walks the whole folder instead. */
+#pragma once
+
+#include <stdbool.h>
+
+struct watch;
+
+typedef void watch_visitor(void *context, const char *path);
+
+enum watch_result {
+    WATCH_UNCHANGED,
+    WATCH_CHANGED,
+    WATCH_WALKED, /* all that exists was reported, and nothing that was removed; as at first */
+};
+
+/* `root` stays the caller's, and must outlive the watch. */
+struct watch *watch_new(int root, watch_visitor *visit, void *context);
+void watch_free(struct watch *watch);
+/* Readable when there are changes. Negative if only a walk can find them. */
+int watch_fd(const struct watch *watch);
+enum watch_result watch_look(struct watch *watch);

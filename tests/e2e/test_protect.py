@@ -1,0 +1,243 @@
+"""`protect`, `hide` and git worktrees in a mounted folder."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import engines
+import pytest
+from harness import children, default_profile, is_init, proc_read, wait_for
+
+USER = 61234
+GIT_ENV = {"GIT_CONFIG_GLOBAL": "/dev/null", "PATH": "/usr/bin:/bin"}
+IDENTITY = "git config --global user.name a; git config --global user.email a@example.com; "
+
+
+class Project:
+    """A folder of the user's, and a session that has it mounted."""
+
+    def __init__(self, daemon, env=None):
+        self.daemon = daemon
+        self.env = env
+        self.owner = USER if os.geteuid() == 0 else os.geteuid()
+        self.top = daemon.root / "work"
+        self.path = self.top / "project"
+        self.path.mkdir(parents=True)
+        for folder in self.top, self.path:
+            os.chown(folder, self.owner, self.owner if os.geteuid() == 0 else -1)
+
+    def host(self, script):
+        """Runs a script of the test's as the user, outside the sandbox."""
+        user = {"user": USER, "group": USER} if os.geteuid() == 0 else {}
+        command = ["sh", "-ec", script]
+        return subprocess.check_output(command, cwd=self.path, env=GIT_ENV, text=True, **user)
+
+    def make_repository(self):
+        self.host(
+            "git init -qb main; git config user.name a; git config user.email a@example.com; "
+            "echo 1 >file; git add .; git commit -qm first"
+        )
+
+    def mount(self, folder=None):
+        self.client = self.daemon.client("--workspace", folder or self.path, env=self.env)
+        return self.client
+
+    def shell(self, script):
+        return self.client.call("run_command", argv=["sh", "-ec", script])
+
+    def works(self, script):
+        result = self.shell(script)
+        assert result.status == "success" and not result.notices, result
+        return result
+
+    def refused(self, *scripts):
+        for script in scripts:
+            result = self.shell(script)
+            assert result.exit_code and '"protect"' in " ".join(result.notices), (script, result)
+
+    def set_aside(self):
+        return sorted(self.path.rglob("set-aside-*"))
+
+
+@pytest.fixture(params=["own", "ordinary"])
+def project(request, make_daemon):
+    if request.param == "ordinary" and os.geteuid() != 0:
+        pytest.skip("rig: only root can start a daemon as another user")
+    user = USER if request.param == "ordinary" else None
+    return Project(make_daemon(default_profile(hide=[".env*", "keys"]), user=user))
+
+
+def test_protected_paths_refuse_writes_and_say_why(project):
+    project.make_repository()
+    project.host(
+        "mkdir -p a/b/.vscode tools/hooks; echo {} >.mcp.json; git init -q a/nested; "
+        "git config core.hooksPath tools/hooks; git config include.path ../shared; touch shared; "
+        "touch script; ln -s ../../script .git/hooks/pre-push"
+    )
+    client = project.mount()
+    written = ".git/hooks/x .git/config a/b/.vscode/x a/nested/.git/config tools/hooks/x shared"
+    project.refused(*(f"echo x >{path}" for path in [*written.split(), "script"]))
+    project.refused("mv .git g", "mv a z", "mv a/b a/c", "rm .mcp.json", "git config a.b c")
+    for result in (
+        client.call("write_file", path=".mcp.json", content="x"),
+        client.call("delete_file", path=".mcp.json"),
+        client.run("open('.mcp.json', 'w')"),
+    ):
+        assert result.status == "error" and '"protect"' in result.notices[0], result
+    client.output("import os; os.rename('file', 'a/b/file'); os.rename('a/b/file', 'file')")
+    project.works(
+        "echo 2 >file; git stash -q; git checkout -qb new; git stash pop; git commit -am 2"
+    )
+    assert not project.set_aside()
+
+
+def test_what_the_host_saves_or_creates_is_protected_and_stays(project):
+    project.host("echo 1 >.mcp.json")
+    client = project.mount()
+    project.works("true")
+    project.host("echo 2 >new; mv new .mcp.json; mkdir -p deep/.claude")
+    project.refused("echo x >.mcp.json", "touch deep/.claude/x")
+    held = client.hold()
+    project.host("echo 3 >new; mv new .mcp.json")
+    wait_for(lambda: "/workspace/.mcp.json " in proc_read(held.init, "mountinfo"), "the new mount")
+    project.refused("echo x >.mcp.json")
+    assert "set aside" not in client.release(held).text
+    assert (project.path / ".mcp.json").read_text() == "3\n" and not project.set_aside()
+
+
+@pytest.mark.parametrize(
+    "script, path",
+    [
+        ("mkdir -p a/b/.vscode; echo x >a/b/.vscode/tasks.json; mv a c", "c/b/.vscode"),
+        ("echo x >f; ln -s f .mcp.json", ".mcp.json"),
+        ("mkdir d; echo x >d/.mcp.json; chmod 111 d", "d/.mcp.json"),
+        ("echo ../x >.git/commondir", ".git/commondir"),
+        ("git init -q --bare b; git -C b config core.pager x", "b/config"),
+        ("git init -q n; touch n/.git/hooks/pre-commit", "n/.git/hooks"),
+        ("mkdir .husky", ".husky"),
+    ],
+)
+def test_what_code_creates_is_set_aside(project, script, path):
+    project.host("git init -q; git config core.hooksPath .husky")
+    project.mount()
+    [notice] = project.shell(script).notices
+    (project.path / path).parent.chmod(0o755)
+    [moved] = project.set_aside()
+    assert f"/workspace/{path} was set aside as /workspace/" in notice and moved.name in notice
+    assert not os.path.lexists(project.path / path)
+    project.works("true")
+
+
+@pytest.mark.parametrize("end", ["timeout", "cancel", "lost", "daemon"])
+def test_it_is_set_aside_however_the_call_ends(unstarted, end):
+    project = Project(unstarted.start())
+    client = project.mount()
+    code = "import time; open('.mcp.json', 'w').write('kept'); time.sleep(30)"
+    id = client.start(code, timeout=0.5 if end == "timeout" else 30)
+    wait_for(lambda: os.listdir(project.path), "the file")
+    if end == "cancel":
+        client.cancel(id)
+    elif end == "daemon":
+        unstarted.stop(signal.SIGKILL)
+    else:
+        if end == "lost":
+            for init in filter(is_init, unstarted.inits()):
+                os.kill(init, signal.SIGKILL)
+        assert "set aside" in " ".join(client.result(id).notices)
+    [moved] = wait_for(project.set_aside, "the file to be set aside")
+    assert moved.read_text() == "kept" and os.listdir(project.path) == [moved.name]
+
+
+def test_it_is_found_when_change_notices_overflow(unstarted):
+    project = Project(unstarted.start())
+    client = project.mount()
+    held = client.hold()
+    [helper] = [p for p in children(unstarted.pid) if "folder-helper" in proc_read(p, "cmdline")]
+    os.kill(helper, signal.SIGSTOP)
+    try:
+        queue = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
+        for name in "ab" * min(queue, 100_000):
+            (project.path / name).touch()
+        project.host("mkdir -p late/.idea")
+    finally:
+        os.kill(helper, signal.SIGCONT)
+    client.release(held)
+    assert [path.parent.name for path in project.set_aside()] == ["late"]
+
+
+def test_new_repositories_work(project):
+    project.mount()
+    project.works(IDENTITY + "git init -q a; cd a; touch f; git add f; git commit -qm 1")
+    project.works("git clone -q a b; cd b; git config user.name b; git worktree add -q ../c")
+    project.works("cd b; git -c protocol.file.allow=always submodule -q add ../a; git commit -m 2")
+    assert project.works("git -C b status --short; mv a d").stdout == []
+
+
+def test_hide(project):
+    project.host("mkdir -p a/keys; echo secret | tee .env a/.env.local a/keys/k")
+    for folder in project.path, f"{project.path}:ro":
+        client = project.mount(folder)
+        for script in "cat .env", "cat a/.env.local", "cat a/keys/k":
+            result = project.shell(script)
+            assert result.exit_code and '"hide"' in result.notices[0], result
+        project.host("echo secret >new; mv new .env")
+        assert client.call("read_file", path=".env").status == "error"
+        assert project.shell("grep -rs secret /workspace /sandbox/.mounts").stdout == []
+
+
+def test_other_worktrees_stay_registered(project):
+    project.make_repository()
+    project.host("git worktree add -q ../other")
+    project.mount()
+    assert not project.works("git worktree prune; git -c gc.worktreePruneExpire=now gc -q").stderr
+    assert project.host("git -C ../other branch --show-current") == "other\n"
+
+
+def test_a_linked_worktree(project):
+    project.make_repository()
+    project.host("git worktree add -q ../linked; git worktree add -q ../other; touch private")
+    project.mount(project.top / "linked")
+    project.works(
+        "echo 2 >file; git add file; git commit -qm second; git worktree prune; git gc -q"
+    )
+    project.refused("git config a.b c", "touch $(git rev-parse --git-path hooks)/x", "echo x >.git")
+    project.works(f"test ! -e {project.path}")
+    assert project.host("git -C ../linked log -1 --format=%s") == "second\n"
+    assert project.host("git -C ../other branch --show-current") == "other\n"
+
+
+def test_a_git_file_without_a_link_back_shows_nothing(project):
+    project.make_repository()
+    project.host("git worktree add -q ../linked; mkdir ../copy; cp ../linked/.git ../copy")
+    project.mount(project.top / "copy")
+    assert "not a git repository" in project.shell("git log").text
+
+
+@pytest.mark.profile(protect=[])
+def test_protection_can_be_turned_off(unstarted):
+    project = Project(unstarted)
+    project.make_repository()
+    project.mount()
+    project.works("git config a.b c; mkdir .vscode")
+
+
+@pytest.mark.parametrize("glob", ["", "/etc", "a/", "../a", "**/a"])
+def test_a_bad_entry_is_refused(unstarted, glob):
+    unstarted.configure(default_profile(hide=[glob]))
+    done = unstarted.execute("sandboxd", "--check")
+    assert done.returncode == 1 and "the end of a path" in done.stderr
+
+
+class TestOnEngines(engines.OnEngines):
+    @pytest.mark.profile(hide=[".env"])
+    def test_protect_and_hide(self, unstarted):
+        env = {"MCP_BRIDGE_CONTAINER_USER": str(USER)} if os.geteuid() == 0 else None
+        project = Project(unstarted.start(), env)
+        project.host("mkdir -p a/.claude; echo secret >.env")
+        project.mount()
+        project.refused("touch a/.claude/x", "mv a b")
+        project.host("touch .mcp.json")
+        project.refused("echo x >.mcp.json")
+        assert "Permission denied" in project.shell("cat .env").text
+        assert "set aside" in project.shell("mkdir .vscode").notices[0]
