@@ -71,8 +71,24 @@ static void find_repository(struct helper *helper, const struct survey_rules *ru
     helper->repository_protection = protection_new(&options);
 }
 
+/* Also true if the user has put another folder in its place. */
+static bool needs_set_up(const struct helper *helper)
+{
+    struct stat held;
+    struct stat now;
+    return !helper->workspace || fstat(helper->root, &held) < 0 ||
+           stat(json_get_string(helper->setup, "folder"), &now) < 0 || held.st_dev != now.st_dev ||
+           held.st_ino != now.st_ino;
+}
+
 static void set_up(struct helper *helper)
 {
+    protection_free(TAKE(helper->workspace));
+    protection_free(TAKE(helper->repository_protection));
+    mem_replace(&helper->repository, NULL);
+    mem_replace(&helper->registration, NULL);
+    mem_replace(&helper->config, NULL);
+
     const char *folder = json_get_string(helper->setup, "folder");
     const struct json *protect = is_writable(helper) ? json_get(helper->setup, "protect") : NULL;
     helper->root = open_folder(folder);
@@ -124,10 +140,12 @@ static void update(struct helper *helper, enum protection_moment moment)
 
 static int begin(struct helper *helper, const struct json *request, struct error *err)
 {
-    if (helper->root < 0)
-        return error_set(err, ENOENT, "the folder cannot be opened");
     const char *sandbox = json_get_string(request, "sandbox");
     if (!text_equal(sandbox, helper->sandbox) || helper->view.process < 0) {
+        if (needs_set_up(helper))
+            set_up(helper);
+        if (helper->root < 0)
+            return error_set(err, ENOENT, "the folder cannot be opened");
         view_close(&helper->view);
         view_open(&helper->view, request, helper->root, &helper->view_error);
         mem_replace(&helper->sandbox, sandbox);
@@ -174,12 +192,10 @@ static bool read_requests(struct helper *helper, struct buf *input)
         if (json_parse(buf_text(input), length, &request, NULL) < 0)
             return false;
         buf_consume(input, length + 1);
-        if (helper->setup) {
+        if (helper->setup)
             serve(helper, request);
-        } else {
+        else
             helper->setup = TAKE(request);
-            set_up(helper);
-        }
     }
     return true;
 }

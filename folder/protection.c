@@ -252,6 +252,20 @@ struct protection *protection_new(const struct protection_options *options)
     return protection;
 }
 
+void protection_free(struct protection *protection)
+{
+    if (!protection)
+        return;
+    watch_free(protection->watch);
+    mem_close_at(&protection->options.rules.root);
+    tdestroy(protection->candidates, free);
+    strv_free(&protection->users);
+    strv_free(&protection->missing);
+    strv_free(&protection->tolerated);
+    survey_free(&protection->survey);
+    free(protection);
+}
+
 int protection_fd(const struct protection *protection)
 {
     return protection ? watch_fd(protection->watch) : -1;

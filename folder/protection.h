@@ -23,8 +23,9 @@ struct protection_options {
     const char *config;       /* the host's path of a git config outside the folder that applies */
 };
 
-/* It lasts as long as the process, and so must what `options` points to. */
+/* Takes over the descriptor in `options`. What that points to must outlive it. */
 struct protection *protection_new(const struct protection_options *options);
+void protection_free(struct protection *protection);
 /* As watch_fd(). */
 int protection_fd(const struct protection *protection);
 /* Appends a sentence to `notices` for what it sets aside. Returns whether the mounts may have to

@@ -1,6 +1,7 @@
 #include "folder/survey.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <string.h>
 
@@ -159,10 +160,25 @@ static void add_worktree(struct survey *survey, const struct survey_rules *rules
         STRV_ADD(&survey->worktrees, registration);
 }
 
+/* Code could lock a folder to keep what is in it from us, and unlock it during its next call. */
+static bool unlock_parents(int root, const char *path, struct stat *info)
+{
+    if (!beneath_has(root, "", ""))
+        beneath_unlock(root);
+    for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        autofree char *parent = mem_copy(path, (size_t)(slash - path));
+        autoclose int folder = beneath_open(root, parent, O_PATH | O_DIRECTORY);
+        if (!beneath_has(folder, "", ""))
+            beneath_unlock(folder);
+    }
+    return beneath_stat(root, path, info);
+}
+
 bool survey_add(struct survey *survey, const struct survey_rules *rules, const char *path)
 {
     struct stat info;
-    if (!beneath_stat(rules->root, path, &info))
+    if (!beneath_stat(rules->root, path, &info) &&
+        (errno != EACCES || !unlock_parents(rules->root, path, &info)))
         return errno == EACCES;
     const char *name = beneath_name(path);
     if (matches(rules->hide, rules->root, path))

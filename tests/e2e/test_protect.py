@@ -186,6 +186,23 @@ def test_hide(project):
         assert project.shell("grep -rs secret /workspace /sandbox/.mounts").stdout == []
 
 
+def test_locking_a_folder_uncovers_nothing(project):
+    project.host("mkdir a; echo secret >a/.env")
+    project.mount()
+    assert "set aside" in project.shell("mkdir b; touch b/.mcp.json; chmod 0 a b").notices[0]
+    project.mount()
+    assert "Permission denied" in project.shell("chmod 755 a b; cat a/.env").text
+
+
+def test_a_folder_that_the_user_replaced_is_protected(make_daemon):
+    project = Project(make_daemon({"idle_timeout": 0.1, **default_profile(warm=0)}).start())
+    project.mount()
+    project.works("true")
+    wait_for(lambda: not project.daemon.inits(), "the session to be parked")
+    project.host("cd ..; mv project old; mkdir -p project/.claude")
+    project.refused("touch .claude/x")
+
+
 def test_other_worktrees_stay_registered(project):
     project.make_repository()
     project.host("git worktree add -q ../other")
