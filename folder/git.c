@@ -75,9 +75,9 @@ static void read_value(struct config_reader *reader)
     for (; *at && *at != '\n' && (quoted || !strchr("#;", *at)); at++) {
         if (*at == '"')
             quoted = !quoted;
-        else if (*at != '\\')
-            buf_add_char(&reader->value, *at);
-        else if (at[1] && *++at != '\n')
+        else if (text_after(at, "\\\r\n"))
+            at += 2;
+        else if (*at != '\\' || (at[1] && *++at != '\n'))
             buf_add_char(&reader->value, *at);
     }
     buf_trim(&reader->value);

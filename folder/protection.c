@@ -135,7 +135,7 @@ static bool set_aside(const struct protection *protection, const char *path, str
     int error = errno;
     autofree char *inside = beneath_join(protection->options.inside, path);
     autofree char *parent = beneath_parent(inside);
-    if (!name && error != ENOENT && notices->count <= 2 * NOTICES_MAX)
+    if (!name && error != ENOENT && notices->count <= (size_t)2 * NOTICES_MAX)
         strv_printf(notices,
                     "%s is a protected path, and could not be set aside (%s). Tell the user to "
                     "review it before running any tool in that folder.",
