@@ -39,7 +39,7 @@ struct listener {
     struct timer *pause;
     bool is_open; /* to other users */
 
-    int watch_fd; /* inotify, on the socket's folder */
+    int watch_fd; /* inotify, on the socket's folder and the state folder */
     struct event *watch;
     struct timer *check;
     unsigned failures; /* to make the socket again */
@@ -152,14 +152,17 @@ static void stop_watching(struct listener *listener)
 static void watch_folder(struct listener *listener)
 {
     autofree char *folder = paths_parent(listener->path);
-    stop_watching(listener);
-    listener->watch_fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
-    if (inotify_add_watch(listener->watch_fd, folder, IN_DELETE | IN_MOVE | IN_MOVE_SELF) < 0) {
+    if (listener->watch_fd < 0) /* it is kept, since closing one takes milliseconds */
+        listener->watch_fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+    if (inotify_add_watch(listener->watch_fd, folder, IN_DELETE | IN_MOVE | IN_MOVE_SELF) < 0 ||
+        inotify_add_watch(listener->watch_fd, listener->daemon->state_folder,
+                          IN_DELETE | IN_MOVE_SELF) < 0) {
         timer_start(listener->check, CHECK_INTERVAL);
         return;
     }
-    listener->watch = event_new(listener->daemon->site.loop, listener->watch_fd,
-                                EV_READ | EV_PERSIST, on_folder_change, listener);
+    if (!listener->watch)
+        listener->watch = event_new(listener->daemon->site.loop, listener->watch_fd,
+                                    EV_READ | EV_PERSIST, on_folder_change, listener);
     event_add(listener->watch, NULL);
 }
 
@@ -201,6 +204,8 @@ static void check_socket(void *context)
 {
     struct listener *listener = context;
     struct error err;
+    if (state_lock_renew(listener->daemon->state_folder, &listener->state_lock))
+        state_lock_publish(listener->daemon->state_folder, listener->path);
     if (has_socket_file(listener) || remake_socket(listener, &err) == 0) {
         listener->failures = 0;
         watch_folder(listener);

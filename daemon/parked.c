@@ -13,6 +13,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/paths.h"
+#include "base/text.h"
 
 #define FOLDER  "/parked"
 #define NOTICES ".notices"
@@ -63,6 +64,27 @@ void parked_remove_all(const struct daemon *daemon, int64_t session)
         autofree char *path = unrestored_path(daemon, session, number);
         unlink(path);
     }
+}
+
+static void make_orphan(const struct daemon *daemon, const char *path)
+{
+    autobuf struct buf suffix = {0};
+    buf_add_char(&suffix, '.');
+    text_add_random(&suffix, 4);
+    autofree char *orphan = parked_path(daemon, 0, buf_text(&suffix));
+    if (rename(path, orphan) == 0)
+        log_warning("%s belongs to no session of this audit, and is kept as %s", path, orphan);
+}
+
+void parked_disown(const struct daemon *daemon, int64_t session)
+{
+    autofree char *archive = parked_path(daemon, session, PARKED_ARCHIVE);
+    make_orphan(daemon, archive);
+    for (unsigned number = count_unrestored(daemon, session); number; number--) {
+        autofree char *path = unrestored_path(daemon, session, number);
+        make_orphan(daemon, path);
+    }
+    remove_file(daemon, session, NOTICES);
 }
 
 int parked_set_aside(const struct daemon *daemon, int64_t session)

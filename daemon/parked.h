@@ -15,6 +15,9 @@ char *parked_path(const struct daemon *daemon, int64_t session, const char *suff
 bool parked_has_archive(const struct daemon *daemon, int64_t session);
 void parked_remove_archive(const struct daemon *daemon, int64_t session);
 void parked_remove_all(const struct daemon *daemon, int64_t session);
+/* For a new session, whose id may be that of one in an earlier audit. That one's archive is kept
+ * under a name that starts with 0, as an orphan. */
+void parked_disown(const struct daemon *daemon, int64_t session);
 
 /* Makes the archive, if there is one, the last of the unrestored. Returns 0 or -errno. */
 int parked_set_aside(const struct daemon *daemon, int64_t session);

@@ -49,7 +49,7 @@ int session_record(struct session *session, struct error *err)
     int64_t id = audit_open_session(session->daemon->audit, &row, err);
     session->id = id < 0 ? 0 : id;
     if (session->id) /* ids start again when the database is replaced */
-        parked_remove_all(session->daemon, session->id);
+        parked_disown(session->daemon, session->id);
     return id < 0 ? (int)id : 0;
 }
 

@@ -38,6 +38,18 @@ int state_lock_take(const char *folder, struct error *err)
                      socket_path ? " on " : "", socket_path ? socket_path : "", folder);
 }
 
+bool state_lock_renew(const char *folder, int *lock)
+{
+    file_make_folders(folder);
+    /* If it is still the same folder, our own lock refuses this one. */
+    autoclose int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (flock(fd, LOCK_EX | LOCK_NB) < 0)
+        return false;
+    mem_close_at(lock);
+    *lock = mem_take_fd(&fd);
+    return true;
+}
+
 void state_lock_publish(const char *folder, const char *socket_path)
 {
     autofree char *link = mem_printf("%s/" PATHS_SOCKET_LINK, folder);

@@ -37,13 +37,17 @@ void audit_file_init(struct audit_file *file, const char *folder, const char *in
 /* A state folder has one daemon, so whatever is still open was left by a dead one. */
 static int recover(struct audit_file *file, struct error *err)
 {
-    return database_exec(
-        file->db,
+    static const char updates[] =
         "UPDATE runs SET status = 'interrupted', error = 'The daemon died during this run' "
         "WHERE status = 'running';"
         "UPDATE sessions SET ended_at = " AUDIT_NOW " WHERE ended_at IS NULL AND id IN "
-        "(SELECT session_id FROM resumable)",
-        err);
+        "(SELECT session_id FROM resumable)";
+    int result = database_begin(file->db, err);
+    if (result == 0)
+        result = database_exec(file->db, updates, err);
+    if (result == 0 && file->live)
+        result = audit_live_restore(file->live, file->db, err);
+    return database_conclude(file->db, result, err);
 }
 
 static void disconnect(struct audit_file *file)

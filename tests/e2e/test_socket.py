@@ -40,3 +40,28 @@ def test_a_second_socket_on_one_state_folder_is_refused(daemon, client):
 def test_a_client_with_another_runtime_folder_finds_the_daemon(daemon):
     env = {"SANDBOXD_SOCKET": None, "XDG_RUNTIME_DIR": str(daemon.home)}
     assert daemon.ctl_json("status", env=env)["pid"] == daemon.pid
+
+
+def test_a_state_folder_that_was_deleted_is_locked_again(daemon):
+    shutil.rmtree(daemon.state)
+    wait_for((daemon.state / "socket").exists, "the daemon to take the folder again")
+    done = daemon.execute("sandboxd", env={"SANDBOXD_SOCKET": str(daemon.root / "run/other")})
+    assert done.returncode == 1 and "already running" in done.stderr
+
+
+@pytest.mark.parametrize("while_running", [True, False])
+def test_deleting_the_audit_deletes_no_parked_workspace(daemon, client, while_running):
+    client.output("open('kept', 'w').write('precious')")
+    if not while_running:
+        daemon.stop()
+    for file in daemon.state.glob("audit.db*"):
+        file.unlink()
+    if while_running:
+        daemon.stop()
+    daemon.start()
+    result = client.run("import os; os.listdir()")
+    if while_running:
+        assert result.stdout == ["['kept']"]
+    else:  # nothing says any more whose it is
+        [orphan] = (daemon.state / "parked").iterdir()
+        assert "lost" in result.text and b"precious" in orphan.read_bytes()
