@@ -83,11 +83,17 @@ def test_hidden_and_key_files_are_skipped_and_listed(daemon):
         "server.md": f"# Server\n{'words ' * 2000}\n{pem('PGP PRIVATE KEY BLOCK')}".encode(),
         "account.json": json.dumps({"private_key": pem("PRIVATE KEY")}).encode(),
         "putty.txt": f"Private-Lines: 1\r\n{BODY}\r\n".encode(),
+        "tok.txt": f"ghp_{BODY}\n".encode(),
+        "tokens.txt": f"export A='ghp_{BODY}'\r\nb = hf_{BODY}".encode(),
+        "aws.txt": f"[default]\naws_secret_access_key = {BODY}\n".encode(),
         "age.txt": f"AGE-SECRET-KEY-1{BODY}".encode(),
     }
     by_name = dict.fromkeys(["id_rsa", "sub/id_ed25519_work", "TLS.KEY", "credentials"], b"x")
     notes = {
         "id_rsa.md": b"It starts with -----BEGIN RSA PRIVATE KEY----- and is secret.",
+        "link.md": b"Set AWS_SECRET_ACCESS_KEY; see https://h.test/IAM/latest/UserGuide/security/keys",
+        "commit.md": b"AWS_SECRET_ACCESS_KEY: " + b"0123abcd" * 5,
+        "howto.md": b"Log in with:\nexport TOKEN=ghp_" + b"x" * 36,
         "certificate.txt": pem("CERTIFICATE").encode(),
     }
     hidden = {".env": b"x", ".ssh/config": b"x"}

@@ -76,6 +76,49 @@ Test(credentials, what_names_a_secret_stays)
     check(BEGIN "\n^^^^\nos.remove(x)\n" END, BEGIN "\n" REDACTED "\nos.remove(x)\n" END);
 }
 
+Test(credentials, key_lines_go_whatever_their_prefix)
+{
+    static const char *const settings[][2] = {
+        {"-", "\n"}, {"k.pem:", "\n"}, {"a/k.pem:2:", "\r\n"}, {"b'", "\\n'\n"}, {"k.pem:", "\\n"},
+    };
+    static const char *const lines[] = {BEGIN, "^^^^", "^^^^", "^^^^", "^ab==", END, "^^^^"};
+    for (size_t i = 0; i < COUNT_OF(settings); i++) {
+        autobuf struct buf text = {0};
+        autobuf struct buf left = {0};
+        for (size_t j = 0; j < COUNT_OF(lines); j++) {
+            const char *kept = j >= 1 && j <= 4 ? REDACTED : lines[j];
+            buf_printf(&text, "%s%s%s", settings[i][0], lines[j], settings[i][1]);
+            buf_printf(&left, "%s%s%s", settings[i][0], kept, settings[i][1]);
+        }
+        check(buf_text(&text), buf_text(&left));
+    }
+    check(GAP "\nk:^^^^\nk:" END, GAP "\nk:" REDACTED "\nk:" END);
+}
+
+Test(credentials, values_go_from_urls_commands_and_config_files)
+{
+    static const char *const cases[][3] = {
+        {"postgres://h/db?user=a&password=", "hunter2pass", "&ssl=1"},
+        {"https://me:", "ab/cd+ef12", "@h.test/x"},
+        {"https://h/x?access_token=", "^", "&a=1"},
+        {"https://h/x?a=1&api_key=", "^", ""},
+        {"https://", "^^", "@h.test/x"},
+        {"https://h/c?sv=1&sig=", "^^%3D", ""},
+        {"curl -u me:", "pass", " https://h"},
+        {"curl h \\\n  -su 'me:", "two words", "' -v"},
+        {"['curl', '--user', 'me:", "pass", "']"},
+        {"PRIVATE-TOKEN: ", "^^", ""},
+        {"client-key-data: ", "^^^^", "\n"},
+        {"{\"auth\": \"", "^ab==", "\"}"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        autofree char *text = mem_printf("%s%s%s", cases[i][0], cases[i][1], cases[i][2]);
+        autofree char *left = mem_printf("%s" REDACTED "%s", cases[i][0], cases[i][2]);
+        check(text, left);
+    }
+    check("curl -d ghp_^^ -u me:pw", "curl -d " REDACTED " -u me:" REDACTED);
+}
+
 Test(credentials, both_halves_of_a_cut_secret_go)
 {
     check("a ghp_Q7wEr" GAP "^ b", "a " REDACTED GAP REDACTED " b");
@@ -97,6 +140,11 @@ Test(credentials, ordinary_text_stays)
         "if line == '" BEGIN "': pass",
         "-----BEGIN CERTIFICATE-----\n^^^^",
         "^^^^^^ eyJ^",
+        "connect(password=password, token=access_token) ?password={pw}&page_token=^&sig=1",
+        "curl -u me:$PASSWORD h && docker run -u 1000:1000 x\ndate -u +%H:%M",
+        "{\"auth\": \"required\"} http://h:{port}/a@b file://C:/a@b http://[::1]:80/a@b",
+        "https://my-organization-2024@h.test",
+        "'" BEGIN "'\nda39a3ee5e6b4b0d3255bfef95601890afd80709\nimport os\n",
     };
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         check(texts[i], texts[i]);
