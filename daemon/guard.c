@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "base/timer.h"
+#include "folder/view.h"
 #include "pool/runtime.h"
 #include "proto/stream.h"
 
@@ -33,6 +34,8 @@ struct guard {
     char *sandbox;      /* the one that `state` is about */
     size_t calls;
     bool protects;
+    bool served;         /* that sandbox has run a call */
+    struct json *mounts; /* those that its successor needs */
 
     struct child *helper;
     struct stream *stream;
@@ -45,10 +48,28 @@ struct guard {
     void *context;
 };
 
+/* Whether a line has the words, and is not about an absolute path outside the folder. */
+static bool blames_folder(const char *text, const char *words)
+{
+    autostrv struct strv lines = {0};
+    if (text && strstr(text, words))
+        strv_split(&lines, text, "\n");
+    STRV_FOREACH (line, &lines) {
+        const char *colon = strstr(line, ": "); /* before it is the program's path */
+        const char *rest = colon ? colon : line;
+        bool absolute = strstr(rest, " /") || strstr(rest, "'/") || strstr(rest, "\"/") ||
+                        strstr(rest, "\u2018/");
+        if (strstr(line, words) &&
+            (!absolute || strstr(rest, GUEST_WORKSPACE) || strstr(rest, VIEW_REPOSITORY)))
+            return true;
+    }
+    return false;
+}
+
 static bool result_says(const struct result *result, const char *words)
 {
-    return strstr(buf_text(&result->err), words) || strstr(buf_text(&result->out), words) ||
-           (result->error && strstr(result->error, words));
+    return blames_folder(buf_text(&result->err), words) ||
+           blames_folder(buf_text(&result->out), words) || blames_folder(result->error, words);
 }
 
 /* The kernel's words for a refusal do not say that it was ours. */
@@ -77,6 +98,8 @@ static void settle(struct guard *guard, struct question *question, const struct 
 {
     if (question->is_begin) {
         guard->state = failure ? STATE_IDLE : STATE_ADMITTING;
+        json_free(guard->mounts);
+        guard->mounts = json_copy(json_get(answer, "mounts"));
         guard->changed(guard->context, failure);
     } else if (!question->result) {
         guard->changed(guard->context, NULL);
@@ -207,6 +230,10 @@ static void ask_begin(struct guard *guard, const struct sandbox *sandbox)
     json_set_string(request, "sandbox", sandbox_name(sandbox));
     json_set_string(request, "engine", runtime->has_engine ? runtime->name : NULL);
     json_set_int(request, "init", sandbox_init_pid(sandbox));
+    const struct json *mounts = json_get(sandbox_spec(sandbox)->settings, "folder_mounts");
+    if (mounts)
+        json_set(request, "mounts", json_copy(mounts));
+    guard->served &= text_equal(guard->sandbox, sandbox_name(sandbox));
     mem_replace(&guard->sandbox, sandbox_name(sandbox));
     guard->state = STATE_BEGINNING;
     ask(guard, request, (struct question){.is_begin = true});
@@ -243,8 +270,20 @@ bool guard_admits(struct guard *guard, const struct sandbox *sandbox)
     return false;
 }
 
+struct spec *guard_take_spec(struct guard *guard, const struct spec *base, bool *served)
+{
+    if (!guard->mounts)
+        return NULL;
+    struct json *settings = json_copy(base->settings);
+    json_set_string(settings, "runtime", base->runtime->name);
+    json_set(settings, "folder_mounts", TAKE(guard->mounts));
+    *served = guard->served;
+    return spec_new(settings, NULL);
+}
+
 void guard_begin_call(struct guard *guard)
 {
+    guard->served = true;
     guard->calls++;
 }
 
@@ -283,6 +322,7 @@ void guard_free(struct guard *guard)
         free(question);
     timer_free(guard->deadline);
     json_free(guard->setup);
+    json_free(guard->mounts);
     free(guard->sandbox);
     free(guard);
 }

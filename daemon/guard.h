@@ -15,6 +15,9 @@ struct guard *guard_new(const struct site *site, guard_changed *changed, void *c
 void guard_free(struct guard *guard);
 /* Whether code may run in the sandbox now. If not, `changed` will follow. */
 bool guard_admits(struct guard *guard, const struct sandbox *sandbox);
+/* After a failure: `base` with the mounts that a new sandbox needs, or NULL if a new one would not
+ * help. *served says whether the present one has run a call. */
+struct spec *guard_take_spec(struct guard *guard, const struct spec *base, bool *served);
 /* Follows a guard_admits() that returned true. */
 void guard_begin_call(struct guard *guard);
 /* Has what the code made at protected paths set aside, adds notices about that and about refused

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "folder/beneath.h"
 #include "folder/git.h"
+#include "folder/launch_mounts.h"
 #include "folder/protection.h"
 
 #define DEATH_WAIT_MS 5000 /* for the processes of a lost sandbox to stop writing */
@@ -30,6 +31,8 @@ struct helper {
     struct protection *repository_protection;
 
     char *sandbox;
+    char *engine;
+    struct json *launch_mounts; /* those that it runs with, if we cannot mount in it */
     struct view view;
     struct error view_error; /* why the view is not open */
     bool mounts_stale;
@@ -104,7 +107,6 @@ static void set_up(struct helper *helper)
 static void plan_repository(const struct helper *helper, struct view_plan *plan)
 {
     plan->repository = helper->repository;
-    plan->repository_writable = is_writable(helper);
     protection_add_to_plan(helper->repository_protection, plan);
     /* These two are the main worktree's. */
     STRV_ADD(&plan->read_only, VIEW_REPOSITORY "/HEAD", VIEW_REPOSITORY "/index");
@@ -112,13 +114,19 @@ static void plan_repository(const struct helper *helper, struct view_plan *plan)
     strv_printf(&plan->replaced, "gitdir: " VIEW_REPOSITORY "/%s\n", helper->registration);
 }
 
+static void make_plan(struct helper *helper, struct view_plan *plan)
+{
+    plan->writable = is_writable(helper);
+    protection_add_to_plan(helper->workspace, plan);
+    if (helper->repository)
+        plan_repository(helper, plan);
+    helper->protects = plan->read_only.count && plan->writable;
+}
+
 static int mount_plan(struct helper *helper, struct error *err)
 {
     CLEANUP(view_plan_free) struct view_plan plan = {0};
-    protection_add_to_plan(helper->workspace, &plan);
-    if (helper->repository)
-        plan_repository(helper, &plan);
-    helper->protects = plan.read_only.count && is_writable(helper);
+    make_plan(helper, &plan);
     bool required =
         plan.hidden.count || (helper->protects && json_length(json_get(helper->setup, "protect")));
     int result = 0;
@@ -138,10 +146,46 @@ static void update(struct helper *helper, enum protection_moment moment)
             protection_update(helper->repository_protection, moment, &helper->notices);
 }
 
-static int begin(struct helper *helper, const struct json *request, struct error *err)
+/* Asks for another sandbox, unless this one was started with the mounts that the folder needs. */
+static int check_launch_mounts(struct helper *helper, const struct json *request,
+                               struct json *answer, struct error *err)
+{
+    CLEANUP(view_plan_free) struct view_plan plan = {0};
+    make_plan(helper, &plan);
+    struct json *needed = launch_mounts_new(&plan, json_get_string(helper->setup, "folder"), err);
+    if (!needed)
+        return -EPERM;
+    const struct json *present = json_get(request, "mounts");
+    if (present ? json_equal(needed, present) : !json_length(needed)) {
+        helper->launch_mounts = needed;
+        return 0;
+    }
+    json_set(answer, "mounts", needed);
+    return error_set(err, EAGAIN, "its sandbox was started without the mounts for that");
+}
+
+/* The engine cannot mount the new file, and the code must not go on with it writable. */
+static void stop_if_uncovered(struct helper *helper)
+{
+    const char *lost = launch_mounts_find_lost(helper->launch_mounts);
+    if (!lost)
+        return;
+    view_kill(helper->engine, helper->sandbox);
+    strv_printf(&helper->notices,
+                "The sandbox was stopped, because %s was replaced on the host during the call, "
+                "and this engine cannot protect it again in a running sandbox. Tell the user to "
+                "check that it holds what they saved.",
+                lost);
+    json_free(TAKE(helper->launch_mounts));
+}
+
+static int begin(struct helper *helper, const struct json *request, struct json *answer,
+                 struct error *err)
 {
     const char *sandbox = json_get_string(request, "sandbox");
-    if (!text_equal(sandbox, helper->sandbox) || helper->view.process < 0) {
+    mem_replace(&helper->engine, json_get_string(request, "engine"));
+    json_free(TAKE(helper->launch_mounts));
+    if (!text_equal(sandbox, helper->sandbox) || (helper->view.process < 0 && !helper->engine)) {
         if (needs_set_up(helper))
             set_up(helper);
         if (helper->root < 0)
@@ -153,12 +197,17 @@ static int begin(struct helper *helper, const struct json *request, struct error
     }
     update(helper, PROTECTION_IDLE);
     int result = helper->mounts_stale ? mount_plan(helper, err) : 0;
+    if (helper->engine && (result < 0 || helper->view.process < 0)) {
+        mem_close_at(&helper->view.process);
+        result = check_launch_mounts(helper, request, answer, err);
+    }
     helper->running = result == 0;
     return result;
 }
 
 static void end(struct helper *helper, bool last, bool lost)
 {
+    stop_if_uncovered(helper);
     if (lost && helper->view.pidfd >= 0)
         poll(&(struct pollfd){helper->view.pidfd, POLLIN}, 1, DEATH_WAIT_MS);
     update(helper, PROTECTION_CALL_ENDED);
@@ -171,7 +220,7 @@ static void serve(struct helper *helper, const struct json *request)
     struct error err;
     if (!text_equal(json_get_string(request, "op"), "begin"))
         end(helper, json_true(json_get(request, "last")), json_true(json_get(request, "lost")));
-    else if (begin(helper, request, &err) < 0)
+    else if (begin(helper, request, answer, &err) < 0)
         json_set_string(answer, "error", err.text);
     json_set(answer, "notices", json_new_strings(&helper->notices));
     json_set_bool(answer, "protects", helper->protects);
@@ -204,6 +253,8 @@ static bool read_requests(struct helper *helper, struct buf *input)
 static void follow_changes(struct helper *helper)
 {
     struct error err;
+    if (helper->running)
+        stop_if_uncovered(helper);
     update(helper, helper->running ? PROTECTION_RUNNING : PROTECTION_IDLE);
     if (helper->mounts_stale)
         mount_plan(helper, &err); /* the next call tries again, and reports a failure */

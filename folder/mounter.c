@@ -204,7 +204,7 @@ int mounter_run(const struct view *view, const struct view_plan *plan, struct er
         return error_errno(err, "cannot mount " VIEW_OWN);
     int place = open_inside(&mounter, VIEW_REPOSITORY);
     if (plan->repository && !is_mount_point(place) &&
-        attach(repository, place, !plan->repository_writable) < 0)
+        attach(repository, place, !plan->writable) < 0)
         return error_errno(err, "cannot mount the worktree's repository %s", plan->repository);
 
     STRV_FOREACH (path, &plan->read_only)

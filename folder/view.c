@@ -22,18 +22,19 @@ static bool collect(pid_t child, int fd, struct buf *out)
     return child > 0 && waitpid(child, &status, 0) == child && status == 0;
 }
 
-static void ask_engine(const char *engine, const char *name, struct buf *pid)
+static void ask_engine(const char *engine, const char *const *arguments, struct buf *out)
 {
     autofree char *program = paths_find_program(engine, NULL);
     int ends[2];
     if (!program || pipe2(ends, O_CLOEXEC) < 0)
         return;
     autospawn struct spawn spawn = {.fds = {-1, ends[1], -1}, .fd_count = 3};
-    STRV_ADD(&spawn.argv, program, "container", "inspect", "--format={{.State.Pid}}", name);
+    STRV_ADD(&spawn.argv, program, "container");
+    strv_add_all(&spawn.argv, arguments);
     strv_add_all(&spawn.env, (const char *const *)environ);
     pid_t child = spawn_start(&spawn, NULL);
     close(ends[1]);
-    collect(child, ends[0], pid);
+    collect(child, ends[0], out);
     close(ends[0]);
 }
 
@@ -43,7 +44,8 @@ static pid_t find_init(const struct json *request)
     const char *engine = json_get_string(request, "engine");
     if (!engine)
         return (pid_t)json_get_int(request, "init", 0);
-    ask_engine(engine, json_get_string(request, "sandbox"), &pid);
+    const char *name = json_get_string(request, "sandbox");
+    ask_engine(engine, (const char *[]){"inspect", "--format={{.State.Pid}}", name, NULL}, &pid);
     return (pid_t)strtol(buf_text(&pid), NULL, 10);
 }
 
@@ -64,13 +66,16 @@ int view_open(struct view *view, const struct json *request, int folder, struct 
         fstat(folder, &ours) < 0 || !same_file(&ours, &theirs) ||
         fstatat(process, "ns/mnt", &theirs, 0) < 0 || stat("/proc/self/ns/mnt", &ours) < 0 ||
         same_file(&ours, &theirs))
-        return error_set(err, EPERM,
-                         "sandboxd cannot reach this sandbox's mounts, as under gVisor or an "
-                         "engine that runs as another user; use bwrap or rootless Podman, or set "
-                         "the profile's \"protect\" and \"hide\" to []");
+        return error_set(err, EPERM, "sandboxd cannot reach this sandbox's mounts");
     view->process = mem_take_fd(&process);
     view->maps_owner = geteuid() == 0 && !json_get(request, "engine");
     return 0;
+}
+
+void view_kill(const char *engine, const char *sandbox)
+{
+    autobuf struct buf ignored = {0};
+    ask_engine(engine, (const char *[]){"kill", sandbox, NULL}, &ignored);
 }
 
 void view_close(struct view *view)

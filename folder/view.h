@@ -12,7 +12,7 @@
 /* What the sandbox should see. Paths are the sandbox's; those that are gone are skipped. */
 struct view_plan {
     const char *repository; /* on the host; or NULL */
-    bool repository_writable;
+    bool writable;          /* the workspace, and so the repository */
     struct strv read_only;
     struct strv hidden;
     struct strv replaced; /* pairs: a file, and the text that it reads as */
@@ -26,6 +26,8 @@ struct view {
 
 /* Finds the sandbox that `request` describes. It must have `folder` as its workspace. */
 int view_open(struct view *view, const struct json *request, int folder, struct error *err);
+/* Has the engine kill the sandbox. */
+void view_kill(const char *engine, const char *sandbox);
 void view_close(struct view *view);
 /* Adds the mounts that are missing. The parents of each can no longer be renamed from inside. */
 int view_apply(const struct view *view, const struct view_plan *plan, struct error *err);

@@ -88,6 +88,20 @@ static int check_owner(const struct mount_entry *folder, const struct spec *spec
                      folder->source, dialect->program, other_way);
 }
 
+static int add_bind(struct strv *argv, const char *source, const char *target, bool writable,
+                    const struct dialect *dialect, struct error *err)
+{
+    /* The option is a line of CSV, in which these could add fields. */
+    if (strpbrk(source, ",\"\r\n") || strpbrk(target, ",\"\r\n"))
+        return error_set(err, EINVAL,
+                         "cannot mount %s: %s takes no comma, quote or line break in a path; "
+                         "rename it",
+                         source, dialect->program);
+    strv_printf(argv, "--mount=type=bind,source=%s,target=%s%s", source, target,
+                writable ? "" : ",readonly");
+    return 0;
+}
+
 static int add_mount(struct strv *argv, const struct mount_entry *entry, const struct spec *spec,
                      const struct dialect *dialect, const struct engine_facts *facts,
                      struct error *err)
@@ -97,25 +111,33 @@ static int add_mount(struct strv *argv, const struct mount_entry *entry, const s
                          "cannot mount %s: this %s is remote, and would look for that path on its "
                          "own host; put the files in the image, or use a local engine",
                          entry->source, dialect->program);
-    /* The option is a line of CSV, in which these could add fields. */
-    if (strpbrk(entry->source, ",\"\r\n") || strpbrk(entry->target, ",\"\r\n"))
-        return error_set(err, EINVAL,
-                         "cannot mount %s: %s takes no comma, quote or line break in a path; "
-                         "rename it",
-                         entry->source, dialect->program);
     int result = entry->writable ? check_owner(entry, spec, dialect, facts, err)
                                  : check_nothing_beneath(entry->source, err);
-    strv_printf(argv, "--mount=type=bind,source=%s,target=%s%s", entry->source, entry->target,
-                entry->writable ? "" : ",readonly");
-    return result;
+    return result < 0 ? result
+                      : add_bind(argv, entry->source, entry->target, entry->writable, dialect, err);
+}
+
+/* What protects paths in the workspace: see folder/launch_mounts.h. */
+static int add_folder_mounts(struct strv *argv, const struct spec *spec,
+                             const struct dialect *dialect, struct error *err)
+{
+    JSON_FOREACH (mount, json_get(spec->settings, "folder_mounts"))
+        if (add_bind(argv, json_get_string(mount, "source"), json_key(mount),
+                     json_true(json_get(mount, "writable")), dialect, err) < 0)
+            return -EINVAL;
+    return 0;
 }
 
 /* The guest refuses to serve if it finds a mount that is not at or beneath one of these. */
-static void name_mounts(struct strv *argv, const struct mounts *mounts, const struct strv *volumes)
+static void name_mounts(struct strv *argv, const struct spec *spec, const struct mounts *mounts,
+                        const struct strv *volumes)
 {
     autostrv struct strv targets = {0};
     for (size_t i = 0; i < mounts->count; i++)
         STRV_ADD(&targets, mounts->entries[i].target);
+    JSON_FOREACH (mount, json_get(spec->settings, "folder_mounts"))
+        if (!mounts_cover(mounts, json_key(mount)))
+            STRV_ADD(&targets, json_key(mount));
     strv_extend(&targets, volumes);
     autofree char *lines = strv_join(&targets, "\n");
     strv_printf(argv, "--env=SANDBOXD_MOUNTS=%s", lines);
@@ -142,10 +164,10 @@ int container_add_options(struct launch *launch, const struct dialect *dialect,
     add_isolation(argv, spec);
     add_limits(argv, spec);
     add_scratch(argv, dialect, spec);
-    name_mounts(argv, mounts, &image->volumes);
+    name_mounts(argv, spec, mounts, &image->volumes);
     for (size_t i = 0; i < mounts->count && result == 0; i++)
         result = add_mount(argv, &mounts->entries[i], spec, dialect, facts, err);
-    return result;
+    return result < 0 ? result : add_folder_mounts(argv, spec, dialect, err);
 }
 
 void container_add_guest(struct launch *launch, const struct image *image)
