@@ -335,7 +335,13 @@ static void on_tenancy_changed(void *context, const char *failure)
 
 static void on_guard_changed(void *context, const char *failure)
 {
-    if (failure)
+    struct executor *executor = context;
+    bool served = false;
+    struct spec *spec = guard_take_spec(executor->guard, executor->session->profile->spec, &served);
+    if (spec)
+        tenancy_replace(executor->tenancy, spec,
+                        served ? "the folder's protected paths changed on the host" : NULL);
+    else if (failure)
         fail_queue(context, "Nothing was run, because the folder cannot be protected", failure);
     pump(context);
 }

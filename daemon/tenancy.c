@@ -27,6 +27,7 @@ struct tenancy {
     enum state state;
     struct session *session;
     struct hold *hold;
+    struct hold *next_hold; /* for the next lease only; or NULL */
     struct lease *lease;
     struct archive *archive; /* while saving or restoring */
     struct timer *idle;
@@ -381,10 +382,12 @@ int tenancy_use(struct tenancy *tenancy, struct sandbox **sandbox, struct error 
         return 0;
     tenancy->save_failed = false;
     if (tenancy->state == STATE_VACANT || tenancy->state == STATE_WAITING) {
-        if (!(tenancy->lease = pool_lease(tenancy->hold, &handlers, tenancy, err))) {
+        struct hold *hold = tenancy->next_hold ? tenancy->next_hold : tenancy->hold;
+        if (!(tenancy->lease = pool_lease(hold, &handlers, tenancy, err))) {
             tenancy->state = make_room(tenancy) ? STATE_WAITING : STATE_VACANT;
             return tenancy->state == STATE_WAITING ? 0 : -EBUSY;
         }
+        pool_drop(TAKE(tenancy->next_hold));
         tenancy->state = STATE_STARTING;
         if (sandbox_is_ready(sandbox_of(tenancy)))
             move_in(tenancy);
@@ -395,6 +398,19 @@ int tenancy_use(struct tenancy *tenancy, struct sandbox **sandbox, struct error 
     *sandbox = tenancy->state == STATE_READY ? sandbox_of(tenancy) : NULL;
     tenancy->used |= *sandbox != NULL;
     return 0;
+}
+
+void tenancy_replace(struct tenancy *tenancy, struct spec *spec, const char *reason)
+{
+    struct session *session = tenancy->session;
+    if (tenancy->state == STATE_READY) {
+        tenancy->lost_contexts = tenancy->contexts > 0;
+        if (reason)
+            tenancy_report_loss(tenancy, reason);
+        vacate(tenancy);
+        tenancy->next_hold = pool_hold(session->daemon->pool, spec, 0, session->profile->name);
+    }
+    spec_unref(spec);
 }
 
 void tenancy_rest(struct tenancy *tenancy)
@@ -462,6 +478,7 @@ void tenancy_follow_profile(struct tenancy *tenancy)
     unsigned warm = settings_number(profile->settings, "warm") > 0;
     tenancy->hold = pool_hold(session->daemon->pool, profile->spec, warm, profile->name);
     pool_drop(old);
+    pool_drop(TAKE(tenancy->next_hold));
     if (old && TAILQ_EMPTY(&session->calls)) { /* the idle timeout may have changed too */
         timer_stop(tenancy->idle);
         tenancy_rest(tenancy);
@@ -500,6 +517,7 @@ void tenancy_free(struct tenancy *tenancy)
         sandbox_abort(sandbox_of(tenancy), "its session ended during a transfer");
     vacate(tenancy);
     pool_drop(tenancy->hold);
+    pool_drop(tenancy->next_hold);
     timer_free(tenancy->idle);
     timer_free(tenancy->retry);
     free(tenancy->save_problem);

@@ -24,6 +24,9 @@ void tenancy_start_warming(struct tenancy *tenancy);
 
 /* Gives the sandbox if it is ready. Otherwise *sandbox is NULL, and `changed` will follow. */
 int tenancy_use(struct tenancy *tenancy, struct sandbox **sandbox, struct error *err);
+/* Gives up a sandbox in which nothing runs, for one of `spec`, which it takes over. With a
+ * `reason`, the session is told of the loss. */
+void tenancy_replace(struct tenancy *tenancy, struct spec *spec, const char *reason);
 /* Nothing runs or waits: the idle time starts now. */
 void tenancy_rest(struct tenancy *tenancy);
 /* Saves the files and gives up the sandbox, then calls `done`, perhaps before returning. */
