@@ -3,8 +3,11 @@
 #include <ctype.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <pwd.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "base/file.h"
 #include "base/paths.h"
 #include "base/text.h"
 #include "folder/beneath.h"
@@ -119,6 +122,51 @@ void git_config_paths(const char *text, struct strv *hooks, struct strv *include
             STRV_ADD(hooks, buf_text(&reader.value));
         if (text_is_among(buf_text(&reader.key), " include.path includeif.*.path "))
             STRV_ADD(includes, buf_text(&reader.value));
+    }
+}
+
+char *git_config_work_tree(const char *text)
+{
+    char *path = NULL;
+    CLEANUP(reader_free) struct config_reader reader = {text};
+    while (read_entry(&reader))
+        if (text_equal(buf_text(&reader.key), "core.worktree"))
+            mem_replace(&path, buf_text(&reader.value));
+    return path;
+}
+
+void git_global_configs(uid_t user, struct strv *paths)
+{
+    const struct passwd *account = user == geteuid() ? NULL : getpwuid(user);
+    const char *home = account ? account->pw_dir : paths_variable("HOME");
+    STRV_ADD(paths, "/etc/gitconfig");
+    if (home) {
+        strv_printf(paths, "%s/.gitconfig", home);
+        strv_printf(paths, "%s/.config/git/config", home);
+    }
+    if (paths_variable("XDG_CONFIG_HOME"))
+        strv_printf(paths, "%s/git/config", paths_variable("XDG_CONFIG_HOME"));
+    STRV_ADD(paths, paths_variable("GIT_CONFIG_GLOBAL"));
+}
+
+void git_global_hooks(const struct strv *configs, struct strv *hooks)
+{
+    autostrv struct strv files = {0};
+    strv_extend(&files, configs);
+    for (size_t i = 0; i < files.count && i < GIT_INCLUDES_MAX; i++) {
+        autobuf struct buf text = {0};
+        struct stat info;
+        if (stat(files.items[i], &info) < 0 || !S_ISREG(info.st_mode) ||
+            file_read(files.items[i], MIB, &text) < 0)
+            continue;
+        autostrv struct strv includes = {0};
+        autofree char *parent = paths_parent(files.items[i]);
+        git_config_paths(buf_text(&text), hooks, &includes);
+        STRV_FOREACH (path, &includes) {
+            autofree char *file =
+                strchr("/~", *path) ? paths_absolute(path) : beneath_join(parent, path);
+            STRV_ADD(&files, file);
+        }
     }
 }
 

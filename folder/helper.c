@@ -22,6 +22,7 @@
 struct helper {
     struct json *setup;
     int root;
+    struct strv global_configs;
     struct protection *workspace;
 
     /* For a linked worktree. */
@@ -95,8 +96,13 @@ static void set_up(struct helper *helper)
     const char *folder = json_get_string(helper->setup, "folder");
     const struct json *protect = is_writable(helper) ? json_get(helper->setup, "protect") : NULL;
     helper->root = open_folder(folder);
+    struct stat info;
+    strv_free(&helper->global_configs);
+    if (fstat(helper->root, &info) == 0)
+        git_global_configs(info.st_uid, &helper->global_configs);
     struct protection_options options = {
-        .rules = {helper->root, folder, protect, json_get(helper->setup, "hide")},
+        .rules = {helper->root, folder, protect, json_get(helper->setup, "hide"),
+                  &helper->global_configs},
         .inside = GUEST_WORKSPACE,
     };
     find_repository(helper, &options.rules);

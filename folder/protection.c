@@ -74,7 +74,7 @@ static void survey_candidate(const void *node, VISIT visit, void *context)
 static void take_survey(struct protection *protection)
 {
     const struct protection_options *options = &protection->options;
-    survey_free(&protection->survey);
+    survey_start(&protection->survey, &options->rules);
     void *candidates = TAKE(protection->candidates);
     twalk_r(candidates, survey_candidate, protection);
     tdestroy(candidates, free);

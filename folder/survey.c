@@ -10,9 +10,8 @@
 #include "folder/beneath.h"
 #include "folder/git.h"
 
-#define LINKS_MAX    40
-#define INCLUDES_MAX 64
-#define GLOB_FLAGS   (FNM_PATHNAME | FNM_CASEFOLD) /* some file systems ignore case */
+#define LINKS_MAX  40
+#define GLOB_FLAGS (FNM_PATHNAME | FNM_CASEFOLD) /* some file systems ignore case */
 
 /* Where the end of `path` that `glob` matches starts, or NULL. */
 static const char *match_end(const char *glob, const char *path)
@@ -57,10 +56,11 @@ bool survey_is_candidate(const struct survey_rules *rules, const char *path)
 static const char *add_target(struct survey *survey, struct strv *paths,
                               const struct survey_rules *rules, const char *from, const char *path)
 {
-    autofree char *start = beneath_join(rules->folder, from);
     autofree char *prefix = mem_printf("%s/", rules->folder);
-    autofree char *rest = text_after(path, "~/") ? paths_absolute(path) : mem_strdup(path);
-    autofree char *at = mem_strdup(*rest == '/' ? "" : start);
+    autofree char *rest = text_after(path, "~/") ? paths_absolute(path)
+                          : *path == '/'         ? mem_strdup(path)
+                                                 : beneath_join(from, path);
+    autofree char *at = mem_strdup(*rest == '/' ? "" : rules->folder);
     for (unsigned links = 0; *rest && links < LINKS_MAX;) {
         size_t length = strcspn(rest, "/");
         autofree char *name = mem_copy(rest, length);
@@ -106,8 +106,9 @@ void survey_add_config(struct survey *survey, const struct survey_rules *rules, 
 {
     autostrv struct strv hooks = {0};
     autostrv struct strv includes = {0};
+    strv_extend(&hooks, &survey->global_hooks);
     git_config_paths(text, &hooks, &includes);
-    for (size_t i = 0; i < includes.count && i < INCLUDES_MAX; i++) {
+    for (size_t i = 0; i < includes.count && i < GIT_INCLUDES_MAX; i++) {
         const char *file = add_target(survey, &survey->named, rules, repository, includes.items[i]);
         autofree char *more = file ? beneath_read(rules->root, file) : NULL;
         if (!more)
@@ -125,6 +126,16 @@ void survey_add_config(struct survey *survey, const struct survey_rules *rules, 
         add_linked_hooks(survey, rules, add_target(survey, &survey->named, rules, work_tree, path));
 }
 
+/* Where git runs a repository's hooks. A submodule's config names the place. */
+static char *find_work_tree(const char *config, const char *repository)
+{
+    autofree char *named = git_config_work_tree(config);
+    if (named && *named != '/')
+        return beneath_join(repository, named);
+    return text_equal(beneath_name(repository), ".git") ? beneath_parent(repository)
+                                                        : mem_strdup(repository);
+}
+
 static void add_protected(struct survey *survey, const struct survey_rules *rules, const char *path,
                           bool is_link)
 {
@@ -136,10 +147,9 @@ static void add_protected(struct survey *survey, const struct survey_rules *rule
         add_linked_hooks(survey, rules, real);
     bool is_config = real && text_is_among(name, " config config.worktree ");
     autofree char *text = is_config ? beneath_read(rules->root, real) : NULL;
-    autofree char *above = beneath_parent(parent);
+    autofree char *work_tree = text ? find_work_tree(text, parent) : NULL;
     if (text)
-        survey_add_config(survey, rules, text, parent,
-                          text_equal(beneath_name(parent), ".git") ? above : parent);
+        survey_add_config(survey, rules, text, parent, work_tree);
 }
 
 static void add_worktree(struct survey *survey, const struct survey_rules *rules, const char *path)
@@ -158,6 +168,15 @@ static void add_worktree(struct survey *survey, const struct survey_rules *rules
     autofree char *real = realpath(absolute, NULL);
     if (real && (*link == '/' || !paths_within(real, rules->folder)))
         STRV_ADD(&survey->worktrees, registration);
+    if (real && paths_within(real, rules->folder) && json_length(rules->protect)) {
+        /* A relative core.hooksPath names a folder in each worktree. */
+        autofree char *repository = beneath_parent(worktrees);
+        autofree char *config = beneath_join(repository, "config");
+        autofree char *text = beneath_read(rules->root, config);
+        autofree char *work_tree = beneath_parent(real + strlen(rules->folder));
+        if (text)
+            survey_add_config(survey, rules, text, repository, work_tree + (*work_tree == '/'));
+    }
 }
 
 /* Code could lock a folder to keep what is in it from us, and unlock it during its next call. */
@@ -172,6 +191,13 @@ static bool unlock_parents(int root, const char *path, struct stat *info)
             beneath_unlock(folder);
     }
     return beneath_stat(root, path, info);
+}
+
+void survey_start(struct survey *survey, const struct survey_rules *rules)
+{
+    survey_free(survey);
+    if (rules->global_configs)
+        git_global_hooks(rules->global_configs, &survey->global_hooks);
 }
 
 bool survey_add(struct survey *survey, const struct survey_rules *rules, const char *path)
@@ -195,6 +221,7 @@ void survey_free(struct survey *survey)
     strv_free(&survey->protected);
     strv_free(&survey->named);
     strv_free(&survey->missing);
+    strv_free(&survey->global_hooks);
     strv_free(&survey->hidden);
     strv_free(&survey->worktrees);
 }

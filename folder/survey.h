@@ -11,19 +11,23 @@ struct survey_rules {
     const char *folder; /* the host's path of `root` */
     const struct json *protect;
     const struct json *hide;
+    const struct strv *global_configs; /* git's, on the host */
 };
 
 /* Paths are relative to the folder. */
 struct survey {
-    struct strv protected; /* by a rule */
-    struct strv named;     /* by a protected link or git config, and so protected too */
-    struct strv missing;   /* named, but not there */
+    struct strv protected;    /* by a rule */
+    struct strv named;        /* by a protected link or git config, and so protected too */
+    struct strv missing;      /* named, but not there */
+    struct strv global_hooks; /* core.hooksPath in the global configs, as it is written there */
     struct strv hidden;
     struct strv worktrees; /* registrations of git worktrees that the sandbox cannot see */
 };
 
 #define autosurvey CLEANUP(survey_free)
 
+/* Empties it, and reads the global configs again. */
+void survey_start(struct survey *survey, const struct survey_rules *rules);
 /* Judges by the last name alone, with no system call. */
 bool survey_is_candidate(const struct survey_rules *rules, const char *path);
 /* Adds whatever the candidate brings. Returns false if it no longer exists. */
