@@ -49,7 +49,8 @@ class WriteLog:
     def collect(self) -> None:
         try:
             while records := os.read(self.fd, 1 << 16):
-                for fd in memoryview(records).cast("i")[_FD_FIELD::_RECORD_INTS]:
+                whole = len(records) - len(records) % 4  # gVisor's one record has 130 bytes
+                for fd in memoryview(records)[:whole].cast("i")[_FD_FIELD::_RECORD_INTS]:
                     self._writes.get(fd, []).append(fd)
                 if len(records) < 1 << 16:
                     break
