@@ -10,8 +10,8 @@
 #include "proto/frame.h"
 
 /* Generated from pool/guest/ by tools/embed.c. */
-extern const char guest_boot[], guest_modules[], guest_deferred[];
-extern const size_t guest_boot_size, guest_modules_size, guest_deferred_size;
+extern const char guest_boot[], guest_compiled[], guest_text[];
+extern const size_t guest_boot_size, guest_compiled_size, guest_text_size;
 
 static const char *const interpreter_variables[][2] = {
     {"LANG", "C.UTF-8"},       {"PYTHONDONTWRITEBYTECODE", "1"}, {"PYTHONHASHSEED", "0"},
@@ -125,8 +125,8 @@ void guest_greeting(struct buf *out, const struct spec *spec, enum guest_cgroup 
 {
     static const char *const cgroup_names[] = {"none", "daemon", "engine"};
     buf_add(out, guest_boot, guest_boot_size);
-    add_sources(out, guest_modules, guest_modules_size);
-    add_sources(out, guest_deferred, guest_deferred_size);
+    add_sources(out, guest_compiled, guest_compiled_size);
+    add_sources(out, guest_text, guest_text_size);
 
     autojson struct json *setup = json_new_object();
     json_set(setup, "env", environment(spec));

@@ -1,8 +1,10 @@
 /* Build tool: writes a C file that holds other files' bytes.
  *
- *     embed OUTPUT SYMBOL FILE             defines SYMBOL as the file's text
- *     embed OUTPUT SYMBOL --named FILE...  as "name\0text\0" for each, the name without its suffix
+ *     embed OUTPUT SYMBOL FILE
+ *     embed OUTPUT SYMBOL --modules ROOT FILE...
  *
+ * The first defines SYMBOL as the file's text. The second defines it as "name\0text\0" for each
+ * Python file, where the name of ROOT/a/b.py is a.b.
  * SYMBOL_size is the length; a NUL follows. */
 #include <stdbool.h>
 #include <stdio.h>
@@ -15,12 +17,16 @@ static void put(FILE *out, int byte)
     fprintf(out, "'\\x%02x',%s", (unsigned char)byte, ++written % 12 ? "" : "\n");
 }
 
-static void put_name(FILE *out, const char *path)
+/* Returns false if `path` is not below `root`. */
+static bool put_module_name(FILE *out, const char *root, const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    for (const char *at = slash ? slash + 1 : path; *at && *at != '.'; at++)
-        put(out, *at);
+    if (strncmp(path, root, strlen(root)) != 0)
+        return false;
+    path += strlen(root);
+    for (const char *at = path + strspn(path, "/"); *at && *at != '.'; at++)
+        put(out, *at == '/' ? '.' : *at);
     put(out, 0);
+    return true;
 }
 
 static int put_file(FILE *out, const char *path)
@@ -35,16 +41,19 @@ static int put_file(FILE *out, const char *path)
 
 int main(int argc, char **argv)
 {
-    bool named = argc > 3 && strcmp(argv[3], "--named") == 0;
+    bool named = argc > 4 && strcmp(argv[3], "--modules") == 0;
     FILE *out = named || argc == 4 ? fopen(argv[1], "w") : NULL;
     if (!out) {
-        fputs("usage: embed OUTPUT SYMBOL (FILE | --named FILE...)\n", stderr);
+        fputs("usage: embed OUTPUT SYMBOL (FILE | --modules ROOT FILE...)\n", stderr);
         return 2;
     }
     fprintf(out, "#include <stddef.h>\nconst char %s[] = {\n", argv[2]);
-    for (int i = named ? 4 : 3; i < argc; i++) {
-        if (named)
-            put_name(out, argv[i]);
+    for (int i = named ? 5 : 3; i < argc; i++) {
+        if (named && !put_module_name(out, argv[4], argv[i])) {
+            fprintf(stderr, "%s is not below %s\n", argv[i], argv[4]);
+            fclose(out);
+            return 1;
+        }
         if (put_file(out, argv[i]) != 0) {
             perror(argv[i]);
             fclose(out);

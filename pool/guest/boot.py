@@ -24,8 +24,8 @@ def boot() -> None:
         return read(int.from_bytes(read(4), "little"))
 
     sources = read_sources()
-    # A child does the compiling. Here its litter would spread what we keep over many more pages,
-    # and every fork would pay for each of them.
+    # A child does the compiling. In this process, the compiler's garbage would spread the live
+    # objects over many more pages, and each page makes every fork slower.
     ours, theirs = os.pipe()
     if os.fork() == 0:
         fields = sources.decode().split("\0")
@@ -43,9 +43,9 @@ def boot() -> None:
     package = sys.modules["_guest"] = type(sys)("_guest")
     package.__path__ = []
     loader = {}  # type: ignore[var-annotated]
-    exec(marshal.loads(codes.pop("deferred")), loader)
+    exec(marshal.loads(codes.pop("lazy_import")), loader)
     sys.meta_path.append(loader["Importer"](codes, read_sources()))
 
 
 boot()
-__import__("_guest.init").init.main()
+__import__("_guest.init.main").init.main.main()

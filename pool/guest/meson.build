@@ -1,3 +1,28 @@
+# Most modules are compiled when a sandbox starts, and loaded when a process imports them.
+# These stay text until then. Each worker that imports one compiles it anew, at about a
+# millisecond for a hundred lines, which is too slow for the modules behind common calls.
+kept_as_text = [
+  'archive',
+  'web',
+  'files/gitignore.py',
+  'files/globs.py',
+  'init/engine_check.py',
+  'init/http_head.py',
+  'init/proxy.py',
+  'init/setup_pod.py',
+  'init/tunnel.py',
+]
+
+compiled_modules = ['lazy_import.py']
+text_modules = []
+foreach path : run_command('sh', '-c', 'ls */[a-z]*.py', check: true).stdout().split()
+  if path in kept_as_text or path.split('/')[0] in kept_as_text
+    text_modules += path
+  else
+    compiled_modules += path
+  endif
+endforeach
+
 guest_sources = [
   custom_target(
     input: 'boot.py',
@@ -5,16 +30,13 @@ guest_sources = [
     command: [embed, '@OUTPUT@', 'guest_boot', '@INPUT@'],
   ),
   custom_target(
-    # These are compiled when a sandbox starts, and loaded when a process imports them.
-    input: files(run_command('sh', '-c', 'ls *.py | grep -vE "^(archive|archive_format|packing|unpacking|browser|css|download|extras|fetch|gitignore|globs|heads|in_pod|markup|prose|proxy|readable|tunnel|web_charsets|boot|__init__).py"', check: true).stdout().split()),
-    output: 'modules.c',
-    command: [embed, '@OUTPUT@', 'guest_modules', '--named', '@INPUT@'],
+    input: compiled_modules,
+    output: 'compiled_modules.c',
+    command: [embed, '@OUTPUT@', 'guest_compiled', '--modules', '@CURRENT_SOURCE_DIR@', '@INPUT@'],
   ),
   custom_target(
-    # These stay text until a process imports them. Each worker that does so compiles them anew,
-    # at about a millisecond for a hundred lines, which is too slow for the file tools.
-    input: files(run_command('sh', '-c', 'ls *.py | grep -E "^(archive|archive_format|packing|unpacking|browser|css|download|extras|fetch|gitignore|globs|heads|in_pod|markup|prose|proxy|readable|tunnel|web_charsets).py"', check: true).stdout().split()),
-    output: 'deferred.c',
-    command: [embed, '@OUTPUT@', 'guest_deferred', '--named', '@INPUT@'],
+    input: text_modules,
+    output: 'text_modules.c',
+    command: [embed, '@OUTPUT@', 'guest_text', '--modules', '@CURRENT_SOURCE_DIR@', '@INPUT@'],
   ),
 ]

@@ -287,8 +287,9 @@ def test_rarely_used_modules_are_loaded_only_by_the_worker_that_imports_them(cli
     code = """
         import importlib.util, sys
         print("_guest.archive" in sys.modules, importlib.util.find_spec("_guest.absent"))
-        from _guest.archive import save
+        assert importlib.util.find_spec("_guest.archive.absent") is None
+        from _guest.archive.transfer import save
         print(save.__code__.co_filename, importlib.util.find_spec("archive"))
     """
     for _ in range(2):
-        assert client.output(code) == "False None\n<guest archive> None"
+        assert client.output(code) == "False None\n<guest archive.transfer> None"

@@ -6,7 +6,7 @@ import errno
 import os
 import stat
 
-from . import archive_format as layout
+from . import layout
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import _signal
 import os
 
-from . import archive_format, folders, link, wire
+from ..common import daemon_link, folders, frames
+from . import layout
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .wire import Message
+    from ..common.frames import Message
 
 
 class _Download:
@@ -21,7 +22,7 @@ class _Download:
         self._held = bytearray()
 
     def peek(self, size: int) -> bytes:
-        while len(self._held) < size and (piece := wire.body(link.request({}))):
+        while len(self._held) < size and (piece := frames.body(daemon_link.request({}))):
             self._held += piece
         return bytes(self._held[:size])
 
@@ -37,10 +38,8 @@ def _home_has_files() -> bool:
         names = os.listdir(folders.HOME)
         if names != [".gitconfig"]:
             return bool(names)
-        from .in_pod import GIT_CONFIG
-
         with open(folders.HOME + "/.gitconfig", "rb", opener=_open_without_waiting) as file:
-            return file.read(len(GIT_CONFIG) + 1) != GIT_CONFIG
+            return file.read(len(folders.POD_GIT_CONFIG) + 1) != folders.POD_GIT_CONFIG
     except OSError as error:
         return not isinstance(error, FileNotFoundError)
 
@@ -55,7 +54,7 @@ def _is_empty() -> bool:
 
 
 def save(request: Message, _body: bytes) -> int:
-    link.report(tmp_files=folders.has_files(folders.TMP), home_files=_home_has_files())
+    daemon_link.report(tmp_files=folders.has_files(folders.TMP), home_files=_home_has_files())
     if request["mounted"]:
         return 0
     if not os.access(folders.WORKSPACE, os.R_OK | os.X_OK):
@@ -63,9 +62,9 @@ def save(request: Message, _body: bytes) -> int:
     os.chdir(folders.WORKSPACE)
     if _is_empty():
         return 0
-    from .packing import Packer, Stopped
+    from .pack import Packer, Stopped
 
-    with open(1, "wb", archive_format.PIECE, closefd=False) as out:
+    with open(1, "wb", layout.PIECE, closefd=False) as out:
         packer = Packer(out)
         # When a call comes in meanwhile, we are stopped, and must still put the modes back.
         _signal.signal(_signal.SIGTERM, lambda *_: setattr(packer, "stopped", True))
@@ -75,7 +74,7 @@ def save(request: Message, _body: bytes) -> int:
             return 1
     if packer.skipped:
         more = packer.skipped - len(packer.named)
-        link.report(skipped=", ".join(packer.named) + (f", and {more} more" if more else ""))
+        daemon_link.report(skipped=", ".join(packer.named) + (f", and {more} more" if more else ""))
     return 0
 
 
@@ -85,27 +84,27 @@ def _unpack_tar(source: Any) -> None:
     # It is this session's own, and it unpacks inside the sandbox: links may point anywhere.
     trust: Any = {"filter": "fully_trusted"} if hasattr(tarfile, "fully_trusted_filter") else {}
     try:
-        with tarfile.open(fileobj=source, mode="r|", bufsize=archive_format.PIECE) as tar:
+        with tarfile.open(fileobj=source, mode="r|", bufsize=layout.PIECE) as tar:
             tar.extractall(".", **trust)
             for entry in tar:
                 if entry.issym():
                     os.utime(entry.name, (entry.mtime, entry.mtime), follow_symlinks=False)
     except tarfile.TarError as error:
-        raise link.Failure(f"the archive is damaged: {error}") from error
+        raise daemon_link.Failure(f"the archive is damaged: {error}") from error
 
 
 def _unpack() -> None:
-    from .unpacking import Unpacker
+    from .unpack import Unpacker
 
     source = _Download()
     try:
-        if source.peek(len(archive_format.MAGIC)) == archive_format.MAGIC:
-            source.read(len(archive_format.MAGIC))
+        if source.peek(len(layout.MAGIC)) == layout.MAGIC:
+            source.read(len(layout.MAGIC))
             Unpacker(source.read).unpack()
         else:
             _unpack_tar(source)
     except OSError as error:
-        raise link.Failure(error.strerror or str(error)) from error
+        raise daemon_link.Failure(error.strerror or str(error)) from error
 
 
 def restore(request: Message, _body: bytes) -> int:
@@ -117,7 +116,7 @@ def restore(request: Message, _body: bytes) -> int:
     os.chdir(request["into"])
     try:
         _unpack()
-    except link.Failure:
+    except daemon_link.Failure:
         folders.remove(request["into"])
         raise
     return 0

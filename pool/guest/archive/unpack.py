@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import stat
 
-from . import archive_format as layout
-from . import link
+from ..common import daemon_link
+from . import layout
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ class Unpacker:
 
     def _read(self, size: int) -> bytes:
         if size > layout.PIECE or len(data := self._source(size)) < size:
-            raise link.Failure(_DAMAGED)
+            raise daemon_link.Failure(_DAMAGED)
         return data
 
     def _read_extent(self) -> tuple[int, bytes]:

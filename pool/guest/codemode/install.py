@@ -9,13 +9,14 @@ from __future__ import annotations
 import builtins
 import sys
 
-from . import exchange, helpers, link, saved, servers
+from ..common import daemon_link
+from . import rpc, runtime_api, saved, servers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .wire import Message
+    from ..common.frames import Message
 
 # None of these starts or needs an event loop.
 _LOOPLESS = frozenset(
@@ -39,13 +40,13 @@ sys.meta_path.append(servers.Finder)  # type: ignore[arg-type,unused-ignore]
 
 def begin(request: Message, namespace: dict[str, Any]) -> None:
     global _has_saved_tools
-    exchange.begin(request["window"])
+    rpc.begin(request["window"])
     if request["servers"]:
-        helpers.aliases.update(request["servers"])
-        for name, alias in helpers.aliases.items():
+        runtime_api.aliases.update(request["servers"])
+        for name, alias in runtime_api.aliases.items():
             namespace["mcp_" + alias] = _named[name] = servers.Server(name)
         namespace["mcp_servers"] = _named
-        vars(builtins).update(LOADED_MCP_SERVERS=tuple(helpers.aliases))
+        vars(builtins).update(LOADED_MCP_SERVERS=tuple(runtime_api.aliases))
     if "saved_tools" in request:
         _has_saved_tools = True
         saved.load(namespace)
@@ -53,9 +54,9 @@ def begin(request: Message, namespace: dict[str, Any]) -> None:
 
 def end() -> None:
     """For a context. The servers that it keeps work again in a call that names them."""
-    exchange.end()
+    rpc.end()
     servers.forget_modules()
-    helpers.aliases.clear()
+    runtime_api.aliases.clear()
     _named.clear()
     vars(builtins).update(LOADED_MCP_SERVERS=())
 
@@ -63,8 +64,8 @@ def end() -> None:
 def explain(error: NameError) -> None:
     """Says why mcp_<alias> is not defined, if that is what went wrong."""
     alias = str(error).partition("name 'mcp_")[2].partition("'")[0]
-    if alias and alias not in helpers.aliases.values():
-        link.report(notice=servers.unavailable(alias) + ".")
+    if alias and alias not in runtime_api.aliases.values():
+        daemon_link.report(notice=servers.unavailable(alias) + ".")
 
 
 def _imports_no_loop(line: str) -> bool:

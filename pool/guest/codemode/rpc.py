@@ -11,14 +11,14 @@ import os
 import select
 import sys
 
-from . import kernel, link, wire
+from ..common import daemon_link, frames, syscalls
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop, Future
     from typing import Any, Callable
 
-    from .wire import Message
+    from ..common.frames import Message
 
 
 class MCPError(RuntimeError):
@@ -41,7 +41,7 @@ class _Request:
     def value(self) -> Any:
         if self.error is not None:
             raise MCPError(self.error)
-        return wire.head(self.body or b"null")
+        return frames.head(self.body or b"null")
 
 
 _lock = _thread.RLock()  # type: ignore[attr-defined,unused-ignore]
@@ -72,21 +72,21 @@ def _send_queued() -> None:
         request = _queued.pop(next(iter(_queued)))
         _sent[request.number] = request
         frame, request.frame = request.frame, b""
-        kernel.write_all(link.OUTGOING, frame)
+        syscalls.write_all(daemon_link.OUTGOING, frame)
 
 
 def _submit(message: Message, wake: Callable[[], object]) -> _Request:
     global _count
-    if os.getpid() != link.owner:
+    if os.getpid() != daemon_link.owner:
         raise MCPError("A child process cannot reach MCP servers; use threads or asyncio")
     with _lock:
         if not _window:
             raise MCPError("The run that made this call has ended")
         _count += 1
-        payload = wire.encode({**message, "id": _count})
-        if len(payload) > wire.PAYLOAD_MAX:
+        payload = frames.encode({**message, "id": _count})
+        if len(payload) > frames.PAYLOAD_MAX:
             raise MCPError("The arguments are too large; send less at a time")
-        frame = wire.frame(wire.REQUEST, link.call, payload)
+        frame = frames.frame(frames.REQUEST, daemon_link.call, payload)
         request = _queued[_count] = _Request(_count, frame, wake)
         _send_queued()
         return request
@@ -98,7 +98,7 @@ def _withdraw(request: _Request) -> None:
         request.wake = None
         _queued.pop(request.number, None)
         if request.number in _sent:
-            link.send(wire.REQUEST, {"op": "cancel", "id": request.number})
+            daemon_link.send(frames.REQUEST, {"op": "cancel", "id": request.number})
 
 
 def _poll(timeout: int | None, *fds: int) -> bool:
@@ -111,13 +111,13 @@ def _poll(timeout: int | None, *fds: int) -> bool:
 def _pump() -> None:
     """Takes in what has come, without waiting."""
     with _lock:
-        if not _window or not _poll(0, link.INCOMING):
+        if not _window or not _poll(0, daemon_link.INCOMING):
             return
-        link.fill()
-        while frame := wire.take(link.pending):
-            head = wire.head(frame[2])
+        daemon_link.fill()
+        while frame := frames.take(daemon_link.pending):
+            head = frames.head(frame[2])
             if request := _sent.pop(head.get("id", 0), None):
-                request.settle(head.get("error"), wire.body(frame[2]))
+                request.settle(head.get("error"), frames.body(frame[2]))
         _send_queued()
 
 
@@ -127,7 +127,7 @@ def ask_sync(**message: object) -> Any:
     try:
         request = _submit(message, lambda: os.write(wake, b"."))
         while request.body is None:
-            _poll(None, link.INCOMING, woken)
+            _poll(None, daemon_link.INCOMING, woken)
             _pump()
     finally:
         if request:
@@ -163,9 +163,9 @@ def _count_reader(loop: AbstractEventLoop, change: int) -> None:
     if before + change:
         _readers[loop] = before + change
     if not before:
-        loop.add_reader(link.INCOMING, _pump)
+        loop.add_reader(daemon_link.INCOMING, _pump)
     elif not before + change:
-        loop.remove_reader(link.INCOMING)
+        loop.remove_reader(daemon_link.INCOMING)
 
 
 async def ask(**message: object) -> Any:

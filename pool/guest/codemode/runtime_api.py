@@ -5,14 +5,15 @@ Names and result shapes are those that scripts for mcp-server-code-execution-mod
 
 from __future__ import annotations
 
-from . import exchange, wire
-from .exchange import MCPError
+from ..common import frames
+from . import rpc
+from .rpc import MCPError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .wire import Message
+    from ..common.frames import Message
 
 __all__ = [
     "MCPError",
@@ -63,7 +64,7 @@ def _text(value: object, what: str) -> str:
 
 def _call(server: str, tool: str, arguments: Message | None) -> Message:
     # As text, so that what the daemon cannot take fails this call and does not break the frame.
-    text = wire.encode({} if arguments is None else arguments).decode()
+    text = frames.encode({} if arguments is None else arguments).decode()
     return {"server": _text(server, "server"), "tool": _text(tool, "tool"), "arguments": text}
 
 
@@ -73,11 +74,11 @@ def _result(raw: Message) -> Result:
 
 
 async def call_tool(server: str, tool: str, arguments: Message | None = None) -> Result:
-    return _result(await exchange.ask(op="call", **_call(server, tool, arguments)))
+    return _result(await rpc.ask(op="call", **_call(server, tool, arguments)))
 
 
 def call_tool_sync(server: str, tool: str, arguments: Message | None = None) -> Result:
-    return _result(exchange.ask_sync(op="call", **_call(server, tool, arguments)))
+    return _result(rpc.ask_sync(op="call", **_call(server, tool, arguments)))
 
 
 def _complete(described: Message) -> Message:
@@ -88,11 +89,11 @@ def _complete(described: Message) -> Message:
 
 
 async def _describe(server: str) -> Message:
-    return _complete(await exchange.ask(op="describe", server=_text(server, "server")))
+    return _complete(await rpc.ask(op="describe", server=_text(server, "server")))
 
 
 def describe_server(name: str) -> Message:
-    return _complete(exchange.ask_sync(op="describe", server=_text(name, "server")))
+    return _complete(rpc.ask_sync(op="describe", server=_text(name, "server")))
 
 
 def list_loaded_server_metadata() -> tuple[Message, ...]:
@@ -100,14 +101,14 @@ def list_loaded_server_metadata() -> tuple[Message, ...]:
 
 
 def discovered_servers(detailed: bool = False) -> tuple[Any, ...]:
-    rows = exchange.ask_sync(op="servers")
+    rows = rpc.ask_sync(op="servers")
     if detailed:
         return tuple({"name": row["name"], "description": row["description"]} for row in rows)
     return tuple(row["name"] for row in rows)
 
 
 def capability_summary() -> str:
-    return str(exchange.ask_sync(op="manual"))
+    return str(rpc.ask_sync(op="manual"))
 
 
 async def list_servers() -> tuple[str, ...]:
@@ -163,10 +164,10 @@ def _search(query: str, limit: int | None) -> Message:
 
 
 async def search_tool_docs(query: str, limit: int = 5, detail: str = "summary") -> list[Message]:
-    hits = await exchange.ask(op="search", **_search(query, limit))
+    hits = await rpc.ask(op="search", **_search(query, limit))
     return [_doc(hit, hit["tool"], detail) for hit in hits]
 
 
 def search_tool_docs_sync(query: str, limit: int = 5, detail: str = "summary") -> list[Message]:
-    hits = exchange.ask_sync(op="search", **_search(query, limit))
+    hits = rpc.ask_sync(op="search", **_search(query, limit))
     return [_doc(hit, hit["tool"], detail) for hit in hits]

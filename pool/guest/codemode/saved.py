@@ -5,7 +5,8 @@ from __future__ import annotations
 import builtins
 import sys
 
-from . import exchange, link
+from ..common import daemon_link
+from . import rpc
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def save_tool(func: Callable[..., Any]) -> str:
         raise ValueError(f"{name} uses variables of the function around it; pass them as arguments")
     if hasattr(builtins, name):
         raise ValueError(f"{name} would hide a built-in name in every later call; rename it")
-    exchange.ask_sync(op="save", name=name, source=_source(function))
+    rpc.ask_sync(op="save", name=name, source=_source(function))
     return f"Tool '{name}' saved; later calls and sessions have it as a global name."
 
 
@@ -101,9 +102,9 @@ class _Saved:
 
 def load(namespace: dict[str, Any]) -> None:
     try:
-        rows = exchange.ask_sync(op="saved")
-    except exchange.MCPError as error:
-        link.report(notice=f"Saved tools are missing from this call: {error}.")
+        rows = rpc.ask_sync(op="saved")
+    except rpc.MCPError as error:
+        daemon_link.report(notice=f"Saved tools are missing from this call: {error}.")
         return
     for row in rows:
         name = row["name"]

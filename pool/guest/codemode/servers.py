@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 
-from . import helpers
-from .exchange import MCPError
+from . import runtime_api
+from .rpc import MCPError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any, Callable
 
-    from .wire import Message
+    from ..common.frames import Message
 
 _Module = type(sys)
 _ModuleSpec = sys.modules["_frozen_importlib"].ModuleSpec
@@ -24,9 +24,9 @@ def unavailable(name: str) -> str:
     return f"Server {name!r} is not available: name it in run_python's `servers`"
 
 
-def _function(server: str, tool: str, alias: str) -> Callable[..., Awaitable[helpers.Result]]:
-    async def call(arguments: Message | None = None, /, **more: object) -> helpers.Result:
-        return await helpers.call_tool(server, tool, {**(arguments or {}), **more})
+def _function(server: str, tool: str, alias: str) -> Callable[..., Awaitable[runtime_api.Result]]:
+    async def call(arguments: Message | None = None, /, **more: object) -> runtime_api.Result:
+        return await runtime_api.call_tool(server, tool, {**(arguments or {}), **more})
 
     call.__name__ = call.__qualname__ = alias
     return call
@@ -38,22 +38,22 @@ class Server:
     def __init__(self, name: str) -> None:
         self.__name = name
 
-    def __getattr__(self, alias: str) -> Callable[..., Awaitable[helpers.Result]]:
+    def __getattr__(self, alias: str) -> Callable[..., Awaitable[runtime_api.Result]]:
         if alias.startswith(("__", "_Server_")):
             raise AttributeError(alias)
         return _function(self.__name, alias, alias)
 
-    def __getitem__(self, tool: str) -> Callable[..., Awaitable[helpers.Result]]:
+    def __getitem__(self, tool: str) -> Callable[..., Awaitable[runtime_api.Result]]:
         return _function(self.__name, tool, str(tool))
 
     def __dir__(self) -> list[str]:
-        return ["list_tools", *(tool["alias"] for tool in helpers.list_tools_sync(self.__name))]
+        return ["list_tools", *(tool["alias"] for tool in runtime_api.list_tools_sync(self.__name))]
 
     def __repr__(self) -> str:
         return f"<MCP server {self.__name!r}>"
 
     async def list_tools(self) -> list[Message]:
-        return await helpers.list_tools(self.__name)
+        return await runtime_api.list_tools(self.__name)
 
 
 class _NoServer(MCPError, KeyError):
@@ -68,8 +68,8 @@ class Servers(dict[str, Server]):
 
 
 def _server_module(alias: str) -> ModuleType:
-    name = next(name for name, known in helpers.aliases.items() if known == alias)
-    tools = helpers.describe_server(name)["tools"]
+    name = next(name for name, known in runtime_api.aliases.items() if known == alias)
+    tools = runtime_api.describe_server(name)["tools"]
     module = _Module("mcp.servers." + alias, f"The tools of the MCP server {name!r}")
     for tool in tools:
         function = vars(module)[tool["alias"]] = _function(name, tool["name"], tool["alias"])
@@ -81,8 +81,8 @@ def _server_module(alias: str) -> ModuleType:
 
 def _get_server(alias: str) -> Any:
     if alias == "__all__":
-        return list(helpers.aliases.values())
-    if alias not in helpers.aliases.values():
+        return list(runtime_api.aliases.values())
+    if alias not in runtime_api.aliases.values():
         raise AttributeError(unavailable(alias))
     return _server_module(alias)
 
@@ -92,8 +92,8 @@ runtime = _Module("mcp.runtime")
 _servers = _Module("mcp.servers")
 _FIXED = {module.__name__: module for module in (package, runtime, _servers)}
 
-vars(runtime).update({name: getattr(helpers, name) for name in helpers.__all__})
-vars(runtime).update(__all__=helpers.__all__)
+vars(runtime).update({name: getattr(runtime_api, name) for name in runtime_api.__all__})
+vars(runtime).update(__all__=runtime_api.__all__)
 vars(_servers).update(__path__=[], __getattr__=_get_server)
 vars(package).update(__path__=[], runtime=runtime, servers=_servers)
 
@@ -104,7 +104,7 @@ class Finder:
     @classmethod
     def find_spec(cls, name: str, _path: object = None, _target: object = None) -> Any:
         parent, _, alias = name.rpartition(".")
-        if parent == "mcp.servers" and alias not in helpers.aliases.values():
+        if parent == "mcp.servers" and alias not in runtime_api.aliases.values():
             raise ImportError(unavailable(alias), name=name)
         return _ModuleSpec(name, cls) if name in _FIXED or parent == "mcp.servers" else None
 
@@ -119,6 +119,6 @@ class Finder:
 
 def forget_modules() -> None:
     """For a context, so that its next call imports the tools as they are then."""
-    for alias in helpers.aliases.values():
+    for alias in runtime_api.aliases.values():
         sys.modules.pop("mcp.servers." + alias, None)
         vars(_servers).pop(alias, None)

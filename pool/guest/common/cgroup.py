@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from .kernel import number, read
+from .syscalls import number, read
 
 _CGROUP = "/sys/fs/cgroup/"
 

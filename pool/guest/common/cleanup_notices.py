@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-from . import kernel, procs
+from . import procs, syscalls
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def _survivors(parent: int, spared: Collection[int]) -> dict[int, bytes]:
         table = procs.scan()
         roots = [pid for pid in table if table[pid].parent == parent and pid not in spared]
         live = [pid for pid in procs.tree(table, roots) if not table[pid].ending]
-        lines = {pid: kernel.read(f"/proc/{pid}/cmdline") for pid in live}
+        lines = {pid: syscalls.read(f"/proc/{pid}/cmdline") for pid in live}
         starting = any(table[pid].starting or not lines[pid] for pid in live)
         if not starting or time.monotonic() > deadline:
             return lines

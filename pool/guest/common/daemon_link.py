@@ -5,11 +5,11 @@ from __future__ import annotations
 import io
 import os
 
-from . import kernel, wire
+from . import frames, syscalls
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .wire import Message
+    from .frames import Message
 
 # High enough to leave the low numbers to the code, and low enough for the initial table.
 INCOMING = 62
@@ -30,13 +30,13 @@ class Failure(Exception):
 
 def fill() -> None:
     """Waits for more input. With init gone there is nothing left to do."""
-    pending.extend(os.read(INCOMING, wire.READ_SIZE) or os._exit(1))
+    pending.extend(os.read(INCOMING, frames.READ_SIZE) or os._exit(1))
 
 
 def receive(wanted: int) -> tuple[int, bytes]:
     """The call and payload of the next frame of one kind."""
     while True:
-        frame = wire.take(pending)
+        frame = frames.take(pending)
         if frame is None:
             fill()
         elif frame[0] == wanted:
@@ -46,30 +46,30 @@ def receive(wanted: int) -> tuple[int, bytes]:
 def receive_call() -> tuple[Message, bytes]:
     """Waits for a call, and returns its request and body."""
     global call
-    call, payload = receive(wire.START)
-    request = wire.head(payload)
+    call, payload = receive(frames.START)
+    request = frames.head(payload)
     if "body_length" not in request:
-        return request, wire.body(payload)
+        return request, frames.body(payload)
     body = io.BytesIO()
     while body.tell() < request["body_length"]:
-        body.write(wire.body(receive(wire.BODY)[1]))
+        body.write(frames.body(receive(frames.BODY)[1]))
     return request, body.getvalue()
 
 
 def send(kind: int, message: Message) -> None:
     if os.getpid() == owner:
-        kernel.write_all(OUTGOING, wire.frame(kind, call, wire.encode(message)))
+        syscalls.write_all(OUTGOING, frames.frame(kind, call, frames.encode(message)))
 
 
 def report(**fields: object) -> None:
     """Adds to the call's result; daemon/result.c lists what it takes."""
     try:
-        send(wire.REPORT, fields)
+        send(frames.REPORT, fields)
     except OSError:  # the code closed the line
         pass
 
 
 def request(message: Message) -> bytes:
     """Asks the daemon something, and returns the payload of its answer."""
-    send(wire.REQUEST, message)
-    return receive(wire.ANSWER)[1]
+    send(frames.REQUEST, message)
+    return receive(frames.ANSWER)[1]

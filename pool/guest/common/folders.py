@@ -11,6 +11,7 @@ CERTIFICATES = PRIVATE + "/ca-certificates.pem"
 TMP = "/tmp"
 SHARED_MEMORY = "/dev/shm"
 SCRATCH = (TMP, SHARED_MEMORY)
+POD_GIT_CONFIG = b"[safe]\n\tdirectory = /workspace\n"  # ~/.gitconfig in a pod
 
 sized = [*SCRATCH, PRIVATE, WORKSPACE]
 _mount_points: set[str] = set()

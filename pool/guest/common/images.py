@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 
-from . import link
+from . import daemon_link
 
 SIDE_MAX = 2000  # pixels; a larger image can make a whole conversation unusable
 BYTES_MAX = 3 << 20
@@ -79,4 +79,4 @@ def shrink(data: bytes) -> bytes | None:
 def send(data: bytes) -> None:
     import binascii
 
-    link.report(image=binascii.b2a_base64(data, newline=False).decode(), type=type_of(data))
+    daemon_link.report(image=binascii.b2a_base64(data, newline=False).decode(), type=type_of(data))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import _signal
 import os
 
-from . import kernel
+from . import syscalls
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def pids() -> set[int]:
 
 
 def scan() -> dict[int, Process]:
-    stats = ((pid, kernel.read(f"/proc/{pid}/stat")) for pid in pids())
+    stats = ((pid, syscalls.read(f"/proc/{pid}/stat")) for pid in pids())
     return {pid: Process(stat) for pid, stat in stats if stat}
 
 
@@ -64,7 +64,7 @@ def memory(table: dict[int, Process], members: list[int]) -> int:
     if len(members) == 1:
         return table[members[0]].resident
     return sum(
-        kernel.number(f"/proc/{pid}/smaps_rollup", b"Pss:") * 1024 or table[pid].resident
+        syscalls.number(f"/proc/{pid}/smaps_rollup", b"Pss:") * 1024 or table[pid].resident
         for pid in members
     )
 
@@ -78,10 +78,10 @@ def activity(members: list[int]) -> tuple[bool, list[bytes]]:
         except OSError:  # it has exited
             continue
         for folder in (f"/proc/{pid}/task/{thread}/" for thread in threads):
-            state = kernel.read(folder + "stat").rpartition(b") ")[2][:1]
-            if state == b"R" or b"nanosleep" in kernel.read(folder + "wchan"):
+            state = syscalls.read(folder + "stat").rpartition(b") ")[2][:1]
+            if state == b"R" or b"nanosleep" in syscalls.read(folder + "wchan"):
                 return True, []
-            marks.append(kernel.read(folder + "schedstat"))
+            marks.append(syscalls.read(folder + "schedstat"))
     return False, marks
 
 
@@ -115,7 +115,7 @@ def kill_children(parent: int, spared: Collection[int]) -> float:
         signal(doomed, _signal.SIGKILL)
         for pid in doomed:  # each falls to the caller as its parent dies
             try:
-                usage = os.wait4(pid, kernel.WAIT_ALL)[2]
+                usage = os.wait4(pid, syscalls.WAIT_ALL)[2]
                 cpu += usage.ru_utime + usage.ru_stime
             except ChildProcessError:
                 pass

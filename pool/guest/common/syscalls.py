@@ -6,6 +6,7 @@ import _signal
 import ctypes
 import fcntl
 import os
+import select
 import sys
 
 PR_SET_DUMPABLE = 4
@@ -58,6 +59,13 @@ def signal_descriptor(number: int) -> int:
     mask = ctypes.create_string_buffer(128)
     _libc.sigaddset(mask, number)
     return _checked(_libc.signalfd(-1, mask, os.O_NONBLOCK | os.O_CLOEXEC))
+
+
+def wait_ready(fd: int, milliseconds: int, writable: bool = False) -> bool:
+    """Whether the descriptor becomes readable, or writable, within that time."""
+    waiting = select.poll()
+    waiting.register(fd, select.POLLOUT if writable else select.POLLIN)
+    return bool(waiting.poll(milliseconds))
 
 
 def unread(fd: int) -> int:

@@ -11,7 +11,7 @@ import _signal
 import fcntl
 import os
 
-from . import kernel
+from . import syscalls
 
 SIGNAL: int = _signal.SIGRTMIN
 
@@ -24,7 +24,7 @@ class WriteLog:
     """Init has one, for all its workers' pipes."""
 
     def __init__(self) -> None:
-        self.fd = kernel.signal_descriptor(SIGNAL)
+        self.fd = syscalls.signal_descriptor(SIGNAL)
         self._writes: dict[int, list[int]] = {}
 
     def follow(self, fds: tuple[int, ...]) -> list[int]:

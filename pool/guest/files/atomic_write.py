@@ -6,14 +6,14 @@ import _signal
 import errno
 import os
 
-from . import folders, kernel
-from .link import Failure
+from ..common import folders, syscalls
+from ..common.daemon_link import Failure
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from .places import Place
+    from .safe_path import Place
 
 PIECE = 1 << 20
 _COPIED_MAX = 32 << 20
@@ -93,7 +93,7 @@ def _extend(fd: int, data: bytes) -> None:
     """Writes at the end of the file, all of the data or none."""
     length = os.lseek(fd, 0, os.SEEK_END)
     try:
-        kernel.write_all(fd, data)
+        syscalls.write_all(fd, data)
         _require_not_stopped()
     except BaseException:
         folders.remember_full()
@@ -107,7 +107,7 @@ def _overwrite(place: Place, data: bytes) -> None:
     length = os.fstat(fd).st_size
     _extend(fd, data[length:])
     os.lseek(fd, 0, os.SEEK_SET)
-    kernel.write_all(fd, data[:length])
+    syscalls.write_all(fd, data[:length])
     os.ftruncate(fd, len(data))
     os.fsync(fd)
 
@@ -125,7 +125,7 @@ def replace(place: Place, data: bytes) -> None:
         if before and not draft.take_attributes(before):
             _overwrite(place, data)
             return
-        kernel.write_all(draft.fd, data)
+        syscalls.write_all(draft.fd, data)
         os.fsync(draft.fd)
         _require_not_stopped()
         draft.publish()

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import codecs
 
-from .link import Failure
+from ..common.daemon_link import Failure
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from . import link
+from ..common import daemon_link
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ _WHITE_SPACE = b" \t\r\n\v\f"
 notices: list[str] = []  # what was done, to be reported once the file has been written
 
 
-class NotFound(link.Failure):
+class NotFound(daemon_link.Failure):
     """The text to be changed is not in the file."""
 
 
@@ -56,7 +56,7 @@ def _count(text: bytes, old: bytes, everywhere: bool) -> int:
     count = 1 if second < 0 else text.count(old)
     if second >= 0 and not everywhere:
         lines = [text.count(b"\n", 0, at) + 1 for at in (first, second)]
-        raise link.Failure(
+        raise daemon_link.Failure(
             f"'old' is ambiguous: it matches {max(count, 2)} places, first at lines {lines[0]} "
             f"and {lines[1]}. Include more of the text around it, or set 'all'."
         )

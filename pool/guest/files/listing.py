@@ -9,16 +9,16 @@ from __future__ import annotations
 import os
 import stat
 
-from . import folders, kernel, link
-from .places import FOLDER_FLAGS, PASS_FLAGS, Place
+from ..common import daemon_link, folders, syscalls
+from .safe_path import FOLDER_FLAGS, PASS_FLAGS, Place
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Collection, Iterator
 
+    from ..common.frames import Message
     from .gitignore import Scope
     from .globs import Globs, State
-    from .wire import Message
 
 _ENTRIES_MAX = 1000
 _PATTERN_MAX = 4096
@@ -32,11 +32,13 @@ def _compile(pattern: str, top: str) -> tuple[Globs, State]:
     from .globs import Globs
 
     if len(pattern) > _PATTERN_MAX:
-        raise link.Failure(f"The pattern is longer than {_PATTERN_MAX} characters; shorten it")
+        raise daemon_link.Failure(
+            f"The pattern is longer than {_PATTERN_MAX} characters; shorten it"
+        )
     names = [name for name in pattern.split("/") if name not in ("", ".")]
     absolute = pattern.startswith("/")
     if ".." in names or pattern.startswith("~/") or (absolute and names[:1] != top.split("/")[1:2]):
-        raise link.Failure(
+        raise daemon_link.Failure(
             f"The pattern '{pattern}' leads out of the listed folder. Give a folder in "
             f"{folders.WORKSPACE} as path, and a pattern for what is below it"
         )
@@ -44,7 +46,7 @@ def _compile(pattern: str, top: str) -> tuple[Globs, State]:
     try:
         globs.add("/".join(names or "*") + "/" * pattern.endswith("/"), anchored="/" in pattern)
     except ValueError as error:
-        raise link.Failure(f"The pattern is too large: {error}. Use * or [0-9]") from None
+        raise daemon_link.Failure(f"The pattern is too large: {error}. Use * or [0-9]") from None
     return globs, globs.feed(globs.start(), top[1:] + "/" if absolute else "")
 
 
@@ -220,19 +222,21 @@ def list_files(request: Message, _body: bytes) -> int:
         line = text.encode() + b"\n"
         size += len(line) - len(lines.get(path, b""))
         if size > request["cap"] or (len(lines) == _ENTRIES_MAX and path not in lines):
-            link.report(
+            daemon_link.report(
                 notice=f"The listing stops at {len(lines)} entries, and there are more. "
                 "Narrow it with path or pattern."
             )
             break
         lines[path] = line
     if walk.left_out:
-        link.report(
+        daemon_link.report(
             notice=f"Left out {walk.left_out} ignored or version-control "
             f"{'entry' if walk.left_out == 1 else 'entries'}: {', '.join(walk.examples)}"
             f"{' and more' * (walk.left_out > _EXAMPLES_MAX)}. Set all to true to include them."
         )
     elif not size:
-        link.report(notice="Nothing matches." if request.get("pattern") else "The folder is empty.")
-    kernel.write_all(1, b"".join(lines.values()))
+        daemon_link.report(
+            notice="Nothing matches." if request.get("pattern") else "The folder is empty."
+        )
+    syscalls.write_all(1, b"".join(lines.values()))
     return 0

@@ -10,7 +10,8 @@ import codecs
 import io
 import os
 
-from . import edits, folders, link
+from ..common import daemon_link, folders
+from . import edits
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -117,11 +118,11 @@ class Diff:
     def __init__(self, source: str) -> None:
         data = source.encode()
         if "\0" in source.partition("@@")[0]:
-            raise link.Failure("The diff has a NUL character in its header")
+            raise daemon_link.Failure("The diff has a NUL character in its header")
         lines = data.removesuffix(b"\n").split(b"\n")
         first = next((at for at, line in enumerate(lines) if line.startswith(b"@@")), None)
         if first is None:
-            raise link.Failure(
+            raise daemon_link.Failure(
                 "The diff has no hunk; each starts with a line like '@@ -1,3 +1,4 @@'"
             )
         if lines[first].endswith(b"\r"):  # the diff's own line ends, not the file's
@@ -142,19 +143,21 @@ class Diff:
             elif line.startswith(b"```"):
                 continue
             elif line.startswith((b"diff ", b"Index: ")) or self._is_file_header(lines, at):
-                raise link.Failure(_SEVERAL_FILES)
+                raise daemon_link.Failure(_SEVERAL_FILES)
             elif line.startswith(b"\\") and hunks[-1].lines:
                 hunks[-1].unended += hunks[-1].lines[-1][:1] or b" "
             elif line[:1] in b" -+":
                 hunks[-1].add(line)
             else:
-                raise link.Failure(
+                raise daemon_link.Failure(
                     f"Line {at + 1} of the diff does not start with a space, '-' or '+'"
                 )
         for hunk in hunks:
             hunk.trim()
             if not any(line.startswith((b"-", b"+")) for line in hunk.lines):
-                raise link.Failure(hunk.trouble("is incomplete: it adds and removes no line"))
+                raise daemon_link.Failure(
+                    hunk.trouble("is incomplete: it adds and removes no line")
+                )
 
     def _is_file_header(self, lines: list[bytes], at: int) -> bool:
         """A hunk's last two lines may look like one, and then its counts say so."""
@@ -167,15 +170,17 @@ class Diff:
     def _field(self, start: bytes) -> str:
         found = [line[len(start) :] for line in self._header if line.startswith(start)]
         if len(found) > 1:
-            raise link.Failure(_SEVERAL_FILES)
+            raise daemon_link.Failure(_SEVERAL_FILES)
         return _file_name(found[0]) if found else ""
 
     def require_only(self, path: str) -> None:
         """Refuses a diff whose header asks for anything but a change to this file's text."""
         if self._new_name == _NO_FILE:
-            raise link.Failure("The diff deletes the file; use delete_file for that")
+            raise daemon_link.Failure("The diff deletes the file; use delete_file for that")
         if self._field(b"rename to "):
-            raise link.Failure("The diff renames a file; use move_file, then send only the hunks")
+            raise daemon_link.Failure(
+                "The diff renames a file; use move_file, then send only the hunks"
+            )
         of_git = self._field(b"diff --git ").rpartition(" b/")[2]
         names = [name for name in (self._old_name, self._new_name) if name not in ("", _NO_FILE)]
         names = names or list(filter(None, [of_git, self._field(b"Index: ")]))
@@ -190,7 +195,7 @@ class Diff:
         ]
         # `diff f.orig f` has one name that is not the file's.
         if names and not (all(matching) if is_git else any(matching)):
-            raise link.Failure(
+            raise daemon_link.Failure(
                 f"The diff's header names another file, '{names[matching.index(False)]}', not "
                 f"'{path}'. Correct the header or the path. Nothing was changed."
             )
@@ -216,7 +221,9 @@ class Diff:
         hunks = sorted(self._hunks, key=lambda hunk: (hunk.at, bool(hunk.old)))
         for before, hunk in zip(hunks, hunks[1:]):
             if hunk.at < before.at + len(before.old):
-                raise link.Failure(hunk.trouble(f"overlaps hunk {before.number}; join the two"))
+                raise daemon_link.Failure(
+                    hunk.trouble(f"overlaps hunk {before.number}; join the two")
+                )
 
         splices = _joined(change for hunk in hunks for change in self._changes(hunk, lines))
         if splices[-1][1] == len(text):
@@ -251,7 +258,9 @@ class Diff:
         found = f"has {len(hunk.old)} and {hunk.new_count}"
         if is_cut:
             words = f"is incomplete: its header counts {counts}, and it {found}"
-            raise link.Failure(hunk.trouble(f"{words}. Send all of it, or correct the counts"))
+            raise daemon_link.Failure(
+                hunk.trouble(f"{words}. Send all of it, or correct the counts")
+            )
         if may_be_cut and is_last:
             edits.notices.append(
                 f"The last hunk's header counts {counts}, but it {found}. It was applied "
@@ -355,7 +364,7 @@ def _locate(hunks: list[_Hunk], lines: _Lines) -> None:
             raise edits.NotFound(hunk.trouble("does not match the file; read the file again"))
         if places > 1:
             words = f"is ambiguous: it fits {places} places, none at its line. Add context lines"
-            raise link.Failure(hunk.trouble(words))
+            raise daemon_link.Failure(hunk.trouble(words))
         hunk.at = at
     _require_one_reading(hunks, lines)
     _require_one_reading(reversed(hunks), lines)
@@ -374,7 +383,7 @@ def _require_one_reading(hunks: Iterable[_Hunk], lines: _Lines) -> None:
                 f"is ambiguous: it fits at lines {hunk.at + 1} and {hunk.at + drift + 1}, and "
                 "another hunk's line number is wrong. Correct the numbers, or add context lines"
             )
-            raise link.Failure(hunk.trouble(words))
+            raise daemon_link.Failure(hunk.trouble(words))
 
 
 def _joined(changes: Iterable[Splice]) -> list[Splice]:

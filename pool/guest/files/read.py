@@ -6,14 +6,15 @@ import codecs
 import os
 import sys
 
-from . import charsets, images, kernel, link
-from .places import Place
+from ..common import daemon_link, images, syscalls
+from . import charsets
+from .safe_path import Place
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import TextIO
 
-    from .wire import Message
+    from ..common.frames import Message
 
 _IMAGE_FILE_MAX = 64 << 20
 _PIECE = 1 << 20
@@ -24,10 +25,10 @@ def show_image(path: str, data: bytes, length: int) -> None:
     """`length` is that of the whole file, of which `data` may be only the start."""
     width, height = images.size_of(data)
     if not width or not height:
-        raise link.Failure(f"'{path}' starts as an image does, but its header is damaged")
+        raise daemon_link.Failure(f"'{path}' starts as an image does, but its header is damaged")
     shown = data if images.fits(data) else images.shrink(data)
     if shown is None:
-        raise link.Failure(
+        raise daemon_link.Failure(
             f"'{path}' is an image of {width}x{height} px and {length} bytes, too large to show. "
             f"Scale it to at most {images.SIDE_MAX} px a side and {images.BYTES_MAX >> 20} MiB."
         )
@@ -84,9 +85,9 @@ def _read_page(fd: int, encoding: charsets.Encoding, request: Message) -> tuple[
             skipped = _skip_lines(text, first - 1)
             page, more = _take_page(text, first, request.get("limit", sys.maxsize), request["cap"])
     except UnicodeError as error:  # a few codecs take no error handler
-        raise link.Failure(f"'{path}' cannot be read as {encoding.name}: {error}") from None
+        raise daemon_link.Failure(f"'{path}' cannot be read as {encoding.name}: {error}") from None
     if not page and first > 1:
-        raise link.Failure(f"offset {first} is past the end: '{path}' has {skipped} lines")
+        raise daemon_link.Failure(f"offset {first} is past the end: '{path}' has {skipped} lines")
     return page, more
 
 
@@ -94,7 +95,7 @@ def _to_utf8(page: str, encoding: charsets.Encoding) -> bytes:
     try:
         return page.encode()
     except UnicodeEncodeError:
-        link.report(
+        daemon_link.report(
             notice=f"Some bytes are not valid {encoding.name}, and are shown as U+FFFD. "
             f"If the file is in another encoding, {charsets.ADVICE}."
         )
@@ -111,17 +112,19 @@ def read_file(request: Message, _body: bytes) -> int:
         show_image(path, os.pread(fd, min(length, _IMAGE_FILE_MAX), 0), length)
         return 0
     if not encoding.is_known and charsets.is_binary(sample):
-        raise link.Failure(
+        raise daemon_link.Failure(
             f"'{path}' is a binary file of {os.fstat(fd).st_size} bytes; read it with run_python. "
             f"If it is text, {charsets.ADVICE}."
         )
 
     page, more = _read_page(fd, encoding, request)
     if encoding.declared and (encoding.is_wide or not encoding.mark):
-        link.report(notice=f"The file's byte order mark declares {encoding.declared.upper()}.")
+        daemon_link.report(
+            notice=f"The file's byte order mark declares {encoding.declared.upper()}."
+        )
     elif encoding.in_text == encoding.codec != "utf-8" and not page.isascii():
-        link.report(notice=f"The file was read as {encoding.name}, which its text declares.")
-    kernel.write_all(1, _to_utf8(page, encoding))
+        daemon_link.report(notice=f"The file was read as {encoding.name}, which its text declares.")
+    syscalls.write_all(1, _to_utf8(page, encoding))
     if more:
-        link.report(notice=more)
+        daemon_link.report(notice=more)
     return 0

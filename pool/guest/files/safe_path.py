@@ -10,7 +10,7 @@ import errno
 import os
 import stat
 
-from . import folders, link
+from ..common import daemon_link, folders
 
 FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 PASS_FLAGS = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -41,7 +41,7 @@ class Place:
         if first in ("~", "$HOME", "${HOME}") or (
             (is_home or is_variable) and not os.path.lexists(f"{folders.WORKSPACE}/{first}")
         ):
-            raise link.Failure(
+            raise daemon_link.Failure(
                 f"The file tools work only in {folders.WORKSPACE}, and do not expand '{first}'. "
                 f"Give a path there, or './{self.path}' if that really is its name."
             )
@@ -81,7 +81,7 @@ class Place:
             self._refuse()
 
     def _refuse(self) -> None:
-        raise link.Failure(
+        raise daemon_link.Failure(
             f"'{self.path}' leads outside {folders.WORKSPACE}, and the file tools work only there"
         )
 
@@ -129,10 +129,10 @@ class Place:
 
     def require_file(self, mode: int) -> None:
         if stat.S_ISDIR(mode):
-            raise link.Failure(f"'{self.path}' is a folder, not a file; list_files shows it")
+            raise daemon_link.Failure(f"'{self.path}' is a folder, not a file; list_files shows it")
         if not stat.S_ISREG(mode):
             kind = "FIFO" if stat.S_ISFIFO(mode) else "socket" if stat.S_ISSOCK(mode) else "device"
-            raise link.Failure(f"'{self.path}' is a {kind}, not a regular file")
+            raise daemon_link.Failure(f"'{self.path}' is a {kind}, not a regular file")
 
     def open_file(self, flags: int) -> int:
         """Never waits, whatever is there."""

@@ -6,17 +6,18 @@ import fcntl
 import os
 import stat
 
-from . import charsets, edits, folders, link, storing
-from .link import Failure
-from .places import FOLDER_FLAGS, Place
+from ..common import daemon_link, folders
+from ..common.daemon_link import Failure
+from . import atomic_write, charsets, edits
+from .safe_path import FOLDER_FLAGS, Place
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
+    from ..common.frames import Message
     from . import patch
     from .charsets import Splice
-    from .wire import Message
 
 _EDITED_MAX = 32 << 20
 
@@ -29,7 +30,7 @@ def _take_turn() -> None:
 def _start(place: Place) -> bytes:
     """Enough of the file to show how it is written. Empty if there is none that can be read."""
     try:
-        return next(storing.pieces(place), b"")
+        return next(atomic_write.pieces(place), b"")
     except (FileNotFoundError, PermissionError):
         return b""
 
@@ -69,10 +70,10 @@ def _encode_addition(place: Place, start: bytes, content: str, named: str | None
             f"'{place.path}' is a binary file; append to it with 'encoding' base64 or utf-8. "
             f"If it is text, {charsets.ADVICE}. Nothing was changed."
         )
-    if not (encoding.is_known or content.isascii() or charsets.is_utf8(storing.pieces(place))):
+    if not (encoding.is_known or content.isascii() or charsets.is_utf8(atomic_write.pieces(place))):
         raise _not_utf8(place)
     content = _with_line_ends(content, start, encoding)
-    if encoding.codec != "utf-8" and not encoding.continues(storing.pieces(place), content):
+    if encoding.codec != "utf-8" and not encoding.continues(atomic_write.pieces(place), content):
         raise Failure(
             f"After the last bytes of '{place.path}', the content would be read back as other "
             f"text in {encoding.name}; add its bytes with base64. Nothing was changed."
@@ -106,7 +107,7 @@ def _encode_whole(place: Place, start: bytes, content: str, named: str | None) -
     elif (
         start
         and not encoding.is_known
-        and (b"\0" in start or not charsets.is_utf8(storing.pieces(place)))
+        and (b"\0" in start or not charsets.is_utf8(atomic_write.pieces(place)))
     ):
         edits.notices.append(
             f"The file was not UTF-8 text, and now is. To keep another, {charsets.ADVICE}."
@@ -130,7 +131,7 @@ def _encode(place: Place, content: bytes, named: str | None, append: bool) -> by
 def _report(summary: str) -> None:
     print(summary)
     for notice in dict.fromkeys(edits.notices):
-        link.report(notice=notice)
+        daemon_link.report(notice=notice)
 
 
 def write_file(request: Message, content: bytes) -> int:
@@ -141,9 +142,9 @@ def write_file(request: Message, content: bytes) -> int:
         raise Failure(f"'{path}' names a folder; give the name of a file in it")
     data = _encode(place, content, request.get("encoding"), append)
     if append and place.stat():
-        storing.append(place, data)
+        atomic_write.append(place, data)
     else:
-        storing.replace(place, data)
+        atomic_write.replace(place, data)
     _report(f"{'Appended' if append else 'Wrote'} {len(data)} bytes to {path}")
     return 0
 
@@ -188,7 +189,7 @@ def _edit(
 ) -> tuple[bytearray, int]:
     """The new body, and how many places changed."""
     text = encoding.to_utf8(body)
-    pieces = (body[at : at + storing.PIECE] for at in range(0, len(body), storing.PIECE))
+    pieces = (body[at : at + atomic_write.PIECE] for at in range(0, len(body), atomic_write.PIECE))
     is_unknown = not (encoding.is_known or body.isascii() or charsets.is_utf8(pieces))
     splices: Iterable[Splice]
     try:
@@ -246,7 +247,7 @@ def edit_file(request: Message, _body: bytes) -> int:
         raise Failure(
             f"'{place.path}' is not valid {encoding.name} ({error}); change it with run_python"
         ) from None
-    storing.replace(place, data)
+    atomic_write.replace(place, data)
     _report(f"Edited {place.path} in {count} place{'' if count == 1 else 's'}")
     return 0
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import _signal
 import time
 
-from . import folders, leftovers, procs, wire
+from ..common import cleanup_notices, folders, frames, procs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .handle import Handle
-    from .wire import Message
+    from ..common.frames import Message
+    from .worker_process import Handle
 
 GRACE = 0.5  # seconds from SIGTERM to SIGKILL
 # Seconds before a call's stdout is relayed as it comes. Most calls are over by then, and theirs
@@ -41,12 +41,12 @@ class Call:
 
     def hear(self, kind: int, payload: bytes) -> None:
         """Takes a frame from the daemon."""
-        if kind == wire.STOP:
+        if kind == frames.STOP:
             self._stop()
-        elif kind == wire.STDIN:
+        elif kind == frames.STDIN:
             if self.worker.stdin:
-                self.worker.stdin.take(wire.body(payload))
-        elif kind != wire.INBOUND:
+                self.worker.stdin.take(frames.body(payload))
+        elif kind != frames.INBOUND:
             self.worker.send(kind, payload)
         elif self.worker.proxy:
             self.worker.proxy.hear(payload)
@@ -131,7 +131,7 @@ class Call:
     def take_summary(self, payload: bytes) -> None:
         """The worker's own account. The code could have forged it, so it raises ValueError."""
         try:
-            summary = wire.head(payload)
+            summary = frames.head(payload)
             self.used(float(summary["cpu"]), int(summary["peak"]))
             self._full.update(path for path in folders.sized if path in summary["full"])
             self._usage["out_of_space"] = bool(summary["out_of_space"])
@@ -140,7 +140,7 @@ class Call:
                 self._usage["out_of_memory"] = bool(summary["out_of_memory"])
             if not summary.get("exiting"):
                 self.ended = {"exit": int(summary["exit"])}
-            wire.encode(self._usage)
+            frames.encode(self._usage)
         except Exception as error:
             self._usage = {"cpu": 0.0, "peak": 0}
             raise ValueError("not a summary") from error
@@ -155,7 +155,7 @@ class Call:
         full = self._full.union(full_now).difference(old)
         if full:
             outcome["full"] = sorted(full)
-            self.notices += map(leftovers.describe_contents, outcome["full"])
+            self.notices += map(cleanup_notices.describe_contents, outcome["full"])
         return outcome
 
 
@@ -164,4 +164,4 @@ def rehearse(worker: Handle) -> None:
     call = Call(worker, None, [])
     call.do_what_is_due(0)
     call.take_summary(b'{"exit":0,"full":[],"out_of_space":false,"cpu":0.1,"peak":4096}')
-    wire.rehearse({"due": call.due, **call.outcome([])})
+    frames.rehearse({"due": call.due, **call.outcome([])})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .handle import Handle
+    from .worker_process import Handle
 
 MOST = 8
 _REMEMBERED_LOSSES = 256

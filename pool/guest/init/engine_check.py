@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 
-from . import folders, kernel
+from ..common import folders, syscalls
 
 _DEVICES = {f"/dev/{name}" for name in ("full", "null", "random", "tty", "urandom", "zero", "ptmx")}
 _ENGINE_MOUNTS = {
@@ -22,7 +22,7 @@ _KERNEL_TYPES = {"proc", "sysfs", "tmpfs", "devtmpfs", "cgroup", "cgroup2", "fus
 def _mount_table() -> dict[str, tuple[str, bool]]:
     """Maps each mount point to its file system's type, and whether it is read-only."""
     table = {}
-    for row in kernel.read("/proc/self/mounts").splitlines():
+    for row in syscalls.read("/proc/self/mounts").splitlines():
         _, point, kind, options, *_ = row.split(b" ")
         point = point.decode("unicode_escape").encode("latin-1")
         table[os.fsdecode(point)] = kind.decode(), options.startswith(b"ro")
@@ -49,11 +49,11 @@ def _devices(folder: str) -> list[str]:
 
 
 def _has_capabilities() -> bool:
-    rows = kernel.read("/proc/self/status").splitlines()
+    rows = syscalls.read("/proc/self/status").splitlines()
     return any(int(row.split()[1], 16) for row in rows if row.startswith(b"Cap"))
 
 
-def complaint(named: list[str]) -> str | None:
+def problem_with_engine(named: list[str]) -> str | None:
     """`named` holds the targets of the mounts that the daemon asked for."""
     table = _mount_table()
     asked = tuple(os.path.realpath(target) + "/" for target in named)

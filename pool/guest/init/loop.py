@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 import select
 
-from . import kernel, wire
-from .write_order import WriteLog
+from ..common import frames, syscalls
+from ..common.write_order import WriteLog
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Callable
 
-    from .wire import Message
+    from ..common.frames import Message
 
 _PIECE = 96 << 10  # bytes that a socket which polls as writable takes without waiting
 _STALL = 10  # milliseconds
@@ -63,29 +63,22 @@ class Loop:
     def read(self, fd: int) -> bytes:
         """Never waits. A descriptor that has reached its end is no longer watched."""
         try:
-            data = os.read(fd, wire.READ_SIZE)
+            data = os.read(fd, frames.READ_SIZE)
         except BlockingIOError:
             return b""
         if not data:
             self.unwatch(fd)
         return data
 
-    @staticmethod
-    def await_only(fd: int, milliseconds: int, writable: bool = False) -> bool:
-        """Waits a moment for one descriptor, and handles nothing."""
-        waiting = select.poll()
-        waiting.register(fd, select.POLLOUT if writable else select.POLLIN)
-        return bool(waiting.poll(milliseconds))
-
     def fill(self) -> None:
         """Reads from the daemon. When it is gone, so is the sandbox, whatever is running."""
-        self.pending.extend(os.read(self.incoming, wire.READ_SIZE) or os._exit(0))
+        self.pending.extend(os.read(self.incoming, frames.READ_SIZE) or os._exit(0))
 
     def send(self, kind: int, call: int, payload: bytes) -> None:
-        self._unsent.append(wire.frame(kind, call, payload))
+        self._unsent.append(frames.frame(kind, call, payload))
 
     def send_message(self, kind: int, call: int, message: Message) -> None:
-        self.send(kind, call, wire.encode(message))
+        self.send(kind, call, frames.encode(message))
 
     def flush(self) -> None:
         """Blocks while the daemon is not reading, which in turn holds up whatever floods."""
@@ -94,7 +87,7 @@ class Loop:
         for at in range(0, len(data), _PIECE):
             while not self._writable.poll(_STALL):
                 self.on_stall()
-            kernel.write_all(self.outgoing, data[at : at + _PIECE])
+            syscalls.write_all(self.outgoing, data[at : at + _PIECE])
 
     def turn(self, timeout: float | None) -> None:
         """Waits once, and handles what is ready."""

@@ -12,17 +12,18 @@ import os
 import sys
 import time
 
-from . import cgroup, folders, kernel, leftovers, memory, procs, setup, wire
+from ..common import cgroup, cleanup_notices, folders, frames, procs, syscalls
+from . import memory, setup
 from .call import Call, rehearse
 from .contexts import MOST, Contexts
-from .handle import Handle
 from .loop import Loop
+from .worker_process import Handle
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from resource import struct_rusage
 
-    from .wire import Message
+    from ..common.frames import Message
 
 _SAMPLE_EVERY = 0.25  # seconds, while a call runs
 _MAKE_FILES = ("python", "command", "write", "fetch")
@@ -86,9 +87,9 @@ class Init:
 
     def on_daemon(self, _fd: int) -> None:
         self.loop.fill()
-        while frame := wire.take(self.loop.pending):
+        while frame := frames.take(self.loop.pending):
             kind, number, payload = frame
-            if kind == wire.START:
+            if kind == frames.START:
                 self.start(number, payload)
             elif call := self.calls.get(number):
                 call.hear(kind, payload)
@@ -108,7 +109,7 @@ class Init:
                 return self.fork(stdin_for)
             except BlockingIOError:
                 if self.retired:
-                    os.waitpid(self.retired.pop(), kernel.WAIT_ALL)
+                    os.waitpid(self.retired.pop(), syscalls.WAIT_ALL)
                     continue
                 idle = [worker for worker in self.contexts.workers.values() if not worker.call]
                 if not idle or context is not None:
@@ -121,7 +122,7 @@ class Init:
         """Retires an idle worker, and waits until what it held is free."""
         self.retire(worker, reason)
         self.retired.discard(worker.pid)
-        os.waitpid(worker.pid, kernel.WAIT_ALL)
+        os.waitpid(worker.pid, syscalls.WAIT_ALL)
 
     def worker_for(self, context: str | None) -> Handle:
         worker = None if context is None else self.contexts.use(context)
@@ -134,14 +135,14 @@ class Init:
         return worker
 
     def start(self, number: int, payload: bytes) -> None:
-        request = wire.head(payload)
+        request = frames.head(payload)
         context = request.get("context")
         try:
             streamed = "stdin_streamed" in request
             worker = self.fork_for_call(None, number) if streamed else self.worker_for(context)
         except OSError as error:
             refusal = {"error": f"The sandbox cannot start another process: {error.strerror}"}
-            self.loop.send_message(wire.REPORT, number, refusal)
+            self.loop.send_message(frames.REPORT, number, refusal)
             self.send_done(number, {"exit": 0})
             return
         self.memory.admit(len(payload))
@@ -161,12 +162,12 @@ class Init:
 
     def send_done(self, number: int, outcome: Message) -> None:
         outcome["contexts"] = len(self.contexts.workers)
-        self.send_with_counters(wire.DONE, number, outcome)
+        self.send_with_counters(frames.DONE, number, outcome)
 
     def sample(self) -> None:
         table = procs.scan()
         for number, call in self.calls.items():
-            self.send_with_counters(wire.USAGE, number, call.sample(table))
+            self.send_with_counters(frames.USAGE, number, call.sample(table))
         self.sample_at = time.monotonic() + _SAMPLE_EVERY
 
     def check_memory(self) -> None:
@@ -196,7 +197,7 @@ class Init:
         any_exited = False
         while True:
             try:
-                pid, status, usage = os.wait4(-1, os.WNOHANG | os.WCONTINUED | kernel.WAIT_ALL)
+                pid, status, usage = os.wait4(-1, os.WNOHANG | os.WCONTINUED | syscalls.WAIT_ALL)
             except ChildProcessError:
                 break
             if pid == 0:
@@ -232,7 +233,7 @@ class Init:
             spared.update(call.warned)
         exited = [call for call in self.calls.values() if call.worker.pid not in self.workers]
         if untold := [call for call in exited if not call.was_stopped]:
-            notice = leftovers.describe_processes(1, spared)
+            notice = cleanup_notices.describe_processes(1, spared)
             for call in untold:
                 call.notices.append(notice)
         cpu = procs.kill_children(1, spared)
@@ -272,14 +273,14 @@ class Init:
         # A worker that is still alive has looked at the folders itself.
         outcome = call.outcome([] if alive else folders.full())
         for notice in filter(None, call.notices):
-            self.loop.send_message(wire.REPORT, number, {"notice": notice})
+            self.loop.send_message(frames.REPORT, number, {"notice": notice})
         self.send_done(number, outcome)
         self.loop.flush()
 
         # The reply is on its way. Clearing up and forking would take the CPUs that it needs, so
         # they wait a moment, unless the next call is here, or likely to be and to need the fork.
         patience = 0 if self.in_burst and not kept else 1
-        hurried = not self.calls and self.loop.await_only(self.loop.incoming, patience)
+        hurried = not self.calls and syscalls.wait_ready(self.loop.incoming, patience)
         self.untidy = True
         if kept:
             worker.cpu += outcome["cpu"]
@@ -319,8 +320,8 @@ class Init:
             self.unclosed.pop().close()
         self.full = folders.tidy(bool(self.contexts.workers))
         if not self.contexts.workers:
-            kernel.remove_shared_memory()
-        self.in_burst = self.loop.await_only(self.loop.incoming, 1)
+            syscalls.remove_shared_memory()
+        self.in_burst = syscalls.wait_ready(self.loop.incoming, 1)
         if self.spare and not self.in_burst:
             rehearse(self.spare)
 
@@ -328,13 +329,13 @@ class Init:
 def main() -> None:
     # Process 1 gets only the signals that it has a handler for, and Python has one for this.
     _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
-    kernel.prctl(kernel.PR_SET_DUMPABLE, 0)
+    syscalls.prctl(syscalls.PR_SET_DUMPABLE, 0)
 
     loop = Loop()
-    while (frame := wire.take(loop.pending)) is None:
+    while (frame := frames.take(loop.pending)) is None:
         loop.fill()
     try:
-        settings, facts = setup.apply(wire.head(frame[2]), wire.body(frame[2]))
+        settings, facts = setup.apply(frames.head(frame[2]), frames.body(frame[2]))
     except setup.Unusable as reason:
         sys.exit(str(reason))
 
@@ -342,7 +343,7 @@ def main() -> None:
     init = Init(loop, settings)
     gc.collect()
     gc.freeze()  # a worker's collections then leave the shared pages alone
-    kernel.release_free_memory()
+    syscalls.release_free_memory()
     init.tidy()
-    loop.send_message(wire.READY, 0, facts)
+    loop.send_message(frames.READY, 0, facts)
     init.run()

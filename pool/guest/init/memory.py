@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 
-from . import folders, kernel, procs
+from ..common import folders, procs, syscalls
 
 _INODE = 1536  # bytes of kernel memory for a file with a long name
 _RESERVE = 32 << 20  # that files leave to processes, beyond init's own
@@ -46,17 +46,17 @@ def _memory_files(pid: int) -> dict[int, int]:
 
 def _segments() -> int:
     """The bytes in System V shared memory."""
-    rows = [line.split() for line in kernel.read("/proc/sysvipc/shm").splitlines()]
+    rows = [line.split() for line in syscalls.read("/proc/sysvipc/shm").splitlines()]
     return sum(int(row[14]) for row in rows[1:] if len(row) > 14)
 
 
 def _own_share(pid: int, resident: int, memory_files: dict[int, int]) -> int:
     """A process's part of the pages that are in no file that is counted already."""
-    anonymous = kernel.number(f"/proc/{pid}/smaps_rollup", b"Pss_Anon:") << 10
+    anonymous = syscalls.number(f"/proc/{pid}/smaps_rollup", b"Pss_Anon:") << 10
     if not anonymous:  # gVisor, or Linux before 5.3
         return resident
     shared, counts = 0, False
-    for line in kernel.read(f"/proc/{pid}/smaps").splitlines():
+    for line in syscalls.read(f"/proc/{pid}/smaps").splitlines():
         words = line.split()
         if not words[0].endswith(b":"):  # a mapping's first line
             unnamed = b"".join(words[5:6]).startswith((b"/dev/zero", b"/memfd:", b"[anon_shmem"))
@@ -72,7 +72,7 @@ class Watch:
         self.limit = limit
         self.sums = sums
         self._at_start = _files()[0]
-        own = kernel.number("/proc/self/status", b"RssAnon:") << 10
+        own = syscalls.number("/proc/self/status", b"RssAnon:") << 10
         self._bound = max(limit - own - min(_RESERVE, limit // 4), limit // 8)
         self._allowed = self._room = self._bound
         self.interval = self._bound / _FASTEST  # seconds of running code until the next look

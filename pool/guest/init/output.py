@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from . import wire, write_order
+from ..common import frames, write_order
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ class Output:
         self._loop = loop
         self._stdout = stdout
         self._stderr = stderr
-        self._kinds = {stdout: wire.STDOUT, stderr: wire.STDERR}
+        self._kinds = {stdout: frames.STDOUT, stderr: frames.STDERR}
         self._call = 0
         self._writes: list[int] | None = None  # for a command: see write_order.py
         for fd in self._kinds:
@@ -54,7 +54,7 @@ class Output:
         data = b""
         for _ in range(_READS_MAX):
             data += (piece := self._loop.read(fd))
-            if len(piece) < wire.READ_SIZE:
+            if len(piece) < frames.READ_SIZE:
                 break
         return data
 
@@ -65,8 +65,8 @@ class Output:
             fds = self._kinds if ready == self._stderr else (ready,)
             pieces = [(fd, self._read(fd)) for fd in fds]
         for fd, data in pieces:
-            for at in range(0, len(data), wire.READ_SIZE):
-                self._loop.send(self._kinds[fd], self._call, data[at : at + wire.READ_SIZE])
+            for at in range(0, len(data), frames.READ_SIZE):
+                self._loop.send(self._kinds[fd], self._call, data[at : at + frames.READ_SIZE])
 
     def _read_logged(self, writes: list[int]) -> list[tuple[int, bytes]]:
         """Reads until the log has nothing new, so that it and the data are of the same writes."""
@@ -77,7 +77,7 @@ class Output:
             for fd in data:
                 data[fd] += self._read(fd)
             self._loop.write_log.collect()
-            if len(writes) == known or max(map(len, data.values())) >= wire.READ_SIZE:
+            if len(writes) == known or max(map(len, data.values())) >= frames.READ_SIZE:
                 break
         pieces = write_order.interleave(writes, data)
         writes.clear()

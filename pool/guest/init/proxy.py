@@ -11,15 +11,16 @@ import os
 import resource
 import select
 
-from . import heads, wire
+from ..common import frames
+from . import http_head
 from .tunnel import Local, Tunnel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable
 
+    from ..common.frames import Message
     from .loop import Loop
-    from .wire import Message
 
 _VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
 # In the whole sandbox. Each may take two descriptors, and init needs some for its other work.
@@ -74,7 +75,7 @@ class Connection:
     def _fail(self, status: int, reason: str) -> None:
         self._waiting = False
         self._failed = True  # the rest is read and dropped, or the kernel would discard our answer
-        self._client.send(heads.failure(status, reason))
+        self._client.send(http_head.failure(status, reason))
         self._client.send(b"")
 
     def _read_request(self, data: bytes) -> None:
@@ -87,8 +88,8 @@ class Connection:
         try:
             if self._surplus:
                 self._fail(_UNAVAILABLE, f"The proxy serves {_CLIENTS_MAX} connections at once.")
-            elif lines := heads.take(self._early):
-                host, self._port, self._forwarded = heads.request(lines)
+            elif lines := http_head.take(self._early):
+                host, self._port, self._forwarded = http_head.request(lines)
                 self._waiting = True
                 self._tell({"host": host, "port": self._port}, b"")
             elif not data:
@@ -104,8 +105,8 @@ class Connection:
             return
         self._reply += data
         try:
-            while lines := heads.take(self._reply):
-                head, interim = heads.response(lines)
+            while lines := http_head.take(self._reply):
+                head, interim = http_head.response(lines)
                 self._client.send(head if interim else head + self._reply)
                 if not interim:
                     self._reply = None
@@ -119,7 +120,7 @@ class Connection:
         self._server = server
         self._waiting = False
         if self._forwarded is None:
-            self._client.send(heads.ESTABLISHED)
+            self._client.send(http_head.ESTABLISHED)
         else:
             self._reply = bytearray()
         if first := (self._forwarded or b"") + self._early:
@@ -222,21 +223,21 @@ class Proxy:
         number = self._last_id = self._last_id + 1
 
         def tell(message: Message, data: bytes) -> None:
-            head = wire.encode({"id": number, **message})
-            self._loop.send(wire.OUTBOUND, self._call, head + b"\n" + data)
+            head = frames.encode({"id": number, **message})
+            self._loop.send(frames.OUTBOUND, self._call, head + b"\n" + data)
 
         self._connections[number] = Connection(
             self._loop, socket, tell, lambda: self._connections.pop(number)
         )
 
     def hear(self, payload: bytes) -> None:
-        message = wire.head(payload)
+        message = frames.head(payload)
         if connection := self._connections.get(message["id"]):
-            connection.hear(message, wire.body(payload))
+            connection.hear(message, frames.body(payload))
 
     def end(self) -> None:
         if any(connection.has_unsent for connection in self._connections.values()):
-            self._loop.send_message(wire.REPORT, self._call, {"notice": _CUT_SHORT})
+            self._loop.send_message(frames.REPORT, self._call, {"notice": _CUT_SHORT})
         for connection in list(self._connections.values()):
             connection.close()
         self._loop.unwatch(self._listener.fileno())

@@ -7,12 +7,13 @@ import resource
 import sys
 import time
 
-from . import cgroup, figures, folders, kernel
+from ..common import cgroup, folders, syscalls
+from ..worker import figures
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from ..common.frames import Message
     from .proxy import Proxy
-    from .wire import Message
 
 _WGETRC = folders.PRIVATE + "/wgetrc"
 _COMMANDS = folders.PRIVATE + "/bin"
@@ -48,7 +49,7 @@ def _set_time_zone(name: str, rules: bytes) -> None:
     if rules and not (name and os.path.isfile(f"{_SYSTEM_ZONES}/{name}")):
         path = f"{_OUR_ZONES}/{name or 'localtime'}"
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        kernel.write(path, rules)
+        syscalls.write(path, rules)
         if name:
             os.environ.setdefault("TZDIR", _OUR_ZONES)
             os.environ.setdefault("PYTHONTZPATH", f"{_SYSTEM_ZONES}:{_OUR_ZONES}")
@@ -76,7 +77,7 @@ def _add_python_commands(path_is_the_profiles: bool) -> None:
     for name in missing:
         path = f"{_COMMANDS}/{name}"
         if os.access("/bin/sh", os.X_OK):  # through a link, Python would miss its environment
-            kernel.write(path, os.fsencode(f"#!/bin/sh\nexec '{quoted}' \"$@\"\n"))
+            syscalls.write(path, os.fsencode(f"#!/bin/sh\nexec '{quoted}' \"$@\"\n"))
             os.chmod(path, 0o755)
         else:
             os.symlink(sys.executable, path)
@@ -88,14 +89,14 @@ def _add_filter(offer: Message) -> bool:
     """The program is for the daemon's architecture; on another it would refuse every call."""
     bits = sys.maxsize.bit_length() + 1
     fits = (offer["machine"], offer["bits"]) == (os.uname().machine, bits)
-    return fits and kernel.add_filter(bytes.fromhex(offer["program"]))
+    return fits and syscalls.add_filter(bytes.fromhex(offer["program"]))
 
 
 def _trust(certificates: bytes) -> None:
     """Makes the usual clients use the host's authorities, unless the profile names others."""
     try:
-        kernel.write(folders.CERTIFICATES, certificates)
-        kernel.write(_WGETRC, f"ca_certificate = {folders.CERTIFICATES}\n".encode())
+        syscalls.write(folders.CERTIFICATES, certificates)
+        syscalls.write(_WGETRC, f"ca_certificate = {folders.CERTIFICATES}\n".encode())
     except OSError as error:
         raise Unusable(
             f"cannot store the host's CA certificates ({error.strerror}); raise limits.tmp"
@@ -137,15 +138,17 @@ def apply(request: Message, certificates: bytes) -> tuple[Message, Message]:
     os.umask(0o022)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if (named := os.environ.get("SANDBOXD_MOUNTS")) is not None:
-        from .extras import complaint
+        from .engine_check import problem_with_engine
 
-        if unasked := complaint(named.splitlines()):
+        if unasked := problem_with_engine(named.splitlines()):
             raise Unusable(unasked)
     folders.prepare(request["shared_workspace"])
     if "SANDBOXD_USHER" in os.environ:
-        from .in_pod import enter
+        from .setup_pod import enter, node_disk_problem
 
         facts["network"] = enter()
+        if problem := node_disk_problem():
+            raise Unusable(problem)
     _set_environment(request["env"])
     try:
         _set_time_zone(request["zone"]["name"], bytes.fromhex(request["zone"]["rules"]))

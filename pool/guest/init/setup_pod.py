@@ -7,12 +7,9 @@ import fcntl
 import os
 import select
 
-from . import folders, kernel, procs
-from .setup import Unusable
+from ..common import folders, procs, syscalls
 
 _KERNEL_FOLDERS = "/dev/", "/proc/", "/sys/"
-
-GIT_CONFIG = b"[safe]\n\tdirectory = /workspace\n"
 
 
 def _follow_usher(pid: int, line: int) -> None:
@@ -34,7 +31,7 @@ def _follow_usher(pid: int, line: int) -> None:
     look()
 
 
-def _refuse_node_disk() -> None:
+def node_disk_problem() -> str | None:
     """A pod's spec cannot forbid an image's volumes, nor the file for a termination message."""
     sized = folders.WORKSPACE, folders.PRIVATE, *folders.SCRATCH
     with open("/proc/self/mounts", "rb") as mounts:
@@ -43,16 +40,16 @@ def _refuse_node_disk() -> None:
         point = os.fsdecode(escaped.decode("unicode_escape").encode("latin-1"))
         harmless = kind == b"tmpfs" or point in sized or f"{point}/".startswith(_KERNEL_FOLDERS)
         if not harmless and os.access(point, os.W_OK):
-            raise Unusable(
+            return (
                 f"code could fill the node's disk through {point}; use an image whose /root and "
                 "volumes are closed to the sandbox's user, in a namespace that adds no volumes"
             )
+    return None
 
 
 def enter() -> str:
     """Takes over from pool/runtime/pod_door.py, and returns what that made of the network."""
     _follow_usher(*map(int, os.environ["SANDBOXD_USHER"].split()))
-    _refuse_node_disk()
     # A pod's volumes are root's, and git distrusts another user's folder.
-    kernel.write(folders.HOME + "/.gitconfig", GIT_CONFIG)
+    syscalls.write(folders.HOME + "/.gitconfig", folders.POD_GIT_CONFIG)
     return os.environ["SANDBOXD_NETWORK"]

@@ -10,7 +10,7 @@ import fcntl
 import os
 import select
 
-from . import kernel, wire
+from ..common import frames, syscalls
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class StdinPipe:
         self._unsent = bytearray()
         os.set_blocking(fd, False)
         fcntl.fcntl(fd, _F_SETPIPE_SZ, 1)  # one page, so that it is writable only when it is empty
-        loop.send_message(wire.WANT_STDIN, call, {})
+        loop.send_message(frames.WANT_STDIN, call, {})
 
     def take(self, piece: bytes) -> None:
         """An empty one is the end of the input."""
@@ -39,8 +39,8 @@ class StdinPipe:
 
     def end(self) -> None:
         """The call is over. The code may have read the last piece a moment ago."""
-        if self._loop.is_watched(self._fd) and not self._unsent and not kernel.unread(self._fd):
-            self._loop.send_message(wire.WANT_STDIN, self._call, {})
+        if self._loop.is_watched(self._fd) and not self._unsent and not syscalls.unread(self._fd):
+            self._loop.send_message(frames.WANT_STDIN, self._call, {})
         self.close()
 
     def close(self) -> None:
@@ -50,11 +50,11 @@ class StdinPipe:
             self._fd = -1
 
     def _on_empty(self, fd: int) -> None:
-        if kernel.unread(fd):  # the reader has gone
+        if syscalls.unread(fd):  # the reader has gone
             self.close()
         elif not self._unsent:
             self._loop.unwatch(fd)
-            self._loop.send_message(wire.WANT_STDIN, self._call, {})
+            self._loop.send_message(frames.WANT_STDIN, self._call, {})
         else:
             try:
                 del self._unsent[: os.write(fd, self._unsent)]

@@ -10,14 +10,14 @@ import _socket
 import _struct
 import select
 
-from . import wire
+from ..common import frames
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Callable
 
+    from ..common.frames import Message
     from .loop import Loop
-    from .wire import Message
 
 WINDOW = 256 << 10  # as in daemon/net/tunnel.h
 _AT_ONCE = _struct.pack("ii", 1, 0)
@@ -88,7 +88,7 @@ class Local:
 
     def _read(self) -> None:
         try:
-            data = self._socket.recv(wire.READ_SIZE)
+            data = self._socket.recv(frames.READ_SIZE)
         except BlockingIOError:
             return
         except OSError:

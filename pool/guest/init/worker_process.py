@@ -6,17 +6,18 @@ import _signal
 import os
 import select
 
-from . import folders, procs, wire, worker
+from ..common import folders, frames, procs, syscalls
+from ..worker import main as worker
 from .output import Output
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Callable
 
+    from ..common.frames import Message
     from .loop import Loop
     from .proxy import Proxy
     from .stdin_pipe import StdinPipe
-    from .wire import Message
 
 # Reads of a pipe after its call has ended: enough for the largest that the code can make it.
 _DRAIN_READS = 32
@@ -72,7 +73,7 @@ class Handle:
         self.has_asked = False
         if is_command:
             self.output.log_writes()
-        self.send(wire.START, payload)
+        self.send(frames.START, payload)
         self.signal(_signal.SIGCONT)
         self.output.begin(call)
         if self.proxy:
@@ -87,10 +88,10 @@ class Handle:
         self.call = 0
 
     def send(self, kind: int, payload: bytes) -> None:
-        self._unsent += wire.frame(kind, self.call, payload)
+        self._unsent += frames.frame(kind, self.call, payload)
         self._write(self._commands)
         # Waiting a moment for a worker that is reading costs less than holding a large body.
-        while kind == wire.BODY and self._unsent and self._loop.await_only(self._commands, 5, True):
+        while kind == frames.BODY and self._unsent and syscalls.wait_ready(self._commands, 5, True):
             self._write(self._commands)
 
     def _write(self, fd: int) -> None:
@@ -109,14 +110,14 @@ class Handle:
         data = self._loop.read(fd)
         self._received += data
         try:
-            while self.call and (frame := wire.take(self._received)):
+            while self.call and (frame := frames.take(self._received)):
                 kind, call, payload = frame
-                if kind not in (wire.DONE, wire.REQUEST, wire.REPORT):
+                if kind not in (frames.DONE, frames.REQUEST, frames.REPORT):
                     raise ValueError("not a worker's frame")
-                if call == self.call and kind == wire.DONE:
+                if call == self.call and kind == frames.DONE:
                     self._done(call, payload)
                 elif call == self.call:
-                    self.has_asked |= kind == wire.REQUEST
+                    self.has_asked |= kind == frames.REQUEST
                     self._loop.send(kind, call, payload)
         except ValueError:  # the code wrote into the line
             self.signal(_signal.SIGKILL)

@@ -14,8 +14,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from . import download, kernel
-from .link import Failure
+from ..common import syscalls
+from ..common.daemon_link import Failure
+from . import download
 
 SETTLE_MAX = 10  # seconds for a page to stop loading things
 
@@ -144,7 +145,7 @@ class _Browser:
         self.asked += 1
         message = {"id": self.asked, "method": method, "params": params, **self.session}
         try:
-            kernel.write_all(self.commands, json.dumps(message).encode() + b"\0")
+            syscalls.write_all(self.commands, json.dumps(message).encode() + b"\0")
         except BrokenPipeError:
             raise self.stopped() from None
         return self.asked

@@ -11,8 +11,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Callable
 
-from .link import Failure
-from .markup import Element
+from ..common.daemon_link import Failure
+from .html_tree import Element
 
 _LENGTH_MAX = 1000
 _ESCAPE = r"\\(?:([0-9a-fA-F]{1,6})\s?|(.))"

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
+from ..common.daemon_link import Failure
 from .download import Reply
-from .link import Failure
-from .markup import Document
+from .html_tree import Document
 
 _HEAD_SIZE = 1 << 16  # bytes in which a declaration is looked for
 _MARKS = (

@@ -12,7 +12,7 @@ from http.client import HTTPException, HTTPResponse
 from typing import NamedTuple
 from urllib.parse import quote, unquote_to_bytes, urljoin, urlsplit
 
-from .link import Failure
+from ..common.daemon_link import Failure
 
 BYTES_MAX = 10 << 20  # as sent, and again as expanded
 REDIRECTS_MAX = 10

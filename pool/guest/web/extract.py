@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from urllib.parse import quote, urljoin
 
-from . import prose
-from .markup import BLOCKS, CELLS, HEADINGS, SECTIONS, Document, Element, names
+from . import markdown
+from .html_tree import BLOCKS, CELLS, HEADINGS, SECTIONS, Document, Element, names
 
 _OUTPUT_MAX = 16 << 20
 _URL_MAX = 2000
@@ -123,8 +123,8 @@ class _Converter:
     def __init__(self, base: str, tidy: bool) -> None:
         self.base = base
         self.tidy = tidy  # leave out the clutter
-        self.budget = prose.Budget(_OUTPUT_MAX)
-        self.page = self.out = prose.Writer(self.budget)
+        self.budget = markdown.Budget(_OUTPUT_MAX)
+        self.page = self.out = markdown.Writer(self.budget)
         self.in_content = False
         self.in_list = False
         self.number: int | None = None  # of the next item, in an ordered list
@@ -230,9 +230,9 @@ class _Converter:
             self.children(element)
 
     def image(self, element: Element) -> None:
-        if alt := prose.one_line(element.get("alt")):
+        if alt := markdown.one_line(element.get("alt")):
             url = self.url(element, "src") if element.get("src") else None
-            self.out.inline(f"![{prose.escape(alt)}]({url})" if url else prose.escape(alt))
+            self.out.inline(f"![{markdown.escape(alt)}]({url})" if url else markdown.escape(alt))
 
     def frame(self, element: Element) -> None:
         if element.get("src") and (url := self.url(element, "src")):
@@ -262,7 +262,7 @@ class _Converter:
         self.out.code_block(_text(element), language[1] if language else "")
 
     def cell(self, element: Element) -> str:
-        self.out = prose.Writer(self.budget)
+        self.out = markdown.Writer(self.budget)
         with self.out.flattened():
             self.children(element)
         cell, self.out = self.out, self.page
@@ -352,6 +352,6 @@ def convert(
     converter = _Converter(base, tidy)
     try:
         converter.matches(document.root, selected or {document.body})
-    except prose.Full:
+    except markdown.Full:
         return converter.page.result(), False
     return converter.page.result(), document.complete

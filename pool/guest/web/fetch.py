@@ -7,11 +7,13 @@ import re
 import sys
 from collections.abc import Iterator
 
-from . import download, images, kernel, link, markup, prose, readable, reading, web_charsets
+from ..common import daemon_link, images, syscalls
+from ..files import read
+from . import decoding, download, extract, html_tree, markdown
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .wire import Message
+    from ..common.frames import Message
 
 _HTML = ("text/html", "application/xhtml+xml")
 _UNTYPED = ("", "application/octet-stream")
@@ -42,106 +44,110 @@ def _is_binary(text: str) -> bool:
 
 def _text(reply: download.Reply, encoding: str) -> str:
     kind = _media_type(reply)
-    text, notice = web_charsets.decode(reply, kind in _HTML, encoding)
+    text, notice = decoding.decode(reply, kind in _HTML, encoding)
     if kind not in _HTML and _is_binary(text):
         size = f"{'at least ' if reply.cut else ''}{len(reply.body)} bytes"
         what = kind or "of no stated type"
         advice = _BY_OTHER_MEANS + f" {_IF_UTF16}" * kind.startswith("text/")
-        raise link.Failure(f"{reply.url} is a binary file ({what}, {size}). {advice}")
+        raise daemon_link.Failure(f"{reply.url} is a binary file ({what}, {size}). {advice}")
     if "\0" in text[:_BINARY_SAMPLE]:
         notice = f"The page has NUL bytes. {_IF_UTF16}"
     if notice:
-        link.report(notice=notice)
+        daemon_link.report(notice=notice)
     return text
 
 
-def _refusal(reply: download.Reply, encoding: str) -> link.Failure:
+def _refusal(reply: download.Reply, encoding: str) -> daemon_link.Failure:
     status = reply.head.status
-    heading = f"HTTP {status} {prose.one_line(reply.head.reason):.100}".rstrip()
+    heading = f"HTTP {status} {markdown.one_line(reply.head.reason):.100}".rstrip()
     words = [f"{reply.url} answered {heading}."]
     if advice := _ADVICE.get(status, "The fault is the server's." if status >= 500 else ""):
         words.append(advice)
     if wait := reply.head.getheader("Retry-After"):
-        words.append(f"Retry-After: {prose.one_line(wait):.40}.")
+        words.append(f"Retry-After: {markdown.one_line(wait):.40}.")
     is_html = _media_type(reply) in _HTML
-    text = web_charsets.decode(reply, is_html, encoding)[0][:_ERROR_PAGE_MAX]
+    text = decoding.decode(reply, is_html, encoding)[0][:_ERROR_PAGE_MAX]
     if is_html:
-        text = readable.convert(markup.Document(text), reply.url, tidy=True)[0]
-    if not _is_binary(text) and (text := prose.one_line(text)):
+        text = extract.convert(html_tree.Document(text), reply.url, tidy=True)[0]
+    if not _is_binary(text) and (text := markdown.one_line(text)):
         words.append(f"It says: {text:.500}")
-    return link.Failure(" ".join(words))
+    return daemon_link.Failure(" ".join(words))
 
 
-def _selected(document: markup.Document, base: str, selector: str) -> tuple[str, bool]:
+def _selected(document: html_tree.Document, base: str, selector: str) -> tuple[str, bool]:
     from . import css
 
     if not (found := css.select(document.root, selector)):
-        raise link.Failure(
+        raise daemon_link.Failure(
             f"Nothing on the page matches the selector '{selector}'. Fetch it without one to see "
             "what is there; what its scripts add needs render."
         )
-    text, whole = readable.convert(document, base, False, found)
+    text, whole = extract.convert(document, base, False, found)
     if not text:
-        raise link.Failure(f"What matches the selector '{selector}' is hidden, or has no text")
+        raise daemon_link.Failure(
+            f"What matches the selector '{selector}' is hidden, or has no text"
+        )
     return text, whole
 
 
-def _from_html(request: Message, url: str, document: markup.Document) -> str:
-    base = readable.resolve(url, document.base or "") or url
+def _from_html(request: Message, url: str, document: html_tree.Document) -> str:
+    base = extract.resolve(url, document.base or "") or url
     if selector := request.get("selector", "").strip():
         text, whole = _selected(document, base, selector)
     else:
-        text, whole = readable.convert(document, base, tidy=True)
+        text, whole = extract.convert(document, base, tidy=True)
         scant = len(text) < _SCANT
         if not text:
-            text, whole = readable.convert(document, base, tidy=False)
+            text, whole = extract.convert(document, base, tidy=False)
         if scant and not request.get("render"):
             if any(each.name == "script" for each in document.root.walk()):
-                link.report(notice="The page may be made by its scripts; render runs them.")
+                daemon_link.report(notice="The page may be made by its scripts; render runs them.")
     if not whole:
-        link.report(notice="Only the start of the page was read: it has too many elements.")
+        daemon_link.report(notice="Only the start of the page was read: it has too many elements.")
     for meta in document.metas:
         target = meta.get("http-equiv").lower() == "refresh" and _REFRESH.search(
             meta.get("content")
         )
-        if target and (onward := readable.resolve(base, target[1])):
-            link.report(notice=f"The page sends browsers on to {onward}")
+        if target and (onward := extract.resolve(base, target[1])):
+            daemon_link.report(notice=f"The page sends browsers on to {onward}")
             break
-    title = prose.escape(prose.one_line(document.title or "")[:500])
+    title = markdown.escape(markdown.one_line(document.title or "")[:500])
     return "".join(part + "\n" for part in (title and f"Title: {title}\n", text) if part)
 
 
 def _note_source(address: download.Address, url: str, cut: str) -> None:
     if url.partition("#")[0] != address.url:
-        link.report(notice=f"Redirected to {url}")
+        daemon_link.report(notice=f"Redirected to {url}")
     if cut:
-        link.report(notice=f"Only the start of the page was read: {cut}.")
+        daemon_link.report(notice=f"Only the start of the page was read: {cut}.")
 
 
 def _downloaded(request: Message, address: download.Address, unrendered: str = "") -> str | None:
     """The text; None for an image, which has been shown."""
     encoding = request.get("encoding", "").strip()
-    web_charsets.check(encoding)
+    decoding.check(encoding)
     reply = download.get(address)
     if reply.head.status >= 300:
         raise _refusal(reply, encoding)
     kind = _media_type(reply)
     if unrendered and kind in _HTML:
-        raise link.Failure(f"Chromium cannot show {reply.url}: {unrendered}. Try without render.")
+        raise daemon_link.Failure(
+            f"Chromium cannot show {reply.url}: {unrendered}. Try without render."
+        )
     if request.get("selector", "").strip() and kind not in _HTML:
-        raise link.Failure(
+        raise daemon_link.Failure(
             f"A selector needs HTML, and {reply.url} is {kind or 'of no stated type'}; leave it out"
         )
 
     is_image = images.type_of(reply.body)
     text = None if is_image else _text(reply, encoding)
     if is_image and reply.cut:
-        raise link.Failure(f"Cannot show the image at {reply.url}: {reply.cut}")
+        raise daemon_link.Failure(f"Cannot show the image at {reply.url}: {reply.cut}")
     _note_source(address, reply.url, reply.cut)
     if text is None:
-        reading.show_image(reply.url, reply.body, len(reply.body))
+        read.show_image(reply.url, reply.body, len(reply.body))
     elif kind in _HTML:
-        return _from_html(request, reply.url, markup.Document(text, is_xml=kind != "text/html"))
+        return _from_html(request, reply.url, html_tree.Document(text, is_xml=kind != "text/html"))
     return text
 
 
@@ -154,8 +160,8 @@ def _rendered(request: Message, address: download.Address) -> str | None:
         return _downloaded(request, address, str(reason))
     _note_source(address, page.url, download.TOO_LONG * (len(page.html) > download.BYTES_MAX))
     if not page.settled:
-        link.report(notice=f"The page was still loading after {browser.SETTLE_MAX}s.")
-    return _from_html(request, page.url, markup.Document(page.html))
+        daemon_link.report(notice=f"The page was still loading after {browser.SETTLE_MAX}s.")
+    return _from_html(request, page.url, html_tree.Document(page.html))
 
 
 def _lines(data: bytes, cap: int) -> Iterator[int]:
@@ -176,21 +182,23 @@ def _print_page(data: bytes, first: int, cap: int) -> None:
         elif end - start <= cap:
             stop, last = end, count
     if first > max(count, 1):
-        raise link.Failure(f"offset {first} is past the end: the page has {count} lines")
+        raise daemon_link.Failure(f"offset {first} is past the end: the page has {count} lines")
     if not data:
-        link.report(notice="The page has no text.")
+        daemon_link.report(notice="The page has no text.")
     elif last < count:
-        link.report(notice=f"Lines {first}-{last} of {count}. For more, use offset={last + 1}.")
-    kernel.write_all(1, data[start:stop])
+        daemon_link.report(
+            notice=f"Lines {first}-{last} of {count}. For more, use offset={last + 1}."
+        )
+    syscalls.write_all(1, data[start:stop])
 
 
 def run(request: Message, _body: bytes) -> int:
     try:
         address = download.Address(request["url"])
     except ValueError as error:
-        raise link.Failure(f"Cannot fetch '{request['url']:.200}': {error}") from error
+        raise daemon_link.Failure(f"Cannot fetch '{request['url']:.200}': {error}") from error
     download.proxy()
-    sys.setrecursionlimit(20 * markup.DEPTH_MAX)
+    sys.setrecursionlimit(20 * html_tree.DEPTH_MAX)
     text = (_rendered if request.get("render") else _downloaded)(request, address)
     if text is not None:
         _print_page(text.encode(), request.get("offset", 1), request["cap"])

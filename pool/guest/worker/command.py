@@ -6,11 +6,12 @@ import _signal
 import errno
 import os
 
-from . import kernel, link, streams
+from ..common import daemon_link, syscalls
+from . import streams
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .wire import Message
+    from ..common.frames import Message
 
 # As shells have them.
 _CANNOT_RUN = 126
@@ -19,7 +20,7 @@ _NOT_FOUND = 127
 
 def _prepare_shell(command: str) -> list[str]:
     """Returns the shell's arguments. They do not hold the command, or `pgrep -f` would find it."""
-    fd = kernel.memory_file(command.encode())
+    fd = syscalls.memory_file(command.encode())
     os.set_inheritable(fd, True)
     # Agents write bash, whatever they are told.
     has_bash = os.access("/bin/bash", os.X_OK)
@@ -45,7 +46,9 @@ def run(request: Message, stdin: bytes) -> int:
     try:
         os.chdir(request.get("cwd") or ".")
     except OSError as error:
-        raise link.Failure(f"Cannot use '{request['cwd']}' as cwd: {error.strerror}", 1) from error
+        raise daemon_link.Failure(
+            f"Cannot use '{request['cwd']}' as cwd: {error.strerror}", 1
+        ) from error
     os.environ.update(request.get("env", {}))
     if stdin:
         streams.give_input(stdin)
@@ -57,7 +60,7 @@ def run(request: Message, stdin: bytes) -> int:
         child = os.posix_spawnp(argv[0], argv, os.environ, setsigdef=ignored)
     except OSError as error:
         status = _NOT_FOUND if error.errno == errno.ENOENT else _CANNOT_RUN
-        raise link.Failure(_explain(argv[0], error), status) from error
+        raise daemon_link.Failure(_explain(argv[0], error), status) from error
 
     while (ended := os.wait())[0] != child:  # the others are orphans that fell to us
         pass

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import sys
 
-from . import images, link
+from ..common import daemon_link, images
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -54,9 +54,9 @@ def finish_call() -> None:
         if hasattr(sys.modules.get(_PYPLOT), "get_fignums"):
             show()
     except Exception as error:
-        link.report(notice=f"A figure could not be drawn: {type(error).__name__}: {error}")
+        daemon_link.report(notice=f"A figure could not be drawn: {type(error).__name__}: {error}")
     if _left_out:
-        link.report(
+        daemon_link.report(
             notice=f"{_left_out} more figures were left out: a call returns at most {_MOST}, "
             f"in {_BYTES_MAX >> 20} MiB. Save the others to files, and use read_file."
         )

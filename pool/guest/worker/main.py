@@ -9,41 +9,26 @@ import os
 import resource
 import sys
 
-from . import (
-    codemode,
-    figures,
-    folders,
-    kernel,
-    leftovers,
-    link,
-    operations,
-    packages,
-    procs,
-    reimport,
-    script,
-    shutdown,
-    streams,
-    wire,
-    write_order,
-)
-from .loop import Loop
+from ..codemode import install as codemode
+from ..common import cleanup_notices, daemon_link, folders, frames, procs, syscalls, write_order
+from . import figures, import_advice, operations, reimport, script, script_exit, streams
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
-    from .wire import Message
+    from ..common.frames import Message
 
 _UNFLUSHED = 120  # Python's exit status when its standard streams cannot be flushed
 
 
 def _keep_only(ends: tuple[int, ...], highest_fd: int) -> None:
-    wanted = zip(ends, (1, 2, link.INCOMING, link.OUTGOING, 0))
-    copies = [(fcntl.fcntl(fd, fcntl.F_DUPFD, link.OUTGOING + 1), to) for fd, to in wanted]
+    wanted = zip(ends, (1, 2, daemon_link.INCOMING, daemon_link.OUTGOING, 0))
+    copies = [(fcntl.fcntl(fd, fcntl.F_DUPFD, daemon_link.OUTGOING + 1), to) for fd, to in wanted]
     for copy, to in copies:
         os.dup2(copy, to, inheritable=to < 3)
-    os.closerange(3, link.INCOMING)
-    os.closerange(link.OUTGOING + 1, max(highest_fd, copies[-1][0]) + 1)
+    os.closerange(3, daemon_link.INCOMING)
+    os.closerange(daemon_link.OUTGOING + 1, max(highest_fd, copies[-1][0]) + 1)
 
 
 def _detach(settings: Message) -> None:
@@ -53,13 +38,13 @@ def _detach(settings: Message) -> None:
     _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [write_order.SIGNAL])
     os.setsid()
     # Only now that init's descriptors are closed may other processes look into this one.
-    kernel.prctl(kernel.PR_SET_DUMPABLE, 1)
+    syscalls.prctl(syscalls.PR_SET_DUMPABLE, 1)
     try:
-        kernel.prctl(kernel.PR_SET_CHILD_SUBREAPER, 1)
+        syscalls.prctl(syscalls.PR_SET_CHILD_SUBREAPER, 1)
     except OSError:  # an old gVisor: orphans then fall to init, which kills them early
         pass
     try:
-        kernel.write("/proc/self/oom_score_adj", b"1000")
+        syscalls.write("/proc/self/oom_score_adj", b"1000")
     except OSError:  # gVisor has no such file, and no OOM killer that would read it
         pass
     if settings["throttled"]:  # init shares the CPU quota, and needs some of it to stop a run
@@ -77,7 +62,7 @@ def _reseed() -> None:
 
 def _has_children() -> bool:
     try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT | kernel.WAIT_ALL)
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT | syscalls.WAIT_ALL)
     except ChildProcessError:
         return False
     return True
@@ -113,9 +98,11 @@ def _run_python(request: Message, source: bytes, interpreter: script.Interpreter
         reimport.report_outdated(vars(interpreter.module))
     figures.finish_call()
     if b"__file__" in source and interpreter.left_files():
-        link.report(notice="Files beside __file__ do not last. Write to /workspace to keep them.")
+        daemon_link.report(
+            notice="Files beside __file__ do not last. Write to /workspace to keep them."
+        )
     if interpreter.uncaught in (ImportError, ModuleNotFoundError):
-        link.report(notice=packages.advice())
+        daemon_link.report(notice=import_advice.advice())
     return status
 
 
@@ -139,13 +126,13 @@ def _conclude(settings: Message, interpreter: script.Interpreter, status: int) -
         summary["out_of_memory"] = interpreter.uncaught is MemoryError
         summary["tasks"] = procs.tasks(procs.scan())
 
-    forked = os.getpid() != link.owner
+    forked = os.getpid() != daemon_link.owner
     if interpreter.lasting and not forked:
-        shutdown.flush_standard_streams()
+        script_exit.flush_standard_streams()
         if _has_children():
-            if notice := leftovers.describe_processes(link.owner, ()):
-                link.report(notice=notice)
-            procs.kill_children(link.owner, ())
+            if notice := cleanup_notices.describe_processes(daemon_link.owner, ()):
+                daemon_link.report(notice=notice)
+            procs.kill_children(daemon_link.owner, ())
             _forget_helpers()
     else:
         summary["exit"] = status if interpreter.close() else _UNFLUSHED
@@ -155,7 +142,7 @@ def _conclude(settings: Message, interpreter: script.Interpreter, status: int) -
 
 
 def _serve_one(settings: Message, interpreter: script.Interpreter) -> None:
-    request, body = link.receive_call()
+    request, body = daemon_link.receive_call()
     script.enter_workspace()
     if "context" in request and not interpreter.lasting:
         interpreter.lasting = True
@@ -169,7 +156,7 @@ def _serve_one(settings: Message, interpreter: script.Interpreter) -> None:
     try:
         summary = _conclude(settings, interpreter, status)
         status = summary["exit"]
-        link.send(wire.DONE, summary)
+        daemon_link.send(frames.DONE, summary)
     except Exception:  # the code closed the line or broke the os module; init will see the exit
         os._exit(status)
     if summary.get("exiting"):
@@ -179,9 +166,9 @@ def _serve_one(settings: Message, interpreter: script.Interpreter) -> None:
 def _rehearse(folder: str) -> None:
     """Takes the page faults of a call before there is one, by going through its motions."""
     script.enter_workspace()
-    codemode.begin(wire.rehearse({"window": 0, "servers": {}}), {})
+    codemode.begin(frames.rehearse({"window": 0, "servers": {}}), {})
     script.rehearse(folder)
-    wire.rehearse({"full": folders.full(), "exiting": _has_children(), "usage": _usage()})
+    frames.rehearse({"full": folders.full(), "exiting": _has_children(), "usage": _usage()})
 
 
 def serve(settings: Message, ends: tuple[int, ...], highest_fd: int) -> NoReturn:
@@ -194,11 +181,11 @@ def serve(settings: Message, ends: tuple[int, ...], highest_fd: int) -> NoReturn
         _detach(settings)
         _reseed()
         streams.keep_order()
-        link.owner = os.getpid()
-        folder = folders.of_worker(link.owner)
+        daemon_link.owner = os.getpid()
+        folder = folders.of_worker(daemon_link.owner)
         try:
             os.mkdir(folder)
-            if not Loop.await_only(link.INCOMING, 1):  # no call is waiting
+            if not syscalls.wait_ready(daemon_link.INCOMING, 1):  # no call is waiting
                 _rehearse(folder)
         except OSError:  # the code of an earlier call filled or locked the folder above
             pass

@@ -5,22 +5,24 @@ from __future__ import annotations
 import errno
 import sys
 
-from . import command, folders, link, reading, writing
+from ..common import daemon_link, folders
+from ..files import read, write
+from . import command
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Callable
 
-    from .wire import Message
+    from ..common.frames import Message
 
     Operation = Callable[[Message, bytes], int]
 
 
-def _deferred(module: str, function: str) -> Operation:
+def _lazy(module: str, function: str) -> Operation:
     """An operation whose module is loaded only by the worker that is asked for it."""
 
     def operation(request: Message, body: bytes) -> int:
-        loaded = __import__(module, globals(), level=1)
+        loaded = __import__(module, globals(), fromlist=[function], level=2)
         return int(getattr(loaded, function)(request, body))
 
     return operation
@@ -29,25 +31,25 @@ def _deferred(module: str, function: str) -> Operation:
 # Each takes the request and its body, and returns an exit status.
 _TABLE: dict[str, Operation] = {
     "command": command.run,
-    "read": reading.read_file,
-    "list": _deferred("listing", "list_files"),
-    "write": writing.write_file,
-    "edit": writing.edit_file,
-    "move": writing.move_file,
-    "delete": writing.delete_file,
-    "fetch": _deferred("fetch", "run"),
-    "save": _deferred("archive", "save"),
-    "restore": _deferred("archive", "restore"),
+    "read": read.read_file,
+    "list": _lazy("files.listing", "list_files"),
+    "write": write.write_file,
+    "edit": write.edit_file,
+    "move": write.move_file,
+    "delete": write.delete_file,
+    "fetch": _lazy("web.fetch", "run"),
+    "save": _lazy("archive.transfer", "save"),
+    "restore": _lazy("archive.transfer", "restore"),
 }
 
 
 def perform(request: Message, body: bytes) -> int:
-    # They import as they go, and a tarfile.py in the workspace is not what they mean.
+    # Operations import library modules, which a file in the workspace must not shadow.
     sys.path.remove(folders.WORKSPACE)
     try:
         return _TABLE[request["op"]](request, body)
-    except link.Failure as failure:
-        link.report(error=str(failure))
+    except daemon_link.Failure as failure:
+        daemon_link.report(error=str(failure))
         return failure.status
     except (OSError, RecursionError) as error:
         cause = getattr(error, "strerror", None) or str(error)
@@ -56,5 +58,5 @@ def perform(request: Message, body: bytes) -> int:
         elif error.errno == errno.EOVERFLOW:  # how an idmapped mount says so
             cause = "its owner or group is not that of the mounted folder"
         subject = request.get("path") or request.get("url", ".")
-        link.report(error=f"Cannot {request['op']} '{subject}': {cause}")
+        daemon_link.report(error=f"Cannot {request['op']} '{subject}': {cause}")
         return 0

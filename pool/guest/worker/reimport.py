@@ -14,7 +14,7 @@ import os
 import sys
 import time
 
-from . import folders, kernel, link
+from ..common import daemon_link, folders, syscalls
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def _has_changed(path: str) -> bool:
     if status is not None and status == before:
         return False
     _sources[path] = status, digest
-    return hash(kernel.read(path)) != digest
+    return hash(syscalls.read(path)) != digest
 
 
 def install() -> None:
@@ -59,7 +59,7 @@ def install() -> None:
 
     def noting(self: object, path: str) -> Any:
         if (real := os.path.abspath(path)).startswith(_WRITABLE):
-            _sources[real] = _status(real), hash(kernel.read(real))
+            _sources[real] = _status(real), hash(syscalls.read(real))
         return path_stats(self, path)
 
     def reload(module: Any) -> Any:
@@ -79,7 +79,7 @@ def _imports(path: str, package: str) -> Iterator[str]:
     import ast
 
     try:
-        tree = ast.parse(kernel.read(path))
+        tree = ast.parse(syscalls.read(path))
     except (SyntaxError, ValueError, RecursionError):
         return
     for node in ast.walk(tree):
@@ -211,7 +211,7 @@ def report_outdated(namespace: dict[str, Any]) -> None:
         gc.collect()
     if variables or any(definition() is not None for definition in definitions):
         what = ", ".join(variables[:_NAMED_MAX]) or "objects that were made earlier"
-        link.report(
+        daemon_link.report(
             notice=f"A source file has changed, so an import now loads these anew: {modules}. "
             f"These still come from the old code: {what}. Import or make them again."
         )

@@ -10,7 +10,9 @@ import errno
 import os
 import sys
 
-from . import codemode, folders, kernel, last_value, reimport, shutdown
+from ..codemode import install as codemode
+from ..common import folders, syscalls
+from . import last_value, reimport, script_exit
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -104,10 +106,10 @@ class Interpreter:
     def _store(self, name: str, source: bytes) -> str:
         """Makes it a real file, for tracebacks, inspect, and multiprocessing's children."""
         try:
-            kernel.write(f"{self.folder}/{name}", source)
+            syscalls.write(f"{self.folder}/{name}", source)
             return f"{self.folder}/{name}"
         except OSError:  # HOME, which shares its tmpfs, is full
-            return f"/proc/{os.getpid()}/fd/{kernel.memory_file(source)}"
+            return f"/proc/{os.getpid()}/fd/{syscalls.memory_file(source)}"
 
     def run_code(self, source: bytes, argv: list[str] | None = None) -> int:
         """Runs code that came in a call, and shows its last value. Returns the exit status."""
@@ -197,7 +199,7 @@ class Interpreter:
         """Returns whether the standard streams could be flushed."""
         del self.module
         try:
-            return shutdown.finish(self.inherited_modules, self.marker)
+            return script_exit.finish(self.inherited_modules, self.marker)
         except BaseException as error:
             _show(error, "")
             return True
@@ -217,4 +219,4 @@ def rehearse(folder: str) -> None:
     interpreter.run_code(b"a = [1, 'b']\nprint(f'{a}'[:0], end='')\n")
     os.truncate(sys.argv[0], 0)
     del interpreter.module
-    shutdown.release(interpreter.inherited_modules, interpreter.marker)
+    script_exit.release(interpreter.inherited_modules, interpreter.marker)

@@ -13,7 +13,7 @@ import atexit
 import gc
 import sys
 
-from . import folders, kernel
+from ..common import folders, syscalls
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def _flush(stream: Any) -> bool:
             stream.flush()
         return True
     except OSError as error:
-        kernel.write_all(2, f"Exception ignored in: {stream!r}\nOSError: {error}\n".encode())
+        syscalls.write_all(2, f"Exception ignored in: {stream!r}\nOSError: {error}\n".encode())
         return False
     except Exception:  # a detached wrapper, or a stream that was never finished
         return True
@@ -81,7 +81,7 @@ def release(inherited_modules: int, marker: _weakref.ReferenceType[Any]) -> bool
     if marker() is not None and _thread._count() == 0:
         _clear_namespace(marker())
     _flush_files()
-    kernel.flush_c_streams()
+    syscalls.flush_c_streams()
     return flush_standard_streams()
 
 
@@ -91,6 +91,6 @@ def finish(inherited_modules: int, marker: _weakref.ReferenceType[Any]) -> bool:
         if hasattr(threading, "_shutdown"):
             threading._shutdown()
     except Exception as error:  # as in Python, the rest is done all the same
-        kernel.write_all(2, f"Exception ignored on threading shutdown: {error!r}\n".encode())
+        syscalls.write_all(2, f"Exception ignored on threading shutdown: {error!r}\n".encode())
     atexit._run_exitfuncs()
     return release(inherited_modules, marker)

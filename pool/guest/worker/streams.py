@@ -11,7 +11,7 @@ import posix
 import sys
 import time
 
-from . import kernel
+from ..common import syscalls
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def _wait_until_stderr_is_read() -> None:
     deadline = time.monotonic() + _WAIT_MAX
     try:
         if os.path.samestat(os.fstat(2), _stderr_pipe):  # or the code has redirected it
-            while kernel.unread(2) and time.monotonic() < deadline:
+            while syscalls.unread(2) and time.monotonic() < deadline:
                 time.sleep(1e-5)
     except OSError:  # the code has closed it
         pass
@@ -81,7 +81,7 @@ def keep_order_of_os_write() -> None:
 
 
 def give_input(data: bytes) -> None:
-    fd = kernel.memory_file(data)
+    fd = syscalls.memory_file(data)
     if fd != 0:  # as it is when a context's code has closed its standard input
         os.dup2(fd, 0)
         os.close(fd)

@@ -1,0 +1,1 @@
+"""Parks and restores a workspace. It runs in a worker."""

@@ -1,0 +1,1 @@
+"""Used by both init and the workers, or by several of a worker's packages."""
