@@ -112,7 +112,8 @@ def test_the_helpers_have_the_shapes_that_existing_scripts_expect(client):
 def test_only_the_servers_that_the_call_names_are_available(daemon, client):
     code = """
         import sys
-        sys.modules["_guest.helpers"].aliases["Other-One"] = "other_one"  # the daemon decides
+        # The daemon decides, whatever the guest believes.
+        sys.modules["_guest.codemode.runtime_api"].aliases["Other-One"] = "other_one"
         def imported():
             import mcp.servers.unknown
         for attempt in (
@@ -205,7 +206,7 @@ def test_the_number_and_concurrency_of_calls_are_bounded(daemon, client):
 
     code = """
         import asyncio, sys
-        sys.modules["_guest.exchange"].begin(100)
+        sys.modules["_guest.codemode.rpc"].begin(100)
         await asyncio.gather(*(mcp_s.hang() for _ in range(3)))
     """
     result = client.run(code, servers=["s"])
