@@ -1,7 +1,7 @@
 /* What the code of one run has asked of the daemon, and what it may ask.
  *
  * Each request becomes a task, the first member of its operation's own struct, and gets exactly one
- * answer unless the run ends first. pool/guest/exchange.py is the other end. */
+ * answer unless the run ends first. pool/guest/codemode/rpc.py is the other end. */
 #pragma once
 
 #include "daemon/codemode/bridge.h"
