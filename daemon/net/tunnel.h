@@ -1,8 +1,8 @@
 /* Carries one connected socket's bytes to and from a guest, with flow control.
  *
  * Either side stops sending once TUNNEL_WINDOW of its bytes are unacknowledged, so a slow reader
- * holds up its own connection and nothing else on the sandbox's stream. pool/guest/tunnel.py is the
- * other end. Handlers may be called from inside tunnel_write() and tunnel_end(). */
+ * holds up its own connection and nothing else on the sandbox's stream. pool/guest/init/tunnel.py
+ * is the other end. Handlers may be called from inside tunnel_write() and tunnel_end(). */
 #pragma once
 
 #include <stdbool.h>
