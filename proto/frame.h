@@ -1,5 +1,5 @@
 /* The frames that the daemon and a guest exchange. docs/architecture.md describes each of them, and
- * pool/guest/wire.py is the other end. */
+ * pool/guest/common/frames.py is the other end. */
 #pragma once
 
 #include "proto/json.h"
