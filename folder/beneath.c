@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/openat2.h>
+#include <stdint.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -22,6 +23,17 @@ bool beneath_stat(int root, const char *path, struct stat *info)
 {
     autoclose int fd = beneath_open(root, path, O_PATH);
     return fd >= 0 && fstat(fd, info) == 0;
+}
+
+char *beneath_identity(int root, const char *path)
+{
+    autoclose int fd = beneath_open(root, path, O_PATH);
+    struct statx info;
+    if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &info) < 0 ||
+        !(info.stx_mask & STATX_BTIME))
+        return NULL;
+    return mem_printf("%ju %jd.%u", (uintmax_t)info.stx_ino, (intmax_t)info.stx_btime.tv_sec,
+                      info.stx_btime.tv_nsec);
 }
 
 bool beneath_has(int root, const char *path, const char *name)

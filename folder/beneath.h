@@ -11,6 +11,9 @@
 /* Returns a descriptor, or -1 with errno set. O_PATH opens a link at the end as itself. */
 int beneath_open(int root, const char *path, int flags);
 bool beneath_stat(int root, const char *path, struct stat *info);
+/* What tells this file from any other, even one that reuses its inode. NULL if the file system
+ * keeps no time of birth. */
+char *beneath_identity(int root, const char *path);
 /* Whether the folder at `path` has an entry called `name`. */
 bool beneath_has(int root, const char *path, const char *name);
 /* NULL unless it is a regular file of at most 1 MiB, with no NUL. Trailing blanks are dropped. */

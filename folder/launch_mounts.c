@@ -73,7 +73,7 @@ static void add(struct builder *builder, const char *target, const char *source,
 }
 
 /* A file that reads as `text`; with no text, a file or folder that nobody may open. Sessions share
- * them, so each appears whole. */
+ * them, so each appears whole. It is the mount that refuses a write, so that the error says so. */
 static char *make_stand_in(bool is_folder, const char *text)
 {
     autofree char *folder = paths_in_state("stand-ins");
@@ -86,7 +86,7 @@ static char *make_stand_in(bool is_folder, const char *text)
     bool made = is_folder ? mkdir(path, 0) == 0 || errno == EEXIST
                           : mknod(draft, S_IFREG | 0600, 0) == 0 &&
                                 (!text || file_put(draft, text) >= 0) &&
-                                chmod(draft, text ? 0444 : 0) == 0 && rename(draft, path) == 0;
+                                chmod(draft, text ? 0666 : 0) == 0 && rename(draft, path) == 0;
     return made ? TAKE(path) : NULL;
 }
 

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/paths.h"
 #include "base/text.h"
@@ -17,17 +18,20 @@
 #define SET_ASIDE_GLOB "set-aside-*.off"
 #define ROUNDS_MAX     64 /* setting a folder aside gives new paths to what is in it */
 #define NOTICES_MAX    20
+#define SAVE_TIME      0.25 /* seconds for which an editor's save may leave a path empty */
 
 struct protection {
     struct protection_options options;
     struct watch *watch;
-    void *candidates;      /* a search tree of the paths whose last name a rule could match */
-    bool touched;          /* a path that matters has changed since the last survey */
-    bool unjudged;         /* something changed while code ran */
-    bool user_saved;       /* one of `users` has changed since, and may name other paths now */
-    struct strv missing;   /* what the user's files named before code ran, but was not there */
-    struct strv users;     /* protected paths that are the user's */
-    struct strv tolerated; /* the code's own, harmless so far */
+    void *candidates;       /* a search tree of the paths whose last name a rule could match */
+    bool touched;           /* a path that matters has changed since the last survey */
+    bool unjudged;          /* something changed while code ran */
+    bool user_saved;        /* one of `users` has changed since, and may name other paths now */
+    struct strv missing;    /* what the user's files named before code ran, but was not there */
+    struct strv users;      /* protected paths that are the user's */
+    struct strv identities; /* of the same files */
+    struct json *removed;   /* those of `users` that are gone, and since when */
+    struct strv tolerated;  /* the code's own, harmless so far */
     struct survey survey;
 };
 
@@ -107,6 +111,41 @@ static void adopt(struct protection *protection)
     strv_free(&protection->missing);
     strv_extend(&protection->missing, &survey->missing);
     protection->user_saved = false;
+    json_free(protection->removed);
+    protection->removed = json_new_object();
+    strv_free(&protection->identities);
+    STRV_FOREACH (path, &protection->users) {
+        autofree char *identity = beneath_identity(protection->options.rules.root, path);
+        STRV_ADD(&protection->identities, identity);
+    }
+}
+
+/* A path that the user has removed has no mount, so what appears there later may be the code's. */
+static void forget_removed(struct protection *protection)
+{
+    autostrv struct strv users = protection->users;
+    autojson struct json *removed = protection->removed;
+    protection->users = (struct strv){0};
+    protection->removed = json_new_object();
+    double now = clock_now();
+    STRV_FOREACH (path, &users) {
+        double since = json_double(json_get(removed, path), now);
+        STRV_ADD(now - since > SAVE_TIME ? &protection->missing : &protection->users, path);
+        if (!beneath_has(protection->options.rules.root, path, ""))
+            json_set_double(protection->removed, path, since);
+    }
+}
+
+/* Code cannot move a file of the user's, so one that has a new path was moved by the user. */
+static void follow_moved(struct protection *protection, const struct strv *paths)
+{
+    STRV_FOREACH (path, paths) {
+        if (strv_contains(&protection->users, path))
+            continue;
+        autofree char *identity = beneath_identity(protection->options.rules.root, path);
+        if (identity && strv_contains(&protection->identities, identity))
+            STRV_ADD(&protection->users, path);
+    }
 }
 
 /* Renames it within its folder. Returns the new name, or NULL with errno set. */
@@ -205,8 +244,13 @@ bool protection_update(struct protection *protection, enum protection_moment mom
     bool touched = protection->touched;
     autofree char *before = describe_mounts(protection);
     take_survey(protection);
-    if (moment == PROTECTION_IDLE)
+    if (moment == PROTECTION_IDLE) {
         adopt(protection);
+    } else {
+        forget_removed(protection);
+        follow_moved(protection, &protection->survey.protected);
+        follow_moved(protection, &protection->survey.named);
+    }
     for (unsigned round = 0;
          moment == PROTECTION_CALL_ENDED && round < ROUNDS_MAX && judge(protection, notices);
          round++) {
@@ -261,6 +305,8 @@ void protection_free(struct protection *protection)
     tdestroy(protection->candidates, free);
     strv_free(&protection->users);
     strv_free(&protection->missing);
+    strv_free(&protection->identities);
+    json_free(protection->removed);
     strv_free(&protection->tolerated);
     survey_free(&protection->survey);
     free(protection);

@@ -13,6 +13,8 @@
 #include "pool/guest.h"
 #include "pool/mounts.h"
 
+#define GVISOR_MOUNT_THREADS 8
+
 const char *container_image_name(const struct spec *spec)
 {
     return spec->image ? spec->image : IMAGE_DEFAULT;
@@ -32,11 +34,19 @@ static void add_isolation(struct strv *argv, const struct spec *spec)
     strv_printf(argv, "--user=%u:%u", spec->uid, spec->gid);
 }
 
+/* gVisor serves each mount with threads that count. Inside it, an rlimit holds the code. */
+static uint64_t count_spare_pids(const struct spec *spec)
+{
+    bool is_gvisor = spec->oci_runtime && strstr(spec->oci_runtime, "runsc");
+    return is_gvisor ? GVISOR_MOUNT_THREADS * json_length(json_get(spec->settings, "folder_mounts"))
+                     : 0;
+}
+
 static void add_limits(struct strv *argv, const struct spec *spec)
 {
     strv_printf(argv, "--memory=%" PRIu64, spec->memory);
     strv_printf(argv, "--memory-swap=%" PRIu64, spec->memory); /* memory and swap together */
-    strv_printf(argv, "--pids-limit=%" PRIu64, spec->pids);
+    strv_printf(argv, "--pids-limit=%" PRIu64, spec->pids + count_spare_pids(spec));
     if (spec->cpus > 0)
         strv_printf(argv, "--cpus=%.3f", spec->cpus);
 }

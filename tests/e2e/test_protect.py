@@ -106,6 +106,18 @@ def test_what_the_host_saves_or_creates_is_protected_and_stays(project):
     assert (project.path / ".mcp.json").read_text() == "3\n" and not project.set_aside()
 
 
+def test_what_the_host_moves_or_removes_during_a_call(project):
+    project.host("mkdir -p a/.idea .vscode")
+    client = project.mount()
+    held = client.hold()
+    project.host("mv a b; rmdir .vscode")
+    result = project.shell("sleep 0.5; mkdir .vscode")  # longer than an editor's save
+    assert "/workspace/.vscode was set aside" in result.notices[0]
+    project.refused("touch b/.idea/x")
+    client.release(held)
+    assert len(project.set_aside()) == 1
+
+
 @pytest.mark.parametrize(
     "script, path",
     [
@@ -172,6 +184,19 @@ def test_new_repositories_work(project):
     project.works("git clone -q a b; cd b; git config user.name b; git worktree add -q ../c")
     project.works("cd b; git -c protocol.file.allow=always submodule -q add ../a; git commit -m 2")
     assert project.works("git -C b status --short; mv a d").stdout == []
+
+
+def test_a_relative_hooks_path_holds_in_every_work_tree(project):
+    (project.daemon.home / ".gitconfig").write_text("[include]\npath = more")
+    (project.daemon.home / "more").write_text("[core]\nhooksPath = .githooks")
+    project.make_repository()
+    project.host(
+        "git -c protocol.file.allow=always submodule -q add ./ sub; git worktree add -q tree; "
+        "git -C sub config core.hooksPath own; mkdir .githooks sub/own tree/.githooks"
+    )
+    project.mount()
+    project.refused("touch .githooks/x", "touch sub/own/x", "touch tree/.githooks/x")
+    assert "set aside" in project.shell("mkdir sub/.githooks").notices[0]
 
 
 def test_hide(project):
@@ -258,3 +283,51 @@ class TestOnEngines(engines.OnEngines):
         project.refused("echo x >.mcp.json")
         assert "Permission denied" in project.shell("cat .env").text
         assert "set aside" in project.shell("mkdir .vscode").notices[0]
+
+    @pytest.fixture(params=["ordinary", "gvisor"])
+    def unreachable(self, request, engine, make_daemon):
+        """A project whose sandboxes the helper cannot enter."""
+        settings = {"hide": [".env", "keys"], "user": str(USER)}
+        if request.param == "gvisor":
+            yield Project(make_daemon(default_profile(oci_runtime="runsc", **settings)).start())
+            return
+        socket = Path(engine.env["DOCKER_HOST"].removeprefix("unix://"))
+        socket.parent.chmod(0o711)
+        os.chown(socket, USER, -1)
+        path = {"PATH": "/usr/bin:/bin"}
+        yield Project(make_daemon(default_profile(**settings), env=path, user=USER).start())
+        os.chown(socket, 0, -1)
+        socket.parent.chmod(0o700)
+
+    @engines.only("docker")
+    def test_mounts_are_made_at_the_start_where_they_cannot_be_added(self, unreachable):
+        project = unreachable
+        project.make_repository()
+        project.host("mkdir -p a/.claude keys; echo secret | tee .env keys/k")
+        project.host("git worktree add -q ../linked")
+        client = project.mount()
+        project.works("echo 2 >file; touch a/new .git/new")
+        project.refused("touch a/.claude/x", "mv a b", "mv .git g", "echo x >.git/config")
+        assert project.shell("cat .env keys/k").text.count("Permission denied") == 2
+        assert "set aside" in project.shell("mkdir .vscode").notices[0]
+
+        project.host("git config a.b c; touch .mcp.json")
+        assert "changed on the host" in project.shell("true").notices[0]
+        project.refused("echo x >.git/config", "echo x >.mcp.json")
+
+        id = client.start("import time; open('started', 'w'); time.sleep(30)")
+        wait_for((project.path / "started").exists, "the call")
+        project.host("git config a.b d")
+        assert "replaced on the host" in " ".join(client.result(id).notices)
+
+        project.mount(project.top / "linked")
+        project.works("touch $(cut -c9- .git)/new")
+        project.refused("echo x >.git", "echo x >/sandbox/.mounts/git/config")
+
+
+def test_a_refusal_outside_the_folder_is_not_blamed_on_protection(project):
+    project.host("mkdir .claude")
+    project.mount()
+    for script in "touch /usr/x", "echo x >/usr/x":
+        result = project.shell(script)
+        assert "Read-only" in result.text and not result.notices, result
