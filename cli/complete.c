@@ -11,7 +11,7 @@ static void offer(const char *word, const char *meaning)
         printf("%s\t%s\n", word, meaning);
 }
 
-/* By what the usage line calls it. */
+/* Offers the candidates for a placeholder of the usage line, such as FILE. */
 static void offer_kind(const struct program *program, const char *placeholder)
 {
     if (strstr(placeholder, "FILE"))
@@ -32,7 +32,7 @@ static void offer_values(const struct program *program, const struct option_row 
     offer_kind(program, row->argument);
 }
 
-/* Until an action is named, any may follow. */
+/* Until an action is named, the options of all actions are offered. */
 static void offer_options(const struct verb *verb, const struct strv *given)
 {
     for (const struct option_row *row = options_first(verb->options); row; row = options_next(row))

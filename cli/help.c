@@ -105,7 +105,7 @@ void help_print(const struct program *program, const struct verb *verb, FILE *ou
 
 /* ---- The manual page ---- */
 
-/* Whole lines, with nothing taken for a request, and nothing typeset that has to be pasted. */
+/* Prints whole lines, escaped so that roff sees no request in them and they can be pasted. */
 static void roff_text(FILE *out, const char *text)
 {
     static const char special[] = "\\-'`\"~^";

@@ -1,4 +1,4 @@
-/* A program's tables in words: as --help, and as a manual page. */
+/* Prints a program's tables as --help, or as a manual page. */
 #pragma once
 
 #include <stdio.h>

@@ -7,10 +7,10 @@
 /* What the first word after a verb can be: the "show" of `audit show`. */
 struct action_row {
     const char *name;
-    /* What follows, and so how many words may: "URI [VERSION]", "WORD...". NULL if none. */
+    /* The arguments' usage, which also sets their number: "URI [VERSION]", "WORD...", or NULL. */
     const char *words;
     const char *help; /* NULL hides it: it is for our own programs */
-    const void *how;  /* the verb's own */
+    const void *how;  /* data for the verb's run() */
 };
 
 struct verb {
@@ -19,8 +19,8 @@ struct verb {
     const char *details; /* optional: lines, each ending in a newline */
     const char *words; /* what follows the options; NULL if nothing may, or if there are actions */
     bool words_end_options;
-    /* Optional, and ends with a NULL name. The first is the default, unless `words` is set: that
-     * then names the choice, which has to be made. */
+    /* Optional, and ends with a NULL name. The first is the default. If `words` is set, an action
+     * is required, and `words` is what messages call it. */
     const struct action_row *actions;
     const struct option_row *options;
     const char *examples;                      /* lines, each ending in a newline */
@@ -36,7 +36,7 @@ struct term {
 struct program {
     struct verb self;                /* with no `run` if there are verbs */
     const struct verb *const *verbs; /* optional, and ends with NULL */
-    const struct term *guesses;      /* with verbs: what people try as one, and what they want */
+    const struct term *guesses;      /* words mistaken for verbs, each with the right verb */
     int section;                     /* of the manual */
     const struct term *statuses;
 };
@@ -46,7 +46,7 @@ struct program {
         "--version", NULL, "show the version"                                                      \
     }
 
-/* What all of our programs read. */
+/* The environment variables that all of our programs read. */
 extern const struct term program_variables[];
 
 /* Does what the command line says, and returns the exit status. As the first argument, --manual

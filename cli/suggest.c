@@ -19,7 +19,7 @@ static bool differ_by_a_swap(const char *a, const char *b)
     return *a && *b && a[0] == b[1] && a[1] == b[0] && text_equal(a + 2, b + 2);
 }
 
-/* In halves of a slip of the finger, as text_nearest counts. */
+/* The edit distance in half typos, the unit of text_nearest(). */
 static size_t distance(const char *typed, const char *candidate)
 {
     struct text_nearest nearest = {.typed = typed};

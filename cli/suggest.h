@@ -1,4 +1,4 @@
-/* What a mistyped word was meant to be. */
+/* "Did you mean" errors for mistyped words. */
 #pragma once
 
 #include "base/error.h"

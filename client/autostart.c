@@ -89,7 +89,7 @@ int autostart(const char *socket_path, int (*connect)(void *context, struct erro
     if (!output)
         return status;
     *started = status == 0;
-    /* Even if it failed, which it does when somebody started one by hand meanwhile. */
+    /* Connect even if the start failed: it does if somebody has just started a daemon. */
     if ((result = connect(context, err)) != -ECONNREFUSED)
         return result;
     const char *cause = strstr(output, "sandboxd: ");

@@ -1,7 +1,7 @@
-/* How a client tells its user of trouble. */
+/* A client's error messages and warnings. */
 #pragma once
 
 #include "base/mem.h"
 
-/* Prints one message to stderr, after the program's name, with nothing that a terminal obeys. */
+/* Prints one message to stderr, after the program's name, with control characters escaped. */
 void complain(const char *format, ...) PRINTF(1, 2);

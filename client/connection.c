@@ -14,7 +14,7 @@
 #include "client/complain.h"
 #include "proto/hello.h"
 
-#define LINE_MAX_BYTES (1024 * MIB) /* the largest limits.output, all of it escapes, twice over */
+#define LINE_MAX_BYTES (1024 * MIB) /* twice the largest limits.output, fully escaped */
 #define HELLO_TRIES    3
 
 static bool is_system(const char *path)
@@ -45,7 +45,7 @@ static int connect_to_path(void *context, struct error *err)
                              path);
         return error_errno(err, "cannot connect to %s", path);
     }
-    /* The default place may be under /tmp, where anyone could have got there first. */
+    /* The default path may be under /tmp, where another user could have made the socket. */
     if (peer.uid && peer.uid != geteuid() && !is_system(path) && !paths_variable("SANDBOXD_SOCKET"))
         return error_set(err, EPERM, "%s is held by uid %u, not by you; set SANDBOXD_SOCKET", path,
                          peer.uid);
@@ -53,7 +53,7 @@ static int connect_to_path(void *context, struct error *err)
     return 0;
 }
 
-/* The daemon of our state folder may have had another runtime folder in its environment. */
+/* The daemon that uses our state folder may have been started with another XDG_RUNTIME_DIR. */
 static bool find_moved_socket(struct connection *connection)
 {
     autofree char *state = paths_state_folder();
@@ -91,7 +91,7 @@ static void warn_of_ignored_variables(struct json *welcome)
     }
 }
 
-/* One that does not say whether it is still the installed program is older than that question. */
+/* Whether the daemon's program has been replaced on disk, or is older than this client. */
 static bool is_outdated(const struct json *welcome)
 {
     const char *version = json_get_string(welcome, "version");
@@ -105,7 +105,7 @@ int connection_open(struct connection *connection, const struct json *hello, boo
     autojson struct json *reply = NULL;
     bool started = false;
     int result = -ECONNRESET;
-    /* A daemon that was just then dying or stopping hangs up without a word. */
+    /* A daemon that is dying or stopping closes the connection without a reply. */
     for (int tries = 0; result == -ECONNRESET && tries < HELLO_TRIES; tries++) {
         connection->lines.limit = LINE_MAX_BYTES;
         result = reach(connection, start_daemon, &started, err);
@@ -163,7 +163,7 @@ int connection_receive(struct connection *connection, struct json **message, str
                       : 0;
 }
 
-/* An old daemon takes a new setting for a mistake, and cannot know that it is the one at fault. */
+/* An outdated daemon reports a new setting as the user's mistake, so add how to restart it. */
 static int refused(const struct connection *connection, const char *words, struct error *err)
 {
     const char *command = hello_restart_command(connection->path);
@@ -228,8 +228,8 @@ struct json *connection_session_hello(const char *profile, const char *workspace
     if (workspace)
         add_workspace(hello, workspace);
 
-    /* All of it, since upstream servers' definitions may name any variable. The daemon keeps it in
-     * memory only, and none of it reaches a sandbox. */
+    /* Send the whole environment, since upstream servers' definitions may name any variable. The
+     * daemon keeps it in memory only, and none of it reaches a sandbox. */
     struct json *env = json_set(hello, "env", json_new_object());
     size_t room = 100 * KIB;
     for (char **entry = environ; *entry; entry++) {

@@ -1,9 +1,10 @@
-/* Tells the user when there are no cgroups, so that sampling and rlimits hold the limits. */
+/* Warns the user when there are no cgroups, so that only sampling and rlimits enforce the
+ * limits. */
 #pragma once
 
 #include "proto/json.h"
 
-/* From a session's welcome. A file in the user's state folder records that they were told. */
+/* Warns if the daemon's welcome says so. A file in the state folder prevents a second warning. */
 void fallback_tell_once(const struct json *welcome);
-/* Asks the daemon if one is running, and otherwise looks at what one would find. */
+/* Asks the daemon if one is running, and otherwise checks whether a new one would get cgroups. */
 void fallback_tell_if_expected(void);

@@ -21,7 +21,7 @@
 struct sink {
     int fd;
     const char *key;
-    struct buf held; /* the start of a character whose end has not come */
+    struct buf held; /* an incomplete UTF-8 sequence */
 };
 
 static volatile sig_atomic_t interrupted;
@@ -43,7 +43,7 @@ int foreground_read(const char *path, struct buf *out, struct error *err)
     return count < 0 ? error_errno(err, "cannot read %s", path) : 0;
 }
 
-/* A file or a pipe gets the bytes as they are. A terminal must not obey them. */
+/* A file or a pipe gets the bytes as they are. For a terminal, control characters are escaped. */
 static int pour(struct sink *sink, bool last)
 {
     const char *text = buf_text(&sink->held);
@@ -75,7 +75,7 @@ static int show_output(struct sink sinks[2], const struct json *params, struct e
     return 0;
 }
 
-/* Asks the daemon to stop the run, and to hang up when it has seen to that. */
+/* Asks the daemon to stop the run, and then to close the connection. */
 static void cancel(struct connection *connection)
 {
     struct json *params = json_new_object();
@@ -159,7 +159,7 @@ static int conclude(const struct json *reply, bool quiet)
         if (json_get_string(block, "data"))
             save_image(block, json_get_int(fields, "run", 0), ++number);
 
-    /* A plain exit code speaks for itself. */
+    /* A plain exit code needs no message. */
     if (!quiet && error && !text_after(error, "Exit code"))
         complain("%s", error);
     JSON_FOREACH (notice, quiet ? NULL : json_get(fields, "notices"))
@@ -206,7 +206,7 @@ int foreground_call(const struct options *options, const char *tool, struct json
     int result = connection_open(&connection, hello, true, &welcome, &err);
     connection_show_warnings(welcome);
     fallback_tell_once(welcome);
-    /* Once: a second Ctrl-C ends us, and the daemon sees the connection go. */
+    /* Only the first Ctrl-C is handled. A second kills us, which closes the connection. */
     sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = SA_RESETHAND},
               NULL);
     if (result == 0)

@@ -3,7 +3,7 @@
 
 #include "client/verb.h"
 
-/* The options that every verb which does this takes. */
+/* The options of every verb that runs a call in the foreground. */
 /* clang-format off */
 #define FOREGROUND_OPTIONS                                                                         \
     {"--timeout", "TIME", "stop it after this long (30s unless the profile says otherwise)", NULL}, \

@@ -61,7 +61,7 @@ static ssize_t next_piece(struct input *input, char *piece)
     return count;
 }
 
-/* Reading the terminal from the background would stop us, though the code may never want it. */
+/* A terminal read from the background would stop us, though the code may never need input. */
 static bool is_in_background(void)
 {
     pid_t foreground = tcgetpgrp(STDIN_FILENO);
@@ -74,7 +74,7 @@ static int send_piece(struct input *input, struct connection *connection, struct
     ssize_t count = next_piece(input, piece);
     if (count < 0 && errno == EAGAIN)
         return 0;
-    /* nohup leaves one that is open only for writing, which is no fault until it is read. */
+    /* nohup leaves stdin write-only, which is an error only if the code reads it. */
     if (count < 0 && errno != EBADF)
         return error_errno(err, "cannot read standard input");
     input->wanted = false;

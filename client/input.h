@@ -1,7 +1,7 @@
 /* Our standard input, passed to a run a piece at a time.
  *
- * From a file, pipe or socket, a piece is only looked at until the run has read all of it. So input
- * that the code never reads is left for the next program, as it would be without a sandbox. */
+ * A piece of a file, pipe or socket is peeked at, and consumed only once the run has read it all.
+ * So input that the code never reads is left for the next program, as without a sandbox. */
 #pragma once
 
 #include "client/connection.h"
@@ -15,5 +15,5 @@ struct input {
 bool input_exists(void);
 /* The run has read all that was sent. */
 void input_note_wanted(struct input *input);
-/* Sends a piece if one is wanted and comes before the daemon's next message. */
+/* Sends a piece if the run wants one and it is ready before the daemon's next message. */
 int input_forward(struct input *input, struct connection *connection, struct error *err);

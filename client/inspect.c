@@ -9,7 +9,7 @@
 #include "client/connection.h"
 #include "proto/hello.h"
 
-/* It goes on a command line, so it has only the variables that are settings. */
+/* The query goes on a command line, so it holds only the variables that are settings. */
 struct json *inspect_query(const char *profile, const char *workspace)
 {
     struct json *query = connection_session_hello(profile, workspace);

@@ -15,7 +15,7 @@
 
 #define READ_SIZE      (64 * KIB)
 #define DIRECT_WAIT_MS 10
-#define BACKLOG_MAX    (1 * MIB) /* for the daemon; past it, stdin waits */
+#define BACKLOG_MAX    (1 * MIB) /* queued for the daemon; past it, stdin waits */
 
 struct unanswered {
     TAILQ_ENTRY(unanswered) link;
@@ -30,7 +30,7 @@ struct relay {
     bool input_ended;
     bool client_gone;
     TAILQ_HEAD(, unanswered) unanswered;
-    struct error failure; /* why there is no connection; empty if there is no complaint */
+    struct error failure; /* why there is no connection; may be empty */
 
     /* Of the line being looked at. */
     const struct line *line;
@@ -137,7 +137,7 @@ static void on_client_message(void *context, const struct skim *skim)
         note_params(relay, skim);
 }
 
-/* Spares a large line a copy, for as long as the daemon keeps reading. Returns the bytes sent. */
+/* Writes a large line without copying it, while the daemon keeps up. Returns the bytes sent. */
 static size_t send_directly(struct relay *relay, const struct line *line)
 {
     struct pollfd daemon = {.fd = relay->daemon.fd, .events = POLLOUT};
@@ -169,7 +169,7 @@ static void from_client(struct relay *relay, const struct line *line)
         on_client_message(relay, &skim);
     relay->line = NULL;
 
-    /* A notification is no reason to start a daemon. A broken line is owed an error. */
+    /* A notification does not start a daemon. A malformed line must get an error reply. */
     bool wants_answer = relay->requests || !skim.complete;
     if (relay->daemon.fd < 0 && !(wants_answer && connect_to_daemon(relay, true))) {
         fail_unanswered(relay, relay->failure.text);
@@ -242,7 +242,7 @@ static void turn(struct relay *relay)
         read_client(relay);
     ssize_t written = relay->unsent.length ? buf_write(&relay->unsent, relay->daemon.fd) : 0;
     if (written < 0 && written != -EAGAIN) {
-        /* If the daemon is still there, this makes it hang up. What it said is still to be read. */
+        /* This makes a live daemon close the connection. Its last output is still read. */
         shutdown(relay->daemon.fd, SHUT_WR);
         buf_free(&relay->unsent);
     }

@@ -86,7 +86,7 @@ static size_t total_width(const size_t *widths, size_t count)
     return total;
 }
 
-/* The last column gives way first, and then whichever is widest. */
+/* Narrows the last column first, and then whichever is widest. */
 static void fit_terminal(size_t *widths, size_t count)
 {
     struct winsize terminal;

@@ -1,4 +1,4 @@
-/* Rows of JSON objects as a table for a terminal. Whatever the cells hold is shown, not obeyed. */
+/* Prints JSON objects as a table for a terminal. Control characters in the cells are escaped. */
 #pragma once
 
 #include "proto/json.h"
@@ -13,7 +13,7 @@ struct column {
 
 /* `columns` ends with one whose heading is NULL. The last is cut to fit a terminal. */
 void table_print(const struct column *columns, const struct json *rows);
-/* Prints one line, made inert. */
+/* Prints one line, with control characters escaped. */
 void table_print_line(const char *format, ...) PRINTF(1, 2);
 /* The same, cut to fit a terminal. */
 void table_print_row(const char *format, ...) PRINTF(1, 2);

@@ -19,7 +19,7 @@ extern const struct program ctl_program;
 /* One control request, on a connection of its own. It takes over `params`. */
 int verb_request(const char *method, struct json *params, bool start_daemon, struct json **result,
                  struct error *err);
-/* The same, of a running daemon. On failure it has said why, and returns the exit status. */
+/* The same, but never starts a daemon. On failure it prints why, and returns the exit status. */
 int verb_ask(const char *method, struct json *params, struct json **result);
 /* These say what is wrong, and return the exit status. */
 int verb_fail(int result, const struct error *err);

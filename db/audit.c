@@ -10,10 +10,10 @@
 #include "db/audit_file.h"
 #include "db/audit_format.h"
 
-/* Milliseconds that a write waits for somebody else's, unless the last one waited in vain. */
+/* Milliseconds that a write waits for the lock, unless the previous wait timed out. */
 #define LOCK_WAIT    100
-#define NOTES_MAX    1024       /* past which one is lost for each that is added */
-#define RUN_OVERHEAD (64 * KIB) /* what a run adds to the log besides its text, about */
+#define NOTES_MAX    1024       /* past this, each new one evicts another */
+#define RUN_OVERHEAD (64 * KIB) /* roughly what a run adds to the WAL besides its text */
 /* SQL for a time that is given as a parameter, by now(). */
 #define GIVEN_TIME "strftime(" AUDIT_TIME ", ? / 1000.0, 'unixepoch')"
 #define FIRST_TIME "strftime(" AUDIT_TIME ", ?1 / 1000.0, 'unixepoch')"
@@ -32,7 +32,7 @@ enum statement {
     FINISH_RUN,
     ADD_BREACH,
     ADD_EVENT,
-    /* One note makes these three writes, all with the same values. */
+    /* One pending write runs these three statements, with the same values. */
     ADD_REFUSAL,
     ADD_REFUSED_RUN,
     ADD_REFUSED_EVENT,
@@ -73,7 +73,7 @@ static const char *const statements[STATEMENTS] = {
                           "WHERE id = last_insert_rowid() AND status = 'denied'",
 };
 
-/* A write that is still to be made. Its texts are its own. */
+/* A write that has not been committed yet. It owns its texts. */
 struct note {
     TAILQ_ENTRY(note) link;
     enum statement which;
@@ -88,8 +88,8 @@ struct audit {
     bool durable;
     TAILQ_HEAD(, note) notes;
     size_t note_count;
-    bool overflowed;     /* since the notes were last written */
-    struct timer *retry; /* runs only while there are notes */
+    bool overflowed;     /* since the queue was last written */
+    struct timer *retry; /* runs only while writes are pending */
     unsigned retries;
 };
 
@@ -108,7 +108,7 @@ static void forget_statements(struct audit *audit)
         sqlite3_finalize(TAKE(audit->prepared[i]));
 }
 
-/* Comes before each use of the database, which may be gone, or never have opened. */
+/* Call before each use of the database, which may have been deleted, or never opened. */
 static int ensure_open(struct audit *audit, struct error *err)
 {
     if (audit_file_in_place(&audit->file))
@@ -125,7 +125,7 @@ static int ensure_open(struct audit *audit, struct error *err)
     return audit_set_durable(audit, audit->durable, err);
 }
 
-/* The same, for a write that can be refused or put off. At the stop, none can be put off. */
+/* The same, for a write that can be refused or deferred. At shutdown, none can be deferred. */
 static int admit(struct audit *audit, struct error *err)
 {
     int result = ensure_open(audit, err);
@@ -174,7 +174,7 @@ static void drop_notes(struct audit *audit)
         timer_stop(audit->retry);
 }
 
-/* Events and refusals are in the log as well, which the others are not. */
+/* Events and refusals are dropped first, since only they are also in the daemon's log. */
 static struct note *most_dispensable(const struct audit *audit)
 {
     LIST_EACH (struct note, note, &audit->notes)
@@ -226,7 +226,7 @@ static void retry_later(struct audit *audit)
         timer_start(audit->retry, timer_backoff(++audit->retries));
 }
 
-/* All of them, or none; but refusals wait while the disk is too full, or they would fill it. */
+/* Writes all or none. Refusals stay queued while the disk is low, or they would fill it. */
 static int write_notes(struct audit *audit, struct error *err)
 {
     if (!audit->note_count)

@@ -61,12 +61,11 @@ struct audit_outcome {
     size_t breach_count;
 };
 
-/* Marks as interrupted what an earlier daemon of the same `instance` left running, or what any
- * did, if no other is using `folder` now. On a full disk it succeeds, and each write tries again.
- */
+/* Marks as interrupted the runs left by an earlier daemon of this `instance`, or by any daemon if
+ * no other is using `folder` now. On a full disk it succeeds, and each write tries again. */
 struct audit *audit_open(struct event_base *loop, const char *folder, const char *instance,
                          struct error *err);
-/* Leaves the loop, so that it can end. What is still unwritten gets a last try at the close. */
+/* Stops the retry timer, so that the loop can end. Pending writes get a last try at the close. */
 void audit_stop_retrying(struct audit *audit);
 void audit_close(struct audit *audit);
 /* Whether each write waits for the disk, and so survives a loss of power. */
@@ -82,14 +81,15 @@ int64_t audit_start_run(struct audit *audit, const struct audit_start *run, stru
 int audit_finish_run(struct audit *audit, int64_t run, const struct audit_outcome *outcome,
                      struct error *err);
 
-/* Nothing waits for the next five, so one that fails is kept, and tried again until it is made. */
-/* A call that was turned away, and had no row. `session` is for when run->session is 0. */
+/* No caller waits for the next five. A write that fails is queued, and retried until it
+ * succeeds. */
+/* Records a call that was refused before it had a row. `session` is used if run->session is 0. */
 void audit_add_refusal(struct audit *audit, const struct audit_session *session,
                        const struct audit_start *run, const char *status, const char *error);
 int audit_add_event(struct audit *audit, const char *kind, int64_t session, int64_t run,
                     const char *detail, struct error *err);
 int audit_name_client(struct audit *audit, int64_t session, const char *client, struct error *err);
-/* Notes whether the session has a workspace to lose, should the daemon die. */
+/* Records whether the session has files that would be lost if the daemon died. */
 int audit_note_files(struct audit *audit, int64_t session, bool has_files, struct error *err);
 int audit_end_session(struct audit *audit, int64_t session, bool resumable, struct error *err);
 

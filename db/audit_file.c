@@ -17,7 +17,7 @@ static ino_t inode_of(const char *path)
     return stat(path, &info) == 0 ? info.st_ino : 0;
 }
 
-/* A stat() that fails for some other reason is no sign that the file has gone. */
+/* Only a stat() that finds no file, or another file, shows that ours has gone. */
 static bool is_named(ino_t inode, const char *path)
 {
     struct stat info;

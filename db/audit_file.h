@@ -1,5 +1,5 @@
-/* The daemon's hold on audit.db. It notices when the file has been deleted or replaced, and goes on
- * in the one that has the name now. */
+/* The daemon's connection to audit.db. It notices when the file has been deleted or replaced, and
+ * continues in the file that is now at that path. */
 #pragma once
 
 #include <sys/types.h>
@@ -21,12 +21,12 @@ struct audit_file {
 };
 
 void audit_file_init(struct audit_file *file, const char *folder, const char *instance);
-/* Marks as interrupted what an earlier daemon of this instance left running, or what any did, if no
+/* Marks as interrupted the runs left by an earlier daemon of this instance, or by any daemon if no
  * other is using the folder now. */
 int audit_file_open(struct audit_file *file, struct error *err);
-/* Whether it is open, and what is written will be found under its name. */
+/* Whether the file is open, and is still the one at its path. */
 bool audit_file_in_place(const struct audit_file *file);
-/* Closes one that is not in place, and keeps its live rows for the next audit_file_open(). For this
- * and the next, the caller has finalized its statements. */
+/* Closes a file that is not in place, and keeps its live rows for the next audit_file_open(). The
+ * caller must finalize its statements before this function or the next. */
 void audit_file_abandon(struct audit_file *file);
 void audit_file_free(struct audit_file *file);

@@ -1,5 +1,5 @@
 /* The rows that a daemon still needs: those of its sessions and of the runs under way. When the
- * database is deleted or replaced, they are taken over into the file that follows it. */
+ * database is deleted or replaced, they are copied into the new file. */
 #pragma once
 
 #include "db/database.h"

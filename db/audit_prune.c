@@ -33,7 +33,7 @@ static const char *const steps[STEPS] = {
     [DROP_RUNS] = "DELETE FROM runs WHERE id IN " FAMILY,
 };
 
-/* What belongs to no run goes when it is older than the age, or than every run that is left. */
+/* A row without a run is deleted if it is past the age limit, or older than every run left. */
 #define HORIZON                                                                                    \
     "max(iif(?1 > 0, " CUTOFF                                                                      \
     ", ''), iif(?2, coalesce((SELECT min(started_at) FROM runs), " AUDIT_NOW "), ''))"
@@ -63,7 +63,7 @@ static int run(struct pruner *pruner, enum step step, struct database_value valu
                         answer ? database_store_int : NULL, answer, pruner->err);
 }
 
-/* Between transactions. On a full disk each one reuses the log's space, so the log stays short. */
+/* Pauses between transactions. On a full disk each reuses the WAL's space, so it stays short. */
 static void rest(struct pruner *pruner)
 {
     if (pruner->disk_is_full)
@@ -134,12 +134,12 @@ static int shrink(struct pruner *pruner)
 
 static int open_database(struct pruner *pruner, const char *path)
 {
-    /* Opening to write would migrate the file, perhaps under an older daemon. Reading refuses. */
+    /* Check by reading first: opening to write would migrate the file under a running daemon. */
     int result = database_open(path, &audit_format, DATABASE_READ, &pruner->db, pruner->err);
     sqlite3_close(TAKE(pruner->db));
     if (result == 0 || result == -ENOENT)
         result = database_open(path, &audit_format, DATABASE_WRITE, &pruner->db, pruner->err);
-    /* Zeroing a page would take a page of the log. shrink() overwrites or cuts off each one. */
+    /* Zeroing a page would use a page of the WAL. shrink() overwrites or truncates each one. */
     if (result == 0 && pruner->disk_is_full)
         result = database_exec(pruner->db, "PRAGMA secure_delete = FAST", pruner->err);
     if (result == 0 && !(pruner->checkpointer = checkpointer_start(pruner->db, pruner->err)))

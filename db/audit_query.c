@@ -83,8 +83,8 @@ static void add_filter(struct query *query, const struct audit_filter *filter)
           DB_TEXT(filter->text));
 }
 
-/* The doctor's probes fail on purpose. A review leaves them out unless it may be asking for them.
- */
+/* The doctor's probes fail on purpose, so they are left out unless a filter may be meant for
+ * them. */
 static void leave_out_probes(struct query *query, const struct audit_filter *filter)
 {
     if (!filter->run && !filter->session && !filter->client && !filter->tool)

@@ -47,7 +47,7 @@ int catalogue_open(const char *folder, sqlite3 **db, struct error *err)
     return result;
 }
 
-/* With a NULL `digest`, any will do. */
+/* A NULL `digest` matches any. */
 static int has(sqlite3 *db, const char *key, const char *digest, struct error *err)
 {
     int64_t count = 0;

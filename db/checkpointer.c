@@ -8,8 +8,8 @@
 #include "base/units.h"
 
 #define WAKE_EVERY 1000 /* pages */
-/* The log starts over only once a checkpoint has caught up with it, which a writer that never
- * pauses can put off for ever. At this length the writer does the little that is left itself. */
+/* The WAL is reset only once a checkpoint has caught up with it, which a busy writer can prevent
+ * for ever. At this length the writer checkpoints the remainder itself. */
 #define CATCH_UP_AT 8000
 #define LENGTH_MAX  32768 /* pages, of 4 KiB */
 
@@ -25,10 +25,9 @@ struct checkpointer {
     int woken_at; /* its length then */
 };
 
-/* Up to SQLite 3.51.2, a commit that starts the log over just as another connection begins a
- * checkpoint can lose transactions (the WAL-reset bug). An open read rules that out, and holds up
- * no writer: if it uses the log, the log cannot start over, and if not, no page can be
- * checkpointed. */
+/* Up to SQLite 3.51.2, a commit that resets the WAL just as another connection begins a checkpoint
+ * can lose transactions (the WAL-reset bug). An open read prevents that, and blocks no writer: if
+ * it uses the WAL, the WAL cannot be reset, and if not, no page can be checkpointed. */
 static bool checkpoint(struct checkpointer *checkpointer)
 {
     int length = 0;
@@ -86,7 +85,7 @@ static int on_commit(void *context, sqlite3 *db, const char *name, int pages)
     return SQLITE_OK;
 }
 
-/* The read opens the log now, while its name is sure to be that of the writer's. */
+/* The read opens the WAL now, while that path is sure to be the writer's WAL. */
 static int open_connection(const char *path, sqlite3 **db, struct error *err)
 {
     if (sqlite3_open_v2(path, db, SQLITE_OPEN_READWRITE, NULL) != SQLITE_OK)

@@ -11,5 +11,5 @@ struct checkpointer *checkpointer_start(sqlite3 *writer, struct error *err);
 void checkpointer_stop(struct checkpointer *checkpointer);
 /* Checkpoints now, on the writer's thread. Returns whether the whole log is in the database. */
 bool checkpointer_run(struct checkpointer *checkpointer);
-/* Fails with -EBUSY while a reader keeps the log from starting over, once it has grown too long. */
+/* Fails with -EBUSY if the WAL has grown too long because a reader keeps it from being reset. */
 int checkpointer_check_length(struct checkpointer *checkpointer, struct error *err);

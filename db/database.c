@@ -153,7 +153,7 @@ static int identify(sqlite3 *db, const struct database_format *format, struct er
 static int migrate(sqlite3 *db, const struct database_format *format, struct error *err)
 {
     int result = database_begin(db, err);
-    /* Asked again under the lock: another process may have just done the work. */
+    /* Check again under the lock: another process may have just migrated the file. */
     int version = result < 0 ? result : identify(db, format, err);
     for (result = version < 0 ? version : 0; result == 0 && version < format->version; version++)
         result = database_exec(db, format->migrations[version], err);
@@ -173,7 +173,7 @@ static off_t size_of(const char *path, const char *suffix)
     return stat(whole, &info) == 0 ? info.st_size : 0;
 }
 
-/* A file that SQLite fails to open for writing, it opens for reading, and says nothing. */
+/* If SQLite cannot open a file for writing, it silently opens it read-only. */
 static int check_writable(sqlite3 *db, const char *path, struct error *err)
 {
     sqlite3_busy_timeout(db, 0);

@@ -40,7 +40,7 @@ int database_error(sqlite3 *db, struct error *err);
 int database_exec(sqlite3 *db, const char *sql, struct error *err);
 /* Starts a transaction, and takes the lock for writing. */
 int database_begin(sqlite3 *db, struct error *err);
-/* Ends a transaction: commits it unless `result` is a failure, and returns how it all went. */
+/* Commits, or rolls back if `result` is a failure. Returns `result`, or the commit's error. */
 int database_conclude(sqlite3 *db, int result, struct error *err);
 
 /* A value for a statement's parameter. A zeroed one is NULL. */

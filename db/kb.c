@@ -61,7 +61,7 @@ static int run_each(sqlite3 *db, const char *const *steps, const char *uri, int6
     return result;
 }
 
-/* Takes out of the indexes all of the document that is not of this version. */
+/* Removes the document's other versions from the indexes. */
 static int unindex_others(sqlite3 *db, const char *uri, int64_t version, struct error *err)
 {
 #define STALE " FROM passages WHERE uri = ?1 AND version != ?2"
@@ -87,7 +87,7 @@ struct indexer {
     sqlite3_stmt *add;
 };
 
-/* One that the last version had too keeps its row, and so its vector. */
+/* A passage that is unchanged from the last version keeps its row, and so its vector. */
 static int put_passage(struct indexer *indexer, const struct kb_passages *passage,
                        struct error *err)
 {
@@ -274,7 +274,7 @@ int kb_purge(sqlite3 *db, const char *scope, int64_t *count, struct error *err)
         database_run(db, NULL, "DELETE FROM versions AS v WHERE" KB_WITHIN "AND NOT" IS_CURRENT,
                      DB_VALUES(DB_TEXT(scope)), NULL, NULL, err);
     *count = sqlite3_changes(db);
-    /* The index holds on to deleted words until it is merged. */
+    /* The index keeps deleted words until it is merged. */
     return result < 0 ? result
                       : database_exec(db,
                                       "INSERT INTO words (words) VALUES ('optimize');"
@@ -305,7 +305,7 @@ int kb_read(sqlite3 *db, const char *uri, int64_t version, char **json, struct e
 #define PAGE  KB_WITHIN "AND uri > ?2 "
 
 static const char *const listings[] = {
-    /* Past 100 documents, what shares its next part is one row. */
+    /* Past 100 documents, those with the same next URI part are grouped in one row. */
     [KB_LIST_BRIEF] =
         "SELECT iif(folder IS NULL, (SELECT json_object(" FACTS ") FROM versions v"
         "                              WHERE v.uri = d.uri AND v.version = d.version),"

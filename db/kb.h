@@ -16,14 +16,14 @@ struct kb_document {
     /* JSON: an object, and an array of URIs. NULL keeps what the document has. */
     const char *metadata;
     const char *links;
-    bool links_from_content; /* so they are no reason to write the same content again */
+    bool links_from_content; /* then changed links alone add no version */
     /* The file that the content is from. With NULL, only the same content keeps its source. */
     const char *source;
 };
 
 struct kb_outcome {
     int64_t version;
-    bool changed;  /* no version is added for what is there already */
+    bool changed;  /* false if it was the same, and no version was added */
     bool replaced; /* a version that was current */
 };
 
@@ -34,11 +34,11 @@ enum kb_listing {
     KB_LIST_VERSIONS, /* of one document, newest first, with "current" too */
 };
 
-/* Gives the caller what a URI stands for: one document, or with a slash at its end, all beneath it.
- * It is a document if it has versions, deleted or not, or is whole and has nothing beneath it. */
+/* Resolves a URI to one document, or to a scope with a slash at its end. It is a document if it has
+ * versions, deleted or not, or if it is a complete URI with nothing beneath it. */
 int kb_resolve(sqlite3 *db, const char *uri, char **scope, struct error *err);
 
-/* As database_conclude(), but fails with -EDQUOT if it would hold over `most` bytes; 0 is any. */
+/* As database_conclude(), but fails with -EDQUOT past `most` bytes; 0 is no limit. */
 int kb_conclude(sqlite3 *db, int result, uint64_t most, struct error *err);
 
 int kb_write(sqlite3 *db, const struct kb_document *document, struct kb_outcome *outcome,

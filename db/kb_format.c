@@ -14,7 +14,7 @@ static const char *const migrations[] = {
 
     "CREATE TABLE links (uri TEXT, target TEXT, PRIMARY KEY (uri, target)) WITHOUT ROWID;"
     "CREATE INDEX links_by_target ON links (target);"
-    /* An id is never used again, since a vector for it may be on its way. */
+    /* Ids are never reused, since an embedding request for the old passage may be in flight. */
     "CREATE TABLE passages ("
     "  id INTEGER PRIMARY KEY AUTOINCREMENT, uri TEXT NOT NULL, version INTEGER NOT NULL,"
     "  line INTEGER NOT NULL, digest TEXT NOT NULL,"

@@ -32,7 +32,7 @@ static bool is_fence(const char *line)
     return strncmp(line, "```", 3) == 0 || strncmp(line, "~~~", 3) == 0;
 }
 
-/* As much as fits, up to the best kind of break that its second half has. */
+/* The longest prefix that fits, ending at the best break in its second half. */
 static size_t fitting_length(const char *text, size_t length)
 {
     static const char *const breaks[] = {"\n\n", "\n\r\n", ".\n", ". ", "\n", "\u3002", " "};

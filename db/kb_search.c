@@ -91,7 +91,7 @@ static int show_linked(struct findings *findings, const struct ranking *best, co
     return show(findings, hit, linked_from, err);
 }
 
-/* They are ranked anew, since they may lie outside the scope. */
+/* The linked documents are ranked again, since they may lie outside the scope. */
 static int show_trail(struct findings *findings, const struct trail *trail, struct error *err)
 {
     autorows struct ranking_rows among = {0};
@@ -136,7 +136,7 @@ static int find(sqlite3 *db, const struct kb_search *search, char **json, struct
     if (result == 0)
         result = rank(db, search, scoped ? &among : NULL, &best, err);
 
-    /* What a passage means is not in any one place of it. */
+    /* A semantic match has no position in the passage, so it gets no snippet. */
     autofree char *expression = search->meaning ? NULL : ranking_ngram_expression(search->text);
     struct findings findings = {db, search, expression};
     for (size_t i = 0; result == 0 && i < best.count && i < search->limit; i++)

@@ -48,7 +48,7 @@ int kb_vectors_sample(sqlite3 *db, size_t most, struct kb_vectors_batch *batch, 
         DB_VALUES(DB_INT(most)), add_wanted, batch, err);
 }
 
-/* The vectors of another model are kept until this one has answered: its name may be a slip. */
+/* Another model's vectors are kept until this one has answered: its name may be a typo. */
 int kb_vectors_wanted(sqlite3 *db, const char *model, size_t most, int64_t retry_below,
                       struct kb_vectors_batch *batch, struct error *err)
 {
@@ -217,7 +217,7 @@ static int estimate(void *context, sqlite3_stmt *row)
 
 static void keep_best(const struct sieve *sieve, struct ranking_rows *shortlist)
 {
-    size_t room = SHORTLIST; /* in the end, for those who only just pass */
+    size_t room = SHORTLIST; /* ends as the room for the lowest passing grade */
     uint32_t pass = GRADES - 1;
     while (pass > 0 && sieve->graded[pass] < room)
         room -= sieve->graded[pass--];

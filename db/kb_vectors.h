@@ -34,12 +34,12 @@ int kb_vectors_wanted(sqlite3 *db, const char *model, size_t most, int64_t retry
                       struct kb_vectors_batch *batch, struct error *err);
 /* The newest passages, whether they wait or not. */
 int kb_vectors_sample(sqlite3 *db, size_t most, struct kb_vectors_batch *batch, struct error *err);
-/* The endpoint works, but not for this passage. A shorter start of it is offered next time. */
+/* The endpoint works, but refused this passage. A shorter prefix of it is sent next time. */
 int kb_vectors_note_refusal(sqlite3 *db, int64_t passage, struct error *err);
 int kb_vectors_forget_refusals(sqlite3 *db, struct error *err);
-/* Returns 1 if these are of the stored vectors' model but not of their length; else 0 or -errno. */
+/* Returns 1 if these have the stored vectors' model but another length; else 0 or -errno. */
 int kb_vectors_clash(sqlite3 *db, const struct kb_vectors *vectors, struct error *err);
-/* Makes every passage wait again if the stored vectors cannot be compared with these. */
+/* Queues every passage for embedding again if the stored vectors are not comparable with these. */
 int kb_vectors_adopt(sqlite3 *db, const struct kb_vectors *vectors, struct error *err);
 /* After kb_vectors_adopt(). Passages that have gone meanwhile are left out. */
 int kb_vectors_store(sqlite3 *db, const struct kb_vectors_batch *batch,

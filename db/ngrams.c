@@ -77,7 +77,7 @@ struct splitter {
     int end;
 };
 
-/* The terms of a word share its position, so a text is as long to BM25 as unicode61 makes it. */
+/* A word's terms share its position, so BM25 sees the same length as with unicode61 alone. */
 static int emit(struct splitter *splitter, const char *term, size_t length)
 {
     int flags = splitter->flags;

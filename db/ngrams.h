@@ -9,7 +9,7 @@
 
 #include "base/strv.h"
 
-/* The option for CREATE VIRTUAL TABLE. Other terms for the same text need a migration. */
+/* The option for CREATE VIRTUAL TABLE. Changing how it splits text needs a migration. */
 #define NGRAMS_TOKENIZER "tokenize = 'porter ngrams remove_diacritics 2'"
 
 /* Gives a connection the tokenizer. Returns an SQLite code. */

@@ -11,14 +11,14 @@
 #include "db/ngrams.h"
 
 #define TERMS_MAX 32
-/* A word is common from this many rows on. Once the second number of rows has been read for common
- * words, the still commoner ones are left out: they would cost the most, and say the least. */
+/* A word in COMMON_ROWS rows or more is common. Once the budget of rows below has been read for
+ * common words, the still commoner ones are left out: they cost the most, and rank the least. */
 #define COMMON_ROWS 1024
 #define ROWS_BUDGET 120000
 /* BM25's usual constants. */
 #define SATURATION    1.2F
 #define LENGTH_EFFECT 0.75F
-/* What the very same meaning counts for, where having each of the query's words counts 1. */
+/* The score for an identical meaning. Matching all of the query's words scores 1. */
 #define MEANING_WEIGHT 2
 
 static const char common_words[] =
@@ -63,8 +63,8 @@ static int add_word(void *words, int flags, const char *word, int length, int st
     return SQLITE_OK;
 }
 
-/* As the table's tokenizer does before it stems, or one word here could be a long phrase to FTS5.
- * Only a connection hands out tokenizers, and any will do. */
+/* Splits as the table's tokenizer does before stemming, or FTS5 could see a word as a long phrase.
+ * Tokenizers come only from a connection, and any connection will do. */
 static void split_words(struct strv *words, const char *text, bool ngrams)
 {
     const char *options[] = {"remove_diacritics", "2"};
@@ -219,7 +219,7 @@ static int read_term(const Fts5ExtensionApi *api, Fts5Context *fts, struct tally
     return code;
 }
 
-/* Of those that were read in part, the one whose rows lay furthest apart. */
+/* Of the terms that were only partly read, the one whose rows lay furthest apart. */
 static struct term *least_common(struct tally *tally)
 {
     struct term *found = NULL;
@@ -278,14 +278,14 @@ int ranking_install(sqlite3 *db, struct error *err)
     return result;
 }
 
-/* `length` is relative to the usual. */
+/* One term's BM25 score in a row. `length` is relative to the average. */
 static float worth(const struct term *term, float count, float length)
 {
     float damping = SATURATION * (1 - LENGTH_EFFECT + LENGTH_EFFECT * length);
     return term->rarity * count * (SATURATION + 1) / (count + damping);
 }
 
-/* Goes through all the words' rows in step, as if every row had the usual length. */
+/* Merges the terms' lists of rows, scoring each row as if it had the average length. */
 static void shortlist(struct tally *tally, struct ranking *best)
 {
     for (int64_t row = INT64_MIN, next; row != INT64_MAX; row = next) {
@@ -380,15 +380,14 @@ static const struct ranking_hit *find(const struct ranking *ranking, int64_t row
     return NULL;
 }
 
-/* Having all of a query's words says much, and having one of several says next to nothing. */
+/* Matching all of a query's words is strong evidence. Matching one of several is very weak. */
 static float decisiveness(const struct ranking_hit *by_words)
 {
     return by_words->score * by_words->score;
 }
 
-/* Scores are added, not ranks: a paraphrase then beats a chance word, and an exact name beats a
- * faint likeness. Models differ in what cosine unrelated texts have, so the last one counts as 0.
- */
+/* Scores are added, not ranks, so a paraphrase beats a chance word, and an exact name beats a weak
+ * similarity. The cosine of unrelated texts differs by model, so the lowest hit counts as 0. */
 void ranking_add_meaning(struct ranking *best, const struct ranking *by_cosine)
 {
     const struct ranking by_words = *best;

@@ -54,8 +54,8 @@ int ranking_add_row(void *rows, sqlite3_stmt *row);
 bool ranking_has_row(const struct ranking_rows *rows, int64_t row);
 void ranking_free_rows(struct ranking_rows *rows);
 
-/* A MATCH expression for any of the telling words of `text`, which may hold anything; or NULL if it
- * has no words. The caller frees it. */
+/* A MATCH expression for any word of `text` that is not a stop word, or NULL if it has no words.
+ * `text` may hold anything. The caller frees the result. */
 char *ranking_expression(const char *text);
 /* The same, for a table that has NGRAMS_TOKENIZER. */
 char *ranking_ngram_expression(const char *text);

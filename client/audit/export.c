@@ -45,7 +45,7 @@ static void add_text_cell(struct buf *out, const char *text, size_t length)
     text_add_inert(&inert, text, length, true);
     const char *at = buf_text(&inert);
     const char *first = at + strspn(at, " \n");
-    /* A spreadsheet takes a cell that starts so for a formula, and an apostrophe for "text". */
+    /* A spreadsheet reads such a cell as a formula. A leading apostrophe makes it text. */
     buf_add_text(out, *first && strchr("=+-@\t", *first) ? "\"'" : "\"");
     for (const char *quote; (quote = strchr(at, '"')); at = quote + 1) {
         buf_add(out, at, (size_t)(quote - at) + 1);

@@ -1,4 +1,4 @@
-/* The listing of runs, as it stands and as it grows. */
+/* `sandboxctl audit list` and `sandboxctl audit follow`. */
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>

@@ -7,7 +7,7 @@
 #include "base/units.h"
 #include "client/audit/actions.h"
 
-/* Indented, so that nothing in it can pass for one of our own headings. */
+/* The text is indented, so that it cannot be mistaken for one of our headings. */
 static void print_block(const char *heading, const struct json *text, int64_t full_length)
 {
     if (!json_length(text))

@@ -9,7 +9,7 @@
     "this takes room for two more pods, and must be run as the daemon's owner, who alone may "     \
     "loosen the limits of a probe"
 
-/* These two run in pods of our own, and the one connects to nothing but the other. */
+/* Both scripts run in the doctor's own pods. The client connects only to the listener. */
 static const char listen_code[] =
     "import socket\n"
     "socket.socket(type=socket.SOCK_DGRAM).close()  # fails behind the guest's filter\n"

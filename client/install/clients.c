@@ -28,7 +28,7 @@ const struct action_row clients_table[] = {
 char *clients_path(const struct client *client)
 {
     const char *named = client->variable ? paths_variable(client->variable) : NULL;
-    /* XDG's rule is that a relative path counts as none. */
+    /* The XDG specification says to ignore a relative path. */
     if (named && (*named == '/' || !text_after(client->variable, "XDG_"))) {
         autofree char *folder = paths_absolute(named);
         return mem_printf("%s/%s", folder, client->file);

@@ -9,7 +9,7 @@
 
 #define SHIM "sandbox-mcp"
 
-/* Whether a client will read it back as it is. */
+/* Fails unless a client would read the text back unchanged. */
 static int check_literal(const char *text, struct error *err)
 {
     autobuf struct buf inert = {0};
@@ -69,7 +69,7 @@ bool entry_is_ours(const struct json *entry)
     return command && text_equal(basename(command), SHIM);
 }
 
-/* In place of every use of the option, or else at the end. */
+/* Replaces every use of the option, or appends it if there is none. */
 static void set_option(struct strv *args, const char *name, const char *value)
 {
     autofree char *joined = mem_printf("%s=", name);

@@ -1,4 +1,4 @@
-/* What a client's entry for the shim says, and how it takes in what is already there. */
+/* Builds the shim's entry for a client's config, and merges it with an existing entry. */
 #pragma once
 
 #include "cli/options.h"
@@ -7,5 +7,5 @@
 struct json *entry_new(const char *type, const struct options *options, struct error *err);
 /* Whether `entry` starts a shim, wherever that is installed. */
 bool entry_is_ours(const struct json *entry);
-/* Gives `entry` the arguments of `old`, but for the options that it sets itself. */
+/* Copies the arguments of `old` to `entry`, except for the options that `entry` sets. */
 int entry_inherit(struct json *entry, const struct json *old, struct error *err);

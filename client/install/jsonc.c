@@ -1,5 +1,5 @@
-/* This scans for itself, because proto/json keeps no positions, and refuses things that clients do
- * write in parts that are none of our business: half a surrogate pair, millions of values. */
+/* Edits JSON with comments. It has its own scanner because proto/json keeps no positions, and
+ * refuses what clients write elsewhere in the file: lone surrogates, millions of values. */
 #include <errno.h>
 #include <string.h>
 
@@ -125,7 +125,7 @@ static bool scan_container(struct scanner *scanner, const char *name, struct con
     return true;
 }
 
-/* Returns NULL, or what is wrong where the scanner then is. */
+/* Returns NULL, or an error message with the scanner left at the error. */
 static const char *scan_object(struct scanner *scanner, const char *name, bool is_root,
                                struct container *object)
 {
@@ -137,8 +137,8 @@ static const char *scan_object(struct scanner *scanner, const char *name, bool i
     return object->repeat ? "this key is there twice" : NULL;
 }
 
-/* Goes down `path`, which ends with NULL, as far as it is there, and gives the last object on the
- * way. Returns how many of the keys were found. */
+/* Follows the NULL-terminated `path` as far as its keys exist, and gives the last object reached.
+ * Returns how many of the keys were found. */
 static int descend(const char *text, const char *const *path, struct container *object,
                    struct error *err)
 {
@@ -184,7 +184,7 @@ static bool spans_lines(const char *start, const char *end)
     return start + strcspn(start, "\r\n") < end;
 }
 
-/* Where the white space before `at` starts, less any that trails on an earlier line. */
+/* The start of the white space before `at`, not counting an earlier line's trailing spaces. */
 static const char *gap_before(const char *text, const char *at)
 {
     const char *start = at;
@@ -214,7 +214,7 @@ static char *indent_step(const char *text)
                                                                : mem_strdup("  ");
 }
 
-/* `value` inside an object for each further key of `path`. `margin` starts a line, or is empty. */
+/* Adds `value`, nested in an object for each further key. `margin` starts a line, or is empty. */
 static void add_member(struct buf *out, const char *const *path, const struct json *value,
                        const char *margin, const char *step)
 {
@@ -293,7 +293,7 @@ static void remove_entry(struct buf *file, struct address address)
     else if (!strchr("\r\n", *end) && spans_lines(start, found->key))
         start = found->key; /* the line break may be what ends a comment */
 
-    /* From the back, so that the pointers hold: a text that shrinks does not move. */
+    /* Delete from the end first. Shrinking does not move the text, so the pointers stay valid. */
     if (found->comma_after && found->comma_after >= end)
         syntax_splice(file, found->comma_after, found->comma_after + 1, "");
     syntax_splice(file, start, end, "");

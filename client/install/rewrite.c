@@ -117,11 +117,11 @@ int rewrite_commit(struct rewrite *rewrite, const struct buf *after, struct erro
     errno = -file_make_folders(backups);
     if (errno)
         return error_errno(err, "cannot make %s", backups);
-    /* Among ourselves only, and where the file system can: clients take no such lock. */
+    /* A best-effort lock against other runs of sandboxctl. MCP clients do not take it. */
     autoclose int lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (lock >= 0)
         flock(lock, LOCK_EX);
-    /* A draft that a crash leaves behind holds secrets too, but no rename crosses file systems. */
+    /* A crash can leave a temporary file with secrets, but rename() needs one file system. */
     int result = replace(rewrite, target, backups, after, err);
     return result == -EXDEV ? replace(rewrite, target, folder, after, err) : result;
 }

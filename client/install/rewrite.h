@@ -1,5 +1,5 @@
-/* Changing a file that is another program's: all at once or not at all, through any symbolic link,
- * with its owner, mode and attributes kept, and after a backup. Open, then perhaps commit. */
+/* Rewrites another program's file atomically, after a backup. Symbolic links are followed, and the
+ * owner, mode and attributes are kept. Call rewrite_open(), then optionally rewrite_commit(). */
 #pragma once
 
 #include <stdbool.h>

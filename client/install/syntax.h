@@ -1,5 +1,5 @@
-/* One server's entry in the text of a client's config: read, set and removed by splicing, so that
- * every other byte stays as it is. What cannot be done so fails, with the reason. */
+/* Reads, sets and removes one server's entry in a client's config by splicing the text, so that
+ * every other byte stays as it is. An edit that splicing cannot make fails, with the reason. */
 #pragma once
 
 #include "proto/json.h"
@@ -16,7 +16,7 @@ struct syntax {
     /* Sets one member, a string or an array of strings, and makes the entry if need be. */
     int (*set)(struct buf *text, struct address address, const struct json *member,
                struct error *err);
-    /* The entry is there. */
+    /* The entry must exist. */
     void (*remove)(struct buf *text, struct address address);
 };
 
@@ -30,5 +30,5 @@ void syntax_add_value(struct buf *out, const struct json *value);
 const char *syntax_after_bom(const char *text);
 /* The line ending that `text` uses. */
 const char *syntax_newline(const char *text);
-/* Says what is wrong at `at`, by its line. Returns -EBADMSG. */
+/* Reports an error with the line number of `at`. Returns -EBADMSG. */
 int syntax_fault(const char *text, const char *at, const char *what, struct error *err);

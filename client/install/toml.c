@@ -6,7 +6,7 @@
 #include "client/install/syntax.h"
 #include "proto/toml.h"
 
-/* Whether the statement's path agrees with the entry's, as far as both go. */
+/* Whether one of the statement's path and the entry's path is a prefix of the other. */
 static bool touches(const struct toml_reader *reader, struct address address)
 {
     const struct strv *path = &reader->path;
@@ -83,7 +83,7 @@ static int set_member(struct buf *file, struct address address, const struct jso
     return 0;
 }
 
-/* Its statements go, each with the blank line above it. Comments on lines of their own stay. */
+/* Removes the entry's statements, each with the blank line above it. Comment lines stay. */
 static void remove_entry(struct buf *file, struct address address)
 {
     const char *copied = buf_text(file);

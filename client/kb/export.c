@@ -31,7 +31,7 @@ static int create(const char *folder, const char *name, const char *text, struct
     return 0;
 }
 
-/* Nothing is overwritten, and no file of an older export passes for part of this one. */
+/* The folder must be empty, so nothing is overwritten or mixed with an earlier export. */
 static int prepare(const struct export *export, struct error *err)
 {
     DIR *folder = opendir(export->folder);

@@ -1,4 +1,4 @@
-/* Between a folder of files and the documents of a scope. Each returns the exit status. */
+/* Imports a folder of files into a scope, or exports a scope. Each returns the exit status. */
 #pragma once
 
 #include "client/verb.h"

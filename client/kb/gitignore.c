@@ -111,7 +111,7 @@ void gitignore_leave(struct gitignore *ignore, const char *folder)
     drop_from(ignore, depth_of(folder));
 }
 
-/* Two stars stand for any number of names. After a mismatch, the last such part takes one more. */
+/* "**" matches any number of names. After a mismatch, the last "**" takes one more name. */
 static bool rule_matches(const struct gitignore_rule *rule, const struct strv *names)
 {
     const struct strv *parts = &rule->parts;

@@ -40,7 +40,7 @@ struct import {
     struct strv names;
     struct json *batch;
     size_t batch_bytes;
-    double shown; /* when progress last was */
+    double shown; /* when progress was last shown */
     size_t written;
     size_t replaced; /* of those written */
     size_t unchanged;
@@ -189,8 +189,8 @@ static struct json *exported_document(const struct import *import, const char *n
     return document;
 }
 
-/* Whether a file is valid both in UTF-8 and in `encoding`, with different texts. Those with NUL
- * bytes are no text in UTF-8. */
+/* Whether a file is valid both in UTF-8 and in `encoding`, with different texts. A file with NUL
+ * bytes does not count as UTF-8 text. */
 static bool is_ambiguous(const struct buf *file, const char *encoding)
 {
     autobuf struct buf plain = {0};
@@ -220,14 +220,14 @@ static struct json *saved_document(const struct import *import, const char *uri,
     return document;
 }
 
-/* A name that had to be respelt gives way to a file that is really called so. */
+/* If a name had to be escaped, a file that really has the escaped name gets the URI. */
 static bool is_taken(const struct import *import, const char *name, const char *uri)
 {
     const char *spelt = text_after(uri, import->base);
     return !text_equal(spelt, name) && strv_contains(&import->names, spelt);
 }
 
-/* NULL, with no words in `err`, if the file is not text. */
+/* Returns NULL, and leaves `err` empty, if the file is not text. */
 static struct json *read_document(const struct import *import, const char *name, struct error *err)
 {
     autofree char *path = mem_printf("%s/%s", import->folder, name);
@@ -294,7 +294,7 @@ static int add_file(struct import *import, const char *name, struct error *err)
     return result;
 }
 
-/* In place on a terminal, and otherwise a line now and then. */
+/* Updates one line on a terminal, and otherwise prints a line now and then. */
 static void show_progress(struct import *import, size_t done)
 {
     bool terminal = isatty(STDERR_FILENO);

@@ -108,7 +108,7 @@ static bool is_token_line(const char *line)
     return spaces <= TOKEN_SPACES_MAX && !rest[strspn(rest, " \t\"'")];
 }
 
-/* A note that shows a token among its words is not a key file. */
+/* A note with a token in the middle of prose is not a key file. */
 static bool has_only_tokens(const char *text)
 {
     size_t length = strlen(text);

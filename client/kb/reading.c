@@ -75,7 +75,7 @@ static char *unescape(const char *text, size_t length)
     return mem_strdup(buf_text(&plain));
 }
 
-/* NULL if it leads anywhere but to a document. */
+/* Returns NULL if the link's target is not a document. */
 static char *resolve(const char *uri, const char *target)
 {
     if (text_after(target, KB_URI_ROOT))

@@ -1,4 +1,4 @@
-/* Making documents of files as people save and name them. */
+/* Converts a file's text, name and links to those of a document. */
 #pragma once
 
 #include "proto/json.h"

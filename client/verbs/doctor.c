@@ -101,7 +101,7 @@ static bool check_config(struct json *checks)
     return status == 0;
 }
 
-/* What a probe really ran under, which with an engine only its row can tell. */
+/* The probe's audit row. With a container engine, only that shows the enforcement in use. */
 static struct json *row_of(int64_t probe)
 {
     autosource struct source source = {0};

@@ -25,7 +25,7 @@ struct job {
     bool was_there;
 };
 
-/* Those members that differ from `old`'s. */
+/* Sets the members that differ from those of `old`. */
 static int set_members(const struct job *job, const struct json *old, struct buf *text,
                        struct error *err)
 {
@@ -57,7 +57,7 @@ static int edit(struct job *job, struct buf *text, struct error *err)
     return 0;
 }
 
-/* As a file with nothing else in it would have it. */
+/* Prints the entry as it would appear in an otherwise empty file. */
 static void print_entry(const struct job *job)
 {
     autobuf struct buf text = {0};
@@ -119,12 +119,12 @@ static int carry_out(struct job *job, const char *path)
     return 0;
 }
 
-/* A client would say only that its server failed. This is no refusal, since the config may be
- * written next. */
+/* A client would say only that its server failed. This only warns, since the user may be about to
+ * write the config. */
 static void warn_if_unusable(const char *profile, const char *workspace)
 {
     if (access(PATHS_SYSTEM_SOCKET, W_OK) == 0)
-        return; /* its config is the one that counts, and is not ours to read */
+        return; /* that daemon's config applies, and we may not read it */
     bool is_variable = workspace && text_after(workspace, "${");
     autojson struct json *query = inspect_query(profile, is_variable ? NULL : workspace);
     autojson struct json *answer = NULL;

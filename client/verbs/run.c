@@ -11,8 +11,7 @@ static bool is_utf8(const char *text, size_t length)
     return utf8_valid_length(text, length) == length;
 }
 
-/* Where the sandbox has the file, if it is in the mounted folder: its neighbours can be imported.
- */
+/* The file's path in the sandbox, if it is in the mounted folder. There it can import siblings. */
 static char *path_in_workspace(const char *file, const char *workspace)
 {
     autofree char *folder = workspace ? connection_workspace_folder(workspace) : NULL;
@@ -23,7 +22,7 @@ static char *path_in_workspace(const char *file, const char *workspace)
     return mem_printf("/workspace%s", text_after(real_file, real_folder));
 }
 
-/* A file that is not UTF-8 travels with a character for each byte. Python then reads it by the
+/* A file that is not UTF-8 is sent as one character per byte. Python then decodes it by the
  * encoding that it declares. */
 static void add_source(struct json *arguments, const struct buf *file)
 {

@@ -113,7 +113,7 @@ static const struct action_row actions[] = {
     {0},
 };
 
-/* With our environment and working folder, as a shim started here would have them. */
+/* Sends our environment and working folder, as a shim started here would. */
 static int ask(const struct question *question, const char *name, const char *profile,
                struct json **rows)
 {

@@ -13,7 +13,7 @@ struct address {
 
 enum address_reach {
     ADDRESS_PUBLIC,
-    ADDRESS_LOOPBACK, /* 0.0.0.0 and :: too, which lead there */
+    ADDRESS_LOOPBACK, /* 0.0.0.0 and :: too, which reach loopback */
     ADDRESS_PRIVATE,  /* and link-local, multicast, reserved */
 };
 
@@ -27,7 +27,7 @@ struct address_text {
     char text[INET6_ADDRSTRLEN];
 };
 
-/* Takes all that a resolver would take for an address, such as 0x7f.1 and 2130706433. */
+/* Accepts every form that a resolver reads as an address, such as 0x7f.1 and 2130706433. */
 bool address_parse(const char *text, struct address *address);
 bool address_equal(const struct address *a, const struct address *b);
 enum address_reach address_reach(const struct address *address);

@@ -35,7 +35,7 @@ static bool is_name(const char *host)
 {
     const char *dot = strrchr(host, '.');
     const char *last = dot ? dot + 1 : host;
-    /* One that ends in a number is a bad address, of which resolvers make different things. */
+    /* A name that ends in a number is a malformed address, and resolvers disagree about those. */
     return host[strspn(host, "abcdefghijklmnopqrstuvwxyz0123456789-_.")] == '\0' && *host != '.' &&
            !strstr(host, "..") && last[strspn(last, "0123456789")] != '\0';
 }

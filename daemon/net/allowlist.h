@@ -1,8 +1,7 @@
-/* A profile's "network.allow", and what it says of a host and port. Nothing here touches the
- * network.
+/* Checks a host and port against a profile's "network.allow". Nothing here touches the network.
  *
- * A connection is judged twice: by what it asks for, before any lookup, since a lookup already
- * tells the world a name; and then by each address that it might go to. */
+ * A connection is checked twice: by the requested name before any lookup, since a DNS query already
+ * leaks the name; and then by each address that the name resolves to. */
 #pragma once
 
 #include "daemon/net/address.h"
@@ -11,7 +10,7 @@
 #define ALLOWLIST_NAME_MAX  253
 #define ALLOWLIST_ADDRESSES 16
 
-/* What code asked for, in one spelling. */
+/* The requested host and port, in canonical form. */
 struct destination {
     char host[ALLOWLIST_NAME_MAX + 1];
     uint16_t port;
@@ -31,12 +30,12 @@ struct allowlist;
 /* `entries` is an array of strings. */
 struct allowlist *allowlist_new(const struct json *entries, struct error *err);
 void allowlist_free(struct allowlist *allowlist);
-/* The setting's check. */
+/* Validates the setting. */
 int allowlist_check(const struct json *entries, struct error *err);
 
-/* False if `host` is neither a host name nor an address, or `port` is none. */
+/* False if `host` is neither a host name nor an address, or `port` is out of range. */
 bool allowlist_destination(const char *host, int64_t port, struct destination *destination);
-/* "example.com:443" or "[::1]:80": as an entry that allows it is written. */
+/* Formats a host and port as an entry: "example.com:443" or "[::1]:80". */
 char *allowlist_spell(const char *host, uint16_t port);
 
 enum allowlist_verdict allowlist_judge(const struct allowlist *allowlist,

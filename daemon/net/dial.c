@@ -8,7 +8,7 @@
 #include "base/timer.h"
 #include "daemon/net/lookup.h"
 
-/* Seconds for an address. One that does not answer, as with broken IPv6, must not use up a call. */
+/* Seconds per address. One that does not answer, as with broken IPv6, must not use up a call. */
 #define PATIENCE      3
 #define LAST_PATIENCE 20
 

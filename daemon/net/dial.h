@@ -1,5 +1,5 @@
-/* Connects to a destination that the allowlist has allowed: looks it up once, and tries in turn
- * those of its addresses that the allowlist admits. What is checked is what is connected to. */
+/* Connects to a destination that the allowlist has allowed. It resolves the name once, and tries
+ * each address that the allowlist admits, so the address checked is the one connected to. */
 #pragma once
 
 #include "daemon/net/allowlist.h"
@@ -14,11 +14,11 @@ struct dial_outcome {
     const char *failure;    /* otherwise, why there is no connection */
 };
 
-/* Made once, from the loop, after the dial is freed. */
+/* Called once, from the loop, after the dial is freed. */
 typedef void dial_done(void *context, const struct dial_outcome *outcome);
 
 /* `allowlist` must outlive it. */
 struct dial *dial_start(struct event_base *loop, const struct allowlist *allowlist,
                         const struct destination *destination, dial_done *done, void *context);
-/* Takes NULL. */
+/* NULL is allowed. */
 void dial_cancel(struct dial *dial);

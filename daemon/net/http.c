@@ -28,7 +28,7 @@ struct http_transfer {
     CURL *easy;
     struct curl_slist *sent_headers;
     struct strv headers;
-    /* libcurl may not be called from its own callbacks, so ours are made after it has returned. */
+    /* libcurl is not re-entrant, so our handlers are called after it has returned. */
     struct buf received;
     bool finished;
     CURLcode code;

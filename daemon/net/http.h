@@ -37,7 +37,7 @@ void http_free(struct http *http);
 struct http_transfer *http_start(struct http *http, const struct http_request *request,
                                  const struct http_handlers *handlers, void *context,
                                  struct error *err);
-/* Frees it, and no handler is called again. Takes NULL. Not for use in its own `done`. */
+/* Frees it, and no handler is called again. NULL is allowed. Not for use in its own `done`. */
 void http_cancel(struct http_transfer *transfer);
 
 /* 0 until the response has begun. */

@@ -10,7 +10,7 @@
 
 #define THREADS_MAX 512
 
-/* The thread's own, and what it sends back. */
+/* The thread's private data, which it sends back as its answer. */
 struct query {
     struct destination destination;
     int code; /* getaddrinfo()'s */

@@ -77,7 +77,7 @@ void tunnel_free(struct tunnel *tunnel)
 
 bool tunnel_write(struct tunnel *tunnel, const char *data, size_t length)
 {
-    /* The piece that fills the window may overhang it. */
+    /* The piece that fills the window may exceed it. */
     if (tunnel->guest_ended || tunnel->owed + length > 2 * TUNNEL_WINDOW)
         return false;
     tunnel->owed += length;

@@ -18,7 +18,7 @@ struct tunnel;
 struct tunnel_handlers {
     /* From the socket, for the guest. The tunnel may be freed here. */
     void (*data)(void *context, const char *data, size_t length);
-    /* So many more of the guest's bytes have been written. */
+    /* `length` more of the guest's bytes have been written to the socket. */
     void (*acknowledge)(void *context, size_t length);
     /* The other side will send no more. */
     void (*ended)(void *context);
@@ -29,12 +29,12 @@ struct tunnel_handlers {
 /* Takes over `fd`. */
 struct tunnel *tunnel_new(struct event_base *loop, int fd, const struct tunnel_handlers *handlers,
                           void *context);
-/* Takes NULL. */
+/* NULL is allowed. */
 void tunnel_free(struct tunnel *tunnel);
 
-/* What the guest says. These two return false if it has broken the rules of the window. */
+/* Messages from the guest. These two return false if it has violated flow control. */
 bool tunnel_write(struct tunnel *tunnel, const char *data, size_t length);
 bool tunnel_acknowledge(struct tunnel *tunnel, int64_t length);
-/* It will write no more. */
+/* The guest will write no more. */
 void tunnel_end(struct tunnel *tunnel);
 bool tunnel_is_half_closed(const struct tunnel *tunnel);

@@ -1,4 +1,4 @@
-/* The names that servers and tools go by in Python. */
+/* The Python identifiers of servers and tools. */
 #pragma once
 
 #include "base/strv.h"

@@ -48,7 +48,7 @@ int conversation_ask(struct conversation *conversation, struct question *questio
     return 0;
 }
 
-/* Returns true if the server has thereby been told. */
+/* Returns true if the transport has told the server that no answer is wanted. */
 static bool detach(struct question *question, bool answered)
 {
     struct conversation *conversation = TAKE(question->conversation);
@@ -192,8 +192,8 @@ static void on_initialized(struct question *question, struct json *answer, const
     become_ready(conversation, result);
 }
 
-/* The older handshake goes first: a stateless server refuses it at once, whereas older servers meet
- * server/discover with silence, or exit. */
+/* Try initialize first: a stateless server refuses it at once, whereas servers of earlier revisions
+ * ignore server/discover, or exit. */
 static int initialize(struct conversation *conversation, struct error *err)
 {
     struct json *params = json_new_object();
@@ -209,7 +209,7 @@ static void on_subscription_end(struct question *question, struct json *result, 
 {
     struct conversation *conversation = CONTAINER_OF(question, struct conversation, subscription);
     json_free(result);
-    if (conversation->handlers) /* from now on, they could change unnoticed */
+    if (conversation->handlers) /* the tools could now change unnoticed */
         conversation->handlers->tools_changed(conversation->context);
 }
 

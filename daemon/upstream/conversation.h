@@ -1,7 +1,7 @@
-/* MCP with one upstream server, in either era, from the handshake until it is closed or lost.
+/* An MCP connection to one upstream server, stateful or stateless, from handshake to close.
  *
  * It matches answers to questions, answers the server's own requests, and passes cancellation on.
- * Only conversation_close() makes callbacks from inside a call. Any callback may close it. */
+ * Only conversation_close() runs callbacks before it returns. Any callback may close it. */
 #pragma once
 
 #include "base/list.h"
@@ -11,7 +11,7 @@ struct conversation;
 
 /* A request that awaits its answer, usually as the first member of the asker's own struct. */
 struct question {
-    /* Made once. Takes over `result`, which is an object; or that is NULL, and `error` says why. */
+    /* Called once. Takes over `result`, which is an object; or that is NULL, and `error` says why. */
     void (*answered)(struct question *question, struct json *result, const char *error);
 
     /* Private. */
@@ -31,19 +31,19 @@ struct conversation *conversation_open(struct event_base *loop, struct http *htt
                                        struct definition *definition,
                                        const struct conversation_handlers *handlers, void *context,
                                        struct error *err);
-/* Answers each open question with `why`, and frees it. Takes NULL. */
+/* Answers each open question with `why`, and frees it. NULL is allowed. */
 void conversation_close(struct conversation *conversation, const char *why);
 
 /* Takes over `params`. `schema` is the tool's input schema, for a tools/call. */
 int conversation_ask(struct conversation *conversation, struct question *question,
                      const char *method, struct json *params, const struct json *schema,
                      struct error *err);
-/* Its callback will not be made. Does nothing to one that is not open. */
+/* Its callback will not be called. Does nothing if the question is not open. */
 void conversation_withdraw(struct question *question);
-/* Makes sure that `tools_changed` will be called, where a server has to be asked for that. */
+/* Subscribes to `tools_changed`, if the server sends that only on request. */
 void conversation_watch_tools(struct conversation *conversation);
 
-/* "it did not answer", and what it said on the side meanwhile. The caller frees it. */
+/* "it did not answer", with any diagnostics that the server wrote. The caller frees it. */
 char *conversation_explain_silence(const struct conversation *conversation);
 bool conversation_is_busy(const struct conversation *conversation);
 bool conversation_has_tools(const struct conversation *conversation);

@@ -75,7 +75,7 @@ static char *expand(struct parser *parser, const struct json *value, const char 
     return buf_take(&out);
 }
 
-/* For a program, folder or address, around which blanks can only be left over from pasting. */
+/* For a program, folder or URL, where surrounding blanks can only be left over from pasting. */
 static char *expand_trimmed(struct parser *parser, const struct json *value, const char *key)
 {
     char *text = expand(parser, value, key);
@@ -91,7 +91,7 @@ static int truth_of(const struct json *value)
     return strcasecmp(text, "true") == 0 ? 1 : strcasecmp(text, "false") == 0 ? 0 : -1;
 }
 
-/* Other clients' keys must pass, so only one that is all but ours counts as a slip. */
+/* Other clients' keys must be accepted, so only a near miss of one of ours counts as a typo. */
 static int refuse_near_miss(struct parser *parser, const char *key)
 {
     JSON_FOREACH (member, parser->entry) {
@@ -170,7 +170,7 @@ static const char *base_name(const char *path)
     return slash ? slash + 1 : path;
 }
 
-/* Also by way of env, sh -c and their like. */
+/* Also detects it behind a wrapper such as env or sh -c. */
 static bool starts_sandboxd(const struct strv *argv)
 {
     autofree char *real = argv->items[0][0] == '/' ? realpath(argv->items[0], NULL) : NULL;
@@ -360,7 +360,7 @@ static int read_entry(struct parser *parser)
     json_append(identity, json_new_string(definition->name));
     json_append(identity, json_new_string(definition->description));
     json_append(identity, json_new_bool(parser->surroundings->owner));
-    /* The catalogue is keyed by identity, so it never answers from another filter's listing. */
+    /* The tool index is keyed by identity, so each filter needs an identity of its own. */
     if (json_length(definition->filter))
         json_append(identity, json_copy(definition->filter));
     int result = read_transport(parser, identity);

@@ -32,7 +32,7 @@ struct definition {
     unsigned references;
 };
 
-/* Fails with -ECANCELED for an entry that is sound but not to be used: one that is disabled, or
+/* Fails with -ECANCELED for an entry that is valid but not to be used: one that is disabled, or
  * would start sandboxd. No error holds a value from the entry. */
 int definition_parse(const char *name, const struct json *entry,
                      const struct surroundings *surroundings, struct definition **out,

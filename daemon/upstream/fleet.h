@@ -1,4 +1,4 @@
-/* The upstream servers of all sessions. Each session has its own, but for those marked "shared". */
+/* The upstream servers of all sessions. Each session has its own, except for "shared" ones. */
 #pragma once
 
 #include "daemon/upstream/server.h"
@@ -6,12 +6,12 @@
 struct fleet;
 
 struct fleet *fleet_new(const struct server_site *site);
-/* Every server has been dismissed, and the loop has ended. Takes NULL. */
+/* Every server has been dismissed, and the loop has ended. NULL is allowed. */
 void fleet_free(struct fleet *fleet);
 struct server_site *fleet_site(struct fleet *fleet);
 
-/* The session's server for a definition, perhaps not started. It lasts as long as the session,
- * whose address only tells it from the others; `id` is for the record. */
+/* The session's server for a definition, perhaps not started. It lasts as long as the session. The
+ * pointer `session` is used only as a key, and `id` only for the audit. */
 struct server *fleet_server(struct fleet *fleet, const void *session, int64_t id,
                             struct definition *definition);
 /* Frees the servers of a session that has no calls left; with NULL, the shared ones. */

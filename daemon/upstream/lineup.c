@@ -67,7 +67,7 @@ static void add_servers(struct lineup *lineup, const struct json *servers, const
         skip_file(lineup, source, "its servers must be an object of entries by name");
 }
 
-/* Whether it is entries by name with nothing around them, as READMEs often give them. */
+/* Whether the entries are at the top level, without "mcpServers", as in many READMEs. */
 static bool is_bare(const struct json *document)
 {
     JSON_FOREACH (member, document)

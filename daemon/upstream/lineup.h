@@ -1,4 +1,4 @@
-/* The upstream servers that one client has, as their files stand at this moment.
+/* The upstream servers that are defined for one client, as read from the files at one moment.
  *
  * They come from MCP_SERVERS_CONFIG, the config's "mcpServers" and the JSON files in ~/MCPs, and
  * the first entry of a name counts. Another uid gets only the config's. Loading never fails: what
@@ -12,8 +12,8 @@ struct lineup_entry {
     char *source; /* the file */
     const char *alias;
     struct definition *definition; /* NULL if it was skipped */
-    char *problem;                 /* why */
-    bool faulty;                   /* and that was not on purpose */
+    char *problem;                 /* why it was skipped */
+    bool faulty;                   /* skipped for an error, not on purpose */
 };
 
 struct lineup {

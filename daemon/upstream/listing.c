@@ -70,7 +70,7 @@ int listing_add_page(struct listing *listing, const struct json *page, const str
     return 0;
 }
 
-/* Among all the tools, so that the name of one that is off never leads to a similar one. */
+/* Searches disabled tools too, so that a disabled tool's name never matches a similar tool. */
 static const struct json *find(const struct listing *listing, const char *name, bool *off)
 {
     static const struct {

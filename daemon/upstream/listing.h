@@ -7,7 +7,7 @@
 
 struct listing {
     struct json *tools; /* each as the server gave it, with an "alias" added; NULL before a page */
-    double lifetime;    /* seconds for which the server vouches for it; 0 if it does not say */
+    double lifetime;    /* seconds for which it may be cached; 0 if the server does not say */
 
     /* Private. */
     struct json *switched_off; /* each with its "name", "alias" and "reason" */

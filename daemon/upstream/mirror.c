@@ -69,7 +69,7 @@ static bool take_mark(const struct json *schema, struct strv *seen)
     return fresh;
 }
 
-/* `reachable`: the way here from the root led through "properties" alone. */
+/* `reachable`: the path from the root to this schema has only "properties" keys. */
 static bool check(const struct json *schema, bool reachable, struct strv *seen)
 {
     if (json_get(schema, MARK) && !(reachable && take_mark(schema, seen)))

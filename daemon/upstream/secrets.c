@@ -4,7 +4,7 @@
 
 #include "base/utf8.h"
 
-#define SECRET_MIN 6 /* bytes; shorter values turn up in any text */
+#define SECRET_MIN 6 /* bytes; shorter values would match ordinary text */
 
 void secrets_add(struct json *secrets, const char *name, const char *value)
 {

@@ -1,5 +1,4 @@
-/* What a server's entry holds that must not be shown: an object of values, each under the name that
- * is shown in its place. */
+/* The secrets in a server's entry: an object that maps a placeholder name to each secret value. */
 #pragma once
 
 #include "proto/json.h"
@@ -9,5 +8,5 @@ void secrets_add(struct json *secrets, const char *name, const char *value);
 void secrets_add_url(struct json *secrets, const char *word);
 /* What follows --api-key, --token= and their like, and the logins of URLs. */
 void secrets_add_arguments(struct json *secrets, const struct strv *argv);
-/* Appends `text`, repaired, with names in the place of the values. */
+/* Appends `text` as valid UTF-8, with each secret replaced by its name. */
 void secrets_redact(const struct json *secrets, struct buf *out, const char *text, size_t length);

@@ -7,13 +7,13 @@
 #include "base/units.h"
 
 #define ANSWER_WAIT  60.0 /* seconds for the handshake, and again for the listing */
-#define PROBE_WAIT   3.0  /* for a sign of life from one that may be stuck */
-#define PAUSE_WAITED 1.0  /* a longer pause is reported to the caller, and not sat out */
+#define PROBE_WAIT   3.0  /* for an answer from a server that may be stuck */
+#define PAUSE_WAITED 1.0  /* a longer backoff fails the call at once */
 #define RUNNING_MAX  512
 
 enum state {
     STOPPED,
-    PAUSED, /* somebody waits, and so does the next start */
+    PAUSED, /* a caller waits for the backoff to end */
     STARTING,
     LISTING,
     READY,
@@ -25,7 +25,7 @@ struct server {
     struct definition *definition;
     int64_t session;
     enum state state;
-    struct timer *timer; /* the end of the pause, of our patience, or of idling */
+    struct timer *timer; /* for the backoff, an answer's timeout, or the idle timeout */
     struct conversation *conversation;
     TAILQ_HEAD(, server_wait) waits;
 
@@ -37,7 +37,7 @@ struct server {
     double wanted_at;
 
     unsigned failures;
-    double start_at; /* the earliest that it may */
+    double start_at; /* the earliest time of the next start */
     char *failure;
 };
 
@@ -56,7 +56,7 @@ static void start_idling(struct server *server)
         timer_stop(server->timer);
 }
 
-/* Waits that the callbacks add are for the next round. */
+/* Waits that the callbacks add are not ended by this call. */
 static void end_waits(struct server *server, const char *error)
 {
     size_t count = 0;
@@ -184,7 +184,7 @@ static void start(struct server *server)
     report(server, "was started");
 }
 
-/* Unless it has other calls, which may be all that keeps it from answering. */
+/* A server with other calls is kept, since it may only be busy with them. */
 static void replace_stuck(struct server *server)
 {
     conversation_withdraw(&server->page);

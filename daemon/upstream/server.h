@@ -1,5 +1,5 @@
-/* One upstream server's life. It is started when it is first waited for, stopped when it has been
- * idle, and started again, after a growing pause if it failed. The struct lasts through all that.
+/* One upstream server's life cycle. It is started when first waited for, stopped when idle, and
+ * restarted on demand, with backoff if it failed. The struct outlives each start and stop.
  *
  * A callback may not free the server. */
 #pragma once
@@ -21,7 +21,7 @@ struct server_site {
 };
 
 struct server_wait {
-    /* Made once. `error` is a whole sentence, or NULL. */
+    /* Called once. `error` is a whole sentence, or NULL. */
     void (*over)(void *context, const char *error);
     void *context;
 
@@ -30,18 +30,18 @@ struct server_wait {
     struct server *server;
 };
 
-/* `session` is for the record, and may be 0. */
+/* `session` is for the audit, and may be 0. */
 struct server *server_new(struct server_site *site, struct definition *definition, int64_t session);
-/* Nobody waits for it or has a question open. Takes NULL. */
+/* It must have no waits or open questions. NULL is allowed. */
 void server_free(struct server *server);
 
 /* Waits until it runs and its listing is current. The wait may be over before this returns. */
 void server_await(struct server *server, struct server_wait *wait);
-/* The callback will not be made, but the server goes on starting. Takes a wait that is over. */
+/* Cancels the callback, but the server goes on starting. A wait that is over is allowed. */
 void server_withdraw(struct server_wait *wait);
-/* Has the next wait list its tools again. */
+/* Invalidates the list of tools, so that the next wait fetches it again. */
 void server_doubt_listing(struct server *server);
-/* A call to it was given up. It may be stuck in that, so the next wait checks that it answers. */
+/* A call was abandoned and the server may be stuck in it. The next wait checks that it answers. */
 void server_suspect(struct server *server);
 /* A call to it has ended, with an answer or without. */
 void server_note_use(struct server *server, bool answered);
@@ -51,7 +51,7 @@ const struct definition *server_definition(const struct server *server);
 const struct listing *server_listing(const struct server *server);
 /* NULL unless it is past its handshake. */
 struct conversation *server_conversation(const struct server *server);
-/* Seconds for which it has been wanted without giving a listing; 0 if that is not so. */
+/* Seconds for which callers have waited for a list of tools; 0 if none is due. */
 double server_overdue(const struct server *server);
-/* A sentence for whoever gives up on it while it starts; NULL at any other time. */
+/* The message for a caller that times out while the server starts; NULL at any other time. */
 char *server_explain_delay(const struct server *server);

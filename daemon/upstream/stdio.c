@@ -217,7 +217,7 @@ static int send_line(struct transport *transport, const struct json *message,
                      const struct json *schema, struct error *err)
 {
     struct process *process = (struct process *)transport;
-    if (!process->input) /* it is on its way out, and `lost` will say why */
+    if (!process->input) /* it is exiting, and `lost` will say why */
         return 0;
     if (stream_backlog(process->input) > BACKLOG_MAX)
         return error_set(err, ENOBUFS, "it has stopped reading its input");

@@ -37,7 +37,7 @@ struct exchange {
     struct buf body;                /* the request's until it is sent, and then the response's */
     struct http_transfer *transfer; /* NULL while it waits for the gate */
     struct sse events;
-    double drop_at; /* 0 while it is wanted. Only the sweep frees one that is not done. */
+    double drop_at; /* 0 while it is wanted. Only sweep() frees an unfinished one. */
 };
 
 struct endpoint {
@@ -157,7 +157,7 @@ static void conclude_request(struct exchange *exchange, const char *failure)
         return;
     }
     note_session(exchange);
-    /* The specification has 404 for a session that is unknown, and the reference server 400. */
+    /* For an unknown session, the specification says 404 and the reference server sends 400. */
     bool unknown =
         status == 404 || (status == 400 && strcasestr(buf_text(&exchange->body), "session"));
     if (exchange->endpoint->session && unknown) {
@@ -269,7 +269,7 @@ static int post(struct transport *transport, const struct json *message, const s
     return result;
 }
 
-/* Where the older revisions send what belongs to no request, such as a change of tools. */
+/* Opens the stream on which stateful revisions send notifications, such as a change of tools. */
 static void listen_for_news(void *context)
 {
     launch(add_exchange(context, LISTENER), NULL);
@@ -323,7 +323,7 @@ static void close_endpoint(struct transport *transport)
     struct endpoint *endpoint = (struct endpoint *)transport;
     transport->handlers = NULL;
     timer_stop(endpoint->listen);
-    /* A notice may be a cancellation, which is worth a moment. */
+    /* A notification may be a cancellation, so give it a moment to be delivered. */
     LIST_EACH (struct exchange, exchange, &endpoint->exchanges)
         drop(exchange, exchange->role == NOTICE ? FAREWELL_WAIT : 0);
     if (endpoint->session)

@@ -1,8 +1,8 @@
-/* What upstream servers take from whoever they are started for.
+/* The environment and working folder that upstream servers are started with.
  *
- * That is the client's environment and working folder if it has the daemon's uid, and otherwise the
- * daemon's own. Servers run on the host, so nothing here points into a folder that the client's
- * sandbox can write. The struct only borrows what it points to. */
+ * They are the client's if it has the daemon's uid, and otherwise the daemon's own. Servers run on
+ * the host, so nothing here points into a folder that the client's sandbox can write. The struct
+ * only borrows what it points to. */
 #pragma once
 
 #include "proto/json.h"

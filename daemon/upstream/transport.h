@@ -42,15 +42,15 @@ struct transport_kind {
                 struct error *err);
     /* Optional: the handshake is over. */
     void (*settled)(struct transport *transport);
-    /* Optional: the answer has come, or is no longer wanted. True if this tells the server so. */
+    /* Optional: the answer has come, or is no longer wanted. True if the server was told. */
     bool (*forget)(struct transport *transport, int64_t id, bool answered);
-    /* Optional: what the server has said on the side, as the end of a sentence about it. */
+    /* Optional: the server's diagnostics, such as stderr, worded to end an error message. */
     char *(*last_words)(const struct transport *transport);
     void (*close)(struct transport *transport);
 };
 
 extern const struct transport_kind transport_stdio, transport_streamable;
 
-/* For the kinds: hands on a message or a batch. What is not JSON is ignored, unless it can be told
- * to be the answer to a request, which then fails. */
+/* For transports: passes a message or a batch to the handler. A line that is not JSON is ignored,
+ * unless it is recognisably the answer to a request. That request then fails. */
 void transport_deliver(struct transport *transport, const struct line *line);
