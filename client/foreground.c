@@ -14,7 +14,7 @@
 #include "base/units.h"
 #include "base/utf8.h"
 #include "client/complain.h"
-#include "client/fallback.h"
+#include "client/cgroup_warning.h"
 #include "client/input.h"
 #include "proto/hello.h"
 

@@ -5,7 +5,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "client/complain.h"
-#include "client/fallback.h"
+#include "client/cgroup_warning.h"
 #include "client/inspect.h"
 #include "client/install/clients.h"
 #include "client/install/entry.h"

@@ -1,4 +1,4 @@
-#include "client/fallback.h"
+#include "client/cgroup_warning.h"
 
 #include <fcntl.h>
 #include <unistd.h>
