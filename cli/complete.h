@@ -1,7 +1,7 @@
 /* What can come next on a command line, for the shells' scripts in completions/. */
 #pragma once
 
-#include "cli/program.h"
+#include "cli/program_table.h"
 
 /* `words` follow the program's name, and the last is the one being typed. Prints a line for each
  * candidate: the word, perhaps with a tab and its meaning. ":files" or ":folders" asks the shell

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "cli/program.h"
+#include "cli/program_table.h"
 
 /* `verb` is one of the program's, or its `self`. */
 void help_print(const struct program *program, const struct verb *verb, FILE *out);

@@ -1,6 +1,6 @@
 cli_lib = static_library(
   'cli',
-  files('complete.c', 'help.c', 'options.c', 'program.c', 'suggest.c'),
+  files('complete.c', 'help.c', 'options.c', 'program.c', 'program_table.c', 'suggest.c'),
   include_directories: top,
   implicit_include_directories: false,
 )
