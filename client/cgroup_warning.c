@@ -8,7 +8,7 @@
 #include "client/complain.h"
 #include "client/verb.h"
 
-static void tell(const char *cause)
+static void print_warning(const char *cause)
 {
     complain("note: there are no cgroups (%s), so bubblewrap's memory and CPU limits are held by "
              "sampling, and a run can pass them for a moment; `sandboxctl doctor` says how to get "
@@ -16,7 +16,7 @@ static void tell(const char *cause)
              cause);
 }
 
-void fallback_tell_once(const struct json *welcome)
+void cgroup_warning_once(const struct json *welcome)
 {
     const char *cause = json_get_string(welcome, "no_cgroups");
     autofree char *folder = cause ? paths_state_folder() : NULL;
@@ -25,7 +25,7 @@ void fallback_tell_once(const struct json *welcome)
     autofree char *path = paths_in_state("told-no-cgroups");
     autoclose int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd >= 0)
-        tell(cause);
+        print_warning(cause);
 }
 
 /* Why a daemon that this user starts would have no cgroups, or NULL. */
@@ -39,12 +39,12 @@ static const char *expected_cause(void)
     return delegated ? NULL : "this user has no systemd manager to delegate them";
 }
 
-void fallback_tell_if_expected(void)
+void cgroup_warning_if_expected(void)
 {
     autojson struct json *status = NULL;
     struct error err;
     bool answered = verb_request("status", NULL, false, &status, &err) == 0;
     const char *cause = answered ? json_get_string(status, "no_cgroups") : expected_cause();
     if (cause)
-        tell(cause);
+        print_warning(cause);
 }

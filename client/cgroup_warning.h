@@ -5,6 +5,6 @@
 #include "proto/json.h"
 
 /* Warns if the daemon's welcome says so. A file in the state folder prevents a second warning. */
-void fallback_tell_once(const struct json *welcome);
+void cgroup_warning_once(const struct json *welcome);
 /* Asks the daemon if one is running, and otherwise checks whether a new one would get cgroups. */
-void fallback_tell_if_expected(void);
+void cgroup_warning_if_expected(void);

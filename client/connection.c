@@ -170,8 +170,8 @@ static int refused(const struct connection *connection, const char *words, struc
     if (!connection->outdated || strstr(words, command))
         return error_set(err, EREMOTEIO, "%s", words);
     return error_set(err, EREMOTEIO,
-                     "%s\nThe daemon has been running since before an upgrade; `%s` makes way for "
-                     "the new one.",
+                     "%s\nThe daemon has been running since before an upgrade; run `%s` to "
+                     "switch to the new one.",
                      words, command);
 }
 

@@ -13,8 +13,8 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "base/utf8.h"
-#include "client/complain.h"
 #include "client/cgroup_warning.h"
+#include "client/complain.h"
 #include "client/input.h"
 #include "proto/hello.h"
 
@@ -44,7 +44,7 @@ int foreground_read(const char *path, struct buf *out, struct error *err)
 }
 
 /* A file or a pipe gets the bytes as they are. For a terminal, control characters are escaped. */
-static int pour(struct sink *sink, bool last)
+static int flush_sink(struct sink *sink, bool last)
 {
     const char *text = buf_text(&sink->held);
     size_t length = sink->held.length;
@@ -69,7 +69,7 @@ static int show_output(struct sink sinks[2], const struct json *params, struct e
         const struct json *data = json_get(params, sinks[i].key);
         if (json_string(data))
             base64_decode(&sinks[i].held, json_string(data), json_length(data));
-        if ((errno = -pour(&sinks[i], !params)))
+        if ((errno = -flush_sink(&sinks[i], !params)))
             return error_errno(err, "cannot write to %s", sinks[i].key);
     }
     return 0;
@@ -205,7 +205,7 @@ int foreground_call(const struct options *options, const char *tool, struct json
     autoconnection struct connection connection = {.fd = -1};
     int result = connection_open(&connection, hello, true, &welcome, &err);
     connection_show_warnings(welcome);
-    fallback_tell_once(welcome);
+    cgroup_warning_once(welcome);
     /* Only the first Ctrl-C is handled. A second kills us, which closes the connection. */
     sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = SA_RESETHAND},
               NULL);

@@ -74,7 +74,7 @@ static int send_piece(struct input *input, struct connection *connection, struct
     ssize_t count = next_piece(input, piece);
     if (count < 0 && errno == EAGAIN)
         return 0;
-    /* nohup leaves stdin write-only, which is an error only if the code reads it. */
+    /* nohup leaves stdin write-only. That counts as the end of input. */
     if (count < 0 && errno != EBADF)
         return error_errno(err, "cannot read standard input");
     input->wanted = false;

@@ -180,7 +180,7 @@ static void from_client(struct relay *relay, const struct line *line)
     buf_add_char(&relay->unsent, '\n');
 }
 
-static void say_goodbye(struct relay *relay)
+static void end_session(struct relay *relay)
 {
     /* After a restart the daemon keeps our files until it hears that the session is over. */
     if (relay->daemon.fd >= 0 ||
@@ -198,7 +198,7 @@ static void read_client(struct relay *relay)
         if (!lines_is_blank(&line))
             from_client(relay, &line);
     if (relay->input_ended)
-        say_goodbye(relay);
+        end_session(relay);
 }
 
 static void on_daemon_message(void *context, const struct skim *skim)

@@ -12,7 +12,7 @@
 
 /* Milliseconds that a write waits for the lock, unless the previous wait timed out. */
 #define LOCK_WAIT    100
-#define NOTES_MAX    1024       /* past this, each new one evicts another */
+#define PENDING_MAX  1024       /* past this, each new one evicts another */
 #define RUN_OVERHEAD (64 * KIB) /* roughly what a run adds to the WAL besides its text */
 /* SQL for a time that is given as a parameter, by now(). */
 #define GIVEN_TIME "strftime(" AUDIT_TIME ", ? / 1000.0, 'unixepoch')"
@@ -24,7 +24,7 @@ enum statement {
     ADD_SESSION,
     ADD_RESUMABLE,
     NAME_CLIENT,
-    NOTE_FILES,
+    SET_HAS_FILES,
     END_SESSION,
     REOPEN_SESSION,
     DROP_RESUMABLE,
@@ -46,7 +46,7 @@ static const char *const statements[STATEMENTS] = {
                     "VALUES (?, ?, ?, ?, ?, " AUDIT_NOW ")",
     [ADD_RESUMABLE] = "INSERT INTO resumable (session_id, token, daemon) VALUES (?, ?, ?)",
     [NAME_CLIENT] = "UPDATE sessions SET client = ?2 WHERE id = ?1",
-    [NOTE_FILES] = "UPDATE resumable SET has_files = ?2 WHERE session_id = ?1",
+    [SET_HAS_FILES] = "UPDATE resumable SET has_files = ?2 WHERE session_id = ?1",
     [END_SESSION] = "UPDATE sessions SET ended_at = " GIVEN_TIME " WHERE id = ?",
     [REOPEN_SESSION] = "UPDATE sessions SET ended_at = NULL WHERE id = ?",
     [DROP_RESUMABLE] = "DELETE FROM resumable WHERE session_id = ?",
@@ -74,8 +74,8 @@ static const char *const statements[STATEMENTS] = {
 };
 
 /* A write that has not been committed yet. It owns its texts. */
-struct note {
-    TAILQ_ENTRY(note) link;
+struct pending_write {
+    TAILQ_ENTRY(pending_write) link;
     enum statement which;
     size_t count;
     struct database_value values[];
@@ -86,8 +86,8 @@ struct audit {
     sqlite3_stmt *prepared[STATEMENTS];
     struct free_space space;
     bool durable;
-    TAILQ_HEAD(, note) notes;
-    size_t note_count;
+    TAILQ_HEAD(, pending_write) pending;
+    size_t pending_count;
     bool overflowed;     /* since the queue was last written */
     struct timer *retry; /* runs only while writes are pending */
     unsigned retries;
@@ -155,19 +155,19 @@ static struct database_value now(void)
     return DB_INT((int64_t)time.tv_sec * 1000 + time.tv_nsec / 1000000);
 }
 
-static void drop_note(struct audit *audit, struct note *note)
+static void drop_pending(struct audit *audit, struct pending_write *entry)
 {
-    TAILQ_REMOVE(&audit->notes, note, link);
-    audit->note_count--;
-    for (size_t i = 0; i < note->count; i++)
-        free((void *)note->values[i].bytes);
-    free(note);
+    TAILQ_REMOVE(&audit->pending, entry, link);
+    audit->pending_count--;
+    for (size_t i = 0; i < entry->count; i++)
+        free((void *)entry->values[i].bytes);
+    free(entry);
 }
 
-static void drop_notes(struct audit *audit)
+static void drop_all_pending(struct audit *audit)
 {
-    LIST_EACH_SAFE (struct note, note, &audit->notes)
-        drop_note(audit, note);
+    LIST_EACH_SAFE (struct pending_write, entry, &audit->pending)
+        drop_pending(audit, entry);
     audit->overflowed = false;
     audit->retries = 0;
     if (audit->retry)
@@ -175,12 +175,12 @@ static void drop_notes(struct audit *audit)
 }
 
 /* Events and refusals are dropped first, since only they are also in the daemon's log. */
-static struct note *most_dispensable(const struct audit *audit)
+static struct pending_write *first_to_drop(const struct audit *audit)
 {
-    LIST_EACH (struct note, note, &audit->notes)
-        if (note->which == ADD_EVENT || note->which == ADD_REFUSAL)
-            return note;
-    return TAILQ_FIRST(&audit->notes);
+    LIST_EACH (struct pending_write, entry, &audit->pending)
+        if (entry->which == ADD_EVENT || entry->which == ADD_REFUSAL)
+            return entry;
+    return TAILQ_FIRST(&audit->pending);
 }
 
 static void make_room(struct audit *audit)
@@ -188,35 +188,35 @@ static void make_room(struct audit *audit)
     if (!audit->overflowed)
         log_error("%d writes are waiting for the audit; until it can be written, the oldest are "
                   "lost, events first",
-                  NOTES_MAX);
+                  PENDING_MAX);
     audit->overflowed = true;
-    drop_note(audit, most_dispensable(audit));
+    drop_pending(audit, first_to_drop(audit));
 }
 
-static void add_note(struct audit *audit, enum statement which, const struct database_value *values,
-                     size_t count)
+static void queue_write(struct audit *audit, enum statement which,
+                        const struct database_value *values, size_t count)
 {
-    if (audit->note_count == NOTES_MAX)
+    if (audit->pending_count == PENDING_MAX)
         make_room(audit);
-    struct note *note = mem_alloc(sizeof *note + count * sizeof *values);
-    note->which = which;
-    note->count = count;
+    struct pending_write *entry = mem_alloc(sizeof *entry + count * sizeof *values);
+    entry->which = which;
+    entry->count = count;
     for (size_t i = 0; i < count; i++) {
-        note->values[i] = values[i];
-        note->values[i].bytes = values[i].bytes && values[i].integer >= 0
-                                    ? mem_copy(values[i].bytes, (size_t)values[i].integer)
-                                    : mem_strdup(values[i].bytes);
+        entry->values[i] = values[i];
+        entry->values[i].bytes = values[i].bytes && values[i].integer >= 0
+                                     ? mem_copy(values[i].bytes, (size_t)values[i].integer)
+                                     : mem_strdup(values[i].bytes);
     }
-    TAILQ_INSERT_TAIL(&audit->notes, note, link);
-    audit->note_count++;
+    TAILQ_INSERT_TAIL(&audit->pending, entry, link);
+    audit->pending_count++;
 }
 
-static int write_note(struct audit *audit, const struct note *note, struct error *err)
+static int run_pending(struct audit *audit, const struct pending_write *entry, struct error *err)
 {
-    int last = note->which == ADD_REFUSAL ? ADD_REFUSED_EVENT : (int)note->which;
+    int last = entry->which == ADD_REFUSAL ? ADD_REFUSED_EVENT : (int)entry->which;
     int result = 0;
-    for (int which = (int)note->which; which <= last && result == 0; which++)
-        result = run(audit, which, note->values, note->count, err);
+    for (int which = (int)entry->which; which <= last && result == 0; which++)
+        result = run(audit, which, entry->values, entry->count, err);
     return result;
 }
 
@@ -227,38 +227,38 @@ static void retry_later(struct audit *audit)
 }
 
 /* Writes all or none. Refusals stay queued while the disk is low, or they would fill it. */
-static int write_notes(struct audit *audit, struct error *err)
+static int flush_pending(struct audit *audit, struct error *err)
 {
-    if (!audit->note_count)
+    if (!audit->pending_count)
         return 0;
     bool all = !audit->retry || free_space_claim(&audit->space, 0, NULL) == 0;
     int result = admit(audit, err);
     if (result == 0)
         result = begin(audit, err);
-    LIST_EACH (struct note, note, &audit->notes)
-        if (result == 0 && (all || note->which != ADD_REFUSAL))
-            result = write_note(audit, note, err);
+    LIST_EACH (struct pending_write, entry, &audit->pending)
+        if (result == 0 && (all || entry->which != ADD_REFUSAL))
+            result = run_pending(audit, entry, err);
     result = conclude(audit, result, err);
-    LIST_EACH_SAFE (struct note, note, &audit->notes)
-        if (result == 0 && (all || note->which != ADD_REFUSAL))
-            drop_note(audit, note);
-    if (audit->note_count)
+    LIST_EACH_SAFE (struct pending_write, entry, &audit->pending)
+        if (result == 0 && (all || entry->which != ADD_REFUSAL))
+            drop_pending(audit, entry);
+    if (audit->pending_count)
         retry_later(audit);
     else
-        drop_notes(audit);
+        drop_all_pending(audit);
     return result;
 }
 
 static void on_retry(void *audit)
 {
-    write_notes(audit, NULL);
+    flush_pending(audit, NULL);
 }
 
 struct audit *audit_open(struct event_base *loop, const char *folder, const char *instance,
                          struct error *err)
 {
     struct audit *audit = mem_alloc(sizeof *audit);
-    TAILQ_INIT(&audit->notes);
+    TAILQ_INIT(&audit->pending);
     audit->retry = timer_new(loop, on_retry, audit);
     audit_file_init(&audit->file, folder, instance);
     audit->space.folder = audit->file.folder;
@@ -283,9 +283,9 @@ void audit_close(struct audit *audit)
         return;
     struct error err;
     audit_stop_retrying(audit);
-    if (write_notes(audit, &err) < 0)
-        log_error("%zu writes to the audit are lost: %s", audit->note_count, err.text);
-    drop_notes(audit);
+    if (flush_pending(audit, &err) < 0)
+        log_error("%zu writes to the audit are lost: %s", audit->pending_count, err.text);
+    drop_all_pending(audit);
     forget_statements(audit);
     audit_file_free(&audit->file);
     free(audit);
@@ -332,7 +332,7 @@ int64_t audit_start_run(struct audit *audit, const struct audit_start *start, st
     int result = free_space_claim(&audit->space, RUN_OVERHEAD + start->input.length, err);
     if (result < 0)
         return result;
-    write_notes(audit, NULL);
+    flush_pending(audit, NULL);
     if ((result = admit(audit, err)) < 0)
         return result;
     result = run(audit, START_RUN,
@@ -369,7 +369,7 @@ int audit_finish_run(struct audit *audit, int64_t id, const struct audit_outcome
         DB_INT(id),
     };
     free_space_note(&audit->space, outcome->out.length + outcome->err.length);
-    write_notes(audit, NULL);
+    flush_pending(audit, NULL);
     int result = ensure_open(audit, err);
     if (result == 0)
         result = begin(audit, err);
@@ -389,43 +389,43 @@ int audit_finish_run(struct audit *audit, int64_t id, const struct audit_outcome
 void audit_add_refusal(struct audit *audit, const struct audit_session *session,
                        const struct audit_start *start, const char *status, const char *error)
 {
-    add_note(audit, ADD_REFUSAL,
-             DB_VALUES(now(), DB_ID(start->session), DB_INT(session->uid), DB_INT(session->pid),
-                       DB_TEXT(session->client), DB_TEXT(session->profile),
-                       DB_TEXT(session->workspace), DB_ID(start->parent), DB_TEXT(start->tool),
-                       DB_BYTES(start->input.text, start->input.length),
-                       DB_INT(start->input.full_length), DB_TEXT(start->arguments),
-                       DB_TEXT(start->input_name), DB_INT(start->abridged), DB_TEXT(status),
-                       DB_TEXT(error)));
+    queue_write(audit, ADD_REFUSAL,
+                DB_VALUES(now(), DB_ID(start->session), DB_INT(session->uid), DB_INT(session->pid),
+                          DB_TEXT(session->client), DB_TEXT(session->profile),
+                          DB_TEXT(session->workspace), DB_ID(start->parent), DB_TEXT(start->tool),
+                          DB_BYTES(start->input.text, start->input.length),
+                          DB_INT(start->input.full_length), DB_TEXT(start->arguments),
+                          DB_TEXT(start->input_name), DB_INT(start->abridged), DB_TEXT(status),
+                          DB_TEXT(error)));
     retry_later(audit);
 }
 
 int audit_add_event(struct audit *audit, const char *kind, int64_t session, int64_t id,
                     const char *detail, struct error *err)
 {
-    add_note(audit, ADD_EVENT,
-             DB_VALUES(now(), DB_TEXT(kind), DB_ID(session), DB_ID(id), DB_TEXT(detail)));
-    return write_notes(audit, err);
+    queue_write(audit, ADD_EVENT,
+                DB_VALUES(now(), DB_TEXT(kind), DB_ID(session), DB_ID(id), DB_TEXT(detail)));
+    return flush_pending(audit, err);
 }
 
 int audit_name_client(struct audit *audit, int64_t session, const char *client, struct error *err)
 {
-    add_note(audit, NAME_CLIENT, DB_VALUES(DB_INT(session), DB_TEXT(client)));
-    return write_notes(audit, err);
+    queue_write(audit, NAME_CLIENT, DB_VALUES(DB_INT(session), DB_TEXT(client)));
+    return flush_pending(audit, err);
 }
 
 int audit_note_files(struct audit *audit, int64_t session, bool has_files, struct error *err)
 {
-    add_note(audit, NOTE_FILES, DB_VALUES(DB_INT(session), DB_INT(has_files)));
-    return write_notes(audit, err);
+    queue_write(audit, SET_HAS_FILES, DB_VALUES(DB_INT(session), DB_INT(has_files)));
+    return flush_pending(audit, err);
 }
 
 int audit_end_session(struct audit *audit, int64_t session, bool resumable, struct error *err)
 {
-    add_note(audit, END_SESSION, DB_VALUES(now(), DB_INT(session)));
+    queue_write(audit, END_SESSION, DB_VALUES(now(), DB_INT(session)));
     if (!resumable)
-        add_note(audit, DROP_RESUMABLE, DB_VALUES(DB_INT(session)));
-    return write_notes(audit, err);
+        queue_write(audit, DROP_RESUMABLE, DB_VALUES(DB_INT(session)));
+    return flush_pending(audit, err);
 }
 
 struct resumed {

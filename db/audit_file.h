@@ -17,7 +17,7 @@ struct audit_file {
     char *log_path;
     ino_t inode;
     ino_t log_inode;
-    sqlite3 *live;   /* rows that wait for the next file */
+    sqlite3 *live; /* rows that wait for the next file */
 };
 
 void audit_file_init(struct audit_file *file, const char *folder, const char *instance);

@@ -64,7 +64,7 @@ static int run(struct pruner *pruner, enum step step, struct database_value valu
 }
 
 /* Pauses between transactions. On a full disk each reuses the WAL's space, so it stays short. */
-static void rest(struct pruner *pruner)
+static void pause_between_bursts(struct pruner *pruner)
 {
     if (pruner->disk_is_full)
         checkpointer_run(pruner->checkpointer);
@@ -107,7 +107,7 @@ static int sweep(struct pruner *pruner, const char *sql)
 {
     int result;
     do {
-        rest(pruner);
+        pause_between_bursts(pruner);
         result =
             database_run(pruner->db, NULL, sql,
                          DB_VALUES(DB_REAL(pruner->bounds->age), DB_INT(pruner->was_too_large)),
@@ -125,7 +125,7 @@ static int shrink(struct pruner *pruner)
                               database_store_int, &now, pruner->err);
         if (result < 0 || now == 0 || now >= before)
             break;
-        rest(pruner);
+        pause_between_bursts(pruner);
         result = database_exec(pruner->db, "PRAGMA incremental_vacuum(128)", pruner->err);
     }
     checkpointer_run(pruner->checkpointer);
@@ -153,7 +153,7 @@ int64_t audit_prune(const char *path, const struct audit_bounds *bounds, struct 
         .bounds = bounds, .disk_is_full = audit_reserve_release(path), .err = err};
     int result = open_database(&pruner, path);
     for (int more = result == 0; more > 0; more = result = burst(&pruner))
-        rest(&pruner);
+        pause_between_bursts(&pruner);
     for (size_t i = 0; i < COUNT_OF(sweeps) && result == 0; i++)
         result = sweep(&pruner, sweeps[i]);
     if (result == 0)

@@ -49,7 +49,7 @@ static int show(struct findings *findings, struct ranking_hit hit, const char *l
 }
 
 /* The documents that hits link to, in the order of those hits. */
-struct trail {
+struct linked_documents {
     const struct findings *findings;
     struct strv targets;
     struct strv sources;
@@ -57,13 +57,13 @@ struct trail {
 
 static int add_target(void *context, sqlite3_stmt *row)
 {
-    struct trail *trail = context;
+    struct linked_documents *linked_documents = context;
     const char *target = database_text(row, 0);
-    if (trail->targets.count < trail->findings->search->limit &&
-        !strv_contains(&trail->findings->shown, target) &&
-        !strv_contains(&trail->targets, target)) {
-        STRV_ADD(&trail->targets, target);
-        STRV_ADD(&trail->sources, database_text(row, 1));
+    if (linked_documents->targets.count < linked_documents->findings->search->limit &&
+        !strv_contains(&linked_documents->findings->shown, target) &&
+        !strv_contains(&linked_documents->targets, target)) {
+        STRV_ADD(&linked_documents->targets, target);
+        STRV_ADD(&linked_documents->sources, database_text(row, 1));
     }
     return 0;
 }
@@ -92,35 +92,36 @@ static int show_linked(struct findings *findings, const struct ranking *best, co
 }
 
 /* The linked documents are ranked again, since they may lie outside the scope. */
-static int show_trail(struct findings *findings, const struct trail *trail, struct error *err)
+static int show_linked_documents(struct findings *findings,
+                                 const struct linked_documents *linked_documents, struct error *err)
 {
     autorows struct ranking_rows among = {0};
     struct ranking best = {0};
     int result = 0;
-    for (size_t i = 0; result == 0 && i < trail->targets.count; i++)
-        result = add_passages(findings->db, trail->targets.items[i], &among, err);
+    for (size_t i = 0; result == 0 && i < linked_documents->targets.count; i++)
+        result = add_passages(findings->db, linked_documents->targets.items[i], &among, err);
     if (result == 0)
         result = rank(findings->db, findings->search, &among, &best, err);
-    for (size_t i = 0; result == 0 && i < trail->targets.count; i++)
-        result =
-            show_linked(findings, &best, trail->targets.items[i], trail->sources.items[i], err);
+    for (size_t i = 0; result == 0 && i < linked_documents->targets.count; i++)
+        result = show_linked(findings, &best, linked_documents->targets.items[i],
+                             linked_documents->sources.items[i], err);
     return result;
 }
 
 static int follow_links(struct findings *findings, struct error *err)
 {
-    struct trail trail = {findings};
+    struct linked_documents linked_documents = {findings};
     int result = 0;
     for (size_t i = 0; result == 0 && i < findings->shown.count; i++)
-        result =
-            database_run(findings->db, NULL,
-                         "SELECT target, uri FROM links "
-                         "WHERE uri = ?1 AND +target IN (SELECT uri FROM documents)",
-                         DB_VALUES(DB_TEXT(findings->shown.items[i])), add_target, &trail, err);
-    if (result == 0 && trail.targets.count)
-        result = show_trail(findings, &trail, err);
-    strv_free(&trail.targets);
-    strv_free(&trail.sources);
+        result = database_run(findings->db, NULL,
+                              "SELECT target, uri FROM links "
+                              "WHERE uri = ?1 AND +target IN (SELECT uri FROM documents)",
+                              DB_VALUES(DB_TEXT(findings->shown.items[i])), add_target,
+                              &linked_documents, err);
+    if (result == 0 && linked_documents.targets.count)
+        result = show_linked_documents(findings, &linked_documents, err);
+    strv_free(&linked_documents.targets);
+    strv_free(&linked_documents.sources);
     return result;
 }
 

@@ -172,7 +172,7 @@ struct estimate {
     uint32_t grade; /* below GRADES */
 };
 
-struct sieve {
+struct sign_prefilter {
     const struct ranking_rows *among;
     size_t size;          /* of a vector's signs */
     int16_t (*sums)[256]; /* for each byte of signs: what the query has where its bits are set */
@@ -182,64 +182,66 @@ struct sieve {
     size_t graded[GRADES];
 };
 
-static void prepare_sieve(struct sieve *sieve, const int16_t *query, size_t dimensions)
+static void prepare_prefilter(struct sign_prefilter *prefilter, const int16_t *query,
+                              size_t dimensions)
 {
-    sieve->size = size_of_signs(dimensions);
-    sieve->sums = mem_alloc(sieve->size * sizeof *sieve->sums);
+    prefilter->size = size_of_signs(dimensions);
+    prefilter->sums = mem_alloc(prefilter->size * sizeof *prefilter->sums);
     for (size_t i = 0; i < dimensions; i++) {
-        int16_t *sums = sieve->sums[i / 8];
+        int16_t *sums = prefilter->sums[i / 8];
         size_t bit = 1U << i % 8;
         for (size_t lower = 0; lower < bit; lower++)
             sums[bit + lower] = (int16_t)(sums[lower] + query[i]);
-        sieve->lowest += query[i] < 0 ? query[i] : 0;
-        sieve->range += abs(query[i]);
+        prefilter->lowest += query[i] < 0 ? query[i] : 0;
+        prefilter->range += abs(query[i]);
     }
 }
 
 static int estimate(void *context, sqlite3_stmt *row)
 {
-    struct sieve *sieve = context;
+    struct sign_prefilter *prefilter = context;
     int64_t passage = sqlite3_column_int64(row, 0);
-    if (!ranking_has_row(sieve->among, passage))
+    if (!ranking_has_row(prefilter->among, passage))
         return 0;
     sqlite3_value *value = sqlite3_column_value(row, 1);
     const uint8_t *signs = sqlite3_value_blob(value);
-    if ((size_t)sqlite3_value_bytes(value) != sieve->size)
+    if ((size_t)sqlite3_value_bytes(value) != prefilter->size)
         return 0;
-    int32_t sum = -sieve->lowest;
-    for (size_t i = 0; i < sieve->size; i++)
-        sum += sieve->sums[i][signs[i]];
-    struct estimate found = {(uint32_t)passage, (uint32_t)(sum * GRADES / (sieve->range + 1))};
-    buf_add(&sieve->estimates, &found, sizeof found);
-    sieve->graded[found.grade]++;
+    int32_t sum = -prefilter->lowest;
+    for (size_t i = 0; i < prefilter->size; i++)
+        sum += prefilter->sums[i][signs[i]];
+    struct estimate found = {(uint32_t)passage, (uint32_t)(sum * GRADES / (prefilter->range + 1))};
+    buf_add(&prefilter->estimates, &found, sizeof found);
+    prefilter->graded[found.grade]++;
     return 0;
 }
 
-static void keep_best(const struct sieve *sieve, struct ranking_rows *shortlist)
+static void keep_best(const struct sign_prefilter *prefilter, struct ranking_rows *shortlist)
 {
     size_t room = SHORTLIST; /* ends as the room for the lowest passing grade */
     uint32_t pass = GRADES - 1;
-    while (pass > 0 && sieve->graded[pass] < room)
-        room -= sieve->graded[pass--];
-    const struct estimate *all = (const struct estimate *)sieve->estimates.block;
-    for (size_t i = 0; i < sieve->estimates.length / sizeof *all; i++) {
+    while (pass > 0 && prefilter->graded[pass] < room)
+        room -= prefilter->graded[pass--];
+    const struct estimate *all = (const struct estimate *)prefilter->estimates.block;
+    for (size_t i = 0; i < prefilter->estimates.length / sizeof *all; i++) {
         if (all[i].grade > pass || (all[i].grade == pass && room))
             ranking_put_row(shortlist, all[i].passage);
         room -= all[i].grade == pass && room;
     }
 }
 
-static int sift(sqlite3 *db, const int16_t *query, size_t dimensions,
-                const struct ranking_rows *among, struct ranking_rows *shortlist, struct error *err)
+static int prefilter_by_signs(sqlite3 *db, const int16_t *query, size_t dimensions,
+                              const struct ranking_rows *among, struct ranking_rows *shortlist,
+                              struct error *err)
 {
-    struct sieve sieve = {among};
-    prepare_sieve(&sieve, query, dimensions);
+    struct sign_prefilter prefilter = {among};
+    prepare_prefilter(&prefilter, query, dimensions);
     int result =
         database_run(db, NULL, "SELECT passage, signs FROM vectors INDEXED BY vector_signs", NULL,
-                     0, estimate, &sieve, err);
-    keep_best(&sieve, shortlist);
-    buf_free(&sieve.estimates);
-    free(sieve.sums);
+                     0, estimate, &prefilter, err);
+    keep_best(&prefilter, shortlist);
+    buf_free(&prefilter.estimates);
+    free(prefilter.sums);
     return result;
 }
 
@@ -300,6 +302,6 @@ int kb_vectors_rank(sqlite3 *db, const struct kb_vectors *query, const struct ra
     if (among && among->count <= SHORTLIST)
         return compare_among(db, among, &scan, err);
     autorows struct ranking_rows shortlist = {0};
-    int result = sift(db, wide, query->dimensions, among, &shortlist, err);
+    int result = prefilter_by_signs(db, wide, query->dimensions, among, &shortlist, err);
     return result < 0 ? result : compare_among(db, &shortlist, &scan, err);
 }

@@ -180,7 +180,7 @@ struct term {
     size_t capacity;
     size_t most; /* rows to read */
     size_t merged;
-    float rarity;
+    float idf;
 };
 
 struct tally {
@@ -188,7 +188,7 @@ struct tally {
     struct term terms[TERMS_MAX];
     size_t count;
     float rows; /* in the table */
-    float usual_length;
+    float average_length;
 };
 
 static int count_in_row(const Fts5ExtensionApi *api, Fts5Context *fts, void *context)
@@ -215,7 +215,7 @@ static int read_term(const Fts5ExtensionApi *api, Fts5Context *fts, struct tally
     term->count = 0;
     term->most = most;
     int code = api->xQueryPhrase(fts, (int)(term - tally->terms), term, count_in_row);
-    term->rarity = logf((tally->rows + 1) / ((float)term->count + 0.5F));
+    term->idf = logf((tally->rows + 1) / ((float)term->count + 0.5F));
     return code;
 }
 
@@ -245,7 +245,7 @@ static int read_terms(const Fts5ExtensionApi *api, Fts5Context *fts, struct tall
             code = read_term(api, fts, tally, term, SIZE_MAX);
         } else {
             term->count = 0;
-            term->rarity = 0;
+            term->idf = 0;
         }
     }
     return code;
@@ -262,7 +262,7 @@ static void take_tally(const Fts5ExtensionApi *api, Fts5Context *fts, sqlite3_co
     if (code == SQLITE_OK)
         code = api->xColumnTotalSize(fts, -1, &words);
     tally->rows = (float)rows;
-    tally->usual_length = (float)words / (float)rows;
+    tally->average_length = (float)words / (float)rows;
     if (code == SQLITE_OK)
         code = read_terms(api, fts, tally);
     if (code != SQLITE_OK)
@@ -279,10 +279,10 @@ int ranking_install(sqlite3 *db, struct error *err)
 }
 
 /* One term's BM25 score in a row. `length` is relative to the average. */
-static float worth(const struct term *term, float count, float length)
+static float bm25_term(const struct term *term, float count, float length)
 {
     float damping = SATURATION * (1 - LENGTH_EFFECT + LENGTH_EFFECT * length);
-    return term->rarity * count * (SATURATION + 1) / (count + damping);
+    return term->idf * count * (SATURATION + 1) / (count + damping);
 }
 
 /* Merges the terms' lists of rows, scoring each row as if it had the average length. */
@@ -293,7 +293,7 @@ static void shortlist(struct tally *tally, struct ranking *best)
         next = INT64_MAX;
         for (struct term *term = tally->terms; term < tally->terms + tally->count; term++) {
             if (term->merged < term->count && term->rows[term->merged].row == row)
-                score += worth(term, term->rows[term->merged++].score, 1);
+                score += bm25_term(term, term->rows[term->merged++].score, 1);
             if (term->merged < term->count && term->rows[term->merged].row < next)
                 next = term->rows[term->merged].row;
         }
@@ -331,8 +331,8 @@ static float score_of(const struct tally *tally, int64_t row, float length)
     for (const struct term *term = tally->terms; term < tally->terms + tally->count; term++) {
         const struct ranking_hit *hit =
             term->count ? bsearch(&row, term->rows, term->count, sizeof *hit, compare_rows) : NULL;
-        score += hit ? worth(term, hit->score, length / tally->usual_length) : 0;
-        whole += term->rarity;
+        score += hit ? bm25_term(term, hit->score, length / tally->average_length) : 0;
+        whole += term->idf;
     }
     return score / whole;
 }
@@ -381,7 +381,7 @@ static const struct ranking_hit *find(const struct ranking *ranking, int64_t row
 }
 
 /* Matching all of a query's words is strong evidence. Matching one of several is very weak. */
-static float decisiveness(const struct ranking_hit *by_words)
+static float keyword_confidence(const struct ranking_hit *by_words)
 {
     return by_words->score * by_words->score;
 }
@@ -399,9 +399,9 @@ void ranking_add_meaning(struct ranking *best, const struct ranking *by_cosine)
         float likeness = (hit->score - least) / fmaxf(1 - least, 0.01F);
         if (words || hit->score > 0)
             ranking_offer(best, hit->row,
-                          MEANING_WEIGHT * likeness + (words ? decisiveness(words) : 0));
+                          MEANING_WEIGHT * likeness + (words ? keyword_confidence(words) : 0));
     }
     for (size_t i = 0; i < by_words.count; i++)
         if (!find(by_cosine, by_words.hits[i].row))
-            ranking_offer(best, by_words.hits[i].row, decisiveness(&by_words.hits[i]));
+            ranking_offer(best, by_words.hits[i].row, keyword_confidence(&by_words.hits[i]));
 }

@@ -65,7 +65,7 @@ static int show_ended(void *context, const struct json *run)
 }
 
 /* The filters are applied only now, since most are about how a run ended. */
-static int note(void *context, const struct json *run)
+static int on_new_run(void *context, const struct json *run)
 {
     struct follower *follower = context;
     struct review *review = follower->review;
@@ -79,12 +79,13 @@ static int note(void *context, const struct json *run)
     return source_query(review->source, review->query, show_ended, follower, review->err);
 }
 
-static int look(struct follower *follower, const char *key, int64_t value)
+static int poll_runs(struct follower *follower, const char *key, int64_t value)
 {
     autojson struct json *query = json_new_object();
     json_set_int(query, key, value);
     json_set_bool(query, "oldest_first", true);
-    return source_query(follower->review->source, query, note, follower, follower->review->err);
+    return source_query(follower->review->source, query, on_new_run, follower,
+                        follower->review->err);
 }
 
 int action_follow(struct review *review)
@@ -101,8 +102,8 @@ int action_follow(struct review *review)
         autojson struct json *waited_for = follower.running;
         follower.running = json_new_array();
         JSON_FOREACH (id, waited_for)
-            result = result < 0 ? result : look(&follower, "run", json_int(id, 0));
-        result = result < 0 ? result : look(&follower, "after", follower.newest);
+            result = result < 0 ? result : poll_runs(&follower, "run", json_int(id, 0));
+        result = result < 0 ? result : poll_runs(&follower, "after", follower.newest);
         fflush(stdout);
         poll(&out, 1, FOLLOW_MS);
     }

@@ -41,7 +41,7 @@ static char *ask_pod(struct connection *connection, const char *profile, const c
         return NULL;
     const char *line = json_string(json_first(json_get(fields, "stdout")));
     if (!line)
-        error_set(err, EIO, "could not be probed: %s", probe_last_words(fields));
+        error_set(err, EIO, "could not be probed: %s", probe_failure_reason(fields));
     return mem_strdup(line);
 }
 

@@ -38,7 +38,7 @@ int probe_run(struct connection *connection, const char *code, const char *conte
     return result;
 }
 
-const char *probe_last_words(const struct json *fields)
+const char *probe_failure_reason(const struct json *fields)
 {
     const char *words = json_get_string(fields, "error");
     JSON_FOREACH (line, json_get(fields, "stderr"))

@@ -10,7 +10,7 @@ int probe_open(struct connection *connection, const char *profile, const char *l
 int probe_run(struct connection *connection, const char *code, const char *context,
               struct json **fields, struct error *err);
 /* The reason to show for a probe that failed. */
-const char *probe_last_words(const struct json *fields);
+const char *probe_failure_reason(const struct json *fields);
 /* Appends to the array `checks`. `status` is ok, warning or failed, and `fix` may be NULL. */
 void probe_report(struct json *checks, const char *name, const char *status, const char *detail,
                   const char *fix);

@@ -84,8 +84,6 @@ static void put(struct export *export, const struct json *document)
 static int begin(struct export *export, const struct json *page, struct error *err)
 {
     const char *scope = json_get_string(page, "scope");
-    if (!scope)
-        return error_set(err, EPROTO, "the running daemon is an older one; restart it");
     if (!json_length(json_get(page, "documents")) && !text_equal(scope, KB_URI_ROOT))
         return error_set(err, ENOENT,
                          "there are no documents in %s; `sandboxctl kb list` shows what there is",

@@ -263,7 +263,7 @@ static bool leave_out(struct import *import, const char *name, const struct json
              "it is a key file by its name or its text, and agents could read it; import a copy "
              "without the key");
     else if (is_key)
-        skip(import, name, "holds a private key");
+        skip(import, name, "holds a key or token");
     else if (!document)
         skip(import, name,
              has_text_ending(name)

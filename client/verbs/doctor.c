@@ -88,7 +88,7 @@ static bool check_probe(struct json *checks, const struct probe *probe, const ch
         probe_report(checks, probe->name, "ok", probe->claim, NULL);
     else
         probe_report(checks, probe->name, "failed",
-                     result < 0 ? err.text : probe_last_words(fields), probe->fix);
+                     result < 0 ? err.text : probe_failure_reason(fields), probe->fix);
     return holds;
 }
 

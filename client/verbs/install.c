@@ -4,8 +4,8 @@
 
 #include "base/paths.h"
 #include "base/text.h"
-#include "client/complain.h"
 #include "client/cgroup_warning.h"
+#include "client/complain.h"
 #include "client/inspect.h"
 #include "client/install/clients.h"
 #include "client/install/entry.h"
@@ -130,7 +130,7 @@ static void warn_if_unusable(const char *profile, const char *workspace)
     autojson struct json *answer = NULL;
     struct error err;
     if (inspect_ask(query, &answer, &err) < 0)
-        complain("warning: as things are, it will not start: %s", err.text);
+        complain("warning: with the current config, it will not start: %s", err.text);
 }
 
 static int run(const struct options *options)
@@ -159,7 +159,7 @@ static int run(const struct options *options)
     int status = carry_out(&job, path);
     if (status == 0 && !removing) {
         warn_if_unusable(options_get(options, "--profile"), options_get(options, "--workspace"));
-        fallback_tell_if_expected();
+        cgroup_warning_if_expected();
     }
     return status;
 }

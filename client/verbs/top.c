@@ -30,7 +30,7 @@ static const struct column call_columns[] = {
     {"SECONDS", "seconds"}, {"INPUT", "input"},     {0},
 };
 
-static int look(struct json *view)
+static int fetch_state(struct json *view)
 {
     struct json *status = NULL;
     struct json *sessions = NULL;
@@ -66,7 +66,7 @@ static int run(const struct options *options)
     bool live = isatty(STDOUT_FILENO) && !as_json && !options_get(options, "--once");
     for (;; sleep(1)) {
         autojson struct json *view = json_new_object();
-        int failure = look(view);
+        int failure = fetch_state(view);
         if (failure || as_json)
             return failure ? failure : verb_print_json(view);
         fputs(live ? HOME_AND_CLEAR : "", stdout);

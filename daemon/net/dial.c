@@ -9,8 +9,8 @@
 #include "daemon/net/lookup.h"
 
 /* Seconds per address. One that does not answer, as with broken IPv6, must not use up a call. */
-#define PATIENCE      3
-#define LAST_PATIENCE 20
+#define TIMEOUT      3
+#define LAST_TIMEOUT 20
 
 struct dial {
     struct event_base *loop;
@@ -68,7 +68,7 @@ static void on_connected(evutil_socket_t fd, short what, void *context)
 }
 
 /* Returns 0 or an errno. */
-static int attempt(struct dial *dial, const struct address *address, long patience)
+static int attempt(struct dial *dial, const struct address *address, long timeout)
 {
     union address_socket to;
     socklen_t length = address_to_socket(address, dial->place.port, &to);
@@ -76,7 +76,7 @@ static int attempt(struct dial *dial, const struct address *address, long patien
     if (dial->fd < 0 || (connect(dial->fd, &to.any, length) < 0 && errno != EINPROGRESS))
         return errno;
     dial->connected = event_new(dial->loop, dial->fd, EV_WRITE, on_connected, dial);
-    event_add(dial->connected, &(struct timeval){.tv_sec = patience});
+    event_add(dial->connected, &(struct timeval){.tv_sec = timeout});
     return 0;
 }
 
@@ -86,7 +86,7 @@ static void try_next(struct dial *dial, int last_error)
         const struct address *address = &dial->place.addresses[dial->tried++];
         bool last = dial->tried == dial->place.address_count;
         drop_attempt(dial);
-        last_error = attempt(dial, address, last ? LAST_PATIENCE : PATIENCE);
+        last_error = attempt(dial, address, last ? LAST_TIMEOUT : TIMEOUT);
         if (!last_error)
             return;
     }

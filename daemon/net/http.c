@@ -37,7 +37,7 @@ struct http_transfer {
     void *context;
 };
 
-static struct http_transfer *with_news(const struct http *http)
+static struct http_transfer *next_to_notify(const struct http *http)
 {
     LIST_EACH (struct http_transfer, transfer, &http->transfers)
         if (transfer->received.length || transfer->finished)
@@ -45,7 +45,7 @@ static struct http_transfer *with_news(const struct http *http)
     return NULL;
 }
 
-static void tell(struct http_transfer *transfer)
+static void notify_owner(struct http_transfer *transfer)
 {
     autobuf struct buf data = transfer->received;
     transfer->received = (struct buf){0};
@@ -71,8 +71,8 @@ static void act(struct http *http, curl_socket_t fd, int what)
             }
         }
     }
-    for (struct http_transfer *transfer; (transfer = with_news(http));)
-        tell(transfer);
+    for (struct http_transfer *transfer; (transfer = next_to_notify(http));)
+        notify_owner(transfer);
 }
 
 static void on_ready(evutil_socket_t fd, short what, void *context)

@@ -9,7 +9,8 @@
 struct event_base;
 struct lookup;
 
-/* Called once, from the loop, after the lookup is freed. Without a `failure`, there is an address. */
+/* Called once, from the loop, after the lookup is freed. Without a `failure`, there is an address.
+ */
 typedef void lookup_done(void *context, const struct destination *found, const char *failure);
 
 struct lookup *lookup_start(struct event_base *loop, const struct destination *destination,

@@ -58,8 +58,8 @@ static void on_ended(void *context)
 struct tunnel *tunnel_new(struct event_base *loop, int fd, const struct tunnel_handlers *handlers,
                           void *context)
 {
-    static const struct stream_handlers stream_handlers = {on_received, on_drained, on_closed,
-                                                           on_ended};
+    static const struct stream_handlers stream_handlers = {
+        .received = on_received, .drained = on_drained, .closed = on_closed, .ended = on_ended};
     struct tunnel *tunnel = mem_alloc(sizeof *tunnel);
     *tunnel = (struct tunnel){.fd = fd, .handlers = handlers, .context = context};
     tunnel->stream = stream_new(loop, fd, &tunnel->input, &stream_handlers, tunnel);

@@ -231,8 +231,9 @@ struct conversation *conversation_open(struct event_base *loop, struct http *htt
                                        const struct conversation_handlers *handlers, void *context,
                                        struct error *err)
 {
-    static const struct transport_handlers own = {on_message, on_failed, on_lost};
-    const struct transport_kind *kind = definition->url ? &transport_streamable : &transport_stdio;
+    static const struct transport_handlers own = {
+        .message = on_message, .failed = on_failed, .lost = on_lost};
+    const struct transport_kind *kind = definition->url ? &transport_http : &transport_stdio;
     struct conversation *conversation = mem_alloc(sizeof *conversation);
     TAILQ_INIT(&conversation->questions);
     conversation->handlers = handlers;
@@ -263,7 +264,7 @@ char *conversation_explain_silence(const struct conversation *conversation)
 {
     const struct transport *transport = conversation->transport;
     autofree char *words =
-        transport->kind->last_words ? transport->kind->last_words(transport) : NULL;
+        transport->kind->diagnostics ? transport->kind->diagnostics(transport) : NULL;
     return mem_printf("it did not answer%s", words ? words : "");
 }
 

@@ -11,7 +11,8 @@ struct conversation;
 
 /* A request that awaits its answer, usually as the first member of the asker's own struct. */
 struct question {
-    /* Called once. Takes over `result`, which is an object; or that is NULL, and `error` says why. */
+    /* Called once. Takes over `result`, which is an object; or that is NULL, and `error` says why.
+     */
     void (*answered)(struct question *question, struct json *result, const char *error);
 
     /* Private. */

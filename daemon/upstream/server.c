@@ -31,8 +31,8 @@ struct server {
 
     struct listing listing;
     struct listing draft;
-    bool doubted;
-    bool suspect;
+    bool listing_stale;
+    bool maybe_stuck;
     double listed_at;
     double wanted_at;
 
@@ -71,7 +71,7 @@ static void end_waits(struct server *server, const char *error)
 static void stop(struct server *server, const char *why)
 {
     server->state = STOPPED;
-    server->suspect = false;
+    server->maybe_stuck = false;
     server->site->running -= server->conversation != NULL;
     timer_stop(server->timer);
     conversation_withdraw(&server->page);
@@ -100,7 +100,7 @@ static void end_listing(struct server *server, const char *error)
                                     : NULL;
     if (error) {
         listing_free(&server->draft);
-        server->doubted = true;
+        server->listing_stale = true;
     } else {
         listing_free(&server->listing);
         server->listing = server->draft;
@@ -130,7 +130,7 @@ static void on_page(struct question *question, struct json *answer, const char *
     bool mirrored =
         server->definition->url && conversation_revision(server->conversation)->stateless;
     struct error err;
-    server->suspect = false;
+    server->maybe_stuck = false;
     timer_start(server->timer, ANSWER_WAIT);
     if (error && !conversation_has_tools(server->conversation) && !server->draft.tools) {
         server->draft.tools = json_new_array();
@@ -149,8 +149,8 @@ static void list(void *context)
 {
     struct server *server = context;
     server->state = LISTING;
-    server->doubted = false;
-    timer_start(server->timer, server->suspect ? PROBE_WAIT : ANSWER_WAIT);
+    server->listing_stale = false;
+    timer_start(server->timer, server->maybe_stuck ? PROBE_WAIT : ANSWER_WAIT);
     conversation_watch_tools(server->conversation);
     ask_for_page(server, NULL);
 }
@@ -162,7 +162,8 @@ static void on_tools_changed(void *context)
 
 static void start(struct server *server)
 {
-    static const struct conversation_handlers handlers = {list, on_tools_changed, fail};
+    static const struct conversation_handlers handlers = {
+        .ready = list, .tools_changed = on_tools_changed, .lost = fail};
     struct server_site *site = server->site;
     struct error err;
     server->state = STARTING;
@@ -202,7 +203,7 @@ static void on_timer(void *context)
     struct server *server = context;
     if (server->state == PAUSED) {
         start(server);
-    } else if (server->state == LISTING && server->suspect) {
+    } else if (server->state == LISTING && server->maybe_stuck) {
         replace_stuck(server);
     } else if (server->state != READY) {
         autofree char *silence = conversation_explain_silence(server->conversation);
@@ -236,7 +237,7 @@ static void start_when_due(struct server *server)
 static bool listing_is_current(const struct server *server)
 {
     double lifetime = server->listing.lifetime;
-    return !server->doubted && (lifetime == 0 || clock_now() < server->listed_at + lifetime);
+    return !server->listing_stale && (lifetime == 0 || clock_now() < server->listed_at + lifetime);
 }
 
 void server_await(struct server *server, struct server_wait *wait)
@@ -264,15 +265,15 @@ void server_withdraw(struct server_wait *wait)
 
 void server_doubt_listing(struct server *server)
 {
-    server->doubted = true;
+    server->listing_stale = true;
 }
 
 void server_suspect(struct server *server)
 {
     if (server->state != READY || server->definition->url)
         return;
-    server->suspect = true;
-    server->doubted = true;
+    server->maybe_stuck = true;
+    server->listing_stale = true;
 }
 
 void server_note_use(struct server *server, bool answered)

@@ -45,11 +45,11 @@ struct transport_kind {
     /* Optional: the answer has come, or is no longer wanted. True if the server was told. */
     bool (*forget)(struct transport *transport, int64_t id, bool answered);
     /* Optional: the server's diagnostics, such as stderr, worded to end an error message. */
-    char *(*last_words)(const struct transport *transport);
+    char *(*diagnostics)(const struct transport *transport);
     void (*close)(struct transport *transport);
 };
 
-extern const struct transport_kind transport_stdio, transport_streamable;
+extern const struct transport_kind transport_stdio, transport_http;
 
 /* For transports: passes a message or a batch to the handler. A line that is not JSON is ignored,
  * unless it is recognisably the answer to a request. That request then fails. */

@@ -15,17 +15,17 @@
 #define EXCHANGES_MAX  1024
 #define SESSION_ID_MAX 1024
 #define BODY_SHOWN     300
-#define NOTICE_WAIT    10.0 /* seconds for the reply to what is not a request */
-#define FAREWELL_WAIT  1.0
+#define REPLY_WAIT     10.0 /* seconds for the reply to what is not a request */
+#define SHUTDOWN_GRACE 1.0
 #define LINGER         1.0 /* for a stream to end after its answer, so its connection is kept */
 #define LISTEN_PAUSE   1.0
 
 enum role {
     REQUEST,
-    NOTICE,
+    NOTIFICATION,
     GATE, /* "initialized", which later requests must not overtake */
     LISTENER,
-    FAREWELL,
+    END_SESSION,
 };
 
 struct exchange {
@@ -191,16 +191,16 @@ static void on_done(void *context, const char *failure)
 
 static int launch(struct exchange *exchange, struct error *err)
 {
-    static const struct http_handlers handlers = {on_data, on_done};
+    static const struct http_handlers handlers = {.data = on_data, .done = on_done};
     static const struct {
         const char *method;
         double timeout;
     } roles[] = {
         [REQUEST] = {"POST", 0},
-        [NOTICE] = {"POST", NOTICE_WAIT},
-        [GATE] = {"POST", NOTICE_WAIT},
+        [NOTIFICATION] = {"POST", REPLY_WAIT},
+        [GATE] = {"POST", REPLY_WAIT},
         [LISTENER] = {"GET", 0},
-        [FAREWELL] = {"DELETE", FAREWELL_WAIT},
+        [END_SESSION] = {"DELETE", SHUTDOWN_GRACE},
     };
     struct transport *transport = &exchange->endpoint->transport;
     struct http_request request = {
@@ -254,7 +254,7 @@ static int post(struct transport *transport, const struct json *message, const s
     if (endpoint->count >= EXCHANGES_MAX)
         return error_set(err, ENOBUFS, "%d requests to it are under way already", EXCHANGES_MAX);
     const char *method = json_get_string(message, "method");
-    enum role role = method && json_get(message, "id") ? REQUEST : NOTICE;
+    enum role role = method && json_get(message, "id") ? REQUEST : NOTIFICATION;
     struct exchange *exchange =
         add_exchange(endpoint, text_equal(method, "notifications/initialized") ? GATE : role);
     exchange->id = role == REQUEST ? json_get_int(message, "id", 0) : 0;
@@ -270,7 +270,7 @@ static int post(struct transport *transport, const struct json *message, const s
 }
 
 /* Opens the stream on which stateful revisions send notifications, such as a change of tools. */
-static void listen_for_news(void *context)
+static void open_event_stream(void *context)
 {
     launch(add_exchange(context, LISTENER), NULL);
 }
@@ -278,7 +278,7 @@ static void listen_for_news(void *context)
 static void settled(struct transport *transport)
 {
     if (!transport->revision->stateless)
-        listen_for_news(transport);
+        open_event_stream(transport);
 }
 
 static bool forget(struct transport *transport, int64_t id, bool answered)
@@ -312,7 +312,7 @@ static struct transport *open_endpoint(const struct transport *model, struct err
     struct endpoint *endpoint = mem_alloc(sizeof *endpoint);
     endpoint->transport = *model;
     endpoint->sweep = timer_new(model->loop, sweep, endpoint);
-    endpoint->listen = timer_new(model->loop, listen_for_news, endpoint);
+    endpoint->listen = timer_new(model->loop, open_event_stream, endpoint);
     TAILQ_INIT(&endpoint->exchanges);
     definition_ref(model->definition);
     return &endpoint->transport;
@@ -325,13 +325,13 @@ static void close_endpoint(struct transport *transport)
     timer_stop(endpoint->listen);
     /* A notification may be a cancellation, so give it a moment to be delivered. */
     LIST_EACH (struct exchange, exchange, &endpoint->exchanges)
-        drop(exchange, exchange->role == NOTICE ? FAREWELL_WAIT : 0);
+        drop(exchange, exchange->role == NOTIFICATION ? SHUTDOWN_GRACE : 0);
     if (endpoint->session)
-        launch(add_exchange(endpoint, FAREWELL), NULL);
+        launch(add_exchange(endpoint, END_SESSION), NULL);
     timer_start(endpoint->sweep, 0);
 }
 
-const struct transport_kind transport_streamable = {
+const struct transport_kind transport_http = {
     .open = open_endpoint,
     .send = post,
     .settled = settled,

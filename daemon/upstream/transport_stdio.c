@@ -53,7 +53,7 @@ static void release(struct process *process)
     free(process);
 }
 
-static char *last_words(const struct transport *transport)
+static char *diagnostics(const struct transport *transport)
 {
     const struct process *process = (const struct process *)transport;
     autobuf struct buf tail = {0};
@@ -69,7 +69,7 @@ static char *last_words(const struct transport *transport)
 static void report_exit(struct process *process)
 {
     struct transport *transport = &process->transport;
-    autofree char *words = last_words(transport);
+    autofree char *words = diagnostics(transport);
     autofree char *why = mem_printf("it exited with status %d%s", process->status, words);
     transport->handlers->lost(transport->context, why);
 }
@@ -95,7 +95,7 @@ static void advance(void *context)
     }
 }
 
-static void await_last_words(struct process *process)
+static void await_final_output(struct process *process)
 {
     if (process->phase == EXITED)
         timer_start(process->timer, process->output || process->errors ? GRACE : 0);
@@ -108,7 +108,7 @@ static void on_exited(void *context, int status)
     process->child = NULL;
     process->status = status;
     process->phase = EXITED;
-    await_last_words(process);
+    await_final_output(process);
 }
 
 static void on_output(void *context)
@@ -126,7 +126,7 @@ static void on_output_closed(void *context)
     on_output(process);
     if (process->phase == RUNNING)
         advance(process);
-    await_last_words(process);
+    await_final_output(process);
 }
 
 static void on_errors(void *context)
@@ -140,7 +140,7 @@ static void on_errors_closed(void *context)
 {
     struct process *process = context;
     stream_free(TAKE(process->errors));
-    await_last_words(process);
+    await_final_output(process);
 }
 
 static void on_input_closed(void *context)
@@ -181,9 +181,12 @@ static struct stream *connect_pipe(struct process *process, struct spawn *spawn,
 
 static int start(struct process *process, struct error *err)
 {
-    static const struct stream_handlers input = {on_input_closed, NULL, on_input_closed};
-    static const struct stream_handlers output = {on_output, NULL, on_output_closed};
-    static const struct stream_handlers errors = {on_errors, NULL, on_errors_closed};
+    static const struct stream_handlers input = {.received = on_input_closed,
+                                                 .closed = on_input_closed};
+    static const struct stream_handlers output = {.received = on_output,
+                                                  .closed = on_output_closed};
+    static const struct stream_handlers errors = {.received = on_errors,
+                                                  .closed = on_errors_closed};
     autospawn struct spawn spawn = {0};
     if (describe(process->transport.definition, &spawn, err) < 0)
         return -ENOENT;
@@ -240,6 +243,6 @@ static void close_process(struct transport *transport)
 const struct transport_kind transport_stdio = {
     .open = open_process,
     .send = send_line,
-    .last_words = last_words,
+    .diagnostics = diagnostics,
     .close = close_process,
 };
