@@ -99,7 +99,7 @@ def test_hidden_and_key_files_are_skipped_and_listed(daemon):
     hidden = {".env": b"x", ".ssh/config": b"x"}
     folder = make_files(daemon.root / "notes", {**by_text, **by_name, **notes, **hidden})
     assert skipped(daemon, folder, "--all", "--no-ignore") == {
-        **dict.fromkeys(by_text, "holds a private key"),
+        **dict.fromkeys(by_text, "holds a key or token"),
         **dict.fromkeys(by_name, "named like a key file"),
         **dict.fromkeys([".env", ".ssh"], "hidden"),
     }
