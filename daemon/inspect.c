@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "daemon/config.h"
-#include "daemon/workspace.h"
+#include "daemon/config/host_folder.h"
 
 #define HIDDEN "(hidden)"
 

@@ -2,7 +2,7 @@
  * daemon's restart if its shim comes back with the token. */
 #pragma once
 
-#include "daemon/folder_check.h"
+#include "daemon/config/host_folder_check.h"
 
 #define SESSION_STOPPED "sandboxd was stopped during this call"
 

@@ -1,8 +1,8 @@
-#include "daemon/folder_check.h"
+#include "daemon/config/host_folder_check.h"
 
 #include "base/paths.h"
+#include "daemon/config/host_folder.h"
 #include "daemon/upstream/lineup.h"
-#include "daemon/workspace.h"
 
 struct check {
     struct json *hello;

@@ -1,4 +1,4 @@
-#include "daemon/workspace.h"
+#include "daemon/config/host_folder.h"
 
 #include <errno.h>
 #include <string.h>

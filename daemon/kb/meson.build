@@ -1,1 +1,0 @@
-kb_sources = files(run_command('sh', '-c', 'ls *.c', check: true).stdout().split())

@@ -1,1 +1,0 @@
-upstream_sources = files(run_command('sh', '-c', 'ls *.c', check: true).stdout().split())
