@@ -1,5 +1,5 @@
 /* What the user's own config would give a session, whether or not a daemon is running.
- * daemon/inspect.c answers, in a sandboxd that is run for the purpose. */
+ * daemon/config/explain.c answers, in a sandboxd that is run for the purpose. */
 #pragma once
 
 #include "proto/json.h"

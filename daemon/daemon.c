@@ -6,22 +6,22 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/errands.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/paths.h"
 #include "base/text.h"
 #include "base/timer.h"
-#include "daemon/approvals.h"
+#include "base/work_queue.h"
+#include "daemon/call/approvals.h"
+#include "daemon/call/retention.h"
+#include "daemon/call/session.h"
+#include "daemon/env/systemd.h"
 #include "daemon/kb/knowledge.h"
-#include "daemon/listener.h"
 #include "daemon/net/http.h"
-#include "daemon/peer.h"
-#include "daemon/retention.h"
-#include "daemon/service.h"
-#include "daemon/session.h"
-#include "daemon/upstream/fleet.h"
-#include "pool/branch.h"
+#include "daemon/socket/listener.h"
+#include "daemon/socket/peer.h"
+#include "daemon/upstream/instances.h"
+#include "pool/cgroup_root.h"
 
 #define EVENT_MAX  (4 * KIB)
 #define SHED_DELAY 1.0 /* seconds; sooner, the next call would fault the same pages in again */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/list.h"
-#include "daemon/reload.h"
+#include "daemon/config/reload.h"
 #include "db/audit.h"
 #include "pool/pool.h"
 

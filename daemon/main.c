@@ -12,10 +12,10 @@
 #include "base/spawn.h"
 #include "base/text.h"
 #include "cli/program.h"
+#include "daemon/config/explain.h"
 #include "daemon/daemon.h"
-#include "daemon/inspect.h"
-#include "daemon/service.h"
-#include "daemon/upstream/surroundings.h"
+#include "daemon/env/systemd.h"
+#include "daemon/upstream/client_env.h"
 #include "folder/helper.h"
 
 #define LOG_FILE     "daemon.log"

@@ -3,8 +3,8 @@ subdir('codemode')
 daemon_lib = static_library(
   'daemon',
   codemode_sources,
-  files(run_command('sh', '-c', 'ls *.c */*.c | grep -vE "^(main|service|env/systemd)"', check: true).stdout().split()),
-  files(libsystemd.found() ? 'service.c' : 'service_none.c'),
+  files(run_command('sh', '-c', 'ls *.c */*.c | grep -vE "^(main|env/systemd)"', check: true).stdout().split()),
+  files(libsystemd.found() ? 'env/systemd.c' : 'env/systemd_none.c'),
   include_directories: top,
   implicit_include_directories: false,
   dependencies: [libcurl, libevent, libsystemd, sqlite],

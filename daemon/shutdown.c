@@ -3,9 +3,9 @@
 #include <inttypes.h>
 
 #include "base/timer.h"
-#include "daemon/call.h"
-#include "daemon/executor.h"
-#include "daemon/tenancy.h"
+#include "daemon/call/call.h"
+#include "daemon/run/executor.h"
+#include "daemon/workspace/workspace.h"
 
 #define CHECK_INTERVAL 0.005 /* seconds */
 

@@ -1,7 +1,7 @@
 /* One sandbox's cgroup, on v1 or v2: its limits, and the kernel's counters of what hit them. */
 #pragma once
 
-#include "pool/branch.h"
+#include "pool/cgroup_root.h"
 #include "pool/spec.h"
 
 struct cgroup;

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "pool/branch.h"
+#include "pool/cgroup_root.h"
 #include "pool/runtime.h"
 
 static struct enforcement describe(int version, bool memory, bool pids, bool cpus, bool filtered)

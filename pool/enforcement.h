@@ -9,7 +9,7 @@ struct enforcement {
     bool memory;
     bool pids;
     bool cpus;      /* also true when no quota was asked for */
-    bool filtered;  /* whether pool/syscalls.c's filter is in force */
+    bool filtered;  /* whether pool/syscall_filter.c's filter is in force */
     bool networked; /* nothing of ours keeps the code off its runtime's network */
     char text[160]; /* as the audit records it */
 };

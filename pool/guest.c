@@ -4,8 +4,8 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "pool/syscalls.h"
-#include "pool/trust.h"
+#include "pool/ca_bundle.h"
+#include "pool/syscall_filter.h"
 #include "pool/zone.h"
 #include "proto/frame.h"
 

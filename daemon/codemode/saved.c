@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/errands.h"
+#include "base/work_queue.h"
 
 #define SOURCE_MAX    (16 * KIB)
 #define TOOL_NAME_MAX 128

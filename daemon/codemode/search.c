@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-#include "base/errands.h"
 #include "base/text.h"
 #include "base/timer.h"
+#include "base/work_queue.h"
 #include "daemon/codemode/docs.h"
-#include "db/catalogue.h"
+#include "db/tool_index.h"
 
 #define QUERY_MAX (4 * KIB)
 #define HITS_MAX  20

@@ -4,9 +4,9 @@
  * answer unless the run ends first. pool/guest/exchange.py is the other end. */
 #pragma once
 
-#include "daemon/codemode/bridge.h"
-#include "daemon/upstream/fleet.h"
-#include "daemon/upstream/lineup_reader.h"
+#include "daemon/codemode/requests.h"
+#include "daemon/upstream/instances.h"
+#include "daemon/upstream/server_list_reader.h"
 
 struct bridge {
     struct call *call;

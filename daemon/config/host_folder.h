@@ -1,7 +1,7 @@
 /* Which host folders a session may have as its /workspace. */
 #pragma once
 
-#include "daemon/identity.h"
+#include "daemon/config/identity.h"
 
 /* Returns the folder with its symlinks resolved, or NULL with the reason. */
 char *workspace_allow(const struct json *hello, const struct json *roots,

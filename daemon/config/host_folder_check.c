@@ -2,7 +2,7 @@
 
 #include "base/paths.h"
 #include "daemon/config/host_folder.h"
-#include "daemon/upstream/lineup.h"
+#include "daemon/upstream/server_list.h"
 
 struct check {
     struct json *hello;

@@ -2,7 +2,7 @@
  * after a failure, and has nothing on the loop while no passage waits. */
 #pragma once
 
-#include "daemon/kb/shelf.h"
+#include "daemon/kb/user_store.h"
 
 struct embedder *embedder_new(struct shelf *shelf, void (*progress)(struct shelf *shelf));
 /* Once the loop has ended. */

@@ -1,8 +1,8 @@
 /* The file tools. All that they do is done by the guest: the daemon opens no path of an agent's. */
 #include <errno.h>
 
-#include "daemon/executor.h"
-#include "daemon/tool.h"
+#include "daemon/run/executor.h"
+#include "daemon/schema/tool.h"
 
 #define PATH                                                                                       \
     {                                                                                              \

@@ -1,5 +1,5 @@
-#include "daemon/executor.h"
-#include "daemon/tool.h"
+#include "daemon/run/executor.h"
+#include "daemon/schema/tool.h"
 
 const struct tool list_files_tool = {
     .name = "list_files",

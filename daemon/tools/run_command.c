@@ -1,7 +1,7 @@
 #include <errno.h>
 
-#include "daemon/executor.h"
-#include "daemon/tool.h"
+#include "daemon/run/executor.h"
+#include "daemon/schema/tool.h"
 
 static int check(const struct tool *tool, const struct json *arguments, struct error *err)
 {

@@ -1,5 +1,5 @@
 /* Every tool, in the order of tools/list. */
-#include "daemon/tool.h"
+#include "daemon/schema/tool.h"
 
 /* clang-format off */
 #define EACH_TOOL(X) \

@@ -1,8 +1,8 @@
 /* The guest fetches and reads the page, through the proxy like any other code. */
 #include <errno.h>
 
-#include "daemon/executor.h"
-#include "daemon/tool.h"
+#include "daemon/run/executor.h"
+#include "daemon/schema/tool.h"
 
 static int check(const struct tool *tool, const struct json *arguments, struct error *err)
 {

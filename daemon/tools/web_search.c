@@ -6,7 +6,7 @@
 #include "base/timer.h"
 #include "base/units.h"
 #include "base/utf8.h"
-#include "daemon/call.h"
+#include "daemon/call/call.h"
 #include "daemon/net/http.h"
 #include "daemon/tools/search_provider.h"
 

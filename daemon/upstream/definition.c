@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "base/utf8.h"
 #include "daemon/upstream/filter.h"
-#include "daemon/upstream/listing.h"
+#include "daemon/upstream/tool_list.h"
 
 #define DESCRIPTION_MAX (4 * KIB)
 #define EXPANDED_MAX    (128 * KIB)

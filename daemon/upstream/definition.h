@@ -2,8 +2,8 @@
  * reference-counted. It holds secrets: pass what a server says through secrets_redact(). */
 #pragma once
 
+#include "daemon/upstream/client_env.h"
 #include "daemon/upstream/secrets.h"
-#include "daemon/upstream/surroundings.h"
 
 #define DEFINITION_NAME_MAX 128
 

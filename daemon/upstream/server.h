@@ -5,7 +5,7 @@
 #pragma once
 
 #include "daemon/upstream/conversation.h"
-#include "daemon/upstream/listing.h"
+#include "daemon/upstream/tool_list.h"
 
 struct server;
 

@@ -62,7 +62,7 @@ def send(kind: int, message: Message) -> None:
 
 
 def report(**fields: object) -> None:
-    """Adds to the call's result; daemon/result.c lists what it takes."""
+    """Adds to the call's result; daemon/call/result.c lists what it takes."""
     try:
         send(wire.REPORT, fields)
     except OSError:  # the code closed the line

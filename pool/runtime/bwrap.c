@@ -11,7 +11,7 @@
 #include "pool/runtime.h"
 #include "pool/runtime/etc.h"
 #include "pool/runtime/stage.h"
-#include "pool/syscalls.h"
+#include "pool/syscall_filter.h"
 #include "pool/zone.h"
 
 /* Links into /usr on most systems, and folders of their own on older ones. */

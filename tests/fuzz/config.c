@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 #include "daemon/upstream/definition.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -10,9 +10,9 @@
 #include <sys/socket.h>
 
 #include "base/text.h"
+#include "daemon/mcp/render.h"
 #include "daemon/net/allowlist.h"
-#include "daemon/render.h"
-#include "daemon/transcript.h"
+#include "daemon/run/transcript.h"
 #include "pool/job.h"
 #include "pool/runtime.h"
 #include "tests/fuzz/fuzz.h"

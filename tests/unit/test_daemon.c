@@ -1,11 +1,11 @@
 #include <criterion/criterion.h>
 #include <string.h>
 
-#include "daemon/settings.h"
-#include "daemon/tool.h"
+#include "daemon/config/settings.h"
+#include "daemon/run/transcript.h"
+#include "daemon/schema/tool.h"
 #include "daemon/tools/search_provider.h"
-#include "daemon/transcript.h"
-#include "pool/branch.h"
+#include "pool/cgroup_root.h"
 #include "pool/enforcement.h"
 
 static struct json *parsed(const char *text)

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "daemon/upstream/alias.h"
-#include "daemon/upstream/mirror.h"
+#include "daemon/upstream/http_headers.h"
 #include "db/ranking.h"
 #include "proto/sse.h"
 

@@ -1,0 +1,365 @@
+#include "daemon/call/approvals.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/timer.h"
+#include "base/utf8.h"
+#include "daemon/run/executor.h"
+
+#define CLIENT_WAIT  600.0 /* seconds, for a person whom the client is asking */
+#define RETRY_WINDOW 900.0
+#define PER_USER_MAX 64
+#define SHOWN_MAX    (16 * KIB)
+#define KEPT_MAX     (1 * MIB) /* of arguments, once their call has gone */
+
+enum state {
+    STATE_WAITING,
+    STATE_MISSED,
+    STATE_GRANTED
+};
+
+struct approval {
+    TAILQ_ENTRY(approval) link;
+    struct approvals *owner;
+    enum state state;
+    int64_t id;        /* its run's, so that a late yes cannot land on another call */
+    struct call *call; /* while it is waiting */
+    bool asked;        /* the client has the question */
+    struct timer *timer;
+    double since;
+    char *granted_by;
+
+    int64_t session;
+    uid_t uid;
+    char *tool;
+    char *place; /* the profile and folder, since the same words mean another thing elsewhere */
+    char *arguments;
+    char *rule;
+};
+
+struct approvals {
+    struct daemon *daemon;
+    TAILQ_HEAD(, approval) all;
+};
+
+struct approvals *approvals_new(struct daemon *daemon)
+{
+    struct approvals *approvals = mem_alloc(sizeof *approvals);
+    approvals->daemon = daemon;
+    TAILQ_INIT(&approvals->all);
+    return approvals;
+}
+
+static void release(struct approval *approval)
+{
+    TAILQ_REMOVE(&approval->owner->all, approval, link);
+    timer_free(approval->timer);
+    free(approval->granted_by);
+    free(approval->tool);
+    free(approval->place);
+    free(approval->arguments);
+    free(approval->rule);
+    free(approval);
+}
+
+void approvals_free(struct approvals *approvals)
+{
+    if (!approvals)
+        return;
+    LIST_EACH_SAFE (struct approval, approval, &approvals->all)
+        release(approval);
+    free(approvals);
+}
+
+static struct caller *caller_at_top(const struct call *call)
+{
+    return call->parent ? call->parent->caller : call->caller;
+}
+
+/* Returns the call, which no longer waits. */
+static struct call *detach(struct approval *approval)
+{
+    struct call *call = TAKE(approval->call);
+    struct caller *caller = caller_at_top(call);
+    call->stop = NULL;
+    call->work = NULL;
+    if (call->parent)
+        executor_hold_clock(call->parent, false);
+    if (approval->asked && caller && caller->withdraw)
+        caller->withdraw(caller, approval->id);
+    return call;
+}
+
+static void proceed(struct call *call, bool approved, const char *by, const char *rule)
+{
+    struct session *session = call->session;
+    struct verdict now = profile_judge(session->profile, call->tool, call->name, call->arguments,
+                                       call->parent != NULL);
+    int recorded = daemon_event(session->daemon, "policy", session->id, call->run, "%s %s by %s",
+                                call->name, approved ? "approved" : "denied", by);
+    if (!approved)
+        result_fail(&call->result, STATUS_DENIED, "Denied by %s, who was asked because of %s", by,
+                    rule);
+    else if (session->withdrawn || now.action == ACTION_DENY)
+        result_fail(&call->result, STATUS_DENIED, "The config has changed meanwhile: %s",
+                    session->withdrawn ? session->withdrawn : now.rule);
+    else if (recorded < 0)
+        result_fail(&call->result, STATUS_ERROR,
+                    "Nothing was run, because the approval cannot be put on record");
+    if (call->result.status == STATUS_SUCCESS)
+        call->tool->start(call);
+    else
+        call_finish(call);
+}
+
+static double command_line_wait(const struct approvals *approvals)
+{
+    return settings_number(approvals->daemon->config->settings, "approval_timeout");
+}
+
+static void on_timer(void *context)
+{
+    struct approval *approval = context;
+    if (approval->state != STATE_WAITING) {
+        release(approval);
+        return;
+    }
+    struct call *call = detach(approval);
+    daemon_event(approval->owner->daemon, "policy", approval->session, approval->id,
+                 "%s denied: nobody answered in time", call->name);
+    result_fail(&call->result, STATUS_DENIED,
+                "Denied: %s asks for a person's approval, and none came in %.0fs. To allow it, the "
+                "user runs `sandboxctl approvals approve %" PRId64 "`; then send the same call "
+                "again, with exactly the same arguments.",
+                approval->rule, clock_now() - approval->since, approval->id);
+    approval->state = STATE_MISSED;
+    timer_start(approval->timer, strlen(approval->arguments) > KEPT_MAX ? 60 : RETRY_WINDOW);
+    call_finish(call);
+}
+
+static void on_stop(struct call *call)
+{
+    struct approval *approval = call->work;
+    detach(approval);
+    release(approval);
+    call_finish(call);
+}
+
+static size_t weight(const struct json *value)
+{
+    size_t total = json_length(value);
+    JSON_FOREACH (item, value)
+        total += weight(item);
+    return total;
+}
+
+static int compare_members(const void *left, const void *right)
+{
+    const struct json *a = *(const struct json *const *)left;
+    const struct json *b = *(const struct json *const *)right;
+    return weight(a) != weight(b) ? (weight(a) > weight(b) ? 1 : -1)
+                                  : strcmp(json_key(a), json_key(b));
+}
+
+/* With its members sorted, so that their order does not make a retry another call. The short ones
+ * come first, so that a file's content does not hide its path when the text is cut. */
+static char *canonical_text(const struct json *arguments)
+{
+    size_t count = 0;
+    autofree const struct json **members = mem_resize(NULL, json_length(arguments), sizeof(void *));
+    JSON_FOREACH (member, arguments)
+        members[count++] = member;
+    qsort(members, count, sizeof(void *), compare_members);
+    autojson struct json *sorted = json_new_object();
+    for (size_t i = 0; i < count; i++)
+        json_add(sorted, json_key(members[i]), json_copy(members[i]));
+    return json_text(sorted);
+}
+
+static struct approval *add(struct approvals *approvals, struct call *call, const char *rule)
+{
+    const char *folder = call->profile->spec->workspace_folder;
+    struct approval *approval = mem_alloc(sizeof *approval);
+    *approval = (struct approval){
+        .owner = approvals,
+        .id = call->run,
+        .timer = timer_new(approvals->daemon->site.loop, on_timer, approval),
+        .since = clock_now(),
+        .session = call->session->id,
+        .uid = call->session->identity.uid,
+        .tool = mem_strdup(call->name),
+        .place = mem_printf("profile %s%s%s", call->profile->name, folder ? ", folder " : "",
+                            folder ? folder : ""),
+        .arguments = canonical_text(call->arguments),
+        .rule = mem_strdup(rule),
+    };
+    TAILQ_INSERT_TAIL(&approvals->all, approval, link);
+    return approval;
+}
+
+static struct approval *find_grant(const struct approval *wanted)
+{
+    LIST_EACH (struct approval, other, &wanted->owner->all)
+        if (other->state == STATE_GRANTED && other->uid == wanted->uid &&
+            text_equal(other->tool, wanted->tool) && text_equal(other->place, wanted->place) &&
+            text_equal(other->arguments, wanted->arguments))
+            return other;
+    return NULL;
+}
+
+/* Forgets the user's oldest missed question if that makes room. */
+static bool has_room(const struct approval *newest)
+{
+    size_t count = 0;
+    struct approval *oldest = NULL;
+    LIST_EACH (struct approval, other, &newest->owner->all) {
+        count += other->uid == newest->uid;
+        if (!oldest && other->uid == newest->uid && other->state == STATE_MISSED)
+            oldest = other;
+    }
+    if (count > PER_USER_MAX && oldest)
+        release(oldest);
+    return count <= PER_USER_MAX || oldest;
+}
+
+static void wait_for_command_line(struct approval *approval)
+{
+    struct call *call = approval->call;
+    autofree char *waiting =
+        mem_printf("Waiting for approval: sandboxctl approvals approve %" PRId64, approval->id);
+    timer_start(approval->timer, command_line_wait(approval->owner));
+    call_progress(call->parent ? call->parent : call, waiting);
+}
+
+void approvals_seek(struct call *call, const char *rule)
+{
+    struct approvals *approvals = call->session->daemon->approvals;
+    struct approval *approval = add(approvals, call, rule);
+    struct approval *grant = find_grant(approval);
+    if (grant || !has_room(approval)) {
+        autofree char *by = grant ? TAKE(grant->granted_by) : NULL;
+        if (grant)
+            release(grant);
+        release(approval);
+        proceed(call, by != NULL, by ? by : "sandboxd, as too many calls wait for approval", rule);
+        return;
+    }
+    approval->call = call;
+    call->work = approval;
+    call->stop = on_stop;
+    if (call->parent)
+        executor_hold_clock(call->parent, true);
+    daemon_event(approvals->daemon, "policy", approval->session, approval->id,
+                 "%s waits for approval because of %s", call->name, rule);
+
+    struct caller *caller = caller_at_top(call);
+    if (caller && caller->ask) {
+        timer_start(approval->timer, CLIENT_WAIT);
+        caller->ask(caller);
+    } else {
+        wait_for_command_line(approval);
+    }
+}
+
+static struct approval *find(const struct approvals *approvals, int64_t id)
+{
+    LIST_EACH (struct approval, approval, &approvals->all)
+        if (approval->id == id)
+            return approval;
+    return NULL;
+}
+
+int approvals_decide(struct approvals *approvals, int64_t id, int64_t uid, bool approved,
+                     const char *by, struct error *err)
+{
+    struct approval *approval = find(approvals, id);
+    if (!approval || (uid >= 0 && approval->uid != uid))
+        return error_set(err, ENOENT,
+                         "no call %" PRId64 " needs approval; `sandboxctl approvals` lists them",
+                         id);
+    if (approval->state == STATE_WAITING) {
+        struct call *call = detach(approval);
+        autofree char *rule = TAKE(approval->rule);
+        release(approval);
+        proceed(call, approved, by, rule);
+        return 1;
+    }
+    daemon_event(approvals->daemon, "policy", approval->session, approval->id,
+                 "one retry of %s %s by %s", approval->tool, approved ? "approved" : "denied", by);
+    if (approved) {
+        approval->state = STATE_GRANTED;
+        mem_replace(&approval->granted_by, by);
+        timer_start(approval->timer, RETRY_WINDOW);
+    } else {
+        release(approval);
+    }
+    return 0;
+}
+
+void approvals_fall_back(struct approvals *approvals, int64_t id, const char *why)
+{
+    struct approval *approval = find(approvals, id);
+    if (!approval || approval->state != STATE_WAITING)
+        return;
+    daemon_event(approvals->daemon, "policy", approval->session, approval->id,
+                 "%s waits for sandboxctl, because %s", approval->tool, why);
+    wait_for_command_line(approval);
+}
+
+/* A person must know when they have not been shown everything. */
+static char *shown_arguments(const struct approval *approval)
+{
+    size_t length = strlen(approval->arguments);
+    size_t shown = utf8_floor(approval->arguments, length, SHOWN_MAX);
+    struct buf text = {0};
+    text_add_inert(&text, approval->arguments, shown, false);
+    if (shown < length)
+        buf_printf(&text, " [and %zu more bytes: see `sandboxctl audit show %" PRId64 "`]",
+                   length - shown, approval->id);
+    return buf_take(&text);
+}
+
+int64_t approvals_take_question(struct approvals *approvals, const struct call *call,
+                                char **message)
+{
+    LIST_EACH (struct approval, approval, &approvals->all) {
+        const struct call *waiting = approval->call;
+        if (!waiting || approval->asked || (waiting != call && waiting->parent != call))
+            continue;
+        autofree char *arguments = shown_arguments(approval);
+        autobuf struct buf tool = {0};
+        text_add_inert(&tool, approval->tool, strlen(approval->tool), false);
+        approval->asked = true;
+        *message = mem_printf("Allow this call of %s, once?\n\n%s\n\nIt runs in %s. You are asked "
+                              "because of %s.",
+                              buf_text(&tool), arguments, approval->place, approval->rule);
+        return approval->id;
+    }
+    return 0;
+}
+
+struct json *approvals_describe(const struct approvals *approvals, int64_t uid)
+{
+    static const char *const states[] = {"waiting", "timed out", "approved for a retry"};
+    struct json *rows = json_new_array();
+    LIST_EACH (struct approval, approval, &approvals->all) {
+        if (uid >= 0 && approval->uid != uid)
+            continue;
+        autofree char *arguments = shown_arguments(approval);
+        struct json *row = json_append(rows, json_new_object());
+        json_set_int(row, "id", approval->id);
+        json_set_string(row, "state", states[approval->state]);
+        json_set_int(row, "session", approval->session);
+        json_set_int(row, "uid", approval->uid);
+        json_set_int(row, "seconds", (int64_t)(clock_now() - approval->since));
+        json_set_string(row, "tool", approval->tool);
+        json_set_string(row, "arguments", arguments);
+        json_set_string(row, "place", approval->place);
+        json_set_string(row, "rule", approval->rule);
+    }
+    return rows;
+}

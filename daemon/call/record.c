@@ -1,0 +1,156 @@
+#include "daemon/call/record.h"
+
+#include <string.h>
+
+#include "base/log.h"
+#include "daemon/call/censor.h"
+#include "daemon/call/retention.h"
+#include "db/audit_format.h"
+
+#define ERROR_MAX    (8 * KIB)
+#define REFUSED_MAX  (4 * KIB) /* of each text in a row that waits in memory */
+#define ROW_OVERHEAD 256       /* bytes, about */
+
+static struct censor censor_for(const struct call *call, const char *cap)
+{
+    const struct config *config = call->session->daemon->config;
+    return (struct censor){config->redaction, (size_t)settings_number(config->settings, cap),
+                           false};
+}
+
+/* Another user's word is not taken for it, since reviews leave these runs out. */
+static bool is_probe(const struct session *session)
+{
+    return json_true(json_get(session->hello, "doctor")) && identity_is_owner(&session->identity);
+}
+
+/* The row borrows its texts from `input` and `rest`, which are cut to about `room` bytes. */
+static struct audit_start describe(const struct call *call, size_t room, struct buf *input,
+                                   char **rest)
+{
+    /* The input is the tool's main argument as it was written, or failing that, all of them. */
+    const struct json *subject =
+        call->tool->subject ? json_get(call->arguments, call->tool->subject) : NULL;
+    subject = json_string(subject) ? subject : NULL;
+    struct censor censor = censor_for(call, "audit.max_input");
+    censor.room = room;
+    autojson struct json *others = censor_arguments(&censor, call->arguments, subject);
+    *rest = subject && json_length(others) ? json_text(others) : NULL;
+    autofree char *whole = subject ? NULL : json_text(call->arguments);
+    censor.room = room;
+    if (subject)
+        censor_text(&censor, input, json_string(subject), json_length(subject));
+    else
+        json_write(input, others);
+
+    return (struct audit_start){
+        .session = call->session->id,
+        .parent = call->parent ? call->parent->run : 0,
+        .tool = is_probe(call->session) ? AUDIT_DOCTOR : call->name,
+        .input = {buf_text(input), input->length, whole ? strlen(whole) : json_length(subject)},
+        .input_name = subject ? call->tool->subject : NULL,
+        .arguments = *rest,
+        .abridged = censor.abridged,
+    };
+}
+
+int record_start(struct call *call, struct error *err)
+{
+    struct daemon *daemon = call->session->daemon;
+    int result = session_record(call->session, err);
+    if (result < 0)
+        return result;
+    autobuf struct buf input = {0};
+    autofree char *rest = NULL;
+    struct audit_start row =
+        describe(call, censor_for(call, "audit.max_input").room, &input, &rest);
+    int64_t run = audit_start_run(daemon->audit, &row, err);
+    call->run = run < 0 ? 0 : run;
+    retention_note_growth(daemon->retention,
+                          ROW_OVERHEAD + input.length + (rest ? strlen(rest) : 0));
+    return run < 0 ? (int)run : 0;
+}
+
+void record_refusal(const struct call *call)
+{
+    const struct session *session = call->session;
+    size_t room = censor_for(call, "audit.max_input").room;
+    autobuf struct buf input = {0};
+    autofree char *rest = NULL;
+    struct audit_start row = describe(call, room < REFUSED_MAX ? room : REFUSED_MAX, &input, &rest);
+    struct audit_session owner = {
+        .uid = session->identity.uid,
+        .pid = session->identity.pid,
+        .client = session->client,
+        .profile = call->profile->name,
+    };
+    autobuf struct buf error = {0};
+    redaction_add(session->daemon->config->redaction, &error, call->result.error,
+                  strlen(call->result.error), REFUSED_MAX);
+    log_write(LOG_LEVEL_WARNING, &(struct log_fields){session->id, 0, NULL},
+              "a refused call is not on record yet: %s", buf_text(&error));
+    audit_add_refusal(session->daemon->audit, &owner, &row, result_status_name(call->result.status),
+                      buf_text(&error));
+}
+
+static struct audit_text stream_text(const struct call *call, const struct buf *text,
+                                     uint64_t printed, struct buf *kept)
+{
+    struct censor censor = censor_for(call, "audit.max_output");
+    censor_text(&censor, kept, buf_text(text), text->length);
+    retention_note_growth(call->session->daemon->retention, kept->length);
+    return (struct audit_text){buf_text(kept), kept->length, printed ? printed : text->length};
+}
+
+int record_outcome(const struct call *call, struct error *err)
+{
+    const struct result *result = &call->result;
+    struct audit_breach breaches[BREACH_KINDS];
+    autostrv struct strv details = {0};
+    for (size_t i = 0; i < result->breaches.count; i++) {
+        const struct breach *breach = &result->breaches.items[i];
+        autobuf struct buf detail = {0};
+        redaction_add(call->session->daemon->config->redaction, &detail, breach->detail,
+                      strlen(breach->detail), ERROR_MAX);
+        STRV_ADD(&details, buf_text(&detail));
+        breaches[i] = (struct audit_breach){
+            .kind = breach_kind_name(breach->kind),
+            .limit = breach->limit,
+            .observed = breach->observed,
+            .scope = breach->shared ? "sandbox" : "run",
+            .source = breach_source_name(breach->source),
+            .detail = detail.length ? details.items[i] : NULL,
+        };
+    }
+    autobuf struct buf out = {0};
+    autobuf struct buf errors = {0};
+    autobuf struct buf error = {0};
+    if (result->error)
+        redaction_add(call->session->daemon->config->redaction, &error, result->error,
+                      strlen(result->error), ERROR_MAX);
+    struct audit_outcome outcome = {
+        .status = result_status_name(result->status),
+        .exit_code = result->exit_code,
+        .duration_ms = result->duration * 1e3,
+        .cpu_ms = result->cpu * 1e3,
+        .peak_memory = result->peak_memory,
+        .runtime = result->runtime,
+        .enforcement = result->enforcement,
+        .error = result->error ? buf_text(&error) : NULL,
+        .out = stream_text(call, &result->out, result->out_bytes, &out),
+        .err = stream_text(call, &result->err, result->err_bytes, &errors),
+        .breaches = breaches,
+        .breach_count = result->breaches.count,
+    };
+    return audit_finish_run(call->session->daemon->audit, call->run, &outcome, err);
+}
+
+void record_log_breaches(const struct call *call)
+{
+    for (size_t i = 0; i < call->result.breaches.count; i++) {
+        const struct breach *breach = &call->result.breaches.items[i];
+        struct log_fields fields = {call->session->id, call->run, breach_kind_name(breach->kind)};
+        log_write(LOG_LEVEL_WARNING, &fields, "breach of %s: limit %.12g, observed %.12g %s",
+                  fields.breach, breach->limit, breach->observed, breach->detail);
+    }
+}

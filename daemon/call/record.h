@@ -1,0 +1,11 @@
+/* A call as the audit and the log have it. */
+#pragma once
+
+#include "daemon/call/call.h"
+
+/* Writes the row, and sets call->run. */
+int record_start(struct call *call, struct error *err);
+/* For a failed call whose row could not be written: a short one is, as soon as it can be. */
+void record_refusal(const struct call *call);
+int record_outcome(const struct call *call, struct error *err);
+void record_log_breaches(const struct call *call);

@@ -1,0 +1,154 @@
+#include "daemon/config/explain.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/paths.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "daemon/config/config.h"
+#include "daemon/config/host_folder.h"
+
+#define HIDDEN "(hidden)"
+
+/* A user's name may be a token, a password may hold any character, and a query often has a key. */
+static struct json *url_without_secrets(const char *url)
+{
+    const char *scheme_end = strstr(url, "://");
+    const char *user = scheme_end ? scheme_end + strlen("://") : url;
+    const char *at_sign = strrchr(user, '@');
+    const char *place = at_sign ? at_sign : user;
+    size_t query = strcspn(user, "?#");
+    int shown = user + query < place ? 0 : (int)(user + query - place);
+    autofree char *bare = mem_printf("%.*s%s%.*s%s", (int)(user - url), url, at_sign ? HIDDEN : "",
+                                     shown, place, user[query] ? "?" HIDDEN : "");
+    autofree char *text = credentials_redacted(bare);
+    return json_new_string(text);
+}
+
+static struct json *without_credentials(const struct json *value)
+{
+    if (json_string(value)) {
+        autofree char *text = credentials_redacted(json_string(value));
+        return json_new_string(text);
+    }
+    if (json_type(value) < JSON_ARRAY)
+        return json_copy(value);
+    struct json *copy = json_type(value) == JSON_ARRAY ? json_new_array() : json_new_object();
+    JSON_FOREACH (item, value)
+        json_add(copy, json_key(item), without_credentials(item));
+    return copy;
+}
+
+/* Secrets are hidden, and objects, which may hold some, are shown by their keys alone. */
+static struct json *presentable(const struct setting *row, const struct json *value)
+{
+    if (row->flags & SETTING_SECRET && json_length(value))
+        return json_new_string(HIDDEN);
+    if (text_equal(strrchr(row->name, '.'), ".url"))
+        return url_without_secrets(json_string(value));
+    if (json_type(value) != JSON_OBJECT)
+        return without_credentials(value);
+    struct json *keys = json_new_array();
+    JSON_FOREACH (member, value)
+        json_append(keys, json_new_string(json_key(member)));
+    return keys;
+}
+
+static char *spell(const struct setting *row, const struct json *value)
+{
+    if (row->type == SETTING_SIZE)
+        return mem_strdup(units_size((uint64_t)json_int(value, 0)).text);
+    if (row->type == SETTING_DURATION)
+        return mem_strdup(units_duration(json_double(value, 0)).text);
+    return json_string(value) ? mem_strdup(json_string(value)) : json_text(value);
+}
+
+static void add_settings(struct json *rows, const struct setting *table,
+                         const struct settings *settings, const char *profile)
+{
+    for (const struct setting *row = table; row->name; row++) {
+        const char *origin = settings_origin(settings, row->name);
+        struct json *entry = json_append(rows, json_new_object());
+        json_set_string(entry, "name", row->name);
+        json_set_string(entry, "profile", profile);
+        autofree char *text = spell(
+            row, json_set(entry, "value", presentable(row, settings_get(settings, row->name))));
+        json_set_string(entry, "text", text);
+        json_set_string(entry, "origin", origin ? origin : "default");
+        json_set_string(entry, "help", row->help);
+    }
+}
+
+static struct json *explain(const struct profile *profile, const struct json *query,
+                            struct error *err)
+{
+    const char *name = json_get_string(query, "tool");
+    bool upstream = strchr(name, '/');
+    struct tool inner = {.traits =
+                             json_true(json_get(query, "destructive")) ? TOOL_DESTRUCTIVE : 0};
+    const struct tool *tool = upstream ? &inner : tool_find(name);
+    autojson struct json *arguments = json_copy(json_get(query, "arguments"));
+    if (!tool) {
+        error_set(err, ENOENT, "there is no tool \"%.80s\"; give a tool's name, or server/tool",
+                  name);
+        return NULL;
+    }
+    if (json_length(arguments) && tool_validate(tool, arguments, err) < 0)
+        return NULL;
+
+    struct verdict verdict = profile_judge(profile, tool, name, arguments, upstream);
+    struct json *answer = json_new_object();
+    json_set_string(answer, "action", policy_action_name(verdict.action));
+    autofree char *rule = verdict.rule ? credentials_redacted(verdict.rule) : NULL;
+    json_set_string(answer, "rule", rule);
+    return answer;
+}
+
+static struct json *inspect(const struct config *config, const struct json *query,
+                            struct error *err)
+{
+    const char *name = json_get_string(query, "profile");
+    struct identity owner = {.uid = geteuid()};
+    autostrv struct strv none = {0};
+    const struct profile *base = config_profile(config, name, &owner, err);
+    bool mounts = base && json_get_string(query, "workspace");
+    autofree char *folder =
+        mounts ? workspace_allow(query, settings_get(base->settings, "workspace_roots"), &owner,
+                                 &none, err)
+               : NULL;
+    if (!base || (mounts && !folder))
+        return NULL;
+    struct profile *profile = profile_for_session(base, query, &owner, folder, &none, err);
+    if (!profile)
+        return NULL;
+
+    struct json *answer;
+    if (json_get_string(query, "tool")) {
+        answer = explain(profile, query, err);
+    } else {
+        answer = json_new_object();
+        json_set_string(answer, "file", config->path);
+        json_set_bool(answer, "found", config->found);
+        struct json *rows = json_set(answer, "settings", json_new_array());
+        add_settings(rows, settings_of_daemon, config->settings, NULL);
+        add_settings(rows, settings_of_profile, profile->settings, profile->name);
+    }
+    profile_unref(profile);
+    return answer;
+}
+
+struct json *inspect_config(const struct json *query, struct error *err)
+{
+    const char *file = json_get_string(query, "file");
+    autofree char *path = file ? mem_strdup(file) : paths_config();
+    struct config *config = config_load(path, err);
+    struct json *answer = NULL;
+    if (config && file && !config->found)
+        error_set(err, ENOENT, "there is no file %s", file);
+    else if (config)
+        answer = inspect(config, query, err);
+    config_free(config);
+    return answer;
+}

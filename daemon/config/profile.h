@@ -1,0 +1,37 @@
+/* A profile's settings, with what is worked out from them. Immutable and reference-counted, so a
+ * call keeps the one that it started under across a reload. */
+#pragma once
+
+#include "daemon/config/identity.h"
+#include "daemon/config/policy.h"
+#include "daemon/config/settings.h"
+#include "daemon/net/allowlist.h"
+#include "pool/spec.h"
+
+struct profile {
+    char *name;
+    struct settings *settings;
+    struct spec *spec;
+    struct json *users; /* for identity_is_listed() */
+    unsigned references;
+    struct policy *policy;
+    struct allowlist *allowlist;
+};
+
+/* Takes over `settings`, whether it succeeds or not. */
+struct profile *profile_new(const char *name, struct settings *settings, struct error *err);
+/* The profile as one session has it, given the "env" and "limits" of its hello, and the `folder`
+ * that it was allowed. What that peer may not change is left as it is, and named in `warnings`. */
+struct profile *profile_for_session(const struct profile *base, const struct json *hello,
+                                    const struct identity *peer, const char *folder,
+                                    struct strv *warnings, struct error *err);
+struct profile *profile_ref(struct profile *profile);
+void profile_unref(struct profile *profile);
+
+bool profile_admits(const struct profile *profile, const struct identity *peer);
+bool profile_offers(const struct profile *profile, const char *tool);
+/* What its `tools` and its policy say of a call whose arguments are valid. */
+struct verdict profile_judge(const struct profile *profile, const struct tool *tool,
+                             const char *name, const struct json *arguments, bool inner);
+/* The wall time that a call gets when it asks for `seconds`, or with 0, for nothing. */
+double profile_timeout(const struct profile *profile, double seconds);

@@ -1,0 +1,23 @@
+/* Putting a question of approval to the client's user.
+ *
+ * After a handshake that is a request of ours. In the stateless revision the call's request is
+ * answered with "input_required", and the call goes on waiting, suspended, until the client sends
+ * it again with the answer and the single-use requestState. Either way it runs once. */
+#pragma once
+
+#include "daemon/mcp/request.h"
+
+/* Whether these capabilities of a client include forms. */
+bool elicit_is_possible(const struct json *capabilities);
+
+/* The `ask` and `withdraw` of a request's caller. */
+void elicit_ask(struct caller *caller);
+void elicit_withdraw(struct caller *caller, int64_t question);
+
+/* A response from the client to a request of ours. */
+void elicit_take_response(struct mcp *mcp, const struct json *response);
+/* The client will send no more, so only sandboxctl can answer what is open. */
+void elicit_give_up(struct mcp *mcp);
+/* A tools/call that has a requestState takes the place of the suspended one, or is refused. */
+void elicit_resume(struct request *retry, const struct tool *tool, struct json *arguments,
+                   const struct json *params);

@@ -1,0 +1,188 @@
+#include "daemon/mcp/instructions.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "base/utf8.h"
+#include "pool/mounts.h"
+#include "pool/runtime.h"
+
+#define QUOTED_MAX 600 /* bytes of a list or a path */
+
+static bool runs_code(const struct tool *tool)
+{
+    return tool->runs_code;
+}
+
+static bool uses_workspace(const struct tool *tool)
+{
+    return tool->runs_code || text_equal(tool->subject, "path");
+}
+
+static bool uses_network(const struct tool *tool)
+{
+    return tool->runs_code || text_equal(tool->subject, "url");
+}
+
+static bool offers_any(const struct profile *profile, bool (*matches)(const struct tool *))
+{
+    for (const struct tool *const *tool = tools; *tool; tool++)
+        if (matches(*tool) && profile_offers(profile, (*tool)->name))
+            return true;
+    return false;
+}
+
+static struct units_text size_limit(const struct profile *profile, const char *name)
+{
+    return units_size((uint64_t)settings_number(profile->settings, name));
+}
+
+/* As JSON, so that a name cannot pass for a sentence. */
+static void add_quoted(struct buf *out, const struct json *value)
+{
+    autofree char *text = json_text(value);
+    size_t shown = utf8_floor(text, strlen(text), QUOTED_MAX);
+    buf_printf(out, "%.*s%s", (int)shown, text, text[shown] ? "... and more" : "");
+}
+
+static const char *workspace_sentence(const struct spec *spec)
+{
+    if (!spec->workspace_folder)
+        return "/workspace is throwaway, for this session only.";
+    return spec->workspace_read_only
+               ? "/workspace is the user's real folder, read-only: writes fail."
+               : "/workspace is the user's real folder: changes are real.";
+}
+
+static bool cluster_decides_network(const struct spec *spec)
+{
+    return spec->runtime->has_network && !spec->loopback_only;
+}
+
+/* An agent that is not told what its code can reach spends calls on finding out. */
+static void add_network(struct buf *out, const struct profile *profile, bool for_code)
+{
+    const struct json *hosts = settings_get(profile->settings, "network.allow");
+    bool direct = for_code && cluster_decides_network(profile->spec);
+    if (!json_length(hosts)) {
+        buf_add_text(out, direct ? " Network: what the cluster allows." : " No network.");
+        return;
+    }
+    buf_printf(out, " Network: %s by the preset HTTP proxy, to ",
+               direct ? "what the cluster allows, and" : "only");
+    add_quoted(out, hosts);
+    buf_add_char(out, '.');
+}
+
+static void add_workspace(struct buf *out, const struct profile *profile)
+{
+    const struct spec *spec = profile->spec;
+    buf_printf(out, " %s", workspace_sentence(spec));
+    if (!spec->workspace_folder) {
+        buf_printf(out,
+                   " It starts empty, holds %s, and is not a folder of the user's: put what they "
+                   "need in your reply.",
+                   size_limit(profile, "limits.workspace").text);
+        return;
+    }
+    autojson struct json *folder = json_new_string(spec->workspace_folder);
+    buf_add_text(out, " The user knows it as ");
+    add_quoted(out, folder);
+    buf_add_text(out, "; in calls, use paths under /workspace.");
+}
+
+static void add_mounts(struct buf *out, const struct spec *spec)
+{
+    if (!json_length(spec->mounts))
+        return;
+    autojson struct json *targets = json_new_array();
+    JSON_FOREACH (mount, spec->mounts) {
+        autofree char *source = NULL;
+        autofree char *target = NULL;
+        mounts_parse(json_string(mount), &source, &target);
+        json_append(targets, json_new_string(target));
+    }
+    buf_add_text(out, " Code can also read these paths from the host: ");
+    add_quoted(out, targets);
+    buf_add_char(out, '.');
+}
+
+static void add_lifetimes(struct buf *out, const struct profile *profile)
+{
+    buf_printf(out,
+               " Code starts in /workspace. /tmp and HOME (%s each) last as long as the sandbox, "
+               "which may be stopped when idle; the next result then says so. Processes end with "
+               "their call, background ones too.",
+               size_limit(profile, "limits.tmp").text);
+    if (profile_offers(profile, "run_python"))
+        buf_add_text(out, " Python variables last only between calls that name the same context.");
+}
+
+static void add_limits(struct buf *out, const struct profile *profile)
+{
+    double cpu_time = settings_number(profile->settings, "limits.cpu_time");
+    buf_printf(out,
+               " The sandbox has %s of memory and %" PRIu64 " processes and threads. A call has %s "
+               "of output and %s of time (up to %s with timeout)",
+               size_limit(profile, "limits.memory").text, profile->spec->pids,
+               size_limit(profile, "limits.output").text,
+               units_duration(profile_timeout(profile, 0)).text,
+               units_duration(profile_timeout(profile, INFINITY)).text);
+    if (cpu_time > 0)
+        buf_printf(out, ", and %s of CPU time", units_duration(cpu_time).text);
+    buf_add_char(out, '.');
+}
+
+void instructions_set(struct json *result, const struct profile *profile)
+{
+    bool has_code = offers_any(profile, runs_code);
+    bool has_files = offers_any(profile, uses_workspace);
+    bool has_network = offers_any(profile, uses_network);
+    if (!has_files && !has_network)
+        return;
+    autobuf struct buf text = {0};
+    buf_add_text(&text, "This session has one Linux sandbox, isolated from the user's computer.");
+    if (has_files)
+        add_workspace(&text, profile);
+    if (has_code) {
+        add_mounts(&text, profile->spec);
+        add_lifetimes(&text, profile);
+        add_limits(&text, profile);
+    }
+    if (has_network)
+        add_network(&text, profile, has_code);
+    json_set_string(result, "instructions", buf_text(&text));
+}
+
+static void describe_timeout(struct json *entry, const struct profile *profile)
+{
+    struct json *properties = json_edit(json_edit(entry, "inputSchema"), "properties");
+    autofree char *words = mem_printf("Seconds; default %g, max %g", profile_timeout(profile, 0),
+                                      profile_timeout(profile, INFINITY));
+    if (json_get(properties, "timeout"))
+        json_set_string(json_edit(properties, "timeout"), "description", words);
+}
+
+struct json *instructions_describe_tool(const struct tool *tool, const struct profile *profile)
+{
+    struct json *entry = tool_describe(tool);
+    autobuf struct buf text = {0};
+    buf_add_text(&text, tool->description);
+    if (uses_workspace(tool))
+        buf_printf(&text, "\n%s", workspace_sentence(profile->spec));
+    if (tool->runs_code) {
+        buf_printf(&text, " /tmp lasts until idle; processes end with the call. %s RAM, %s output.",
+                   size_limit(profile, "limits.memory").text,
+                   size_limit(profile, "limits.output").text);
+        describe_timeout(entry, profile);
+        if (profile->spec->has_proxy || cluster_decides_network(profile->spec))
+            json_set_bool(json_edit(entry, "annotations"), "openWorldHint", true);
+    }
+    if (uses_network(tool))
+        add_network(&text, profile, tool->runs_code);
+    json_set_string(entry, "description", buf_text(&text));
+    return entry;
+}

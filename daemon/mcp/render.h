@@ -1,0 +1,13 @@
+/* A finished call as an MCP result. Clients show either the text or the structured form, so each
+ * is complete by itself. */
+#pragma once
+
+#include "daemon/call/call.h"
+
+enum render_style {
+    RENDER_FOR_AGENT,
+    RENDER_STRUCTURED, /* with the structured form even beside images */
+    RENDER_STREAMED,   /* that too, and without the output, which the caller has had already */
+};
+
+struct json *render_result(const struct call *call, enum render_style style);

@@ -1,0 +1,77 @@
+#include "daemon/run/transcript.h"
+
+#include <string.h>
+
+#include "base/utf8.h"
+
+#define TURNS_MAX ((size_t)1 << 17) /* a power of two */
+
+/* When there are too many, turns from the middle are merged, as it is the middle that is cut. */
+static void end_turn(struct transcript *transcript)
+{
+    size_t count = transcript->turn_count;
+    uint64_t *ends = transcript->turn_ends;
+    if (count == TURNS_MAX) {
+        memmove(ends + count / 4, ends + count / 2, count / 2 * sizeof *ends);
+        count -= count / 4;
+    } else if ((count & (count - 1)) == 0) {
+        ends = transcript->turn_ends = mem_resize(ends, count ? 2 * count : 1, sizeof *ends);
+    }
+    ends[count] = transcript->streams[count % 2].total;
+    transcript->turn_count = count + 1;
+}
+
+void transcript_add(struct transcript *transcript, bool is_stderr, const char *data, size_t length)
+{
+    if (is_stderr != transcript->turn_count % 2)
+        end_turn(transcript);
+    capture_add(&transcript->streams[is_stderr], transcript->cap, data, length);
+}
+
+uint64_t transcript_length(const struct transcript *transcript)
+{
+    return transcript->streams[0].total + transcript->streams[1].total;
+}
+
+static void interleave(const struct transcript *transcript, const struct excerpt excerpts[2],
+                       struct buf *out)
+{
+    size_t written[2] = {0};
+    for (size_t turn = 0; turn < transcript->turn_count + 2; turn++) {
+        size_t side = turn % 2;
+        size_t end = excerpt_position(&excerpts[side], turn < transcript->turn_count
+                                                           ? transcript->turn_ends[turn]
+                                                           : transcript->streams[side].total);
+        utf8_add_repaired(out, buf_text(&excerpts[side].text) + written[side], end - written[side]);
+        written[side] = end;
+    }
+}
+
+void transcript_write(const struct transcript *transcript, struct result *result)
+{
+    const struct capture *streams = transcript->streams;
+    struct buf *texts[] = {&result->out, &result->err};
+    struct excerpt excerpts[2];
+    for (int i = 0; i < 2; i++) {
+        excerpts[i] = capture_excerpt(&streams[i], capture_share(transcript->cap, &streams[!i]));
+        utf8_add_repaired(texts[i], buf_text(&excerpts[i].text), excerpts[i].text.length);
+    }
+    if (streams[0].total && streams[1].total)
+        interleave(transcript, excerpts, &result->interleaved);
+    buf_free(&excerpts[0].text);
+    buf_free(&excerpts[1].text);
+
+    result->out_bytes = streams[0].total;
+    result->err_bytes = streams[1].total;
+    if (transcript_length(transcript) > transcript->cap)
+        breach_add(&result->breaches,
+                   &(struct breach){BREACH_OUTPUT, BREACH_BY_DAEMON, (double)transcript->cap,
+                                    (double)transcript_length(transcript), .shared = false});
+}
+
+void transcript_free(struct transcript *transcript)
+{
+    capture_free(&transcript->streams[0]);
+    capture_free(&transcript->streams[1]);
+    free(transcript->turn_ends);
+}

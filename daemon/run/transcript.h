@@ -1,0 +1,22 @@
+/* A call's stdout and stderr, kept in bounded memory, with the order in which they came. */
+#pragma once
+
+#include "daemon/call/result.h"
+#include "daemon/run/capture.h"
+
+/* A zeroed struct with `cap` set is empty. */
+struct transcript {
+    size_t cap;                /* bytes of both streams together that the result keeps */
+    struct capture streams[2]; /* stdout, then stderr */
+    /* The streams take turns, and stdout has the first. Each finished turn has its stream's length
+     * at that time here. */
+    uint64_t *turn_ends;
+    size_t turn_count;
+};
+
+void transcript_add(struct transcript *transcript, bool is_stderr, const char *data, size_t length);
+/* Bytes that came, kept or not. */
+uint64_t transcript_length(const struct transcript *transcript);
+/* Fills in the result's output, and adds a breach if some was left out. */
+void transcript_write(const struct transcript *transcript, struct result *result);
+void transcript_free(struct transcript *transcript);

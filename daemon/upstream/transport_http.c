@@ -1,0 +1,340 @@
+/* A server over Streamable HTTP: each message is a POST, answered with JSON or an event stream. */
+#include <ctype.h>
+#include <errno.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/list.h"
+#include "base/text.h"
+#include "base/timer.h"
+#include "daemon/net/http.h"
+#include "daemon/upstream/http_headers.h"
+#include "daemon/upstream/transport.h"
+#include "proto/sse.h"
+
+#define EXCHANGES_MAX  1024
+#define SESSION_ID_MAX 1024
+#define BODY_SHOWN     300
+#define NOTICE_WAIT    10.0 /* seconds for the reply to what is not a request */
+#define FAREWELL_WAIT  1.0
+#define LINGER         1.0 /* for a stream to end after its answer, so its connection is kept */
+#define LISTEN_PAUSE   1.0
+
+enum role {
+    REQUEST,
+    NOTICE,
+    GATE, /* "initialized", which later requests must not overtake */
+    LISTENER,
+    FAREWELL,
+};
+
+struct exchange {
+    TAILQ_ENTRY(exchange) link;
+    struct endpoint *endpoint;
+    enum role role;
+    int64_t id;
+    struct strv headers;
+    struct buf body;                /* the request's until it is sent, and then the response's */
+    struct http_transfer *transfer; /* NULL while it waits for the gate */
+    struct sse events;
+    double drop_at; /* 0 while it is wanted. Only the sweep frees one that is not done. */
+};
+
+struct endpoint {
+    struct transport transport;
+    char *session;
+    TAILQ_HEAD(, exchange) exchanges;
+    size_t count;
+    bool gated;
+    struct timer *sweep;
+    struct timer *listen;
+};
+
+static void release_exchange(struct exchange *exchange)
+{
+    TAILQ_REMOVE(&exchange->endpoint->exchanges, exchange, link);
+    exchange->endpoint->count--;
+    http_cancel(exchange->transfer);
+    strv_free(&exchange->headers);
+    buf_free(&exchange->body);
+    sse_free(&exchange->events);
+    free(exchange);
+}
+
+static void drop(struct exchange *exchange, double delay)
+{
+    exchange->drop_at = clock_now() + delay;
+    if (delay == 0 || !timer_running(exchange->endpoint->sweep))
+        timer_start(exchange->endpoint->sweep, delay);
+}
+
+static void fail(struct exchange *exchange, const char *why)
+{
+    struct transport *transport = &exchange->endpoint->transport;
+    if (transport->handlers && exchange->role == REQUEST)
+        transport->handlers->failed(transport->context, exchange->id, why);
+}
+
+static void note_session(struct exchange *exchange)
+{
+    struct endpoint *endpoint = exchange->endpoint;
+    const char *id = http_header(exchange->transfer, "Mcp-Session-Id");
+    if (!id || endpoint->transport.revision || strlen(id) > SESSION_ID_MAX ||
+        http_status(exchange->transfer) != 200)
+        return;
+    for (const char *at = id; *at; at++)
+        if (!isgraph((unsigned char)*at))
+            return;
+    mem_replace(&endpoint->session, id);
+}
+
+static bool is_event_stream(const struct exchange *exchange)
+{
+    const char *type = http_header(exchange->transfer, "Content-Type");
+    return type && strcasestr(type, "text/event-stream");
+}
+
+static void on_data(void *context, const char *data, size_t length)
+{
+    struct exchange *exchange = context;
+    int result = 0;
+    if (exchange->drop_at)
+        return;
+    note_session(exchange);
+    if (is_event_stream(exchange)) {
+        sse_add(&exchange->events, data, length);
+        for (struct line event; (result = sse_next(&exchange->events, &event)) > 0;)
+            transport_deliver(&exchange->endpoint->transport, &event);
+    } else {
+        buf_add(&exchange->body, data, length);
+    }
+    if (result < 0 || exchange->body.length > TRANSPORT_MESSAGE_MAX) {
+        fail(exchange, "its answer is larger than 16 MiB; ask for less at a time");
+        drop(exchange, 0);
+    }
+}
+
+static const char *advice(int status)
+{
+    if (status == 401 || status == 403)
+        return "; check the entry's \"headers\"";
+    if (status / 100 == 3)
+        return "; redirects are not followed, so give the final address as \"url\"";
+    return status == 404 || status == 405 ? "; check the entry's \"url\"" : "";
+}
+
+static void fail_unanswered(struct exchange *exchange, int status)
+{
+    autobuf struct buf body = {0};
+    buf_truncate(&exchange->body, 64 * KIB);
+    secrets_redact(exchange->endpoint->transport.definition->secrets, &body,
+                   buf_text(&exchange->body), exchange->body.length);
+    buf_trim(&body);
+    autofree char *why =
+        mem_printf("its HTTP response, of status %d, held no answer%s%s%.*s", status,
+                   advice(status), body.length ? ": " : "", BODY_SHOWN, buf_text(&body));
+    fail(exchange, why);
+}
+
+static bool is_only_request(const struct exchange *exchange)
+{
+    LIST_EACH (struct exchange, other, &exchange->endpoint->exchanges)
+        if (other != exchange && other->role == REQUEST && !other->drop_at)
+            return false;
+    return true;
+}
+
+static void conclude_request(struct exchange *exchange, const char *failure)
+{
+    struct transport *transport = &exchange->endpoint->transport;
+    int status = http_status(exchange->transfer);
+    if (failure) {
+        autofree char *why = mem_printf("the connection to it failed: %s", failure);
+        if (status || !is_only_request(exchange)) /* the others may yet be answered */
+            fail(exchange, why);
+        else
+            transport->handlers->lost(transport->context, why);
+        return;
+    }
+    note_session(exchange);
+    /* The specification has 404 for a session that is unknown, and the reference server 400. */
+    bool unknown =
+        status == 404 || (status == 400 && strcasestr(buf_text(&exchange->body), "session"));
+    if (exchange->endpoint->session && unknown) {
+        transport->handlers->lost(transport->context,
+                                  "it no longer knows our session; the next call opens a new one");
+        return;
+    }
+    transport_deliver(transport,
+                      &(struct line){buf_text(&exchange->body), exchange->body.length, NULL});
+    if (!exchange->drop_at)
+        fail_unanswered(exchange, status);
+}
+
+static void open_gate(struct endpoint *endpoint);
+
+static void on_done(void *context, const char *failure)
+{
+    struct exchange *exchange = context;
+    struct endpoint *endpoint = exchange->endpoint;
+    if (!endpoint->transport.handlers)
+        timer_start(endpoint->sweep, 0);
+    else if (exchange->role == GATE)
+        open_gate(endpoint);
+    else if (exchange->role == LISTENER && is_event_stream(exchange))
+        timer_start(endpoint->listen, LISTEN_PAUSE);
+    else if (exchange->role == REQUEST && !exchange->drop_at)
+        conclude_request(exchange, failure);
+    exchange->transfer = NULL;
+    release_exchange(exchange);
+}
+
+static int launch(struct exchange *exchange, struct error *err)
+{
+    static const struct http_handlers handlers = {on_data, on_done};
+    static const struct {
+        const char *method;
+        double timeout;
+    } roles[] = {
+        [REQUEST] = {"POST", 0},
+        [NOTICE] = {"POST", NOTICE_WAIT},
+        [GATE] = {"POST", NOTICE_WAIT},
+        [LISTENER] = {"GET", 0},
+        [FAREWELL] = {"DELETE", FAREWELL_WAIT},
+    };
+    struct transport *transport = &exchange->endpoint->transport;
+    struct http_request request = {
+        .method = roles[exchange->role].method,
+        .url = transport->definition->url,
+        .headers = &exchange->headers,
+        .body = exchange->body.length ? buf_text(&exchange->body) : NULL,
+        .length = exchange->body.length,
+        .timeout = roles[exchange->role].timeout,
+    };
+    exchange->transfer = http_start(transport->http, &request, &handlers, exchange, err);
+    buf_free(&exchange->body);
+    if (!exchange->transfer)
+        drop(exchange, 0);
+    return exchange->transfer ? 0 : -EIO;
+}
+
+static void open_gate(struct endpoint *endpoint)
+{
+    struct error err;
+    endpoint->gated = false;
+    LIST_EACH (struct exchange, exchange, &endpoint->exchanges)
+        if (!exchange->transfer && !exchange->drop_at && launch(exchange, &err) < 0)
+            fail(exchange, err.text);
+}
+
+static struct exchange *add_exchange(struct endpoint *endpoint, enum role role)
+{
+    const struct transport *transport = &endpoint->transport;
+    struct exchange *exchange = mem_alloc(sizeof *exchange);
+    exchange->endpoint = endpoint;
+    exchange->role = role;
+    exchange->events.lines.limit = TRANSPORT_MESSAGE_MAX;
+    TAILQ_INSERT_TAIL(&endpoint->exchanges, exchange, link);
+    endpoint->count++;
+
+    STRV_ADD(&exchange->headers, "Accept: application/json, text/event-stream");
+    JSON_FOREACH (header, transport->definition->headers)
+        strv_printf(&exchange->headers, "%s: %s", json_key(header), json_string(header));
+    if (transport->revision)
+        strv_printf(&exchange->headers, "MCP-Protocol-Version: %s", transport->revision->name);
+    if (endpoint->session)
+        strv_printf(&exchange->headers, "Mcp-Session-Id: %s", endpoint->session);
+    return exchange;
+}
+
+static int post(struct transport *transport, const struct json *message, const struct json *schema,
+                struct error *err)
+{
+    struct endpoint *endpoint = (struct endpoint *)transport;
+    if (endpoint->count >= EXCHANGES_MAX)
+        return error_set(err, ENOBUFS, "%d requests to it are under way already", EXCHANGES_MAX);
+    const char *method = json_get_string(message, "method");
+    enum role role = method && json_get(message, "id") ? REQUEST : NOTICE;
+    struct exchange *exchange =
+        add_exchange(endpoint, text_equal(method, "notifications/initialized") ? GATE : role);
+    exchange->id = role == REQUEST ? json_get_int(message, "id", 0) : 0;
+    STRV_ADD(&exchange->headers, "Content-Type: application/json");
+    if (transport->revision && transport->revision->stateless)
+        mirror_add_headers(&exchange->headers, message, schema);
+    json_write(&exchange->body, message);
+    if (endpoint->gated && role == REQUEST)
+        return 0;
+    int result = launch(exchange, err);
+    endpoint->gated |= result == 0 && exchange->role == GATE;
+    return result;
+}
+
+/* Where the older revisions send what belongs to no request, such as a change of tools. */
+static void listen_for_news(void *context)
+{
+    launch(add_exchange(context, LISTENER), NULL);
+}
+
+static void settled(struct transport *transport)
+{
+    if (!transport->revision->stateless)
+        listen_for_news(transport);
+}
+
+static bool forget(struct transport *transport, int64_t id, bool answered)
+{
+    LIST_EACH (struct exchange, exchange, &((struct endpoint *)transport)->exchanges)
+        if (exchange->id == id)
+            drop(exchange, answered ? LINGER : 0);
+    return transport->revision && transport->revision->stateless;
+}
+
+static void sweep(void *context)
+{
+    struct endpoint *endpoint = context;
+    LIST_EACH_SAFE (struct exchange, exchange, &endpoint->exchanges) {
+        if (exchange->drop_at && exchange->drop_at <= clock_now())
+            release_exchange(exchange);
+        else if (exchange->drop_at)
+            timer_start(endpoint->sweep, LINGER);
+    }
+    if (endpoint->transport.handlers || endpoint->count)
+        return;
+    timer_free(endpoint->sweep);
+    timer_free(endpoint->listen);
+    definition_unref(endpoint->transport.definition);
+    free(endpoint->session);
+    free(endpoint);
+}
+
+static struct transport *open_endpoint(const struct transport *model, struct error *err)
+{
+    struct endpoint *endpoint = mem_alloc(sizeof *endpoint);
+    endpoint->transport = *model;
+    endpoint->sweep = timer_new(model->loop, sweep, endpoint);
+    endpoint->listen = timer_new(model->loop, listen_for_news, endpoint);
+    TAILQ_INIT(&endpoint->exchanges);
+    definition_ref(model->definition);
+    return &endpoint->transport;
+}
+
+static void close_endpoint(struct transport *transport)
+{
+    struct endpoint *endpoint = (struct endpoint *)transport;
+    transport->handlers = NULL;
+    timer_stop(endpoint->listen);
+    /* A notice may be a cancellation, which is worth a moment. */
+    LIST_EACH (struct exchange, exchange, &endpoint->exchanges)
+        drop(exchange, exchange->role == NOTICE ? FAREWELL_WAIT : 0);
+    if (endpoint->session)
+        launch(add_exchange(endpoint, FAREWELL), NULL);
+    timer_start(endpoint->sweep, 0);
+}
+
+const struct transport_kind transport_streamable = {
+    .open = open_endpoint,
+    .send = post,
+    .settled = settled,
+    .forget = forget,
+    .close = close_endpoint,
+};
