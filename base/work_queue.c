@@ -8,9 +8,9 @@
 
 #include "base/thread.h"
 
-TAILQ_HEAD(queue, errand);
+TAILQ_HEAD(queue, work_item);
 
-struct errands {
+struct work_queue {
     pthread_t thread;
     sem_t submitted;
     int finished_fd;
@@ -22,85 +22,87 @@ struct errands {
     struct queue finished;
 };
 
-static void put(struct errands *errands, struct queue *queue, struct errand *errand)
+static void put(struct work_queue *work_queue, struct queue *queue, struct work_item *work_item)
 {
-    pthread_mutex_lock(&errands->lock);
-    TAILQ_INSERT_TAIL(queue, errand, link);
-    pthread_mutex_unlock(&errands->lock);
+    pthread_mutex_lock(&work_queue->lock);
+    TAILQ_INSERT_TAIL(queue, work_item, link);
+    pthread_mutex_unlock(&work_queue->lock);
 }
 
-static struct errand *take(struct errands *errands, struct queue *queue)
+static struct work_item *take(struct work_queue *work_queue, struct queue *queue)
 {
-    pthread_mutex_lock(&errands->lock);
-    struct errand *errand = TAILQ_FIRST(queue);
-    if (errand)
-        TAILQ_REMOVE(queue, errand, link);
-    pthread_mutex_unlock(&errands->lock);
-    return errand;
+    pthread_mutex_lock(&work_queue->lock);
+    struct work_item *work_item = TAILQ_FIRST(queue);
+    if (work_item)
+        TAILQ_REMOVE(queue, work_item, link);
+    pthread_mutex_unlock(&work_queue->lock);
+    return work_item;
 }
 
 /* Being woken with nothing to do is the sign to end. */
 static void *run(void *context)
 {
-    struct errands *errands = context;
+    struct work_queue *work_queue = context;
     for (;;) {
-        if (sem_wait(&errands->submitted) < 0)
+        if (sem_wait(&work_queue->submitted) < 0)
             continue;
-        struct errand *errand = take(errands, &errands->waiting);
-        if (!errand)
+        struct work_item *work_item = take(work_queue, &work_queue->waiting);
+        if (!work_item)
             return NULL;
-        errand->result = errand->unwanted ? error_set(&errand->err, ECANCELED, "it was cancelled")
-                                          : errand->work(errand->context, &errand->err);
-        put(errands, &errands->finished, errand);
-        eventfd_write(errands->finished_fd, 1);
+        work_item->result = work_item->unwanted
+                                ? error_set(&work_item->err, ECANCELED, "it was cancelled")
+                                : work_item->work(work_item->context, &work_item->err);
+        put(work_queue, &work_queue->finished, work_item);
+        eventfd_write(work_queue->finished_fd, 1);
     }
 }
 
 static void on_finished(evutil_socket_t fd, short what, void *context)
 {
-    struct errands *errands = context;
+    struct work_queue *work_queue = context;
     eventfd_t count;
     eventfd_read(fd, &count);
-    for (struct errand *errand; (errand = take(errands, &errands->finished));) {
-        if (--errands->open == 0)
-            event_del(errands->event);
-        errand->done(errand->context);
+    for (struct work_item *work_item; (work_item = take(work_queue, &work_queue->finished));) {
+        if (--work_queue->open == 0)
+            event_del(work_queue->event);
+        work_item->done(work_item->context);
     }
 }
 
-void errands_submit(struct errands *errands, struct errand *errand)
+void work_queue_submit(struct work_queue *work_queue, struct work_item *work_item)
 {
-    if (errands->open++ == 0)
-        event_add(errands->event, NULL);
-    put(errands, &errands->waiting, errand);
-    sem_post(&errands->submitted);
+    if (work_queue->open++ == 0)
+        event_add(work_queue->event, NULL);
+    put(work_queue, &work_queue->waiting, work_item);
+    sem_post(&work_queue->submitted);
 }
 
-struct errands *errands_new(struct event_base *loop, struct error *err)
+struct work_queue *work_queue_new(struct event_base *loop, struct error *err)
 {
-    autofree struct errands *errands = mem_alloc(sizeof *errands);
-    autoclose int fd = errands->finished_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    sem_init(&errands->submitted, 0, 0);
-    pthread_mutex_init(&errands->lock, NULL);
-    TAILQ_INIT(&errands->waiting);
-    TAILQ_INIT(&errands->finished);
-    if (fd < 0 || (errno = -thread_start(&errands->thread, run, errands))) {
+    autofree struct work_queue *work_queue = mem_alloc(sizeof *work_queue);
+    autoclose int fd = work_queue->finished_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    sem_init(&work_queue->submitted, 0, 0);
+    pthread_mutex_init(&work_queue->lock, NULL);
+    TAILQ_INIT(&work_queue->waiting);
+    TAILQ_INIT(&work_queue->finished);
+    if (fd < 0 || (errno = -thread_start(&work_queue->thread, run, work_queue))) {
         error_errno(err, "cannot start a thread for slow work");
         return NULL;
     }
-    errands->event = event_new(loop, mem_take_fd(&fd), EV_READ | EV_PERSIST, on_finished, errands);
-    return TAKE(errands);
+    work_queue->event =
+        event_new(loop, mem_take_fd(&fd), EV_READ | EV_PERSIST, on_finished, work_queue);
+    return TAKE(work_queue);
 }
 
-void errands_free(struct errands *errands)
+void work_queue_free(struct work_queue *work_queue)
 {
-    if (!errands)
+    if (!work_queue)
         return;
-    sem_post(&errands->submitted);
-    pthread_join(errands->thread, NULL);
-    event_free(errands->event);
-    close(errands->finished_fd);
-    sem_destroy(&errands->submitted);
-    pthread_mutex_destroy(&errands->lock);
-    free(errands);
+    sem_post(&work_queue->submitted);
+    pthread_join(work_queue->thread, NULL);
+    event_free(work_queue->event);
+    close(work_queue->finished_fd);
+    sem_destroy(&work_queue->submitted);
+    pthread_mutex_destroy(&work_queue->lock);
+    free(work_queue);
 }

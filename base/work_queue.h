@@ -8,22 +8,22 @@
 #include "base/list.h"
 
 struct event_base;
-struct errands;
+struct work_queue;
 
 /* Its owner leaves it alone, but for `unwanted`, from submission until `done`. */
-struct errand {
+struct work_item {
     /* On the thread. What it returns is kept in `result`, and `err` is for its words. */
     int (*work)(void *context, struct error *err);
-    /* On the loop, exactly once, and never from inside errands_submit(). */
+    /* On the loop, exactly once, and never from inside work_queue_submit(). */
     void (*done)(void *context);
     void *context;
     atomic_bool unwanted; /* if it has not begun, it is skipped, with -ECANCELED */
     int result;
     struct error err;
-    TAILQ_ENTRY(errand) link; /* private */
+    TAILQ_ENTRY(work_item) link; /* private */
 };
 
-struct errands *errands_new(struct event_base *loop, struct error *err);
+struct work_queue *work_queue_new(struct event_base *loop, struct error *err);
 /* None is under way. Takes NULL. */
-void errands_free(struct errands *errands);
-void errands_submit(struct errands *errands, struct errand *errand);
+void work_queue_free(struct work_queue *work_queue);
+void work_queue_submit(struct work_queue *work_queue, struct work_item *work_item);

@@ -91,28 +91,29 @@ static void on_expiry(void *context)
         timer_start(daemon->expiry, wait);
 }
 
-static void drop_holds(struct hold **holds, size_t count)
+static void drop_warm_requests(struct warm_request **warm_requests, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        pool_drop(holds[i]);
-    free(holds);
+        pool_release_warm(warm_requests[i]);
+    free(warm_requests);
 }
 
 static void apply_config(struct daemon *daemon)
 {
     const struct config *config = daemon->config;
-    struct hold **old = daemon->holds;
-    size_t old_count = daemon->hold_count;
-    daemon->hold_count = config->profile_count;
-    daemon->holds = mem_resize(NULL, config->profile_count, sizeof(void *));
+    struct warm_request **old = daemon->warm_requests;
+    size_t old_count = daemon->warm_request_count;
+    daemon->warm_request_count = config->profile_count;
+    daemon->warm_requests = mem_resize(NULL, config->profile_count, sizeof(void *));
     for (size_t i = 0; i < config->profile_count; i++) {
         const struct profile *profile = config->profiles[i];
         unsigned warm = (unsigned)settings_number(profile->settings, "warm");
-        daemon->holds[i] = pool_hold(daemon->pool, profile->spec, warm, profile->name);
+        daemon->warm_requests[i] =
+            pool_request_warm(daemon->pool, profile->spec, warm, profile->name);
     }
-    drop_holds(old, old_count);
+    drop_warm_requests(old, old_count);
     pool_set_limit(daemon->pool, (size_t)settings_number(config->settings, "max_sandboxes"));
-    fleet_site(daemon->fleet)->idle_timeout =
+    instances_site(daemon->instances)->idle_timeout =
         settings_number(config->settings, "server_idle_timeout");
     struct error err;
     if (audit_set_durable(daemon->audit,
@@ -157,7 +158,7 @@ void daemon_note_session_end(struct daemon *daemon)
     if (!daemon->stopping || !TAILQ_EMPTY(&daemon->sessions))
         return;
     approvals_free(TAKE(daemon->approvals));
-    fleet_dismiss(daemon->fleet, NULL);
+    instances_dismiss(daemon->instances, NULL);
     pool_free(TAKE(daemon->pool));
 }
 
@@ -168,7 +169,7 @@ void daemon_stop(struct daemon *daemon)
         return;
     log_info("stopping");
     daemon->stopping = true;
-    service_stopping(daemon->service);
+    systemd_stopping(daemon->systemd);
     listener_stop(daemon->listener);
     reload_free(TAKE(daemon->reload));
     timer_stop(daemon->idle);
@@ -181,7 +182,7 @@ void daemon_stop(struct daemon *daemon)
         event_del(daemon->signals[i]);
         signal(event_get_signal(daemon->signals[i]), SIG_IGN);
     }
-    drop_holds(TAKE(daemon->holds), daemon->hold_count);
+    drop_warm_requests(TAKE(daemon->warm_requests), daemon->warm_request_count);
     LIST_EACH (struct peer, peer, &daemon->peers)
         peer_wind_down(peer);
     daemon_note_session_end(daemon);
@@ -208,21 +209,21 @@ static void watch_signals(struct daemon *daemon)
 static void find_secrets(struct daemon *daemon)
 {
     autofree char *servers = paths_absolute("~/MCPs");
-    paths_add_resolved(&daemon->site.secrets, daemon->socket_path);
-    paths_add_resolved(&daemon->site.secrets, daemon->state_folder);
-    paths_add_resolved(&daemon->site.secrets, daemon->config->path);
-    paths_add_resolved(&daemon->site.secrets, servers);
+    paths_add_resolved(&daemon->site.private_paths, daemon->socket_path);
+    paths_add_resolved(&daemon->site.private_paths, daemon->state_folder);
+    paths_add_resolved(&daemon->site.private_paths, daemon->config->path);
+    paths_add_resolved(&daemon->site.private_paths, servers);
     if (paths_variable("MCP_SERVERS_CONFIG")) {
         autofree char *named = paths_absolute(paths_variable("MCP_SERVERS_CONFIG"));
-        paths_add_resolved(&daemon->site.secrets, named);
+        paths_add_resolved(&daemon->site.private_paths, named);
     }
 }
 
 static int open_cgroups(struct daemon *daemon, struct error *err)
 {
     struct error why_no_scope;
-    bool no_scope = branch_needs_delegation() && service_enter_scope(&why_no_scope) < 0;
-    int result = branch_open(daemon->instance, &daemon->site.cgroups, err);
+    bool no_scope = cgroup_root_needs_delegation() && systemd_enter_scope(&why_no_scope) < 0;
+    int result = cgroup_root_open(daemon->instance, &daemon->site.cgroups, err);
     if (result < 0 || daemon->site.cgroups)
         return result;
     daemon->no_cgroups = *err;
@@ -242,7 +243,8 @@ static int open_parts(struct daemon *daemon, struct error *err)
         log_warning("there is no %s, so the defaults apply", config_path);
     if (!(daemon->listener = listener_new(daemon, err)))
         return -EINVAL;
-    if (open_cgroups(daemon, err) < 0 || !(daemon->errands = errands_new(daemon->site.loop, err)))
+    if (open_cgroups(daemon, err) < 0 ||
+        !(daemon->work_queue = work_queue_new(daemon->site.loop, err)))
         return -EINVAL;
     daemon->audit = audit_open(daemon->site.loop, daemon->state_folder, daemon->instance, err);
     return daemon->audit ? listener_start(daemon->listener, err) : -EINVAL;
@@ -255,19 +257,19 @@ static void release(struct daemon *daemon)
     timer_free(daemon->idle);
     timer_free(daemon->quiet);
     timer_free(daemon->expiry);
-    service_free(daemon->service);
-    fleet_free(daemon->fleet);
+    systemd_free(daemon->systemd);
+    instances_free(daemon->instances);
     knowledge_free(daemon->knowledge);
     http_free(daemon->http);
-    errands_free(daemon->errands);
-    sqlite3_close(daemon->catalogue);
+    work_queue_free(daemon->work_queue);
+    sqlite3_close(daemon->tool_index);
     sqlite3_close(daemon->saved_tools);
     audit_close(daemon->audit);
-    branch_close(daemon->site.cgroups);
+    cgroup_root_close(daemon->site.cgroups);
     listener_free(daemon->listener); /* its lock goes last, so a successor finds all of it done */
     config_free(daemon->config);
     event_base_free(daemon->site.loop);
-    strv_free(&daemon->site.secrets);
+    strv_free(&daemon->site.private_paths);
     free(daemon->instance);
     free(daemon->socket_path);
     free(daemon->state_folder);
@@ -303,7 +305,8 @@ struct daemon *daemon_new(struct error *err)
     daemon->reload = reload_new(loop, on_config_read, daemon);
     daemon->http = http_new(loop);
     daemon->knowledge = knowledge_new(daemon);
-    daemon->fleet = fleet_new(&(struct server_site){loop, daemon->http, on_server_event, daemon});
+    daemon->instances =
+        instances_new(&(struct server_site){loop, daemon->http, on_server_event, daemon});
     daemon->pool = pool_new(&daemon->site);
     apply_config(daemon);
     return daemon;
@@ -312,7 +315,7 @@ struct daemon *daemon_new(struct error *err)
 void daemon_run(struct daemon *daemon)
 {
     log_info("sandboxd " VERSION " is listening on %s", daemon->socket_path);
-    daemon->service = service_ready(daemon->site.loop);
+    daemon->systemd = systemd_ready(daemon->site.loop);
     event_base_dispatch(daemon->site.loop);
     release(daemon);
 }

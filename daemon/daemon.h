@@ -15,9 +15,9 @@ struct daemon {
     struct audit *audit;
     struct pool *pool;
     struct http *http;
-    struct fleet *fleet; /* the upstream servers */
-    struct errands *errands;
-    sqlite3 *catalogue; /* these two are opened, and used, only by errands */
+    struct instances *instances; /* the upstream servers */
+    struct work_queue *work_queue;
+    sqlite3 *tool_index; /* these two are opened, and used, only by errands */
     sqlite3 *saved_tools;
     struct knowledge *knowledge;
     struct approvals *approvals;
@@ -29,10 +29,10 @@ struct daemon {
     /* Private. */
     char *instance;
     struct error no_cgroups;
-    struct service *service;
+    struct systemd *systemd;
     struct reload *reload;
-    struct hold **holds; /* one for each profile */
-    size_t hold_count;
+    struct warm_request **warm_requests; /* one for each profile */
+    size_t warm_request_count;
     struct timer *idle;
     struct timer *quiet;
     struct timer *expiry;

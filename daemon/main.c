@@ -54,7 +54,7 @@ static int inspect(const char *query_text)
     struct error err;
     if (json_parse(query_text, strlen(query_text), &query, &err) < 0)
         return fail_plainly(&err);
-    autojson struct json *answer = inspect_config(query, &err);
+    autojson struct json *answer = explain_config(query, &err);
     autofree char *text = json_text(answer);
     return answer ? puts(text) < 0 : fail_plainly(&err);
 }
@@ -97,7 +97,7 @@ static int serve(bool background)
 {
     struct error err;
     const char *level = paths_variable("MCP_BRIDGE_LOG_LEVEL");
-    service_use_journal();
+    systemd_use_journal();
     log_set_filter(credentials_redacted);
     if (level && log_set_level(level) < 0)
         log_warning("MCP_BRIDGE_LOG_LEVEL is \"%s\", not debug, info, warning or error", level);
@@ -117,7 +117,7 @@ static int serve(bool background)
         return fail_plainly(&err);
     }
     if (background)
-        surroundings_note_started_by_client();
+        client_env_note_started_by_client();
     struct daemon *daemon = daemon_new(&err);
     if (!daemon)
         return background ? fail_plainly(&err) : fail(&err);

@@ -31,16 +31,16 @@ static void thaw_sessions(struct daemon *daemon)
 {
     LIST_EACH (struct session, session, &daemon->sessions)
         if (session->state == SESSION_OPEN)
-            tenancy_thaw(executor_tenancy(session->executor));
+            workspace_thaw(executor_workspace(session->executor));
 }
 
 /* Takes the session's next step, and returns whether it has taken the last. */
 static bool save_session(struct session *session)
 {
-    struct tenancy *tenancy = executor_tenancy(session->executor);
-    if (tenancy_freeze(tenancy))
+    struct workspace *workspace = executor_workspace(session->executor);
+    if (workspace_freeze(workspace))
         call_stop_all(session, STATUS_INTERRUPTED, SESSION_STOPPED);
-    return !executor_is_running(session->executor) && tenancy_save(tenancy);
+    return !executor_is_running(session->executor) && workspace_save(workspace);
 }
 
 static bool save_sessions(struct daemon *daemon)
@@ -58,7 +58,8 @@ static bool list_losses(struct daemon *daemon, struct strv *losses)
     bool any_unsaved = false;
     LIST_EACH (struct session, session, &daemon->sessions) {
         bool unsaved = false;
-        const char *problem = tenancy_save_problem(executor_tenancy(session->executor), &unsaved);
+        const char *problem =
+            workspace_save_problem(executor_workspace(session->executor), &unsaved);
         if (problem && session->state == SESSION_OPEN)
             strv_printf(losses, "session %" PRId64 ": %s", session->id, problem);
         any_unsaved |= unsaved && session->state == SESSION_OPEN;

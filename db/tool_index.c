@@ -6,8 +6,8 @@
 #include "base/text.h"
 #include "db/ranking.h"
 
-#define CATALOGUE_FILE "catalogue.db"
-#define IS_FRESH       "listed_at > datetime('now', '-1 day')"
+#define TOOL_INDEX_FILE "catalogue.db"
+#define IS_FRESH        "listed_at > datetime('now', '-1 day')"
 
 static const char *const migrations[] = {
     "CREATE TABLE listings (key TEXT PRIMARY KEY, digest TEXT NOT NULL, listed_at TEXT NOT NULL);"
@@ -27,11 +27,11 @@ static void spell_out(sqlite3_context *context, int count, sqlite3_value **value
     sqlite3_result_text(context, ranking_spell_out(name ? name : ""), -1, free);
 }
 
-int catalogue_open(const char *folder, sqlite3 **db, struct error *err)
+int tool_index_open(const char *folder, sqlite3 **db, struct error *err)
 {
     if (*db)
         return 0;
-    autofree char *path = mem_printf("%s/" CATALOGUE_FILE, folder);
+    autofree char *path = mem_printf("%s/" TOOL_INDEX_FILE, folder);
     autofree char *log = mem_printf("%s-wal", path);
     int result = database_open(path, &format, DATABASE_WRITE, db, err);
     if (result == -EUCLEAN) {
@@ -59,12 +59,12 @@ static int has(sqlite3 *db, const char *key, const char *digest, struct error *e
     return result < 0 ? result : count > 0;
 }
 
-int catalogue_has(sqlite3 *db, const char *key, struct error *err)
+int tool_index_has(sqlite3 *db, const char *key, struct error *err)
 {
     return has(db, key, NULL, err);
 }
 
-static int replace(sqlite3 *db, const struct catalogue_listing *listing, const char *digest,
+static int replace(sqlite3 *db, const struct tool_index_listing *listing, const char *digest,
                    struct error *err)
 {
     static const char add_tools[] = "INSERT INTO tools SELECT"
@@ -88,7 +88,7 @@ static int replace(sqlite3 *db, const struct catalogue_listing *listing, const c
     return result;
 }
 
-int catalogue_store(sqlite3 *db, const struct catalogue_listing *listing, struct error *err)
+int tool_index_store(sqlite3 *db, const struct tool_index_listing *listing, struct error *err)
 {
     autofree char *digest = text_digest(listing->tools);
     int result = has(db, listing->key, digest, err);
@@ -100,7 +100,7 @@ int catalogue_store(sqlite3 *db, const struct catalogue_listing *listing, struct
 }
 
 struct visitor {
-    catalogue_hit *hit;
+    tool_index_hit *hit;
     void *context;
 };
 
@@ -111,8 +111,8 @@ static int visit(void *context, sqlite3_stmt *row)
     return 0;
 }
 
-int catalogue_search(sqlite3 *db, const char *keys, const char *query, int limit,
-                     catalogue_hit *hit, void *context, struct error *err)
+int tool_index_search(sqlite3 *db, const char *keys, const char *query, int limit,
+                      tool_index_hit *hit, void *context, struct error *err)
 {
     autorows struct ranking_rows listed = {0};
     struct ranking_query ask = {"tools", {3, 1, 0.5F, 0.5F}, query, &listed};

@@ -15,7 +15,7 @@ static const char *const bundles[] = {
     "/etc/ssl/ca-bundle.pem",             /* openSUSE */
 };
 
-void trust_add_bundle(struct buf *out)
+void ca_bundle_add(struct buf *out)
 {
     const char *path = paths_variable("SSL_CERT_FILE");
     for (size_t i = 0; !path && i < COUNT_OF(bundles); i++)

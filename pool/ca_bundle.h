@@ -4,4 +4,4 @@
 #include "base/buf.h"
 
 /* Appends them as PEM. It is $SSL_CERT_FILE if that is set, and may be nothing. */
-void trust_add_bundle(struct buf *out);
+void ca_bundle_add(struct buf *out);

@@ -76,13 +76,13 @@ static int limit(const struct cgroup *cgroup, const struct spec *spec, struct er
     return result;
 }
 
-static int make_folders(struct cgroup *cgroup, const struct branch *branch, const char *name,
-                        struct error *err)
+static int make_folders(struct cgroup *cgroup, const struct cgroup_root *cgroup_root,
+                        const char *name, struct error *err)
 {
     for (int i = 0; i < CONTROLLERS; i++) {
-        if (!branch->folders[i])
+        if (!cgroup_root->folders[i])
             continue;
-        char *folder = cgroup->folders[i] = mem_printf("%s/%s", branch->folders[i], name);
+        char *folder = cgroup->folders[i] = mem_printf("%s/%s", cgroup_root->folders[i], name);
         if (strv_contains(&cgroup->distinct, folder))
             continue;
         if (mkdir(folder, 0755) < 0)
@@ -112,13 +112,13 @@ static int open_counters(struct cgroup *cgroup, struct error *err)
     return 0;
 }
 
-struct cgroup *cgroup_new(const struct branch *branch, const char *name, const struct spec *spec,
-                          struct error *err)
+struct cgroup *cgroup_new(const struct cgroup_root *cgroup_root, const char *name,
+                          const struct spec *spec, struct error *err)
 {
     struct cgroup *cgroup = mem_alloc(sizeof *cgroup);
-    cgroup->version = branch->version;
+    cgroup->version = cgroup_root->version;
     cgroup->memory_events = cgroup->pids_events = cgroup->cpu_usage = -1;
-    if (make_folders(cgroup, branch, name, err) == 0 && limit(cgroup, spec, err) == 0 &&
+    if (make_folders(cgroup, cgroup_root, name, err) == 0 && limit(cgroup, spec, err) == 0 &&
         open_counters(cgroup, err) == 0)
         return cgroup;
     cgroup_remove(cgroup);
@@ -155,7 +155,7 @@ uint64_t cgroup_peak_memory(const struct cgroup *cgroup)
 bool cgroup_remove(const struct cgroup *cgroup)
 {
     STRV_FOREACH (folder, &cgroup->distinct)
-        if (!branch_remove_child(folder))
+        if (!cgroup_root_remove_child(folder))
             return false;
     return true;
 }

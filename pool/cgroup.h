@@ -14,8 +14,8 @@ struct counters {
 };
 
 /* Sets the memory and pids limits, and the CPU quota if there is a CPU controller. */
-struct cgroup *cgroup_new(const struct branch *branch, const char *name, const struct spec *spec,
-                          struct error *err);
+struct cgroup *cgroup_new(const struct cgroup_root *cgroup_root, const char *name,
+                          const struct spec *spec, struct error *err);
 /* Appends the files through which a single-threaded process joins. */
 void cgroup_entrances(const struct cgroup *cgroup, struct strv *files);
 /* Cheap enough for the call path: the files are kept open. */

@@ -108,7 +108,7 @@ static bool alone_in(const char *folder)
     return read_words(folder, "cgroup.procs", "\n", &pids) == 0 && pids.count == 1;
 }
 
-bool branch_needs_delegation(void)
+bool cgroup_root_needs_delegation(void)
 {
     CLEANUP(view_free) struct view view = {0};
     autofree char *own =
@@ -120,7 +120,7 @@ bool branch_needs_delegation(void)
     return !given || !alone_in(own);
 }
 
-bool branch_remove_child(const char *folder)
+bool cgroup_root_remove_child(const char *folder)
 {
     if (rmdir(folder) == 0 || errno != EBUSY)
         return true;
@@ -145,7 +145,7 @@ static void sweep(const char *parent)
         if (entry->d_type != DT_DIR || entry->d_name[0] == '.')
             continue;
         autofree char *folder = mem_printf("%s/%s", parent, entry->d_name);
-        for (int tries = 0; tries < 200 && !branch_remove_child(folder); tries++)
+        for (int tries = 0; tries < 200 && !cgroup_root_remove_child(folder); tries++)
             usleep(5000);
     }
     if (dir)
@@ -166,7 +166,7 @@ static int put(const char *folder, const char *file, const char *text, struct er
     return errno ? error_errno(err, "cannot write \"%s\" to %s", text, path) : 0;
 }
 
-static int open_v1(struct branch *branch, const struct view *view, const char *name,
+static int open_v1(struct cgroup_root *cgroup_root, const struct view *view, const char *name,
                    struct error *err)
 {
     for (int i = 0; i < CONTROLLERS; i++) {
@@ -175,7 +175,7 @@ static int open_v1(struct branch *branch, const struct view *view, const char *n
         int result = folder ? make_folder(folder, err)
                             : error_set(err, ENOENT, "the %s controller is not mounted", names[i]);
         if (result == 0)
-            branch->folders[i] = TAKE(folder);
+            cgroup_root->folders[i] = TAKE(folder);
         else if (i < CONTROLLER_CPU || is_shortage(result))
             return result;
     }
@@ -200,7 +200,7 @@ static int vacate(const char *own, struct error *err)
     return result;
 }
 
-static int open_v2(struct branch *branch, const struct view *view, const char *name,
+static int open_v2(struct cgroup_root *cgroup_root, const struct view *view, const char *name,
                    struct error *err)
 {
     autofree char *own = own_folder(view, NULL);
@@ -215,7 +215,7 @@ static int open_v2(struct branch *branch, const struct view *view, const char *n
         autofree char *request = mem_printf("+%s", names[i]);
         result = i == CONTROLLER_CPUACCT ? 0 : put(folder, "cgroup.subtree_control", request, err);
         if (result == 0) {
-            branch->folders[i] = mem_strdup(folder);
+            cgroup_root->folders[i] = mem_strdup(folder);
         } else if (i < CONTROLLER_CPU || is_shortage(result)) {
             rmdir(folder);
             return error_wrap(err, result, "the %s controller is not delegated", names[i]);
@@ -224,35 +224,35 @@ static int open_v2(struct branch *branch, const struct view *view, const char *n
     return 0;
 }
 
-int branch_open(const char *instance, struct branch **out, struct error *err)
+int cgroup_root_open(const char *instance, struct cgroup_root **out, struct error *err)
 {
     autofree char *name = mem_printf("sandboxd-%s", instance);
-    struct branch *branch = mem_alloc(sizeof *branch);
+    struct cgroup_root *cgroup_root = mem_alloc(sizeof *cgroup_root);
     CLEANUP(view_free) struct view view = {0};
     int result = view_read(&view, err);
-    branch->version = is_v1(&view) ? 1 : 2;
+    cgroup_root->version = is_v1(&view) ? 1 : 2;
     if (result == 0)
-        result = (branch->version == 1 ? open_v1 : open_v2)(branch, &view, name, err);
+        result = (cgroup_root->version == 1 ? open_v1 : open_v2)(cgroup_root, &view, name, err);
     if (result < 0) {
-        branch_close(branch);
+        cgroup_root_close(cgroup_root);
         *out = NULL;
         return is_shortage(result) ? result : 0;
     }
     for (int i = 0; i < CONTROLLERS; i++)
-        if (branch->folders[i])
-            sweep(branch->folders[i]);
-    *out = branch;
+        if (cgroup_root->folders[i])
+            sweep(cgroup_root->folders[i]);
+    *out = cgroup_root;
     return 0;
 }
 
-void branch_close(struct branch *branch)
+void cgroup_root_close(struct cgroup_root *cgroup_root)
 {
-    for (int i = 0; branch && i < CONTROLLERS; i++) {
-        if (branch->folders[i]) {
-            sweep(branch->folders[i]);
-            rmdir(branch->folders[i]);
+    for (int i = 0; cgroup_root && i < CONTROLLERS; i++) {
+        if (cgroup_root->folders[i]) {
+            sweep(cgroup_root->folders[i]);
+            rmdir(cgroup_root->folders[i]);
         }
-        free(branch->folders[i]);
+        free(cgroup_root->folders[i]);
     }
-    free(branch);
+    free(cgroup_root);
 }

@@ -15,7 +15,7 @@ enum controller {
 };
 #define CONTROLLERS 4
 
-struct branch {
+struct cgroup_root {
     int version;
     /* The branch in each controller's hierarchy. Some or all may be the same folder. Only the two
      * CPU controllers can be missing, and are then NULL. */
@@ -26,12 +26,12 @@ struct branch {
  * moves the process into a leaf, so call it before starting threads or children.
  * Where this host or user can have no cgroups, it succeeds with *out NULL and says why in `err`.
  * It fails for a shortage of memory or descriptors, which is no reason to do without them. */
-int branch_open(const char *instance, struct branch **out, struct error *err);
+int cgroup_root_open(const char *instance, struct cgroup_root **out, struct error *err);
 /* Call it when every sandbox's cgroup is gone. */
-void branch_close(struct branch *branch);
+void cgroup_root_close(struct cgroup_root *cgroup_root);
 
 /* Whether this is a v2 host on which the process has not been given a cgroup of its own. */
-bool branch_needs_delegation(void);
+bool cgroup_root_needs_delegation(void);
 
 /* Kills whatever is in one cgroup and removes it. False means "not yet: try again shortly". */
-bool branch_remove_child(const char *folder);
+bool cgroup_root_remove_child(const char *folder);

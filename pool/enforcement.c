@@ -23,9 +23,9 @@ static struct enforcement describe(int version, bool memory, bool pids, bool cpu
 
 struct enforcement enforcement_of_site(const struct site *site, const struct spec *spec)
 {
-    const struct branch *branch = site->cgroups;
-    return describe(branch ? branch->version : 0, branch, branch,
-                    spec->cpus == 0 || (branch && branch->folders[CONTROLLER_CPU]), true);
+    const struct cgroup_root *cgroup_root = site->cgroups;
+    return describe(cgroup_root ? cgroup_root->version : 0, cgroup_root, cgroup_root,
+                    spec->cpus == 0 || (cgroup_root && cgroup_root->folders[CONTROLLER_CPU]), true);
 }
 
 static void qualify(struct enforcement *enforcement, const char *words)

@@ -103,7 +103,7 @@ static struct json *time_zone(const struct spec *spec)
 /* A profile given to an engine would replace its own. The guest can add this one on top. */
 static struct json *filter(const struct spec *spec)
 {
-    const struct buf *program = syscalls_program(spec_writes_to_host(spec), NULL);
+    const struct buf *program = syscall_filter_program(spec_writes_to_host(spec), NULL);
     struct utsname host;
     if (!program || uname(&host) < 0)
         return NULL; /* the guest will not report it, and so the record will say so */
@@ -142,6 +142,6 @@ void guest_greeting(struct buf *out, const struct spec *spec, enum guest_cgroup 
     json_set_bool(setup, "proxy", spec->has_proxy);
     autobuf struct buf certificates = {0};
     if (spec->has_proxy)
-        trust_add_bundle(&certificates);
+        ca_bundle_add(&certificates);
     frame_add(out, FRAME_SETUP, 0, setup, buf_text(&certificates), certificates.length);
 }

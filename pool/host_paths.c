@@ -46,7 +46,7 @@ static void resolve(void *job)
 static void release(void *job)
 {
     struct resolution *resolution = job;
-    strv_free(&resolution->site.secrets);
+    strv_free(&resolution->site.private_paths);
     free(resolution->python);
     json_free(resolution->mounts);
     free(resolution->workspace_folder);
@@ -74,7 +74,7 @@ struct offload *host_paths_resolve(const struct site *site, const struct spec *s
         .workspace_read_only = spec->workspace_read_only,
         .done = done,
     };
-    strv_extend(&resolution->site.secrets, &site->secrets);
+    strv_extend(&resolution->site.private_paths, &site->private_paths);
 
     if (!json_length(spec->mounts) && !spec->workspace_folder &&
         !(resolution->needs_python && spec->python)) {

@@ -35,7 +35,7 @@ static int add(struct mounts *mounts, const struct site *site, const char *sourc
     if (!S_ISDIR(info.st_mode) && !S_ISREG(info.st_mode))
         return error_set(err, EINVAL, "cannot mount %s: it is neither a folder nor a file", source);
     /* Read-only is no protection here: a socket can be connected to all the same. */
-    STRV_FOREACH (secret, &site->secrets)
+    STRV_FOREACH (secret, &site->private_paths)
         if (paths_within(secret, real) || paths_within(real, secret))
             return error_set(err, EPERM,
                              "cannot mount %s: it would show sandboxd's own %s to the sandbox; "

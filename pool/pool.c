@@ -23,8 +23,8 @@ struct lease {
     void *context;
 };
 
-struct hold {
-    TAILQ_ENTRY(hold) link;
+struct warm_request {
+    TAILQ_ENTRY(warm_request) link;
     struct set *set;
     unsigned warm;
     char *label;
@@ -34,7 +34,7 @@ struct set {
     TAILQ_ENTRY(set) link;
     struct pool *pool;
     struct spec *spec;
-    TAILQ_HEAD(, hold) holds;
+    TAILQ_HEAD(, warm_request) warm_requests;
     TAILQ_HEAD(warm_list, lease) warm;
     size_t warm_count;
     size_t leased;
@@ -94,8 +94,8 @@ static void settle(struct pool *pool)
 static size_t target(const struct set *set)
 {
     size_t most = 0;
-    LIST_EACH (struct hold, hold, &set->holds)
-        most = hold->warm > most ? hold->warm : most;
+    LIST_EACH (struct warm_request, warm_request, &set->warm_requests)
+        most = warm_request->warm > most ? warm_request->warm : most;
     return set->state == SET_WARMING ? most : 0;
 }
 
@@ -141,7 +141,7 @@ static void review(struct set *set)
 {
     struct pool *pool = set->pool;
     trim(set, target(set));
-    if (TAILQ_EMPTY(&set->holds) && !set->leased) {
+    if (TAILQ_EMPTY(&set->warm_requests) && !set->leased) {
         TAILQ_REMOVE(&pool->sets, set, link);
         timer_free(set->refill);
         spec_unref(set->spec);
@@ -281,37 +281,39 @@ static struct set *set_for(struct pool *pool, struct spec *spec)
     set->pool = pool;
     set->spec = spec_ref(spec);
     set->refill = timer_new(pool->site->loop, on_refill, set);
-    TAILQ_INIT(&set->holds);
+    TAILQ_INIT(&set->warm_requests);
     TAILQ_INIT(&set->warm);
     TAILQ_INSERT_TAIL(&pool->sets, set, link);
     pool->state = POOL_AWAKE;
     return set;
 }
 
-struct hold *pool_hold(struct pool *pool, struct spec *spec, unsigned warm, const char *label)
+struct warm_request *pool_request_warm(struct pool *pool, struct spec *spec, unsigned warm,
+                                       const char *label)
 {
-    struct hold *hold = mem_alloc(sizeof *hold);
-    *hold = (struct hold){.set = set_for(pool, spec), .warm = warm, .label = mem_strdup(label)};
-    TAILQ_INSERT_TAIL(&hold->set->holds, hold, link);
+    struct warm_request *warm_request = mem_alloc(sizeof *warm_request);
+    *warm_request =
+        (struct warm_request){.set = set_for(pool, spec), .warm = warm, .label = mem_strdup(label)};
+    TAILQ_INSERT_TAIL(&warm_request->set->warm_requests, warm_request, link);
     schedule_refills(pool, 0);
-    return hold;
+    return warm_request;
 }
 
-void pool_drop(struct hold *hold)
+void pool_release_warm(struct warm_request *warm_request)
 {
-    if (!hold)
+    if (!warm_request)
         return;
-    TAILQ_REMOVE(&hold->set->holds, hold, link);
-    review(hold->set);
-    free(hold->label);
-    free(hold);
+    TAILQ_REMOVE(&warm_request->set->warm_requests, warm_request, link);
+    review(warm_request->set);
+    free(warm_request->label);
+    free(warm_request);
 }
 
-void pool_wake(struct hold *hold)
+void pool_wake(struct warm_request *warm_request)
 {
-    hold->set->state = SET_WARMING;
-    hold->set->pool->state = POOL_AWAKE;
-    schedule_refills(hold->set->pool, REFILL_DELAY);
+    warm_request->set->state = SET_WARMING;
+    warm_request->set->pool->state = POOL_AWAKE;
+    schedule_refills(warm_request->set->pool, REFILL_DELAY);
 }
 
 static struct lease *best_warm(const struct set *set)
@@ -322,10 +324,10 @@ static struct lease *best_warm(const struct set *set)
     return TAILQ_FIRST(&set->warm);
 }
 
-struct lease *pool_lease(struct hold *hold, const struct sandbox_handlers *handlers, void *context,
-                         struct error *err)
+struct lease *pool_lease(struct warm_request *warm_request, const struct sandbox_handlers *handlers,
+                         void *context, struct error *err)
 {
-    struct set *set = hold->set;
+    struct set *set = warm_request->set;
     struct pool *pool = set->pool;
     if (!set->warm_count && pool->count >= pool->most && !evict_one(pool)) {
         error_set(err, EBUSY,
@@ -345,7 +347,7 @@ struct lease *pool_lease(struct hold *hold, const struct sandbox_handlers *handl
         set->failures = 0;
     lease->handlers = handlers;
     lease->context = context;
-    pool_wake(hold);
+    pool_wake(warm_request);
     return lease;
 }
 
@@ -400,7 +402,7 @@ static struct json *describe_set(const struct set *set)
     size_t ready = 0;
     LIST_EACH (struct lease, lease, &set->warm)
         ready += sandbox_is_ready(lease->sandbox);
-    const struct hold *first = TAILQ_FIRST(&set->holds);
+    const struct warm_request *first = TAILQ_FIRST(&set->warm_requests);
 
     struct json *row = json_new_object();
     json_set_string(row, "profile", first ? first->label : "(replaced)");

@@ -8,7 +8,7 @@
 #include "pool/sandbox.h"
 
 struct pool;
-struct hold;
+struct warm_request;
 struct lease;
 
 struct pool *pool_new(const struct site *site);
@@ -18,15 +18,16 @@ void pool_free(struct pool *pool);
 void pool_set_limit(struct pool *pool, size_t most);
 
 /* Asks for `warm` sandboxes of this spec to be kept. `label` names the set in pool_describe(). */
-struct hold *pool_hold(struct pool *pool, struct spec *spec, unsigned warm, const char *label);
-void pool_drop(struct hold *hold);
+struct warm_request *pool_request_warm(struct pool *pool, struct spec *spec, unsigned warm,
+                                       const char *label);
+void pool_release_warm(struct warm_request *warm_request);
 /* Has its set keep sandboxes warm again, if that had stopped. A lease does this too. */
-void pool_wake(struct hold *hold);
+void pool_wake(struct warm_request *warm_request);
 
 /* The handlers are the sandbox's own, except that the lease is already gone when `lost` is called.
  */
-struct lease *pool_lease(struct hold *hold, const struct sandbox_handlers *handlers, void *context,
-                         struct error *err);
+struct lease *pool_lease(struct warm_request *warm_request, const struct sandbox_handlers *handlers,
+                         void *context, struct error *err);
 struct sandbox *pool_leased(const struct lease *lease);
 void pool_release(struct lease *lease);
 

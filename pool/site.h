@@ -4,7 +4,7 @@
 
 #include "base/strv.h"
 
-struct branch;
+struct cgroup_root;
 struct event_base;
 
 struct site {
@@ -14,10 +14,10 @@ struct site {
      */
     const char *instance;
     /* Where sandboxes get their cgroups; NULL, with the reason, if they cannot. */
-    struct branch *cgroups;
+    struct cgroup_root *cgroups;
     const char *no_cgroups;
     /* Paths that no mount may contain or lie inside: the socket, the state and the config. */
-    struct strv secrets;
+    struct strv private_paths;
 
     /* Puts an event on record. `kind` is "sandbox" or "runtime". */
     void (*event)(void *context, const char *kind, const char *detail);

@@ -156,16 +156,16 @@ static int compile(bool writes_to_host, struct buf *program, struct error *err)
     return result;
 }
 
-const struct buf *syscalls_program(bool writes_to_host, struct error *err)
+const struct buf *syscall_filter_program(bool writes_to_host, struct error *err)
 {
     static struct buf programs[2];
     struct buf *program = &programs[writes_to_host];
     return program->length || compile(writes_to_host, program, err) == 0 ? program : NULL;
 }
 
-int syscalls_open(bool writes_to_host, struct error *err)
+int syscall_filter_open(bool writes_to_host, struct error *err)
 {
-    const struct buf *program = syscalls_program(writes_to_host, err);
+    const struct buf *program = syscall_filter_program(writes_to_host, err);
     if (!program)
         return -EIO;
     int result = file_in_memory(buf_text(program), program->length);

@@ -11,6 +11,6 @@
 
 /* The BPF program, which is never freed. A sandbox that can write to a host folder gets more
  * rules. */
-const struct buf *syscalls_program(bool writes_to_host, struct error *err);
+const struct buf *syscall_filter_program(bool writes_to_host, struct error *err);
 /* A new descriptor that reads as that program, or -errno. */
-int syscalls_open(bool writes_to_host, struct error *err);
+int syscall_filter_open(bool writes_to_host, struct error *err);

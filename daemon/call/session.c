@@ -58,7 +58,7 @@ static void release(struct session *session)
     struct daemon *daemon = session->daemon;
     struct error err;
     executor_free(session->executor);
-    fleet_dismiss(daemon->fleet, session);
+    instances_dismiss(daemon->instances, session);
     if (session->id && !session->resumable)
         parked_remove_all(daemon, session->id);
     else if (session->id)
@@ -70,7 +70,7 @@ static void release(struct session *session)
     timer_free(session->settle);
     profile_unref(session->profile);
     identity_free(&session->identity);
-    offload_abandon(session->folder_check);
+    offload_abandon(session->host_folder_check);
     json_free(session->checked_roots);
     json_free(session->hello);
     strv_free(&session->notices);
@@ -96,7 +96,7 @@ static void on_settle(void *context)
         return;
     if (session->state == SESSION_DRAINING && session->resumable) {
         session->state = SESSION_PARKING;
-        tenancy_park(executor_tenancy(session->executor), on_parked, session);
+        workspace_park(executor_workspace(session->executor), on_parked, session);
     } else {
         release(session);
     }
@@ -157,7 +157,7 @@ static bool has_own_spec(const struct session *session)
 static void on_folder_checked(void *context, const struct folder_verdict *verdict)
 {
     struct session *session = context;
-    session->folder_check = NULL;
+    session->host_folder_check = NULL;
     mem_replace(&session->withdrawn, verdict->folder ? NULL : verdict->why_not.text);
     if (verdict->folder && !text_equal(verdict->folder, session->profile->spec->workspace_folder))
         mem_replace(&session->withdrawn, "the workspace's path now leads to another folder");
@@ -174,8 +174,8 @@ static void check_folder_again(struct session *session)
     if (!session->checked_roots || json_equal(roots, session->checked_roots))
         return;
     struct error err = {"the workspace is being checked against workspace_roots; try again"};
-    session->folder_check = folder_check_start(session->daemon, &session->identity, session->hello,
-                                               on_folder_checked, session, &err);
+    session->host_folder_check = host_folder_check_start(
+        session->daemon, &session->identity, session->hello, on_folder_checked, session, &err);
     mem_replace(&session->withdrawn, err.text);
 }
 
@@ -226,7 +226,7 @@ struct session *session_open(struct daemon *daemon, const struct identity *ident
             "and files in /tmp and HOME are gone.",
             profile->spec->workspace_folder ? "" : "/workspace is empty again, and ");
     if (has_own_spec(session)) {
-        tenancy_start_warming(executor_tenancy(session->executor));
+        workspace_start_warming(executor_workspace(session->executor));
         daemon_note_activity(daemon, 0);
     }
     return session;
@@ -254,14 +254,14 @@ void session_reload(struct session *session)
     struct profile *profile =
         resolve_profile(session->daemon, &session->identity, session->hello,
                         session->profile->spec->workspace_folder, &warnings, &err);
-    offload_abandon(TAKE(session->folder_check));
+    offload_abandon(TAKE(session->host_folder_check));
     mem_replace(&session->withdrawn, profile ? NULL : err.text);
     if (!profile)
         return;
     profile_unref(session->profile);
     session->profile = profile;
     check_folder_again(session);
-    tenancy_follow_profile(executor_tenancy(session->executor));
+    workspace_follow_profile(executor_workspace(session->executor));
 }
 
 void session_name_client(struct session *session, const struct json *info)

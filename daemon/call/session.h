@@ -17,7 +17,7 @@ struct session {
     struct profile *profile;
     char *withdrawn;            /* why it may not call, if a reload took its profile away */
     struct json *checked_roots; /* the workspace_roots that allowed its folder, if it has one */
-    struct offload *folder_check;
+    struct offload *host_folder_check;
 
     TAILQ_HEAD(, call) calls;
     struct executor *executor;

@@ -5,11 +5,11 @@
 struct lookup {
     struct task task;
     struct server_wait wait;
-    const struct lineup_entry *entry;
+    const struct server_list_entry *entry;
     struct server *server;
 };
 
-static struct json *identify(const struct lineup_entry *entry)
+static struct json *identify(const struct server_list_entry *entry)
 {
     struct json *row = json_new_object();
     json_set_string(row, "name", entry->name);
@@ -18,24 +18,25 @@ static struct json *identify(const struct lineup_entry *entry)
     return row;
 }
 
-void docs_report_faults(struct bridge *bridge)
+void docs_report_faults(struct requests *requests)
 {
-    struct session *session = bridge->call->session;
-    LINEUP_EACH (entry, task_lineup(bridge)) {
-        autofree char *words = entry->faulty ? lineup_explain(entry) : NULL;
+    struct session *session = requests->call->session;
+    SERVER_LIST_EACH(entry, task_server_list(requests))
+    {
+        autofree char *words = entry->faulty ? server_list_explain(entry) : NULL;
         if (words)
             session_notice_once(session, words);
     }
 }
 
-void docs_list_servers(struct bridge *bridge, int64_t id, const struct json *request)
+void docs_list_servers(struct requests *requests, int64_t id, const struct json *request)
 {
     autojson struct json *rows = json_new_array();
-    LINEUP_EACH (entry, task_lineup(bridge))
-        if (entry->definition)
-            json_append(rows, identify(entry));
-    docs_report_faults(bridge);
-    task_reply(bridge, id, rows, NULL);
+    SERVER_LIST_EACH(entry, task_server_list(requests))
+    if (entry->definition)
+        json_append(rows, identify(entry));
+    docs_report_faults(requests);
+    task_reply(requests, id, rows, NULL);
 }
 
 static void on_listed(void *context, const char *error)
@@ -45,7 +46,7 @@ static void on_listed(void *context, const char *error)
     autojson struct json *row = identify(lookup->entry);
     json_set(row, "cwd",
              definition->own_folder ? json_new_string(definition->folder) : json_new_null());
-    json_set(row, "tools", json_copy(server_listing(lookup->server)->tools));
+    json_set(row, "tools", json_copy(server_tool_list(lookup->server)->tools));
     task_answer(&lookup->task, row, error);
 }
 
@@ -55,26 +56,26 @@ static void abandon(struct task *task, const char *reason)
     server_withdraw(&lookup->wait);
 }
 
-void docs_describe_server(struct bridge *bridge, int64_t id, const struct json *request)
+void docs_describe_server(struct requests *requests, int64_t id, const struct json *request)
 {
     struct error err;
     const char *name = json_get_string(request, "server");
-    const struct lineup_entry *entry = task_find_server(bridge, name ? name : "", &err);
+    const struct server_list_entry *entry = task_find_server(requests, name ? name : "", &err);
     if (!entry) {
-        task_reply(bridge, id, NULL, err.text);
+        task_reply(requests, id, NULL, err.text);
         return;
     }
     struct lookup *lookup = mem_alloc(sizeof *lookup);
-    task_open(&lookup->task, bridge, id, abandon);
+    task_open(&lookup->task, requests, id, abandon);
     lookup->task.cancellable = true;
     lookup->wait = (struct server_wait){.over = on_listed, .context = lookup};
     lookup->entry = entry;
-    lookup->server = task_server(bridge, entry);
+    lookup->server = task_server(requests, entry);
     server_await(lookup->server, &lookup->wait);
 }
 
-void docs_show_manual(struct bridge *bridge, int64_t id, const struct json *request)
+void docs_show_manual(struct requests *requests, int64_t id, const struct json *request)
 {
     autojson struct json *text = json_new_string(manual_text);
-    task_reply(bridge, id, text, NULL);
+    task_reply(requests, id, text, NULL);
 }

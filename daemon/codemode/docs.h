@@ -11,4 +11,4 @@ task_operation docs_describe_server;
 task_operation docs_show_manual;
 
 /* Adds a notice to the run for each entry or file that is at fault. */
-void docs_report_faults(struct bridge *bridge);
+void docs_report_faults(struct requests *requests);

@@ -12,20 +12,20 @@ static const struct operation {
     const char *name;
     task_operation *serve;
     bool is_call; /* it makes a row in the audit */
-    bool needs_lineup;
+    bool needs_server_list;
 } operations[] = {
-    {"call", inner_call, .is_call = true, .needs_lineup = true},
+    {"call", upstream_call, .is_call = true, .needs_server_list = true},
     {"save", saved_add, .is_call = true},
     {"saved", saved_load},
-    {"search", search_tools, .needs_lineup = true},
-    {"servers", docs_list_servers, .needs_lineup = true},
-    {"describe", docs_describe_server, .needs_lineup = true},
+    {"search", search_tools, .needs_server_list = true},
+    {"servers", docs_list_servers, .needs_server_list = true},
+    {"describe", docs_describe_server, .needs_server_list = true},
     {"manual", docs_show_manual},
 };
 
-static double limit(const struct bridge *bridge, const char *name)
+static double limit(const struct requests *requests, const char *name)
 {
-    return settings_number(bridge->call->profile->settings, name);
+    return settings_number(requests->call->profile->settings, name);
 }
 
 /* A request that waits for the lineup to be read. */
@@ -42,85 +42,85 @@ static void free_deferred(struct task *task, const char *reason)
     free(deferred);
 }
 
-static void serve_deferred(void *context, struct lineup *lineup)
+static void serve_deferred(void *context, struct server_list *server_list)
 {
-    struct bridge *bridge = context;
-    bridge->reader = NULL;
-    bridge->lineup = lineup;
-    LIST_EACH_SAFE (struct task, task, &bridge->tasks) {
+    struct requests *requests = context;
+    requests->reader = NULL;
+    requests->server_list = server_list;
+    LIST_EACH_SAFE (struct task, task, &requests->tasks) {
         if (task->abandon != free_deferred)
             continue;
         struct deferred *deferred = (struct deferred *)task;
         task_close(task);
-        deferred->operation->serve(bridge, task->id, deferred->request);
+        deferred->operation->serve(requests, task->id, deferred->request);
         free_deferred(task, NULL);
     }
 }
 
-static int read_lineup(struct bridge *bridge, lineup_read *done, struct error *err)
+static int read_server_list(struct requests *requests, server_list_read *done, struct error *err)
 {
-    const struct session *session = bridge->call->session;
+    const struct session *session = requests->call->session;
     const struct config *config = session->daemon->config;
-    const struct spec *spec = bridge->call->profile->spec;
-    struct surroundings surroundings =
-        surroundings_of(identity_is_owner(&session->identity), session->hello,
-                        spec_writes_to_host(spec) ? spec->workspace_folder : NULL);
-    bridge->reader = lineup_reader_start(session->daemon->site.loop,
-                                         settings_get(config->settings, "mcpServers"), config->path,
-                                         &surroundings, done, bridge, err);
-    return bridge->reader ? 0 : -EAGAIN;
+    const struct spec *spec = requests->call->profile->spec;
+    struct client_env client_env =
+        client_env_of(identity_is_owner(&session->identity), session->hello,
+                      spec_writes_to_host(spec) ? spec->workspace_folder : NULL);
+    requests->reader = server_list_reader_start(session->daemon->site.loop,
+                                                settings_get(config->settings, "mcpServers"),
+                                                config->path, &client_env, done, requests, err);
+    return requests->reader ? 0 : -EAGAIN;
 }
 
-static void defer(struct bridge *bridge, int64_t id, const struct operation *operation,
+static void defer(struct requests *requests, int64_t id, const struct operation *operation,
                   const struct json *request)
 {
     struct error err;
-    if (!bridge->reader && read_lineup(bridge, serve_deferred, &err) < 0) {
-        task_reply(bridge, id, NULL, err.text);
+    if (!requests->reader && read_server_list(requests, serve_deferred, &err) < 0) {
+        task_reply(requests, id, NULL, err.text);
         return;
     }
     struct deferred *deferred = mem_alloc(sizeof *deferred);
-    task_open(&deferred->task, bridge, id, free_deferred);
+    task_open(&deferred->task, requests, id, free_deferred);
     deferred->operation = operation;
     deferred->request = json_copy(request);
 }
 
-static void check_named_servers(void *context, struct lineup *lineup)
+static void check_named_servers(void *context, struct server_list *server_list)
 {
-    struct bridge *bridge = context;
-    struct call *call = bridge->call;
-    bridge->reader = NULL;
-    bridge->lineup = lineup;
+    struct requests *requests = context;
+    struct call *call = requests->call;
+    requests->reader = NULL;
+    requests->server_list = server_list;
     struct error err;
     JSON_FOREACH (name, json_get(call->arguments, "servers")) {
-        if (!lineup_find(lineup, json_string(name), &err)) {
-            docs_report_faults(bridge);
+        if (!server_list_find(server_list, json_string(name), &err)) {
+            docs_report_faults(requests);
             call_stop(call, STATUS_ERROR, err.text);
             return;
         }
     }
-    bridge->ready(bridge->context);
+    requests->ready(requests->context);
 }
 
-struct bridge *bridge_new(struct call *call, void (*ready)(void *context), void *context)
+struct requests *requests_new(struct call *call, void (*ready)(void *context), void *context)
 {
-    struct bridge *bridge = mem_alloc(sizeof *bridge);
-    *bridge = (struct bridge){.call = call, .ready = ready, .context = context};
-    TAILQ_INIT(&bridge->tasks);
+    struct requests *requests = mem_alloc(sizeof *requests);
+    *requests = (struct requests){.call = call, .ready = ready, .context = context};
+    TAILQ_INIT(&requests->tasks);
 
     struct error err;
     if (json_length(json_get(call->arguments, "servers")) &&
-        read_lineup(bridge, check_named_servers, &err) < 0) {
+        read_server_list(requests, check_named_servers, &err) < 0) {
         result_fail(&call->result, STATUS_ERROR, "%s", err.text);
-        bridge_free(bridge);
+        requests_free(requests);
         return NULL;
     }
-    return bridge;
+    return requests;
 }
 
-bool bridge_is_ready(const struct bridge *bridge)
+bool requests_is_ready(const struct requests *requests)
 {
-    return !bridge || !bridge->reader;
+    return !requests || !requests->reader;
 }
 
 static void abandon(struct task *task, const char *reason)
@@ -129,60 +129,61 @@ static void abandon(struct task *task, const char *reason)
     task->abandon(task, reason);
 }
 
-void bridge_free(struct bridge *bridge)
+void requests_free(struct requests *requests)
 {
-    if (!bridge)
+    if (!requests)
         return;
-    while (!TAILQ_EMPTY(&bridge->tasks))
-        abandon(TAILQ_FIRST(&bridge->tasks), "The run that made this call has ended");
-    offload_abandon(bridge->reader);
-    lineup_free(bridge->lineup);
-    free(bridge);
+    while (!TAILQ_EMPTY(&requests->tasks))
+        abandon(TAILQ_FIRST(&requests->tasks), "The run that made this call has ended");
+    offload_abandon(requests->reader);
+    server_list_free(requests->server_list);
+    free(requests);
 }
 
-void bridge_brief(struct bridge *bridge, struct json *request)
+void requests_brief(struct requests *requests, struct json *request)
 {
     struct json *aliases = json_set(request, "servers", json_new_object());
-    JSON_FOREACH (name, json_get(bridge->call->arguments, "servers")) {
-        const struct lineup_entry *entry = lineup_find(bridge->lineup, json_string(name), NULL);
+    JSON_FOREACH (name, json_get(requests->call->arguments, "servers")) {
+        const struct server_list_entry *entry =
+            server_list_find(requests->server_list, json_string(name), NULL);
         json_set_string(aliases, entry->name, entry->alias);
     }
-    json_set_int(request, "window", (int64_t)limit(bridge, "limits.inner_parallel"));
-    if (json_true(settings_get(bridge->call->profile->settings, "saved_tools")))
+    json_set_int(request, "window", (int64_t)limit(requests, "limits.inner_parallel"));
+    if (json_true(settings_get(requests->call->profile->settings, "saved_tools")))
         json_set_bool(request, "saved_tools", true);
 }
 
-static void cancel(struct bridge *bridge, int64_t id)
+static void cancel(struct requests *requests, int64_t id)
 {
     static const char reason[] = "The code cancelled this call";
-    LIST_EACH (struct task, task, &bridge->tasks) {
+    LIST_EACH (struct task, task, &requests->tasks) {
         if (task->id == id && task->cancellable) {
             abandon(task, reason);
-            task_reply(bridge, id, NULL, reason);
+            task_reply(requests, id, NULL, reason);
             return;
         }
     }
 }
 
-static int admit(struct bridge *bridge, const struct operation *operation, struct error *err)
+static int admit(struct requests *requests, const struct operation *operation, struct error *err)
 {
     if (!operation)
         return error_set(err, ENOSYS, "The daemon knows no such request");
-    if (bridge->call->result.status >= STATUS_CANCELLED)
+    if (requests->call->result.status >= STATUS_CANCELLED)
         return error_set(err, ECANCELED, "This run is being stopped");
-    if ((double)bridge->open >= limit(bridge, "limits.inner_parallel"))
+    if ((double)requests->open >= limit(requests, "limits.inner_parallel"))
         return error_set(err, EAGAIN, "%zu requests are under way already (limits.inner_parallel)",
-                         bridge->open);
-    if (operation->is_call && (double)bridge->calls >= limit(bridge, "limits.inner_calls"))
+                         requests->open);
+    if (operation->is_call && (double)requests->calls >= limit(requests, "limits.inner_calls"))
         return error_set(err, EDQUOT,
                          "This run has reached its limit of %.0f calls to MCP servers. Split the "
                          "work over several runs, or raise limits.inner_calls.",
-                         limit(bridge, "limits.inner_calls"));
-    bridge->calls += operation->is_call;
+                         limit(requests, "limits.inner_calls"));
+    requests->calls += operation->is_call;
     return 0;
 }
 
-void bridge_serve(struct bridge *bridge, struct job *job, const struct json *request)
+void requests_serve(struct requests *requests, struct job *job, const struct json *request)
 {
     const char *name = json_get_string(request, "op");
     int64_t id = json_get_int(request, "id", 0);
@@ -191,13 +192,13 @@ void bridge_serve(struct bridge *bridge, struct job *job, const struct json *req
         operation = text_equal(name, operations[i].name) ? &operations[i] : operation;
 
     struct error err;
-    bridge->job = job;
+    requests->job = job;
     if (text_equal(name, "cancel"))
-        cancel(bridge, id);
-    else if (admit(bridge, operation, &err) < 0)
-        task_reply(bridge, id, NULL, err.text);
-    else if (operation->needs_lineup && !bridge->lineup)
-        defer(bridge, id, operation, request);
+        cancel(requests, id);
+    else if (admit(requests, operation, &err) < 0)
+        task_reply(requests, id, NULL, err.text);
+    else if (operation->needs_server_list && !requests->server_list)
+        defer(requests, id, operation, request);
     else
-        operation->serve(bridge, id, request);
+        operation->serve(requests, id, request);
 }

@@ -4,19 +4,19 @@
 
 #include "daemon/call/call.h"
 
-struct bridge;
+struct requests;
 struct job;
 
 /* Returns NULL, having failed the call's result, if it cannot start. If the call names servers,
  * their definitions are read first; then `ready` is called, or the call is stopped with the reason.
  */
-struct bridge *bridge_new(struct call *call, void (*ready)(void *context), void *context);
+struct requests *requests_new(struct call *call, void (*ready)(void *context), void *context);
 /* Whether the run can start. NULL is allowed. */
-bool bridge_is_ready(const struct bridge *bridge);
+bool requests_is_ready(const struct requests *requests);
 /* Cancels whatever is under way. Takes NULL. */
-void bridge_free(struct bridge *bridge);
+void requests_free(struct requests *requests);
 
 /* Adds what the guest's helpers need to know to the request that starts the run. */
-void bridge_brief(struct bridge *bridge, struct json *request);
+void requests_brief(struct requests *requests, struct json *request);
 /* Serves a REQUEST of the run's job. */
-void bridge_serve(struct bridge *bridge, struct job *job, const struct json *request);
+void requests_serve(struct requests *requests, struct job *job, const struct json *request);

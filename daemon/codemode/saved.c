@@ -10,7 +10,7 @@
 #define TOOL_NAME_MAX 128
 
 struct saved_query {
-    struct errand errand;
+    struct work_item work_item;
     struct daemon *daemon;
     int64_t uid;
     char *profile;
@@ -37,15 +37,15 @@ static int look_up(void *context, struct error *err)
 static void on_looked_up(void *context)
 {
     autofree struct saved_query *query = context;
-    bool failed = query->errand.result < 0;
+    bool failed = query->work_item.result < 0;
     JSON_FOREACH (row, query->remove && !failed ? query->rows : NULL)
         daemon_event(query->daemon, "config", 0, 0,
                      "removed the saved tool %s of uid %" PRId64 " from the profile %s",
                      json_get_string(row, "name"), json_get_int(row, "uid", 0),
                      json_get_string(row, "profile"));
-    if (!query->errand.unwanted)
+    if (!query->work_item.unwanted)
         query->found(query->context, failed ? NULL : query->rows,
-                     failed ? query->errand.err.text : NULL);
+                     failed ? query->work_item.err.text : NULL);
     json_free(query->rows);
     free(query->profile);
     free(query->name);
@@ -56,7 +56,7 @@ struct saved_query *saved_find(struct daemon *daemon, const struct saved_tools_k
 {
     struct saved_query *query = mem_alloc(sizeof *query);
     *query = (struct saved_query){
-        .errand = {.work = look_up, .done = on_looked_up, .context = query},
+        .work_item = {.work = look_up, .done = on_looked_up, .context = query},
         .daemon = daemon,
         .uid = key->uid,
         .profile = mem_strdup(key->profile),
@@ -65,14 +65,14 @@ struct saved_query *saved_find(struct daemon *daemon, const struct saved_tools_k
         .found = found,
         .context = context,
     };
-    errands_submit(daemon->errands, &query->errand);
+    work_queue_submit(daemon->work_queue, &query->work_item);
     return query;
 }
 
 void saved_cancel(struct saved_query *query)
 {
     if (query)
-        query->errand.unwanted = true;
+        query->work_item.unwanted = true;
 }
 
 struct saved_task {
@@ -99,16 +99,16 @@ static void on_loaded(void *context, const struct json *rows, const char *error)
     task_answer(&saved->task, rows, error);
 }
 
-void saved_load(struct bridge *bridge, int64_t id, const struct json *request)
+void saved_load(struct requests *requests, int64_t id, const struct json *request)
 {
-    const struct call *call = bridge->call;
+    const struct call *call = requests->call;
     if (!is_allowed(call)) {
-        task_reply(bridge, id, NULL, "This profile has no saved tools");
+        task_reply(requests, id, NULL, "This profile has no saved tools");
         return;
     }
     struct saved_tools_key key = {call->session->identity.uid, call->profile->name, NULL};
     struct saved_task *saved = mem_alloc(sizeof *saved);
-    task_open(&saved->task, bridge, id, abandon);
+    task_open(&saved->task, requests, id, abandon);
     saved->query = saved_find(call->session->daemon, &key, false, on_loaded, saved);
 }
 
@@ -128,9 +128,9 @@ static int store(void *context, struct error *err)
 static void on_stored(void *context)
 {
     struct call *call = context;
-    autofree struct errand *errand = TAKE(call->work);
-    if (errand->result < 0)
-        result_fail(&call->result, STATUS_ERROR, "The tool was not saved: %s", errand->err.text);
+    autofree struct work_item *work_item = TAKE(call->work);
+    if (work_item->result < 0)
+        result_fail(&call->result, STATUS_ERROR, "The tool was not saved: %s", work_item->err.text);
     call_finish(call);
 }
 
@@ -144,9 +144,9 @@ static void start(struct call *call)
         call_finish(call);
         return;
     }
-    struct errand *errand = call->work = mem_alloc(sizeof *errand);
-    *errand = (struct errand){.work = store, .done = on_stored, .context = call};
-    errands_submit(call->session->daemon->errands, errand);
+    struct work_item *work_item = call->work = mem_alloc(sizeof *work_item);
+    *work_item = (struct work_item){.work = store, .done = on_stored, .context = call};
+    work_queue_submit(call->session->daemon->work_queue, work_item);
 }
 
 static int check(const struct tool *tool, const struct json *arguments, struct error *err)
@@ -175,14 +175,15 @@ static void on_saved(struct caller *caller, const struct call *call)
     task_answer(&saved->task, NULL, call->result.error);
 }
 
-void saved_add(struct bridge *bridge, int64_t id, const struct json *request)
+void saved_add(struct requests *requests, int64_t id, const struct json *request)
 {
     struct saved_task *saved = mem_alloc(sizeof *saved);
-    task_open(&saved->task, bridge, id, abandon);
+    task_open(&saved->task, requests, id, abandon);
     saved->caller.done = on_saved;
     struct json *arguments = json_new_object();
     json_set(arguments, "name", json_copy(json_get(request, "name")));
     json_set(arguments, "source", json_copy(json_get(request, "source")));
-    struct call_request call = {.tool = &save_tool, .arguments = arguments, .parent = bridge->call};
-    call_submit(bridge->call->session, &call, &saved->caller);
+    struct call_request call = {
+        .tool = &save_tool, .arguments = arguments, .parent = requests->call};
+    call_submit(requests->call->session, &call, &saved->caller);
 }

@@ -15,18 +15,18 @@
 struct source {
     struct server_wait wait;
     struct search *search;
-    const struct lineup_entry *entry;
+    const struct server_list_entry *entry;
     struct server *server;
     bool awaited;
     /* These two are what the errands see. */
-    struct catalogue_listing listing;
+    struct tool_index_listing listing;
     bool catalogued;
 };
 
 struct search {
     struct task task;
     struct daemon *daemon;
-    struct errand errand;
+    struct work_item work_item;
     struct timer *timer; /* runs exactly while no errand does */
     struct source *sources;
     size_t count;
@@ -60,16 +60,16 @@ static void abandon(struct task *task, const char *reason)
     if (timer_running(search->timer))
         release(search);
     else
-        search->errand.unwanted = true;
+        search->work_item.unwanted = true;
 }
 
 /* After an errand: returns true, having freed the search, if it cannot go on. */
 static bool has_ended(struct search *search)
 {
-    if (!search->errand.unwanted && search->errand.result >= 0)
+    if (!search->work_item.unwanted && search->work_item.result >= 0)
         return false;
-    autofree char *words = mem_printf("Tools cannot be searched: %s", search->errand.err.text);
-    if (!search->errand.unwanted)
+    autofree char *words = mem_printf("Tools cannot be searched: %s", search->work_item.err.text);
+    if (!search->work_item.unwanted)
         task_answer(&search->task, NULL, words);
     release(search);
     return true;
@@ -86,16 +86,16 @@ static void add_hit(void *context, const char *key, const char *text)
 static int rank(void *context, struct error *err)
 {
     struct search *search = context;
-    sqlite3 *db = search->daemon->catalogue;
+    sqlite3 *db = search->daemon->tool_index;
     autojson struct json *keys = json_new_array();
     SOURCES_EACH (source, search) {
-        int result = source->listing.tools ? catalogue_store(db, &source->listing, err) : 0;
+        int result = source->listing.tools ? tool_index_store(db, &source->listing, err) : 0;
         if (result < 0)
             return result;
         json_append(keys, json_new_string(source->listing.key));
     }
     autofree char *text = json_text(keys);
-    return catalogue_search(db, text, search->query, search->limit, add_hit, search, err);
+    return tool_index_search(db, text, search->query, search->limit, add_hit, search, err);
 }
 
 static void on_ranked(void *context)
@@ -122,28 +122,28 @@ static void leave_out(const struct source *source, const char *why)
 {
     autofree char *words =
         mem_printf("The search may lack the tools of '%s'. %s", source->entry->name, why);
-    session_notice_once(source->search->task.bridge->call->session, words);
+    session_notice_once(source->search->task.requests->call->session, words);
 }
 
 static void stop_waiting(void *context)
 {
     struct search *search = context;
     SOURCES_EACH (source, search) {
-        const struct json *listed = server_listing(source->server)->tools;
+        const struct json *listed = server_tool_list(source->server)->tools;
         server_withdraw(&source->wait);
         if (source->awaited)
             leave_out(source, "It has not listed them yet; search again later.");
         source->listing.tools = listed ? json_text(listed) : NULL;
     }
-    search->errand.work = rank;
-    search->errand.done = on_ranked;
-    errands_submit(search->daemon->errands, &search->errand);
+    search->work_item.work = rank;
+    search->work_item.done = on_ranked;
+    work_queue_submit(search->daemon->work_queue, &search->work_item);
 }
 
 /* Each server gets its time once, however many searches there are meanwhile. */
 static void set_deadline(struct search *search)
 {
-    const struct call *call = search->task.bridge->call;
+    const struct call *call = search->task.requests->call;
     double asked = json_double(json_get(call->arguments, "timeout"), 0);
     double half = profile_timeout(call->profile, asked) / 2;
     double longest = 0;
@@ -167,9 +167,9 @@ static int consult(void *context, struct error *err)
 {
     struct search *search = context;
     struct daemon *daemon = search->daemon;
-    int result = catalogue_open(daemon->state_folder, &daemon->catalogue, err);
+    int result = tool_index_open(daemon->state_folder, &daemon->tool_index, err);
     SOURCES_EACH (source, search) {
-        result = result < 0 ? result : catalogue_has(daemon->catalogue, source->listing.key, err);
+        result = result < 0 ? result : tool_index_has(daemon->tool_index, source->listing.key, err);
         source->catalogued = result > 0;
     }
     return result;
@@ -189,11 +189,12 @@ static void on_consulted(void *context)
     set_deadline(search);
 }
 
-static void add_sources(struct search *search, struct bridge *bridge)
+static void add_sources(struct search *search, struct requests *requests)
 {
-    const struct lineup *lineup = task_lineup(bridge);
-    search->sources = mem_alloc((lineup->count + 1) * sizeof *search->sources);
-    LINEUP_EACH (entry, lineup) {
+    const struct server_list *server_list = task_server_list(requests);
+    search->sources = mem_alloc((server_list->count + 1) * sizeof *search->sources);
+    SERVER_LIST_EACH(entry, server_list)
+    {
         if (!entry->definition)
             continue;
         struct source *source = &search->sources[search->count++];
@@ -201,30 +202,31 @@ static void add_sources(struct search *search, struct bridge *bridge)
             .wait = {.over = on_listed, .context = source},
             .search = search,
             .entry = entry,
-            .server = task_server(bridge, entry),
+            .server = task_server(requests, entry),
             .listing.key = text_digest(entry->definition->identity),
             .listing.about = mem_printf("%s %s", entry->name, entry->definition->description),
         };
     }
 }
 
-void search_tools(struct bridge *bridge, int64_t id, const struct json *request)
+void search_tools(struct requests *requests, int64_t id, const struct json *request)
 {
     const struct json *query = json_get(request, "query");
     if (!json_string(query) || json_length(query) > QUERY_MAX) {
-        task_reply(bridge, id, NULL, "The query must be a string of at most 4 KiB");
+        task_reply(requests, id, NULL, "The query must be a string of at most 4 KiB");
         return;
     }
     int64_t limit = json_get_int(request, "limit", 1);
     struct search *search = mem_alloc(sizeof *search);
-    task_open(&search->task, bridge, id, abandon);
-    search->daemon = bridge->call->session->daemon;
-    search->errand = (struct errand){.work = consult, .done = on_consulted, .context = search};
+    task_open(&search->task, requests, id, abandon);
+    search->daemon = requests->call->session->daemon;
+    search->work_item =
+        (struct work_item){.work = consult, .done = on_consulted, .context = search};
     search->timer = timer_new(search->daemon->site.loop, stop_waiting, search);
     search->query = mem_strdup(json_string(query));
     search->limit = limit < 1 ? 1 : limit < HITS_MAX ? (int)limit : HITS_MAX;
     search->hits = json_new_object();
-    add_sources(search, bridge);
-    docs_report_faults(bridge);
-    errands_submit(search->daemon->errands, &search->errand);
+    add_sources(search, requests);
+    docs_report_faults(requests);
+    work_queue_submit(search->daemon->work_queue, &search->work_item);
 }

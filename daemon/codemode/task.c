@@ -7,31 +7,31 @@
 
 #define ANSWER_MAX (FRAME_PAYLOAD_MAX - KIB)
 
-const struct lineup *task_lineup(struct bridge *bridge)
+const struct server_list *task_server_list(struct requests *requests)
 {
-    return bridge->lineup;
+    return requests->server_list;
 }
 
-const struct lineup_entry *task_find_server(struct bridge *bridge, const char *name,
-                                            struct error *err)
+const struct server_list_entry *task_find_server(struct requests *requests, const char *name,
+                                                 struct error *err)
 {
-    const struct lineup_entry *entry = lineup_find(task_lineup(bridge), name, err);
+    const struct server_list_entry *entry = server_list_find(task_server_list(requests), name, err);
     if (!entry)
         return NULL;
-    JSON_FOREACH (named, json_get(bridge->call->arguments, "servers"))
-        if (lineup_find(bridge->lineup, json_string(named), NULL) == entry)
+    JSON_FOREACH (named, json_get(requests->call->arguments, "servers"))
+        if (server_list_find(requests->server_list, json_string(named), NULL) == entry)
             return entry;
     error_set(err, EPERM, "Server '%s' is not available: name it in run_python's `servers`", name);
     return NULL;
 }
 
-struct server *task_server(const struct bridge *bridge, const struct lineup_entry *entry)
+struct server *task_server(const struct requests *requests, const struct server_list_entry *entry)
 {
-    const struct session *session = bridge->call->session;
-    return fleet_server(session->daemon->fleet, session, session->id, entry->definition);
+    const struct session *session = requests->call->session;
+    return instances_server(session->daemon->instances, session, session->id, entry->definition);
 }
 
-void task_reply(struct bridge *bridge, int64_t id, const struct json *value, const char *error)
+void task_reply(struct requests *requests, int64_t id, const struct json *value, const char *error)
 {
     autobuf struct buf body = {0};
     if (!error)
@@ -43,26 +43,26 @@ void task_reply(struct bridge *bridge, int64_t id, const struct json *value, con
     autojson struct json *head = json_new_object();
     json_set_int(head, "id", id);
     json_set_string(head, "error", error);
-    job_answer(bridge->job, head, buf_text(&body), body.length);
+    job_answer(requests->job, head, buf_text(&body), body.length);
 }
 
-void task_open(struct task *task, struct bridge *bridge, int64_t id,
+void task_open(struct task *task, struct requests *requests, int64_t id,
                void (*abandon)(struct task *task, const char *reason))
 {
-    *task = (struct task){.bridge = bridge, .id = id, .abandon = abandon};
-    TAILQ_INSERT_TAIL(&bridge->tasks, task, link);
-    bridge->open++;
+    *task = (struct task){.requests = requests, .id = id, .abandon = abandon};
+    TAILQ_INSERT_TAIL(&requests->tasks, task, link);
+    requests->open++;
 }
 
 void task_close(struct task *task)
 {
-    struct bridge *bridge = TAKE(task->bridge);
-    TAILQ_REMOVE(&bridge->tasks, task, link);
-    bridge->open--;
+    struct requests *requests = TAKE(task->requests);
+    TAILQ_REMOVE(&requests->tasks, task, link);
+    requests->open--;
 }
 
 void task_answer(struct task *task, const struct json *value, const char *error)
 {
-    task_reply(task->bridge, task->id, value, error);
+    task_reply(task->requests, task->id, value, error);
     task_close(task);
 }

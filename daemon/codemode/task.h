@@ -8,11 +8,11 @@
 #include "daemon/upstream/instances.h"
 #include "daemon/upstream/server_list_reader.h"
 
-struct bridge {
+struct requests {
     struct call *call;
     struct job *job;
-    struct lineup *lineup;  /* read at first need, and then kept for the run */
-    struct offload *reader; /* of that */
+    struct server_list *server_list; /* read at first need, and then kept for the run */
+    struct offload *reader;          /* of that */
     void (*ready)(void *context);
     void *context;
     TAILQ_HEAD(, task) tasks;
@@ -22,7 +22,7 @@ struct bridge {
 
 struct task {
     TAILQ_ENTRY(task) link;
-    struct bridge *bridge;
+    struct requests *requests;
     int64_t id;
     /* Gives up the work and frees the task, now or later. It has been closed already. */
     void (*abandon)(struct task *task, const char *reason);
@@ -30,19 +30,19 @@ struct task {
 };
 
 /* An operation. `request` is valid only during the call. */
-typedef void task_operation(struct bridge *bridge, int64_t id, const struct json *request);
+typedef void task_operation(struct requests *requests, int64_t id, const struct json *request);
 
 /* For an operation that is listed as needing it. */
-const struct lineup *task_lineup(struct bridge *bridge);
+const struct server_list *task_server_list(struct requests *requests);
 /* The server's entry, if the run named it in `servers`. */
-const struct lineup_entry *task_find_server(struct bridge *bridge, const char *name,
-                                            struct error *err);
-struct server *task_server(const struct bridge *bridge, const struct lineup_entry *entry);
+const struct server_list_entry *task_find_server(struct requests *requests, const char *name,
+                                                 struct error *err);
+struct server *task_server(const struct requests *requests, const struct server_list_entry *entry);
 
 /* Answers a request with `value`, which stays the caller's; or with an error if that is not NULL.
  */
-void task_reply(struct bridge *bridge, int64_t id, const struct json *value, const char *error);
-void task_open(struct task *task, struct bridge *bridge, int64_t id,
+void task_reply(struct requests *requests, int64_t id, const struct json *value, const char *error);
+void task_open(struct task *task, struct requests *requests, int64_t id,
                void (*abandon)(struct task *task, const char *reason));
 void task_close(struct task *task);
 /* Replies, and closes it. The caller frees it. */

@@ -75,7 +75,7 @@ static void summarise(struct result *result, const struct definition *definition
 /* `state` is what the server gave us to come back with, or NULL. */
 static void ask(struct inner *inner, const struct json *state)
 {
-    const struct json *tool = listing_find(server_listing(inner->server), inner->tool_name);
+    const struct json *tool = tool_list_find(server_tool_list(inner->server), inner->tool_name);
     struct json *params = json_new_object();
     json_set_string(params, "name", inner->tool_name);
     json_set(params, "arguments", json_copy(inner->call->arguments));
@@ -165,7 +165,7 @@ static void refuse(struct inner *inner, enum status status, const char *why)
 static void refuse_unlisted(struct inner *inner)
 {
     struct text_nearest nearest = {.typed = inner->tool_name};
-    JSON_FOREACH (tool, server_listing(inner->server)->tools)
+    JSON_FOREACH (tool, server_tool_list(inner->server)->tools)
         text_nearest_offer(&nearest, json_get_string(tool, "alias"));
     autofree char *hint = nearest.best ? mem_printf("did you mean '%s'?", nearest.best) : NULL;
     autofree char *why = mem_printf("Tool '%s' not found for server %s; %s", inner->tool_name,
@@ -184,8 +184,8 @@ static void refuse_switched_off(struct inner *inner, const char *reason)
 static void on_listed(void *context, const char *error)
 {
     struct inner *inner = context;
-    const struct json *tool = listing_find(server_listing(inner->server), inner->tool_name);
-    const char *why_off = listing_why_off(server_listing(inner->server), inner->tool_name);
+    const struct json *tool = tool_list_find(server_tool_list(inner->server), inner->tool_name);
+    const char *why_off = tool_list_why_off(server_tool_list(inner->server), inner->tool_name);
     if (error) {
         refuse(inner, STATUS_ERROR, error);
     } else if (why_off) {
@@ -198,7 +198,7 @@ static void on_listed(void *context, const char *error)
         refuse_unlisted(inner);
     } else { /* news of a change may be on its way, or never be sent */
         inner->relisted = true;
-        server_doubt_listing(inner->server);
+        server_doubt_tool_list(inner->server);
         server_await(inner->server, &inner->wait);
     }
 }
@@ -233,7 +233,7 @@ static bool is_name(const struct json *name, size_t most)
     return json_is_text(name) && json_length(name) > 0 && json_length(name) <= most;
 }
 
-void inner_call(struct bridge *bridge, int64_t id, const struct json *request)
+void upstream_call(struct requests *requests, int64_t id, const struct json *request)
 {
     const struct json *text = json_get(request, "arguments");
     autojson struct json *arguments = NULL;
@@ -241,22 +241,22 @@ void inner_call(struct bridge *bridge, int64_t id, const struct json *request)
     if (json_string(text) &&
         json_parse(json_string(text), json_length(text), &arguments, &err) < 0) {
         error_wrap(&err, 0, "The arguments cannot be sent");
-        task_reply(bridge, id, NULL, err.text);
+        task_reply(requests, id, NULL, err.text);
         return;
     }
     if (!is_name(json_get(request, "server"), DEFINITION_NAME_MAX) ||
         !is_name(json_get(request, "tool"), LISTING_NAME_MAX) ||
         json_type(arguments) != JSON_OBJECT) {
-        task_reply(bridge, id, NULL,
+        task_reply(requests, id, NULL,
                    "A call takes a server's name, a tool's name and a dict of arguments");
         return;
     }
     const char *named = json_get_string(request, "server");
-    const struct lineup_entry *entry = task_find_server(bridge, named, &err);
+    const struct server_list_entry *entry = task_find_server(requests, named, &err);
     struct inner *inner = mem_alloc(sizeof *inner);
-    task_open(&inner->task, bridge, id, abandon);
+    task_open(&inner->task, requests, id, abandon);
     inner->task.cancellable = true;
-    inner->parent = bridge->call;
+    inner->parent = requests->call;
     inner->caller.done = on_done;
     inner->wait = (struct server_wait){.over = on_listed, .context = inner};
     inner->question.answered = on_answer;
@@ -267,6 +267,6 @@ void inner_call(struct bridge *bridge, int64_t id, const struct json *request)
         refuse(inner, STATUS_DENIED, err.text);
         return;
     }
-    inner->server = task_server(bridge, entry);
+    inner->server = task_server(requests, entry);
     server_await(inner->server, &inner->wait);
 }

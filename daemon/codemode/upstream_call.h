@@ -5,4 +5,4 @@
 #include "daemon/codemode/task.h"
 
 /* Takes "server", "tool" and "arguments" (as JSON text), and answers with the MCP result. */
-task_operation inner_call;
+task_operation upstream_call;

@@ -115,8 +115,8 @@ static struct json *inspect(const struct config *config, const struct json *quer
     const struct profile *base = config_profile(config, name, &owner, err);
     bool mounts = base && json_get_string(query, "workspace");
     autofree char *folder =
-        mounts ? workspace_allow(query, settings_get(base->settings, "workspace_roots"), &owner,
-                                 &none, err)
+        mounts ? host_folder_allow(query, settings_get(base->settings, "workspace_roots"), &owner,
+                                   &none, err)
                : NULL;
     if (!base || (mounts && !folder))
         return NULL;
@@ -139,7 +139,7 @@ static struct json *inspect(const struct config *config, const struct json *quer
     return answer;
 }
 
-struct json *inspect_config(const struct json *query, struct error *err)
+struct json *explain_config(const struct json *query, struct error *err)
 {
     const char *file = json_get_string(query, "file");
     autofree char *path = file ? mem_strdup(file) : paths_config();

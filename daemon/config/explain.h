@@ -7,4 +7,4 @@
 /* `query` may name a "file" and a "profile", and has the "env" and "workspace" of a hello. With a
  * "tool" and "arguments", the answer is the rule that such a call would meet; otherwise it is every
  * setting with its value and where that came from. */
-struct json *inspect_config(const struct json *query, struct error *err);
+struct json *explain_config(const struct json *query, struct error *err);

@@ -75,8 +75,8 @@ static const char *objection(const char *folder, bool read_only, const struct js
     return json_length(roots) ? NULL : objection_by_default(folder, &info);
 }
 
-char *workspace_allow(const struct json *hello, const struct json *roots,
-                      const struct identity *peer, const struct strv *secrets, struct error *err)
+char *host_folder_allow(const struct json *hello, const struct json *roots,
+                        const struct identity *peer, const struct strv *secrets, struct error *err)
 {
     const char *path = json_get_string(hello, "workspace");
     bool read_only = json_true(json_get(hello, "workspace_read_only"));

@@ -4,5 +4,5 @@
 #include "daemon/config/identity.h"
 
 /* Returns the folder with its symlinks resolved, or NULL with the reason. */
-char *workspace_allow(const struct json *hello, const struct json *roots,
-                      const struct identity *peer, const struct strv *secrets, struct error *err);
+char *host_folder_allow(const struct json *hello, const struct json *roots,
+                        const struct identity *peer, const struct strv *secrets, struct error *err);

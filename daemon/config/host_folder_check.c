@@ -15,14 +15,14 @@ struct check {
 static void judge(void *job)
 {
     struct check *check = job;
-    struct surroundings surroundings =
-        surroundings_of(identity_is_owner(&check->identity), check->hello, NULL);
+    struct client_env client_env =
+        client_env_of(identity_is_owner(&check->identity), check->hello, NULL);
     autostrv struct strv sources = {0};
-    lineup_add_sources(&surroundings, &sources);
+    server_list_add_sources(&client_env, &sources);
     STRV_FOREACH (source, &sources)
         paths_add_resolved(&check->secrets, source);
-    check->verdict.folder = workspace_allow(check->hello, check->verdict.roots, &check->identity,
-                                            &check->secrets, &check->verdict.why_not);
+    check->verdict.folder = host_folder_allow(check->hello, check->verdict.roots, &check->identity,
+                                              &check->secrets, &check->verdict.why_not);
 }
 
 static void release(void *job)
@@ -41,9 +41,9 @@ static void on_judged(void *context, void *job)
     check->done(context, &check->verdict);
 }
 
-struct offload *folder_check_start(const struct daemon *daemon, const struct identity *identity,
-                                   const struct json *hello, folder_checked *done, void *context,
-                                   struct error *err)
+struct offload *host_folder_check_start(const struct daemon *daemon,
+                                        const struct identity *identity, const struct json *hello,
+                                        folder_checked *done, void *context, struct error *err)
 {
     static const struct offload_type type = {.work = judge, .free = release};
     const struct profile *profile =
@@ -53,7 +53,7 @@ struct offload *folder_check_start(const struct daemon *daemon, const struct ide
     struct check *check = mem_alloc(sizeof *check);
     check->hello = json_copy(hello);
     check->identity = (struct identity){.uid = identity->uid, .pid = identity->pid};
-    strv_extend(&check->secrets, &daemon->site.secrets);
+    strv_extend(&check->secrets, &daemon->site.private_paths);
     check->verdict.roots = json_copy(settings_get(profile->settings, "workspace_roots"));
     check->done = done;
     return offload_start(daemon->site.loop, &type, check, on_judged, context, err);

@@ -13,6 +13,6 @@ struct folder_verdict {
 
 typedef void folder_checked(void *context, const struct folder_verdict *verdict);
 
-struct offload *folder_check_start(const struct daemon *daemon, const struct identity *identity,
-                                   const struct json *hello, folder_checked *done, void *context,
-                                   struct error *err);
+struct offload *host_folder_check_start(const struct daemon *daemon,
+                                        const struct identity *identity, const struct json *hello,
+                                        folder_checked *done, void *context, struct error *err);

@@ -186,7 +186,7 @@ static const char *built_in_objection(const struct policy_case *call, struct pat
         return "the built-in rule for recursive deletes in a mounted folder";
     if (!call->tool->runs_code)
         return NULL;
-    for (const struct pattern *const *command = destructive_commands(); *command; command++)
+    for (const struct pattern *const *command = policy_builtin_pattern(); *command; command++)
         if (value_matches(*command, call->arguments, budget))
             return budget->exceeded ? DESTRUCTIVE_RULE OUT_OF_TIME : DESTRUCTIVE_RULE;
     return NULL;

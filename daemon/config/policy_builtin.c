@@ -34,7 +34,7 @@ static const char *const sources[] = {
 /* clang-format on */
 
 /* The patterns are kept apart because each alone can skip to its first letter. */
-const struct pattern *const *destructive_commands(void)
+const struct pattern *const *policy_builtin_pattern(void)
 {
     static const struct pattern *commands[COUNT_OF(sources) + 1];
     for (size_t i = 0; i < COUNT_OF(sources); i++)

@@ -5,4 +5,4 @@
 
 /* Compiled at first need, and kept. */
 /* The list ends with NULL. */
-const struct pattern *const *destructive_commands(void);
+const struct pattern *const *policy_builtin_pattern(void);

@@ -22,7 +22,7 @@
 #define MANAGER_API "org.freedesktop.systemd1.Manager"
 #define SCOPE_WAIT  8.0 /* seconds; a client gives a handshake about ten */
 
-struct service {
+struct systemd {
     struct timer *watchdog;
     double interval;
 };
@@ -46,7 +46,7 @@ static void to_journal(enum log_level level, const struct log_fields *fields, co
     sd_journal_sendv(vectors, (int)entries.count);
 }
 
-void service_use_journal(void)
+void systemd_use_journal(void)
 {
     struct stat info;
     if (fstat(STDERR_FILENO, &info) < 0)
@@ -56,7 +56,7 @@ void service_use_journal(void)
         log_set_sink(to_journal);
 }
 
-int service_take_socket(void)
+int systemd_take_socket(void)
 {
     bool given = sd_listen_fds(true) >= 1 &&
                  sd_is_socket(SD_LISTEN_FDS_START, AF_UNIX, SOCK_STREAM, true) > 0;
@@ -111,7 +111,7 @@ static int start_scope(sd_bus *bus, struct scope *scope, sd_bus_error *error)
     return result < 0 ? result : text_equal(scope->outcome, "done") ? 0 : -EIO;
 }
 
-int service_enter_scope(struct error *err)
+int systemd_enter_scope(struct error *err)
 {
     sd_bus *bus = NULL;
     sd_bus_error error = SD_BUS_ERROR_NULL;
@@ -131,33 +131,33 @@ int service_enter_scope(struct error *err)
 
 static void feed_watchdog(void *context)
 {
-    struct service *service = context;
+    struct systemd *systemd = context;
     sd_notify(false, "WATCHDOG=1");
-    timer_start(service->watchdog, service->interval);
+    timer_start(systemd->watchdog, systemd->interval);
 }
 
-struct service *service_ready(struct event_base *loop)
+struct systemd *systemd_ready(struct event_base *loop)
 {
-    struct service *service = mem_alloc(sizeof *service);
-    service->watchdog = timer_new(loop, feed_watchdog, service);
+    struct systemd *systemd = mem_alloc(sizeof *systemd);
+    systemd->watchdog = timer_new(loop, feed_watchdog, systemd);
     sd_notify(false, "READY=1");
     uint64_t microseconds;
     if (sd_watchdog_enabled(false, &microseconds) > 0) {
-        service->interval = (double)microseconds / 3e6;
-        feed_watchdog(service);
+        systemd->interval = (double)microseconds / 3e6;
+        feed_watchdog(systemd);
     }
-    return service;
+    return systemd;
 }
 
-void service_stopping(struct service *service)
+void systemd_stopping(struct systemd *systemd)
 {
     sd_notify(false, "STOPPING=1");
-    timer_stop(service->watchdog);
+    timer_stop(systemd->watchdog);
 }
 
-void service_free(struct service *service)
+void systemd_free(struct systemd *systemd)
 {
-    if (service)
-        timer_free(service->watchdog);
-    free(service);
+    if (systemd)
+        timer_free(systemd->watchdog);
+    free(systemd);
 }

@@ -3,29 +3,29 @@
 
 #include <errno.h>
 
-void service_use_journal(void)
+void systemd_use_journal(void)
 {
 }
 
-int service_take_socket(void)
+int systemd_take_socket(void)
 {
     return -1;
 }
 
-int service_enter_scope(struct error *err)
+int systemd_enter_scope(struct error *err)
 {
     return error_set(err, ENOTSUP, "this build cannot ask systemd for a scope");
 }
 
-struct service *service_ready(struct event_base *loop)
+struct systemd *systemd_ready(struct event_base *loop)
 {
     return NULL;
 }
 
-void service_stopping(struct service *service)
+void systemd_stopping(struct systemd *systemd)
 {
 }
 
-void service_free(struct service *service)
+void systemd_free(struct systemd *systemd)
 {
 }

@@ -10,14 +10,14 @@
 #define FEW_PASSAGES  128
 
 struct embedder {
-    struct shelf *shelf;
-    void (*progress)(struct shelf *shelf);
+    struct user_store *user_store;
+    void (*progress)(struct user_store *user_store);
     struct timer *retry;
     enum {
         IDLE,
-        IN_ERRAND, /* which files an answer and picks the next batch */
-        ASKING,    /* `request` is under way */
-        RESTING,   /* until `retry` */
+        IN_WORK_ITEM, /* which files an answer and picks the next batch */
+        ASKING,       /* `request` is under way */
+        RESTING,      /* until `retry` */
     } state;
     bool woken; /* since the errand was submitted */
     int64_t waiting;
@@ -33,7 +33,7 @@ struct embedder {
     } news; /* for the next errand */
 
     /* The errand's. */
-    struct errand errand;
+    struct work_item work_item;
     struct news told;
     int64_t retry_below; /* the passages that this round has not come to */
     size_t odd_length;   /* of the last answer, if the stored vectors have another */
@@ -60,18 +60,18 @@ static int narrow_down(struct embedder *embedder)
  * after the first, or an endpoint that cannot make up its mind would keep us busy. */
 static int adopt(struct embedder *embedder, const struct kb_vectors *vectors, struct error *err)
 {
-    int clash = kb_vectors_clash(embedder->shelf->db, vectors, err);
+    int clash = kb_vectors_clash(embedder->user_store->db, vectors, err);
     if (clash < 0)
         return clash;
     bool unconfirmed = clash && vectors->dimensions != embedder->odd_length;
     embedder->odd_length = unconfirmed ? vectors->dimensions : 0;
     return unconfirmed ? error_set(err, EAGAIN, "the model's vectors have changed their length")
-                       : kb_vectors_adopt(embedder->shelf->db, vectors, err);
+                       : kb_vectors_adopt(embedder->user_store->db, vectors, err);
 }
 
 static int file_answer(struct embedder *embedder, struct error *err)
 {
-    sqlite3 *db = embedder->shelf->db;
+    sqlite3 *db = embedder->user_store->db;
     const struct kb_vectors *vectors = &embedder->request.vectors;
     int64_t suspect = embedder->suspect;
     embedder->suspect = 0;
@@ -98,14 +98,15 @@ static int heed_news(struct embedder *embedder, struct error *err)
         embedder->retry_below = INT64_MAX;
     if (news->odd_length)
         embedder->odd_length = news->odd_length;
-    int result = shelf_open(embedder->shelf, err);
-    return result == 0 && news->restarted ? kb_vectors_forget_refusals(embedder->shelf->db, err)
-                                          : result;
+    int result = user_store_open(embedder->user_store, err);
+    return result == 0 && news->restarted
+               ? kb_vectors_forget_refusals(embedder->user_store->db, err)
+               : result;
 }
 
 static int pick_batch(struct embedder *embedder, struct error *err)
 {
-    sqlite3 *db = embedder->shelf->db;
+    sqlite3 *db = embedder->user_store->db;
     struct kb_vectors_batch *batch = &embedder->batch;
     if (embedder->suspect) {
         STRV_ADD(&batch->texts, "test");
@@ -121,7 +122,7 @@ static int pick_batch(struct embedder *embedder, struct error *err)
 static int work(void *context, struct error *err)
 {
     struct embedder *embedder = context;
-    struct shelf *shelf = embedder->shelf;
+    struct user_store *user_store = embedder->user_store;
     struct kb_vectors_batch *batch = &embedder->batch;
     int filed = heed_news(embedder, err);
     if (filed == 0 && batch->texts.count)
@@ -129,11 +130,11 @@ static int work(void *context, struct error *err)
     strv_free(&batch->texts);
     if (filed < 0)
         return filed;
-    int result = kb_vectors_count(shelf->db, embedder->model, &embedder->census, err);
+    int result = kb_vectors_count(user_store->db, embedder->model, &embedder->census, err);
     if (result == 0)
         result = pick_batch(embedder, err);
     if (!batch->texts.count)
-        shelf_shed_memory(shelf);
+        user_store_shed_memory(user_store);
     return result < 0 ? result : filed;
 }
 
@@ -149,25 +150,25 @@ static void forget_batch(struct embedder *embedder)
 static void submit(void *context)
 {
     struct embedder *embedder = context;
-    const struct daemon *daemon = embedder->shelf->daemon;
+    const struct daemon *daemon = embedder->user_store->daemon;
     free(embedder->model);
     if (!(embedder->model = embeddings_model(daemon)) || daemon->stopping) {
         forget_batch(embedder);
         return;
     }
-    embedder->state = IN_ERRAND;
+    embedder->state = IN_WORK_ITEM;
     embedder->woken = false;
     embedder->told = embedder->news;
     embedder->news = (struct news){0};
-    errands_submit(embedder->shelf->errands, &embedder->errand);
+    work_queue_submit(embedder->user_store->work_queue, &embedder->work_item);
 }
 
 static void rest(struct embedder *embedder)
 {
     if (!embedder->fault)
-        log_warning("the knowledge base of uid %u will be embedded later: %s", embedder->shelf->uid,
-                    embedder->errand.err.text);
-    mem_replace(&embedder->fault, embedder->errand.err.text);
+        log_warning("the knowledge base of uid %u will be embedded later: %s",
+                    embedder->user_store->uid, embedder->work_item.err.text);
+    mem_replace(&embedder->fault, embedder->work_item.err.text);
     forget_batch(embedder);
     embedder->state = RESTING;
     timer_start(embedder->retry, timer_backoff(++embedder->failures));
@@ -176,7 +177,7 @@ static void rest(struct embedder *embedder)
 static void ask(struct embedder *embedder)
 {
     embedder->state = ASKING;
-    embeddings_ask(&embedder->request, embedder->shelf->daemon, &embedder->batch.texts,
+    embeddings_ask(&embedder->request, embedder->user_store->daemon, &embedder->batch.texts,
                    BATCH_TIMEOUT);
 }
 
@@ -201,8 +202,8 @@ static void end_round(struct embedder *embedder)
 static void on_worked(void *context)
 {
     struct embedder *embedder = context;
-    struct daemon *daemon = embedder->shelf->daemon;
-    int result = embedder->errand.result;
+    struct daemon *daemon = embedder->user_store->daemon;
+    int result = embedder->work_item.result;
     embedder->state = IDLE;
     embedder->waiting = embedder->census.waiting;
     embeddings_clear(&embedder->request);
@@ -220,7 +221,7 @@ static void on_worked(void *context)
         submit(embedder);
     else
         end_round(embedder);
-    embedder->progress(embedder->shelf);
+    embedder->progress(embedder->user_store);
 }
 
 void embedder_wake(struct embedder *embedder)
@@ -240,7 +241,7 @@ void embedder_rouse(struct embedder *embedder)
 void embedder_restart(struct embedder *embedder)
 {
     timer_stop(embedder->next_round);
-    if (embedder->state != IN_ERRAND)
+    if (embedder->state != IN_WORK_ITEM)
         forget_batch(embedder);
     embedder->rounds = 0;
     embedder->news.restarted = true;
@@ -255,7 +256,7 @@ void embedder_doubt(struct embedder *embedder, size_t length)
 
 bool embedder_is_finishing(const struct embedder *embedder)
 {
-    return (embedder->state == IN_ERRAND || embedder->state == ASKING) &&
+    return (embedder->state == IN_WORK_ITEM || embedder->state == ASKING) &&
            embedder->waiting <= FEW_PASSAGES;
 }
 
@@ -264,15 +265,16 @@ const char *embedder_fault(const struct embedder *embedder)
     return embedder->fault;
 }
 
-struct embedder *embedder_new(struct shelf *shelf, void (*progress)(struct shelf *shelf))
+struct embedder *embedder_new(struct user_store *user_store,
+                              void (*progress)(struct user_store *user_store))
 {
     struct embedder *embedder = mem_alloc(sizeof *embedder);
     *embedder = (struct embedder){
-        .shelf = shelf,
+        .user_store = user_store,
         .progress = progress,
-        .retry = timer_new(shelf->daemon->site.loop, submit, embedder),
-        .next_round = timer_new(shelf->daemon->site.loop, begin_round, embedder),
-        .errand = {.work = work, .done = on_worked, .context = embedder},
+        .retry = timer_new(user_store->daemon->site.loop, submit, embedder),
+        .next_round = timer_new(user_store->daemon->site.loop, begin_round, embedder),
+        .work_item = {.work = work, .done = on_worked, .context = embedder},
         .request = {submit, embedder},
         .batch_size = KB_VECTORS_BATCH_MAX,
     };

@@ -4,7 +4,8 @@
 
 #include "daemon/kb/user_store.h"
 
-struct embedder *embedder_new(struct shelf *shelf, void (*progress)(struct shelf *shelf));
+struct embedder *embedder_new(struct user_store *user_store,
+                              void (*progress)(struct user_store *user_store));
 /* Once the loop has ended. */
 void embedder_free(struct embedder *embedder);
 

@@ -19,7 +19,7 @@
 
 struct knowledge {
     struct daemon *daemon;
-    TAILQ_HEAD(, shelf) shelves;
+    TAILQ_HEAD(, user_store) shelves;
     TAILQ_HEAD(, kb_job) jobs;
 };
 
@@ -28,7 +28,7 @@ struct knowledge {
 struct kb_job {
     TAILQ_ENTRY(kb_job) link;
     struct knowledge_request request;
-    struct shelf *shelf;
+    struct user_store *user_store;
     size_t load;
     enum {
         KB_JOB_WAITING,
@@ -38,36 +38,36 @@ struct kb_job {
     struct timer *patience;
     struct embeddings query;
     struct operation_context context;
-    struct errand errand;
+    struct work_item work_item;
 };
 
 static int work(void *context, struct error *err)
 {
     struct kb_job *job = context;
-    int result = shelf_open(job->shelf, err);
-    job->context.db = job->shelf->db;
+    int result = user_store_open(job->user_store, err);
+    job->context.db = job->user_store->db;
     if (result == 0)
         result = operations_run(job->request.operation, &job->context, err);
-    shelf_shed_memory(job->shelf);
+    user_store_shed_memory(job->user_store);
     return result;
 }
 
 static void on_worked(void *context)
 {
     struct kb_job *job = context;
-    struct shelf *shelf = job->shelf;
-    bool failed = job->errand.result < 0;
-    TAILQ_REMOVE(&shelf->daemon->knowledge->jobs, job, link);
-    shelf->load -= job->load;
+    struct user_store *user_store = job->user_store;
+    bool failed = job->work_item.result < 0;
+    TAILQ_REMOVE(&user_store->daemon->knowledge->jobs, job, link);
+    user_store->load -= job->load;
     if (job->context.odd_length)
-        embedder_doubt(shelf->embedder, job->context.odd_length);
+        embedder_doubt(user_store->embedder, job->context.odd_length);
     else if (job->context.endpoint_works && json_get_int(job->context.reply, "waiting", 0))
-        embedder_rouse(shelf->embedder);
+        embedder_rouse(user_store->embedder);
     else if (job->request.operation->changes && !failed)
-        embedder_wake(shelf->embedder);
+        embedder_wake(user_store->embedder);
     if (job->request.done)
         job->request.done(job->request.asker, failed ? NULL : job->context.reply,
-                          failed ? job->errand.err.text : NULL);
+                          failed ? job->work_item.err.text : NULL);
 
     timer_free(job->patience);
     embeddings_clear(&job->query);
@@ -81,19 +81,19 @@ static void on_worked(void *context)
 static void submit(void *context)
 {
     struct kb_job *job = context;
-    const struct daemon *daemon = job->shelf->daemon;
+    const struct daemon *daemon = job->user_store->daemon;
     job->state = KB_JOB_SUBMITTED;
     job->context.max_size = (uint64_t)settings_number(daemon->config->settings, "kb.max_size");
     job->context.model = embeddings_model(daemon);
-    job->context.embedder_fault = mem_strdup(embedder_fault(job->shelf->embedder));
-    errands_submit(job->shelf->errands, &job->errand);
+    job->context.embedder_fault = mem_strdup(embedder_fault(job->user_store->embedder));
+    work_queue_submit(job->user_store->work_queue, &job->work_item);
 }
 
 static void embed_query(void *context)
 {
     struct kb_job *job = context;
     autofree char *query = operations_query(job->context.arguments);
-    autofree char *model = embeddings_model(job->shelf->daemon);
+    autofree char *model = embeddings_model(job->user_store->daemon);
     timer_stop(job->patience);
     if (!model || !query[strspn(query, " \t\r\n")]) {
         submit(job);
@@ -104,29 +104,29 @@ static void embed_query(void *context)
     job->context.query = &job->query;
     autostrv struct strv texts = {0};
     STRV_ADD(&texts, query);
-    embeddings_ask(&job->query, job->shelf->daemon, &texts, QUERY_TIMEOUT);
+    embeddings_ask(&job->query, job->user_store->daemon, &texts, QUERY_TIMEOUT);
 }
 
-static void on_embedder_progress(struct shelf *shelf)
+static void on_embedder_progress(struct user_store *user_store)
 {
-    if (embedder_is_finishing(shelf->embedder))
+    if (embedder_is_finishing(user_store->embedder))
         return;
-    LIST_EACH (struct kb_job, job, &shelf->daemon->knowledge->jobs)
-        if (job->shelf == shelf && job->state == KB_JOB_WAITING)
+    LIST_EACH (struct kb_job, job, &user_store->daemon->knowledge->jobs)
+        if (job->user_store == user_store && job->state == KB_JOB_WAITING)
             embed_query(job);
 }
 
-static struct shelf *shelf_of(struct knowledge *knowledge, uid_t uid, struct error *err)
+static struct user_store *user_store_of(struct knowledge *knowledge, uid_t uid, struct error *err)
 {
-    LIST_EACH (struct shelf, shelf, &knowledge->shelves)
-        if (shelf->uid == uid)
-            return shelf;
-    struct shelf *shelf = shelf_new(knowledge->daemon, uid, err);
-    if (shelf) {
-        shelf->embedder = embedder_new(shelf, on_embedder_progress);
-        TAILQ_INSERT_TAIL(&knowledge->shelves, shelf, link);
+    LIST_EACH (struct user_store, user_store, &knowledge->shelves)
+        if (user_store->uid == uid)
+            return user_store;
+    struct user_store *user_store = user_store_new(knowledge->daemon, uid, err);
+    if (user_store) {
+        user_store->embedder = embedder_new(user_store, on_embedder_progress);
+        TAILQ_INSERT_TAIL(&knowledge->shelves, user_store, link);
     }
-    return shelf;
+    return user_store;
 }
 
 static struct kb_job *job_of(const struct knowledge *knowledge, const void *asker)
@@ -144,29 +144,29 @@ int knowledge_submit(struct knowledge *knowledge, const struct knowledge_request
     bool searching = request->operation->embeds_query;
     if (request->operation->check(arguments, err) < 0)
         return -EINVAL;
-    struct shelf *shelf = shelf_of(knowledge, request->uid, err);
-    if (!shelf)
+    struct user_store *user_store = user_store_of(knowledge, request->uid, err);
+    if (!user_store)
         return -EAGAIN;
-    if (shelf->load > LOAD_MAX || job_of(knowledge, request->asker))
+    if (user_store->load > LOAD_MAX || job_of(knowledge, request->asker))
         return error_set(err, EBUSY,
                          "too much is being asked of the knowledge base at once; wait "
                          "for the answers, and ask again");
     struct kb_job *job = mem_alloc(sizeof *job);
     *job = (struct kb_job){
         .request = *request,
-        .shelf = shelf,
+        .user_store = user_store,
         .load = json_weight(arguments) + (searching ? SEARCH_LOAD : KB_JOB_LOAD),
-        .patience = timer_new(shelf->daemon->site.loop, embed_query, job),
+        .patience = timer_new(user_store->daemon->site.loop, embed_query, job),
         .query = {submit, job},
         .context = {.arguments = arguments, .reply = json_new_object()},
-        .errand = {.work = work, .done = on_worked, .context = job},
+        .work_item = {.work = work, .done = on_worked, .context = job},
     };
     arguments = NULL;
-    shelf->load += job->load;
+    user_store->load += job->load;
     TAILQ_INSERT_TAIL(&knowledge->jobs, job, link);
     if (!searching)
         submit(job);
-    else if (embedder_is_finishing(shelf->embedder))
+    else if (embedder_is_finishing(user_store->embedder))
         timer_start(job->patience, CATCH_UP_WAIT);
     else
         embed_query(job);
@@ -180,7 +180,7 @@ void knowledge_cancel(struct knowledge *knowledge, const void *asker, bool gone)
         return;
     if (gone)
         job->request = (struct knowledge_request){.operation = job->request.operation};
-    job->errand.unwanted = true;
+    job->work_item.unwanted = true;
     if (job->state == KB_JOB_SUBMITTED)
         return;
     timer_stop(job->patience);
@@ -191,7 +191,7 @@ void knowledge_cancel(struct knowledge *knowledge, const void *asker, bool gone)
 /* What was written while the endpoint was down, or before there was one, may be on any shelf. */
 static void find_shelves(struct knowledge *knowledge)
 {
-    autofree char *path = mem_printf("%s/" SHELF_FOLDER, knowledge->daemon->state_folder);
+    autofree char *path = mem_printf("%s/" USER_STORE_FOLDER, knowledge->daemon->state_folder);
     DIR *folder = opendir(path);
     if (!folder)
         return;
@@ -199,7 +199,7 @@ static void find_shelves(struct knowledge *knowledge)
         uid_t uid = (uid_t)strtoul(entry->d_name, NULL, 10);
         autofree char *name = mem_printf("%u.db", uid);
         struct error err;
-        if (text_equal(name, entry->d_name) && !shelf_of(knowledge, uid, &err))
+        if (text_equal(name, entry->d_name) && !user_store_of(knowledge, uid, &err))
             log_warning("%s/%s is not being embedded: %s", path, name, err.text);
     }
     closedir(folder);
@@ -210,8 +210,8 @@ void knowledge_review(struct knowledge *knowledge)
     autofree char *model = embeddings_model(knowledge->daemon);
     if (model && !knowledge->daemon->stopping)
         find_shelves(knowledge);
-    LIST_EACH (struct shelf, shelf, &knowledge->shelves)
-        embedder_restart(shelf->embedder);
+    LIST_EACH (struct user_store, user_store, &knowledge->shelves)
+        embedder_restart(user_store->embedder);
 }
 
 struct knowledge *knowledge_new(struct daemon *daemon)
@@ -227,9 +227,9 @@ void knowledge_free(struct knowledge *knowledge)
 {
     if (!knowledge)
         return;
-    LIST_EACH_SAFE (struct shelf, shelf, &knowledge->shelves) {
-        embedder_free(shelf->embedder);
-        shelf_free(shelf);
+    LIST_EACH_SAFE (struct user_store, user_store, &knowledge->shelves) {
+        embedder_free(user_store->embedder);
+        user_store_free(user_store);
     }
     free(knowledge);
 }

@@ -6,40 +6,40 @@
 #include "base/paths.h"
 #include "db/kb_format.h"
 
-struct shelf *shelf_new(struct daemon *daemon, uid_t uid, struct error *err)
+struct user_store *user_store_new(struct daemon *daemon, uid_t uid, struct error *err)
 {
-    struct errands *errands = errands_new(daemon->site.loop, err);
-    if (!errands)
+    struct work_queue *work_queue = work_queue_new(daemon->site.loop, err);
+    if (!work_queue)
         return NULL;
-    struct shelf *shelf = mem_alloc(sizeof *shelf);
-    *shelf = (struct shelf){
+    struct user_store *user_store = mem_alloc(sizeof *user_store);
+    *user_store = (struct user_store){
         .daemon = daemon,
         .uid = uid,
-        .path = mem_printf("%s/" SHELF_FOLDER "/%u.db", daemon->state_folder, uid),
-        .errands = errands,
+        .path = mem_printf("%s/" USER_STORE_FOLDER "/%u.db", daemon->state_folder, uid),
+        .work_queue = work_queue,
     };
-    return shelf;
+    return user_store;
 }
 
-void shelf_free(struct shelf *shelf)
+void user_store_free(struct user_store *user_store)
 {
-    errands_free(shelf->errands);
-    sqlite3_close(shelf->db);
-    free(shelf->path);
-    free(shelf);
+    work_queue_free(user_store->work_queue);
+    sqlite3_close(user_store->db);
+    free(user_store->path);
+    free(user_store);
 }
 
-int shelf_open(struct shelf *shelf, struct error *err)
+int user_store_open(struct user_store *user_store, struct error *err)
 {
-    autofree char *folder = paths_parent(shelf->path);
-    if (!shelf->db && (errno = -file_make_folders(folder)))
+    autofree char *folder = paths_parent(user_store->path);
+    if (!user_store->db && (errno = -file_make_folders(folder)))
         return error_errno(err, "cannot make the folder %s", folder);
-    return kb_format_open(shelf->path, &shelf->db, err);
+    return kb_format_open(user_store->path, &user_store->db, err);
 }
 
-void shelf_shed_memory(struct shelf *shelf)
+void user_store_shed_memory(struct user_store *user_store)
 {
-    if (shelf->db)
-        sqlite3_db_release_memory(shelf->db);
+    if (user_store->db)
+        sqlite3_db_release_memory(user_store->db);
     mem_shed();
 }

@@ -5,21 +5,21 @@
 #include "base/work_queue.h"
 #include "daemon/daemon.h"
 
-#define SHELF_FOLDER "kb" /* in the state folder; a file in it is UID.db */
+#define USER_STORE_FOLDER "kb" /* in the state folder; a file in it is UID.db */
 
-struct shelf {
-    TAILQ_ENTRY(shelf) link;
+struct user_store {
+    TAILQ_ENTRY(user_store) link;
     struct daemon *daemon;
     uid_t uid;
     char *path;
-    struct errands *errands;
+    struct work_queue *work_queue;
     sqlite3 *db;
     struct embedder *embedder;
     size_t load; /* of the jobs under way, roughly in bytes */
 };
 
-struct shelf *shelf_new(struct daemon *daemon, uid_t uid, struct error *err);
-void shelf_free(struct shelf *shelf);
+struct user_store *user_store_new(struct daemon *daemon, uid_t uid, struct error *err);
+void user_store_free(struct user_store *user_store);
 /* For errands: before using `db`, and when no more work is in sight. */
-int shelf_open(struct shelf *shelf, struct error *err);
-void shelf_shed_memory(struct shelf *shelf);
+int user_store_open(struct user_store *user_store, struct error *err);
+void user_store_shed_memory(struct user_store *user_store);

@@ -4,14 +4,14 @@
 
 #include "daemon/call/call.h"
 
-struct gateway;
+struct egress;
 struct job;
 
-struct gateway *gateway_new(struct call *call, struct job *job);
+struct egress *egress_new(struct call *call, struct job *job);
 /* Closes all that is open, and adds any breach to the call's result. The job is not used. Takes
  * NULL. */
-void gateway_free(struct gateway *gateway);
+void egress_free(struct egress *egress);
 
 /* Returns false for a message that no proxy of ours would send. */
-bool gateway_serve(struct gateway *gateway, const struct json *message, const char *data,
-                   size_t length);
+bool egress_serve(struct egress *egress, const struct json *message, const char *data,
+                  size_t length);

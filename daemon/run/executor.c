@@ -19,20 +19,20 @@
 struct execution {
     TAILQ_ENTRY(execution) link;
     struct call *call;
-    const char *context;     /* in the call's arguments; NULL for none */
-    size_t size;             /* of the arguments */
-    struct job *job;         /* NULL while it is queued, and once it has ended */
-    char *sandbox_lost;      /* why, if it was */
-    struct bridge *bridge;   /* NULL unless its code may call MCP servers */
-    struct gateway *gateway; /* NULL until its code makes a connection */
-    bool lacks_proxy;        /* its sandbox is older than the profile's hosts */
+    const char *context;       /* in the call's arguments; NULL for none */
+    size_t size;               /* of the arguments */
+    struct job *job;           /* NULL while it is queued, and once it has ended */
+    char *sandbox_lost;        /* why, if it was */
+    struct requests *requests; /* NULL unless its code may call MCP servers */
+    struct egress *egress;     /* NULL until its code makes a connection */
+    bool lacks_proxy;          /* its sandbox is older than the profile's hosts */
     struct transcript output;
 };
 
 struct executor {
     struct session *session;
-    struct tenancy *tenancy;
-    struct guard *guard;
+    struct workspace *workspace;
+    struct folder_guard *folder_guard;
     TAILQ_HEAD(, execution) queued;
     TAILQ_HEAD(, execution) running;
     size_t queued_count;
@@ -52,8 +52,8 @@ static void dequeue(struct executor *executor, struct execution *execution)
 static void finish(struct execution *execution)
 {
     struct call *call = execution->call;
-    bridge_free(execution->bridge);
-    gateway_free(execution->gateway);
+    requests_free(execution->requests);
+    egress_free(execution->egress);
     transcript_free(&execution->output);
     free(execution);
     call->work = NULL;
@@ -79,15 +79,15 @@ static void on_report(void *context, const struct json *report)
 static void on_request(void *context, const struct json *request)
 {
     struct execution *execution = context;
-    bridge_serve(execution->bridge, execution->job, request);
+    requests_serve(execution->requests, execution->job, request);
 }
 
 static bool on_outbound(void *context, const struct json *message, const char *data, size_t length)
 {
     struct execution *execution = context;
-    if (!execution->gateway)
-        execution->gateway = gateway_new(execution->call, execution->job);
-    return gateway_serve(execution->gateway, message, data, length);
+    if (!execution->egress)
+        execution->egress = egress_new(execution->call, execution->job);
+    return egress_serve(execution->egress, message, data, length);
 }
 
 static void on_want_stdin(void *context)
@@ -128,7 +128,7 @@ static void on_checked(void *context)
     finish(execution);
     /* So that the agent learns of the loss from the result that it caused, and from the next. */
     if (sandbox_lost)
-        tenancy_report_loss(executor->tenancy, sandbox_lost);
+        workspace_report_loss(executor->workspace, sandbox_lost);
     pump(executor);
 }
 
@@ -152,15 +152,16 @@ static void on_done(void *context, const struct job_outcome *outcome)
         STRV_ADD(&result->notices, "This session's sandbox was started before network.allow had "
                                    "any host, so it has no proxy. A new session has one.");
     if (outcome->done)
-        tenancy_note_contents(executor->tenancy, outcome->done);
+        workspace_note_contents(executor->workspace, outcome->done);
 
     /* The job is freed when this returns, and the answer may still wait for the guard. */
     execution->job = NULL;
     execution->sandbox_lost = mem_strdup(outcome->sandbox_lost);
     call->stop = NULL;
-    bridge_free(TAKE(execution->bridge));
-    gateway_free(TAKE(execution->gateway));
-    guard_end_call(executor->guard, result, outcome->sandbox_lost != NULL, on_checked, execution);
+    requests_free(TAKE(execution->requests));
+    egress_free(TAKE(execution->egress));
+    folder_guard_end_call(executor->folder_guard, result, outcome->sandbox_lost != NULL, on_checked,
+                          execution);
 }
 
 static void launch(struct executor *executor, struct execution *execution, struct sandbox *sandbox)
@@ -174,7 +175,7 @@ static void launch(struct executor *executor, struct execution *execution, struc
     dequeue(executor, execution);
     TAILQ_INSERT_TAIL(&executor->running, execution, link);
     executor->running_count++;
-    guard_begin_call(executor->guard);
+    folder_guard_begin_call(executor->folder_guard);
 
     const struct json *body = call->tool->body ? json_get(call->arguments, call->tool->body) : NULL;
     autojson struct json *request = json_new_object();
@@ -182,8 +183,8 @@ static void launch(struct executor *executor, struct execution *execution, struc
         if (argument != body && (execution->context || !text_equal(json_key(argument), "context")))
             json_add(request, json_key(argument), json_copy(argument));
     json_set_string(request, "op", call->tool->operation);
-    if (execution->bridge)
-        bridge_brief(execution->bridge, request);
+    if (execution->requests)
+        requests_brief(execution->requests, request);
     if (call->caller && call->caller->want_stdin && !execution->context)
         json_set_bool(request, "stdin_streamed", true);
 
@@ -200,7 +201,7 @@ static void launch(struct executor *executor, struct execution *execution, struc
     call->result.runtime = sandbox_spec(sandbox)->runtime->name;
     call->result.enforcement = mem_strdup(sandbox_enforcement(sandbox)->text);
     execution->job = job_start(sandbox, request, json_string(body), json_length(body), &limits,
-                               execution->bridge ? &bridged : &handlers, execution);
+                               execution->requests ? &bridged : &handlers, execution);
 }
 
 static bool context_is_busy(const struct executor *executor, const char *context)
@@ -225,22 +226,23 @@ static void pump(struct executor *executor)
     struct sandbox *sandbox = NULL;
     struct error err;
     const struct execution *first = TAILQ_FIRST(&executor->queued);
-    if (first && bridge_is_ready(first->bridge) &&
-        tenancy_use(executor->tenancy, &sandbox, &err) < 0)
+    if (first && requests_is_ready(first->requests) &&
+        workspace_use(executor->workspace, &sandbox, &err) < 0)
         fail_queue(executor, NO_SANDBOX, err.text);
 
     size_t parallel =
         (size_t)settings_number(executor->session->profile->settings, "limits.parallel");
     LIST_EACH_SAFE (struct execution, execution, &executor->queued) {
-        if (!sandbox || executor->running_count >= parallel || !bridge_is_ready(execution->bridge))
+        if (!sandbox || executor->running_count >= parallel ||
+            !requests_is_ready(execution->requests))
             break;
         if (!context_is_busy(executor, execution->context) &&
-            guard_admits(executor->guard, sandbox))
+            folder_guard_admits(executor->folder_guard, sandbox))
             launch(executor, execution, sandbox);
     }
     if (!executor->queued_count && !executor->running_count) {
-        guard_rest(executor->guard);
-        tenancy_rest(executor->tenancy);
+        folder_guard_rest(executor->folder_guard);
+        workspace_rest(executor->workspace);
     }
 }
 
@@ -253,7 +255,7 @@ static void stop(struct call *call)
         return;
     }
     bool held_up_the_rest =
-        !bridge_is_ready(execution->bridge) || call->result.status == STATUS_ERROR;
+        !requests_is_ready(execution->requests) || call->result.status == STATUS_ERROR;
     dequeue(executor, execution);
     finish(execution);
     if (!executor->queued_count || held_up_the_rest)
@@ -271,7 +273,7 @@ static bool fits_in_frame(const struct call *call)
     return text.length <= FRAME_PAYLOAD_MAX - 3 * MIB;
 }
 
-static void on_bridge_ready(void *executor)
+static void on_requests_ready(void *executor)
 {
     pump(executor);
 }
@@ -292,14 +294,14 @@ void executor_start(struct call *call)
         call_finish(call);
         return;
     }
-    struct bridge *bridge =
-        call->tool->calls_servers ? bridge_new(call, on_bridge_ready, executor) : NULL;
-    if (call->tool->calls_servers && !bridge) {
+    struct requests *requests =
+        call->tool->calls_servers ? requests_new(call, on_requests_ready, executor) : NULL;
+    if (call->tool->calls_servers && !requests) {
         call_finish(call);
         return;
     }
     struct execution *execution = mem_alloc(sizeof *execution);
-    execution->bridge = bridge;
+    execution->requests = requests;
     const char *context = json_get_string(call->arguments, "context");
     execution->call = call;
     execution->context = context && *context ? context : NULL;
@@ -326,27 +328,28 @@ void executor_give_stdin(struct call *call, const char *data, size_t length)
         job_give_stdin(execution->job, data, length);
 }
 
-static void on_tenancy_changed(void *context, const char *failure)
+static void on_workspace_changed(void *context, const char *failure)
 {
     if (failure)
         fail_queue(context, NO_SANDBOX, failure);
     pump(context);
 }
 
-static void on_guard_changed(void *context, const char *failure)
+static void on_folder_guard_changed(void *context, const char *failure)
 {
     struct executor *executor = context;
     bool served = false;
-    struct spec *spec = guard_take_spec(executor->guard, executor->session->profile->spec, &served);
+    struct spec *spec =
+        folder_guard_take_spec(executor->folder_guard, executor->session->profile->spec, &served);
     if (spec)
-        tenancy_replace(executor->tenancy, spec,
-                        served ? "the folder's protected paths changed on the host" : NULL);
+        workspace_replace(executor->workspace, spec,
+                          served ? "the folder's protected paths changed on the host" : NULL);
     else if (failure)
         fail_queue(context, "Nothing was run, because the folder cannot be protected", failure);
     pump(context);
 }
 
-static void on_tenancy_progress(void *context, const char *message)
+static void on_workspace_progress(void *context, const char *message)
 {
     struct executor *executor = context;
     LIST_EACH (struct execution, execution, &executor->queued)
@@ -355,11 +358,12 @@ static void on_tenancy_progress(void *context, const char *message)
 
 struct executor *executor_new(struct session *session)
 {
-    static const struct tenancy_handlers handlers = {on_tenancy_changed, on_tenancy_progress};
+    static const struct workspace_handlers handlers = {on_workspace_changed, on_workspace_progress};
     struct executor *executor = mem_alloc(sizeof *executor);
     executor->session = session;
-    executor->tenancy = tenancy_new(session, &handlers, executor);
-    executor->guard = guard_new(&session->daemon->site, on_guard_changed, executor);
+    executor->workspace = workspace_new(session, &handlers, executor);
+    executor->folder_guard =
+        folder_guard_new(&session->daemon->site, on_folder_guard_changed, executor);
     TAILQ_INIT(&executor->queued);
     TAILQ_INIT(&executor->running);
     return executor;
@@ -367,14 +371,14 @@ struct executor *executor_new(struct session *session)
 
 void executor_free(struct executor *executor)
 {
-    guard_free(executor->guard);
-    tenancy_free(executor->tenancy);
+    folder_guard_free(executor->folder_guard);
+    workspace_free(executor->workspace);
     free(executor);
 }
 
-struct tenancy *executor_tenancy(const struct executor *executor)
+struct workspace *executor_workspace(const struct executor *executor)
 {
-    return executor->tenancy;
+    return executor->workspace;
 }
 
 bool executor_is_full(const struct executor *executor)
@@ -389,12 +393,12 @@ bool executor_is_running(const struct executor *executor)
 
 void executor_resume_output(struct executor *executor)
 {
-    tenancy_resume_output(executor->tenancy);
+    workspace_resume_output(executor->workspace);
 }
 
 void executor_describe(const struct executor *executor, struct json *row)
 {
-    json_set_string(row, "sandbox", tenancy_sandbox_name(executor->tenancy));
+    json_set_string(row, "sandbox", workspace_sandbox_name(executor->workspace));
     struct json *running = json_set(row, "running", json_new_array());
     LIST_EACH (struct execution, execution, &executor->running)
         json_append(running, json_new_int(execution->call->run));

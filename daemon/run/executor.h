@@ -16,7 +16,7 @@ void executor_give_stdin(struct call *call, const char *data, size_t length);
 struct executor *executor_new(struct session *session);
 /* The session has no calls left. */
 void executor_free(struct executor *executor);
-struct tenancy *executor_tenancy(const struct executor *executor);
+struct workspace *executor_workspace(const struct executor *executor);
 /* Whether another call would be refused. */
 bool executor_is_full(const struct executor *executor);
 /* Whether any call is in the sandbox. */

@@ -49,7 +49,7 @@ static void on_tried(void *context, const char *error)
     if (!error) {
         json_set_string(trial->row, "revision",
                         conversation_revision(server_conversation(trial->server))->name);
-        json_set(trial->row, "tools", json_copy(server_listing(trial->server)->tools));
+        json_set(trial->row, "tools", json_copy(server_tool_list(trial->server)->tools));
     }
     end_part(trial->inquiry);
 }
@@ -58,7 +58,7 @@ static void try_server(struct inquiry *inquiry, struct definition *definition, s
 {
     struct trial *trial = mem_alloc(sizeof *trial);
     trial->inquiry = inquiry;
-    trial->server = server_new(fleet_site(inquiry->daemon->fleet), definition, 0);
+    trial->server = server_new(instances_site(inquiry->daemon->instances), definition, 0);
     trial->wait = (struct server_wait){.over = on_tried, .context = trial};
     trial->row = row;
     TAILQ_INSERT_TAIL(&inquiry->trials, trial, link);
@@ -67,7 +67,7 @@ static void try_server(struct inquiry *inquiry, struct definition *definition, s
 }
 
 /* Neither its arguments nor its address, which may hold secrets. */
-static struct json *describe(const struct lineup_entry *entry)
+static struct json *describe(const struct server_list_entry *entry)
 {
     const struct definition *definition = entry->definition;
     struct json *row = json_new_object();
@@ -87,7 +87,7 @@ static struct json *describe(const struct lineup_entry *entry)
     return row;
 }
 
-static void survey(void *context, struct lineup *lineup)
+static void survey(void *context, struct server_list *server_list)
 {
     struct inquiry *inquiry = context;
     const struct json *params = inquiry->params;
@@ -95,28 +95,28 @@ static void survey(void *context, struct lineup *lineup)
     inquiry->reader = NULL;
     struct error err;
     const char *name = json_get_string(params, "name");
-    const struct lineup_entry *only = name ? lineup_find(lineup, name, &err) : NULL;
+    const struct server_list_entry *only = name ? server_list_find(server_list, name, &err) : NULL;
     if (name && !only)
         inquiry->error = mem_strdup(err.text);
-    LINEUP_EACH (entry, lineup) {
+    SERVER_LIST_EACH(entry, server_list)
+    {
         struct json *row =
             !name || entry == only ? json_append(inquiry->rows, describe(entry)) : NULL;
         if (row && testing && entry->definition)
             try_server(inquiry, entry->definition, row);
     }
-    lineup_free(lineup);
+    server_list_free(server_list);
     end_part(inquiry);
 }
 
 static void start_survey(struct inquiry *inquiry, const struct identity *asker)
 {
-    struct surroundings surroundings =
-        surroundings_of(identity_is_owner(asker), inquiry->params, NULL);
+    struct client_env client_env = client_env_of(identity_is_owner(asker), inquiry->params, NULL);
     const struct config *config = inquiry->daemon->config;
     struct error err;
-    inquiry->reader = lineup_reader_start(inquiry->daemon->site.loop,
-                                          settings_get(config->settings, "mcpServers"),
-                                          config->path, &surroundings, survey, inquiry, &err);
+    inquiry->reader = server_list_reader_start(inquiry->daemon->site.loop,
+                                               settings_get(config->settings, "mcpServers"),
+                                               config->path, &client_env, survey, inquiry, &err);
     if (!inquiry->reader) {
         inquiry->error = mem_strdup(err.text);
         end_part(inquiry);

@@ -186,7 +186,7 @@ static int remake_socket(struct listener *listener, struct error *err)
     if (paths_prepare_socket_folder(listener->path, NULL) < 0) {
         free(listener->path);
         listener->path = paths_socket();
-        paths_add_resolved(&listener->daemon->site.secrets, listener->path);
+        paths_add_resolved(&listener->daemon->site.private_paths, listener->path);
     }
     autoclose int old = mem_take_fd(&listener->fd);
     int result = take_lock(listener, 0, err);
@@ -222,7 +222,7 @@ struct listener *listener_new(struct daemon *daemon, struct error *err)
     *listener = (struct listener){
         .daemon = daemon,
         .path = mem_strdup(daemon->socket_path),
-        .fd = service_take_socket(),
+        .fd = systemd_take_socket(),
         .lock = -1,
         .state_lock = -1,
         .spare = -1,

@@ -46,7 +46,7 @@ static void close_peer(void *context)
         return;
     peer->state = PEER_CLOSED;
     child_abandon(TAKE(peer->reader));
-    offload_abandon(TAKE(peer->folder_check));
+    offload_abandon(TAKE(peer->host_folder_check));
     stream_free(TAKE(peer->stream));
     listener_reclaim_spare(peer->daemon->listener);
     mcp_free(TAKE(peer->mcp));
@@ -71,7 +71,7 @@ static void release(struct peer *peer)
 void peer_finish(struct peer *peer)
 {
     peer->state = PEER_DRAINING;
-    offload_abandon(TAKE(peer->folder_check));
+    offload_abandon(TAKE(peer->host_folder_check));
     timer_start(peer->review, 0);
 }
 
@@ -132,7 +132,7 @@ static void open_session(struct peer *peer, const struct folder_verdict *folder)
 static void on_folder_checked(void *context, const struct folder_verdict *verdict)
 {
     struct peer *peer = context;
-    peer->folder_check = NULL;
+    peer->host_folder_check = NULL;
     if (verdict->folder)
         open_session(peer, verdict);
     else
@@ -164,9 +164,9 @@ static int admit(struct peer *peer, const struct json *hello, struct error *err)
     }
     peer->state = PEER_CHECKING;
     timer_start(peer->deadline, FOLDER_WAIT);
-    peer->folder_check =
-        folder_check_start(daemon, &peer->identity, hello, on_folder_checked, peer, err);
-    return peer->folder_check ? 0 : -EPERM;
+    peer->host_folder_check =
+        host_folder_check_start(daemon, &peer->identity, hello, on_folder_checked, peer, err);
+    return peer->host_folder_check ? 0 : -EPERM;
 }
 
 static void greet(struct peer *peer, const struct line *line)

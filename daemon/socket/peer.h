@@ -33,7 +33,7 @@ struct peer {
     struct stream *stream;
     struct lines lines;
     struct json *hello; /* the request, while it is PEER_CHECKING */
-    struct offload *folder_check;
+    struct offload *host_folder_check;
     struct timer *deadline; /* for the hello, and for the last answers at shutdown */
     struct timer *review;
     struct timer *patience; /* with a full queue: until we stop waiting for room in it */

@@ -5,84 +5,84 @@
 
 static bool started_by_client;
 
-struct surroundings surroundings_of(bool owner, const struct json *hello, const char *writable)
+struct client_env client_env_of(bool owner, const struct json *hello, const char *writable)
 {
     if (!owner)
-        return (struct surroundings){.writable = writable};
+        return (struct client_env){.writable = writable};
     const char *cwd = json_get_string(hello, "cwd");
-    return (struct surroundings){true, json_get(hello, "env"),
-                                 text_after(cwd ? cwd : "", "/") ? cwd : NULL, writable};
+    return (struct client_env){true, json_get(hello, "env"),
+                               text_after(cwd ? cwd : "", "/") ? cwd : NULL, writable};
 }
 
-const char *surroundings_variable(const struct surroundings *surroundings, const char *name)
+const char *client_env_variable(const struct client_env *client_env, const char *name)
 {
-    const char *value = json_get_string(surroundings->env, name);
+    const char *value = json_get_string(client_env->env, name);
     return value ? value : paths_variable(name);
 }
 
-const char *surroundings_secret(const struct surroundings *surroundings, const char *name)
+const char *client_env_secret(const struct client_env *client_env, const char *name)
 {
-    return started_by_client ? json_get_string(surroundings->env, name)
-                             : surroundings_variable(surroundings, name);
+    return started_by_client ? json_get_string(client_env->env, name)
+                             : client_env_variable(client_env, name);
 }
 
-void surroundings_note_started_by_client(void)
+void client_env_note_started_by_client(void)
 {
     started_by_client = true;
 }
 
-bool surroundings_is_writable(const struct surroundings *surroundings, const char *path)
+bool client_env_is_writable(const struct client_env *client_env, const char *path)
 {
-    if (!surroundings->writable)
+    if (!client_env->writable)
         return false;
     autofree char *real = realpath(path, NULL);
-    return paths_within(path, surroundings->writable) ||
-           (real && paths_within(real, surroundings->writable));
+    return paths_within(path, client_env->writable) ||
+           (real && paths_within(real, client_env->writable));
 }
 
-static char *home_of(const struct surroundings *surroundings)
+static char *home_of(const struct client_env *client_env)
 {
-    const char *home = json_get_string(surroundings->env, "HOME");
+    const char *home = json_get_string(client_env->env, "HOME");
     return home && home[0] == '/' ? mem_strdup(home) : paths_home();
 }
 
-char *surroundings_folder(const struct surroundings *surroundings)
+char *client_env_folder(const struct client_env *client_env)
 {
     /* npx, uvx and python -m all load code from their working folder. */
-    bool usable = surroundings->cwd && !surroundings_is_writable(surroundings, surroundings->cwd);
-    return mem_strdup(usable ? surroundings->cwd : "/");
+    bool usable = client_env->cwd && !client_env_is_writable(client_env, client_env->cwd);
+    return mem_strdup(usable ? client_env->cwd : "/");
 }
 
-char *surroundings_absolute(const struct surroundings *surroundings, const char *path)
+char *client_env_absolute(const struct client_env *client_env, const char *path)
 {
     if (path[0] == '/')
         return mem_strdup(path);
     if (!text_after(path, "~/") && !text_equal(path, "~"))
-        return mem_printf("%s/%s", surroundings->cwd ? surroundings->cwd : "", path);
-    autofree char *home = home_of(surroundings);
+        return mem_printf("%s/%s", client_env->cwd ? client_env->cwd : "", path);
+    autofree char *home = home_of(client_env);
     return mem_printf("%s%s", home, path + 1);
 }
 
-static char *search_path(const struct surroundings *surroundings)
+static char *search_path(const struct client_env *client_env)
 {
-    const char *path = surroundings_variable(surroundings, "PATH");
+    const char *path = client_env_variable(client_env, "PATH");
     autostrv struct strv all = {0};
     autostrv struct strv kept = {0};
     strv_split(&all, path ? path : PATHS_USUAL_SEARCH, ":");
     STRV_FOREACH (folder, &all)
-        if (folder[0] == '/' && !surroundings_is_writable(surroundings, folder))
+        if (folder[0] == '/' && !client_env_is_writable(client_env, folder))
             STRV_ADD(&kept, folder);
     return strv_join(&kept, ":");
 }
 
-struct json *surroundings_environment(const struct surroundings *surroundings)
+struct json *client_env_environment(const struct client_env *client_env)
 {
     static const char *const names[] = {"HOME", "LANG",   "LOGNAME", "SHELL",
                                         "TERM", "TMPDIR", "USER",    "XDG_RUNTIME_DIR"};
     struct json *env = json_new_object();
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        json_set_string(env, names[i], surroundings_variable(surroundings, names[i]));
-    autofree char *path = search_path(surroundings);
+        json_set_string(env, names[i], client_env_variable(client_env, names[i]));
+    autofree char *path = search_path(client_env);
     json_set_string(env, "PATH", path);
     return env;
 }

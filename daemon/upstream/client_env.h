@@ -7,7 +7,7 @@
 
 #include "proto/json.h"
 
-struct surroundings {
+struct client_env {
     bool owner;
     const struct json *env; /* the client's, or NULL */
     const char *cwd;        /* likewise */
@@ -15,18 +15,18 @@ struct surroundings {
 };
 
 /* `hello` has the client's "env" and "cwd". */
-struct surroundings surroundings_of(bool owner, const struct json *hello, const char *writable);
+struct client_env client_env_of(bool owner, const struct json *hello, const char *writable);
 
 /* The client's value, or else the daemon's, or else NULL. */
-const char *surroundings_variable(const struct surroundings *surroundings, const char *name);
+const char *client_env_variable(const struct client_env *client_env, const char *name);
 /* The same for a ${VAR}, but never from an environment that the daemon inherited from whichever
  * client happened to start it. */
-const char *surroundings_secret(const struct surroundings *surroundings, const char *name);
-void surroundings_note_started_by_client(void);
-bool surroundings_is_writable(const struct surroundings *surroundings, const char *path);
+const char *client_env_secret(const struct client_env *client_env, const char *name);
+void client_env_note_started_by_client(void);
+bool client_env_is_writable(const struct client_env *client_env, const char *path);
 /* The caller frees what these return. */
-char *surroundings_folder(const struct surroundings *surroundings);
+char *client_env_folder(const struct client_env *client_env);
 /* Expands a leading "~/" and anchors a relative path at the client's working folder. */
-char *surroundings_absolute(const struct surroundings *surroundings, const char *path);
+char *client_env_absolute(const struct client_env *client_env, const char *path);
 /* The few variables that every server gets, as an object. */
-struct json *surroundings_environment(const struct surroundings *surroundings);
+struct json *client_env_environment(const struct client_env *client_env);

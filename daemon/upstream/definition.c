@@ -18,7 +18,7 @@
 struct parser {
     struct definition *definition;
     const struct json *entry;
-    const struct surroundings *surroundings;
+    const struct client_env *client_env;
     struct error *err;
 };
 
@@ -30,13 +30,12 @@ static int add_variable(struct parser *parser, struct buf *out, char *name)
         *fallback = '\0';
     name += text_after(name, "env:") ? strlen("env:") : 0;
     if (text_equal(name, "userHome") || text_equal(name, "workspaceFolder")) {
-        autofree char *folder =
-            surroundings_absolute(parser->surroundings, *name == 'u' ? "~" : "");
+        autofree char *folder = client_env_absolute(parser->client_env, *name == 'u' ? "~" : "");
         size_t length = strlen(folder);
         buf_add(out, folder, length - (length > 1 && folder[length - 1] == '/'));
         return 0;
     }
-    const char *value = surroundings_secret(parser->surroundings, name);
+    const char *value = client_env_secret(parser->client_env, name);
     if (!value && !fallback)
         return error_set(parser->err, EINVAL,
                          "${%.60s} is not set; set it in the \"env\" of the client's entry for "
@@ -184,9 +183,9 @@ static bool starts_sandboxd(const struct strv *argv)
     return text_equal(base_name(words.items[words.count - 1]), "sandboxd");
 }
 
-static bool allows_self(const struct surroundings *surroundings)
+static bool allows_self(const struct client_env *client_env)
 {
-    const char *value = surroundings_variable(surroundings, "MCP_BRIDGE_ALLOW_SELF_SERVER");
+    const char *value = client_env_variable(client_env, "MCP_BRIDGE_ALLOW_SELF_SERVER");
     return value && (text_equal(value, "1") || strcasecmp(value, "true") == 0 ||
                      strcasecmp(value, "yes") == 0);
 }
@@ -199,7 +198,7 @@ static int add_word(struct parser *parser, const struct json *value, const char 
     if (!word)
         return -EINVAL;
     autofree char *path =
-        text_after(word, "~/") ? surroundings_absolute(parser->surroundings, word) : NULL;
+        text_after(word, "~/") ? client_env_absolute(parser->client_env, word) : NULL;
     STRV_ADD(&parser->definition->argv, path ? path : word);
     return 0;
 }
@@ -212,9 +211,9 @@ static int read_folder(struct parser *parser)
     autofree char *folder = definition->own_folder ? expand_trimmed(parser, cwd, "cwd") : NULL;
     if (definition->own_folder && !folder)
         return -EINVAL;
-    definition->folder = folder               ? surroundings_absolute(parser->surroundings, folder)
+    definition->folder = folder               ? client_env_absolute(parser->client_env, folder)
                          : definition->shared ? mem_strdup("/") /* no one client's folder */
-                                              : surroundings_folder(parser->surroundings);
+                                              : client_env_folder(parser->client_env);
     return 0;
 }
 
@@ -240,10 +239,10 @@ static int read_stdio(struct parser *parser, struct json *identity)
     struct json *own = json_append(identity, json_new_object());
     if (result < 0 || read_pairs(parser, "env", "=", "", own) < 0 || read_folder(parser) < 0)
         return -EINVAL;
-    if (starts_sandboxd(&definition->argv) && !allows_self(parser->surroundings))
+    if (starts_sandboxd(&definition->argv) && !allows_self(parser->client_env))
         return error_set(parser->err, ECANCELED, "it would start sandboxd itself");
 
-    definition->env = surroundings_environment(parser->surroundings);
+    definition->env = client_env_environment(parser->client_env);
     JSON_FOREACH (variable, own)
         json_set(definition->env, json_key(variable), json_copy(variable));
     if (is_command_line(definition))
@@ -359,7 +358,7 @@ static int read_entry(struct parser *parser)
     autojson struct json *identity = json_new_array();
     json_append(identity, json_new_string(definition->name));
     json_append(identity, json_new_string(definition->description));
-    json_append(identity, json_new_bool(parser->surroundings->owner));
+    json_append(identity, json_new_bool(parser->client_env->owner));
     /* The catalogue is keyed by identity, so it never answers from another filter's listing. */
     if (json_length(definition->filter))
         json_append(identity, json_copy(definition->filter));
@@ -369,7 +368,7 @@ static int read_entry(struct parser *parser)
 }
 
 int definition_parse(const char *name, const struct json *entry,
-                     const struct surroundings *surroundings, struct definition **out,
+                     const struct client_env *client_env, struct definition **out,
                      struct error *err)
 {
     struct definition *definition = mem_alloc(sizeof *definition);
@@ -377,7 +376,7 @@ int definition_parse(const char *name, const struct json *entry,
     definition->secrets = json_new_object();
     definition->filter = json_new_object();
     definition->references = 1;
-    int result = read_entry(&(struct parser){definition, entry, surroundings, err});
+    int result = read_entry(&(struct parser){definition, entry, client_env, err});
     if (result < 0)
         definition_unref(definition);
     else

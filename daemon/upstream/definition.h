@@ -35,7 +35,7 @@ struct definition {
 /* Fails with -ECANCELED for an entry that is sound but not to be used: one that is disabled, or
  * would start sandboxd. No error holds a value from the entry. */
 int definition_parse(const char *name, const struct json *entry,
-                     const struct surroundings *surroundings, struct definition **out,
+                     const struct client_env *client_env, struct definition **out,
                      struct error *err);
 struct definition *definition_ref(struct definition *definition);
 void definition_unref(struct definition *definition);

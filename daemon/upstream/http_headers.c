@@ -41,7 +41,8 @@ static void add_arguments(struct strv *headers, const struct json *schema, const
         add_arguments(headers, property, json_get(value, json_key(property)));
 }
 
-void mirror_add_headers(struct strv *headers, const struct json *message, const struct json *schema)
+void http_headers_add_headers(struct strv *headers, const struct json *message,
+                              const struct json *schema)
 {
     const struct json *params = json_get(message, "params");
     if (json_get(message, "method"))
@@ -84,7 +85,7 @@ static bool check(const struct json *schema, bool reachable, struct strv *seen)
     return true;
 }
 
-bool mirror_is_valid(const struct json *schema)
+bool http_headers_is_valid(const struct json *schema)
 {
     autostrv struct strv seen = {0};
     return check(schema, true, &seen);

@@ -5,7 +5,7 @@
 
 /* Appends Mcp-Method, Mcp-Name, and an Mcp-Param header for each argument that `schema` marks with
  * "x-mcp-header". */
-void mirror_add_headers(struct strv *headers, const struct json *message,
-                        const struct json *schema);
+void http_headers_add_headers(struct strv *headers, const struct json *message,
+                              const struct json *schema);
 /* Whether the schema's marks are valid. A tool whose marks are not must be left out. */
-bool mirror_is_valid(const struct json *schema);
+bool http_headers_is_valid(const struct json *schema);

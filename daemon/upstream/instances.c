@@ -8,27 +8,27 @@ struct member {
     struct server *server;
 };
 
-struct fleet {
+struct instances {
     struct server_site site;
     TAILQ_HEAD(, member) members;
 };
 
-struct fleet *fleet_new(const struct server_site *site)
+struct instances *instances_new(const struct server_site *site)
 {
-    struct fleet *fleet = mem_alloc(sizeof *fleet);
-    fleet->site = *site;
-    TAILQ_INIT(&fleet->members);
-    return fleet;
+    struct instances *instances = mem_alloc(sizeof *instances);
+    instances->site = *site;
+    TAILQ_INIT(&instances->members);
+    return instances;
 }
 
-void fleet_free(struct fleet *fleet)
+void instances_free(struct instances *instances)
 {
-    free(fleet);
+    free(instances);
 }
 
-struct server_site *fleet_site(struct fleet *fleet)
+struct server_site *instances_site(struct instances *instances)
 {
-    return &fleet->site;
+    return &instances->site;
 }
 
 /* The program may have been installed or moved since. Clients with other PATHs still share one. */
@@ -39,26 +39,26 @@ static bool is_same(const struct definition *known, const struct definition *wan
                            : text_equal(known->program, wanted->program));
 }
 
-struct server *fleet_server(struct fleet *fleet, const void *session, int64_t id,
-                            struct definition *definition)
+struct server *instances_server(struct instances *instances, const void *session, int64_t id,
+                                struct definition *definition)
 {
     const void *owner = definition->shared ? NULL : session;
-    LIST_EACH (struct member, member, &fleet->members)
+    LIST_EACH (struct member, member, &instances->members)
         if (member->owner == owner && is_same(server_definition(member->server), definition))
             return member->server;
 
     struct member *member = mem_alloc(sizeof *member);
     member->owner = owner;
-    member->server = server_new(&fleet->site, definition, owner ? id : 0);
-    TAILQ_INSERT_TAIL(&fleet->members, member, link);
+    member->server = server_new(&instances->site, definition, owner ? id : 0);
+    TAILQ_INSERT_TAIL(&instances->members, member, link);
     return member->server;
 }
 
-void fleet_dismiss(struct fleet *fleet, const void *session)
+void instances_dismiss(struct instances *instances, const void *session)
 {
-    LIST_EACH_SAFE (struct member, member, &fleet->members) {
+    LIST_EACH_SAFE (struct member, member, &instances->members) {
         if (member->owner == session) {
-            TAILQ_REMOVE(&fleet->members, member, link);
+            TAILQ_REMOVE(&instances->members, member, link);
             server_free(member->server);
             free(member);
         }

@@ -3,16 +3,16 @@
 
 #include "daemon/upstream/server.h"
 
-struct fleet;
+struct instances;
 
-struct fleet *fleet_new(const struct server_site *site);
+struct instances *instances_new(const struct server_site *site);
 /* Every server has been dismissed, and the loop has ended. Takes NULL. */
-void fleet_free(struct fleet *fleet);
-struct server_site *fleet_site(struct fleet *fleet);
+void instances_free(struct instances *instances);
+struct server_site *instances_site(struct instances *instances);
 
 /* The session's server for a definition, perhaps not started. It lasts as long as the session,
  * whose address only tells it from the others; `id` is for the record. */
-struct server *fleet_server(struct fleet *fleet, const void *session, int64_t id,
-                            struct definition *definition);
+struct server *instances_server(struct instances *instances, const void *session, int64_t id,
+                                struct definition *definition);
 /* Frees the servers of a session that has no calls left; with NULL, the shared ones. */
-void fleet_dismiss(struct fleet *fleet, const void *session);
+void instances_dismiss(struct instances *instances, const void *session);

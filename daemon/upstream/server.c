@@ -29,8 +29,8 @@ struct server {
     struct conversation *conversation;
     TAILQ_HEAD(, server_wait) waits;
 
-    struct listing listing;
-    struct listing draft;
+    struct tool_list tool_list;
+    struct tool_list draft;
     bool doubted;
     bool suspect;
     double listed_at;
@@ -75,7 +75,7 @@ static void stop(struct server *server, const char *why)
     server->site->running -= server->conversation != NULL;
     timer_stop(server->timer);
     conversation_withdraw(&server->page);
-    listing_free(&server->draft);
+    tool_list_free(&server->draft);
     conversation_close(TAKE(server->conversation), why);
 }
 
@@ -93,18 +93,18 @@ static void fail(void *context, const char *why)
     end_waits(server, sentence);
 }
 
-static void end_listing(struct server *server, const char *error)
+static void end_tool_list(struct server *server, const char *error)
 {
     autofree char *sentence = error ? mem_printf("Server '%s' did not list its tools: %s",
                                                  server->definition->name, error)
                                     : NULL;
     if (error) {
-        listing_free(&server->draft);
+        tool_list_free(&server->draft);
         server->doubted = true;
     } else {
-        listing_free(&server->listing);
-        server->listing = server->draft;
-        server->draft = (struct listing){0};
+        tool_list_free(&server->tool_list);
+        server->tool_list = server->draft;
+        server->draft = (struct tool_list){0};
         server->listed_at = clock_now();
         server->wanted_at = 0;
     }
@@ -119,7 +119,7 @@ static void ask_for_page(struct server *server, const struct json *cursor)
     struct json *params = json_new_object();
     json_set(params, "cursor", json_copy(cursor));
     if (conversation_ask(server->conversation, &server->page, "tools/list", params, NULL, &err) < 0)
-        end_listing(server, err.text);
+        end_tool_list(server, err.text);
 }
 
 static void on_page(struct question *question, struct json *answer, const char *error)
@@ -134,14 +134,14 @@ static void on_page(struct question *question, struct json *answer, const char *
     timer_start(server->timer, ANSWER_WAIT);
     if (error && !conversation_has_tools(server->conversation) && !server->draft.tools) {
         server->draft.tools = json_new_array();
-        end_listing(server, NULL);
-    } else if (error || listing_add_page(&server->draft, page, server->definition->filter, mirrored,
-                                         &err) < 0) {
-        end_listing(server, error ? error : err.text);
+        end_tool_list(server, NULL);
+    } else if (error || tool_list_add_page(&server->draft, page, server->definition->filter,
+                                           mirrored, &err) < 0) {
+        end_tool_list(server, error ? error : err.text);
     } else if (json_string(cursor) && json_length(cursor)) {
         ask_for_page(server, cursor);
     } else {
-        end_listing(server, NULL);
+        end_tool_list(server, NULL);
     }
 }
 
@@ -157,7 +157,7 @@ static void list(void *context)
 
 static void on_tools_changed(void *context)
 {
-    server_doubt_listing(context);
+    server_doubt_tool_list(context);
 }
 
 static void start(struct server *server)
@@ -233,15 +233,15 @@ static void start_when_due(struct server *server)
     }
 }
 
-static bool listing_is_current(const struct server *server)
+static bool tool_list_is_current(const struct server *server)
 {
-    double lifetime = server->listing.lifetime;
+    double lifetime = server->tool_list.lifetime;
     return !server->doubted && (lifetime == 0 || clock_now() < server->listed_at + lifetime);
 }
 
 void server_await(struct server *server, struct server_wait *wait)
 {
-    if (server->state == READY && listing_is_current(server)) {
+    if (server->state == READY && tool_list_is_current(server)) {
         start_idling(server);
         wait->over(wait->context, NULL);
         return;
@@ -262,7 +262,7 @@ void server_withdraw(struct server_wait *wait)
         TAILQ_REMOVE(&server->waits, wait, link);
 }
 
-void server_doubt_listing(struct server *server)
+void server_doubt_tool_list(struct server *server)
 {
     server->doubted = true;
 }
@@ -300,7 +300,7 @@ void server_free(struct server *server)
         return;
     stop(server, NULL);
     timer_free(server->timer);
-    listing_free(&server->listing);
+    tool_list_free(&server->tool_list);
     definition_unref(server->definition);
     free(server->failure);
     free(server);
@@ -311,9 +311,9 @@ const struct definition *server_definition(const struct server *server)
     return server->definition;
 }
 
-const struct listing *server_listing(const struct server *server)
+const struct tool_list *server_tool_list(const struct server *server)
 {
-    return &server->listing;
+    return &server->tool_list;
 }
 
 struct conversation *server_conversation(const struct server *server)

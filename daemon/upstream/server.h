@@ -40,7 +40,7 @@ void server_await(struct server *server, struct server_wait *wait);
 /* The callback will not be made, but the server goes on starting. Takes a wait that is over. */
 void server_withdraw(struct server_wait *wait);
 /* Has the next wait list its tools again. */
-void server_doubt_listing(struct server *server);
+void server_doubt_tool_list(struct server *server);
 /* A call to it was given up. It may be stuck in that, so the next wait checks that it answers. */
 void server_suspect(struct server *server);
 /* A call to it has ended, with an answer or without. */
@@ -48,7 +48,7 @@ void server_note_use(struct server *server, bool answered);
 
 const struct definition *server_definition(const struct server *server);
 /* The latest; its `tools` is NULL if there has been none. Valid until the next turn of the loop. */
-const struct listing *server_listing(const struct server *server);
+const struct tool_list *server_tool_list(const struct server *server);
 /* NULL unless it is past its handshake. */
 struct conversation *server_conversation(const struct server *server);
 /* Seconds for which it has been wanted without giving a listing; 0 if that is not so. */

@@ -7,7 +7,7 @@
 
 #include "daemon/upstream/definition.h"
 
-struct lineup_entry {
+struct server_list_entry {
     char *name;   /* NULL where a whole file was skipped */
     char *source; /* the file */
     const char *alias;
@@ -16,25 +16,25 @@ struct lineup_entry {
     bool faulty;                   /* and that was not on purpose */
 };
 
-struct lineup {
-    struct lineup_entry *entries;
+struct server_list {
+    struct server_list_entry *entries;
     size_t count;
     struct strv aliases; /* private */
 };
 
-#define LINEUP_EACH(entry, lineup)                                                                 \
-    for (const struct lineup_entry *entry = (lineup)->entries;          /* NOLINT */               \
-         entry && entry < (lineup)->entries + (lineup)->count; entry++) /* NOLINT */
+#define SERVER_LIST_EACH(entry, server_list)                                                       \
+    for (const struct server_list_entry *entry = (server_list)->entries;          /* NOLINT */     \
+         entry && entry < (server_list)->entries + (server_list)->count; entry++) /* NOLINT */
 
 /* `configured` is the config's "mcpServers". */
-struct lineup *lineup_load(const struct json *configured, const char *config_path,
-                           const struct surroundings *surroundings);
-void lineup_free(struct lineup *lineup);
+struct server_list *server_list_load(const struct json *configured, const char *config_path,
+                                     const struct client_env *client_env);
+void server_list_free(struct server_list *server_list);
 
 /* By name, or failing that by alias. Only one that can be used is found. */
-const struct lineup_entry *lineup_find(const struct lineup *lineup, const char *name,
-                                       struct error *err);
+const struct server_list_entry *server_list_find(const struct server_list *server_list,
+                                                 const char *name, struct error *err);
 /* A sentence that names a skipped entry or file, and says why. */
-char *lineup_explain(const struct lineup_entry *entry);
+char *server_list_explain(const struct server_list_entry *entry);
 /* Appends the paths from which this client's definitions are read, besides the config. */
-void lineup_add_sources(const struct surroundings *surroundings, struct strv *paths);
+void server_list_add_sources(const struct client_env *client_env, struct strv *paths);

@@ -5,10 +5,10 @@
 #include "daemon/upstream/server_list.h"
 
 /* Takes over the lineup. */
-typedef void lineup_read(void *context, struct lineup *lineup);
+typedef void server_list_read(void *context, struct server_list *server_list);
 
-/* The arguments are lineup_load()'s, and are copied. */
-struct offload *lineup_reader_start(struct event_base *loop, const struct json *configured,
-                                    const char *config_path,
-                                    const struct surroundings *surroundings, lineup_read *done,
-                                    void *context, struct error *err);
+/* The arguments are server_list_load()'s, and are copied. */
+struct offload *server_list_reader_start(struct event_base *loop, const struct json *configured,
+                                         const char *config_path,
+                                         const struct client_env *client_env,
+                                         server_list_read *done, void *context, struct error *err);

@@ -5,7 +5,7 @@
 
 #define LISTING_NAME_MAX 256
 
-struct listing {
+struct tool_list {
     struct json *tools; /* each as the server gave it, with an "alias" added; NULL before a page */
     double lifetime;    /* seconds for which the server vouches for it; 0 if it does not say */
 
@@ -19,10 +19,10 @@ struct listing {
 
 /* Leaves out tools that cannot be called, and those that the filter switches off. `mirrored` says
  * that arguments go into HTTP headers. */
-int listing_add_page(struct listing *listing, const struct json *page, const struct json *filter,
-                     bool mirrored, struct error *err);
+int tool_list_add_page(struct tool_list *tool_list, const struct json *page,
+                       const struct json *filter, bool mirrored, struct error *err);
 /* By name, then by alias, then by either in any case. */
-const struct json *listing_find(const struct listing *listing, const char *name);
+const struct json *tool_list_find(const struct tool_list *tool_list, const char *name);
 /* Why the tool of this name or alias is switched off, or NULL if it is not. */
-const char *listing_why_off(const struct listing *listing, const char *name);
-void listing_free(struct listing *listing);
+const char *tool_list_why_off(const struct tool_list *tool_list, const char *name);
+void tool_list_free(struct tool_list *tool_list);

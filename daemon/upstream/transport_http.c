@@ -260,7 +260,7 @@ static int post(struct transport *transport, const struct json *message, const s
     exchange->id = role == REQUEST ? json_get_int(message, "id", 0) : 0;
     STRV_ADD(&exchange->headers, "Content-Type: application/json");
     if (transport->revision && transport->revision->stateless)
-        mirror_add_headers(&exchange->headers, message, schema);
+        http_headers_add_headers(&exchange->headers, message, schema);
     json_write(&exchange->body, message);
     if (endpoint->gated && role == REQUEST)
         return 0;

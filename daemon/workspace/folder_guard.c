@@ -27,7 +27,7 @@ struct question {
     void *context;
 };
 
-struct guard {
+struct folder_guard {
     const struct site *site;
     enum state state;
     struct json *setup; /* what the helper was started with; NULL if there is no folder */
@@ -44,7 +44,7 @@ struct guard {
     struct timer *deadline;
     struct error failure; /* what to say at the deadline */
 
-    guard_changed *changed;
+    folder_guard_changed *changed;
     void *context;
 };
 
@@ -73,13 +73,13 @@ static bool result_says(const struct result *result, const char *words)
 }
 
 /* The kernel's words for a refusal do not say that it was ours. */
-static void explain_refusals(const struct guard *guard, struct result *result)
+static void explain_refusals(const struct folder_guard *folder_guard, struct result *result)
 {
-    autofree char *protect = json_text(json_get(guard->setup, "protect"));
-    autofree char *hide = json_text(json_get(guard->setup, "hide"));
-    if (guard->protects && (result_says(result, "Read-only file system") ||
-                            result_says(result, "Device or resource busy") ||
-                            result_says(result, "could not write config file")))
+    autofree char *protect = json_text(json_get(folder_guard->setup, "protect"));
+    autofree char *hide = json_text(json_get(folder_guard->setup, "hide"));
+    if (folder_guard->protects && (result_says(result, "Read-only file system") ||
+                                   result_says(result, "Device or resource busy") ||
+                                   result_says(result, "could not write config file")))
         strv_printf(&result->notices,
                     "Protected paths in /workspace are read-only, and the folders above them "
                     "cannot be renamed or removed, since tools on the host run what they hold. The "
@@ -87,22 +87,23 @@ static void explain_refusals(const struct guard *guard, struct result *result)
                     "names. Ask the user to make such a change. For a git setting, use `git -c "
                     "NAME=VALUE` or `git config --global`.",
                     protect);
-    if (json_length(json_get(guard->setup, "hide")) && result_says(result, "Permission denied"))
+    if (json_length(json_get(folder_guard->setup, "hide")) &&
+        result_says(result, "Permission denied"))
         strv_printf(&result->notices,
                     "Paths in /workspace that match the profile's \"hide\", %s, cannot be read.",
                     hide);
 }
 
-static void settle(struct guard *guard, struct question *question, const struct json *answer,
-                   const char *failure)
+static void settle(struct folder_guard *folder_guard, struct question *question,
+                   const struct json *answer, const char *failure)
 {
     if (question->is_begin) {
-        guard->state = failure ? STATE_IDLE : STATE_ADMITTING;
-        json_free(guard->mounts);
-        guard->mounts = json_copy(json_get(answer, "mounts"));
-        guard->changed(guard->context, failure);
+        folder_guard->state = failure ? STATE_IDLE : STATE_ADMITTING;
+        json_free(folder_guard->mounts);
+        folder_guard->mounts = json_copy(json_get(answer, "mounts"));
+        folder_guard->changed(folder_guard->context, failure);
     } else if (!question->result) {
-        guard->changed(guard->context, NULL);
+        folder_guard->changed(folder_guard->context, NULL);
     } else {
         JSON_FOREACH (notice, json_get(answer, "notices"))
             STRV_ADD(&question->result->notices, json_string(notice));
@@ -111,71 +112,71 @@ static void settle(struct guard *guard, struct question *question, const struct 
                         "The folder was not checked for new protected paths: %s. Tell the user to "
                         "review what this call changed.",
                         failure);
-        explain_refusals(guard, question->result);
+        explain_refusals(folder_guard, question->result);
         question->done(question->context);
     }
     free(question);
 }
 
-static void stop_helper(struct guard *guard)
+static void stop_helper(struct folder_guard *folder_guard)
 {
-    child_abandon(TAKE(guard->helper));
-    stream_free(TAKE(guard->stream));
-    buf_free(&guard->input);
-    timer_stop(guard->deadline);
-    guard->state = STATE_IDLE;
+    child_abandon(TAKE(folder_guard->helper));
+    stream_free(TAKE(folder_guard->stream));
+    buf_free(&folder_guard->input);
+    timer_stop(folder_guard->deadline);
+    folder_guard->state = STATE_IDLE;
 }
 
 static void give_up(void *context)
 {
-    struct guard *guard = context;
-    struct error failure = guard->failure;
+    struct folder_guard *folder_guard = context;
+    struct error failure = folder_guard->failure;
     struct question_list questions = TAILQ_HEAD_INITIALIZER(questions);
-    TAILQ_CONCAT(&questions, &guard->questions, link);
-    stop_helper(guard);
+    TAILQ_CONCAT(&questions, &folder_guard->questions, link);
+    stop_helper(folder_guard);
     LIST_EACH_SAFE (struct question, question, &questions)
-        settle(guard, question, NULL, failure.text);
+        settle(folder_guard, question, NULL, failure.text);
 }
 
 static void on_closed(void *context)
 {
-    struct guard *guard = context;
-    error_set(&guard->failure, EIO, "its helper process ended");
-    give_up(guard);
+    struct folder_guard *folder_guard = context;
+    error_set(&folder_guard->failure, EIO, "its helper process ended");
+    give_up(folder_guard);
 }
 
 static void on_helper_exit(void *context, int status)
 {
-    struct guard *guard = context;
-    guard->helper = NULL;
-    on_closed(guard);
+    struct folder_guard *folder_guard = context;
+    folder_guard->helper = NULL;
+    on_closed(folder_guard);
 }
 
 static void on_received(void *context)
 {
-    struct guard *guard = context;
+    struct folder_guard *folder_guard = context;
     struct question *question;
-    for (const char *newline; (newline = strchr(buf_text(&guard->input), '\n')) &&
-                              (question = TAILQ_FIRST(&guard->questions));) {
-        size_t length = (size_t)(newline - buf_text(&guard->input));
+    for (const char *newline; (newline = strchr(buf_text(&folder_guard->input), '\n')) &&
+                              (question = TAILQ_FIRST(&folder_guard->questions));) {
+        size_t length = (size_t)(newline - buf_text(&folder_guard->input));
         autojson struct json *answer = NULL;
-        bool understood = json_parse(buf_text(&guard->input), length, &answer, NULL) == 0;
-        buf_consume(&guard->input, length + 1);
-        TAILQ_REMOVE(&guard->questions, question, link);
-        if (TAILQ_EMPTY(&guard->questions))
-            timer_stop(guard->deadline);
-        guard->protects = json_true(json_get(answer, "protects"));
-        settle(guard, question, answer,
+        bool understood = json_parse(buf_text(&folder_guard->input), length, &answer, NULL) == 0;
+        buf_consume(&folder_guard->input, length + 1);
+        TAILQ_REMOVE(&folder_guard->questions, question, link);
+        if (TAILQ_EMPTY(&folder_guard->questions))
+            timer_stop(folder_guard->deadline);
+        folder_guard->protects = json_true(json_get(answer, "protects"));
+        settle(folder_guard, question, answer,
                understood ? json_get_string(answer, "error") : "its helper's answer is not JSON");
     }
 }
 
-static void start_helper(struct guard *guard)
+static void start_helper(struct folder_guard *folder_guard)
 {
     static const struct stream_handlers handlers = {.received = on_received, .closed = on_closed};
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
-        error_errno(&guard->failure, "cannot make a socket for its helper process");
+        error_errno(&folder_guard->failure, "cannot make a socket for its helper process");
         return;
     }
     autoclose int ours = ends[0];
@@ -188,41 +189,42 @@ static void start_helper(struct guard *guard)
         if (!spawn_is_service_variable(name))
             STRV_ADD(&spawn.env, *variable);
     }
-    guard->helper = child_start(guard->site->loop, &spawn, on_helper_exit, guard, &guard->failure);
-    if (!guard->helper)
+    folder_guard->helper = child_start(folder_guard->site->loop, &spawn, on_helper_exit,
+                                       folder_guard, &folder_guard->failure);
+    if (!folder_guard->helper)
         return;
-    guard->stream =
-        stream_new(guard->site->loop, mem_take_fd(&ours), &guard->input, &handlers, guard);
-    stream_send(guard->stream, json_copy(guard->setup));
+    folder_guard->stream = stream_new(folder_guard->site->loop, mem_take_fd(&ours),
+                                      &folder_guard->input, &handlers, folder_guard);
+    stream_send(folder_guard->stream, json_copy(folder_guard->setup));
 }
 
 /* Takes over `request`. With no helper, the question fails on the next turn of the loop. */
-static void ask(struct guard *guard, struct json *request, struct question question)
+static void ask(struct folder_guard *folder_guard, struct json *request, struct question question)
 {
     struct question *kept = mem_alloc(sizeof *kept);
     *kept = question;
-    TAILQ_INSERT_TAIL(&guard->questions, kept, link);
-    timer_start(guard->deadline, guard->stream ? ANSWER_TIMEOUT : 0);
-    if (!guard->stream) {
+    TAILQ_INSERT_TAIL(&folder_guard->questions, kept, link);
+    timer_start(folder_guard->deadline, folder_guard->stream ? ANSWER_TIMEOUT : 0);
+    if (!folder_guard->stream) {
         json_free(request);
         return;
     }
-    error_set(&guard->failure, ETIMEDOUT, "its file system is not answering");
-    stream_send(guard->stream, request);
+    error_set(&folder_guard->failure, ETIMEDOUT, "its file system is not answering");
+    stream_send(folder_guard->stream, request);
 }
 
-static void ask_end(struct guard *guard, bool lost, struct question question)
+static void ask_end(struct folder_guard *folder_guard, bool lost, struct question question)
 {
     struct json *request = json_new_object();
     json_set_string(request, "op", "end");
-    json_set_bool(request, "last", !guard->calls);
+    json_set_bool(request, "last", !folder_guard->calls);
     json_set_bool(request, "lost", lost);
-    if (!guard->calls && guard->state == STATE_ADMITTING)
-        guard->state = STATE_IDLE;
-    ask(guard, request, question);
+    if (!folder_guard->calls && folder_guard->state == STATE_ADMITTING)
+        folder_guard->state = STATE_IDLE;
+    ask(folder_guard, request, question);
 }
 
-static void ask_begin(struct guard *guard, const struct sandbox *sandbox)
+static void ask_begin(struct folder_guard *folder_guard, const struct sandbox *sandbox)
 {
     const struct runtime *runtime = sandbox_spec(sandbox)->runtime;
     struct json *request = json_new_object();
@@ -233,10 +235,10 @@ static void ask_begin(struct guard *guard, const struct sandbox *sandbox)
     const struct json *mounts = json_get(sandbox_spec(sandbox)->settings, "folder_mounts");
     if (mounts)
         json_set(request, "mounts", json_copy(mounts));
-    guard->served &= text_equal(guard->sandbox, sandbox_name(sandbox));
-    mem_replace(&guard->sandbox, sandbox_name(sandbox));
-    guard->state = STATE_BEGINNING;
-    ask(guard, request, (struct question){.is_begin = true});
+    folder_guard->served &= text_equal(folder_guard->sandbox, sandbox_name(sandbox));
+    mem_replace(&folder_guard->sandbox, sandbox_name(sandbox));
+    folder_guard->state = STATE_BEGINNING;
+    ask(folder_guard, request, (struct question){.is_begin = true});
 }
 
 static struct json *describe_folder(const struct site *site, const struct spec *spec)
@@ -246,83 +248,85 @@ static struct json *describe_folder(const struct site *site, const struct spec *
     json_set_bool(setup, "read_only", spec->workspace_read_only);
     json_set(setup, "protect", json_copy(json_get(spec->settings, "protect")));
     json_set(setup, "hide", json_copy(json_get(spec->settings, "hide")));
-    json_set(setup, "secrets", json_new_strings(&site->secrets));
+    json_set(setup, "secrets", json_new_strings(&site->private_paths));
     return setup;
 }
 
-bool guard_admits(struct guard *guard, const struct sandbox *sandbox)
+bool folder_guard_admits(struct folder_guard *folder_guard, const struct sandbox *sandbox)
 {
     const struct spec *spec = sandbox_spec(sandbox);
-    if (!spec->workspace_folder ||
-        (guard->state == STATE_ADMITTING && text_equal(guard->sandbox, sandbox_name(sandbox))))
+    if (!spec->workspace_folder || (folder_guard->state == STATE_ADMITTING &&
+                                    text_equal(folder_guard->sandbox, sandbox_name(sandbox))))
         return true;
     /* Each answer, and the end of each call, leads to another try. */
-    if (guard->calls || !TAILQ_EMPTY(&guard->questions))
+    if (folder_guard->calls || !TAILQ_EMPTY(&folder_guard->questions))
         return false;
-    autojson struct json *setup = describe_folder(guard->site, spec);
-    if (!guard->stream || !json_equal(setup, guard->setup)) {
-        stop_helper(guard);
-        json_free(guard->setup);
-        guard->setup = TAKE(setup);
-        start_helper(guard);
+    autojson struct json *setup = describe_folder(folder_guard->site, spec);
+    if (!folder_guard->stream || !json_equal(setup, folder_guard->setup)) {
+        stop_helper(folder_guard);
+        json_free(folder_guard->setup);
+        folder_guard->setup = TAKE(setup);
+        start_helper(folder_guard);
     }
-    ask_begin(guard, sandbox);
+    ask_begin(folder_guard, sandbox);
     return false;
 }
 
-struct spec *guard_take_spec(struct guard *guard, const struct spec *base, bool *served)
+struct spec *folder_guard_take_spec(struct folder_guard *folder_guard, const struct spec *base,
+                                    bool *served)
 {
-    if (!guard->mounts)
+    if (!folder_guard->mounts)
         return NULL;
     struct json *settings = json_copy(base->settings);
     json_set_string(settings, "runtime", base->runtime->name);
-    json_set(settings, "folder_mounts", TAKE(guard->mounts));
-    *served = guard->served;
+    json_set(settings, "folder_mounts", TAKE(folder_guard->mounts));
+    *served = folder_guard->served;
     return spec_new(settings, NULL);
 }
 
-void guard_begin_call(struct guard *guard)
+void folder_guard_begin_call(struct folder_guard *folder_guard)
 {
-    guard->served = true;
-    guard->calls++;
+    folder_guard->served = true;
+    folder_guard->calls++;
 }
 
-void guard_end_call(struct guard *guard, struct result *result, bool sandbox_lost,
-                    void (*done)(void *context), void *context)
+void folder_guard_end_call(struct folder_guard *folder_guard, struct result *result,
+                           bool sandbox_lost, void (*done)(void *context), void *context)
 {
-    guard->calls--;
-    if (guard->setup)
-        ask_end(guard, sandbox_lost,
+    folder_guard->calls--;
+    if (folder_guard->setup)
+        ask_end(folder_guard, sandbox_lost,
                 (struct question){.result = result, .done = done, .context = context});
     else
         done(context);
 }
 
-void guard_rest(struct guard *guard)
+void folder_guard_rest(struct folder_guard *folder_guard)
 {
-    if (guard->state == STATE_ADMITTING)
-        ask_end(guard, false, (struct question){0});
+    if (folder_guard->state == STATE_ADMITTING)
+        ask_end(folder_guard, false, (struct question){0});
 }
 
-struct guard *guard_new(const struct site *site, guard_changed *changed, void *context)
+struct folder_guard *folder_guard_new(const struct site *site, folder_guard_changed *changed,
+                                      void *context)
 {
-    struct guard *guard = mem_alloc(sizeof *guard);
-    guard->site = site;
-    guard->deadline = timer_new(site->loop, give_up, guard);
-    guard->changed = changed;
-    guard->context = context;
-    TAILQ_INIT(&guard->questions);
-    return guard;
+    struct folder_guard *folder_guard = mem_alloc(sizeof *folder_guard);
+    folder_guard->site = site;
+    folder_guard->deadline = timer_new(site->loop, give_up, folder_guard);
+    folder_guard->changed = changed;
+    folder_guard->context = context;
+    TAILQ_INIT(&folder_guard->questions);
+    return folder_guard;
 }
 
-void guard_free(struct guard *guard)
+void folder_guard_free(struct folder_guard *folder_guard)
 {
-    stop_helper(guard);
-    LIST_EACH_SAFE (struct question, question, &guard->questions)
+    stop_helper(folder_guard);
+    LIST_EACH_SAFE (struct question, question, &folder_guard->questions)
         free(question);
-    timer_free(guard->deadline);
-    json_free(guard->setup);
-    json_free(guard->mounts);
-    free(guard->sandbox);
-    free(guard);
+    timer_free(folder_guard->deadline);
+    json_free(folder_guard->setup);
+    json_free(folder_guard->mounts);
+    free(folder_guard->sandbox);
+    free(folder_guard);
 }

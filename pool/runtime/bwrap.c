@@ -155,7 +155,7 @@ static int build_and_start(struct launch *launch, struct etc *etc, const char *p
 
     add_isolation(&spawn->argv, spec);
     STRV_ADD(&spawn->argv, "--seccomp");
-    result = pass(spawn, syscalls_open(spec_writes_to_host(spec), err));
+    result = pass(spawn, syscall_filter_open(spec_writes_to_host(spec), err));
     add_system(&spawn->argv);
     etc_add_options(etc, mounts, &spawn->argv);
     add_local_time(&spawn->argv, spec, mounts);

@@ -117,7 +117,7 @@ static bool choose(struct etc *etc, const char *path, struct strv *shown)
 {
     struct stat info;
     if ((!is_within_any(path, &etc->wanted) && !holds_any(path, &etc->wanted)) ||
-        is_within_any(path, &etc->site->secrets) || !examine(etc, path, &info) ||
+        is_within_any(path, &etc->site->private_paths) || !examine(etc, path, &info) ||
         etc_private(path, &info))
         return false;
     autostrv struct strv parts = {0};

@@ -66,12 +66,12 @@ static void check_server(const struct json *entry, bool spells_secret)
     json_set_string(env, "HOME", "/nonexistent");
     json_set_string(env, "PATH", "/nonexistent");
     json_set_string(env, "TOKEN", SECRET);
-    struct surroundings surroundings = {.owner = true, .env = env, .cwd = "/nonexistent"};
-    surroundings_note_started_by_client(); /* keeps our own environment out of it */
+    struct client_env client_env = {.owner = true, .env = env, .cwd = "/nonexistent"};
+    client_env_note_started_by_client(); /* keeps our own environment out of it */
 
     struct definition *definition = NULL;
     struct error err = {""};
-    if (definition_parse(json_key(entry), entry, &surroundings, &definition, &err) < 0) {
+    if (definition_parse(json_key(entry), entry, &client_env, &definition, &err) < 0) {
         HOLDS(!definition && *err.text && (spells_secret || !strstr(err.text, SECRET)));
         return;
     }

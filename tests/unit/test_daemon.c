@@ -151,7 +151,7 @@ Test(arguments, json_text_is_converted_and_null_is_absent)
 
 Test(enforcement, names_a_quota_that_cannot_be_held)
 {
-    struct branch cgroups = {.version = 2};
+    struct cgroup_root cgroups = {.version = 2};
     struct enforcement held =
         enforcement_of_site(&(struct site){.cgroups = &cgroups}, &(struct spec){.cpus = 1});
     cr_assert(held.memory && held.pids && !held.cpus);

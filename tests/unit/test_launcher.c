@@ -22,7 +22,7 @@ Test(launcher, that_fails_to_start_removes_its_cgroup_once_that_is_free)
     autofree char *instance = mem_printf("unit%d", getpid());
     /* On v2, a branch would move this process. */
     if (file_exists("/sys/fs/cgroup/cgroup.controllers") ||
-        branch_open(instance, &site.cgroups, &err) < 0 || !site.cgroups)
+        cgroup_root_open(instance, &site.cgroups, &err) < 0 || !site.cgroups)
         cr_skip_test("rig: needs cgroup v1, and root");
     site.loop = event_base_new();
     autofree char *folder = mem_printf("%s/box", site.cgroups->folders[CONTROLLER_PIDS]);
@@ -35,6 +35,6 @@ Test(launcher, that_fails_to_start_removes_its_cgroup_once_that_is_free)
     cr_expect_eq(rmdir(inner), 0);
     event_base_dispatch(site.loop);
     cr_expect_not(file_exists(folder));
-    branch_close(site.cgroups);
+    cgroup_root_close(site.cgroups);
     event_base_free(site.loop);
 }

@@ -69,7 +69,7 @@ Test(sse, refuses_an_event_that_is_too_large_in_any_number_of_lines)
     }
 }
 
-Test(mirror, takes_only_unique_marks_on_primitive_properties)
+Test(http_headers, takes_only_unique_marks_on_primitive_properties)
 {
     static const struct {
         const char *properties;
@@ -90,7 +90,7 @@ Test(mirror, takes_only_unique_marks_on_primitive_properties)
             *quote = '"';
         autojson struct json *schema = NULL;
         cr_assert_eq(json_parse(text, strlen(text), &schema, NULL), 0);
-        cr_assert_eq(mirror_is_valid(schema), cases[i].valid, "%s", text);
+        cr_assert_eq(http_headers_is_valid(schema), cases[i].valid, "%s", text);
     }
 }
 
