@@ -5,7 +5,7 @@
 #pragma once
 
 #include "daemon/upstream/conversation.h"
-#include "daemon/upstream/listing.h"
+#include "daemon/upstream/tool_list.h"
 
 struct server;
 
@@ -40,7 +40,7 @@ void server_await(struct server *server, struct server_wait *wait);
 /* Cancels the callback, but the server goes on starting. A wait that is over is allowed. */
 void server_withdraw(struct server_wait *wait);
 /* Invalidates the list of tools, so that the next wait fetches it again. */
-void server_doubt_listing(struct server *server);
+void server_doubt_tool_list(struct server *server);
 /* A call was abandoned and the server may be stuck in it. The next wait checks that it answers. */
 void server_suspect(struct server *server);
 /* A call to it has ended, with an answer or without. */
@@ -48,7 +48,7 @@ void server_note_use(struct server *server, bool answered);
 
 const struct definition *server_definition(const struct server *server);
 /* The latest; its `tools` is NULL if there has been none. Valid until the next turn of the loop. */
-const struct listing *server_listing(const struct server *server);
+const struct tool_list *server_tool_list(const struct server *server);
 /* NULL unless it is past its handshake. */
 struct conversation *server_conversation(const struct server *server);
 /* Seconds for which callers have waited for a list of tools; 0 if none is due. */

@@ -11,7 +11,7 @@
 #include "pool/runtime.h"
 #include "pool/runtime/etc.h"
 #include "pool/runtime/stage.h"
-#include "pool/syscalls.h"
+#include "pool/syscall_filter.h"
 #include "pool/zone.h"
 
 /* Links into /usr on most systems, and folders of their own on older ones. */
@@ -155,7 +155,7 @@ static int build_and_start(struct launch *launch, struct etc *etc, const char *p
 
     add_isolation(&spawn->argv, spec);
     STRV_ADD(&spawn->argv, "--seccomp");
-    result = pass(spawn, syscalls_open(spec_writes_to_host(spec), err));
+    result = pass(spawn, syscall_filter_open(spec_writes_to_host(spec), err));
     add_system(&spawn->argv);
     etc_add_options(etc, mounts, &spawn->argv);
     add_local_time(&spawn->argv, spec, mounts);

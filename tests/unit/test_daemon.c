@@ -1,11 +1,11 @@
 #include <criterion/criterion.h>
 #include <string.h>
 
-#include "daemon/settings.h"
-#include "daemon/tool.h"
+#include "daemon/config/settings.h"
+#include "daemon/run/transcript.h"
+#include "daemon/schema/tool.h"
 #include "daemon/tools/search_provider.h"
-#include "daemon/transcript.h"
-#include "pool/branch.h"
+#include "pool/cgroup_root.h"
 #include "pool/enforcement.h"
 
 static struct json *parsed(const char *text)
@@ -151,7 +151,7 @@ Test(arguments, json_text_is_converted_and_null_is_absent)
 
 Test(enforcement, names_a_quota_that_cannot_be_held)
 {
-    struct branch cgroups = {.version = 2};
+    struct cgroup_root cgroups = {.version = 2};
     struct enforcement held =
         enforcement_of_site(&(struct site){.cgroups = &cgroups}, &(struct spec){.cpus = 1});
     cr_assert(held.memory && held.pids && !held.cpus);

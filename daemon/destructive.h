@@ -1,8 +1,0 @@
-/* The commands that destroy files or history, which policy asks about in a mounted folder. */
-#pragma once
-
-#include "base/pattern.h"
-
-/* Compiled at first need, and kept. */
-/* The list ends with NULL. */
-const struct pattern *const *destructive_commands(void);

@@ -1,0 +1,25 @@
+/* One user's knowledge base: its file, and the thread that alone touches it. So a slow search holds
+ * up neither the loop nor another user. It lasts from its first use until the daemon ends. */
+#pragma once
+
+#include "base/work_queue.h"
+#include "daemon/daemon.h"
+
+#define USER_STORE_FOLDER "kb" /* in the state folder; a file in it is UID.db */
+
+struct user_store {
+    TAILQ_ENTRY(user_store) link;
+    struct daemon *daemon;
+    uid_t uid;
+    char *path;
+    struct work_queue *work_queue;
+    sqlite3 *db;
+    struct embedder *embedder;
+    size_t load; /* of the jobs under way, roughly in bytes */
+};
+
+struct user_store *user_store_new(struct daemon *daemon, uid_t uid, struct error *err);
+void user_store_free(struct user_store *user_store);
+/* For errands: before using `db`, and when no more work is in sight. */
+int user_store_open(struct user_store *user_store, struct error *err);
+void user_store_shed_memory(struct user_store *user_store);

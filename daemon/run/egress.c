@@ -1,0 +1,374 @@
+#include "daemon/run/egress.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+#include "base/units.h"
+#include "daemon/net/dial.h"
+#include "daemon/net/tunnel.h"
+#include "pool/job.h"
+
+#define NO_FIGURE   (-1)
+#define NOTICES_MAX 4 /* breaches told besides the first, which is the one on record */
+
+/* What the proxy tells its client. */
+enum http_status {
+    HTTP_FORBIDDEN = 403,
+    HTTP_BAD_EGRESS = 502,
+};
+
+struct connection {
+    TAILQ_ENTRY(connection) link;
+    struct egress *egress;
+    int64_t id; /* the guest's */
+    char *name; /* host:port */
+    uint16_t port;
+    struct address address;
+    struct dial *dial;     /* first this, */
+    struct tunnel *tunnel; /* then this */
+    uint64_t sent;
+    uint64_t received;
+};
+
+struct egress {
+    struct call *call;
+    struct job *job;
+    TAILQ_HEAD(, connection) connections;
+    size_t open;
+    uint64_t asked;
+    uint64_t traffic;
+    struct breaches breaches;
+    struct strv told; /* the words of each */
+};
+
+static size_t open_in_daemon;
+
+static double limit(const struct egress *egress, const char *name)
+{
+    return settings_number(egress->call->profile->settings, name);
+}
+
+static void tell(const struct egress *egress, int64_t id, const char *key, struct json *value)
+{
+    autojson struct json *message = json_new_object();
+    json_set_int(message, "id", id);
+    json_set(message, key, value);
+    job_inbound(egress->job, message, NULL, 0);
+}
+
+static void tell_failure(const struct egress *egress, int64_t id, enum http_status status,
+                         const char *reason)
+{
+    struct json *failure = json_new_object();
+    json_set_int(failure, "status", status);
+    json_set_string(failure, "reason", reason);
+    tell(egress, id, "failure", failure);
+}
+
+static void record(const struct egress *egress, const char *words)
+{
+    const struct call *call = egress->call;
+    daemon_event(call->session->daemon, "network", call->session->id, call->run, "%s", words);
+}
+
+PRINTF(3, 4)
+static struct breach breach_of(double most, double observed, const char *format, ...)
+{
+    struct breach breach = {BREACH_NETWORK, BREACH_BY_DAEMON, most, observed, .shared = false};
+    va_list args;
+    va_start(args, format);
+    vsnprintf(breach.detail, sizeof breach.detail, format, args);
+    va_end(args);
+    return breach;
+}
+
+static void note(struct egress *egress, const struct breach *breach)
+{
+    breach_add(&egress->breaches, breach);
+    if (egress->told.count <= NOTICES_MAX && !strv_contains(&egress->told, breach->detail))
+        STRV_ADD(&egress->told, breach->detail);
+}
+
+static void fail(const struct egress *egress, int64_t id, const char *name, const char *why)
+{
+    autofree char *words = mem_printf("%s cannot be reached: %s", name, why);
+    tell_failure(egress, id, HTTP_BAD_EGRESS, words);
+    record(egress, words);
+}
+
+static void refuse(struct egress *egress, int64_t id, struct breach breach)
+{
+    note(egress, &breach);
+    tell_failure(egress, id, HTTP_FORBIDDEN, breach.detail);
+    /* Or asking again and again would fill the audit. */
+    if ((double)egress->asked <= limit(egress, "limits.connections") + 1)
+        record(egress, breach.detail);
+}
+
+static void forget(struct connection *connection)
+{
+    TAILQ_REMOVE(&connection->egress->connections, connection, link);
+    connection->egress->open--;
+    open_in_daemon--;
+    dial_cancel(connection->dial);
+    tunnel_free(connection->tunnel);
+    free(connection->name);
+    free(connection);
+}
+
+/* `remark` is for the record, and may be empty. */
+static void hang_up(struct connection *connection, const char *remark)
+{
+    autofree char *words =
+        connection->tunnel
+            ? mem_printf("%s at %s: sent %" PRIu64 " bytes, received %" PRIu64 " bytes%s",
+                         connection->name, address_format(&connection->address).text,
+                         connection->sent, connection->received, remark)
+            : mem_printf("%s was given up before it answered", connection->name);
+    record(connection->egress, words);
+    forget(connection);
+}
+
+static void reset(struct connection *connection, const char *remark)
+{
+    tell(connection->egress, connection->id, "reset", json_new_bool(true));
+    hang_up(connection, remark);
+}
+
+static struct breach traffic_breach(const struct egress *egress, const char *name)
+{
+    double most = limit(egress, "limits.traffic");
+    return breach_of(most, (double)egress->traffic,
+                     "%.150s was cut off: one call may send and receive %s. Transfer less at a "
+                     "time, or raise limits.traffic.",
+                     name, units_size((uint64_t)most).text);
+}
+
+/* Returns false, having closed the connection, if these bytes would pass the run's limit. */
+static bool charge(struct connection *connection, uint64_t *counter, size_t length)
+{
+    struct egress *egress = connection->egress;
+    egress->traffic += length;
+    if ((double)egress->traffic <= limit(egress, "limits.traffic")) {
+        *counter += length;
+        return true;
+    }
+    struct breach breach = traffic_breach(egress, connection->name);
+    note(egress, &breach);
+    reset(connection, "; cut off at limits.traffic");
+    return false;
+}
+
+static void on_data(void *context, const char *data, size_t length)
+{
+    struct connection *connection = context;
+    if (!charge(connection, &connection->received, length))
+        return;
+    autojson struct json *message = json_new_object();
+    json_set_int(message, "id", connection->id);
+    job_inbound(connection->egress->job, message, data, length);
+}
+
+static void on_acknowledge(void *context, size_t length)
+{
+    struct connection *connection = context;
+    tell(connection->egress, connection->id, "ack", json_new_int((int64_t)length));
+}
+
+static void on_ended(void *context)
+{
+    struct connection *connection = context;
+    tell(connection->egress, connection->id, "end", json_new_bool(true));
+}
+
+static void on_closed(void *context, bool broken)
+{
+    if (broken)
+        reset(context, "; broken off by the other side");
+    else
+        hang_up(context, "");
+}
+
+static void on_dialled(void *context, const struct dial_outcome *outcome)
+{
+    static const struct tunnel_handlers handlers = {on_data, on_acknowledge, on_ended, on_closed};
+    struct connection *connection = context;
+    struct egress *egress = connection->egress;
+    connection->dial = NULL;
+    connection->address = outcome->address;
+    if (outcome->fd >= 0) {
+        connection->tunnel = tunnel_new(egress->call->session->daemon->site.loop, outcome->fd,
+                                        &handlers, connection);
+        tell(egress, connection->id, "opened", json_new_bool(true));
+        return;
+    }
+    if (outcome->refused) {
+        autofree char *entry =
+            allowlist_spell(address_format(&outcome->address).text, connection->port);
+        refuse(egress, connection->id,
+               breach_of(NO_FIGURE, NO_FIGURE,
+                         "%.120s was refused: it leads to %s, which is not a public address, and "
+                         "is not itself in the profile's network.allow.",
+                         connection->name, entry));
+    } else {
+        fail(egress, connection->id, connection->name, outcome->failure);
+    }
+    forget(connection);
+}
+
+static void connect_to(struct egress *egress, int64_t id, const struct destination *place)
+{
+    struct call *call = egress->call;
+    struct connection *connection = mem_alloc(sizeof *connection);
+    *connection = (struct connection){
+        .egress = egress,
+        .id = id,
+        .name = allowlist_spell(place->host, place->port),
+        .port = place->port,
+        .dial = dial_start(call->session->daemon->site.loop, call->profile->allowlist, place,
+                           on_dialled, connection),
+    };
+    TAILQ_INSERT_TAIL(&egress->connections, connection, link);
+    egress->open++;
+    open_in_daemon++;
+}
+
+/* A lookup takes two descriptors, and half of ours are kept for sandboxes and clients. */
+static bool daemon_has_room(void)
+{
+    struct rlimit files;
+    return getrlimit(RLIMIT_NOFILE, &files) == 0 && open_in_daemon < files.rlim_cur / 4;
+}
+
+/* Returns whether one more connection would pass a limit, and then fills in `breach`. */
+static bool is_over_limit(const struct egress *egress, const char *name, struct breach *breach)
+{
+    double in_all = limit(egress, "limits.connections");
+    double at_once = limit(egress, "limits.open_connections");
+    if ((double)egress->asked > in_all)
+        *breach =
+            breach_of(in_all, (double)egress->asked,
+                      "%.150s was refused: one call may make %.0f connections, and each plain "
+                      "http:// request is one. Make fewer, or raise limits.connections.",
+                      name, in_all);
+    else if ((double)egress->open >= at_once)
+        *breach = breach_of(at_once, (double)egress->open + 1,
+                            "%.150s was refused: one call may have %.0f connections open. Close "
+                            "some, or raise limits.open_connections.",
+                            name, at_once);
+    else if ((double)egress->traffic > limit(egress, "limits.traffic"))
+        *breach = traffic_breach(egress, name);
+    else
+        return false;
+    return true;
+}
+
+/* One whose client has given up, or whose server has, looks just like one that is half closed. */
+static void make_room(struct egress *egress)
+{
+    if ((double)egress->open < limit(egress, "limits.open_connections"))
+        return;
+    LIST_EACH (struct connection, connection, &egress->connections) {
+        if (connection->tunnel && tunnel_is_half_closed(connection->tunnel)) {
+            reset(connection, "; half closed, and dropped for another");
+            return;
+        }
+    }
+}
+
+static void send_inside(const struct egress *egress, int64_t id, const struct destination *place)
+{
+    struct json *addresses = json_new_array();
+    for (size_t i = 0; i < place->address_count; i++)
+        json_append(addresses, json_new_string(address_format(&place->addresses[i]).text));
+    tell(egress, id, "inside", addresses);
+}
+
+static void open_connection(struct egress *egress, int64_t id, const struct json *message)
+{
+    struct destination place;
+    bool valid = allowlist_destination(json_get_string(message, "host"),
+                                       json_get_int(message, "port", 0), &place);
+    enum allowlist_verdict verdict =
+        valid ? allowlist_judge(egress->call->profile->allowlist, &place) : ALLOWLIST_REFUSED;
+    if (verdict == ALLOWLIST_INSIDE) {
+        send_inside(egress, id, &place);
+        return;
+    }
+    egress->asked++;
+    make_room(egress);
+    autofree char *name =
+        valid ? allowlist_spell(place.host, place.port) : mem_strdup("an invalid host name");
+    struct breach breach;
+    if (verdict == ALLOWLIST_REFUSED)
+        refuse(egress, id,
+               breach_of(NO_FIGURE, NO_FIGURE,
+                         "%.200s was refused: it is not in the profile's network.allow. Only the "
+                         "user can add it there.",
+                         name));
+    else if (is_over_limit(egress, name, &breach))
+        refuse(egress, id, breach);
+    else if (!daemon_has_room())
+        fail(egress, id, name, "the daemon has too many connections open; try again shortly");
+    else
+        connect_to(egress, id, &place);
+}
+
+static struct connection *find(const struct egress *egress, int64_t id)
+{
+    LIST_EACH (struct connection, connection, &egress->connections)
+        if (connection->id == id)
+            return connection;
+    return NULL;
+}
+
+bool egress_serve(struct egress *egress, const struct json *message, const char *data,
+                  size_t length)
+{
+    int64_t id = json_get_int(message, "id", 0);
+    struct connection *connection = find(egress, id);
+    if (json_get(message, "host")) {
+        if (!connection)
+            open_connection(egress, id, message);
+        return !connection;
+    }
+    if (!connection) /* it crossed our word that the connection is closed */
+        return true;
+
+    if (json_get(message, "reset"))
+        hang_up(connection, "");
+    else if (!connection->tunnel)
+        return false;
+    else if (json_get(message, "end"))
+        tunnel_end(connection->tunnel);
+    else if (json_get(message, "ack"))
+        return tunnel_acknowledge(connection->tunnel, json_get_int(message, "ack", -1));
+    else if (charge(connection, &connection->sent, length))
+        return tunnel_write(connection->tunnel, data, length);
+    return true;
+}
+
+struct egress *egress_new(struct call *call, struct job *job)
+{
+    struct egress *egress = mem_alloc(sizeof *egress);
+    egress->call = call;
+    egress->job = job;
+    TAILQ_INIT(&egress->connections);
+    return egress;
+}
+
+void egress_free(struct egress *egress)
+{
+    if (!egress)
+        return;
+    LIST_EACH_SAFE (struct connection, connection, &egress->connections)
+        hang_up(connection, "");
+    struct result *result = &egress->call->result;
+    if (egress->told.count) {
+        breach_add(&result->breaches, &egress->breaches.items[0]);
+        strv_add_all(&result->notices, (const char *const *)egress->told.items + 1);
+    }
+    strv_free(&egress->told);
+    free(egress);
+}

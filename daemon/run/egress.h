@@ -1,0 +1,17 @@
+/* One run's way out: the connections that its guest's proxy asks for. It judges them, holds them to
+ * the run's limits, and puts each on record. docs/architecture.md has the messages. */
+#pragma once
+
+#include "daemon/call/call.h"
+
+struct egress;
+struct job;
+
+struct egress *egress_new(struct call *call, struct job *job);
+/* Closes all that is open, and adds any breach to the call's result. The job is not used. Takes
+ * NULL. */
+void egress_free(struct egress *egress);
+
+/* Returns false for a message that no proxy of ours would send. */
+bool egress_serve(struct egress *egress, const struct json *message, const char *data,
+                  size_t length);

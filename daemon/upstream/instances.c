@@ -1,0 +1,66 @@
+#include "daemon/upstream/instances.h"
+
+#include "base/text.h"
+
+struct member {
+    TAILQ_ENTRY(member) link;
+    const void *owner; /* NULL if it is shared */
+    struct server *server;
+};
+
+struct instances {
+    struct server_site site;
+    TAILQ_HEAD(, member) members;
+};
+
+struct instances *instances_new(const struct server_site *site)
+{
+    struct instances *instances = mem_alloc(sizeof *instances);
+    instances->site = *site;
+    TAILQ_INIT(&instances->members);
+    return instances;
+}
+
+void instances_free(struct instances *instances)
+{
+    free(instances);
+}
+
+struct server_site *instances_site(struct instances *instances)
+{
+    return &instances->site;
+}
+
+/* The program may have been installed or moved since. Clients with other PATHs still share one. */
+static bool is_same(const struct definition *known, const struct definition *wanted)
+{
+    return text_equal(known->identity, wanted->identity) &&
+           (wanted->shared ? known->program || !wanted->program
+                           : text_equal(known->program, wanted->program));
+}
+
+struct server *instances_server(struct instances *instances, const void *session, int64_t id,
+                                struct definition *definition)
+{
+    const void *owner = definition->shared ? NULL : session;
+    LIST_EACH (struct member, member, &instances->members)
+        if (member->owner == owner && is_same(server_definition(member->server), definition))
+            return member->server;
+
+    struct member *member = mem_alloc(sizeof *member);
+    member->owner = owner;
+    member->server = server_new(&instances->site, definition, owner ? id : 0);
+    TAILQ_INSERT_TAIL(&instances->members, member, link);
+    return member->server;
+}
+
+void instances_dismiss(struct instances *instances, const void *session)
+{
+    LIST_EACH_SAFE (struct member, member, &instances->members) {
+        if (member->owner == session) {
+            TAILQ_REMOVE(&instances->members, member, link);
+            server_free(member->server);
+            free(member);
+        }
+    }
+}

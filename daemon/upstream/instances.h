@@ -1,0 +1,18 @@
+/* The upstream servers of all sessions. Each session has its own, except for "shared" ones. */
+#pragma once
+
+#include "daemon/upstream/server.h"
+
+struct instances;
+
+struct instances *instances_new(const struct server_site *site);
+/* Every server has been dismissed, and the loop has ended. NULL is allowed. */
+void instances_free(struct instances *instances);
+struct server_site *instances_site(struct instances *instances);
+
+/* The session's server for a definition, perhaps not started. It lasts as long as the session. The
+ * pointer `session` is used only as a key, and `id` only for the audit. */
+struct server *instances_server(struct instances *instances, const void *session, int64_t id,
+                                struct definition *definition);
+/* Frees the servers of a session that has no calls left; with NULL, the shared ones. */
+void instances_dismiss(struct instances *instances, const void *session);
