@@ -17,7 +17,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "folder/beneath.h"
-#include "pool/runtime/stage.h"
+#include "pool/runtime/mount_staging.h"
 
 /* Functions here return a negative number, with errno set, on failure. */
 

@@ -1,7 +1,7 @@
 #include "pool/host_paths.h"
 
+#include "pool/host_python.h"
 #include "pool/runtime.h"
-#include "pool/runtime/host_python.h"
 
 /* With copies of the parts of the site and the spec that it needs. */
 struct resolution {

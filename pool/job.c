@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/timer.h"
 #include "pool/meter.h"
-#include "pool/patience.h"
+#include "pool/stop_timeout.h"
 #include "pool/stopwatch.h"
 
 #define CHECK_INTERVAL     0.1 /* seconds */

@@ -10,7 +10,7 @@
 #include "pool/guest.h"
 #include "pool/runtime.h"
 #include "pool/runtime/etc.h"
-#include "pool/runtime/stage.h"
+#include "pool/runtime/mount_staging.h"
 #include "pool/syscall_filter.h"
 #include "pool/zone.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pool/runtime.h"
-#include "pool/runtime/dialect.h"
+#include "pool/runtime/engine_ops.h"
 
 /* Appends the client's path, "run" and its options to the launch's command line. */
 int container_add_options(struct launch *launch, const struct dialect *dialect,

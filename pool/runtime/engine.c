@@ -4,8 +4,8 @@
 
 #include "base/text.h"
 #include "base/timer.h"
+#include "pool/runtime/container_tracker.h"
 #include "pool/runtime/machine.h"
-#include "pool/runtime/roster.h"
 
 #define RECHECK_FIRST 1.0 /* seconds until a machine that could not be stopped is tried again */
 #define RECHECK_MOST  300.0

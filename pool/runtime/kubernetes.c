@@ -9,9 +9,9 @@
 #include "base/units.h"
 #include "pool/runtime/command.h"
 #include "pool/runtime/container.h"
+#include "pool/runtime/container_tracker.h"
 #include "pool/runtime/pod.h"
 #include "pool/runtime/pod_state.h"
-#include "pool/runtime/roster.h"
 
 /* Seconds. */
 #define CREATE_TIMEOUT    30.0

@@ -1,4 +1,4 @@
-#include "pool/runtime/roster.h"
+#include "pool/runtime/container_tracker.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,4 +1,4 @@
-#include "pool/runtime/stage.h"
+#include "pool/runtime/mount_staging.h"
 
 #include <errno.h>
 #include <fcntl.h>

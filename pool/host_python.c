@@ -1,4 +1,4 @@
-#include "pool/runtime/host_python.h"
+#include "pool/host_python.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -1,4 +1,4 @@
-#include "pool/patience.h"
+#include "pool/stop_timeout.h"
 
 #include <signal.h>
 #include <string.h>
