@@ -25,5 +25,5 @@ struct work_item {
 
 struct work_queue *work_queue_new(struct event_base *loop, struct error *err);
 /* None is under way. Takes NULL. */
-void work_queue_free(struct work_queue *work_queue);
-void work_queue_submit(struct work_queue *work_queue, struct work_item *work_item);
+void work_queue_free(struct work_queue *queue);
+void work_queue_submit(struct work_queue *queue, struct work_item *item);

@@ -150,7 +150,8 @@ static int clone_repository(const struct view *view, const char *path)
     autoclose int host = open("/", O_PATH | O_CLOEXEC);
     autoclose int folder = beneath_open(host, path + 1, O_PATH | O_DIRECTORY);
     autoclose int tree = folder < 0 ? -1 : clone_tree(folder, "", 0);
-    return tree < 0 || (view->maps_owner && stage_map_owner(tree) < 0) ? -1 : mem_take_fd(&tree);
+    return tree < 0 || (view->maps_owner && mount_staging_map_owner(tree) < 0) ? -1
+                                                                               : mem_take_fd(&tree);
 }
 
 /* As the owner of its parent, since root may have no id on the sandbox's file systems. */

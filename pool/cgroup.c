@@ -76,13 +76,13 @@ static int limit(const struct cgroup *cgroup, const struct spec *spec, struct er
     return result;
 }
 
-static int make_folders(struct cgroup *cgroup, const struct cgroup_root *cgroup_root,
-                        const char *name, struct error *err)
+static int make_folders(struct cgroup *cgroup, const struct cgroup_root *root, const char *name,
+                        struct error *err)
 {
     for (int i = 0; i < CONTROLLERS; i++) {
-        if (!cgroup_root->folders[i])
+        if (!root->folders[i])
             continue;
-        char *folder = cgroup->folders[i] = mem_printf("%s/%s", cgroup_root->folders[i], name);
+        char *folder = cgroup->folders[i] = mem_printf("%s/%s", root->folders[i], name);
         if (strv_contains(&cgroup->distinct, folder))
             continue;
         if (mkdir(folder, 0755) < 0)
@@ -112,13 +112,13 @@ static int open_counters(struct cgroup *cgroup, struct error *err)
     return 0;
 }
 
-struct cgroup *cgroup_new(const struct cgroup_root *cgroup_root, const char *name,
-                          const struct spec *spec, struct error *err)
+struct cgroup *cgroup_new(const struct cgroup_root *root, const char *name, const struct spec *spec,
+                          struct error *err)
 {
     struct cgroup *cgroup = mem_alloc(sizeof *cgroup);
-    cgroup->version = cgroup_root->version;
+    cgroup->version = root->version;
     cgroup->memory_events = cgroup->pids_events = cgroup->cpu_usage = -1;
-    if (make_folders(cgroup, cgroup_root, name, err) == 0 && limit(cgroup, spec, err) == 0 &&
+    if (make_folders(cgroup, root, name, err) == 0 && limit(cgroup, spec, err) == 0 &&
         open_counters(cgroup, err) == 0)
         return cgroup;
     cgroup_remove(cgroup);
@@ -126,7 +126,7 @@ struct cgroup *cgroup_new(const struct cgroup_root *cgroup_root, const char *nam
     return NULL;
 }
 
-void cgroup_entrances(const struct cgroup *cgroup, struct strv *files)
+void cgroup_join_files(const struct cgroup *cgroup, struct strv *files)
 {
     /* On v1, moving one thread spares the machine-wide lock that moving a process takes. */
     STRV_FOREACH (folder, &cgroup->distinct)

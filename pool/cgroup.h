@@ -14,10 +14,10 @@ struct counters {
 };
 
 /* Sets the memory and pids limits, and the CPU quota if there is a CPU controller. */
-struct cgroup *cgroup_new(const struct cgroup_root *cgroup_root, const char *name,
-                          const struct spec *spec, struct error *err);
+struct cgroup *cgroup_new(const struct cgroup_root *root, const char *name, const struct spec *spec,
+                          struct error *err);
 /* Appends the files through which a single-threaded process joins. */
-void cgroup_entrances(const struct cgroup *cgroup, struct strv *files);
+void cgroup_join_files(const struct cgroup *cgroup, struct strv *files);
 /* Cheap enough for the call path: the files are kept open. */
 struct counters cgroup_counters(const struct cgroup *cgroup);
 /* The most memory ever charged, or 0 if this kernel does not say. */

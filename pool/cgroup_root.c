@@ -166,7 +166,7 @@ static int put(const char *folder, const char *file, const char *text, struct er
     return errno ? error_errno(err, "cannot write \"%s\" to %s", text, path) : 0;
 }
 
-static int open_v1(struct cgroup_root *cgroup_root, const struct view *view, const char *name,
+static int open_v1(struct cgroup_root *root, const struct view *view, const char *name,
                    struct error *err)
 {
     for (int i = 0; i < CONTROLLERS; i++) {
@@ -175,7 +175,7 @@ static int open_v1(struct cgroup_root *cgroup_root, const struct view *view, con
         int result = folder ? make_folder(folder, err)
                             : error_set(err, ENOENT, "the %s controller is not mounted", names[i]);
         if (result == 0)
-            cgroup_root->folders[i] = TAKE(folder);
+            root->folders[i] = TAKE(folder);
         else if (i < CONTROLLER_CPU || is_shortage(result))
             return result;
     }
@@ -183,7 +183,7 @@ static int open_v1(struct cgroup_root *cgroup_root, const struct view *view, con
 }
 
 /* A v2 cgroup may hand controllers to its children only while it holds no process itself. */
-static int vacate(const char *own, struct error *err)
+static int move_to_leaf(const char *own, struct error *err)
 {
     autofree char *type = mem_printf("%s/cgroup.type", own);
     if (!file_exists(type)) /* the root is exempt, and alone has no such file */
@@ -200,14 +200,14 @@ static int vacate(const char *own, struct error *err)
     return result;
 }
 
-static int open_v2(struct cgroup_root *cgroup_root, const struct view *view, const char *name,
+static int open_v2(struct cgroup_root *root, const struct view *view, const char *name,
                    struct error *err)
 {
     autofree char *own = own_folder(view, NULL);
     if (!own)
         return error_set(err, ENOENT, "no cgroup file system is mounted");
     autofree char *folder = mem_printf("%s/%s", own, name);
-    int result = vacate(own, err);
+    int result = move_to_leaf(own, err);
     if (result < 0 || (result = make_folder(folder, err)) < 0)
         return result;
     for (int i = 0; i < CONTROLLERS; i++) {
@@ -215,7 +215,7 @@ static int open_v2(struct cgroup_root *cgroup_root, const struct view *view, con
         autofree char *request = mem_printf("+%s", names[i]);
         result = i == CONTROLLER_CPUACCT ? 0 : put(folder, "cgroup.subtree_control", request, err);
         if (result == 0) {
-            cgroup_root->folders[i] = mem_strdup(folder);
+            root->folders[i] = mem_strdup(folder);
         } else if (i < CONTROLLER_CPU || is_shortage(result)) {
             rmdir(folder);
             return error_wrap(err, result, "the %s controller is not delegated", names[i]);
@@ -227,32 +227,32 @@ static int open_v2(struct cgroup_root *cgroup_root, const struct view *view, con
 int cgroup_root_open(const char *instance, struct cgroup_root **out, struct error *err)
 {
     autofree char *name = mem_printf("sandboxd-%s", instance);
-    struct cgroup_root *cgroup_root = mem_alloc(sizeof *cgroup_root);
+    struct cgroup_root *root = mem_alloc(sizeof *root);
     CLEANUP(view_free) struct view view = {0};
     int result = view_read(&view, err);
-    cgroup_root->version = is_v1(&view) ? 1 : 2;
+    root->version = is_v1(&view) ? 1 : 2;
     if (result == 0)
-        result = (cgroup_root->version == 1 ? open_v1 : open_v2)(cgroup_root, &view, name, err);
+        result = (root->version == 1 ? open_v1 : open_v2)(root, &view, name, err);
     if (result < 0) {
-        cgroup_root_close(cgroup_root);
+        cgroup_root_close(root);
         *out = NULL;
         return is_shortage(result) ? result : 0;
     }
     for (int i = 0; i < CONTROLLERS; i++)
-        if (cgroup_root->folders[i])
-            sweep(cgroup_root->folders[i]);
-    *out = cgroup_root;
+        if (root->folders[i])
+            sweep(root->folders[i]);
+    *out = root;
     return 0;
 }
 
-void cgroup_root_close(struct cgroup_root *cgroup_root)
+void cgroup_root_close(struct cgroup_root *root)
 {
-    for (int i = 0; cgroup_root && i < CONTROLLERS; i++) {
-        if (cgroup_root->folders[i]) {
-            sweep(cgroup_root->folders[i]);
-            rmdir(cgroup_root->folders[i]);
+    for (int i = 0; root && i < CONTROLLERS; i++) {
+        if (root->folders[i]) {
+            sweep(root->folders[i]);
+            rmdir(root->folders[i]);
         }
-        free(cgroup_root->folders[i]);
+        free(root->folders[i]);
     }
-    free(cgroup_root);
+    free(root);
 }

@@ -28,7 +28,7 @@ struct cgroup_root {
  * It fails for a shortage of memory or descriptors, which is no reason to do without them. */
 int cgroup_root_open(const char *instance, struct cgroup_root **out, struct error *err);
 /* Call it when every sandbox's cgroup is gone. */
-void cgroup_root_close(struct cgroup_root *cgroup_root);
+void cgroup_root_close(struct cgroup_root *root);
 
 /* Whether this is a v2 host on which the process has not been given a cgroup of its own. */
 bool cgroup_root_needs_delegation(void);

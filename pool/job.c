@@ -27,7 +27,7 @@ struct job {
     uint64_t output;
     double started;
     struct stopwatch stopwatch;
-    struct patience patience; /* once it is asked to stop */
+    struct stop_timeout stop_timeout; /* once it is asked to stop */
     bool wants_stdin;
 
     const struct job_handlers *handlers;
@@ -56,7 +56,7 @@ static void stop(struct job *job, enum job_end end, struct breach *breach)
 static void await_confirmation(struct job *job)
 {
     sandbox_pause(job->sandbox, false); /* another call may have paused it again */
-    if (patience_is_over(&job->patience, job->sandbox, CHECK_INTERVAL))
+    if (stop_timeout_expired(&job->stop_timeout, job->sandbox, CHECK_INTERVAL))
         sandbox_abort(job->sandbox, "it did not confirm that a stopped run had ended");
     else
         timer_start(job->timer, CHECK_INTERVAL);

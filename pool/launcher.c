@@ -97,7 +97,7 @@ static void on_child_exit(void *context, int status)
 }
 
 static int start(struct launcher *launcher, const struct site *site, const struct host_paths *paths,
-                 int *line, struct error *err)
+                 int *guest_fd, struct error *err)
 {
     int stream[2] = {-1, -1};
     int errors[2] = {-1, -1};
@@ -120,7 +120,7 @@ static int start(struct launcher *launcher, const struct site *site, const struc
         .context = launcher,
     };
     if (launcher->cgroup)
-        cgroup_entrances(launcher->cgroup, &launch.spawn.cgroups);
+        cgroup_join_files(launcher->cgroup, &launch.spawn.cgroups);
     int result = launcher->spec->runtime->launch(launcher->runtime_state, &launch, err);
     spawn_free(&launch.spawn);
     if (result < 0)
@@ -130,13 +130,13 @@ static int start(struct launcher *launcher, const struct site *site, const struc
     launcher->stderr_fd = mem_take_fd(&our_errors);
     launcher->stderr_stream =
         stream_new(site->loop, launcher->stderr_fd, &launcher->output, &output_handlers, launcher);
-    *line = mem_take_fd(&our_stream);
+    *guest_fd = mem_take_fd(&our_stream);
     return 0;
 }
 
 struct launcher *launcher_start(const struct site *site, struct spec *spec,
                                 const struct host_paths *paths, const char *name,
-                                void *runtime_state, int *line, void (*exited)(void *context),
+                                void *runtime_state, int *guest_fd, void (*exited)(void *context),
                                 void *context, struct error *err)
 {
     struct launcher *launcher = mem_alloc(sizeof *launcher);
@@ -152,7 +152,7 @@ struct launcher *launcher_start(const struct site *site, struct spec *spec,
     bool limited = site->cgroups && !spec->runtime->has_engine;
     if (limited)
         launcher->cgroup = cgroup_new(site->cgroups, launcher->name, spec, err);
-    if ((!limited || launcher->cgroup) && start(launcher, site, paths, line, err) == 0)
+    if ((!limited || launcher->cgroup) && start(launcher, site, paths, guest_fd, err) == 0)
         return launcher;
     if (spec->runtime->remove)
         spec->runtime->remove(runtime_state, spec, name, true);
@@ -187,7 +187,7 @@ void launcher_forget_output(struct launcher *launcher)
     buf_truncate(&launcher->output, 0);
 }
 
-const char *launcher_last_words(struct launcher *launcher)
+const char *launcher_last_line(struct launcher *launcher)
 {
     const char *text = output(launcher);
     const char *newline = strrchr(text, '\n');
@@ -215,7 +215,7 @@ void launcher_end(struct launcher *launcher, enum launcher_ending ending,
     if (ending == LAUNCHER_BROKEN)
         remove_from_engine(launcher);
     /* Left to exit by itself, a launcher reaps its own child and tidies its engine's state. */
-    bool patient =
+    bool may_exit_itself =
         launcher->child && (ending != LAUNCHER_BROKEN || launcher->spec->runtime->remove);
-    timer_start(launcher->timer, patient ? EXIT_GRACE : 0);
+    timer_start(launcher->timer, may_exit_itself ? EXIT_GRACE : 0);
 }

@@ -12,7 +12,7 @@ struct launcher;
  * ends before launcher_end(). */
 struct launcher *launcher_start(const struct site *site, struct spec *spec,
                                 const struct host_paths *paths, const char *name,
-                                void *runtime_state, int *line, void (*exited)(void *context),
+                                void *runtime_state, int *guest_fd, void (*exited)(void *context),
                                 void *context, struct error *err);
 /* 0 once it has exited. */
 pid_t launcher_pid(const struct launcher *launcher);
@@ -23,7 +23,7 @@ char *launcher_explain(struct launcher *launcher);
 /* Drops what it has said so far, so that an engine's warnings are not taken for last words. */
 void launcher_forget_output(struct launcher *launcher);
 /* The last line of its stderr, which may be empty. */
-const char *launcher_last_words(struct launcher *launcher);
+const char *launcher_last_line(struct launcher *launcher);
 
 enum launcher_ending {
     LAUNCHER_RUNNING,   /* until launcher_end(), which takes one of the others */

@@ -51,13 +51,15 @@ static int add(struct mounts *mounts, const struct site *site, const char *sourc
                          source, target, rival->source);
     if (mounts->count == MOUNTS_MAX)
         return error_set(err, E2BIG, "cannot mount %s: more than %d mounts", source, MOUNTS_MAX);
-    mounts->entries[mounts->count++] = (struct mount_entry){TAKE(real),
-                                                            mem_strdup(target),
-                                                            S_ISDIR(info.st_mode),
-                                                            text_equal(target, GUEST_WORKSPACE),
-                                                            writable,
-                                                            info.st_uid,
-                                                            info.st_gid};
+    mounts->entries[mounts->count++] = (struct mount_entry){
+        .source = TAKE(real),
+        .target = mem_strdup(target),
+        .is_folder = S_ISDIR(info.st_mode),
+        .is_workspace = text_equal(target, GUEST_WORKSPACE),
+        .writable = writable,
+        .uid = info.st_uid,
+        .gid = info.st_gid,
+    };
     return 0;
 }
 
@@ -77,26 +79,10 @@ int mounts_add(struct mounts *mounts, const struct site *site, const char *sourc
     return add(mounts, site, source, clean, false, err);
 }
 
-static bool has_mode(const char *entry, const char *mode)
-{
-    return text_equal(strrchr(entry, ':'), mode);
-}
-
-int mounts_check(const struct spec *spec, struct error *err)
-{
-    JSON_FOREACH (entry, spec->mounts)
-        if (has_mode(json_string(entry), ":rw"))
-            return error_set(err, EINVAL,
-                             "mounts: \"%.200s\" cannot be writable, since mounts are read-only; "
-                             "drop :rw, or use --workspace",
-                             json_string(entry));
-    return 0;
-}
-
 void mounts_parse(const char *entry, char **source, char **target)
 {
     autofree char *text = mem_strdup(entry);
-    if (has_mode(text, ":ro"))
+    if (text_equal(strrchr(text, ':'), ":ro"))
         *strrchr(text, ':') = '\0';
     char *colon = strstr(text, ":/");
     if (colon)

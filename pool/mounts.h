@@ -23,8 +23,6 @@ struct mounts {
     size_t count;
 };
 
-/* Refuses what is wrong with the spec's `mounts` whatever the host holds. */
-int mounts_check(const struct spec *spec, struct error *err);
 /* The two paths of one of a spec's `mounts`. The caller frees them. */
 void mounts_parse(const char *entry, char **source, char **target);
 /* Adds the spec's `mounts`, and its workspace folder if it has one. */

@@ -59,7 +59,7 @@ struct pool {
     size_t ending; /* sandboxes given up, and not yet gone */
     enum {
         POOL_AWAKE,
-        POOL_DROWSY,
+        POOL_DRAINING,
         POOL_ASLEEP,
         POOL_CLOSING
     } state;
@@ -81,7 +81,7 @@ static void settle(struct pool *pool)
     bool closing = pool->state == POOL_CLOSING;
     pool->state = POOL_ASLEEP;
     for (size_t i = 0; runtimes[i]; i++) {
-        void (*step)(void *) = closing ? runtimes[i]->close : runtimes[i]->rest;
+        void (*step)(void *) = closing ? runtimes[i]->close : runtimes[i]->idle;
         if (step)
             step(pool->runtime_states[i]);
     }
@@ -94,8 +94,8 @@ static void settle(struct pool *pool)
 static size_t target(const struct set *set)
 {
     size_t most = 0;
-    LIST_EACH (struct warm_request, warm_request, &set->warm_requests)
-        most = warm_request->warm > most ? warm_request->warm : most;
+    LIST_EACH (struct warm_request, request, &set->warm_requests)
+        most = request->warm > most ? request->warm : most;
     return set->state == SET_WARMING ? most : 0;
 }
 
@@ -137,7 +137,7 @@ static void trim(struct set *set, size_t keep)
 }
 
 /* Something has changed for the set: it may have too many, too few, or no users. */
-static void review(struct set *set)
+static void resize_set(struct set *set)
 {
     struct pool *pool = set->pool;
     trim(set, target(set));
@@ -204,14 +204,15 @@ static void on_lost(void *context, const char *reason)
     if (!lease->handlers || !lease->ready_at)
         note_failure(lease, reason);
     destroy(lease);
-    review(was.set);
+    resize_set(was.set);
     if (was.handlers)
         was.handlers->lost(was.context, reason);
 }
 
 static void start_one(struct set *set)
 {
-    static const struct sandbox_handlers handlers = {on_ready, on_progress, on_lost};
+    static const struct sandbox_handlers handlers = {
+        .ready = on_ready, .progress = on_progress, .lost = on_lost};
     struct pool *pool = set->pool;
     struct lease *lease = mem_alloc(sizeof *lease);
     lease->set = set;
@@ -291,29 +292,29 @@ static struct set *set_for(struct pool *pool, struct spec *spec)
 struct warm_request *pool_request_warm(struct pool *pool, struct spec *spec, unsigned warm,
                                        const char *label)
 {
-    struct warm_request *warm_request = mem_alloc(sizeof *warm_request);
-    *warm_request =
+    struct warm_request *request = mem_alloc(sizeof *request);
+    *request =
         (struct warm_request){.set = set_for(pool, spec), .warm = warm, .label = mem_strdup(label)};
-    TAILQ_INSERT_TAIL(&warm_request->set->warm_requests, warm_request, link);
+    TAILQ_INSERT_TAIL(&request->set->warm_requests, request, link);
     schedule_refills(pool, 0);
-    return warm_request;
+    return request;
 }
 
-void pool_release_warm(struct warm_request *warm_request)
+void pool_release_warm(struct warm_request *request)
 {
-    if (!warm_request)
+    if (!request)
         return;
-    TAILQ_REMOVE(&warm_request->set->warm_requests, warm_request, link);
-    review(warm_request->set);
-    free(warm_request->label);
-    free(warm_request);
+    TAILQ_REMOVE(&request->set->warm_requests, request, link);
+    resize_set(request->set);
+    free(request->label);
+    free(request);
 }
 
-void pool_wake(struct warm_request *warm_request)
+void pool_wake(struct warm_request *request)
 {
-    warm_request->set->state = SET_WARMING;
-    warm_request->set->pool->state = POOL_AWAKE;
-    schedule_refills(warm_request->set->pool, REFILL_DELAY);
+    request->set->state = SET_WARMING;
+    request->set->pool->state = POOL_AWAKE;
+    schedule_refills(request->set->pool, REFILL_DELAY);
 }
 
 static struct lease *best_warm(const struct set *set)
@@ -324,10 +325,10 @@ static struct lease *best_warm(const struct set *set)
     return TAILQ_FIRST(&set->warm);
 }
 
-struct lease *pool_lease(struct warm_request *warm_request, const struct sandbox_handlers *handlers,
+struct lease *pool_lease(struct warm_request *request, const struct sandbox_handlers *handlers,
                          void *context, struct error *err)
 {
-    struct set *set = warm_request->set;
+    struct set *set = request->set;
     struct pool *pool = set->pool;
     if (!set->warm_count && pool->count >= pool->most && !evict_one(pool)) {
         error_set(err, EBUSY,
@@ -347,7 +348,7 @@ struct lease *pool_lease(struct warm_request *warm_request, const struct sandbox
         set->failures = 0;
     lease->handlers = handlers;
     lease->context = context;
-    pool_wake(warm_request);
+    pool_wake(request);
     return lease;
 }
 
@@ -362,7 +363,7 @@ void pool_release(struct lease *lease)
         return;
     struct set *set = lease->set;
     destroy(lease);
-    review(set);
+    resize_set(set);
 }
 
 void pool_renew(struct pool *pool)
@@ -380,7 +381,7 @@ void pool_sleep(struct pool *pool)
 {
     if (pool->state != POOL_AWAKE)
         return;
-    pool->state = POOL_DROWSY;
+    pool->state = POOL_DRAINING;
     size_t before = pool->count;
     LIST_EACH (struct set, set, &pool->sets) {
         set->state = SET_IDLE;

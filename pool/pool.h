@@ -20,13 +20,13 @@ void pool_set_limit(struct pool *pool, size_t most);
 /* Asks for `warm` sandboxes of this spec to be kept. `label` names the set in pool_describe(). */
 struct warm_request *pool_request_warm(struct pool *pool, struct spec *spec, unsigned warm,
                                        const char *label);
-void pool_release_warm(struct warm_request *warm_request);
+void pool_release_warm(struct warm_request *request);
 /* Has its set keep sandboxes warm again, if that had stopped. A lease does this too. */
-void pool_wake(struct warm_request *warm_request);
+void pool_wake(struct warm_request *request);
 
 /* The handlers are the sandbox's own, except that the lease is already gone when `lost` is called.
  */
-struct lease *pool_lease(struct warm_request *warm_request, const struct sandbox_handlers *handlers,
+struct lease *pool_lease(struct warm_request *request, const struct sandbox_handlers *handlers,
                          void *context, struct error *err);
 struct sandbox *pool_leased(const struct lease *lease);
 void pool_release(struct lease *lease);

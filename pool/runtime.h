@@ -9,7 +9,10 @@
 
 #include "base/child.h"
 #include "base/list.h"
-#include "pool/host_paths.h"
+#include "pool/site.h"
+
+struct host_paths;
+struct spec;
 
 /* A sandbox that waits for its runtime: to be ready, or to say what became of it. The sandbox owns
  * it. */
@@ -62,12 +65,12 @@ struct runtime {
      * stderr and its exit status (-1 if it is still running). */
     char *(*explain)(void *state, const struct spec *spec, const char *output, int status);
     /* A sandbox that was ready has died. As prepare(), but `done` is given the reason. */
-    void (*inquire)(void *state, struct runtime_waiter *waiter);
+    void (*diagnose)(void *state, struct runtime_waiter *waiter);
     /* Makes sure that the sandbox is gone, when ending its launcher would not. `exited`: the
      * launcher has ended by itself, with status 0, or could not be started. */
     void (*remove)(void *state, const struct spec *spec, const char *name, bool exited);
     /* The daemon is idle and has no sandbox left, so the engine may be stopped. */
-    void (*rest)(void *state);
+    void (*idle)(void *state);
     /* Work under way, such as removals, may go on; the event loop waits for it. */
     void (*close)(void *state);
 };
@@ -79,4 +82,4 @@ extern const struct runtime *const runtimes[];
 const struct runtime *runtime_choose(const char *name, bool needs_engine, struct error *err);
 int runtime_start(struct launch *launch, struct error *err);
 /* What `explain` returns when the output tells nothing. */
-char *runtime_explain_silence(const struct spec *spec, int status);
+char *runtime_explain_silence(const struct runtime *runtime, int status);

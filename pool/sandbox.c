@@ -20,7 +20,7 @@ enum state {
     STATE_STARTING,  /* launched; the guest has yet to say READY */
     STATE_FAILING,   /* the line closed before READY, or an inquiry has ended */
     STATE_READY,
-    STATE_INQUIRING, /* it has died, and the runtime is finding out why */
+    STATE_DIAGNOSING, /* it has died, and the runtime is finding out why */
     STATE_ENDED,
 };
 
@@ -36,7 +36,7 @@ struct sandbox {
     struct launcher *launcher;
     struct timer *timer;
 
-    struct stream *line;
+    struct stream *guest_stream;
     struct buf input;
     TAILQ_HEAD(, channel) channels;
     uint32_t last_channel;
@@ -72,8 +72,8 @@ static void end(struct sandbox *sandbox, bool broken)
     timer_stop(sandbox->timer);
     offload_abandon(TAKE(sandbox->resolver));
     host_paths_free(TAKE(sandbox->paths));
-    stream_free(TAKE(sandbox->line));
-    if (was == STATE_PREPARING || was == STATE_INQUIRING)
+    stream_free(TAKE(sandbox->guest_stream));
+    if (was == STATE_PREPARING || was == STATE_DIAGNOSING)
         sandbox->spec->runtime->cancel(sandbox->runtime_state, &sandbox->waiter);
 
     enum launcher_ending ending = was != STATE_READY ? LAUNCHER_UNSTARTED
@@ -109,7 +109,7 @@ static void fail_to_start(struct sandbox *sandbox)
     sandbox_abort(sandbox, reason);
 }
 
-static void on_inquired(struct runtime_waiter *waiter, const char *reason)
+static void on_diagnosed(struct runtime_waiter *waiter, const char *reason)
 {
     struct sandbox *sandbox = waiter->context;
     sandbox->state = STATE_FAILING;
@@ -117,17 +117,17 @@ static void on_inquired(struct runtime_waiter *waiter, const char *reason)
     sandbox_abort(sandbox, reason);
 }
 
-static void die(struct sandbox *sandbox)
+static void on_died(struct sandbox *sandbox)
 {
     const struct runtime *runtime = sandbox->spec->runtime;
-    if (runtime->inquire) {
-        stream_free(TAKE(sandbox->line));
-        sandbox->state = STATE_INQUIRING;
-        sandbox->waiter.done = on_inquired;
-        runtime->inquire(sandbox->runtime_state, &sandbox->waiter);
+    if (runtime->diagnose) {
+        stream_free(TAKE(sandbox->guest_stream));
+        sandbox->state = STATE_DIAGNOSING;
+        sandbox->waiter.done = on_diagnosed;
+        runtime->diagnose(sandbox->runtime_state, &sandbox->waiter);
         return;
     }
-    const char *words = launcher_last_words(sandbox->launcher);
+    const char *words = launcher_last_line(sandbox->launcher);
     autofree char *reason = mem_printf("its init process ended%s%s", *words ? ": " : "", words);
     sandbox_abort(sandbox, reason);
 }
@@ -136,16 +136,16 @@ static void on_launcher_exit(void *context)
 {
     struct sandbox *sandbox = context;
     if (sandbox->state == STATE_READY)
-        die(sandbox);
-    else if (sandbox->state != STATE_INQUIRING)
+        on_died(sandbox);
+    else if (sandbox->state != STATE_DIAGNOSING)
         fail_to_start(sandbox);
 }
 
-static void on_line_closed(void *context)
+static void on_stream_closed(void *context)
 {
     struct sandbox *sandbox = context;
     if (sandbox->state == STATE_READY) {
-        die(sandbox);
+        on_died(sandbox);
     } else {
         sandbox->state = STATE_FAILING;
         timer_start(sandbox->timer, EXIT_WAIT);
@@ -166,8 +166,9 @@ static bool on_ready(struct sandbox *sandbox, const struct frame *frame)
     }
     sandbox->state = STATE_READY;
     launcher_forget_output(sandbox->launcher);
-    if (!stream_backlog(sandbox->line))
-        buf_free(stream_output(sandbox->line)); /* the greeting is far larger than most calls */
+    if (!stream_backlog(sandbox->guest_stream))
+        buf_free(
+            stream_output(sandbox->guest_stream)); /* the greeting is far larger than most calls */
     timer_stop(sandbox->timer);
     sandbox->handlers->ready(sandbox->context);
     return true;
@@ -199,8 +200,8 @@ static void on_received(void *context)
     }
 }
 
-static const struct stream_handlers line_handlers = {.received = on_received,
-                                                     .closed = on_line_closed};
+static const struct stream_handlers stream_handlers = {.received = on_received,
+                                                       .closed = on_stream_closed};
 
 static void launch(struct sandbox *sandbox)
 {
@@ -208,7 +209,7 @@ static void launch(struct sandbox *sandbox)
     struct spec *spec = sandbox->spec;
     enum guest_cgroup cgroup = GUEST_CGROUP_ENGINE;
     struct error err;
-    int line = -1;
+    int guest_fd = -1;
     int result = 0;
     if (!spec->runtime->has_engine) {
         cgroup = site->cgroups ? GUEST_CGROUP_DAEMON : GUEST_CGROUP_NONE;
@@ -217,16 +218,17 @@ static void launch(struct sandbox *sandbox)
     }
     if (result == 0)
         sandbox->launcher =
-            launcher_start(site, spec, sandbox->paths, sandbox->name, sandbox->runtime_state, &line,
-                           on_launcher_exit, sandbox, &err);
+            launcher_start(site, spec, sandbox->paths, sandbox->name, sandbox->runtime_state,
+                           &guest_fd, on_launcher_exit, sandbox, &err);
     host_paths_free(TAKE(sandbox->paths));
     if (!sandbox->launcher) {
         sandbox_abort(sandbox, err.text);
         return;
     }
-    sandbox->line = stream_new(site->loop, line, &sandbox->input, &line_handlers, sandbox);
-    guest_greeting(stream_output(sandbox->line), spec, cgroup);
-    stream_flush(sandbox->line);
+    sandbox->guest_stream =
+        stream_new(site->loop, guest_fd, &sandbox->input, &stream_handlers, sandbox);
+    guest_greeting(stream_output(sandbox->guest_stream), spec, cgroup);
+    stream_flush(sandbox->guest_stream);
     timer_start(sandbox->timer, spec->runtime->start_timeout);
 }
 
@@ -326,11 +328,6 @@ const struct spec *sandbox_spec(const struct sandbox *sandbox)
     return sandbox->spec;
 }
 
-pid_t sandbox_launcher_pid(const struct sandbox *sandbox)
-{
-    return launcher_pid(sandbox->launcher);
-}
-
 const struct site *sandbox_site(const struct sandbox *sandbox)
 {
     return sandbox->site;
@@ -365,15 +362,15 @@ void sandbox_close(struct sandbox *sandbox, struct channel *channel, double cpu)
 void sandbox_send(struct sandbox *sandbox, const struct channel *channel, enum frame_type type,
                   const struct json *message, const void *body, size_t length)
 {
-    if (!sandbox->line)
+    if (!sandbox->guest_stream)
         return;
-    frame_add(stream_output(sandbox->line), type, channel->id, message, body, length);
-    stream_flush(sandbox->line);
+    frame_add(stream_output(sandbox->guest_stream), type, channel->id, message, body, length);
+    stream_flush(sandbox->guest_stream);
 }
 
 size_t sandbox_backlog(const struct sandbox *sandbox)
 {
-    return sandbox->line ? stream_backlog(sandbox->line) : 0;
+    return sandbox->guest_stream ? stream_backlog(sandbox->guest_stream) : 0;
 }
 
 void sandbox_pause(struct sandbox *sandbox, bool paused)
@@ -382,7 +379,7 @@ void sandbox_pause(struct sandbox *sandbox, bool paused)
         return;
     sandbox->paused_time = sandbox_paused_time(sandbox);
     sandbox->paused_at = paused ? clock_now() : 0;
-    stream_pause(sandbox->line, paused);
+    stream_pause(sandbox->guest_stream, paused);
 }
 
 double sandbox_paused_time(const struct sandbox *sandbox)

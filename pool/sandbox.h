@@ -47,8 +47,6 @@ bool sandbox_is_ready(const struct sandbox *sandbox);
 const char *sandbox_name(const struct sandbox *sandbox);
 const struct spec *sandbox_spec(const struct sandbox *sandbox);
 const struct site *sandbox_site(const struct sandbox *sandbox);
-/* Of a sandbox that is ready. 0 if its launcher has ended. */
-pid_t sandbox_launcher_pid(const struct sandbox *sandbox);
 /* Known once it is ready. */
 const struct enforcement *sandbox_enforcement(const struct sandbox *sandbox);
 

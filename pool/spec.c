@@ -2,9 +2,9 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <string.h>
 
 #include "base/text.h"
-#include "pool/mounts.h"
 #include "pool/runtime.h"
 
 static const char *optional_text(const struct json *settings, const char *name)
@@ -40,6 +40,17 @@ static int parse_user(struct spec *spec, const char *user, struct error *err)
     return 0;
 }
 
+static int check_mounts(const struct spec *spec, struct error *err)
+{
+    JSON_FOREACH (entry, spec->mounts)
+        if (text_equal(strrchr(json_string(entry), ':'), ":rw"))
+            return error_set(err, EINVAL,
+                             "mounts: \"%.200s\" cannot be writable, since mounts are read-only; "
+                             "drop :rw, or use --workspace",
+                             json_string(entry));
+    return 0;
+}
+
 struct spec *spec_new(struct json *settings, struct error *err)
 {
     struct spec *spec = mem_alloc(sizeof *spec);
@@ -67,7 +78,7 @@ struct spec *spec_new(struct json *settings, struct error *err)
         runtime_choose(json_get_string(settings, "runtime"), spec->image || spec->oci_runtime, err);
     if (!spec->runtime || parse_user(spec, json_get_string(settings, "user"), err) < 0 ||
         (spec->runtime->check && spec->runtime->check(spec, err) < 0) ||
-        mounts_check(spec, err) < 0) {
+        check_mounts(spec, err) < 0) {
         spec_unref(spec);
         return NULL;
     }

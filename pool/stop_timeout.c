@@ -7,8 +7,8 @@
 #include "base/file.h"
 
 /* Seconds. The guest takes half of one from SIGTERM to SIGKILL. */
-#define SERVED_MAX 4.0
-#define WAITED_MAX 300.0
+#define RESPONSIVE_MAX 4.0
+#define WAITED_MAX     300.0
 
 /* The letter that /proc has for the process, or 0. */
 static int process_state(pid_t pid)
@@ -30,7 +30,7 @@ static double expected_share(const struct spec *spec)
     return spec->cpus > 0 && spec->cpus < 1 ? share * spec->cpus : share;
 }
 
-static double served_share(const struct sandbox *sandbox)
+static double responsive_share(const struct sandbox *sandbox)
 {
     pid_t init = sandbox_init_pid(sandbox);
     if (!init)
@@ -41,9 +41,10 @@ static double served_share(const struct sandbox *sandbox)
     return state == 'S' ? 1 : 0;
 }
 
-bool patience_is_over(struct patience *patience, const struct sandbox *sandbox, double interval)
+bool stop_timeout_expired(struct stop_timeout *timeout, const struct sandbox *sandbox,
+                          double interval)
 {
-    patience->waited += interval;
-    patience->served += interval * served_share(sandbox);
-    return patience->served >= SERVED_MAX || patience->waited >= WAITED_MAX;
+    timeout->waited += interval;
+    timeout->responsive += interval * responsive_share(sandbox);
+    return timeout->responsive >= RESPONSIVE_MAX || timeout->waited >= WAITED_MAX;
 }

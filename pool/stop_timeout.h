@@ -8,10 +8,11 @@
 
 #include "pool/sandbox.h"
 
-struct patience {
-    double served; /* seconds in which the guest could have answered */
-    double waited; /* seconds in which the daemon listened */
+struct stop_timeout {
+    double responsive; /* seconds in which the guest could have answered */
+    double waited;     /* seconds in which the daemon listened */
 };
 
 /* Call it after each `interval`, however late that is. Resumes an init that has been stopped. */
-bool patience_is_over(struct patience *patience, const struct sandbox *sandbox, double interval);
+bool stop_timeout_expired(struct stop_timeout *timeout, const struct sandbox *sandbox,
+                          double interval);

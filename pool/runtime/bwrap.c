@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/paths.h"
 #include "pool/guest.h"
+#include "pool/host_paths.h"
 #include "pool/runtime.h"
 #include "pool/runtime/etc.h"
 #include "pool/runtime/mount_staging.h"
@@ -106,7 +107,7 @@ static int add_made_up_files(struct spawn *spawn, const struct spec *spec, struc
 }
 
 static void add_folders(struct strv *argv, const struct spec *spec, const struct mounts *mounts,
-                        const struct stage *stage)
+                        const struct mount_staging *staging)
 {
     for (const struct guest_folder *folder = guest_folders; folder->name; folder++) {
         if (!guest_folder_is_tmpfs(folder, spec))
@@ -118,7 +119,7 @@ static void add_folders(struct strv *argv, const struct spec *spec, const struct
     for (size_t i = 0; i < mounts->count; i++) {
         const struct mount_entry *entry = &mounts->entries[i];
         STRV_ADD(argv, entry->writable ? "--bind" : "--ro-bind",
-                 stage ? stage->places[i] : entry->source, entry->target);
+                 staging ? staging->paths[i] : entry->source, entry->target);
     }
     /* Until now these two are writable, and of unlimited size. */
     STRV_ADD(argv, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/");
@@ -147,9 +148,9 @@ static int build_and_start(struct launch *launch, struct etc *etc, const char *p
      * for ever. Until --die-with-parent takes hold, the guest's end of input does that job. */
     spawn->apparmor = "sandboxd-bwrap";
 
-    struct stage stage;
+    struct mount_staging staging;
     bool staged = geteuid() == 0 && mounts->count;
-    int result = staged ? stage_plan(&stage, mounts, err) : 0;
+    int result = staged ? mount_staging_plan(&staging, mounts, err) : 0;
     if (result < 0)
         return result;
 
@@ -161,11 +162,11 @@ static int build_and_start(struct launch *launch, struct etc *etc, const char *p
     add_local_time(&spawn->argv, spec, mounts);
     if (result < 0 || (result = add_made_up_files(spawn, spec, err)) < 0)
         return result;
-    add_folders(&spawn->argv, spec, mounts, staged ? &stage : NULL);
+    add_folders(&spawn->argv, spec, mounts, staged ? &staging : NULL);
     add_guest(spawn, python);
 
-    spawn->prepare = staged ? stage_enter : NULL;
-    spawn->prepare_context = &stage;
+    spawn->prepare = staged ? mount_staging_enter : NULL;
+    spawn->prepare_context = &staging;
     result = runtime_start(launch, err);
     spawn->prepare_context = NULL;
     return result;
@@ -209,7 +210,7 @@ static char *bwrap_explain(void *state, const struct spec *spec, const char *out
             if (strstr(output, sign))
                 return mem_printf("%s (%s)", output, troubles[i].advice);
     }
-    return *output ? mem_strdup(output) : runtime_explain_silence(spec, status);
+    return *output ? mem_strdup(output) : runtime_explain_silence(spec->runtime, status);
 }
 
 static void *bwrap_open(const struct site *site)

@@ -18,7 +18,7 @@
 #define TAIL_KEPT     1200
 #define PROGRESS_KEPT 160
 
-struct outlet {
+struct output_pipe {
     struct command *command;
     int fd; /* the stream's */
     struct stream *stream;
@@ -29,8 +29,8 @@ struct command {
     struct command_plan plan; /* without its arrays and input, which were the caller's */
     struct child *child;
     struct timer *timer;
-    struct outlet output;
-    struct outlet errors;
+    struct output_pipe output;
+    struct output_pipe errors;
     bool missing;
     struct error failure; /* ours, as opposed to the program's; empty if there is none */
 };
@@ -62,7 +62,7 @@ void command_environment(struct strv *env, const char *const *withheld)
         STRV_ADD(env, "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
 }
 
-static bool is_chatter(const char *line)
+static bool is_warning_or_hint(const char *line)
 {
     return text_after(line, "WARN") || strstr(line, " level=warning ") ||
            strstr(line, " level=info ") || strstr(line, " --help'") ||
@@ -70,18 +70,18 @@ static bool is_chatter(const char *line)
            text_after(line, "command terminated with") || strstr(line, "] \"Unhandled Error\"");
 }
 
-char *command_gist(const char *errors)
+char *command_error_summary(const char *errors)
 {
     autostrv struct strv lines = {0};
     strv_split(&lines, errors, "\r\n");
-    struct buf gist = {0};
+    struct buf summary = {0};
     STRV_FOREACH (line, &lines) {
-        if (is_chatter(line))
+        if (is_warning_or_hint(line))
             continue;
-        buf_add_text(&gist, gist.length ? " " : "");
-        text_add_inert(&gist, line, strlen(line), false);
+        buf_add_text(&summary, summary.length ? " " : "");
+        text_add_inert(&summary, line, strlen(line), false);
     }
-    return buf_take(&gist);
+    return buf_take(&summary);
 }
 
 static void release(struct command *command)
@@ -97,15 +97,15 @@ static void release(struct command *command)
 
 static void finish(struct command *command, int status)
 {
-    autofree char *complaint = command_gist(buf_text(&command->errors.text));
-    if (!*complaint && status && !command->failure.text[0])
+    autofree char *error_text = command_error_summary(buf_text(&command->errors.text));
+    if (!*error_text && status && !command->failure.text[0])
         error_set(&command->failure, EIO, "%s ended with status %d", command->plan.program, status);
     bool ours = command->failure.text[0];
     struct command_result result = {
         .succeeded = status == 0 && !ours,
         .missing = command->missing,
         .output = command->plan.progress ? "" : buf_text(&command->output.text),
-        .complaint = ours ? command->failure.text : complaint,
+        .error_text = ours ? command->failure.text : error_text,
     };
     command->plan.done(command->plan.context, &result);
     release(command);
@@ -122,15 +122,15 @@ static void hand_over_lines(struct command *command)
     }
 }
 
-static void bound(struct outlet *outlet)
+static void bound(struct output_pipe *source)
 {
-    struct command *command = outlet->command;
+    struct command *command = source->command;
     if (command->plan.line)
         hand_over_lines(command);
-    if (outlet == &command->errors || command->plan.progress) {
-        buf_add_tail(&outlet->text, "", 0, TAIL_KEPT);
-    } else if (outlet->text.length > OUTPUT_MAX) {
-        buf_truncate(&outlet->text, 0);
+    if (source == &command->errors || command->plan.progress) {
+        buf_add_tail(&source->text, "", 0, TAIL_KEPT);
+    } else if (source->text.length > OUTPUT_MAX) {
+        buf_truncate(&source->text, 0);
         error_set(&command->failure, EFBIG, "%s printed more than %s", command->plan.program,
                   units_size(OUTPUT_MAX).text);
         timer_start(command->timer, 0);
@@ -139,13 +139,13 @@ static void bound(struct outlet *outlet)
 
 static void on_received(void *context)
 {
-    struct outlet *outlet = context;
-    const struct command_plan *plan = &outlet->command->plan;
-    bound(outlet);
+    struct output_pipe *source = context;
+    const struct command_plan *plan = &source->command->plan;
+    bound(source);
     if (!plan->progress)
         return;
     autostrv struct strv lines = {0};
-    strv_split(&lines, buf_text(&outlet->text), "\r\n");
+    strv_split(&lines, buf_text(&source->text), "\r\n");
     if (!lines.count)
         return;
     const char *last = lines.items[lines.count - 1];
@@ -164,10 +164,10 @@ static void on_child_exit(void *context, int status)
 {
     struct command *command = context;
     command->child = NULL;
-    struct outlet *outlets[] = {&command->output, &command->errors};
-    for (size_t i = 0; i < COUNT_OF(outlets); i++) {
-        buf_read(&outlets[i]->text, outlets[i]->fd, MIB); /* the most that a pipe holds */
-        bound(outlets[i]);
+    struct output_pipe *sources[] = {&command->output, &command->errors};
+    for (size_t i = 0; i < COUNT_OF(sources); i++) {
+        buf_read(&sources[i]->text, sources[i]->fd, MIB); /* the most that a pipe holds */
+        bound(sources[i]);
     }
     finish(command, status);
 }
@@ -182,15 +182,16 @@ static void on_timer(void *context)
 }
 
 /* Returns the end to write to, or -errno. */
-static int open_outlet(struct command *command, struct outlet *outlet, struct event_base *loop)
+static int open_output_pipe(struct command *command, struct output_pipe *source,
+                            struct event_base *loop)
 {
     static const struct stream_handlers handlers = {.received = on_received, .closed = on_closed};
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_errno(&command->failure, "cannot make a pipe for %s", command->plan.program);
-    outlet->command = command;
-    outlet->fd = ends[0];
-    outlet->stream = stream_new(loop, ends[0], &outlet->text, &handlers, outlet);
+    source->command = command;
+    source->fd = ends[0];
+    source->stream = stream_new(loop, ends[0], &source->text, &handlers, source);
     return ends[1];
 }
 
@@ -202,8 +203,8 @@ static void start(struct command *command, struct event_base *loop, const struct
         error_set(&command->failure, ENOENT, "%s was not found", plan->program);
         return;
     }
-    autoclose int output = open_outlet(command, &command->output, loop);
-    autoclose int errors = open_outlet(command, &command->errors, loop);
+    autoclose int output = open_output_pipe(command, &command->output, loop);
+    autoclose int errors = open_output_pipe(command, &command->errors, loop);
     if (output < 0 || errors < 0)
         return;
     autoclose int input = plan->input ? file_in_memory(plan->input, strlen(plan->input)) : -1;

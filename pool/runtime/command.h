@@ -14,9 +14,9 @@ struct command;
 
 struct command_result {
     bool succeeded;
-    bool missing;          /* there is no such program */
-    const char *output;    /* its stdout; empty if the plan has `progress` */
-    const char *complaint; /* why it failed, mostly in its own words */
+    bool missing;           /* there is no such program */
+    const char *output;     /* its stdout; empty if the plan has `progress` */
+    const char *error_text; /* why it failed, mostly in its own words */
 };
 
 struct command_plan {
@@ -44,4 +44,4 @@ void command_cancel(struct command *command);
 /* Appends the daemon's environment, as an engine's client should see it. */
 void command_environment(struct strv *env, const char *const *withheld);
 /* A client's stderr on one line, without its warnings and hints. */
-char *command_gist(const char *errors);
+char *command_error_summary(const char *errors);

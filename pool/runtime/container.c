@@ -51,7 +51,7 @@ static void add_limits(struct strv *argv, const struct spec *spec)
         strv_printf(argv, "--cpus=%.3f", spec->cpus);
 }
 
-static void add_scratch(struct strv *argv, const struct dialect *dialect, const struct spec *spec)
+static void add_scratch(struct strv *argv, const struct engine_ops *ops, const struct spec *spec)
 {
     for (const struct guest_folder *folder = guest_folders; folder->name; folder++) {
         if (!guest_folder_is_tmpfs(folder, spec))
@@ -59,7 +59,7 @@ static void add_scratch(struct strv *argv, const struct dialect *dialect, const 
         autobuf struct buf options = {0};
         buf_printf(&options, "rw,exec,nosuid,nodev,mode=%o,size=%" PRIu64, folder->mode,
                    guest_folder_size(folder, spec));
-        dialect->add_tmpfs_owner(&options, spec);
+        ops->add_tmpfs_owner(&options, spec);
         strv_printf(argv, "--tmpfs=%s:%s", folder->path, buf_text(&options));
     }
 }
@@ -82,10 +82,10 @@ static int check_nothing_beneath(const char *source, struct error *err)
 }
 
 static int check_owner(const struct mount_entry *folder, const struct spec *spec,
-                       const struct dialect *dialect, const struct engine_facts *facts,
+                       const struct engine_ops *ops, const struct engine_facts *facts,
                        struct error *err)
 {
-    bool as_us = facts->rootless && dialect->keeps_id;
+    bool as_us = facts->rootless && ops->keeps_id;
     if (as_us ? folder->uid == geteuid() : !facts->remapped && folder->uid == spec->uid)
         return 0;
     autofree char *other_way =
@@ -95,45 +95,45 @@ static int check_owner(const struct mount_entry *folder, const struct spec *spec
     return error_set(err, EPERM,
                      "cannot use %s as the workspace: under %s, new files would not belong to the "
                      "folder's owner; add :ro to mount it read-only, or %s",
-                     folder->source, dialect->program, other_way);
+                     folder->source, ops->program, other_way);
 }
 
 static int add_bind(struct strv *argv, const char *source, const char *target, bool writable,
-                    const struct dialect *dialect, struct error *err)
+                    const struct engine_ops *ops, struct error *err)
 {
     /* The option is a line of CSV, in which these could add fields. */
     if (strpbrk(source, ",\"\r\n") || strpbrk(target, ",\"\r\n"))
         return error_set(err, EINVAL,
                          "cannot mount %s: %s takes no comma, quote or line break in a path; "
                          "rename it",
-                         source, dialect->program);
+                         source, ops->program);
     strv_printf(argv, "--mount=type=bind,source=%s,target=%s%s", source, target,
                 writable ? "" : ",readonly");
     return 0;
 }
 
 static int add_mount(struct strv *argv, const struct mount_entry *entry, const struct spec *spec,
-                     const struct dialect *dialect, const struct engine_facts *facts,
+                     const struct engine_ops *ops, const struct engine_facts *facts,
                      struct error *err)
 {
     if (facts->remote)
         return error_set(err, ENOTSUP,
                          "cannot mount %s: this %s is remote, and would look for that path on its "
                          "own host; put the files in the image, or use a local engine",
-                         entry->source, dialect->program);
-    int result = entry->writable ? check_owner(entry, spec, dialect, facts, err)
+                         entry->source, ops->program);
+    int result = entry->writable ? check_owner(entry, spec, ops, facts, err)
                                  : check_nothing_beneath(entry->source, err);
     return result < 0 ? result
-                      : add_bind(argv, entry->source, entry->target, entry->writable, dialect, err);
+                      : add_bind(argv, entry->source, entry->target, entry->writable, ops, err);
 }
 
 /* What protects paths in the workspace: see folder/launch_mounts.h. */
 static int add_folder_mounts(struct strv *argv, const struct spec *spec,
-                             const struct dialect *dialect, struct error *err)
+                             const struct engine_ops *ops, struct error *err)
 {
     JSON_FOREACH (mount, json_get(spec->settings, "folder_mounts"))
         if (add_bind(argv, json_get_string(mount, "source"), json_key(mount),
-                     json_true(json_get(mount, "writable")), dialect, err) < 0)
+                     json_true(json_get(mount, "writable")), ops, err) < 0)
             return -EINVAL;
     return 0;
 }
@@ -153,18 +153,18 @@ static void name_mounts(struct strv *argv, const struct spec *spec, const struct
     strv_printf(argv, "--env=SANDBOXD_MOUNTS=%s", lines);
 }
 
-int container_add_options(struct launch *launch, const struct dialect *dialect,
+int container_add_options(struct launch *launch, const struct engine_ops *ops,
                           const struct engine_facts *facts, const struct image *image,
                           struct error *err)
 {
     const struct spec *spec = launch->spec;
     struct strv *argv = &launch->spawn.argv;
-    autofree char *client = paths_find_program(dialect->program, NULL);
+    autofree char *client = paths_find_program(ops->program, NULL);
     if (!client)
-        return error_set(err, ENOENT, "%s is no longer on PATH", dialect->program);
+        return error_set(err, ENOENT, "%s is no longer on PATH", ops->program);
     STRV_ADD(argv, client);
     const struct mounts *mounts = &launch->paths->mounts;
-    int result = dialect->add_run(argv, spec, facts, image, mounts, err);
+    int result = ops->add_run(argv, spec, facts, image, mounts, err);
     if (result < 0)
         return result;
 
@@ -173,11 +173,11 @@ int container_add_options(struct launch *launch, const struct dialect *dialect,
              "--sig-proxy=false", "--stop-signal=KILL", "--name", launch->name);
     add_isolation(argv, spec);
     add_limits(argv, spec);
-    add_scratch(argv, dialect, spec);
+    add_scratch(argv, ops, spec);
     name_mounts(argv, spec, mounts, &image->volumes);
     for (size_t i = 0; i < mounts->count && result == 0; i++)
-        result = add_mount(argv, &mounts->entries[i], spec, dialect, facts, err);
-    return result < 0 ? result : add_folder_mounts(argv, spec, dialect, err);
+        result = add_mount(argv, &mounts->entries[i], spec, ops, facts, err);
+    return result < 0 ? result : add_folder_mounts(argv, spec, ops, err);
 }
 
 void container_add_guest(struct launch *launch, const struct image *image)
@@ -202,7 +202,7 @@ static bool lacks_python(const struct spec *spec, const char *gist)
 
 char *container_explain(void *state, const struct spec *spec, const char *output, int status)
 {
-    autofree char *gist = command_gist(output);
+    autofree char *gist = command_error_summary(output);
     if (lacks_python(spec, gist))
         return mem_printf("the image %s has no %s; name an image with Python 3.9 or newer, or set "
                           "the profile's \"python\" to the interpreter's path in this one",
@@ -215,5 +215,5 @@ char *container_explain(void *state, const struct spec *spec, const char *output
         return mem_printf("it was killed while starting; if for lack of memory, raise "
                           "limits.memory from %s",
                           units_size(spec->memory).text);
-    return *gist ? TAKE(gist) : runtime_explain_silence(spec, status);
+    return *gist ? TAKE(gist) : runtime_explain_silence(spec->runtime, status);
 }

@@ -1,11 +1,12 @@
 /* The command line that makes a container a sandbox, and what its failures mean. */
 #pragma once
 
+#include "pool/host_paths.h"
 #include "pool/runtime.h"
 #include "pool/runtime/engine_ops.h"
 
 /* Appends the client's path, "run" and its options to the launch's command line. */
-int container_add_options(struct launch *launch, const struct dialect *dialect,
+int container_add_options(struct launch *launch, const struct engine_ops *ops,
                           const struct engine_facts *facts, const struct image *image,
                           struct error *err);
 /* Ends that command line with the image and the guest. */

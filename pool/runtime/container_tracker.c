@@ -16,14 +16,14 @@
 #define REMOVALS_AT_ONCE 256
 #define CLIENT_FILE      "client" /* in the folder, with a word on each line */
 
-struct roster {
+struct container_tracker {
     const struct site *site;
-    const struct roster_verbs *verbs;
+    const struct tracker_commands *commands;
     struct strv client;
     struct strv labels;
     char *folder;
-    struct json *live;  /* an object, for its keys */
-    struct strv doomed; /* waiting for the removal under way to end */
+    struct json *live;     /* an object, for its keys */
+    struct strv to_remove; /* waiting for the removal under way to end */
     bool removing;
     bool listing;
     bool needs_sweep;
@@ -31,7 +31,7 @@ struct roster {
     void *context;
 };
 
-static void remove_doomed(struct roster *roster);
+static void remove_next_batch(struct container_tracker *tracker);
 
 /* Daemons on two hosts can have one instance name, and share a remote engine. */
 static char *host_digest(void)
@@ -44,39 +44,40 @@ static char *host_digest(void)
     return text_digest(buf_text(&identity));
 }
 
-struct roster *roster_new(const struct site *site, const char *name, const struct strv *client,
-                          const struct roster_verbs *verbs, void (*settled)(void *context),
-                          void *context)
+struct container_tracker *tracker_new(const struct site *site, const char *name,
+                                      const struct strv *client,
+                                      const struct tracker_commands *commands,
+                                      void (*settled)(void *context), void *context)
 {
     autofree char *folder_name = mem_printf("%s-in-use", name);
     autofree char *host = host_digest();
-    struct roster *roster = mem_alloc(sizeof *roster);
-    *roster = (struct roster){
+    struct container_tracker *tracker = mem_alloc(sizeof *tracker);
+    *tracker = (struct container_tracker){
         .site = site,
-        .verbs = verbs,
+        .commands = commands,
         .folder = paths_in_state(folder_name),
         .live = json_new_object(),
         .settled = settled,
         .context = context,
     };
-    strv_extend(&roster->client, client);
-    roster_add_label(roster, "sandboxd.daemon", site->instance);
-    roster_add_label(roster, "sandboxd.host", host);
-    roster->needs_sweep = file_exists(roster->folder);
-    return roster;
+    strv_extend(&tracker->client, client);
+    tracker_add_label(tracker, "sandboxd.daemon", site->instance);
+    tracker_add_label(tracker, "sandboxd.host", host);
+    tracker->needs_sweep = file_exists(tracker->folder);
+    return tracker;
 }
 
-void roster_recall(const char *prefix, void (*found)(void *context, const struct strv *client),
-                   void *context)
+void tracker_find_unswept(const char *prefix,
+                          void (*found)(void *context, const struct strv *client), void *context)
 {
     autofree char *state = paths_state_folder();
     DIR *folder = opendir(state);
     for (const struct dirent *entry; folder && (entry = readdir(folder));) {
         autofree char *path = mem_printf("%s/%s/" CLIENT_FILE, state, entry->d_name);
-        autobuf struct buf note = {0};
+        autobuf struct buf client_file = {0};
         autostrv struct strv client = {0};
-        if (text_after(entry->d_name, prefix) && file_read(path, 64 * KIB, &note) == 0)
-            strv_split(&client, buf_text(&note), "\n");
+        if (text_after(entry->d_name, prefix) && file_read(path, 64 * KIB, &client_file) == 0)
+            strv_split(&client, buf_text(&client_file), "\n");
         if (client.count)
             found(context, &client);
     }
@@ -84,47 +85,47 @@ void roster_recall(const char *prefix, void (*found)(void *context, const struct
         closedir(folder);
 }
 
-void roster_free(struct roster *roster)
+void tracker_free(struct container_tracker *tracker)
 {
-    if (!roster->needs_sweep) {
-        autofree char *dropping = mem_printf("%s/oom", roster->folder);
-        autofree char *note = mem_printf("%s/" CLIENT_FILE, roster->folder);
-        unlink(dropping);
-        unlink(note);
-        rmdir(roster->folder);
+    if (!tracker->needs_sweep) {
+        autofree char *oom_file = mem_printf("%s/oom", tracker->folder);
+        autofree char *client_file = mem_printf("%s/" CLIENT_FILE, tracker->folder);
+        unlink(oom_file);
+        unlink(client_file);
+        rmdir(tracker->folder);
     }
-    strv_free(&roster->client);
-    strv_free(&roster->labels);
-    json_free(roster->live);
-    free(roster->folder);
-    free(roster);
+    strv_free(&tracker->client);
+    strv_free(&tracker->labels);
+    json_free(tracker->live);
+    free(tracker->folder);
+    free(tracker);
 }
 
-bool roster_needs_sweep(const struct roster *roster)
+bool tracker_needs_sweep(const struct container_tracker *tracker)
 {
-    return roster->needs_sweep;
+    return tracker->needs_sweep;
 }
 
-bool roster_is_busy(const struct roster *roster)
+bool tracker_is_busy(const struct container_tracker *tracker)
 {
-    return roster->removing || roster->listing;
+    return tracker->removing || tracker->listing;
 }
 
-void roster_add_label(struct roster *roster, const char *name, const char *value)
+void tracker_add_label(struct container_tracker *tracker, const char *name, const char *value)
 {
-    strv_printf(&roster->labels, "%s=%s", name, value);
+    strv_printf(&tracker->labels, "%s=%s", name, value);
 }
 
-const struct strv *roster_labels(const struct roster *roster)
+const struct strv *tracker_labels(const struct container_tracker *tracker)
 {
-    return &roster->labels;
+    return &tracker->labels;
 }
 
-static int make_folder(const struct roster *roster)
+static int make_folder(const struct container_tracker *tracker)
 {
-    autofree char *path = mem_printf("%s/" CLIENT_FILE, roster->folder);
-    autofree char *words = strv_join(&roster->client, "\n");
-    int result = file_make_folders(roster->folder);
+    autofree char *path = mem_printf("%s/" CLIENT_FILE, tracker->folder);
+    autofree char *words = strv_join(&tracker->client, "\n");
+    int result = file_make_folders(tracker->folder);
     if (result < 0)
         return result;
     autoclose int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
@@ -132,96 +133,101 @@ static int make_folder(const struct roster *roster)
 }
 
 /* After an OOM kill, Podman 4 drops a file named "oom" in the folder where it was started. */
-const char *roster_add(struct roster *roster, const char *name, struct error *err)
+const char *tracker_add(struct container_tracker *tracker, const char *name, struct error *err)
 {
-    if ((errno = -make_folder(roster))) {
-        error_errno(err, "cannot make %s", roster->folder);
+    if ((errno = -make_folder(tracker))) {
+        error_errno(err, "cannot make %s", tracker->folder);
         return NULL;
     }
-    json_set_bool(roster->live, name, true);
-    return roster->folder;
+    json_set_bool(tracker->live, name, true);
+    return tracker->folder;
 }
 
-static void run(struct roster *roster, const struct strv *arguments,
+static void run(struct container_tracker *tracker, const struct strv *arguments,
                 void (*done)(void *context, const struct command_result *result))
 {
     autostrv struct strv words = {0};
-    strv_extend(&words, &roster->client);
+    strv_extend(&words, &tracker->client);
     strv_extend(&words, arguments);
-    command_start(roster->site->loop, &(struct command_plan){roster->client.items[0],
-                                                             (const char *const *)words.items + 1,
-                                                             .timeout = roster->verbs->timeout,
-                                                             .done = done, .context = roster});
+    struct command_plan plan = {
+        .program = tracker->client.items[0],
+        .arguments = (const char *const *)words.items + 1,
+        .timeout = tracker->commands->timeout,
+        .done = done,
+        .context = tracker,
+    };
+    command_start(tracker->site->loop, &plan);
 }
 
-static void carry_on(struct roster *roster)
+static void on_command_ended(struct container_tracker *tracker)
 {
-    remove_doomed(roster);
-    if (!roster_is_busy(roster))
-        roster->settled(roster->context);
+    remove_next_batch(tracker);
+    if (!tracker_is_busy(tracker))
+        tracker->settled(tracker->context);
 }
 
 static void on_removed(void *context, const struct command_result *result)
 {
-    struct roster *roster = context;
-    roster->removing = false;
+    struct container_tracker *tracker = context;
+    tracker->removing = false;
     /* Often it lost a race with the container's own removal. A sweep will tell. */
     if (!result->succeeded) {
-        log_debug("removing %s failed: %s", roster->verbs->things, result->complaint);
-        roster->needs_sweep = true;
+        log_debug("removing %s failed: %s", tracker->commands->noun, result->error_text);
+        tracker->needs_sweep = true;
     }
-    carry_on(roster);
+    on_command_ended(tracker);
 }
 
-static void remove_doomed(struct roster *roster)
+static void remove_next_batch(struct container_tracker *tracker)
 {
-    if (roster->removing || !roster->doomed.count)
+    if (tracker->removing || !tracker->to_remove.count)
         return;
     autostrv struct strv arguments = {0};
     struct strv later = {0};
-    strv_add_all(&arguments, roster->verbs->removal);
-    STRV_FOREACH (name, &roster->doomed)
+    strv_add_all(&arguments, tracker->commands->removal);
+    STRV_FOREACH (name, &tracker->to_remove)
         STRV_ADD(arguments.count < REMOVALS_AT_ONCE ? &arguments : &later, name);
-    strv_free(&roster->doomed);
-    roster->doomed = later;
-    roster->removing = true;
-    run(roster, &arguments, on_removed);
+    strv_free(&tracker->to_remove);
+    tracker->to_remove = later;
+    tracker->removing = true;
+    run(tracker, &arguments, on_removed);
 }
 
-void roster_remove(struct roster *roster, const char *name, bool gone)
+void tracker_remove(struct container_tracker *tracker, const char *name, bool gone)
 {
-    json_free(json_take(roster->live, name));
+    json_free(json_take(tracker->live, name));
     if (!gone)
-        STRV_ADD(&roster->doomed, name);
-    remove_doomed(roster);
+        STRV_ADD(&tracker->to_remove, name);
+    remove_next_batch(tracker);
 }
 
 static void on_listed(void *context, const struct command_result *result)
 {
-    struct roster *roster = context;
-    roster->listing = false;
-    roster->needs_sweep |= !result->succeeded;
+    struct container_tracker *tracker = context;
+    tracker->listing = false;
+    tracker->needs_sweep |= !result->succeeded;
     autostrv struct strv names = {0};
     strv_split(&names, result->succeeded ? result->output : "", "\n");
     /* Labels can be inherited, by way of an image committed from one of our containers. */
-    autofree char *prefix = site_name_prefix(roster->site);
-    size_t before = roster->doomed.count;
+    autofree char *prefix = site_name_prefix(tracker->site);
+    size_t before = tracker->to_remove.count;
     STRV_FOREACH (name, &names)
-        if (text_after(name, prefix) && !json_get(roster->live, name))
-            STRV_ADD(&roster->doomed, name);
-    if (roster->doomed.count > before)
-        site_event(roster->site, "runtime", "sweeping %zu leftover %s %s",
-                   roster->doomed.count - before, roster->client.items[0], roster->verbs->things);
-    carry_on(roster);
+        if (text_after(name, prefix) && !json_get(tracker->live, name))
+            STRV_ADD(&tracker->to_remove, name);
+    if (tracker->to_remove.count > before)
+        site_event(tracker->site, "runtime", "sweeping %zu leftover %s %s",
+                   tracker->to_remove.count - before, tracker->client.items[0],
+                   tracker->commands->noun);
+    on_command_ended(tracker);
 }
 
-void roster_sweep(struct roster *roster)
+void tracker_sweep(struct container_tracker *tracker)
 {
-    if (roster->listing)
+    if (tracker->listing)
         return;
     autostrv struct strv arguments = {0};
-    roster->verbs->add_listing(&arguments, &roster->labels);
-    roster->listing = true;
-    roster->needs_sweep = false;
-    run(roster, &arguments, on_listed);
+    tracker->commands->add_listing(&arguments, &tracker->labels);
+    tracker->listing = true;
+    tracker->needs_sweep = false;
+    run(tracker, &arguments, on_listed);
 }

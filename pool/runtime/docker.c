@@ -29,7 +29,7 @@ static int explain_silence(const struct command_result *info, const struct json 
     return error_set(err, EIO,
                      "docker is not answering: %.1000s (start Docker, and let the daemon's user "
                      "reach its socket; `docker info` must work)",
-                     cause ? cause : info->complaint);
+                     cause ? cause : info->error_text);
 }
 
 static int read_info(const struct command_result *info, struct engine_facts *facts,
@@ -95,7 +95,7 @@ static void add_tmpfs_owner(struct buf *options, const struct spec *spec)
     buf_printf(options, ",uid=%u,gid=%u", spec->uid, spec->gid);
 }
 
-static const struct dialect docker = {
+static const struct engine_ops docker = {
     .program = "docker",
     .info_arguments = COMMAND_WORDS("info", "--format={{json .}}"),
     .read_info = read_info,

@@ -7,16 +7,16 @@
 
 #include "pool/runtime/container.h"
 
-void *engine_open(const struct site *site, const struct dialect *dialect);
+void *engine_open(const struct site *site, const struct engine_ops *ops);
 void engine_prepare(void *state, struct runtime_waiter *waiter);
 void engine_cancel(void *state, struct runtime_waiter *waiter);
 int engine_launch(void *state, struct launch *launch, struct error *err);
 void engine_remove(void *state, const struct spec *spec, const char *name, bool exited);
-void engine_rest(void *state);
+void engine_idle(void *state);
 void engine_close(void *state);
 
 /* The members of a struct runtime, except its name and open(). */
 #define ENGINE_RUNTIME                                                                             \
     .has_engine = true, .start_timeout = 300, .prepare = engine_prepare, .cancel = engine_cancel,  \
     .launch = engine_launch, .explain = container_explain, .remove = engine_remove,                \
-    .rest = engine_rest, .close = engine_close
+    .idle = engine_idle, .close = engine_close

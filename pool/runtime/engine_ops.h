@@ -14,7 +14,7 @@ struct engine_facts {
     bool has_override; /* Podman only: see containers_conf.h */
 };
 
-struct dialect {
+struct engine_ops {
     const char *program;
     const char *const *info_arguments;
     /* On failure, says what to do about it, and sets `remote` if it could be a stopped machine. */

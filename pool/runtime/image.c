@@ -53,7 +53,7 @@ static void on_pulled(void *context, const struct command_result *result)
         fail(search, false,
              "cannot pull the image %s: %s (check the profile's \"image\", which should include "
              "its registry, and try `%s pull` by hand)",
-             search->name, result->complaint, search->program);
+             search->name, result->error_text, search->program);
         return;
     }
     site_event(search->site, "runtime", "%s pulled %s", search->program, search->name);
@@ -98,15 +98,15 @@ static void deliver(struct image_search *search, const char *description)
 static void on_inspected(void *context, const struct command_result *result)
 {
     struct image_search *search = context;
-    bool absent = strcasestr(result->complaint, "no such image") ||
-                  strcasestr(result->complaint, "image not known");
+    bool absent = strcasestr(result->error_text, "no such image") ||
+                  strcasestr(result->error_text, "image not known");
     if (result->succeeded)
         deliver(search, result->output);
     else if (absent && !search->pulled)
         pull(search);
     else
         fail(search, !absent, "%s cannot find the image %s: %s (check the profile's \"image\")",
-             search->program, search->name, result->complaint);
+             search->program, search->name, result->error_text);
 }
 
 static void inspect(struct image_search *search)

@@ -16,52 +16,52 @@
 /* Seconds. */
 #define CREATE_TIMEOUT    30.0
 #define POD_START_TIMEOUT 600.0 /* which includes pulling the image */
-#define INQUIRY_TIMEOUT   5.0
+#define DIAGNOSE_TIMEOUT  5.0
 
 /* A namespace of some cluster. */
-struct place {
-    TAILQ_ENTRY(place) link;
+struct kube_namespace {
+    TAILQ_ENTRY(kube_namespace) link;
     struct kubernetes *kubernetes;
     struct strv client; /* kubectl, and the options that lead it there */
-    struct roster *roster;
+    struct container_tracker *tracker;
 };
 
 /* A pod that a sandbox is waiting for, or waiting to hear of. */
-struct vigil {
-    TAILQ_ENTRY(vigil) link;
+struct pod_watch {
+    TAILQ_ENTRY(pod_watch) link;
     enum {
-        VIGIL_CREATING,
-        VIGIL_STARTING,
-        VIGIL_INQUIRING
+        WATCH_CREATING,
+        WATCH_STARTING,
+        WATCH_DIAGNOSING
     } stage;
-    struct place *place;
+    struct kube_namespace *ns;
     char *name;
     struct runtime_waiter *waiter; /* NULL if it gave up during the creation */
     struct command *command;
     struct timer *timer;
     enum pod_state state;
-    struct error news;
+    struct error description;
 };
 
 struct kubernetes {
     const struct site *site;
-    TAILQ_HEAD(, place) places;
-    TAILQ_HEAD(, vigil) vigils;
+    TAILQ_HEAD(, kube_namespace) namespaces;
+    TAILQ_HEAD(, pod_watch) watches;
     bool closing;
 };
 
-static void close_when_quiet(void *context)
+static void close_unless_busy(void *context)
 {
     struct kubernetes *kubernetes = context;
-    bool busy = !kubernetes->closing || !TAILQ_EMPTY(&kubernetes->vigils);
-    LIST_EACH (struct place, place, &kubernetes->places)
-        busy |= roster_is_busy(place->roster);
+    bool busy = !kubernetes->closing || !TAILQ_EMPTY(&kubernetes->watches);
+    LIST_EACH (struct kube_namespace, ns, &kubernetes->namespaces)
+        busy |= tracker_is_busy(ns->tracker);
     if (busy)
         return;
-    LIST_EACH_SAFE (struct place, place, &kubernetes->places) {
-        roster_free(place->roster);
-        strv_free(&place->client);
-        free(place);
+    LIST_EACH_SAFE (struct kube_namespace, ns, &kubernetes->namespaces) {
+        tracker_free(ns->tracker);
+        strv_free(&ns->client);
+        free(ns);
     }
     free(kubernetes);
 }
@@ -73,35 +73,37 @@ static void add_listing(struct strv *arguments, const struct strv *labels)
              "--output=jsonpath={range .items[*]}{.metadata.name}{\"\\n\"}{end}");
 }
 
-static const struct roster_verbs verbs = {
-    .things = "pods",
+static const struct tracker_commands commands = {
+    .noun = "pods",
     .add_listing = add_listing,
     .removal = COMMAND_WORDS("delete", "pods", "--wait=false", "--ignore-not-found", "--"),
     .timeout = CREATE_TIMEOUT,
 };
 
-static struct place *place_at(struct kubernetes *kubernetes, const struct strv *client)
+static struct kube_namespace *namespace_for_client(struct kubernetes *kubernetes,
+                                                   const struct strv *client)
 {
     autofree char *wanted = strv_join(client, "\n");
-    LIST_EACH (struct place, place, &kubernetes->places) {
-        autofree char *known = strv_join(&place->client, "\n");
+    LIST_EACH (struct kube_namespace, ns, &kubernetes->namespaces) {
+        autofree char *known = strv_join(&ns->client, "\n");
         if (text_equal(known, wanted))
-            return place;
+            return ns;
     }
     autofree char *digest = text_digest(wanted);
     autofree char *name = mem_printf("kubernetes-%s", digest);
-    struct place *place = mem_alloc(sizeof *place);
-    place->kubernetes = kubernetes;
-    strv_extend(&place->client, client);
-    place->roster =
-        roster_new(kubernetes->site, name, client, &verbs, close_when_quiet, kubernetes);
+    struct kube_namespace *ns = mem_alloc(sizeof *ns);
+    ns->kubernetes = kubernetes;
+    strv_extend(&ns->client, client);
+    ns->tracker =
+        tracker_new(kubernetes->site, name, client, &commands, close_unless_busy, kubernetes);
     /* Two contexts can lead to one namespace, and neither may sweep the other's pods. */
-    roster_add_label(place->roster, "sandboxd.client", digest);
-    TAILQ_INSERT_TAIL(&kubernetes->places, place, link);
-    return place;
+    tracker_add_label(ns->tracker, "sandboxd.client", digest);
+    TAILQ_INSERT_TAIL(&kubernetes->namespaces, ns, link);
+    return ns;
 }
 
-static struct place *place_of(struct kubernetes *kubernetes, const struct spec *spec)
+static struct kube_namespace *namespace_for_spec(struct kubernetes *kubernetes,
+                                                 const struct spec *spec)
 {
     const char *kubectl = spec_text(spec, "kubernetes.kubectl");
     const char *kubeconfig = spec_text(spec, "kubernetes.kubeconfig");
@@ -115,112 +117,112 @@ static struct place *place_of(struct kubernetes *kubernetes, const struct spec *
     if (context)
         strv_printf(&client, "--context=%s", context);
     strv_printf(&client, "--namespace=%s", spec_text(spec, "kubernetes.namespace"));
-    return place_at(kubernetes, &client);
+    return namespace_for_client(kubernetes, &client);
 }
 
-static void sweep_if_due(struct place *place)
+static void sweep_if_due(struct kube_namespace *ns)
 {
-    if (roster_needs_sweep(place->roster))
-        roster_sweep(place->roster);
+    if (tracker_needs_sweep(ns->tracker))
+        tracker_sweep(ns->tracker);
 }
 
-static void run(struct vigil *vigil, struct command_plan plan)
+static void run(struct pod_watch *watch, struct command_plan plan)
 {
-    const struct strv *client = &vigil->place->client;
+    const struct strv *client = &watch->ns->client;
     autostrv struct strv words = {0};
     strv_extend(&words, client);
     strv_add_all(&words, plan.arguments);
     plan.program = client->items[0];
     plan.arguments = (const char *const *)words.items + 1;
-    plan.context = vigil;
-    vigil->command = command_start(vigil->place->kubernetes->site->loop, &plan);
+    plan.context = watch;
+    watch->command = command_start(watch->ns->kubernetes->site->loop, &plan);
 }
 
 /* Ends the vigil. With no `failure`, a pod that was starting is launched. */
-static void conclude(struct vigil *vigil, const char *failure)
+static void end_watch(struct pod_watch *watch, const char *failure)
 {
-    struct kubernetes *kubernetes = vigil->place->kubernetes;
-    TAILQ_REMOVE(&kubernetes->vigils, vigil, link);
-    command_cancel(vigil->command);
-    timer_free(vigil->timer);
-    if (vigil->waiter)
-        vigil->waiter->done(vigil->waiter, failure);
-    free(vigil->name);
-    free(vigil);
-    close_when_quiet(kubernetes);
+    struct kubernetes *kubernetes = watch->ns->kubernetes;
+    TAILQ_REMOVE(&kubernetes->watches, watch, link);
+    command_cancel(watch->command);
+    timer_free(watch->timer);
+    if (watch->waiter)
+        watch->waiter->done(watch->waiter, failure);
+    free(watch->name);
+    free(watch);
+    close_unless_busy(kubernetes);
 }
 
 /* Likewise, for a pod that no launcher will ever answer for. */
-static void give_up(struct vigil *vigil, const char *failure)
+static void abandon_pod(struct pod_watch *watch, const char *failure)
 {
-    if (vigil->stage != VIGIL_INQUIRING)
-        roster_remove(vigil->place->roster, vigil->name, false);
-    conclude(vigil, failure);
+    if (watch->stage != WATCH_DIAGNOSING)
+        tracker_remove(watch->ns->tracker, watch->name, false);
+    end_watch(watch, failure);
 }
 
 /* The pod has reached a state worth acting on, or has had its time to. */
 static void on_timer(void *context)
 {
-    struct vigil *vigil = context;
+    struct pod_watch *watch = context;
     autofree char *failure = NULL;
-    vigil->waiter->out_of_memory = vigil->state == POD_OUT_OF_MEMORY;
-    if (vigil->state >= POD_OUT_OF_MEMORY)
-        failure = mem_strdup(vigil->news.text);
-    else if (vigil->stage == VIGIL_INQUIRING)
+    watch->waiter->out_of_memory = watch->state == POD_OUT_OF_MEMORY;
+    if (watch->state >= POD_OUT_OF_MEMORY)
+        failure = mem_strdup(watch->description.text);
+    else if (watch->stage == WATCH_DIAGNOSING)
         failure = mem_strdup("the connection to its pod broke");
-    else if (vigil->state == POD_UNSCHEDULABLE)
+    else if (watch->state == POD_UNSCHEDULABLE)
         failure = mem_printf("%s (make room, or check the profile's \"kubernetes.node_selector\" "
                              "and requests; \"kubernetes.schedule_timeout\" gives it longer)",
-                             vigil->news.text);
-    else if (vigil->state == POD_STARTING)
+                             watch->description.text);
+    else if (watch->state == POD_STARTING)
         failure = mem_printf("its pod had not started after %s; `kubectl get events` says why",
                              units_duration(POD_START_TIMEOUT).text);
     if (failure)
-        give_up(vigil, failure);
+        abandon_pod(watch, failure);
     else
-        conclude(vigil, NULL);
+        end_watch(watch, NULL);
 }
 
 static void on_pod(void *context, const char *line)
 {
-    struct vigil *vigil = context;
-    const struct spec *spec = vigil->waiter->spec;
-    enum pod_state was = vigil->state;
+    struct pod_watch *watch = context;
+    const struct spec *spec = watch->waiter->spec;
+    enum pod_state was = watch->state;
     autojson struct json *pod = NULL;
     if (was >= POD_OUT_OF_MEMORY || json_parse(line, strlen(line), &pod, NULL) < 0)
         return;
-    vigil->state = pod_state_judge(pod, spec, &vigil->news);
-    bool starting = vigil->stage == VIGIL_STARTING;
-    if (vigil->state >= (starting ? POD_RUNNING : POD_OUT_OF_MEMORY)) {
-        timer_start(vigil->timer, 0);
+    watch->state = pod_state_read(pod, spec, &watch->description);
+    bool starting = watch->stage == WATCH_STARTING;
+    if (watch->state >= (starting ? POD_RUNNING : POD_OUT_OF_MEMORY)) {
+        timer_start(watch->timer, 0);
     } else if (starting) {
         double to_schedule =
             json_double(json_get(spec->settings, "kubernetes.schedule_timeout"), 0);
-        if (vigil->state != was)
-            timer_start(vigil->timer,
-                        vigil->state == POD_STARTING ? POD_START_TIMEOUT : to_schedule);
-        vigil->waiter->progress(vigil->waiter, vigil->news.text);
+        if (watch->state != was)
+            timer_start(watch->timer,
+                        watch->state == POD_STARTING ? POD_START_TIMEOUT : to_schedule);
+        watch->waiter->progress(watch->waiter, watch->description.text);
     }
 }
 
 static void on_watch_ended(void *context, const struct command_result *result)
 {
-    struct vigil *vigil = context;
-    vigil->command = NULL;
-    if (vigil->state >= POD_OUT_OF_MEMORY)
+    struct pod_watch *watch = context;
+    watch->command = NULL;
+    if (watch->state >= POD_OUT_OF_MEMORY)
         return; /* the timer is about to say so */
     autofree char *failure =
-        strstr(result->complaint, "(NotFound)")
+        strstr(result->error_text, "(NotFound)")
             ? mem_strdup("its pod was deleted or evicted")
-            : pod_state_advise(*result->complaint ? result->complaint : "it stopped answering");
-    give_up(vigil, failure);
+            : pod_state_advise(*result->error_text ? result->error_text : "it stopped answering");
+    abandon_pod(watch, failure);
 }
 
-static void watch(struct vigil *vigil, double seconds)
+static void start_watching(struct pod_watch *watch, double seconds)
 {
-    timer_start(vigil->timer, seconds);
-    run(vigil, (struct command_plan){
-                   .arguments = COMMAND_WORDS("get", "pod", vigil->name, "--watch",
+    timer_start(watch->timer, seconds);
+    run(watch, (struct command_plan){
+                   .arguments = COMMAND_WORDS("get", "pod", watch->name, "--watch",
                                               "--output=jsonpath={@}{\"\\n\"}"),
                    .timeout = 24 * 3600, /* the vigil's own timer comes first */
                    .dies_with_daemon = true,
@@ -231,50 +233,50 @@ static void watch(struct vigil *vigil, double seconds)
 
 static void on_created(void *context, const struct command_result *result)
 {
-    struct vigil *vigil = context;
-    vigil->command = NULL;
+    struct pod_watch *watch = context;
+    watch->command = NULL;
     if (result->missing) {
         autofree char *failure =
             mem_printf("%s; install kubectl, or give its path in the profile's "
                        "\"kubernetes.kubectl\"",
-                       result->complaint);
-        roster_remove(vigil->place->roster, vigil->name, true);
-        conclude(vigil, failure);
-    } else if (!result->succeeded || !vigil->waiter) {
-        autofree char *failure = pod_state_advise(result->complaint);
-        give_up(vigil, failure);
+                       result->error_text);
+        tracker_remove(watch->ns->tracker, watch->name, true);
+        end_watch(watch, failure);
+    } else if (!result->succeeded || !watch->waiter) {
+        autofree char *failure = pod_state_advise(result->error_text);
+        abandon_pod(watch, failure);
     } else {
-        vigil->stage = VIGIL_STARTING;
-        watch(vigil, POD_START_TIMEOUT);
-        sweep_if_due(vigil->place);
+        watch->stage = WATCH_STARTING;
+        start_watching(watch, POD_START_TIMEOUT);
+        sweep_if_due(watch->ns);
     }
 }
 
-static struct vigil *keep_vigil(struct kubernetes *kubernetes, struct runtime_waiter *waiter)
+static struct pod_watch *watch_new(struct kubernetes *kubernetes, struct runtime_waiter *waiter)
 {
-    struct vigil *vigil = mem_alloc(sizeof *vigil);
-    vigil->place = place_of(kubernetes, waiter->spec);
-    vigil->name = mem_strdup(waiter->name);
-    vigil->waiter = waiter;
-    vigil->timer = timer_new(kubernetes->site->loop, on_timer, vigil);
-    vigil->state = POD_STARTING;
-    TAILQ_INSERT_TAIL(&kubernetes->vigils, vigil, link);
-    return vigil;
+    struct pod_watch *watch = mem_alloc(sizeof *watch);
+    watch->ns = namespace_for_spec(kubernetes, waiter->spec);
+    watch->name = mem_strdup(waiter->name);
+    watch->waiter = waiter;
+    watch->timer = timer_new(kubernetes->site->loop, on_timer, watch);
+    watch->state = POD_STARTING;
+    TAILQ_INSERT_TAIL(&kubernetes->watches, watch, link);
+    return watch;
 }
 
 static void kubernetes_prepare(void *state, struct runtime_waiter *waiter)
 {
-    struct vigil *vigil = keep_vigil(state, waiter);
-    struct roster *roster = vigil->place->roster;
+    struct pod_watch *watch = watch_new(state, waiter);
+    struct container_tracker *tracker = watch->ns->tracker;
     struct error err;
-    if (!roster_add(roster, waiter->name, &err)) {
-        conclude(vigil, err.text);
+    if (!tracker_add(tracker, waiter->name, &err)) {
+        end_watch(watch, err.text);
         return;
     }
-    autojson struct json *pod = pod_manifest(waiter->spec, waiter->name, roster_labels(roster));
+    autojson struct json *pod = pod_manifest(waiter->spec, waiter->name, tracker_labels(tracker));
     autofree char *manifest = json_text(pod);
     /* The server validates it. kubectl would first download the whole API's schema. */
-    run(vigil, (struct command_plan){
+    run(watch, (struct command_plan){
                    .arguments = COMMAND_WORDS("create", "--validate=false", "--filename=-"),
                    .input = manifest,
                    .timeout = CREATE_TIMEOUT,
@@ -283,27 +285,27 @@ static void kubernetes_prepare(void *state, struct runtime_waiter *waiter)
                });
 }
 
-static void kubernetes_inquire(void *state, struct runtime_waiter *waiter)
+static void kubernetes_diagnose(void *state, struct runtime_waiter *waiter)
 {
-    struct vigil *vigil = keep_vigil(state, waiter);
-    vigil->stage = VIGIL_INQUIRING;
-    watch(vigil, INQUIRY_TIMEOUT);
+    struct pod_watch *watch = watch_new(state, waiter);
+    watch->stage = WATCH_DIAGNOSING;
+    start_watching(watch, DIAGNOSE_TIMEOUT);
 }
 
 static void kubernetes_cancel(void *state, struct runtime_waiter *waiter)
 {
     struct kubernetes *kubernetes = state;
-    struct vigil *vigil = TAILQ_FIRST(&kubernetes->vigils);
-    while (vigil->waiter != waiter)
-        vigil = TAILQ_NEXT(vigil, link);
-    vigil->waiter = NULL;
-    if (vigil->stage != VIGIL_CREATING) /* or the deletion could overtake the creation */
-        give_up(vigil, NULL);
+    struct pod_watch *watch = TAILQ_FIRST(&kubernetes->watches);
+    while (watch->waiter != waiter)
+        watch = TAILQ_NEXT(watch, link);
+    watch->waiter = NULL;
+    if (watch->stage != WATCH_CREATING) /* or the deletion could overtake the creation */
+        abandon_pod(watch, NULL);
 }
 
 static int kubernetes_launch(void *state, struct launch *launch, struct error *err)
 {
-    const struct strv *client = &place_of(state, launch->spec)->client;
+    const struct strv *client = &namespace_for_spec(state, launch->spec)->client;
     struct strv *argv = &launch->spawn.argv;
     autofree char *kubectl = paths_find_program(client->items[0], NULL);
     if (!kubectl)
@@ -311,35 +313,35 @@ static int kubernetes_launch(void *state, struct launch *launch, struct error *e
     STRV_ADD(argv, kubectl);
     strv_add_all(argv, (const char *const *)client->items + 1);
     STRV_ADD(argv, "exec", "--stdin", "--container", POD_CONTAINER, launch->name, "--");
-    pod_add_usher(argv, launch->spec);
+    pod_add_attach_command(argv, launch->spec);
     command_environment(&launch->spawn.env, NULL);
     return runtime_start(launch, err);
 }
 
 static void kubernetes_remove(void *state, const struct spec *spec, const char *name, bool exited)
 {
-    roster_remove(place_of(state, spec)->roster, name, false);
+    tracker_remove(namespace_for_spec(state, spec)->tracker, name, false);
 }
 
-static void kubernetes_rest(void *state)
+static void kubernetes_idle(void *state)
 {
     struct kubernetes *kubernetes = state;
-    LIST_EACH (struct place, place, &kubernetes->places)
-        sweep_if_due(place);
+    LIST_EACH (struct kube_namespace, ns, &kubernetes->namespaces)
+        sweep_if_due(ns);
 }
 
-static void on_remembered(void *context, const struct strv *client)
+static void on_unswept(void *context, const struct strv *client)
 {
-    sweep_if_due(place_at(context, client));
+    sweep_if_due(namespace_for_client(context, client));
 }
 
 static void *kubernetes_open(const struct site *site)
 {
     struct kubernetes *kubernetes = mem_alloc(sizeof *kubernetes);
     kubernetes->site = site;
-    TAILQ_INIT(&kubernetes->places);
-    TAILQ_INIT(&kubernetes->vigils);
-    roster_recall("kubernetes-", on_remembered, kubernetes);
+    TAILQ_INIT(&kubernetes->namespaces);
+    TAILQ_INIT(&kubernetes->watches);
+    tracker_find_unswept("kubernetes-", on_unswept, kubernetes);
     return kubernetes;
 }
 
@@ -347,7 +349,7 @@ static void kubernetes_close(void *state)
 {
     struct kubernetes *kubernetes = state;
     kubernetes->closing = true;
-    close_when_quiet(kubernetes);
+    close_unless_busy(kubernetes);
 }
 
 const struct runtime kubernetes_runtime = {
@@ -361,8 +363,8 @@ const struct runtime kubernetes_runtime = {
     .cancel = kubernetes_cancel,
     .launch = kubernetes_launch,
     .explain = container_explain,
-    .inquire = kubernetes_inquire,
+    .diagnose = kubernetes_diagnose,
     .remove = kubernetes_remove,
-    .rest = kubernetes_rest,
+    .idle = kubernetes_idle,
     .close = kubernetes_close,
 };

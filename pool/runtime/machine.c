@@ -60,9 +60,9 @@ static void finish(struct machine_task *task, enum machine_outcome outcome, cons
     release(task);
 }
 
-static void fail(struct machine_task *task, const char *what, const char *complaint)
+static void fail(struct machine_task *task, const char *what, const char *error_text)
 {
-    autofree char *why = mem_printf("cannot %s: %s", what, complaint);
+    autofree char *why = mem_printf("cannot %s: %s", what, error_text);
     finish(task, MACHINE_FAILED, why);
 }
 
@@ -70,8 +70,13 @@ static void run(struct machine_task *task, const char *const *arguments, double 
 {
     /* With these set Podman is a remote client, and refuses to start if they lead nowhere. */
     struct command_plan plan = {
-        "podman", arguments,    COMMAND_WORDS("CONTAINER_CONNECTION", "CONTAINER_HOST"),
-        timeout,  .done = next, .context = task};
+        .program = "podman",
+        .arguments = arguments,
+        .withheld = COMMAND_WORDS("CONTAINER_CONNECTION", "CONTAINER_HOST"),
+        .timeout = timeout,
+        .done = next,
+        .context = task,
+    };
     task->command = command_start(task->site->loop, &plan);
     task->committed = false;
 }
@@ -103,7 +108,8 @@ static void on_created(void *context, const struct command_result *result)
 {
     struct machine_task *task = context;
     if (!result->succeeded) {
-        fail(task, "create a podman machine; try `podman machine init` by hand", result->complaint);
+        fail(task, "create a podman machine; try `podman machine init` by hand",
+             result->error_text);
         return;
     }
     site_event(task->site, "runtime", "created the podman machine %s", task->name);
@@ -172,7 +178,7 @@ bool machine_was_started(void)
 static void on_started(void *context, const struct command_result *result)
 {
     struct machine_task *task = context;
-    task->start_complaint = mem_strdup(result->complaint);
+    task->start_complaint = mem_strdup(result->error_text);
     task->started = result->succeeded;
     list_machines(task);
 }
@@ -202,7 +208,7 @@ static void on_stopped(void *context, const struct command_result *result)
 {
     struct machine_task *task = context;
     if (!result->succeeded) {
-        fail(task, "stop the podman machine", result->complaint);
+        fail(task, "stop the podman machine", result->error_text);
         return;
     }
     forget_start();
@@ -226,7 +232,7 @@ static void on_sockets(void *context, const struct command_result *result)
 {
     struct machine_task *task = context;
     if (!result->succeeded) {
-        fail(task, "tell whether the podman machine is in use", result->complaint);
+        fail(task, "tell whether the podman machine is in use", result->error_text);
     } else if (any_client(result->output)) {
         finish(task, MACHINE_RUNNING, "another client is connected to it");
     } else {
@@ -273,7 +279,7 @@ static void on_containers(void *context, const struct command_result *result)
 {
     struct machine_task *task = context;
     if (!result->succeeded)
-        fail(task, "tell whether the podman machine is in use", result->complaint);
+        fail(task, "tell whether the podman machine is in use", result->error_text);
     else if (any_alive(result->output))
         finish(task, MACHINE_RUNNING, "other containers are running in it, or a build is");
     else

@@ -13,23 +13,24 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static void plan_id_map(struct stage *stage, const struct stat *folder)
+static void plan_id_map(struct mount_staging *staging, const struct stat *folder)
 {
-    snprintf(stage->uid_map, sizeof stage->uid_map, "%u %u 1", folder->st_uid, SPEC_NOBODY);
-    snprintf(stage->gid_map, sizeof stage->gid_map, "%u %u 1", folder->st_gid, SPEC_NOBODY);
+    snprintf(staging->uid_map, sizeof staging->uid_map, "%u %u 1", folder->st_uid, SPEC_NOBODY);
+    snprintf(staging->gid_map, sizeof staging->gid_map, "%u %u 1", folder->st_gid, SPEC_NOBODY);
 }
 
-int stage_plan(struct stage *stage, const struct mounts *mounts, struct error *err)
+int mount_staging_plan(struct mount_staging *staging, const struct mounts *mounts,
+                       struct error *err)
 {
-    stage->mounts = mounts;
+    staging->mounts = mounts;
     for (size_t i = 0; i < mounts->count; i++) {
-        snprintf(stage->places[i], sizeof stage->places[i], "/tmp/%u", (unsigned)i);
+        snprintf(staging->paths[i], sizeof staging->paths[i], "/tmp/%u", (unsigned)i);
         struct stat info;
         if (!mounts->entries[i].is_workspace)
             continue;
         if (stat(mounts->entries[i].source, &info) < 0)
             return error_errno(err, "cannot mount %s", mounts->entries[i].source);
-        plan_id_map(stage, &info);
+        plan_id_map(staging, &info);
     }
     return 0;
 }
@@ -53,7 +54,7 @@ static int open_process(pid_t pid)
 }
 
 /* An id map is given as a user namespace, and one of those is only made with a process in it. */
-static int open_id_map(const struct stage *stage)
+static int open_id_map(const struct mount_staging *staging)
 {
     pid_t holder = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, 0, 0, 0, 0);
     if (holder == 0) {
@@ -63,8 +64,8 @@ static int open_id_map(const struct stage *stage)
     if (holder < 0)
         return -1;
     autoclose int process = open_process(holder);
-    bool mapped = put_at(process, "uid_map", stage->uid_map) == 0 &&
-                  put_at(process, "gid_map", stage->gid_map) == 0;
+    bool mapped = put_at(process, "uid_map", staging->uid_map) == 0 &&
+                  put_at(process, "gid_map", staging->gid_map) == 0;
     int map = mapped ? openat(process, "ns/user", O_RDONLY | O_CLOEXEC) : -1;
     int saved = errno;
     kill(holder, SIGKILL);
@@ -73,9 +74,9 @@ static int open_id_map(const struct stage *stage)
     return map;
 }
 
-static int map_ids(const struct stage *stage, int tree)
+static int map_ids(const struct mount_staging *staging, int tree)
 {
-    autoclose int map = open_id_map(stage);
+    autoclose int map = open_id_map(staging);
     struct mount_attr attributes = {
         .attr_set = MOUNT_ATTR_IDMAP | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
         .userns_fd = (unsigned)map,
@@ -94,10 +95,10 @@ static int detach_copy(const struct mount_entry *entry)
                       : open_tree(source, "", entry->is_workspace ? flags : flags | AT_RECURSIVE);
 }
 
-const char *stage_enter(const void *context)
+const char *mount_staging_enter(const void *context)
 {
-    const struct stage *stage = context;
-    const struct mounts *mounts = stage->mounts;
+    const struct mount_staging *staging = context;
+    const struct mounts *mounts = staging->mounts;
     if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return "make a mount namespace for";
 
@@ -106,14 +107,14 @@ const char *stage_enter(const void *context)
     for (size_t i = 0; i < mounts->count; i++) {
         if ((trees[i] = detach_copy(&mounts->entries[i])) < 0)
             return "open a folder to mount in";
-        if (mounts->entries[i].is_workspace && map_ids(stage, trees[i]) < 0)
+        if (mounts->entries[i].is_workspace && map_ids(staging, trees[i]) < 0)
             return "make the idmapped mount that a root daemon needs for a workspace folder (use a "
                    "folder on ext4, xfs or btrfs, or run sandboxd as the folder's owner) for";
     }
     if (mount("stage", "/tmp", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=64k") < 0)
         return "mount a tmpfs for";
     for (size_t i = 0; i < mounts->count; i++) {
-        const char *place = stage->places[i];
+        const char *place = staging->paths[i];
         if ((mounts->entries[i].is_folder ? mkdir(place, 0755) : mknod(place, S_IFREG, 0)) < 0 ||
             move_mount(trees[i], "", AT_FDCWD, place, MOVE_MOUNT_F_EMPTY_PATH) < 0)
             return "attach a folder for";
@@ -121,12 +122,12 @@ const char *stage_enter(const void *context)
     return NULL;
 }
 
-int stage_map_owner(int tree)
+int mount_staging_map_owner(int tree)
 {
-    struct stage stage;
+    struct mount_staging staging;
     struct stat info;
     if (fstat(tree, &info) < 0)
         return -1;
-    plan_id_map(&stage, &info);
-    return map_ids(&stage, tree);
+    plan_id_map(&staging, &info);
+    return map_ids(&staging, tree);
 }

@@ -8,15 +8,16 @@
 
 #include "pool/mounts.h"
 
-struct stage {
+struct mount_staging {
     const struct mounts *mounts;
-    char places[MOUNTS_MAX][16]; /* where each source will be */
+    char paths[MOUNTS_MAX][16]; /* where each source will be */
     char uid_map[32];
     char gid_map[32];
 };
 
-int stage_plan(struct stage *stage, const struct mounts *mounts, struct error *err);
+int mount_staging_plan(struct mount_staging *staging, const struct mounts *mounts,
+                       struct error *err);
 /* For `prepare` in struct spawn. */
-const char *stage_enter(const void *stage);
+const char *mount_staging_enter(const void *staging);
 /* Maps a detached mount's owner to nobody, as for the workspace. Returns -1 with errno set. */
-int stage_map_owner(int tree);
+int mount_staging_map_owner(int tree);

@@ -134,7 +134,7 @@ static void add_command(struct strv *argv, const struct spec *spec, const char *
     STRV_ADD(argv, container_python(spec), "-I", "-S", "-c", pod_door, part);
 }
 
-void pod_add_usher(struct strv *argv, const struct spec *spec)
+void pod_add_attach_command(struct strv *argv, const struct spec *spec)
 {
     add_command(argv, spec, "usher");
 }

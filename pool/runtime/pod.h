@@ -10,4 +10,4 @@ int pod_check(const struct spec *spec, struct error *err);
 /* `labels` are each NAME=VALUE. */
 struct json *pod_manifest(const struct spec *spec, const char *name, const struct strv *labels);
 /* Appends the command which, run in the pod, leads its own streams to the guest. */
-void pod_add_usher(struct strv *argv, const struct spec *spec);
+void pod_add_attach_command(struct strv *argv, const struct spec *spec);

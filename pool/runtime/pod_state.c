@@ -26,39 +26,40 @@ static const char *account(const struct json *state)
     return message ? message : reason ? reason : "no reason was given";
 }
 
-#define VERDICT(state, news, ...) (error_set(news, 0, __VA_ARGS__), state)
+#define VERDICT(state, description, ...) (error_set(description, 0, __VA_ARGS__), state)
 
-static enum pod_state judge_ended(const struct json *ended, const struct spec *spec,
-                                  struct error *news)
+static enum pod_state read_ended(const struct json *ended, const struct spec *spec,
+                                 struct error *description)
 {
     const char *reason = json_get_string(ended, "reason");
     int64_t status = json_get_int(ended, "exitCode", 0);
     if (text_equal(reason, "OOMKilled") && status == 128 + SIGKILL)
-        return VERDICT(POD_OUT_OF_MEMORY, news,
+        return VERDICT(POD_OUT_OF_MEMORY, description,
                        "its pod was killed for lack of memory; limits.memory is %s",
                        units_size(spec->memory).text);
     if (text_equal(reason, "StartError")) {
         autofree char *cause = container_explain(NULL, spec, account(ended), (int)status);
-        return VERDICT(POD_LOST, news, "%s", cause);
+        return VERDICT(POD_LOST, description, "%s", cause);
     }
     if (status == 0) /* as the guest does when its stream closes */
-        return VERDICT(POD_LOST, news, "the connection to its pod broke");
-    return VERDICT(POD_LOST, news, "its pod ended with status %" PRId64, status);
+        return VERDICT(POD_LOST, description, "the connection to its pod broke");
+    return VERDICT(POD_LOST, description, "its pod ended with status %" PRId64, status);
 }
 
-static enum pod_state judge_waiting(const struct json *waiting, const struct spec *spec,
-                                    struct error *news)
+static enum pod_state read_waiting(const struct json *waiting, const struct spec *spec,
+                                   struct error *description)
 {
     const char *reason = json_get_string(waiting, "reason");
     if (!reason || text_is_among(reason, " ContainerCreating PodInitializing "))
-        return VERDICT(POD_STARTING, news, "starting a pod, and pulling %s if its node lacks it",
+        return VERDICT(POD_STARTING, description,
+                       "starting a pod, and pulling %s if its node lacks it",
                        container_image_name(spec));
     if (strstr(reason, "Image"))
-        return VERDICT(POD_LOST, news,
+        return VERDICT(POD_LOST, description,
                        "the cluster cannot pull the image %s: %.1000s (check the profile's "
                        "\"image\" and \"kubernetes.pull_secrets\")",
                        container_image_name(spec), account(waiting));
-    return VERDICT(POD_LOST, news, "its pod cannot start: %.1000s", account(waiting));
+    return VERDICT(POD_LOST, description, "its pod cannot start: %.1000s", account(waiting));
 }
 
 /* The name of a container that the cluster has added to run beside ours, or NULL. */
@@ -71,7 +72,8 @@ static const char *find_sidecar(const struct json *pod)
     return json_get_string(lasting, "name");
 }
 
-enum pod_state pod_state_judge(const struct json *pod, const struct spec *spec, struct error *news)
+enum pod_state pod_state_read(const struct json *pod, const struct spec *spec,
+                              struct error *description)
 {
     const struct json *status = json_get(pod, "status");
     const struct json *conditions = json_get(status, "conditions");
@@ -82,30 +84,30 @@ enum pod_state pod_state_judge(const struct json *pod, const struct spec *spec, 
     const char *sidecar = find_sidecar(json_get(pod, "spec"));
 
     if (sidecar && spec->loopback_only)
-        return VERDICT(POD_LOST, news,
+        return VERDICT(POD_LOST, description,
                        "the cluster added the container %.100s to its pod, and code could reach "
                        "that over the loopback (turn sidecar injection off for the namespace, or "
                        "set limits.loopback_only to false and rely on the cluster)",
                        sidecar);
     if (text_equal(json_get_string(status, "reason"), "Evicted"))
-        return VERDICT(POD_LOST, news, "its pod was evicted: %.1000s", account(status));
+        return VERDICT(POD_LOST, description, "its pod was evicted: %.1000s", account(status));
     if (text_equal(json_get_string(disruption, "status"), "True"))
-        return VERDICT(POD_LOST, news, "its pod was evicted: %.1000s", account(disruption));
+        return VERDICT(POD_LOST, description, "its pod was evicted: %.1000s", account(disruption));
     if (json_get(json_get(pod, "metadata"), "deletionTimestamp"))
-        return VERDICT(POD_LOST, news, "its pod was deleted");
+        return VERDICT(POD_LOST, description, "its pod was deleted");
     if (json_get(state, "terminated"))
-        return judge_ended(json_get(state, "terminated"), spec, news);
+        return read_ended(json_get(state, "terminated"), spec, description);
     if (text_equal(json_get_string(status, "phase"), "Failed"))
-        return VERDICT(POD_LOST, news, "its pod failed: %.1000s", account(status));
+        return VERDICT(POD_LOST, description, "its pod failed: %.1000s", account(status));
     if (json_get(state, "running"))
-        return VERDICT(POD_RUNNING, news, "its pod is running");
+        return VERDICT(POD_RUNNING, description, "its pod is running");
     if (text_equal(json_get_string(scheduling, "status"), "False"))
-        return VERDICT(POD_UNSCHEDULABLE, news, "its pod cannot be scheduled: %.1000s",
+        return VERDICT(POD_UNSCHEDULABLE, description, "its pod cannot be scheduled: %.1000s",
                        account(scheduling));
-    return judge_waiting(json_get(state, "waiting"), spec, news);
+    return read_waiting(json_get(state, "waiting"), spec, description);
 }
 
-char *pod_state_advise(const char *complaint)
+char *pod_state_advise(const char *error_text)
 {
     static const struct {
         const char *sign;
@@ -134,7 +136,7 @@ char *pod_state_advise(const char *complaint)
          "`kubectl get pods` must work with the profile's kubeconfig, context and namespace"},
     };
     size_t i = 0;
-    while (!strstr(complaint, cases[i].sign))
+    while (!strstr(error_text, cases[i].sign))
         i++;
-    return mem_printf("%s: %s (%s)", cases[i].cause, complaint, cases[i].fix);
+    return mem_printf("%s: %s (%s)", cases[i].cause, error_text, cases[i].fix);
 }

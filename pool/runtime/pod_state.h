@@ -13,6 +13,7 @@ enum pod_state {
 };
 
 /* Reads a pod as the API shows it. `news` says how it stands. */
-enum pod_state pod_state_judge(const struct json *pod, const struct spec *spec, struct error *news);
+enum pod_state pod_state_read(const struct json *pod, const struct spec *spec,
+                              struct error *description);
 /* kubectl's complaint, with what to do about it. */
-char *pod_state_advise(const char *complaint);
+char *pod_state_advise(const char *error_text);

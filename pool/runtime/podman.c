@@ -15,13 +15,13 @@ static int explain_silence(const struct command_result *info, struct engine_fact
 {
     facts->remote = !info->missing &&
                     (paths_variable("CONTAINER_CONNECTION") || paths_variable("CONTAINER_HOST") ||
-                     strstr(info->complaint, "connect to Podman"));
+                     strstr(info->error_text, "connect to Podman"));
     if (info->missing)
         return error_set(err, ENOENT,
                          "podman was not found; install the podman package, or set the profile's "
                          "\"runtime\" to another");
     return error_set(err, EIO, "podman is not answering: %s (%s; `podman info` must work)",
-                     info->complaint,
+                     info->error_text,
                      facts->remote ? "start the service or machine that it connects to"
                                    : "check its set-up for the daemon's user");
 }
@@ -87,7 +87,7 @@ static void add_tmpfs_owner(struct buf *options, const struct spec *spec)
     buf_add_text(options, ",U,notmpcopyup");
 }
 
-static const struct dialect podman = {
+static const struct engine_ops podman = {
     .program = "podman",
     .info_arguments = COMMAND_WORDS("info", "--format=json"),
     .read_info = read_info,

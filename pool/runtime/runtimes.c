@@ -45,9 +45,9 @@ int runtime_start(struct launch *launch, struct error *err)
     return launch->child ? 0 : -ECHILD;
 }
 
-char *runtime_explain_silence(const struct spec *spec, int status)
+char *runtime_explain_silence(const struct runtime *runtime, int status)
 {
     if (status < 0)
         return mem_strdup("it said nothing; check the profile's \"python\" and \"preload\"");
-    return mem_printf("%s ended with status %d", spec->runtime->name, status);
+    return mem_printf("%s ended with status %d", runtime->name, status);
 }
