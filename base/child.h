@@ -17,5 +17,5 @@ struct child *child_start(struct event_base *loop, const struct spawn *spawn, ch
 pid_t child_pid(const struct child *child);
 /* Signals the child's whole process group. */
 void child_signal(struct child *child, int number);
-/* Kills the child and gives it up: the callback will not be made. Takes NULL. */
+/* Kills the child and gives it up: the callback will not be made. NULL is allowed. */
 void child_abandon(struct child *child);

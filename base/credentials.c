@@ -25,8 +25,8 @@
 /* What stands between a name and its value, in a header, a config file or code. */
 #define IS "[\\\\\"'\\] ]{0,8}+[:=, ][ \\t]{0,32}+(?:[bf]?\\\\{0,4}[\"'])?"
 
-/* Only a key's own lines go, so that code cannot hide between the words that open and close one.
- * They may be quoted, escaped, indented or numbered. */
+/* Only a key's own lines are redacted, so that code cannot hide between the words that open and
+ * close one. They may be quoted, escaped, indented or numbered. */
 #define BASE64    "[A-Za-z0-9+/=]"
 #define KEY_BREAK "(?:\\\\{1,4}[nr]|\\d{1,6}[\\t:|]|\\+(?=\\s)|[\\s\"',\\\\#>])++"
 #define KEY_END   "-----END [A-Z0-9 ]{0,24}PRIVATE KEY"
@@ -43,8 +43,9 @@
 /* A value that is not a template, such as {password}, $PASSWORD or %s. */
 #define LITERAL "(?![{$*]|%[s(])"
 
-/* A pattern is tried where its lead stands, in either case, and what precedes its \K is kept. To
- * keep the search linear, a pattern that fails must not read far into the next one's text. */
+/* A pattern is tried where its lead (a literal prefix) occurs, in upper or lower case, and what
+ * precedes its \K is kept. To keep the search linear, a pattern that fails must not read far into
+ * the next one's text. */
 /* clang-format off */
 static const struct shape {
     const char *lead;
@@ -111,7 +112,7 @@ static const struct shape {
     {"client-key-data", "client-key-data" IS "\\K" BASE64 "{40,}+"},
     {"auth", "(?<=\")auth\\\\{0,4}\": ?\\\\{0,4}\"\\K(?=[a-zA-Z]{0,64}?[0-9+=]|(?:[a-z]{0,8}+[A-Z]){5})"
              "(?:" BASE64 "{4}){2,}+(?=[\\\\\"])"},
-    /* This match stays. It is the command in which curl_user_pattern is tried. */
+    /* This match is not redacted. It is the command in which curl_user_pattern is tried. */
     {CURL_LEAD, START "curl(?=[ \"'\\\\])(?:\\\\\\r?\\n|\\\\{3}n|,\\s|(?!\\\\n|[|&] )[^\\n])*+"},
     /* URLs */
     {"password=", "(?i)(?<=" QUERY("") "|" QUERY("ssl") ")password=" LITERAL "\\K[^\\s&\"'<>`\\\\]++"},
@@ -189,7 +190,7 @@ struct scan {
     const char *text;
     size_t length;
     bool is_cut;
-    size_t done; /* bytes that `out` has had */
+    size_t done; /* bytes of the text already written to `out` */
     size_t count;
     size_t key_end;  /* a line of a private key may start before this */
     size_t curl_end; /* where the last curl command ends */
@@ -213,8 +214,8 @@ static struct range find_match(const struct scan *scan, const pcre2_code *code, 
     struct range range = {0};
     if (result >= 0)
         range = (struct range){offsets[0], offsets[1]};
-    else if (result !=
-             PCRE2_ERROR_NOMATCH) /* After a partial match or a failure, all the rest goes. */
+    else if (result != PCRE2_ERROR_NOMATCH) /* After a partial match or a failure, all the rest is
+                                               redacted. */
         range = (struct range){at, scan->length};
     pcre2_match_data_free(match);
     return range;

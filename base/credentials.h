@@ -7,9 +7,9 @@
 
 #define REDACTED "[redacted]"
 
-/* Appends `text` with REDACTED for each credential, and returns how many there were. What could be
- * a part of one goes too, where text is missing: beside the line that stands for output that was
- * left out, and at the end if `is_cut`. */
+/* Appends `text` with REDACTED for each credential, and returns how many there were. Where text is
+ * missing, what could be part of a credential is redacted too: beside the line that stands for
+ * output that was left out, and at the end if `is_cut`. */
 size_t credentials_redact(struct buf *out, const char *text, size_t length, bool is_cut);
 /* The same for a whole C string. The caller frees the copy. */
 char *credentials_redacted(const char *text);

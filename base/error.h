@@ -1,8 +1,8 @@
 /* Errors for people: what failed, the value involved, and what to do next.
  *
- * A function that can fail returns a negative errno (or NULL) and fills the caller's
- * `struct error`, which lives on the stack and needs no freeing. Callers add context on the way
- * up. `err` may be NULL when the words are not wanted. */
+ * A function that can fail returns a negative errno (or NULL) and fills the caller's `struct
+ * error`, which lives on the stack and needs no freeing. Callers add context on the way up. `err`
+ * may be NULL when the message is not wanted. */
 #pragma once
 
 #include "base/mem.h"
@@ -13,7 +13,7 @@ struct error {
 
 /* Returns -code. */
 int error_set(struct error *err, int code, const char *format, ...) PRINTF(3, 4);
-/* Appends ": " and the words for errno, and returns -errno. */
+/* Appends ": " and strerror(errno), and returns -errno. */
 int error_errno(struct error *err, const char *format, ...) PRINTF(2, 3);
 /* Puts "context: " in front of the message, and returns `result`. */
 int error_wrap(struct error *err, int result, const char *format, ...) PRINTF(3, 4);

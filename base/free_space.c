@@ -8,14 +8,16 @@
 
 #define VALID_FOR     1.0 /* seconds */
 #define DEFAULT_SHARE 20
-/* Of the spare room, one part in this many is used unmeasured: callers count only roughly. */
+/* The disk is measured again after this fraction (1/N) of the spare room is written, since callers
+ * count only roughly. */
 #define ALLOWANCE_SHARE 8
 
 static int measure(struct free_space *space, uint64_t bytes, struct error *err)
 {
     struct statvfs disk;
     space->allowance = 0;
-    /* Some file systems tell no size. There, as with a missing folder, the write has to tell. */
+    /* Some file systems report no size. There, as with a missing folder, the check passes and the
+     * write itself may fail. */
     if (statvfs(space->folder, &disk) < 0 || disk.f_blocks == 0)
         return 0;
     uint64_t available = (uint64_t)disk.f_bavail * disk.f_frsize;

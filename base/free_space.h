@@ -1,7 +1,7 @@
 /* Whether a disk has room for new work, given the space that `min_free` keeps on it.
  *
  * The disk is asked once a second, and sooner if what has been written since could matter, so a
- * check costs a look at the clock. */
+ * check usually costs one read of the clock. */
 #pragma once
 
 #include <stdbool.h>

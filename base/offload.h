@@ -1,4 +1,4 @@
-/* One piece of work that may never return, such as a look at a path on a hung mount. It has a
+/* One piece of work that may never return, such as a stat of a path on a hung mount. It has a
  * thread of its own, so it holds up nothing else, and it can be abandoned. */
 #pragma once
 
@@ -10,7 +10,7 @@ struct offload;
 /* The job owns all that `work` reads, since abandoned work can outlive whoever started it. */
 struct offload_type {
     void (*work)(void *job); /* on the thread */
-    void (*free)(void *job); /* called exactly once, on either side */
+    void (*free)(void *job); /* called exactly once, on the loop or on the thread */
 };
 
 /* Takes over `job`, also on failure. `done` is called from the loop, and then the job and the

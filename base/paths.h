@@ -1,5 +1,5 @@
-/* Where things are. All of it works with an empty environment, since MCP clients pass on very
- * little. Every string returned is the caller's to free. */
+/* The paths of sandboxd's files and programs. These functions work with an empty environment, since
+ * MCP clients pass on very little. Every string returned is the caller's to free. */
 #pragma once
 
 #include <stdbool.h>
@@ -36,7 +36,8 @@ char *paths_clean(const char *path);
 char *paths_parent(const char *path);
 /* Whether `path` is `folder` or lies beneath it. Both are absolute and normalised. */
 bool paths_within(const char *path, const char *folder);
-/* Appends where an absolute path is and where it leads, without links. It need not exist. */
+/* Appends an absolute path's own location and its target, both with links resolved. It need not
+ * exist. */
 void paths_add_resolved(struct strv *paths, const char *path);
 /* Looks `name` up in the folders of `search` (NULL: PATH, then the usual places). */
 char *paths_find_program(const char *name, const char *search);

@@ -49,7 +49,7 @@ static void reset_signals(void)
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-/* Our stderr is still the parent's, and not where it looks for the reason. */
+/* Our stderr is still the parent's, not the pipe from which the parent reads the reason. */
 static _Noreturn void die_unplaced(const struct spawn *spawn)
 {
     if (spawn->fd_count > STDERR_FILENO && spawn->fds[STDERR_FILENO] >= 0)
@@ -60,7 +60,7 @@ static _Noreturn void die_unplaced(const struct spawn *spawn)
 /* Returns the first descriptor that the program is not meant to have. */
 static int place_descriptors(const struct spawn *spawn)
 {
-    /* By way of copies out of range, since a source may be another's destination. */
+    /* Each is first copied to a higher number, since a source may be another's destination. */
     int copies[SPAWN_FDS_MAX];
     int count = spawn->fd_count < 3 ? 3 : spawn->fd_count;
     for (int n = 0; n < count; n++) {

@@ -52,7 +52,7 @@ static size_t distance(const char *a, const char *b)
 
 void text_nearest_offer(struct text_nearest *nearest, const char *candidate)
 {
-    /* An abbreviation ("mem") ranks between one slip of the finger and two. */
+    /* An abbreviation ("mem") ranks between one typo and two. */
     size_t score = 2 * distance(nearest->typed, candidate);
     if (strlen(nearest->typed) >= 3 && text_after(candidate, nearest->typed))
         score = smaller(score, 3);

@@ -1,4 +1,4 @@
-/* Small jobs on text that people read or type. */
+/* Helpers for text that people read or type. */
 #pragma once
 
 #include <stdbool.h>
@@ -21,8 +21,9 @@ struct text_nearest {
 };
 void text_nearest_offer(struct text_nearest *nearest, const char *candidate);
 
-/* Appends `text` so that a terminal or a log shows it and does not obey it: controls, direction
- * overrides and bad bytes are written as escapes. Newlines and tabs pass only if `multiline`. */
+/* Appends `text` so that a terminal or a log displays it without interpreting it: controls,
+ * direction overrides and bad bytes are written as escapes. Newlines and tabs pass only if
+ * `multiline`. */
 void text_add_inert(struct buf *out, const char *text, size_t length, bool multiline);
 
 /* A copy as a C string, with a space for each NUL. */

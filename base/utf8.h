@@ -21,8 +21,8 @@ size_t utf8_ceiling(const char *text, size_t length, size_t offset);
 size_t utf8_blank_length(const char *text);
 /* Drops those blanks, and ASCII's, from both ends of `text`, in place. Returns `text`. */
 char *utf8_trim(char *text);
-/* Words to end a message about a name that was not found, if `text` has combining accents; or "".
- */
+/* A hint to end a message about a name that was not found, if `text` has combining accents; or
+ * "". */
 const char *utf8_accent_hint(const char *text);
 /* Appends `data`, converted by iconv. It appends nothing, and returns -EINVAL, for an unknown
  * `encoding`, and -EILSEQ for bytes that are not valid in it. */

@@ -39,7 +39,7 @@ static struct work_item *take(struct work_queue *queue, struct list *list)
     return item;
 }
 
-/* Being woken with nothing to do is the sign to end. */
+/* A wake-up with an empty queue tells the thread to exit. */
 static void *run(void *context)
 {
     struct work_queue *queue = context;

@@ -1,5 +1,5 @@
-/* Work that could block, done off the event loop: on one thread, in the order of submission.
- * The loop keeps running until every errand is done, and holds nothing of ours otherwise. */
+/* Work that could block, done off the event loop: on one thread, in the order of submission. The
+ * loop keeps running until every item is done. An empty queue does not keep it running. */
 #pragma once
 
 #include <stdatomic.h>
@@ -10,11 +10,11 @@
 struct event_base;
 struct work_queue;
 
-/* Its owner leaves it alone, but for `unwanted`, from submission until `done`. */
+/* From submission until `done`, the owner may touch only `unwanted`. */
 struct work_item {
-    /* On the thread. What it returns is kept in `result`, and `err` is for its words. */
+    /* Called on the thread. Its return value is stored in `result`, and its message in `err`. */
     int (*work)(void *context, struct error *err);
-    /* On the loop, exactly once, and never from inside work_queue_submit(). */
+    /* Called from the loop, exactly once, and never from inside work_queue_submit(). */
     void (*done)(void *context);
     void *context;
     atomic_bool unwanted; /* if it has not begun, it is skipped, with -ECANCELED */
@@ -24,6 +24,6 @@ struct work_item {
 };
 
 struct work_queue *work_queue_new(struct event_base *loop, struct error *err);
-/* None is under way. Takes NULL. */
+/* No item may be pending. NULL is allowed. */
 void work_queue_free(struct work_queue *queue);
 void work_queue_submit(struct work_queue *queue, struct work_item *item);

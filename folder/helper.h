@@ -1,4 +1,4 @@
-/* The process that looks after a mounted folder, so that the daemon never touches its files.
+/* The process that protects a mounted folder, so that the daemon never touches its files.
  *
  * It reads one JSON object a line from the socket on its standard input, and answers each but the
  * first with one line:

@@ -54,7 +54,7 @@ static bool is_below_any(const struct strv *folders, const char *path)
     return false;
 }
 
-/* With no `source`, the path is mounted on itself. The first mount for a target stands. */
+/* With no `source`, the path is mounted on itself. The first mount for a target is kept. */
 static void add(struct builder *builder, const char *target, const char *source, bool writable)
 {
     if (json_get(builder->mounts, target))
@@ -63,7 +63,7 @@ static void add(struct builder *builder, const char *target, const char *source,
     struct json *mount = json_set(builder->mounts, target, json_new_object());
     json_set_string(mount, "source", source ? source : path);
     json_set_bool(mount, "writable", writable);
-    /* git replaces these all day, and runs nothing that they say. */
+    /* git replaces these files often, and they cannot make it run anything. */
     if (!source && !writable && text_is_among(beneath_name(target), " HEAD index "))
         return;
     mode_t mode;

@@ -59,7 +59,8 @@ static bool is_mount_point(int fd)
 }
 
 /* The kernel refuses to rename a folder that is a mount point anywhere in the namespace. So the
- * folder is made one out of sight. A mount in its own place would break renames into it. */
+ * folder is made a mount point at a path that the sandbox cannot see. Mounting it on itself would
+ * break renames into it. */
 static int pin(const struct mounter *mounter, const char *path)
 {
     autoclose int folder = open_inside(mounter, path);

@@ -218,7 +218,7 @@ static bool judge(struct protection *protection, struct strv *notices)
         else
             renamed |= set_aside(protection, path, notices);
     }
-    /* Only with none renamed is it certain that the user's files name the rest. */
+    /* The remaining paths are known to be named by the user's files only if nothing was renamed. */
     return renamed || judge_named(protection, notices);
 }
 

@@ -179,7 +179,8 @@ static void add_worktree(struct survey *survey, const struct survey_rules *rules
     }
 }
 
-/* Code could lock a folder to keep what is in it from us, and unlock it during its next call. */
+/* Code could remove a folder's permissions to hide its contents from the survey, and restore them
+ * during its next call. */
 static bool unlock_parents(int root, const char *path, struct stat *info)
 {
     if (!beneath_has(root, "", ""))

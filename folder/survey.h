@@ -30,7 +30,8 @@ struct survey {
 void survey_start(struct survey *survey, const struct survey_rules *rules);
 /* Judges by the last name alone, with no system call. */
 bool survey_is_candidate(const struct survey_rules *rules, const char *path);
-/* Adds whatever the candidate brings. Returns false if it no longer exists. */
+/* Adds the paths that are protected or hidden because of the candidate. Returns false if it no
+ * longer exists. */
 bool survey_add(struct survey *survey, const struct survey_rules *rules, const char *path);
 /* Adds what a git config names. `repository` and `work_tree` are where its paths start. */
 void survey_add_config(struct survey *survey, const struct survey_rules *rules, const char *text,

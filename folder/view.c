@@ -84,7 +84,7 @@ void view_close(struct view *view)
     mem_close_at(&view->pidfd);
 }
 
-/* In a child, since there is no way back from a user namespace. */
+/* In a child, since a process cannot leave a user namespace. */
 int view_apply(const struct view *view, const struct view_plan *plan, struct error *err)
 {
     int ends[2];

@@ -20,7 +20,7 @@ struct watched_folder {
 
 struct watch {
     int root;
-    int inotify;   /* -1 once it has failed us */
+    int inotify;   /* -1 once inotify has failed */
     void *folders; /* a search tree of struct watched_folder */
     bool must_walk;
     watch_visitor *visit;

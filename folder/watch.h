@@ -1,8 +1,9 @@
-/* Which paths beneath a folder may have changed since the last look.
+/* Which paths beneath a folder may have changed since the last scan.
  *
  * Every path that was added or modified is reported, as is the top of whatever was removed. Paths
- * that did not change may be reported too. With inotify, a look costs only as much as has changed.
- * When its queue overflows or its watches run out, the look walks the whole folder instead. */
+ * that did not change may be reported too. With inotify, a scan's cost depends only on how much has
+ * changed. When its queue overflows or its watches run out, the scan walks the whole folder
+ * instead. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,4 +1,4 @@
-/* A limit that a run went past, or tried to. */
+/* A limit that a run exceeded, or tried to exceed. */
 #pragma once
 
 #include <stdbool.h>
@@ -15,7 +15,7 @@ enum breach_kind {
 };
 #define BREACH_KINDS 7
 
-/* Who saw it. */
+/* Who detected the breach. */
 enum breach_source {
     BREACH_BY_DAEMON,
     BREACH_BY_KERNEL,

@@ -1,4 +1,4 @@
-/* The certificate authorities that the host trusts, for sandboxes that have a way out. */
+/* The certificate authorities that the host trusts, for sandboxes that have network access. */
 #pragma once
 
 #include "base/buf.h"

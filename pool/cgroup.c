@@ -128,7 +128,7 @@ struct cgroup *cgroup_new(const struct cgroup_root *root, const char *name, cons
 
 void cgroup_join_files(const struct cgroup *cgroup, struct strv *files)
 {
-    /* On v1, moving one thread spares the machine-wide lock that moving a process takes. */
+    /* On v1, moving one thread avoids the machine-wide lock that moving a process takes. */
     STRV_FOREACH (folder, &cgroup->distinct)
         strv_printf(files, "%s/%s", folder, cgroup->version == 1 ? "tasks" : "cgroup.procs");
 }

@@ -24,5 +24,5 @@ struct counters cgroup_counters(const struct cgroup *cgroup);
 uint64_t cgroup_peak_memory(const struct cgroup *cgroup);
 /* Kills what is left inside, and removes it. False means "not yet: try again shortly". */
 bool cgroup_remove(const struct cgroup *cgroup);
-/* If it has not been removed, the next start sweeps it away. */
+/* A cgroup that has not been removed is removed when the daemon next starts. */
 void cgroup_free(struct cgroup *cgroup);

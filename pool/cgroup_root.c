@@ -186,7 +186,7 @@ static int open_v1(struct cgroup_root *root, const struct view *view, const char
 static int move_to_leaf(const char *own, struct error *err)
 {
     autofree char *type = mem_printf("%s/cgroup.type", own);
-    if (!file_exists(type)) /* the root is exempt, and alone has no such file */
+    if (!file_exists(type)) /* the hierarchy's root is exempt; only it lacks this file */
         return 0;
     if (!alone_in(own))
         return error_set(err, EBUSY, "the daemon shares its cgroup %s with other processes", own);

@@ -1,4 +1,4 @@
-/* The daemon's own branch of the cgroup hierarchies, beneath which each sandbox gets a cgroup.
+/* The daemon's root cgroup in each hierarchy, beneath which each sandbox gets a cgroup.
  *
  * Nothing is made or changed outside the cgroups that the daemon was started in. */
 #pragma once
@@ -17,15 +17,15 @@ enum controller {
 
 struct cgroup_root {
     int version;
-    /* The branch in each controller's hierarchy. Some or all may be the same folder. Only the two
-     * CPU controllers can be missing, and are then NULL. */
+    /* The root cgroup in each controller's hierarchy. Some or all may be the same folder. Only the
+     * two CPU controllers can be missing, and are then NULL. */
     char *folders[CONTROLLERS];
 };
 
-/* Makes the branch, and clears away what a daemon with the same `instance` left in it. On v2 this
- * moves the process into a leaf, so call it before starting threads or children.
- * Where this host or user can have no cgroups, it succeeds with *out NULL and says why in `err`.
- * It fails for a shortage of memory or descriptors, which is no reason to do without them. */
+/* Creates the root cgroup, and removes what a daemon with the same `instance` left in it. On v2
+ * this moves the process into a leaf, so call it before starting threads or children. Where this
+ * host or user can have no cgroups, it succeeds with *out NULL and says why in `err`. It fails for
+ * a shortage of memory or descriptors, since a passing shortage must not turn cgroups off. */
 int cgroup_root_open(const char *instance, struct cgroup_root **out, struct error *err);
 /* Call it when every sandbox's cgroup is gone. */
 void cgroup_root_close(struct cgroup_root *root);

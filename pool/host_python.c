@@ -94,8 +94,8 @@ char *host_python_find(const char *setting, const struct site *site, struct moun
                       "profile's \"python\"");
         return NULL;
     }
-    /* Only an environment or an installation is mounted. A mere link to one, as in ~/.local/bin,
-     * is passed over, since its neighbours are none of the sandbox's business. */
+    /* Only an environment or an installation is mounted. The folder of a link to one, such as
+     * ~/.local/bin, is not, since the sandbox must not see the other files there. */
     autofree char *hop = TAKE(interpreter);
     for (int links = 0; hop && links < LINKS_MAX; links++) {
         char *next = follow(hop);

@@ -49,7 +49,7 @@ static void stop(struct job *job, enum job_end end, struct breach *breach)
         breach_add(&job->breaches, breach);
     }
     sandbox_send(job->sandbox, &job->channel, FRAME_STOP, NULL, NULL, 0);
-    sandbox_pause(job->sandbox, false); /* or we could not hear it confirm */
+    sandbox_pause(job->sandbox, false); /* so that its confirmation is read */
     timer_start(job->timer, CHECK_INTERVAL);
 }
 
@@ -104,7 +104,8 @@ static void finish(struct job *job, const struct json *done, const char *lost)
     bool killed = job->end == JOB_EXITED && outcome.exit_code == 128 + SIGKILL;
     outcome.cpu = meter_finish(&job->meter, done, killed, &outcome.breaches);
 
-    /* No more than its due, or a guest that overstates one call could hide another's use. */
+    /* Capped at the call's allowance. Otherwise a guest could overstate one call's CPU time to hide
+     * another's. */
     double due = job->limits.cpu_time + CPU_OVERRUN;
     sandbox_close(job->sandbox, &job->channel,
                   outcome.cpu < 0 || outcome.cpu > due ? due : outcome.cpu);
@@ -126,7 +127,7 @@ static void on_output(struct job *job, const struct frame *frame)
 static void on_usage(struct job *job, const struct json *usage)
 {
     meter_update(&job->meter, usage);
-    /* Outside a wait it is stale by the time that one begins. */
+    /* Kept only during a wait: an earlier value would be stale when the next wait begins. */
     job->stopwatch.active = job->stopwatch.holds && json_true(json_get(usage, "active"));
 }
 

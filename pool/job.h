@@ -1,7 +1,7 @@
-/* One call at work in a sandbox, held to its deadlines by the daemon.
+/* One call that runs in a sandbox. The daemon enforces its time limits.
  *
- * A job ends exactly once, with its `done` callback, and is freed when that returns. No callback
- * is made from inside a job_*() call. */
+ * A job ends exactly once, with its `done` callback, and is freed when that returns. No callback is
+ * made from inside a job_*() call. */
 #pragma once
 
 #include "pool/breach.h"
@@ -18,10 +18,10 @@ struct job_limits {
 };
 
 enum job_end {
-    JOB_EXITED,    /* by itself, or by the kernel's hand */
+    JOB_EXITED,    /* by itself, or killed by the kernel */
     JOB_BREACHED,  /* we stopped it; one of its breaches says why */
     JOB_CANCELLED, /* by job_cancel() */
-    JOB_LOST,      /* its sandbox died under it */
+    JOB_LOST,      /* its sandbox died while it ran */
 };
 
 struct job_outcome {
@@ -32,19 +32,19 @@ struct job_outcome {
     double cpu;          /* seconds; negative if not measured */
     int64_t peak_memory; /* bytes; likewise */
     struct breaches breaches;
-    const char *sandbox_lost; /* why, if it was, whatever `end` is */
+    const char *sandbox_lost; /* why the sandbox died, or NULL; set with any `end` */
     const struct json *done;  /* the guest's DONE message, or NULL */
 };
 
 struct job_handlers {
     void (*output)(void *context, bool is_stderr, const char *data, size_t length);
-    /* Optional: a REPORT or a REQUEST from the worker. A request is owed a job_answer(). */
+    /* Optional: a REPORT or a REQUEST from the worker. Answer each request with job_answer(). */
     void (*report)(void *context, const struct json *message);
     void (*request)(void *context, const struct json *message);
     void (*done)(void *context, const struct job_outcome *outcome);
-    /* Optional: from the guest's proxy. Returns false for a message that makes no sense. */
+    /* Optional: from the guest's proxy. Returns false for an invalid message. */
     bool (*outbound)(void *context, const struct json *message, const char *data, size_t length);
-    /* Optional: the code has read all of its streamed input, and is owed a job_give_stdin(). */
+    /* Optional: the code has read all of its streamed input, and waits for job_give_stdin(). */
     void (*want_stdin)(void *context);
 };
 
@@ -52,14 +52,14 @@ struct job_handlers {
 struct job *job_start(struct sandbox *sandbox, const struct json *request, const void *body,
                       size_t length, const struct job_limits *limits,
                       const struct job_handlers *handlers, void *context);
-/* SIGTERM, then SIGKILL; and if the guest does not confirm, the end of the sandbox. */
+/* Sends SIGTERM, then SIGKILL. If the guest does not confirm the exit, the sandbox is killed. */
 void job_cancel(struct job *job);
-/* Holds up its whole sandbox's frames until sandbox_pause() says otherwise, or it is stopped.
- * That wait does not count towards the timeout. */
+/* Stops reading frames from the whole sandbox, until sandbox_pause() resumes that or the job is
+ * stopped. That wait does not count towards the timeout. */
 void job_pause_output(struct job *job);
 void job_answer(struct job *job, const struct json *message, const void *body, size_t length);
 void job_inbound(struct job *job, const struct json *message, const void *data, size_t length);
-/* An empty piece is the end of the input. A piece that is not owed is dropped. */
+/* An empty piece is the end of the input. A piece that was not asked for is dropped. */
 void job_give_stdin(struct job *job, const void *data, size_t length);
 /* Begins or ends a wait in which only the time that the code runs counts. Calls nest. */
 void job_hold_clock(struct job *job, bool held);

@@ -26,7 +26,7 @@ struct launcher {
     struct child *child; /* NULL once it has been reaped */
     int status;
 
-    int stderr_fd; /* the stream's */
+    int stderr_fd; /* owned by `stderr_stream` */
     struct stream *stderr_stream;
     struct buf output;
 
@@ -78,7 +78,7 @@ static void on_timer(void *context)
         log_warning("the cgroup of %s is still busy, and is left for the next start",
                     launcher->name);
     }
-    if (launcher->ending != LAUNCHER_BROKEN) /* which was removed at once */
+    if (launcher->ending != LAUNCHER_BROKEN) /* launcher_end() removed a broken one */
         remove_from_engine(launcher);
     if (launcher->notify)
         launcher->notify(launcher->context);

@@ -8,7 +8,7 @@
 
 struct launcher;
 
-/* On success *line is the descriptor that leads to the guest. `exited` is called if the process
+/* On success *guest_fd is the daemon's end of the guest's stream. `exited` is called if the process
  * ends before launcher_end(). */
 struct launcher *launcher_start(const struct site *site, struct spec *spec,
                                 const struct host_paths *paths, const char *name,
@@ -18,20 +18,22 @@ struct launcher *launcher_start(const struct site *site, struct spec *spec,
 pid_t launcher_pid(const struct launcher *launcher);
 /* NULL if the daemon did not give it one. */
 const struct cgroup *launcher_cgroup(const struct launcher *launcher);
-/* Why the guest never became ready, in words for people. */
+/* Why the guest never became ready, as a message for the user. */
 char *launcher_explain(struct launcher *launcher);
-/* Drops what it has said so far, so that an engine's warnings are not taken for last words. */
+/* Discards its stderr so far, so that an engine's warnings are not reported as the cause of a later
+ * exit. */
 void launcher_forget_output(struct launcher *launcher);
 /* The last line of its stderr, which may be empty. */
 const char *launcher_last_line(struct launcher *launcher);
 
 enum launcher_ending {
     LAUNCHER_RUNNING,   /* until launcher_end(), which takes one of the others */
-    LAUNCHER_RELEASED,  /* its guest was ready, and will exit now that the line is closed */
+    LAUNCHER_RELEASED,  /* its guest was ready, and will exit when its stream closes */
     LAUNCHER_UNSTARTED, /* its engine may still be creating it */
     LAUNCHER_BROKEN,    /* its guest cannot be relied on to exit */
 };
 
-/* Close the line first. Clears up in the background, then calls `gone` and frees the launcher. */
+/* Close the guest's stream first. Cleans up in the background, then calls `gone` and frees the
+ * launcher. */
 void launcher_end(struct launcher *launcher, enum launcher_ending ending,
                   void (*gone)(void *context), void *context);

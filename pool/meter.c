@@ -25,7 +25,7 @@ void meter_update(struct meter *meter, const struct json *usage)
     sandbox_relay_counters(meter->sandbox, json_get(usage, "counters"));
 }
 
-/* Negative if the kernel's figure is not to be had. */
+/* Negative if the kernel's figure is not available. */
 static double sandbox_cpu(const struct meter *meter, const struct counters *now)
 {
     return now->cpu < 0 ? -1 : now->cpu - meter->at_start.cpu;
@@ -37,7 +37,8 @@ static bool cpu_exceeded(const struct meter *meter, const struct counters *now,
     unsigned overlaps = meter->channel->overlaps;
     *breach = (struct breach){BREACH_CPU_TIME, BREACH_BY_KERNEL, meter->cpu_limit,
                               sandbox_cpu(meter, now), .shared = overlaps > 0};
-    /* This holds whatever the guest says: together, calls get no more than the sum of their due. */
+    /* This check does not trust the guest: together, the calls may use no more than the sum of
+     * their limits. */
     breach->observed -= meter->channel->neighbours_cpu;
     if (breach->observed > meter->cpu_limit * (meter->channel->neighbours + 1))
         return true;
@@ -87,7 +88,7 @@ static void add_memory(struct meter *meter, const struct counters *now, const st
         breach_add(breaches, &breach);
     } else if (!sandbox_enforcement(meter->sandbox)->memory &&
                (json_true(json_get(done, "out_of_memory")) || breach.observed > breach.limit)) {
-        breach.stopped = breach.observed > breach.limit; /* it ended between two looks */
+        breach.stopped = breach.observed > breach.limit; /* it ended between two samples */
         breach_add(breaches, &breach);                   /* an rlimit has no counter */
     }
 }
@@ -127,7 +128,7 @@ double meter_finish(struct meter *meter, const struct json *done, bool killed,
     struct counters now = sandbox_counters(meter->sandbox);
     struct breach late;
     if (meter->cpu_limit > 0 && cpu_exceeded(meter, &now, &late))
-        breach_add(breaches, &late); /* it ended between two looks */
+        breach_add(breaches, &late); /* it ended between two samples */
     add_memory(meter, &now, done, killed, breaches);
     add_pids(meter, &now, breaches);
     add_disk(meter, json_get(done, "full"), breaches);

@@ -1,7 +1,7 @@
 /* What one call has used, and which limits that breaches.
  *
  * The kernel's counters are for the whole sandbox. They are a call's own while it runs alone; when
- * calls overlap, the guest's account of each call's processes tells them apart. */
+ * calls overlap, the guest reports the usage of each call's processes. */
 #pragma once
 
 #include "pool/breach.h"
@@ -13,7 +13,7 @@ struct meter {
     double cpu_limit; /* seconds; 0 is none */
     struct counters at_start;
 
-    /* The guest's account so far. Negative: it has given none. */
+    /* What the guest has reported so far; negative if nothing. */
     double guest_cpu;
     int64_t peak_memory;
     int64_t tasks;
@@ -23,7 +23,7 @@ void meter_start(struct meter *meter, struct sandbox *sandbox, const struct chan
                  double cpu_limit);
 /* Takes in a USAGE or DONE message. */
 void meter_update(struct meter *meter, const struct json *usage);
-/* Whether the call is past a limit that the kernel will not stop it at. */
+/* Whether the call has exceeded a limit that the kernel does not enforce. */
 bool meter_exceeded(const struct meter *meter, struct breach *breach);
 /* Adds what the kernel refused during the call, and returns the CPU seconds that it used, or a
  * negative number if nobody measured them. `done` is NULL if the sandbox was lost. */

@@ -106,7 +106,8 @@ int mounts_add_spec(struct mounts *mounts, const struct site *site, const struct
     int result = workspace
                      ? add(mounts, site, workspace, GUEST_WORKSPACE, spec_writes_to_host(spec), err)
                      : 0;
-    /* It was resolved when it was allowed. If it leads elsewhere now, someone swapped a part. */
+    /* It was resolved when it was allowed. If it resolves differently now, a component was replaced
+     * with a link. */
     if (workspace && result == 0 &&
         !text_equal(mounts->entries[mounts->count - 1].source, workspace))
         return error_set(err, ELOOP, "cannot mount %s: it has become a symbolic link", workspace);

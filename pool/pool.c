@@ -10,10 +10,11 @@
 #define REFILL_DELAY 0.01
 /* A warm sandbox that dies sooner than this after its start counts as a failed start. */
 #define STABLE_AFTER 10.0
-/* In a row, which takes about five minutes. After that only a call or a reload tries again. */
+/* Failed starts in a row, which take about five minutes. After that only a call or a reload tries
+ * again. */
 #define FAILURES_MAX 18
 
-/* Every sandbox has one. It is a lease proper once it has handlers. */
+/* Every sandbox has one of these. The sandbox is warm until `handlers` is set, and leased after. */
 struct lease {
     TAILQ_ENTRY(lease) link;
     struct set *set;
@@ -73,7 +74,8 @@ static void *runtime_state(const struct pool *pool, const struct runtime *runtim
     return pool->runtime_states[i];
 }
 
-/* Takes the step that was waiting for the last sandbox to go. It may free the pool. */
+/* Once the last sandbox is gone, idles or closes the runtimes if that was asked for. It may free
+ * the pool. */
 static void settle(struct pool *pool)
 {
     if (pool->count || pool->ending || pool->state == POOL_AWAKE || pool->state == POOL_ASLEEP)
@@ -136,7 +138,7 @@ static void trim(struct set *set, size_t keep)
         destroy(TAILQ_LAST(&set->warm, warm_list));
 }
 
-/* Something has changed for the set: it may have too many, too few, or no users. */
+/* Brings the set to its target size, and frees it if nobody uses it. */
 static void resize_set(struct set *set)
 {
     struct pool *pool = set->pool;

@@ -1,8 +1,8 @@
 /* Keeps sandboxes started ahead of need, and leases each of them once.
  *
- * There is one warm set for each distinct spec, and it lasts while somebody has a hold on it. A
- * lease is the set's oldest sandbox that is ready, or else its oldest; an empty set means a cold
- * start. When the lease ends, the sandbox is destroyed. */
+ * There is one warm set for each distinct spec, and it lasts while it has a warm request. A lease
+ * is the set's oldest sandbox that is ready, or else its oldest; an empty set means a cold start.
+ * When the lease ends, the sandbox is destroyed. */
 #pragma once
 
 #include "pool/sandbox.h"
@@ -12,16 +12,16 @@ struct warm_request;
 struct lease;
 
 struct pool *pool_new(const struct site *site);
-/* Every hold and lease must have been given up. The rest ends in the background. */
+/* Every warm request and lease must have been released. Warm sandboxes end in the background. */
 void pool_free(struct pool *pool);
-/* Warm sandboxes count towards the limit, and make way for leases. */
+/* Warm sandboxes count towards the limit, and are evicted when a lease needs room. */
 void pool_set_limit(struct pool *pool, size_t most);
 
 /* Asks for `warm` sandboxes of this spec to be kept. `label` names the set in pool_describe(). */
 struct warm_request *pool_request_warm(struct pool *pool, struct spec *spec, unsigned warm,
                                        const char *label);
 void pool_release_warm(struct warm_request *request);
-/* Has its set keep sandboxes warm again, if that had stopped. A lease does this too. */
+/* Resumes keeping the set's sandboxes warm, if that had stopped. A lease does this too. */
 void pool_wake(struct warm_request *request);
 
 /* The handlers are the sandbox's own, except that the lease is already gone when `lost` is called.

@@ -1,10 +1,11 @@
 /* A way of starting sandboxes.
  *
- * To the rest of the pool a sandbox is one child process, the launcher, whose stdin and stdout
- * lead to the guest. A runtime says how to start that process and how to clear up after it.
+ * To the rest of the pool a sandbox is one child process, the launcher, whose stdin and stdout lead
+ * to the guest. A runtime says how to start that process and how to clear up after it.
  *
- * The order of calls is open; then for each sandbox prepare, launch, perhaps inquire, and remove;
- * rest now and then; close. None may block. Only `launch` is required. */
+ * The order of calls is open; then for each sandbox prepare, launch, perhaps diagnose, and remove;
+ * and last close. `idle` is called whenever the daemon becomes idle. None may block. Only `launch`
+ * is required. */
 #pragma once
 
 #include "base/child.h"
@@ -20,7 +21,7 @@ struct runtime_waiter {
     TAILQ_ENTRY(runtime_waiter) link; /* the runtime's to use */
     struct spec *spec;
     const char *name;   /* as in struct launch */
-    bool out_of_memory; /* an inquiry sets it if that was the cause */
+    bool out_of_memory; /* diagnose() sets it if that was the cause */
     /* What is being waited for, such as an image's download. */
     void (*progress)(struct runtime_waiter *waiter, const char *message);
     /* If `failure` is NULL, this launches the sandbox before it returns. It may free the waiter. */
@@ -46,14 +47,15 @@ struct runtime {
     const char *name;
     /* An engine applies the limits, and the guest reads them back; otherwise the daemon does. */
     bool has_engine;
-    /* It cannot take the network away, so the guest has to keep off it, and say whether it does. */
+    /* The runtime cannot remove the network, so the guest must block it and report whether it
+     * did. */
     bool has_network;
     double start_timeout; /* seconds from launch until the guest must be ready */
 
     /* Refuses a spec that it could never launch. */
     int (*check)(const struct spec *spec, struct error *err);
-    /* Once, when the daemon starts: the time to sweep away what a killed one left. It returns the
-     * `state` that the others are given. */
+    /* Called once, when the daemon starts. It removes what a killed daemon left behind. It returns
+     * the `state` that the others are given. */
     void *(*open)(const struct site *site);
     /* Calls the waiter's `done` once, and perhaps before returning, unless it is cancelled first.
      */
@@ -61,7 +63,7 @@ struct runtime {
     void (*cancel)(void *state, struct runtime_waiter *waiter);
     /* Fills in launch->spawn and returns runtime_start(launch, err). */
     int (*launch)(void *state, struct launch *launch, struct error *err);
-    /* The guest never became ready. Returns what to tell people, from the tail of the launcher's
+    /* The guest never became ready. Returns a message for the user, from the tail of the launcher's
      * stderr and its exit status (-1 if it is still running). */
     char *(*explain)(void *state, const struct spec *spec, const char *output, int status);
     /* A sandbox that was ready has died. As prepare(), but `done` is given the reason. */
@@ -81,5 +83,5 @@ extern const struct runtime *const runtimes[];
 /* The runtime that a profile's "runtime" stands for. */
 const struct runtime *runtime_choose(const char *name, bool needs_engine, struct error *err);
 int runtime_start(struct launch *launch, struct error *err);
-/* What `explain` returns when the output tells nothing. */
+/* What `explain` returns when the launcher printed nothing useful. */
 char *runtime_explain_silence(const struct runtime *runtime, int status);

@@ -11,14 +11,14 @@
 #include "proto/stream.h"
 
 #define RESOLVE_WAIT 30.0 /* seconds */
-#define EXIT_WAIT    2.0  /* seconds for a launcher that closed the line to exit, and so say why */
+#define EXIT_WAIT    2.0  /* seconds for a launcher that closed its stream to exit with a status */
 
 enum state {
     STATE_NEW,       /* nothing happens until the next turn of the loop */
     STATE_RESOLVING, /* its paths on the host */
     STATE_PREPARING, /* the runtime is getting its engine or image ready */
     STATE_STARTING,  /* launched; the guest has yet to say READY */
-    STATE_FAILING,   /* the line closed before READY, or an inquiry has ended */
+    STATE_FAILING,   /* the stream closed before READY, or diagnose() has finished */
     STATE_READY,
     STATE_DIAGNOSING, /* it has died, and the runtime is finding out why */
     STATE_ENDED,
@@ -40,7 +40,7 @@ struct sandbox {
     struct buf input;
     TAILQ_HEAD(, channel) channels;
     uint32_t last_channel;
-    double paused_at;   /* 0 while the line is read */
+    double paused_at;   /* 0 while the stream is read */
     double paused_time; /* seconds, in the pauses that have ended */
 
     struct enforcement enforcement;
@@ -167,8 +167,7 @@ static bool on_ready(struct sandbox *sandbox, const struct frame *frame)
     sandbox->state = STATE_READY;
     launcher_forget_output(sandbox->launcher);
     if (!stream_backlog(sandbox->guest_stream))
-        buf_free(
-            stream_output(sandbox->guest_stream)); /* the greeting is far larger than most calls */
+        buf_free(stream_output(sandbox->guest_stream)); /* the bootstrap left a large buffer */
     timer_stop(sandbox->timer);
     sandbox->handlers->ready(sandbox->context);
     return true;

@@ -1,6 +1,6 @@
 /* One sandbox's life: start it, carry frames to and from its guest, notice its end, clear up.
  *
- * The guest is not trusted. A frame that is malformed or out of turn ends the sandbox, and harms
+ * The guest is not trusted. A frame that is malformed or unexpected ends the sandbox, and harms
  * nothing else. No callback is made from inside sandbox_new() or sandbox_free(). */
 #pragma once
 
@@ -22,7 +22,7 @@ struct sandbox_handlers {
 /* The frames of one call. Whoever opens it owns it, and closes it before the sandbox is freed or
  * when told that the sandbox is lost. */
 struct channel {
-    /* Returns false for a frame that makes no sense. */
+    /* Returns false for an invalid frame. */
     bool (*received)(void *context, const struct frame *frame);
     void (*lost)(void *context, const char *reason);
     void *context;
@@ -31,7 +31,7 @@ struct channel {
     uint32_t id;
     unsigned overlaps;     /* how many other channels have been open at the same time */
     unsigned neighbours;   /* how many of those are open now */
-    double neighbours_cpu; /* seconds that the closed ones answered for */
+    double neighbours_cpu; /* CPU seconds charged to the closed ones */
     TAILQ_ENTRY(channel) link;
 };
 
@@ -57,7 +57,7 @@ void sandbox_send(struct sandbox *sandbox, const struct channel *channel, enum f
                   const struct json *message, const void *body, size_t length);
 /* Bytes sent that the guest has not read. */
 size_t sandbox_backlog(const struct sandbox *sandbox);
-/* Stops reading the guest's frames, which holds up whatever prints; or starts again. */
+/* Stops reading the guest's frames, which blocks code that prints; or resumes reading. */
 void sandbox_pause(struct sandbox *sandbox, bool paused);
 /* The seconds for which it has been paused, in all. */
 double sandbox_paused_time(const struct sandbox *sandbox);

@@ -19,7 +19,7 @@ struct site {
     /* Paths that no mount may contain or lie inside: the socket, the state and the config. */
     struct strv private_paths;
 
-    /* Puts an event on record. `kind` is "sandbox" or "runtime". */
+    /* Records an event in the audit. `kind` is "sandbox" or "runtime". */
     void (*event)(void *context, const char *kind, const char *detail);
     void *context;
 };

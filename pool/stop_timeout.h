@@ -1,7 +1,8 @@
 /* How long a guest is given to confirm that a stopped run has ended.
  *
- * Giving up costs the session its files, so only time in which the guest could have answered
- * counts: not time in which it waited for a CPU or a disk, or in which the daemon did not run. */
+ * Killing the sandbox loses the session's files, so only time in which the guest could have
+ * answered counts: not time in which it waited for a CPU or a disk, or in which the daemon did not
+ * run. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,7 +1,7 @@
 /* The time that counts towards a run's timeout.
  *
- * A wait for a person's approval or for a slow reader of the output is left out, except for as much
- * of it as the code spends running. */
+ * A wait for a person's approval or for a slow reader of the output does not count, except for the
+ * time that the code spends running during it. */
 #pragma once
 
 #include <stdbool.h>

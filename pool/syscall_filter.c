@@ -18,7 +18,7 @@
 #define INIT_PID        1
 #define IOPRIO_WHO_USER 3
 
-/* The kernel reads these arguments as int, so the upper half must not decide. */
+/* The kernel reads these arguments as int, so a rule must ignore their upper 32 bits. */
 #define IS(n, value)                                                                               \
     {                                                                                              \
         n, SCMP_CMP_MASKED_EQ, 0xFFFFFFFF, value                                                   \
@@ -45,12 +45,12 @@ static const struct rule always[] = {
     {"clone", EPERM, {HAS(0, CLONE_NEWUSER)}},
     /* Its flags are in memory, where a filter cannot see them. On ENOSYS libc uses clone. */
     {"clone3", ENOSYS, {{0}}},
-    /* The view of the file system is fixed. */
+    /* The sandbox's mounts must not change. */
     {"mount umount2 pivot_root chroot open_tree move_mount fsopen fsconfig fsmount fspick "
      "mount_setattr", EPERM, {{0}}},
-    /* A handle names a file without going through that view. */
+    /* A handle names a file without going through those mounts. */
     {"open_by_handle_at name_to_handle_at", EPERM, {{0}}},
-    /* Reading or steering another process, which could be another call's. */
+    /* Reading or controlling another process, which could be another call's. */
     {"ptrace process_vm_readv process_vm_writev process_madvise pidfd_getfd kcmp", EPERM, {{0}}},
     /* Key rings are not namespaced: they would show the keys of the user who runs the daemon. */
     {"add_key keyctl request_key", EPERM, {{0}}},
@@ -58,7 +58,7 @@ static const struct rule always[] = {
     {"bpf perf_event_open userfaultfd modify_ldt fanotify_init", EPERM, {{0}}},
     /* The same, and its operations are not seen by this filter. On ENOSYS libraries use epoll. */
     {"io_uring_setup io_uring_enter io_uring_register", ENOSYS, {{0}}},
-    /* The machine's, not the sandbox's. They need capabilities too; this is the second lock. */
+    /* These act on the whole machine. They also need capabilities, so this is a second defence. */
     {"init_module finit_module delete_module kexec_load kexec_file_load reboot swapon swapoff acct "
      "quotactl quotactl_fd syslog settimeofday clock_settime clock_adjtime iopl ioperm vhangup",
      EPERM, {{0}}},

@@ -13,6 +13,7 @@ struct zone {
 
 #define autozone CLEANUP(zone_free)
 
-/* Looks each time, so that new sandboxes follow a host that has changed its zone. */
+/* Reads the host's setting each time, so that new sandboxes follow a host that has changed its
+ * zone. */
 struct zone zone_find(const struct spec *spec);
 void zone_free(struct zone *zone);

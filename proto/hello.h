@@ -14,7 +14,7 @@
 #define HELLO_INPUT      "sandboxd/input"
 #define HELLO_INPUT_MAX  65536 /* bytes in a piece */
 
-/* The command that makes the daemon on that socket give way to the version that is installed. */
+/* The command that makes the daemon on that socket restart as the installed version. */
 const char *hello_restart_command(const char *socket_path);
 
 /* A variable of mcp-server-code-execution-mode. */

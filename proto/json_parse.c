@@ -173,7 +173,7 @@ static void release(void *context, void *block)
     free(block);
 }
 
-/* On failure, *offset is about where. */
+/* On failure, *offset is roughly where the error is. */
 static int parse(const char *text, size_t length, struct json **out, size_t *offset,
                  struct error *err)
 {
@@ -305,8 +305,8 @@ static bool has_other_quotes(char *line)
     return false;
 }
 
-/* The mistake that people make, in place of the parser's complaint. It quotes nothing, since the
- * line may hold a secret. */
+/* Names the likely mistake, in place of the parser's error. It quotes nothing, since the line may
+ * hold a secret. */
 static const char *explain(const char *complaint, char *line)
 {
     static const char *const causes[][2] = {

@@ -31,5 +31,5 @@ struct json *jsonrpc_request(const struct json *id, const char *method, struct j
 struct json *jsonrpc_result(const struct json *id, struct json *result);
 /* With a NULL `id` the message has none. */
 struct json *jsonrpc_error(const struct json *id, int code, const char *message);
-/* The words of an error response, or NULL for any other message. */
+/* The message of an error response, or NULL for any other message. */
 const char *jsonrpc_error_message(const struct json *response);

@@ -26,6 +26,7 @@ struct line {
 /* The line is valid until the next call or append. Blank lines are returned too. */
 bool lines_next(struct lines *lines, struct line *line);
 bool lines_is_blank(const struct line *line);
-/* What can be told of a line that cannot be parsed. `room` is a zeroed struct that it may use. */
+/* Skims a line that cannot be parsed, for its id and method. `room` is a zeroed struct that it may
+ * use. */
 const struct skim *lines_skim(const struct line *line, struct skim *room);
 void lines_free(struct lines *lines);

@@ -47,7 +47,7 @@ static void write_some(struct stream *stream)
 {
     ssize_t count = stream->unwritable ? -EPIPE : buf_write(&stream->output, stream->fd);
     if (count < 0 && count != -EAGAIN) {
-        shutdown(stream->fd, SHUT_WR); /* or the other side, if it is there, waits for ever */
+        shutdown(stream->fd, SHUT_WR); /* otherwise a live peer would wait for ever */
         stream->unwritable = true;
         buf_free(&stream->output);
     }

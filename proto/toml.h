@@ -21,7 +21,7 @@ struct toml_reader {
 
 #define autotoml CLEANUP(toml_reader_free)
 
-/* False at the end of the text, and at a fault. */
+/* False at the end of the text, and at a syntax error. */
 bool toml_read(struct toml_reader *reader);
 /* A string or an array of strings; null for anything else. */
 struct json *toml_decode(const char *at);

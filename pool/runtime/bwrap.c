@@ -144,8 +144,8 @@ static int build_and_start(struct launch *launch, struct etc *etc, const char *p
     struct spawn *spawn = &launch->spawn;
     /* Started by root, bubblewrap would map the sandbox's user to root outside. */
     spawn->uid = spawn->gid = SPEC_NOBODY;
-    /* No death signal of ours: killed just after its clone, bubblewrap leaves a child that waits
-     * for ever. Until --die-with-parent takes hold, the guest's end of input does that job. */
+    /* We set no parent-death signal: if bubblewrap is killed just after its clone, its child waits
+     * for ever. Until --die-with-parent takes effect, the guest exits at the end of its input. */
     spawn->apparmor = "sandboxd-bwrap";
 
     struct mount_staging staging;

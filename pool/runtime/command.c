@@ -32,7 +32,7 @@ struct command {
     struct output_pipe output;
     struct output_pipe errors;
     bool missing;
-    struct error failure; /* ours, as opposed to the program's; empty if there is none */
+    struct error failure; /* our own error, not the program's; may be empty */
 };
 
 static bool is_passed_on(const char *name, const char *const *withheld)
@@ -40,7 +40,8 @@ static bool is_passed_on(const char *name, const char *const *withheld)
     for (; withheld && *withheld; withheld++)
         if (text_equal(name, *withheld))
             return false;
-    /* These are the daemon's line to systemd, which Podman would hand on to the container. */
+    /* These are for the daemon's connection to systemd. Podman would pass them on to the
+     * container. */
     return !spawn_is_service_variable(name);
 }
 
@@ -159,7 +160,8 @@ static void on_closed(void *context)
     bound(context);
 }
 
-/* The end of its pipes is not waited for: what it started, such as a machine, may hold them. */
+/* Does not wait for EOF on the pipes: a process that the command started, such as a machine, may
+ * keep them open. */
 static void on_child_exit(void *context, int status)
 {
     struct command *command = context;

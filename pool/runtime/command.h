@@ -16,7 +16,7 @@ struct command_result {
     bool succeeded;
     bool missing;           /* there is no such program */
     const char *output;     /* its stdout; empty if the plan has `progress` */
-    const char *error_text; /* why it failed, mostly in its own words */
+    const char *error_text; /* why it failed, usually from its stderr */
 };
 
 struct command_plan {
@@ -38,7 +38,7 @@ struct command_plan {
 #define COMMAND_WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 struct command *command_start(struct event_base *loop, const struct command_plan *plan);
-/* Kills it; no callback is made. Takes NULL. */
+/* Kills it; no callback is made. NULL is allowed. */
 void command_cancel(struct command *command);
 
 /* Appends the daemon's environment, as an engine's client should see it. */

@@ -170,7 +170,7 @@ static void on_removed(void *context, const struct command_result *result)
 {
     struct container_tracker *tracker = context;
     tracker->removing = false;
-    /* Often it lost a race with the container's own removal. A sweep will tell. */
+    /* Often the container was already removing itself. The next sweep finds any that remain. */
     if (!result->succeeded) {
         log_debug("removing %s failed: %s", tracker->commands->noun, result->error_text);
         tracker->needs_sweep = true;

@@ -45,7 +45,7 @@ struct engine {
     const struct image *image; /* while its waiters are being launched */
 
     struct command *probe;
-    struct error probe_error; /* why the last one failed */
+    struct error probe_error; /* why the last probe failed */
     struct machine_task *machine;
     char *progress; /* the machine's */
     struct timer *recheck;
@@ -61,7 +61,7 @@ static void report_progress(struct image_request *request, const char *message)
         waiter->progress(waiter, message);
 }
 
-/* Ends the need, and whatever still waits for it. */
+/* Completes each of the request's waiters, and frees it. */
 static void finish_request(struct image_request *request, const char *failure)
 {
     for (struct runtime_waiter *waiter; (waiter = TAILQ_FIRST(&request->waiters));) {
@@ -225,7 +225,7 @@ static void close_unless_busy(struct engine *engine)
     free(engine);
 }
 
-/* Takes whatever step is due. It may free the engine. */
+/* Takes the next step towards the engine's goal. It may free the engine. */
 static void advance(void *context)
 {
     struct engine *engine = context;

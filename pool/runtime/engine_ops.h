@@ -6,7 +6,7 @@
 #include "pool/runtime/image.h"
 #include "pool/spec.h"
 
-/* What an engine says of itself. */
+/* What an engine's `info` command reports. */
 struct engine_facts {
     bool remote;       /* its containers do not see this host's files */
     bool rootless;     /* it runs as a user, with subordinate ids for its containers */

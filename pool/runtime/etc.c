@@ -10,8 +10,9 @@
 #include "pool/runtime/etc_links.h"
 #include "pool/runtime/etc_private.h"
 
-/* Tables that say nothing about the host or its users, and are shown unread. Of /etc/ssl/certs only
- * the authorities are here, since the host's own certificates name it. */
+/* Tables that say nothing about the host or its users, and are shown without a check of their
+ * contents. Of /etc/ssl/certs only the authorities are here, since the host's own certificates name
+ * it. */
 static const char *const public_paths[] = {
     "/etc/alternatives",
     "/etc/fonts",

@@ -1,6 +1,6 @@
 /* Chooses what a bubblewrap sandbox sees of the host's /etc: the settings that programs under /usr
- * need, without any that are private. Each path costs a mount, so a folder stands for its files
- * wherever all of them are shown. */
+ * need, without any that are private. Each path costs a mount, so a folder is mounted whole if all
+ * of its files are shown. */
 #pragma once
 
 #include "pool/mounts.h"

@@ -1,4 +1,5 @@
-/* Tells which of the host's settings in /etc a sandbox may not see. In doubt, they are private. */
+/* Tells which of the host's settings in /etc a sandbox may not see. Anything uncertain counts as
+ * private. */
 #pragma once
 
 #include <stdbool.h>

@@ -24,5 +24,5 @@ struct image_handlers {
 
 struct image_search *image_find(const struct site *site, const char *program, const char *name,
                                 const struct image_handlers *handlers, void *context);
-/* No callback is made. Takes NULL. */
+/* No callback is made. NULL is allowed. */
 void image_cancel(struct image_search *search);

@@ -1,5 +1,5 @@
 /* Kubernetes, through kubectl. A pod is created and watched until it runs; the launcher is then a
- * `kubectl exec` into it. Nothing is remembered of a failure, so each start finds out afresh. */
+ * `kubectl exec` into it. Failures are not cached, so each start tries again. */
 #include <errno.h>
 #include <string.h>
 
@@ -22,11 +22,11 @@
 struct kube_namespace {
     TAILQ_ENTRY(kube_namespace) link;
     struct kubernetes *kubernetes;
-    struct strv client; /* kubectl, and the options that lead it there */
+    struct strv client; /* kubectl, and the options that select the namespace */
     struct container_tracker *tracker;
 };
 
-/* A pod that a sandbox is waiting for, or waiting to hear of. */
+/* A watch on one pod: until it runs, or to find out why it died. */
 struct pod_watch {
     TAILQ_ENTRY(pod_watch) link;
     enum {
@@ -138,7 +138,7 @@ static void run(struct pod_watch *watch, struct command_plan plan)
     watch->command = command_start(watch->ns->kubernetes->site->loop, &plan);
 }
 
-/* Ends the vigil. With no `failure`, a pod that was starting is launched. */
+/* Ends the watch. With no `failure`, a pod that was starting is launched. */
 static void end_watch(struct pod_watch *watch, const char *failure)
 {
     struct kubernetes *kubernetes = watch->ns->kubernetes;
@@ -152,7 +152,7 @@ static void end_watch(struct pod_watch *watch, const char *failure)
     close_unless_busy(kubernetes);
 }
 
-/* Likewise, for a pod that no launcher will ever answer for. */
+/* Ends the watch, and removes the pod unless it has a launcher to do that. */
 static void abandon_pod(struct pod_watch *watch, const char *failure)
 {
     if (watch->stage != WATCH_DIAGNOSING)
@@ -160,7 +160,7 @@ static void abandon_pod(struct pod_watch *watch, const char *failure)
     end_watch(watch, failure);
 }
 
-/* The pod has reached a state worth acting on, or has had its time to. */
+/* The pod is running or has failed, or the wait for that has timed out. */
 static void on_timer(void *context)
 {
     struct pod_watch *watch = context;
@@ -210,7 +210,7 @@ static void on_watch_ended(void *context, const struct command_result *result)
     struct pod_watch *watch = context;
     watch->command = NULL;
     if (watch->state >= POD_OUT_OF_MEMORY)
-        return; /* the timer is about to say so */
+        return; /* on_timer() is about to report it */
     autofree char *failure =
         strstr(result->error_text, "(NotFound)")
             ? mem_strdup("its pod was deleted or evicted")
@@ -224,7 +224,7 @@ static void start_watching(struct pod_watch *watch, double seconds)
     run(watch, (struct command_plan){
                    .arguments = COMMAND_WORDS("get", "pod", watch->name, "--watch",
                                               "--output=jsonpath={@}{\"\\n\"}"),
-                   .timeout = 24 * 3600, /* the vigil's own timer comes first */
+                   .timeout = 24 * 3600, /* the watch's timer fires first */
                    .dies_with_daemon = true,
                    .line = on_pod,
                    .done = on_watch_ended,

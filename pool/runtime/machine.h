@@ -1,8 +1,8 @@
 /* Starts and stops the podman machine, if that is what Podman's connection leads to.
  *
  * Podman words its failures differently in each version, so what a step did is learnt by reading
- * the state again. A task puts each step on record, ends with its `done` callback, made from the
- * loop, and is freed when that returns. */
+ * the state again. A task records each step in the audit, ends with its `done` callback, made from
+ * the loop, and is freed when that returns. */
 #pragma once
 
 #include "pool/site.h"

@@ -43,7 +43,8 @@ int pod_check(const struct spec *spec, struct error *err)
         return error_set(err, ENOTSUP,
                          "oci_runtime: a cluster knows its runtimes by class; name one in "
                          "\"kubernetes.runtime_class\" instead");
-    /* The roster keeps kubectl's options a line each, so a second line would become an option. */
+    /* The container tracker stores kubectl's options one to a line, so a second line would become
+     * an option. */
     static const char *const options[] = {"kubernetes.kubectl", "kubernetes.kubeconfig",
                                           "kubernetes.context"};
     for (size_t i = 0; i < COUNT_OF(options); i++)
@@ -181,7 +182,8 @@ struct json *pod_manifest(const struct spec *spec, const char *name, const struc
     struct json *pod = object_in(manifest, "spec");
     struct json *container = entry_in(array_in(pod, "containers"), POD_CONTAINER);
     json_set_string(pod, "restartPolicy", "Never");
-    /* The guest ignores SIGTERM. But with no grace, a pod would be gone before it could say why. */
+    /* The guest ignores SIGTERM. But with no grace period, a pod would be deleted before we could
+     * read why it ended. */
     json_set_int(pod, "terminationGracePeriodSeconds", 1);
     add_guest(container, spec);
     add_isolation(pod, container, spec);

@@ -18,7 +18,7 @@ static const struct json *find(const struct json *array, const char *key, const 
     return NULL;
 }
 
-/* What a status, a condition or a container's state has to say for itself. */
+/* The reason or message of a status, a condition or a container's state. */
 static const char *account(const struct json *state)
 {
     const char *message = json_get_string(state, "message");

@@ -1,4 +1,4 @@
-/* What a cluster says of a pod, put in words for people. */
+/* Turns a pod's status into a state and a message for the user. */
 #pragma once
 
 #include "pool/spec.h"
@@ -12,8 +12,8 @@ enum pod_state {
     POD_LOST, /* it has ended, or will never start */
 };
 
-/* Reads a pod as the API shows it. `news` says how it stands. */
+/* Reads a pod as the API shows it. `description` gets the message. */
 enum pod_state pod_state_read(const struct json *pod, const struct spec *spec,
                               struct error *description);
-/* kubectl's complaint, with what to do about it. */
+/* kubectl's error, with what to do about it. */
 char *pod_state_advise(const char *error_text);
