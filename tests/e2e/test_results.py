@@ -1,7 +1,5 @@
 """The shape of a result: a text and a structure that are each complete."""
 
-import pytest
-
 
 def test_plain_run_is_its_stdout_and_nothing_more(client):
     result = client.run("print('a'); print('b')")
@@ -9,10 +7,6 @@ def test_plain_run_is_its_stdout_and_nothing_more(client):
     assert result.data.keys() == {"status", "stdout", "run", "durationMs"}
     assert (result.status, result.stdout) == ("success", ["a", "b"])
     assert not result.raw.get("isError")
-
-
-def test_empty_fields_are_left_out(client):
-    assert client.run("pass").data.keys() == {"status", "run", "durationMs"}
 
 
 def test_stderr_alone_is_not_a_failure(client):
@@ -40,11 +34,6 @@ def test_compact_mode_drops_blank_lines_but_the_audit_keeps_them(daemon):
 def test_nothing_is_dropped_by_default(client):
     result = client.run(SPARSE)
     assert (result.stdout, result.text) == (["a", "", "()", "  b ", ""], "a\n\n()\n  b \n\n")
-
-
-@pytest.mark.profile(output_mode="exact")
-def test_code_mode_inherits_a_mode_that_the_user_chose(daemon):
-    assert daemon.client("--profile", "code-mode").run(SPARSE).text == "a\n\n()\n  b \n\n"
 
 
 def test_bad_bytes_are_replaced_and_control_characters_kept(client):

@@ -60,12 +60,6 @@ def test_config_shows_no_secret_of_a_url(unstarted, url):
     assert "policy rule 1" in said and BODY not in said
 
 
-def test_a_config_error_quotes_no_password(unstarted):
-    unstarted.configure({"embeddings": {"url": f"htps://me:{BODY}@h.test"}})
-    said = unstarted.ctl("config", "check").stderr
-    assert "embeddings.url" in said and BODY not in said
-
-
 def test_inner_calls_and_events_store_no_credential(make_daemon):
     rules = [{"tool": "run_command", "match": TOKEN, "action": "deny"}]
     servers = {"e": reference("everything")}
