@@ -36,8 +36,13 @@ def test_a_timeout_under_a_quota_keeps_the_workspace(client, cgroups):
     assert client.output("import os; os.listdir()") == "['kept']"
 
 
-def test_a_timeout_is_confirmed_while_the_reader_is_away(daemon):
-    code = "print('x' * 5_000_000)"
+def test_a_timeout_is_confirmed_while_the_reader_is_away(daemon, cgroups):
+    # A wait for the reader is off the clock, so the code has to compute meanwhile.
+    code = (
+        "import threading\n"
+        "threading.Thread(target=print, args=['x' * 5_000_000], daemon=True).start()\n"
+        "while True: pass"
+    )
     process = daemon.spawn("sandboxctl", "run", "--timeout", "1", "-c", code, stdout=PIPE)
     wait_for(lambda: daemon.statuses() == ["timeout"], "the run to time out")
     process.communicate(timeout=PATIENCE)
