@@ -9,15 +9,36 @@ pytest.register_assert_rewrite("harness")
 
 import harness  # noqa: E402
 
+# In these modules, the cases of a parametrised test vary what the guest's Python does.
+GUEST_MODULES = {"test_files", "test_listing", "test_python", "test_web_fetch"}
+# The cases of these take different paths through the daemon as well.
+NOT_ONLY_GUEST = {"test_images_come_back_as_images", "test_a_stopped_write_leaves_all_or_nothing"}
+# These take longest. Started first, they do not leave one worker running alone at the end.
+SLOW_MODULES = {"test_runtimes", "test_engines", "test_machine", "test_limits", "test_kb"}
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "config(**keys): top-level keys of the daemon's config")
     config.addinivalue_line("markers", "profile(**keys): keys of its default profile")
     config.addinivalue_line("markers", "limits(**keys): limits of its default profile")
+    config.addinivalue_line("markers", "warm_pool: keeps the default number of warm sandboxes")
+    config.addinivalue_line("markers", "same_c: differs from another test only inside the sandbox")
     harness.adopt_orphans()
     os.umask(0o022)
     # A shell starts background jobs with it ignored, and our programs would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem not in SLOW_MODULES)
+    seen = set()
+    for item in items:
+        test = item.nodeid.partition("[")[0]
+        if item.path.stem in GUEST_MODULES and test in seen:
+            item.add_marker("same_c")
+        if item.originalname not in NOT_ONLY_GUEST:
+            seen.add(test)
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -38,9 +59,12 @@ def runtime():
 
 
 @pytest.fixture
-def make_daemon(runtime):
+def make_daemon(request, runtime):
     """Makes daemons that are not started yet. Afterwards, nothing of theirs may be left."""
-    base = harness.default_profile(**runtime) if runtime else {}
+    # Filling and refilling the pool would be most of a short test's CPU time.
+    pool = {} if request.node.get_closest_marker("warm_pool") else {"warm": 0}
+    keys = {**pool, **runtime}
+    base = harness.default_profile(**keys) if keys else {}
     if harness.SLOWDOWN != 1:
         limits = {"timeout": 30, "max_timeout": 120, "cpu_time": 120}
         limits = {name: harness.scaled(seconds) for name, seconds in limits.items()}

@@ -12,6 +12,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from footprint import cgroup_branches
 from harness import (
     LEGACY,
@@ -28,6 +29,8 @@ from harness import (
     wait_for,
 )
 from upstreams import SCRIPTED, scripted
+
+pytestmark = pytest.mark.warm_pool
 
 KILLS = 500 if THOROUGH else 8
 SEED = int(os.environ.get("SANDBOXD_TEST_SEED", "1"))

@@ -6,6 +6,8 @@ import signal
 import pytest
 from harness import alive, default_profile, wait_for
 
+pytestmark = pytest.mark.warm_pool
+
 WHO = "import os; print(os.environ.get('WHO'))"
 
 

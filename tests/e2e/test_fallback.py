@@ -5,7 +5,7 @@ from subprocess import PIPE
 import pytest
 from harness import PATIENCE, alive, default_profile, needs_root, processes_named, wait_for
 
-pytestmark = needs_root
+pytestmark = [needs_root, pytest.mark.warm_pool]
 
 USER = 60001  # has no login session, so nothing delegates cgroups
 STAY = "\nimport time; time.sleep(5)"

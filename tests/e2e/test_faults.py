@@ -22,6 +22,8 @@ from harness import (
     wait_for,
 )
 
+pytestmark = pytest.mark.warm_pool
+
 MARK = "open('ran', 'w').close()"
 LIST = "import os; os.listdir()"
 

@@ -11,6 +11,7 @@ from harness import PATIENCE, needs_root, proc_read, wait_for
 pytestmark = [
     needs_root,
     pytest.mark.skipif(not os.path.exists("/dev/fuse"), reason="rig: needs /dev/fuse"),
+    pytest.mark.warm_pool,
 ]
 CLONE_NEWNS, MS_REC, MS_PRIVATE = 0x20000, 0x4000, 0x40000
 libc = ctypes.CDLL(None)

@@ -6,6 +6,8 @@ import pytest
 from engines import events, wait_for_event
 from harness import scaled, wait_for
 
+pytestmark = pytest.mark.warm_pool
+
 BRIEF = scaled(0.3)
 WRITE = "open('note', 'w').write('kept')"
 READ = "print(open('note').read())"

@@ -37,6 +37,8 @@ from harness import (
 from sites import serving
 from upstreams import scripted
 
+pytestmark = pytest.mark.warm_pool
+
 # What follows a comma is counted apart: the parent makes that call while its child is at work.
 SPAWNS = "mkdir write fork unshare mount setgroups setresgid setresuid chdir execve pthread_create"
 SPAWNS += ", pidfd_open"

@@ -51,6 +51,7 @@ def test_code_has_no_privileges(client):
     assert inside(client, "errno_of(os.setuid, 0)") != 0
 
 
+@pytest.mark.warm_pool
 def test_no_process_of_a_sandbox_is_host_root(daemon, client):
     held = client.hold()
     daemon.wait_warm()

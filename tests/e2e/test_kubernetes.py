@@ -25,6 +25,8 @@ from harness import (
 from test_isolation import inside, syscall_number
 from test_limits import STORM
 
+pytestmark = pytest.mark.warm_pool
+
 # Keeps what it was asked, and refuses.
 RECORDER = f"""#!{PYTHON}
 import json, os, sys

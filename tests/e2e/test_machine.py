@@ -9,6 +9,8 @@ import pytest
 from engines import events, wait_for_event
 from harness import PATIENCE, ROOT, default_profile, scaled, wait_for
 
+pytestmark = pytest.mark.warm_pool
+
 NAME = "podman-machine-default"
 IDLE = {"idle_timeout": scaled(0.3)}
 

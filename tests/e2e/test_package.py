@@ -15,9 +15,12 @@ import sites
 from harness import alive, default_profile, merged, wait_for
 from test_systemd import BASE, GUEST_LABEL, SERVICE, SOCKET, Account, Home, Units, execute, output
 
-pytestmark = pytest.mark.skipif(
-    os.environ.get("SANDBOXD_RIG") != "package", reason="rig: needs ./bootstrap test --package"
-)
+pytestmark = [
+    pytest.mark.skipif(
+        os.environ.get("SANDBOXD_RIG") != "package", reason="rig: needs ./bootstrap test --package"
+    ),
+    pytest.mark.warm_pool,
+]
 
 PACKAGE = Path("/job/sandboxd.deb")
 PROGRAMS = "sandboxd", "sandbox-mcp", "sandboxctl"

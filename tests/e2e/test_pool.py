@@ -8,6 +8,8 @@ import pytest
 from footprint import is_sanitized, memory
 from harness import MIB, alive, descendants, is_init, wait_for
 
+pytestmark = pytest.mark.warm_pool
+
 
 def test_session_leases_a_warm_sandbox_at_its_first_call(daemon):
     daemon.wait_warm()

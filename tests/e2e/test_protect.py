@@ -9,6 +9,8 @@ import engines
 import pytest
 from harness import children, default_profile, is_init, proc_read, wait_for
 
+pytestmark = pytest.mark.warm_pool
+
 USER = 61234
 GIT_ENV = {"GIT_CONFIG_GLOBAL": "/dev/null", "PATH": "/usr/bin:/bin"}
 IDENTITY = "git config --global user.name a; git config --global user.email a@example.com; "

@@ -22,6 +22,8 @@ from harness import (
     wait_for,
 )
 
+pytestmark = pytest.mark.warm_pool
+
 
 def texts(stdout):
     """The text of each call's result, by id."""

@@ -5,9 +5,12 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from footprint import Gauge, is_sanitized, memory
 from harness import LEGACY, MIB, MODERN, THOROUGH, default_profile
 from upstreams import scripted
+
+pytestmark = pytest.mark.warm_pool
 
 SESSIONS, ROUNDS = (2000, 10) if THOROUGH else (8, 2)
 CALLS_EACH = 50

@@ -33,9 +33,12 @@ from harness import (
     wait_for,
 )
 
-pytestmark = pytest.mark.skipif(
-    os.environ.get("SANDBOXD_RIG") != "vm", reason="rig: needs ./bootstrap test --vm"
-)
+pytestmark = [
+    pytest.mark.skipif(
+        os.environ.get("SANDBOXD_RIG") != "vm", reason="rig: needs ./bootstrap test --vm"
+    ),
+    pytest.mark.warm_pool,
+]
 
 SERVICE, SOCKET = "sandboxd.service", "sandboxd.socket"
 GUEST_LABEL = "sandboxd-bwrap//&sandboxd-guest (enforce)"

@@ -7,6 +7,8 @@ import pytest
 from engines import wait_for_event
 from harness import proc_read, scaled, wait_for
 
+pytestmark = pytest.mark.warm_pool
+
 THREADS = """
     import threading, time
     for _ in range(30):

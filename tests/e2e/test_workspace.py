@@ -6,6 +6,8 @@ import pytest
 from harness import default_profile, needs_root
 from official import drive
 
+pytestmark = pytest.mark.warm_pool
+
 OTHER_UID = 61234
 
 
