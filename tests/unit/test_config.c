@@ -2,7 +2,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 #include "tests/unit/support.h"
 
 #define PROFILE(keys) "{'profiles':{'default':{" keys "}}}"

@@ -1,4 +1,4 @@
-#include "daemon/policy.h"
+#include "daemon/config/policy.h"
 #include "tests/unit/support.h"
 
 static struct policy *policy_of(const char *literal)

@@ -1,4 +1,4 @@
-#include "daemon/redaction.h"
+#include "daemon/config/redaction.h"
 #include "tests/unit/support.h"
 
 /* In two parts, so that secret scanners pass over this file. */

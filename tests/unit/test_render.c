@@ -1,4 +1,4 @@
-#include "daemon/render.h"
+#include "daemon/mcp/render.h"
 #include "tests/unit/support.h"
 
 static struct result result_of(const char *out, const char *err)
