@@ -270,7 +270,8 @@ send(STDOUT, {raw}); send(STDERR, {raw})
 send(REPORT, dict(notice=text * 10_000, image=text, type=text))
 send(REQUEST, dict(op='call', id=1, server=text[:10], tool=text[:60], arguments='{{}}'))
 send(OUTBOUND, dict(id=1, host=text[:10] + '.invalid', port=80))
-done(error=text, full=[text])""")
+send(REPORT, dict(error=text))
+done(full=[text])""")
     assert reported.error.startswith(text[:20]) and len(reported.text) < 20_000
     last_words = bench.run(f"os.write(2, {raw[:20]} + b'\\xff'); os._exit(1)")
     assert last_words.status == "error" and "title" in last_words.error
