@@ -1,35 +1,13 @@
 """Seeded random diffs held to `git apply`, and random edits to "all other bytes equal"."""
 
+import os
 import random
 import subprocess
 
 import pytest
-from harness import THOROUGH
 
-ROUNDS = 500 if THOROUGH else 60
+ROUNDS = 500 if os.environ.get("SANDBOXD_TEST_THOROUGH") else 60
 LINES = ["a", "b", "", " ", "-- c", "++ d", "@@ e", "\\ f", "é", "g\fh", *map(str, range(9))]
-
-
-@pytest.fixture
-def file(daemon):
-    (daemon.root / "project").mkdir()
-    return daemon.root / "project/f"
-
-
-@pytest.fixture
-def edit(daemon, file):
-    """Edits a file that holds `before`. Returns what it then holds, or None if that was refused."""
-    client = daemon.client("--workspace", str(file.parent))
-
-    def call(before, **arguments):
-        file.write_bytes(before)
-        result = client.call("edit_file", path="f", **arguments)
-        if result.status == "success":
-            return file.read_bytes()
-        assert result.error and not result.stderr and file.read_bytes() == before, result
-        return None
-
-    return call
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """list_files. It prints at most the request's "cap" bytes.
 
-The modules for globs and for git's rules are deferred, and loaded only by a listing that has a
+The modules for globs and for git's rules are kept as text, and loaded only by a listing that has a
 pattern or meets those rules.
 """
 
@@ -59,9 +59,13 @@ def _load_rules(scope: Scope | None, folder: str, names: Collection[str]) -> Sco
     return scope
 
 
+def _names_in_workspace(real: str) -> list[str]:
+    return real.removeprefix(folders.WORKSPACE).split("/")[1:]
+
+
 def _rules_above(top: str) -> Scope | None:
     folder, scope = folders.WORKSPACE, None
-    for name in top.split("/")[2:]:
+    for name in _names_in_workspace(top):
         present = [file for file in _RULE_FILES if os.path.lexists(f"{folder}/{file}")]
         scope = _load_rules(scope, folder, present)
         folder, scope = f"{folder}/{name}", scope and scope.below(name)
@@ -70,7 +74,7 @@ def _rules_above(top: str) -> Scope | None:
 
 def _open_folder(real: str) -> int:
     """`real` is in the workspace and has no links. One that has appeared since is not followed."""
-    names = real.split("/")[2:]
+    names = _names_in_workspace(real)
     fd = os.open(folders.WORKSPACE, FOLDER_FLAGS)
     for depth, name in enumerate(names, 1):
         parent = fd
@@ -121,8 +125,8 @@ def _describe(path: str, name: str, folder: int) -> str:
     return f"{_shown(path)}\t{info.st_size if stat.S_ISREG(info.st_mode) else 'special'}"
 
 
-class _Walk:
-    """Goes through a folder level by level, so that a cap cuts the depths."""
+class Walk:
+    """Goes through a folder level by level, so that a cap drops the deepest entries."""
 
     def __init__(self, request: Message) -> None:
         path, pattern = request.get("path", "."), request.get("pattern", "")
@@ -167,7 +171,7 @@ class _Walk:
     def _rules(
         self, real: str, scope: Scope | None, entries: dict[str, bool], named: bool
     ) -> Scope | None:
-        """None apply in a folder that the caller named, if they ignore it or all that it holds."""
+        """The ignore rules for a folder. None if the caller named it and they would hide it all."""
         scope = None if self._all else _load_rules(scope, f"{real}/", entries)
         if scope and named and ".git" not in entries:
             if scope.is_ignored or all(scope.ignores(*entry) for entry in entries.items()):
@@ -215,7 +219,7 @@ class _Walk:
 
 
 def list_files(request: Message, _body: bytes) -> int:
-    walk = _Walk(request)
+    walk = Walk(request)
     lines: dict[str, bytes] = {}
     size = 0
     for path, text in walk.lines():
