@@ -33,7 +33,7 @@ class _Download:
 
 
 def _home_has_files() -> bool:
-    """Other than the one that a pod starts with."""
+    """Whether HOME has any file but the .gitconfig that a pod starts with."""
     try:
         names = os.listdir(folders.HOME)
         if names != [".gitconfig"]:
@@ -81,7 +81,7 @@ def save(request: Message, _body: bytes) -> int:
 def _unpack_tar(source: Any) -> None:
     import tarfile
 
-    # It is this session's own, and it unpacks inside the sandbox: links may point anywhere.
+    # Links may point anywhere: the session made this archive, and it unpacks in the sandbox.
     trust: Any = {"filter": "fully_trusted"} if hasattr(tarfile, "fully_trusted_filter") else {}
     try:
         with tarfile.open(fileobj=source, mode="r|", bufsize=layout.PIECE) as tar:

@@ -53,7 +53,7 @@ def begin(request: Message, namespace: dict[str, Any]) -> None:
 
 
 def end() -> None:
-    """For a context. The servers that it keeps work again in a call that names them."""
+    """Ends a context's call. Its server objects work again in a later call that names them."""
     rpc.end()
     servers.forget_modules()
     runtime_api.aliases.clear()

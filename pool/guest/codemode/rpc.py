@@ -1,6 +1,6 @@
 """Requests to the daemon, many at once, from any thread or event loop of the code.
 
-It has no thread of its own: whoever waits reads the line, and hands each answer to its asker.
+It has no thread of its own: a thread that waits reads the pipe, and delivers every answer.
 daemon/codemode/task.h is the other end.
 """
 
@@ -93,7 +93,7 @@ def _submit(message: Message, wake: Callable[[], object]) -> _Request:
 
 
 def _withdraw(request: _Request) -> None:
-    """One that was sent keeps its place in the window until the daemon has answered."""
+    """A request that was sent keeps its place in the window until the daemon has answered."""
     with _lock:
         request.wake = None
         _queued.pop(request.number, None)
@@ -109,7 +109,7 @@ def _poll(timeout: int | None, *fds: int) -> bool:
 
 
 def _pump() -> None:
-    """Takes in what has come, without waiting."""
+    """Reads the answers that have arrived, without blocking."""
     with _lock:
         if not _window or not _poll(0, daemon_link.INCOMING):
             return

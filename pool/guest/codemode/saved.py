@@ -66,7 +66,7 @@ def save_tool(func: Callable[..., Any]) -> str:
 
 
 class _Saved:
-    """Nothing of it runs before it is used, so a broken one fails only the code that uses it."""
+    """A saved tool. It is compiled at first use, so a broken one fails only code that uses it."""
 
     def __init__(self, name: str, source: str, namespace: dict[str, Any]) -> None:
         self.__name__ = name

@@ -99,7 +99,7 @@ vars(package).update(__path__=[], runtime=runtime, servers=_servers)
 
 
 class Finder:
-    """It is asked last, so a real `mcp` package is not hidden, and only gains our modules."""
+    """The last import finder, so that a real `mcp` package stays visible and gains our modules."""
 
     @classmethod
     def find_spec(cls, name: str, _path: object = None, _target: object = None) -> Any:
@@ -118,7 +118,7 @@ class Finder:
 
 
 def forget_modules() -> None:
-    """For a context, so that its next call imports the tools as they are then."""
+    """Drops a context's server modules, so that its next call imports the current tools."""
     for alias in runtime_api.aliases.values():
         sys.modules.pop("mcp.servers." + alias, None)
         vars(_servers).pop(alias, None)

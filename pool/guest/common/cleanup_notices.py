@@ -1,4 +1,4 @@
-"""Words for what a call leaves behind: processes that are killed, and files that fill a folder."""
+"""Notices about what a call leaves behind: killed processes, and files that fill a folder."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _NAMED_MAX = 5
 _COMMAND_MAX = 80  # characters
 _START_WAIT = 0.05  # seconds for a process that has just been forked to become its program
-_ENTRIES_MAX = 50_000  # that are looked at in a full folder
+_ENTRIES_MAX = 50_000  # entries examined in a full folder
 _PYTHONS_OWN = (b"multiprocessing.resource_tracker", b"multiprocessing.forkserver")
 
 

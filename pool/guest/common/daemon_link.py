@@ -1,4 +1,4 @@
-"""A worker's line to the daemon, by way of init."""
+"""A worker's connection to the daemon. Init relays the frames."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .frames import Message
 
-# High enough to leave the low numbers to the code, and low enough for the initial table.
+# High enough to leave the low numbers to the code, and low enough for the initial fd table.
 INCOMING = 62
 OUTGOING = 63
 
 pending = bytearray()
-call = 0  # the one being served
-owner = 0  # the worker's pid; a process that the code forks must keep off the line
+call = 0  # the number of the call being served
+owner = 0  # the worker's pid; a process that the code forks must not send frames
 
 
 class Failure(Exception):
@@ -29,7 +29,7 @@ class Failure(Exception):
 
 
 def fill() -> None:
-    """Waits for more input. With init gone there is nothing left to do."""
+    """Waits for more input. Exits if init has closed the pipe."""
     pending.extend(os.read(INCOMING, frames.READ_SIZE) or os._exit(1))
 
 
@@ -65,7 +65,7 @@ def report(**fields: object) -> None:
     """Adds to the call's result; daemon/call/result.c lists what it takes."""
     try:
         send(frames.REPORT, fields)
-    except OSError:  # the code closed the line
+    except OSError:  # the code closed the pipe to init
         pass
 
 

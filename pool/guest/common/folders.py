@@ -29,7 +29,7 @@ def prepare(shared_workspace: bool) -> None:
 
 
 def has_files(path: str) -> bool:
-    """For one of SCRATCH. A tmpfs folder's size counts its entries, except in gVisor."""
+    """`path` is in SCRATCH. A tmpfs folder's size counts its entries, except in gVisor."""
     if size := os.stat(path).st_size:
         return size != _empty_sizes[path]
     try:
@@ -54,7 +54,7 @@ def full(slack: int = 0) -> list[str]:
 
 
 def remember_full() -> None:
-    """For a worker that is about to undo a failed write, and so free the room again."""
+    """Records the full folders, before a worker frees their space by undoing a failed write."""
     _were_full[:] = full()
 
 
@@ -85,7 +85,7 @@ def _empty(top: str, kept: str | None = None) -> None:
 
 
 def tidy(has_contexts: bool) -> list[str]:
-    """Empties /dev/shm, and returns the folders that are still as good as full.
+    """Empties /dev/shm, and returns the folders that are still nearly full.
 
     Call it only while no code runs. A failure ends the sandbox rather than leave files.
     """

@@ -76,8 +76,8 @@ def take(pending: bytearray) -> tuple[int, int, bytes] | None:
     return kind, call, payload
 
 
-def rehearse(message: Message) -> Message:
-    """Takes a message into a frame and out again."""
+def warm_up(message: Message) -> Message:
+    """Encodes and decodes a message, to take those page faults ahead of a call."""
     taken = take(bytearray(frame(START, 0, encode(message) + b"\n")))
     assert taken is not None
     body(taken[2])

@@ -62,7 +62,7 @@ def fits(data: bytes) -> bool:
 
 
 def shrink(data: bytes) -> bytes | None:
-    """A copy that fits; None if that takes Pillow and the sandbox has none, or it fails."""
+    """A copy within the size limits. None if Pillow is missing or fails."""
     try:
         picture = __import__("PIL.Image").Image.open(io.BytesIO(data))
         picture.thumbnail((SIDE_MAX, SIDE_MAX))

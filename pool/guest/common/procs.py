@@ -16,7 +16,7 @@ _PAGE = os.sysconf("SC_PAGE_SIZE")
 _PF_EXITING = 0x4
 _PF_FORKNOEXEC = 0x40
 
-outsiders: set[int] = set()  # the runtime's own, which are neither counted nor ended
+outsiders: set[int] = set()  # the runtime's pids, which are neither counted nor killed
 
 
 class Process:
@@ -70,7 +70,7 @@ def memory(table: dict[int, Process], members: list[int]) -> int:
 
 
 def activity(members: list[int]) -> tuple[bool, list[bytes]]:
-    """Whether a thread computes or is in sleep(), and marks that change whenever one has run."""
+    """Whether any thread is running or in sleep(), and values that change whenever one has run."""
     marks = []
     for pid in members:
         try:
@@ -94,7 +94,7 @@ def signal(targets: Iterable[int], number: int) -> None:
 
 
 def kill_children(parent: int, spared: Collection[int]) -> float:
-    """Kills and reaps the caller's children, but for `spared`, with everything beneath them.
+    """Kills and reaps the caller's children and their descendants, except those in `spared`.
 
     Returns the CPU seconds that they had used.
     """
@@ -113,7 +113,7 @@ def kill_children(parent: int, spared: Collection[int]) -> float:
         if not doomed:
             return cpu
         signal(doomed, _signal.SIGKILL)
-        for pid in doomed:  # each falls to the caller as its parent dies
+        for pid in doomed:  # each is reparented to the caller as its parent dies
             try:
                 usage = os.wait4(pid, syscalls.WAIT_ALL)[2]
                 cpu += usage.ru_utime + usage.ru_stime

@@ -29,7 +29,7 @@ def prctl(option: int, value: int) -> None:
 
 
 def add_filter(program: bytes) -> bool:
-    """Stacks a seccomp filter on those in force, which can only refuse more."""
+    """Adds a seccomp filter to those in force. A further filter can only refuse more."""
 
     class Program(ctypes.Structure):
         _fields_ = [("length", ctypes.c_ushort), ("instructions", ctypes.c_char_p)]
@@ -54,7 +54,7 @@ def memory_file(data: bytes) -> int:
 
 
 def signal_descriptor(number: int) -> int:
-    """Blocks a signal, and returns a signalfd for it that never waits."""
+    """Blocks a signal, and returns a non-blocking signalfd for it."""
     _signal.pthread_sigmask(_signal.SIG_BLOCK, [number])
     mask = ctypes.create_string_buffer(128)
     _libc.sigaddset(mask, number)
@@ -114,7 +114,7 @@ def write_all(fd: int, data: bytes | memoryview) -> None:
 
 
 def remove_shared_memory() -> None:
-    """System V segments outlive their processes, and would count against later calls."""
+    """Removes System V segments. They outlive their processes, and would burden later calls."""
     ipc_rmid = 0
     for line in read("/proc/sysvipc/shm").split(b"\n")[1:-1]:
         _libc.shmctl(int(line.split()[1]), ipc_rmid, None)

@@ -21,7 +21,7 @@ _FD_FIELD = 5  # where its ssi_fd is
 
 
 class WriteLog:
-    """Init has one, for all its workers' pipes."""
+    """The order of writes to the workers' pipes. Init has one log for all of them."""
 
     def __init__(self) -> None:
         self.fd = syscalls.signal_descriptor(SIGNAL)
@@ -41,7 +41,7 @@ class WriteLog:
         return writes
 
     def forget(self, fds: tuple[int, ...]) -> None:
-        """They are closed, and their numbers may be used again."""
+        """Stops logging descriptors that are closed, since their numbers may be reused."""
         self.collect()
         for fd in fds:
             self._writes.pop(fd, None)

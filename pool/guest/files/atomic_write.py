@@ -41,7 +41,7 @@ def _attributes(file: int | str) -> dict[str, bytes]:
 
 
 class _Draft:
-    """A new file beside a place. It has no name until it is complete, so a kill leaves nothing."""
+    """A new file beside the target. It is unnamed until complete, so a kill leaves nothing."""
 
     def __init__(self, place: Place, mode: int) -> None:
         self._place = place
@@ -57,7 +57,7 @@ class _Draft:
             self._is_named = True
 
     def take_attributes(self, before: os.stat_result) -> bool:
-        """False if it cannot, as when an owner or an ACL names a user whom the sandbox lacks."""
+        """False on failure, as when an owner or an ACL names a user whom the sandbox lacks."""
         try:
             original = os.open(
                 self._place.name, os.O_PATH | os.O_NOFOLLOW, dir_fd=self._place.folder
@@ -137,7 +137,7 @@ def replace(place: Place, data: bytes) -> None:
 
 
 def append(place: Place, data: bytes) -> None:
-    """SIGKILL can cut a long write short, so that goes through a copy where one does no harm."""
+    """SIGKILL can cut a long write short, so a long append replaces the file where that is safe."""
     fd = place.open_file(os.O_WRONLY | os.O_APPEND)
     info = os.fstat(fd)
     if len(data) > _SMALL_APPEND and info.st_nlink == 1 and info.st_size <= _COPIED_MAX:

@@ -23,7 +23,7 @@ class NotFound(daemon_link.Failure):
 
 
 def line_end(text: bytes) -> bytes:
-    """That of most lines."""
+    """The line end that most lines have."""
     if b"\r" not in text:
         return b"\n"
     if b"\n" not in text:
@@ -84,7 +84,7 @@ def _difference(old: str, new: str) -> tuple[int, int, bytes]:
 
 
 def _with_line_ends(new: bytes, replaced: bytes, usual: bytes) -> bytes:
-    """As many lines as before keep their ends one for one, which matters where those are mixed."""
+    """If the number of lines is unchanged, each keeps its line end: a file may mix them."""
     if b"\r" not in replaced or new.count(b"\n") != replaced.count(b"\n"):
         return new.replace(b"\n", usual)
     *lines, last = new.split(b"\n")

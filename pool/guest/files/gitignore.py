@@ -36,7 +36,7 @@ def _as_bytes(name: str) -> str:
 
 
 def _trimmed(line: str) -> str:
-    """Without the spaces at its end, but for one that a backslash escapes."""
+    """Removes trailing spaces, except one that a backslash escapes."""
     kept = line.rstrip(" ")
     backslashes = len(kept) - len(kept.rstrip("\\"))
     return line[: len(kept) + backslashes % 2]

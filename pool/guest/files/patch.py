@@ -85,7 +85,9 @@ class _Hunk:
         def has_room(lines: int) -> bool:
             return min(old, new) >= lines or old == after
 
-        if trailing > max(leading, _USUAL_CONTEXT):  # only the way to another change is so long
+        if trailing > max(
+            leading, _USUAL_CONTEXT
+        ):  # context this long can only lead to another change
             return has_room(widths[-1])
         return old > 0 and any(trailing < width and has_room(width - trailing) for width in widths)
 

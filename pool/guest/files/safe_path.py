@@ -65,7 +65,7 @@ class Place:
             self._refuse()
 
     def _parts(self, path: str) -> list[str]:
-        """Its names, last first."""
+        """The path's components, last first."""
         if path.startswith("/"):
             self._outside = True
             del self._names[:], self._fds[1:]
@@ -135,7 +135,7 @@ class Place:
             raise daemon_link.Failure(f"'{self.path}' is a {kind}, not a regular file")
 
     def open_file(self, flags: int) -> int:
-        """Never waits, whatever is there."""
+        """Opens a regular file. It never blocks, even on a FIFO."""
         if known := self.stat():
             self.require_file(known.st_mode)
         fd = os.open(self.name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666, dir_fd=self.folder)

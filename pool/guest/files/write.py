@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 _EDITED_MAX = 32 << 20
 
 
-def _take_turn() -> None:
-    """Clients send edits together, and each must see the one before. The worker's end unlocks."""
+def _lock_edits() -> None:
+    """Serialises edits that a client sends together. The lock is released when the worker exits."""
     fcntl.flock(os.open(folders.PRIVATE, FOLDER_FLAGS), fcntl.LOCK_EX)
 
 
@@ -136,7 +136,7 @@ def _report(summary: str) -> None:
 
 def write_file(request: Message, content: bytes) -> int:
     path, append = request["path"], request.get("append", False)
-    _take_turn()
+    _lock_edits()
     place = Place(path)
     if path.endswith("/"):
         raise Failure(f"'{path}' names a folder; give the name of a file in it")
@@ -226,7 +226,7 @@ def _follow_declaration(before: charsets.Encoding, body: bytes, edited: bytes) -
 
 
 def edit_file(request: Message, _body: bytes) -> int:
-    _take_turn()
+    _lock_edits()
     place = Place(request["path"])
     diff = None
     if "diff" in request:
@@ -260,7 +260,7 @@ def _existing(path: str) -> tuple[Place, os.stat_result]:
 
 
 def move_file(request: Message, _body: bytes) -> int:
-    _take_turn()
+    _lock_edits()
     source, _ = _existing(request["path"])
     there = Place(request["to"]).stat()
     into = request["to"].endswith("/") or (there and stat.S_ISDIR(there.st_mode))
@@ -289,7 +289,7 @@ def _delete_tree(folder: int, name: str) -> None:
 
 
 def delete_file(request: Message, _body: bytes) -> int:
-    _take_turn()
+    _lock_edits()
     place, info = _existing(request["path"])
     if not stat.S_ISDIR(info.st_mode):
         os.unlink(place.name, dir_fd=place.folder)

@@ -10,36 +10,36 @@ from ..common import cleanup_notices, folders, frames, procs
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..common.frames import Message
-    from .worker_process import Handle
+    from .worker_process import WorkerProcess
 
 GRACE = 0.5  # seconds from SIGTERM to SIGKILL
 # Seconds before a call's stdout is relayed as it comes. Most calls are over by then, and theirs
 # goes with the reply instead of waking init and the daemon for each write.
-_QUIET_START = 0.005
+_RELAY_DELAY = 0.005
 _NEVER = float("inf")
 
 
 class Call:
-    def __init__(self, worker: Handle, context: str | None, full_before: list[str]) -> None:
+    def __init__(self, worker: WorkerProcess, context: str | None, full_before: list[str]) -> None:
         self.makes_files = False
         self.worker = worker
         self.context = context
         self.notices: list[str | None] = []
         self.was_stopped = False
-        self.ended: Message | None = None  # how; then only clearing up is left
-        self.relay_at = time.monotonic() + _QUIET_START
+        self.ended: Message | None = None  # the exit status, once the call has ended
+        self.relay_at = time.monotonic() + _RELAY_DELAY
         self.kill_at = _NEVER  # unless it is being stopped
-        self.warned: list[int] = []  # processes that got SIGTERM, and may outlive the worker
+        self.terminating: list[int] = []  # processes that got SIGTERM, and may outlive the worker
 
         self._full_before = full_before
         self._full: set[str] = set()
         self._exited_cpu = 0.0
         self._killed_for_memory = False
         self._marks: list[bytes] = []
-        self._wakeful_samples = 0  # in a row, before each of which one of its threads had run
+        self._active_samples = 0  # consecutive samples that found a thread had run
         self._usage: Message = {"cpu": 0.0, "peak": 0}
 
-    def hear(self, kind: int, payload: bytes) -> None:
+    def on_frame(self, kind: int, payload: bytes) -> None:
         """Takes a frame from the daemon."""
         if kind == frames.STOP:
             self._stop()
@@ -49,7 +49,7 @@ class Call:
         elif kind != frames.INBOUND:
             self.worker.send(kind, payload)
         elif self.worker.proxy:
-            self.worker.proxy.hear(payload)
+            self.worker.proxy.on_frame(payload)
 
     def _stop(self) -> None:
         if self.kill_at != _NEVER or self.ended is not None:
@@ -57,15 +57,15 @@ class Call:
         self.was_stopped = True
         self.kill_at = time.monotonic() + GRACE
         table = procs.scan()
-        self.warned = procs.tree(table, [self.worker.pid])[1:]
+        self.terminating = procs.tree(table, [self.worker.pid])[1:]
         # A context is interrupted instead, so that it keeps its variables if it can.
         self.worker.signal(_signal.SIGTERM if self.context is None else _signal.SIGINT)
-        procs.signal(self.warned, _signal.SIGTERM)
-        procs.signal([self.worker.pid, *self.warned], _signal.SIGCONT)
+        procs.signal(self.terminating, _signal.SIGTERM)
+        procs.signal([self.worker.pid, *self.terminating], _signal.SIGCONT)
         self.sample(table)
 
     def kill_for_memory(self, notice: str | None = None) -> None:
-        """At once, as the kernel would. What it has started then falls to init."""
+        """Kills the worker at once, as the OOM killer would. Init inherits its children."""
         if self.ended is None and not self._killed_for_memory:
             self.was_stopped = self._killed_for_memory = True
             self.notices.append(notice)
@@ -79,25 +79,25 @@ class Call:
     def due(self) -> float:
         return min(self.relay_at, self.kill_at)
 
-    def do_what_is_due(self, now: float) -> bool:
-        """Returns whether its processes' time to stop has just run out."""
+    def run_timers(self, now: float) -> bool:
+        """Acts on expired timers. Returns whether the grace period after SIGTERM has just ended."""
         if now >= self.relay_at:
             self.relay_at = _NEVER
             self.worker.output.stream()
         if now < self.kill_at:
             return False
         self.kill_at = _NEVER
-        self.warned = []
+        self.terminating = []
         if self.ended is None:
             self.worker.signal(_signal.SIGKILL)
         return True
 
-    def awaits_warned(self) -> bool:
-        """Whether children that were asked to stop are still using their time to do so."""
-        if not self.warned:
+    def awaits_terminating(self) -> bool:
+        """Whether children that got SIGTERM are still running, within the grace period."""
+        if not self.terminating:
             return False
         table = procs.scan()
-        return any(pid in table and not table[pid].zombie for pid in self.warned)
+        return any(pid in table and not table[pid].zombie for pid in self.terminating)
 
     def exited(self, code: int, cpu: float, peak: int) -> None:
         self.ended = {"exit": code} if code >= 0 else {"exit": 128 - code, "signal": -code}
@@ -122,14 +122,14 @@ class Call:
         return {**self._usage, "active": self.worker.has_asked and self._is_active(members)}
 
     def _is_active(self, members: list[int]) -> bool:
-        """Whether the code does more than wait for an answer. Asking wakes it for one sample."""
+        """Whether the code does more than wait for an answer. A request shows in one sample."""
         busy, marks = procs.activity(members)
-        self._wakeful_samples = self._wakeful_samples + 1 if marks != self._marks else 0
+        self._active_samples = self._active_samples + 1 if marks != self._marks else 0
         self._marks = marks
-        return busy or self._wakeful_samples > 2
+        return busy or self._active_samples > 2
 
     def take_summary(self, payload: bytes) -> None:
-        """The worker's own account. The code could have forged it, so it raises ValueError."""
+        """Takes the worker's usage report. Code can forge it: a bad one raises ValueError."""
         try:
             summary = frames.head(payload)
             self.used(float(summary["cpu"]), int(summary["peak"]))
@@ -150,7 +150,7 @@ class Call:
         outcome = {**self._usage, **self.ended}
         if self._killed_for_memory:
             outcome["killed_for_memory"] = True
-        # A folder that an earlier call filled is this call's trouble only if it failed.
+        # A folder that an earlier call filled is reported only if this call failed.
         old = self._full_before if outcome["exit"] == 0 else []
         full = self._full.union(full_now).difference(old)
         if full:
@@ -159,9 +159,9 @@ class Call:
         return outcome
 
 
-def rehearse(worker: Handle) -> None:
-    """A fork write-protects all of init's pages. This takes most of the next call's faults."""
+def warm_up(worker: WorkerProcess) -> None:
+    """A fork write-protects all of init's pages. A dry run takes most page faults early."""
     call = Call(worker, None, [])
-    call.do_what_is_due(0)
+    call.run_timers(0)
     call.take_summary(b'{"exit":0,"full":[],"out_of_space":false,"cpu":0.1,"peak":4096}')
-    frames.rehearse({"due": call.due, **call.outcome([])})
+    frames.warm_up({"due": call.due, **call.outcome([])})

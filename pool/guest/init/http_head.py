@@ -21,14 +21,16 @@ def take(pending: bytearray) -> list[bytes] | None:
     return head.rstrip(b"\r\n").splitlines() or [b""]
 
 
-def _passed_on(first: bytes, fields: list[bytes], dropped: bytes, fate: bytes = b"close") -> bytes:
-    """A connection leads to one host, and a client would send its next request for any down it."""
+def _passed_on(
+    first: bytes, fields: list[bytes], dropped: bytes, connection: bytes = b"close"
+) -> bytes:
+    """Sets Connection, since a client would reuse a kept-alive one for any other host."""
     names = (*_HOP_BY_HOP, dropped.lower())
     kept = [field for field in fields if field.partition(b":")[0].strip().lower() not in names]
-    return b"\r\n".join([first, *kept, b"Connection: " + fate, b"", b""])
+    return b"\r\n".join([first, *kept, b"Connection: " + connection, b"", b""])
 
 
-def _place(authority: bytes, usual_port: int) -> tuple[str, int]:
+def _host_and_port(authority: bytes, usual_port: int) -> tuple[str, int]:
     host, colon, port = authority.rpartition(b":")
     if not colon or b"]" in port:
         host, port = authority, b""
@@ -41,7 +43,7 @@ def request(lines: list[bytes]) -> tuple[str, int, bytes | None]:
     """The host and port that are asked for, and the head to send there: None for a CONNECT."""
     words = lines[0].split()
     if len(words) == 3 and words[0] == b"CONNECT":
-        return (*_place(words[1], 443), None)
+        return (*_host_and_port(words[1], 443), None)
     if len(words) != 3 or not words[1].lower().startswith(b"http://"):
         raise ValueError("this is a proxy: ask for a whole http:// URL, or use CONNECT")
     method, url, version = words
@@ -52,7 +54,7 @@ def request(lines: list[bytes]) -> tuple[str, int, bytes | None]:
     first = b"%s /%s %s\r\nHost: %s" % (method, path.removeprefix(b"/"), version, authority)
     upgrades = any(field.lower().startswith(b"upgrade:") for field in lines[1:])
     head = _passed_on(first, lines[1:], b"Host", b"Upgrade" if upgrades else b"close")
-    return (*_place(authority, 80), head)
+    return (*_host_and_port(authority, 80), head)
 
 
 def response(lines: list[bytes]) -> tuple[bytes, bool]:
@@ -64,7 +66,7 @@ def response(lines: list[bytes]) -> tuple[bytes, bool]:
 
 
 def failure(status: int, reason: str) -> bytes:
-    """Of a refused CONNECT most clients show only the status line, so the words go there too."""
+    """Most clients show only the status line of a refused CONNECT, so the reason goes there too."""
     words = reason.encode("ascii", "replace")
     fields = [b"Content-Type: text/plain", b"Content-Length: %d" % (len(words) + 1), _MARK + b": 1"]
     return _passed_on(b"HTTP/1.1 %d %s" % (status, words), fields, b"") + words + b"\n"

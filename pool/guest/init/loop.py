@@ -1,4 +1,4 @@
-"""Init's event loop, and its line to the daemon."""
+"""Init's event loop, and its stream to the daemon."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _STALL = 10  # milliseconds
 
 class Loop:
     def __init__(self) -> None:
-        # The line moves off 0 and 1, so that nothing can print into it by accident.
+        # The stream moves off descriptors 0 and 1, so that nothing can print into it by accident.
         self.incoming = os.dup(0)
         self.outgoing = os.dup(1)
         os.set_blocking(self.incoming, True)
@@ -71,7 +71,7 @@ class Loop:
         return data
 
     def fill(self) -> None:
-        """Reads from the daemon. When it is gone, so is the sandbox, whatever is running."""
+        """Reads from the daemon. At end of file init exits, which ends the whole sandbox."""
         self.pending.extend(os.read(self.incoming, frames.READ_SIZE) or os._exit(0))
 
     def send(self, kind: int, call: int, payload: bytes) -> None:
@@ -81,7 +81,7 @@ class Loop:
         self.send(kind, call, frames.encode(message))
 
     def flush(self) -> None:
-        """Blocks while the daemon is not reading, which in turn holds up whatever floods."""
+        """Blocks while the daemon is not reading, which slows code that floods its output."""
         data = memoryview(b"".join(self._unsent))
         self._unsent.clear()
         for at in range(0, len(data), _PIECE):
@@ -93,7 +93,7 @@ class Loop:
         """Waits once, and handles what is ready."""
         self.flush()
         ready = self._poll.poll(None if timeout is None else max(timeout, 0) * 1000)
-        # Handlers close and open descriptors, so a number may have changed hands meanwhile.
+        # Handlers close and open descriptors, so a number may have been reused meanwhile.
         for fd, handler in [(fd, self._handlers[fd]) for fd, _ in ready]:
             if self._handlers.get(fd) is handler:
                 handler(fd)

@@ -1,7 +1,7 @@
 """Process 1 of the sandbox. It runs no user code: it forks workers, and clears up after them.
 
-A worker is a subreaper, so a call's processes are exactly its worker's descendants. Whatever
-falls to init belongs to no live call, and is killed.
+A worker is a subreaper, so a call's processes are exactly its worker's descendants. A process
+that is reparented to init belongs to no live call, and is killed.
 """
 
 from __future__ import annotations
@@ -14,10 +14,10 @@ import time
 
 from ..common import cgroup, cleanup_notices, folders, frames, procs, syscalls
 from . import memory, setup
-from .call import Call, rehearse
-from .contexts import MOST, Contexts
+from .call import Call, warm_up
+from .contexts import CONTEXTS_MAX, Contexts
 from .loop import Loop
-from .worker_process import Handle
+from .worker_process import WorkerProcess
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,17 +33,17 @@ class Init:
     def __init__(self, loop: Loop, settings: Message) -> None:
         self.loop = loop
         self.settings = settings
-        self.workers: dict[int, Handle] = {}
+        self.workers: dict[int, WorkerProcess] = {}
         self.retired: set[int] = set()  # killed, and not yet reaped
-        self.unclosed: list[Handle] = []  # dismissed; tidy() does the rest
-        self.awake: list[Handle] = []  # contexts whose call has just ended
-        self.spare: Handle | None = None
+        self.unclosed: list[WorkerProcess] = []  # killed; tidy() closes their pipes
+        self.awake: list[WorkerProcess] = []  # contexts whose call has just ended
+        self.spare: WorkerProcess | None = None
         self.calls: dict[int, Call] = {}
         self.contexts = Contexts()
         self.full: list[str] = []
         self.sample_at = 0.0
-        self.memory = memory.Watch(settings["memory"], sums=not settings["memory_held"])
-        self.memory_at = self.memory.interval  # of the next look; put off while no call runs
+        self.memory = memory.Monitor(settings["memory"], checks_total=not settings["memory_held"])
+        self.memory_at = self.memory.interval  # the next check; idle time does not count
         self.idle_since = 0.0
         self.untidy = True
         self.in_burst = False  # the last call followed the one before it at once
@@ -66,7 +66,7 @@ class Init:
             self.stop_contexts()
             now = time.monotonic()
             for call in self.calls.values():
-                if call.do_what_is_due(now):
+                if call.run_timers(now):
                     self.kill_orphans()
             if self.child_changed:
                 self.reap()
@@ -92,18 +92,18 @@ class Init:
             if kind == frames.START:
                 self.start(number, payload)
             elif call := self.calls.get(number):
-                call.hear(kind, payload)
+                call.on_frame(kind, payload)
 
     def on_summary(self, number: int, payload: bytes) -> None:
         self.calls[number].take_summary(payload)
 
-    def fork(self, stdin_for: int = 0) -> Handle:
-        worker = Handle(self.loop, self.settings, self.on_summary, stdin_for)
+    def fork(self, stdin_for: int = 0) -> WorkerProcess:
+        worker = WorkerProcess(self.loop, self.settings, self.on_summary, stdin_for)
         self.workers[worker.pid] = worker
         return worker
 
-    def fork_for_call(self, context: str | None, stdin_for: int = 0) -> Handle:
-        """Idle contexts that have used up the pids limit make way, but not for one more."""
+    def fork_for_call(self, context: str | None, stdin_for: int = 0) -> WorkerProcess:
+        """At the pids limit, evicts idle contexts to make room, unless the call is a context's."""
         while True:
             try:
                 return self.fork(stdin_for)
@@ -118,19 +118,21 @@ class Init:
                 largest = max(idle, key=lambda w: table[w.pid].threads if w.pid in table else 0)
                 self.evict(largest, "the sandbox had no process left for another call")
 
-    def evict(self, worker: Handle, reason: str) -> None:
+    def evict(self, worker: WorkerProcess, reason: str) -> None:
         """Retires an idle worker, and waits until what it held is free."""
         self.retire(worker, reason)
         self.retired.discard(worker.pid)
         os.waitpid(worker.pid, syscalls.WAIT_ALL)
 
-    def worker_for(self, context: str | None) -> Handle:
+    def worker_for(self, context: str | None) -> WorkerProcess:
         worker = None if context is None else self.contexts.use(context)
         if worker is None:
             worker, self.spare = self.spare or self.fork_for_call(context), None
         if context is not None and context not in self.contexts.workers:
-            while surplus := self.contexts.surplus():
-                self.retire(surplus, f"a session keeps only the {MOST} most recently used")
+            while next_to_evict := self.contexts.next_to_evict():
+                self.retire(
+                    next_to_evict, f"a session keeps only the {CONTEXTS_MAX} most recently used"
+                )
             self.contexts.workers[context] = worker
         return worker
 
@@ -153,7 +155,7 @@ class Init:
         call = self.calls[number] = Call(worker, context, self.full)
         call.makes_files = request["op"] in _MAKE_FILES
         if context is not None:
-            call.notices.append(self.contexts.news(context))
+            call.notices.append(self.contexts.take_loss_notice(context))
 
     def send_with_counters(self, kind: int, number: int, message: Message) -> None:
         if self.settings["cgroup_version"]:
@@ -177,12 +179,12 @@ class Init:
             for call in self.calls.values():
                 if call.makes_files:
                     call.kill_for_memory(notice)
-        if self.memory.sums:
-            self.hold_total()
+        if self.memory.checks_total:
+            self.enforce_total()
         self.memory_at = time.monotonic() + self.memory.interval
 
-    def hold_total(self) -> None:
-        """Ends the largest call or context, as a cgroup would. File tools are left to clean up."""
+    def enforce_total(self) -> None:
+        """Ends the largest call or context, as a cgroup would. Calls that add no files go on."""
         makers = [call.worker for call in self.calls.values() if call.makes_files]
         workers = {worker.pid: worker for worker in (*makers, *self.contexts.workers.values())}
         if not (largest := self.memory.largest_if_over(list(workers))):
@@ -213,7 +215,7 @@ class Init:
         if any_exited:
             self.kill_orphans()
 
-    def on_exit(self, worker: Handle, status: int, usage: struct_rusage) -> None:
+    def on_exit(self, worker: WorkerProcess, status: int, usage: struct_rusage) -> None:
         del self.workers[worker.pid]
         code = os.waitstatus_to_exitcode(status)
         self.contexts.lose(worker, "it was killed" if code < 0 else "its process exited")
@@ -230,42 +232,42 @@ class Init:
         if procs.pids() <= spared:
             return
         for call in self.calls.values():
-            spared.update(call.warned)
+            spared.update(call.terminating)
         exited = [call for call in self.calls.values() if call.worker.pid not in self.workers]
-        if untold := [call for call in exited if not call.was_stopped]:
+        if to_notify := [call for call in exited if not call.was_stopped]:
             notice = cleanup_notices.describe_processes(1, spared)
-            for call in untold:
+            for call in to_notify:
                 call.notices.append(notice)
         cpu = procs.kill_children(1, spared)
         if len(exited) == 1:
             exited[0].add_reaped(cpu)
 
-    def dismiss(self, worker: Handle) -> None:
+    def dismiss(self, worker: WorkerProcess) -> None:
         if self.workers.pop(worker.pid, None):
             worker.signal(_signal.SIGKILL)
             self.retired.add(worker.pid)
 
-    def retire(self, worker: Handle, reason: str = "") -> None:
+    def retire(self, worker: WorkerProcess, reason: str = "") -> None:
         self.dismiss(worker)
         self.contexts.lose(worker, reason)
         worker.close()
 
     def finish_ended_calls(self) -> None:
         for number, call in list(self.calls.items()):
-            if call.ended is not None and not call.awaits_warned():
+            if call.ended is not None and not call.awaits_terminating():
                 self.finish(number, call)
 
     def finish(self, number: int, call: Call) -> None:
-        if call.warned:  # they are gone, but what they started meanwhile may not be
-            call.warned = []
+        if call.terminating:  # they are gone, but what they started meanwhile may not be
+            call.terminating = []
             self.kill_orphans()
         worker = call.worker
         alive = worker.pid in self.workers
-        if self.memory.sums and call.peak > self.memory.limit:  # between two looks
+        if self.memory.checks_total and call.peak > self.memory.limit:  # between two checks
             self.contexts.lose(worker, "it passed the memory limit")
         kept = alive and worker in self.contexts.workers.values()
         if not kept and call.context is not None:
-            call.notices.append(self.contexts.news(call.context))
+            call.notices.append(self.contexts.take_loss_notice(call.context))
         worker.end()
         del self.calls[number]
         self.idle_since = time.monotonic()
@@ -277,15 +279,15 @@ class Init:
         self.send_done(number, outcome)
         self.loop.flush()
 
-        # The reply is on its way. Clearing up and forking would take the CPUs that it needs, so
-        # they wait a moment, unless the next call is here, or likely to be and to need the fork.
-        patience = 0 if self.in_burst and not kept else 1
-        hurried = not self.calls and syscalls.wait_ready(self.loop.incoming, patience)
+        # Clearing up and forking would take CPU from the delivery of the reply, so init waits a
+        # millisecond first. In a burst it does not wait if the next call will need a new worker.
+        wait_ms = 0 if self.in_burst and not kept else 1
+        next_call_waiting = not self.calls and syscalls.wait_ready(self.loop.incoming, wait_ms)
         self.untidy = True
         if kept:
             worker.cpu += outcome["cpu"]
             self.awake.append(worker)
-            if not hurried:
+            if not next_call_waiting:
                 self.stop_contexts()
         elif self.calls:
             self.retire(worker)
@@ -294,17 +296,17 @@ class Init:
             self.unclosed.append(worker)
 
     def stop_contexts(self) -> None:
-        """Stops those whose call has ended, unless their next has begun already."""
+        """Sends SIGSTOP to each context whose call has ended, unless its next call has begun."""
         while self.awake:
             context = self.awake.pop()
             if context.call or context.pid not in self.workers:
                 continue
-            try:  # that its own call woke it, which reap() may not have heard yet
+            try:  # consume the event of its call's SIGCONT, which reap() would misread
                 os.waitid(os.P_PID, context.pid, os.WCONTINUED | os.WNOHANG)
             except ChildProcessError:  # it has just died
                 pass
             context.signal(_signal.SIGSTOP)
-            # A context kills its own children. One that has not done so does not get to stay.
+            # A context kills its own children. One that has not done so is killed.
             if not procs.pids() <= {1, *self.workers, *self.retired}:
                 if len(procs.tree(procs.scan(), [context.pid])) > 1:
                     self.retire(context, "it left processes running")
@@ -323,7 +325,7 @@ class Init:
             syscalls.remove_shared_memory()
         self.in_burst = syscalls.wait_ready(self.loop.incoming, 1)
         if self.spare and not self.in_burst:
-            rehearse(self.spare)
+            warm_up(self.spare)
 
 
 def main() -> None:

@@ -1,8 +1,8 @@
-"""Init's watch on the sandbox's memory, for what the kernel's limit does not do.
+"""Init's checks of the sandbox's memory, which cover what the kernel's limit does not.
 
-Files are memory that no kill gives back, and bubblewrap cannot limit their number. They must stop
-short of the limit, or no process could start to delete them. With no cgroup, the sum of all
-processes and files is held to the limit here too.
+Files take memory that killing a process does not free, and bubblewrap cannot limit their number.
+They must stay below the limit, or no process could start to delete them. With no cgroup, this
+module also enforces the limit on the sum of all processes and files.
 """
 
 from __future__ import annotations
@@ -12,10 +12,10 @@ import os
 from ..common import folders, procs, syscalls
 
 _INODE = 1536  # bytes of kernel memory for a file with a long name
-_RESERVE = 32 << 20  # that files leave to processes, beyond init's own
-_SCRIPT_ROOM = 128 << 10  # that a call may add to files which are at their bound already
+_RESERVE = 32 << 20  # bytes that files must leave to processes, beyond init's own
+_SCRIPT_ROOM = 128 << 10  # bytes that a call may add once files are at their bound
 _FASTEST = 4 << 30  # bytes that code can take in a second
-_FILES_INTERVAL = 0.002  # the least seconds between looks
+_FILES_INTERVAL = 0.002  # the least seconds between checks
 _TOTAL_INTERVAL = 0.02
 
 
@@ -51,7 +51,7 @@ def _segments() -> int:
 
 
 def _own_share(pid: int, resident: int, memory_files: dict[int, int]) -> int:
-    """A process's part of the pages that are in no file that is counted already."""
+    """A process's proportional share of memory, without the files that are counted already."""
     anonymous = syscalls.number(f"/proc/{pid}/smaps_rollup", b"Pss_Anon:") << 10
     if not anonymous:  # gVisor, or Linux before 5.3
         return resident
@@ -66,16 +66,16 @@ def _own_share(pid: int, resident: int, memory_files: dict[int, int]) -> int:
     return anonymous + shared
 
 
-class Watch:
-    def __init__(self, limit: int, sums: bool) -> None:
-        """`sums` is whether there is no cgroup to hold the total."""
+class Monitor:
+    def __init__(self, limit: int, checks_total: bool) -> None:
+        """`checks_total` is true when no cgroup limits the total."""
         self.limit = limit
-        self.sums = sums
+        self.checks_total = checks_total
         self._at_start = _files()[0]
         own = syscalls.number("/proc/self/status", b"RssAnon:") << 10
         self._bound = max(limit - own - min(_RESERVE, limit // 4), limit // 8)
         self._allowed = self._room = self._bound
-        self.interval = self._bound / _FASTEST  # seconds of running code until the next look
+        self.interval = self._bound / _FASTEST  # seconds of running code until the next check
 
     def admit(self, request_size: int) -> None:
         """A call starts. Files that are at their bound already do not stop it unless they grow."""
@@ -84,7 +84,7 @@ class Watch:
             self._allowed = max(self._bound, used + request_size + _SCRIPT_ROOM)
 
     def files_excess(self) -> str | None:
-        """Looks at the files, and returns the notice for the calls to stop if they are too much."""
+        """If files take too much memory, the notice for the calls that must be stopped."""
         used, count = _files()
         used -= self._at_start
         self._room = self._bound - used

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 # Reads of a pipe in one go: enough to empty the largest that the code can make it.
 _READS_MAX = 32
-_ROUNDS_MAX = 64  # of catching up with a command that keeps writing
+_ROUNDS_MAX = 64  # rounds of catching up with a command that keeps writing
 
 
 class Output:
@@ -61,7 +61,7 @@ class Output:
     def _relay(self, ready: int) -> None:
         if self._writes is not None:
             pieces = self._read_logged(self._writes)
-        else:  # stderr only when it was ready before stdout was read, or it could overtake that
+        else:  # Read stderr only if it was ready before stdout was read, or it could overtake.
             fds = self._kinds if ready == self._stderr else (ready,)
             pieces = [(fd, self._read(fd)) for fd in fds]
         for fd, data in pieces:
@@ -69,7 +69,7 @@ class Output:
                 self._loop.send(self._kinds[fd], self._call, data[at : at + frames.READ_SIZE])
 
     def _read_logged(self, writes: list[int]) -> list[tuple[int, bytes]]:
-        """Reads until the log has nothing new, so that it and the data are of the same writes."""
+        """Reads until the log has nothing new, so that log and data cover the same writes."""
         data = dict.fromkeys(self._kinds, b"")
         self._loop.write_log.collect()
         for _ in range(_ROUNDS_MAX):

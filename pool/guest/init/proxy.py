@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
 # In the whole sandbox. Each may take two descriptors, and init needs some for its other work.
 _CLIENTS_MAX = min(1024, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
-_REFUSED_MAX = _CLIENTS_MAX // 4  # past that, being told why
+_REFUSED_MAX = _CLIENTS_MAX // 4  # connections over that limit, which get a refusal
 _CUT_SHORT = (
     "The call ended before all that it wrote to a connection was sent, and the rest was dropped. "
     "Wait for the other side's answer."
@@ -159,8 +159,8 @@ class Connection:
             f'only if the profile\'s network.allow has "127.0.0.1:{self._port}".',
         )
 
-    def hear(self, message: Message, data: bytes) -> None:
-        """Takes what the daemon says of it."""
+    def on_frame(self, message: Message, data: bytes) -> None:
+        """Handles the daemon's message about this connection."""
         if "opened" in message:
             self._join(Tunnel(self._tell))
         elif "inside" in message:
@@ -190,7 +190,7 @@ class Connection:
 
 
 class Proxy:
-    """One worker's. It answers only while that worker has a call."""
+    """One worker's proxy. It answers only while that worker has a call."""
 
     def __init__(self, loop: Loop) -> None:
         self._loop = loop
@@ -230,10 +230,10 @@ class Proxy:
             self._loop, socket, tell, lambda: self._connections.pop(number)
         )
 
-    def hear(self, payload: bytes) -> None:
+    def on_frame(self, payload: bytes) -> None:
         message = frames.head(payload)
         if connection := self._connections.get(message["id"]):
-            connection.hear(message, frames.body(payload))
+            connection.on_frame(message, frames.body(payload))
 
     def end(self) -> None:
         if any(connection.has_unsent for connection in self._connections.values()):

@@ -59,7 +59,7 @@ def _set_time_zone(name: str, rules: bytes) -> None:
 
 
 def _runs_this_python(command: str) -> bool:
-    """The folder counts too: it is what tells a virtual environment from its base."""
+    """Compares the folder too, which tells a virtual environment from its base."""
     for folder in os.get_exec_path():
         if os.access(path := f"{folder}/{command}", os.X_OK):
             beside = os.path.samefile(folder or "/", os.path.dirname(sys.executable))
@@ -86,14 +86,14 @@ def _add_python_commands(path_is_the_profiles: bool) -> None:
 
 
 def _add_filter(offer: Message) -> bool:
-    """The program is for the daemon's architecture; on another it would refuse every call."""
+    """The filter is for the daemon's architecture; on another it would refuse every call."""
     bits = sys.maxsize.bit_length() + 1
     fits = (offer["machine"], offer["bits"]) == (os.uname().machine, bits)
     return fits and syscalls.add_filter(bytes.fromhex(offer["program"]))
 
 
 def _trust(certificates: bytes) -> None:
-    """Makes the usual clients use the host's authorities, unless the profile names others."""
+    """Makes the usual clients use the host's CA certificates, unless the profile names others."""
     try:
         syscalls.write(folders.CERTIFICATES, certificates)
         syscalls.write(_WGETRC, f"ca_certificate = {folders.CERTIFICATES}\n".encode())

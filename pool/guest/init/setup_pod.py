@@ -12,11 +12,11 @@ from ..common import folders, procs, syscalls
 _KERNEL_FOLDERS = "/dev/", "/proc/", "/sys/"
 
 
-def _follow_usher(pid: int, line: int) -> None:
-    """Ends with it, even in the middle of a write, which in a pod may never fail by itself."""
+def _exit_with_usher(pid: int, line: int) -> None:
+    """Exits when the usher does, even during a write, which in a pod may block for ever."""
 
     def look(*_: object) -> None:
-        if select.select([line], [], [], 0)[0]:  # it says goodbye, unless it was killed
+        if select.select([line], [], [], 0)[0]:  # the usher sends a byte, unless it was killed
             os._exit(0 if os.read(line, 1) else 128 + _signal.SIGKILL)
 
     def forget() -> None:
@@ -48,8 +48,8 @@ def node_disk_problem() -> str | None:
 
 
 def enter() -> str:
-    """Takes over from pool/runtime/pod_door.py, and returns what that made of the network."""
-    _follow_usher(*map(int, os.environ["SANDBOXD_USHER"].split()))
+    """Takes over from pool/runtime/pod_entrypoint.py. Returns the network that it left."""
+    _exit_with_usher(*map(int, os.environ["SANDBOXD_USHER"].split()))
     # A pod's volumes are root's, and git distrusts another user's folder.
     syscalls.write(folders.HOME + "/.gitconfig", folders.POD_GIT_CONFIG)
     return os.environ["SANDBOXD_NETWORK"]

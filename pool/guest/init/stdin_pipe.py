@@ -30,7 +30,7 @@ class StdinPipe:
         loop.send_message(frames.WANT_STDIN, call, {})
 
     def take(self, piece: bytes) -> None:
-        """An empty one is the end of the input."""
+        """An empty piece is the end of the input."""
         if not piece:
             self.close()
         elif self._fd >= 0:

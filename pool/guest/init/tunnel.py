@@ -1,7 +1,7 @@
-"""The two kinds of line that the proxy joins: a socket here, and a tunnel through the daemon.
+"""The two kinds of stream that the proxy joins: a local socket, and a tunnel through the daemon.
 
-Both have the same shape. Empty data, sent or received, is the end of that direction. A line is
-told with listen() whether what it receives has anywhere to go, and never blocks init.
+Both have the same methods. Empty data, sent or received, is the end of that direction. listen()
+turns reading on or off, for flow control. Neither kind ever blocks init.
 """
 
 from __future__ import annotations
@@ -120,8 +120,8 @@ class Tunnel:
         self._tell = tell
         self._open = True
         self._ends = 0  # directions that have ended
-        self._unacknowledged = 0  # of what we sent
-        self._owed = 0  # of what we received
+        self._unacknowledged = 0  # bytes, of those sent
+        self._owed = 0  # bytes, of those received
 
     @property
     def congested(self) -> bool:

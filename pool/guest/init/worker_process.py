@@ -23,12 +23,12 @@ if TYPE_CHECKING:
 _DRAIN_READS = 32
 
 
-class Handle:
+class WorkerProcess:
     def __init__(
         self, loop: Loop, settings: Message, done: Callable[[int, bytes], None], stdin_for: int = 0
     ) -> None:
         """`stdin_for` is the call, if any, whose standard input is streamed to this worker."""
-        self.call = 0  # the one that it serves now
+        self.call = 0  # the number of the call that it serves now
         self.cpu = 0.0  # seconds used by earlier calls
         self.has_asked = False  # its call has sent the daemon a request
         self._loop = loop
@@ -119,7 +119,7 @@ class Handle:
                 elif call == self.call:
                     self.has_asked |= kind == frames.REQUEST
                     self._loop.send(kind, call, payload)
-        except ValueError:  # the code wrote into the line
+        except ValueError:  # the code wrote into the pipe to init
             self.signal(_signal.SIGKILL)
             self._received.clear()
         if not self.call:

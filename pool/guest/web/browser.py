@@ -30,7 +30,7 @@ _NAMES = (
 _FLAGS = (
     "--headless",
     "--remote-debugging-pipe",
-    "--no-sandbox",  # its own needs user namespaces, which ours withholds
+    "--no-sandbox",  # Chromium's needs user namespaces, which our sandbox denies
     "--no-zygote",
     "--no-first-run",
     "--no-startup-window",
@@ -179,7 +179,7 @@ class _Browser:
         deadline = time.monotonic() + SETTLE_MAX
         while not self.idle and self.receive(deadline):
             pass
-        # A world of our own, in which the page cannot have redefined anything.
+        # An isolated world, in which the page cannot have redefined anything.
         world = self.ask("Page.createIsolatedWorld", frameId=self.frame)["executionContextId"]
         answer = self.ask(
             "Runtime.evaluate", expression=_SNAPSHOT, contextId=world, returnByValue=True

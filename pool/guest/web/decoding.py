@@ -77,7 +77,7 @@ def _labels_in_text(data: bytes, is_html: bool) -> Iterator[str]:
 
 
 def _declared(data: bytes, content_type: str, is_html: bool) -> tuple[str, str]:
-    """The codec, and words that say why it applies."""
+    """The codec, and a phrase that says why it applies."""
     in_header = _PARAMETER.findall(content_type)
     why = "it declares no encoding"
     for label in chain(in_header, _labels_in_text(data, is_html)):

@@ -1,4 +1,4 @@
-"""Gets a URL by way of the sandbox's proxy. Each redirect is a new request, for it to judge."""
+"""Gets a URL by way of the sandbox's proxy. The proxy checks each redirect as a new request."""
 
 from __future__ import annotations
 

@@ -176,7 +176,7 @@ class _Converter:
             self.children(element)
 
     def superscript(self, element: Element) -> None:
-        """Or 2 to the 10th would read as 210. A link sets a footnote's number off well enough."""
+        """Marks the text, or 2 to the 10th would read as 210. A footnote's link needs no mark."""
         if any(child.name in ("a", "sup") for child in element.elements()):
             self.children(element)
         else:

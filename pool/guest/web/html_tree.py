@@ -105,7 +105,7 @@ def _unescape(text: str) -> str:
 
 
 def _texts(source: str) -> Iterator[str]:
-    """What it says, in pieces that are not cut inside a reference."""
+    """Text with its character references decoded, in pieces that split no reference."""
     at = 0
     while at < len(source):
         end = at + _PIECE
@@ -120,7 +120,7 @@ def _unescape_value(value: str) -> str:
 
 
 def _attributes(text: str, at: int) -> tuple[dict[str, str], int, bool]:
-    """Those that start at `at`, where their tag ends, and whether it does so with "/>"."""
+    """The attributes that start at `at`, where their tag ends, and whether it ends with "/>"."""
     found: dict[str, str] = {}
     for match in _ATTRIBUTE.finditer(text, at):
         if not match[1]:
@@ -225,7 +225,7 @@ class Document:
         self._stack[-1].children.append(text)
 
     def _enter_table(self, name: str) -> None:
-        """Ends and implies what it takes for a part of a table to stand in its place."""
+        """Closes and opens elements so that a part of a table gets the parent that it needs."""
         parents = [("#section", "tbody"), ("tr", "tr")][: 2 if name in CELLS else name == "tr"]
         depth = self._last("#table")
         for key, implied in parents:

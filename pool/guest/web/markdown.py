@@ -48,7 +48,7 @@ class Writer:
         self.budget = budget
         self.flat = False  # all goes on one line, as in a heading or a table's cell
         self._out: list[str] = []
-        self._breaks = 1  # line ends that are owed
+        self._breaks = 1  # line ends to write before the next text
         self._space = False
         self._indents: list[str] = []  # what starts the next line
         self._hanging: list[str] = []  # and the lines after it

@@ -62,7 +62,7 @@ def run(request: Message, stdin: bytes) -> int:
         status = _NOT_FOUND if error.errno == errno.ENOENT else _CANNOT_RUN
         raise daemon_link.Failure(_explain(argv[0], error), status) from error
 
-    while (ended := os.wait())[0] != child:  # the others are orphans that fell to us
+    while (ended := os.wait())[0] != child:  # the others are orphans that this worker inherited
         pass
     code = os.waitstatus_to_exitcode(ended[1])
     return code if code >= 0 else 128 - code

@@ -42,7 +42,7 @@ def _stored(key: str, node: Any) -> Any:
 
 
 def _note_writes(node: Any) -> None:
-    """Makes a call that may give the expression its value leave a note of what it wrote to."""
+    """Rewrites each call that may give the expression its value, to record what it writes to."""
     if type(node) is _ast.IfExp:
         _note_writes(node.body)
         _note_writes(node.orelse)
@@ -62,7 +62,7 @@ def _note_writes(node: Any) -> None:
 
 
 def forget() -> None:
-    """Lets go of the script's objects, also when it has failed."""
+    """Releases the script's objects, also when it has failed."""
     _noted.clear()
 
 

@@ -32,7 +32,7 @@ def _keep_only(ends: tuple[int, ...], highest_fd: int) -> None:
 
 
 def _detach(settings: Message) -> None:
-    """Gives up what init has and the code must not, and takes on a call's limits."""
+    """Drops the state of init that code must not have, and applies a call's limits."""
     _signal.set_wakeup_fd(-1)
     _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
     _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [write_order.SIGNAL])
@@ -41,7 +41,7 @@ def _detach(settings: Message) -> None:
     syscalls.prctl(syscalls.PR_SET_DUMPABLE, 1)
     try:
         syscalls.prctl(syscalls.PR_SET_CHILD_SUBREAPER, 1)
-    except OSError:  # an old gVisor: orphans then fall to init, which kills them early
+    except OSError:  # an old gVisor: orphans are then reparented to init, which kills them early
         pass
     try:
         syscalls.write("/proc/self/oom_score_adj", b"1000")
@@ -54,7 +54,7 @@ def _detach(settings: Message) -> None:
 
 
 def _reseed() -> None:
-    """Generators that were preloaded would give every call the same numbers."""
+    """Reseeds preloaded random generators, which would give every call the same numbers."""
     for name in ("numpy.random", "torch"):
         if name in sys.modules:
             sys.modules[name].seed()
@@ -106,7 +106,7 @@ def _run_python(request: Message, source: bytes, interpreter: script.Interpreter
     return status
 
 
-def _forget_helpers() -> None:
+def _reset_multiprocessing() -> None:
     """multiprocessing's own processes were killed with the rest, and must be started anew."""
     for module, name in ("resource_tracker", "_resource_tracker"), ("forkserver", "_forkserver"):
         helper = getattr(sys.modules.get("multiprocessing." + module), name, None)
@@ -119,7 +119,7 @@ def _forget_helpers() -> None:
 
 
 def _conclude(settings: Message, interpreter: script.Interpreter, status: int) -> Message:
-    # What the code's exit would hide: it deletes temporary files, and joins threads.
+    # Measured before the code's exit, which deletes temporary files and joins threads.
     summary: Message = {"exit": status, "full": folders.full()}
     summary["out_of_space"] = interpreter.out_of_space
     if settings["sampled"]:
@@ -133,7 +133,7 @@ def _conclude(settings: Message, interpreter: script.Interpreter, status: int) -
             if notice := cleanup_notices.describe_processes(daemon_link.owner, ()):
                 daemon_link.report(notice=notice)
             procs.kill_children(daemon_link.owner, ())
-            _forget_helpers()
+            _reset_multiprocessing()
     else:
         summary["exit"] = status if interpreter.close() else _UNFLUSHED
         summary["exiting"] = forked or _thread._count() > 0 or _has_children()
@@ -157,24 +157,26 @@ def _serve_one(settings: Message, interpreter: script.Interpreter) -> None:
         summary = _conclude(settings, interpreter, status)
         status = summary["exit"]
         daemon_link.send(frames.DONE, summary)
-    except Exception:  # the code closed the line or broke the os module; init will see the exit
+    except (
+        Exception
+    ):  # the code closed the pipe to init or broke the os module; init will see the exit
         os._exit(status)
     if summary.get("exiting"):
         os._exit(status)
 
 
-def _rehearse(folder: str) -> None:
-    """Takes the page faults of a call before there is one, by going through its motions."""
+def _warm_up(folder: str) -> None:
+    """Makes a dry run of a call, so that the page faults happen before a real one comes."""
     script.enter_workspace()
-    codemode.begin(frames.rehearse({"window": 0, "servers": {}}), {})
-    script.rehearse(folder)
-    frames.rehearse({"full": folders.full(), "exiting": _has_children(), "usage": _usage()})
+    codemode.begin(frames.warm_up({"window": 0, "servers": {}}), {})
+    script.warm_up(folder)
+    frames.warm_up({"full": folders.full(), "exiting": _has_children(), "usage": _usage()})
 
 
 def serve(settings: Message, ends: tuple[int, ...], highest_fd: int) -> NoReturn:
     """Runs in the child of init's fork. Init kills a worker that has nothing more to do.
 
-    `ends` are its stdout, its stderr, its line from init and back, and perhaps its stdin.
+    `ends` are its stdout, its stderr, its pipes from and to init, and perhaps its stdin.
     """
     try:
         _keep_only(ends, highest_fd)
@@ -186,7 +188,7 @@ def serve(settings: Message, ends: tuple[int, ...], highest_fd: int) -> NoReturn
         try:
             os.mkdir(folder)
             if not syscalls.wait_ready(daemon_link.INCOMING, 1):  # no call is waiting
-                _rehearse(folder)
+                _warm_up(folder)
         except OSError:  # the code of an earlier call filled or locked the folder above
             pass
         sys.path.insert(0, folders.WORKSPACE)

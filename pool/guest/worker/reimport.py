@@ -1,4 +1,4 @@
-"""In a context, makes an import give a module as its file is now.
+"""In a context, makes an import load a module again if its file has changed.
 
 A module whose source has changed is taken out of sys.modules, and so is every module that imports
 it. The next import then loads them anew. Only the sandbox's writable folders are watched.

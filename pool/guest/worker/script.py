@@ -213,7 +213,7 @@ def enter_workspace() -> None:
         os.chdir(folders.WORKSPACE)
 
 
-def rehearse(folder: str) -> None:
+def warm_up(folder: str) -> None:
     """Runs a script that does nothing, and leaves no trace of it."""
     interpreter = Interpreter(folder)
     interpreter.run_code(b"a = [1, 'b']\nprint(f'{a}'[:0], end='')\n")

@@ -1,6 +1,6 @@
 """Does for a script what the interpreter does when it exits.
 
-The real thing takes the whole interpreter apart, which in a forked process copies most of its
+A real exit finalises the whole interpreter, which in a forked process copies most of its
 pages and costs more than the rest of a call. This does the part that a script can observe.
 """
 
@@ -48,7 +48,7 @@ def _flush_files() -> None:
 
 
 def _drop_own_modules(inherited: int) -> None:
-    """Lets go of the script and of modules from the workspace, so that finalisers run."""
+    """Releases the script and modules from the workspace, so that finalisers run."""
     for name in list(sys.modules)[inherited:]:
         module = sys.modules.get(name)
         path = vars(module).get("__file__") if type(module) is type(sys) else None
@@ -61,7 +61,7 @@ def _drop_own_modules(inherited: int) -> None:
 
 
 def _clear_namespace(marker: object) -> None:
-    """Something else, such as a signal handler, still holds the script's globals."""
+    """Clears the script's globals when something else, such as a signal handler, holds them."""
     for holder in gc.get_referrers(marker):
         if type(holder) is dict and holder.get("__loader__") is marker:
             for name in reversed(list(holder)):
@@ -77,7 +77,7 @@ def release(inherited_modules: int, marker: _weakref.ReferenceType[Any]) -> bool
     """
     _flush_files()
     _drop_own_modules(inherited_modules)
-    # Daemon threads run on until the process ends, and must not see their globals dissolve.
+    # Daemon threads run on until the process ends, and their globals must stay intact.
     if marker() is not None and _thread._count() == 0:
         _clear_namespace(marker())
     _flush_files()

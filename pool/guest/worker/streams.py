@@ -76,7 +76,7 @@ class _OrderedWrite:
 
 
 def keep_order_of_os_write() -> None:
-    """Only for a script that names it, since it slows every write a little."""
+    """Wraps os.write, only for a script that names it, since it slows every write a little."""
     vars(os)["write"] = _OrderedWrite()
 
 
