@@ -1,7 +1,7 @@
 runtime_sources = files(run_command('sh', '-c', 'ls *.c', check: true).stdout().split())
 
 runtime_sources += custom_target(
-  input: 'pod_door.py',
-  output: 'pod_door.c',
-  command: [embed, '@OUTPUT@', 'pod_door', '@INPUT@'],
+  input: 'pod_entrypoint.py',
+  output: 'pod_entrypoint.c',
+  command: [embed, '@OUTPUT@', 'pod_entrypoint', '@INPUT@'],
 )

@@ -7,8 +7,8 @@
 #include "pool/guest.h"
 #include "pool/runtime/container.h"
 
-/* Generated from pod_door.py by tools/embed.c. */
-extern const char pod_door[];
+/* Generated from pod_entrypoint.py by tools/embed.c. */
+extern const char pod_entrypoint[];
 
 static struct json *object_in(struct json *parent, const char *key)
 {
@@ -132,7 +132,7 @@ static void add_environment(struct json *container)
 
 static void add_command(struct strv *argv, const struct spec *spec, const char *part)
 {
-    STRV_ADD(argv, container_python(spec), "-I", "-S", "-c", pod_door, part);
+    STRV_ADD(argv, container_python(spec), "-I", "-S", "-c", pod_entrypoint, part);
 }
 
 void pod_add_attach_command(struct strv *argv, const struct spec *spec)
@@ -143,7 +143,7 @@ void pod_add_attach_command(struct strv *argv, const struct spec *spec)
 static void add_guest(struct json *container, const struct spec *spec)
 {
     autostrv struct strv command = {0};
-    add_command(&command, spec, spec->loopback_only ? "fenced" : "unfenced");
+    add_command(&command, spec, spec->loopback_only ? "filtered" : "unfiltered");
     guest_arguments(&command);
     json_set(container, "command", json_new_strings(&command));
     json_set_string(container, "image", container_image_name(spec));

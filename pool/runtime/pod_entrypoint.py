@@ -1,13 +1,12 @@
 """Gets the guest started in a Kubernetes pod, and keeps it off the pod's network.
 
 A pod's own output is copied to its logs, and that of `kubectl exec` is not; but the guest must be
-process 1. So this runs twice. As the pod's command, the door, it waits to be handed a stream and
-then becomes the guest. Under `kubectl exec`, as the usher, it hands over its own stream, and stays
-for as long as that is to be open.
+process 1. So this script runs twice. As the pod's command, it waits to be sent a stream and then
+execs the guest. Under `kubectl exec`, as the process named `usher`, it sends its own stream, and
+stays alive to keep that open.
 
-The fence is a seccomp filter under which the guest cannot make an IP socket. The usher, which is
-outside it, makes them instead: each is bound to the loopback device, and only a capability could
-undo that.
+A seccomp filter stops the guest from making an IP socket. The usher, which has no such filter,
+makes them instead: each is bound to the loopback device, and only a capability could undo that.
 """
 
 from __future__ import annotations
@@ -23,8 +22,8 @@ import struct
 import sys
 import time
 
-DOOR = "/sandbox/.door"
-PATIENCE = 120  # seconds for which each waits for the other; the daemon may have died
+HANDOVER_SOCKET = "/sandbox/.handover"
+TIMEOUT = 120  # seconds for which each waits for the other; the daemon may have died
 
 # The audit architecture, and the numbers of socket and seccomp.
 MACHINES = {"x86_64": (0xC000003E, 41, 317), "aarch64": (0xC00000B7, 198, 277)}
@@ -89,32 +88,32 @@ def sockets_stay_on_loopback() -> bool:
     return False
 
 
-def raise_fence(line: socket.socket) -> str:
+def filter_sockets(peer: socket.socket) -> str:
     """Returns what is left of the network: "loopback", "none" or, if that failed, "all"."""
     listener = add_filter(ASK_USHER, NEW_LISTENER)
     if listener >= 0:
-        socket.send_fds(line, [b"."], [listener])
+        socket.send_fds(peer, [b"."], [listener])
         os.close(listener)
         if sockets_stay_on_loopback():
             return "loopback"
     return "none" if add_filter(FAIL | errno.EAFNOSUPPORT, 0) == 0 else "all"
 
 
-def door(fenced: bool, guest_arguments: list[str]) -> None:
+def entrypoint(filtered: bool, guest_arguments: list[str]) -> None:
     with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(DOOR)
+        listener.bind(HANDOVER_SOCKET)
         listener.listen()
-        if not select.select([listener], [], [], PATIENCE)[0]:
+        if not select.select([listener], [], [], TIMEOUT)[0]:
             sys.exit("no sandboxd came for this pod")
-        line, _ = listener.accept()
-    os.unlink(DOOR)
-    pid, stream, _, _ = socket.recv_fds(line, 16, 3)
+        peer, _ = listener.accept()
+    os.unlink(HANDOVER_SOCKET)
+    pid, stream, _, _ = socket.recv_fds(peer, 16, 3)
     for number, fd in enumerate(stream):
         os.dup2(fd, number)
         os.close(fd)
-    line.set_inheritable(True)
-    os.environ["SANDBOXD_USHER"] = f"{pid.decode()} {line.fileno()}"
-    os.environ["SANDBOXD_NETWORK"] = raise_fence(line) if fenced else "all"
+    peer.set_inheritable(True)
+    os.environ["SANDBOXD_USHER"] = f"{pid.decode()} {peer.fileno()}"
+    os.environ["SANDBOXD_NETWORK"] = filter_sockets(peer) if filtered else "all"
     os.execv(sys.executable, [sys.executable, *guest_arguments])
 
 
@@ -130,21 +129,23 @@ def make_socket(listener: int) -> None:
             raise OSError(errno.EPROTONOSUPPORT, "not TCP")
         with socket.socket(socket.AF_INET, kind) as made:
             made.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
-            gift = struct.pack("QIIII", call, ADDFD_AND_SEND, made.fileno(), 0, kind & os.O_CLOEXEC)
-            fcntl.ioctl(listener, NOTIF_ADDFD, gift)
+            new_fd = struct.pack(
+                "QIIII", call, ADDFD_AND_SEND, made.fileno(), 0, kind & os.O_CLOEXEC
+            )
+            fcntl.ioctl(listener, NOTIF_ADDFD, new_fd)
     except OSError as error:
         refusal = struct.pack("QqiI", call, 0, -(error.errno or errno.EIO), 0)
         fcntl.ioctl(listener, NOTIF_SEND, refusal)
 
 
-def knock() -> socket.socket:
-    line = socket.socket(socket.AF_UNIX)
-    deadline = time.monotonic() + PATIENCE
-    while line.connect_ex(DOOR):
+def connect_to_entrypoint() -> socket.socket:
+    peer = socket.socket(socket.AF_UNIX)
+    deadline = time.monotonic() + TIMEOUT
+    while peer.connect_ex(HANDOVER_SOCKET):
         if time.monotonic() > deadline:
             sys.exit("the pod's command is not waiting for its stream")
         time.sleep(0.02)
-    return line
+    return peer
 
 
 def usher() -> None:
@@ -153,19 +154,19 @@ def usher() -> None:
         sys.exit("cannot close the usher to other processes")
     libc.prctl(PR_SET_NAME, b"usher")
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-    line = knock()  # the guest ends when this closes
-    socket.send_fds(line, [b"%d" % os.getpid()], [0, 1, 2])
+    peer = connect_to_entrypoint()  # the guest ends when this closes
+    socket.send_fds(peer, [b"%d" % os.getpid()], [0, 1, 2])
 
     waiting = select.poll()
     waiting.register(0, select.POLLRDHUP)
-    waiting.register(line, select.POLLIN)
+    waiting.register(peer, select.POLLIN)
     while True:
         for fd, events in waiting.poll():
             if events != select.POLLIN:
-                line.send(b".")  # as opposed to being killed
+                peer.send(b".")  # as opposed to being killed
                 return
-            if fd == line.fileno():
-                waiting.register(socket.recv_fds(line, 1, 1)[1][0], select.POLLIN)
+            if fd == peer.fileno():
+                waiting.register(socket.recv_fds(peer, 1, 1)[1][0], select.POLLIN)
                 continue
             try:
                 make_socket(fd)
@@ -176,4 +177,4 @@ def usher() -> None:
 if sys.argv[1] == "usher":
     usher()
 else:
-    door(sys.argv[1] == "fenced", sys.argv[2:])
+    entrypoint(sys.argv[1] == "filtered", sys.argv[2:])
