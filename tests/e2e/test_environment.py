@@ -117,6 +117,7 @@ def test_profiles_tz_reads_no_file_of_the_host(unstarted):
     ],
     ids=["node", "java"],
 )
+@pytest.mark.same_c
 def test_programs_with_rules_of_their_own_get_the_zones_name(unstarted, program, line):
     need(program)
     assert shell(unstarted.start(env={"TZ": "Asia/Tokyo"}).client(), line) == "Asia/Tokyo"
@@ -158,6 +159,7 @@ def test_curses_draws_on_a_terminal(client):
     ],
     ids=lambda line: line.split()[0],
 )
+@pytest.mark.same_c
 def test_program_runs_as_it_does_outside(client, line):
     need(line.split()[0])
     line = f"exec 2>&1; {line}"

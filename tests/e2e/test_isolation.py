@@ -238,6 +238,7 @@ def test_libraries_work_under_the_filter(client, code):
     ],
     ids=["git", "cc", "awk"],
 )
+@pytest.mark.same_c
 def test_programs_work_under_the_filter(client, program, commands):
     if not shutil.which(program, path="/usr/bin"):
         pytest.skip(f"{program} is not installed")

@@ -128,6 +128,7 @@ class TestEveryRuntime(engines.OnEngines):
         daemon.start()  # which clears away the cgroups
 
 
+@pytest.mark.same_c
 class TestBorrowed(engines.OnEngines):
     """Their own modules run these on bubblewrap."""
 
