@@ -6,11 +6,10 @@ import signal
 import pytest
 from harness import alive, default_profile, wait_for
 
-pytestmark = pytest.mark.warm_pool
-
 WHO = "import os; print(os.environ.get('WHO'))"
 
 
+@pytest.mark.warm_pool
 def test_no_config_is_needed(make_daemon):
     daemon = make_daemon(env={"SANDBOXD_CONFIG": None})
     assert daemon.client().output("1") == "1"
@@ -34,6 +33,7 @@ def test_check_accepts_and_starts_nothing(unstarted):
 
 
 @pytest.mark.profile(wram=1)
+@pytest.mark.warm_pool
 def test_mistake_names_the_file_the_key_and_the_nearest_spelling(unstarted):
     done = unstarted.execute("sandboxd", "--check")
     assert done.returncode > 0
@@ -91,6 +91,7 @@ def test_a_target_takes_one_source(daemon, client):
 
 @pytest.mark.parametrize("how", ["sandboxctl", "SIGHUP"])
 @pytest.mark.profile(env={"WHO": "old"})
+@pytest.mark.warm_pool
 def test_reload_replaces_warm_sandboxes_and_spares_leased_ones(daemon, client, how):
     held = client.hold()
     daemon.wait_warm()

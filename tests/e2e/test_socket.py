@@ -5,8 +5,6 @@ import shutil
 import pytest
 from harness import wait_for
 
-pytestmark = pytest.mark.warm_pool
-
 
 @pytest.mark.parametrize("loss", ["folder deleted", "folder renamed", "socket deleted"])
 def test_a_lost_socket_is_made_again_and_no_second_daemon_starts(daemon, client, loss):

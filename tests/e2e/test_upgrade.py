@@ -11,8 +11,6 @@ import threading
 import pytest
 from harness import PATIENCE, needs_root, request
 
-pytestmark = pytest.mark.warm_pool
-
 STOP = "`sandboxctl stop`"
 
 

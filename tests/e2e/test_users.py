@@ -7,7 +7,7 @@ import stat
 import pytest
 from harness import default_profile, needs_root, proc_status, scaled
 
-pytestmark = [needs_root, pytest.mark.warm_pool]
+pytestmark = needs_root
 
 ALICE, BOB = 60001, 60002  # uids that need no account
 NOBODY = 65534

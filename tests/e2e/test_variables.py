@@ -7,8 +7,6 @@ import pytest
 from engines import wait_for_event
 from harness import proc_read, scaled, wait_for
 
-pytestmark = pytest.mark.warm_pool
-
 THREADS = """
     import threading, time
     for _ in range(30):
@@ -64,6 +62,7 @@ def test_config_beats_the_daemons_variable_and_a_shims_beats_both(unstarted):
     assert daemon.client(env={"MCP_BRIDGE_CONTAINER_USER": "9"}).output(code) == "9"
 
 
+@pytest.mark.warm_pool
 def test_own_spec_warms_on_connecting_and_is_shared_by_equal_ones(daemon):
     def own_pools():
         return daemon.status()["pools"][1:]
@@ -112,6 +111,7 @@ class TestChoiceOfEngine(engines.OnEngines):
         return {"warm": 0}
 
     @pytest.mark.parametrize("given_to", ["daemon", "shim"])
+    @pytest.mark.warm_pool
     def test_runtime_and_image(self, make_daemon, engine, given_to):
         env = {"MCP_BRIDGE_IMAGE": engines.IMAGE}
         if engine.name != "podman":  # which an image alone chooses
