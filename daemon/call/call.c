@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/timer.h"
-#include "daemon/call/approvals.h"
-#include "daemon/call/record.h"
+#include "daemon/session/approvals.h"
+#include "daemon/session/record.h"
 
 #define RETRY_INTERVAL 0.1 /* seconds between tries to write an outcome */
 #define RETRIES_HELD   30  /* for which the answer waits; the tries go on after it is sent */

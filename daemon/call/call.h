@@ -3,8 +3,8 @@
 #pragma once
 
 #include "daemon/call/result.h"
-#include "daemon/call/session.h"
 #include "daemon/schema/tool.h"
+#include "daemon/session/session.h"
 
 /* Whoever waits for a call, usually as the first member of a struct of their own. */
 struct caller {

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "daemon/call/approvals.h"
+#include "daemon/session/approvals.h"
 
 #define FIELD       "decision"
 #define CLIENT_GONE "the client can no longer answer"

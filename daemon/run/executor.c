@@ -8,7 +8,7 @@
 #include "daemon/run/egress.h"
 #include "daemon/run/transcript.h"
 #include "daemon/workspace/folder_guard.h"
-#include "daemon/workspace/workspace.h"
+#include "daemon/workspace/lifecycle.h"
 #include "pool/job.h"
 #include "pool/runtime.h"
 

@@ -5,12 +5,12 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "daemon/call/approvals.h"
-#include "daemon/call/audit_child.h"
 #include "daemon/call/call.h"
+#include "daemon/env/audit_child.h"
 #include "daemon/kb/knowledge.h"
-#include "daemon/shutdown.h"
+#include "daemon/session/approvals.h"
 #include "daemon/socket/control_servers.h"
+#include "daemon/socket/shutdown.h"
 #include "db/audit_format.h"
 #include "proto/hello.h"
 

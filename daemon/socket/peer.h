@@ -4,7 +4,7 @@
  * never mix, so nothing that an MCP client writes reaches a control method. */
 #pragma once
 
-#include "daemon/call/session.h"
+#include "daemon/session/session.h"
 #include "proto/lines.h"
 
 enum peer_state {

@@ -1,4 +1,4 @@
-#include "daemon/call/session.h"
+#include "daemon/session/session.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -13,8 +13,8 @@
 #include "daemon/call/call.h"
 #include "daemon/run/executor.h"
 #include "daemon/upstream/instances.h"
+#include "daemon/workspace/lifecycle.h"
 #include "daemon/workspace/parked.h"
-#include "daemon/workspace/workspace.h"
 
 #define CLIENT_NAME_MAX 100
 #define DESCRIBED_MAX   32 /* calls */

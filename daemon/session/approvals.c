@@ -1,4 +1,4 @@
-#include "daemon/call/approvals.h"
+#include "daemon/session/approvals.h"
 
 #include <errno.h>
 #include <inttypes.h>

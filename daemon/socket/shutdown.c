@@ -1,11 +1,11 @@
-#include "daemon/shutdown.h"
+#include "daemon/socket/shutdown.h"
 
 #include <inttypes.h>
 
 #include "base/timer.h"
 #include "daemon/call/call.h"
 #include "daemon/run/executor.h"
-#include "daemon/workspace/workspace.h"
+#include "daemon/workspace/lifecycle.h"
 
 #define CHECK_INTERVAL 0.005 /* seconds */
 

@@ -1,4 +1,4 @@
-#include "daemon/call/audit_child.h"
+#include "daemon/env/audit_child.h"
 
 #include <errno.h>
 #include <signal.h>

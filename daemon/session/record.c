@@ -1,10 +1,10 @@
-#include "daemon/call/record.h"
+#include "daemon/session/record.h"
 
 #include <string.h>
 
 #include "base/log.h"
 #include "daemon/call/censor.h"
-#include "daemon/call/retention.h"
+#include "daemon/env/retention.h"
 #include "db/audit_format.h"
 
 #define ERROR_MAX    (8 * KIB)

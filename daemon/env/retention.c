@@ -1,8 +1,8 @@
-#include "daemon/call/retention.h"
+#include "daemon/env/retention.h"
 
 #include "base/log.h"
 #include "base/timer.h"
-#include "daemon/call/audit_child.h"
+#include "daemon/env/audit_child.h"
 
 #define AGE_INTERVAL_MAX 3600.0 /* seconds */
 #define GROWTH_SHARE     0.05   /* of max_size, after which it is worth another look */

@@ -1,4 +1,4 @@
-#include "daemon/workspace/workspace.h"
+#include "daemon/workspace/lifecycle.h"
 
 #include <errno.h>
 #include <unistd.h>

@@ -3,7 +3,7 @@
  * that is lost. */
 #pragma once
 
-#include "daemon/call/session.h"
+#include "daemon/session/session.h"
 
 struct workspace;
 
