@@ -11,54 +11,56 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "base/timer.h"
-#include "base/work_queue.h"
+#include "daemon/codemode/codemode.h"
 #include "daemon/env/retention.h"
 #include "daemon/env/systemd.h"
 #include "daemon/kb/knowledge.h"
 #include "daemon/net/http.h"
 #include "daemon/session/approvals.h"
-#include "daemon/session/session.h"
+#include "daemon/session/expiry.h"
 #include "daemon/socket/listener.h"
 #include "daemon/socket/peer.h"
 #include "daemon/upstream/instances.h"
 #include "pool/cgroup_root.h"
 
-#define EVENT_MAX  (4 * KIB)
 #define SHED_DELAY 1.0 /* seconds; sooner, the next call would fault the same pages in again */
 
-int daemon_event(struct daemon *daemon, const char *kind, int64_t session, int64_t run,
-                 const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    autofree char *words = mem_vprintf(format, args);
-    va_end(args);
-    autobuf struct buf detail = {0};
-    redaction_add(daemon->config->redaction, &detail, words, strlen(words), EVENT_MAX);
+struct daemon {
+    struct env env;
+    struct registry workspaces;
+    struct services services;
+    struct sessions sessions;
+    struct control_target control;
+    struct peers peers;
 
-    struct error err;
-    log_write(LOG_LEVEL_INFO, &(struct log_fields){session, run, NULL}, "%s", buf_text(&detail));
-    int result = audit_add_event(daemon->audit, kind, session, run, buf_text(&detail), &err);
-    if (result < 0)
-        log_warning("that event is not on record yet: %s", err.text);
-    return result;
-}
+    char *instance;
+    struct error no_cgroups;
+    struct systemd *systemd;
+    struct reload *reload;
+    struct warm_request **warm_requests; /* one for each profile */
+    size_t warm_request_count;
+    struct timer *idle;
+    struct timer *quiet;
+    struct timer *expiry;
+    struct event *signals[3];
+    size_t calls;
+};
 
 static void on_site_event(void *context, const char *kind, const char *detail)
 {
-    daemon_event(context, kind, 0, 0, "%s", detail);
+    env_event(context, kind, 0, 0, "%s", detail);
 }
 
 static void on_server_event(void *context, int64_t session, const char *detail)
 {
-    daemon_event(context, "server", session, 0, "%s", detail);
+    env_event(context, "server", session, 0, "%s", detail);
 }
 
 static void on_idle(void *context)
 {
     struct daemon *daemon = context;
     if (daemon->calls == 0)
-        pool_sleep(daemon->pool);
+        pool_sleep(daemon->workspaces.pool);
 }
 
 static void on_quiet(void *context)
@@ -68,16 +70,17 @@ static void on_quiet(void *context)
 
 static void shed_when_quiet(struct daemon *daemon)
 {
-    if (!daemon->stopping)
+    if (!daemon->env.stopping)
         timer_start(daemon->quiet, SHED_DELAY);
 }
 
-void daemon_note_activity(struct daemon *daemon, int calls)
+static void on_activity(void *context, int calls)
 {
+    struct daemon *daemon = context;
     shed_when_quiet(daemon);
     daemon->calls += (size_t)calls;
-    double timeout = settings_number(daemon->config->settings, "idle_timeout");
-    if (timeout > 0 && daemon->calls == 0 && !daemon->stopping)
+    double timeout = settings_number(daemon->env.config->settings, "idle_timeout");
+    if (timeout > 0 && daemon->calls == 0 && !daemon->env.stopping)
         timer_start(daemon->idle, timeout);
     else
         timer_stop(daemon->idle);
@@ -86,7 +89,7 @@ void daemon_note_activity(struct daemon *daemon, int calls)
 static void on_expiry(void *context)
 {
     struct daemon *daemon = context;
-    double wait = session_expire_unresumed(daemon);
+    double wait = expiry_run(&daemon->sessions);
     if (wait > 0)
         timer_start(daemon->expiry, wait);
 }
@@ -100,7 +103,7 @@ static void drop_warm_requests(struct warm_request **warm_requests, size_t count
 
 static void apply_config(struct daemon *daemon)
 {
-    const struct config *config = daemon->config;
+    const struct config *config = daemon->env.config;
     struct warm_request **old = daemon->warm_requests;
     size_t old_count = daemon->warm_request_count;
     daemon->warm_request_count = config->profile_count;
@@ -109,91 +112,95 @@ static void apply_config(struct daemon *daemon)
         const struct profile *profile = config->profiles[i];
         unsigned warm = (unsigned)settings_number(profile->settings, "warm");
         daemon->warm_requests[i] =
-            pool_request_warm(daemon->pool, profile->spec, warm, profile->name);
+            pool_request_warm(daemon->workspaces.pool, profile->spec, warm, profile->name);
     }
     drop_warm_requests(old, old_count);
-    pool_set_limit(daemon->pool, (size_t)settings_number(config->settings, "max_sandboxes"));
-    instances_site(daemon->instances)->idle_timeout =
+    pool_set_limit(daemon->workspaces.pool,
+                   (size_t)settings_number(config->settings, "max_sandboxes"));
+    instances_site(daemon->services.instances)->idle_timeout =
         settings_number(config->settings, "server_idle_timeout");
     struct error err;
-    if (audit_set_durable(daemon->audit,
+    if (audit_set_durable(daemon->env.audit,
                           text_equal(settings_text(config->settings, "audit.sync"), "full"),
                           &err) < 0)
         log_error("cannot apply audit.sync: %s", err.text);
-    audit_set_min_free(daemon->audit, (uint64_t)settings_number(config->settings, "min_free"),
+    audit_set_min_free(daemon->env.audit, (uint64_t)settings_number(config->settings, "min_free"),
                        !settings_origin(config->settings, "min_free"));
-    retention_review(daemon->retention);
-    knowledge_review(daemon->knowledge);
-    listener_open_to_others(daemon->listener, config_serves(config, NULL));
-    daemon_note_activity(daemon, 0);
+    retention_review(daemon->services.retention);
+    knowledge_review(daemon->services.knowledge);
+    listener_open_to_others(daemon->peers.listener, config_serves(config, NULL));
+    on_activity(daemon, 0);
 }
 
 static void on_config_read(void *context, struct config *config, const char *failure)
 {
     struct daemon *daemon = context;
     if (failure) {
-        daemon_event(daemon, "config", 0, 0, "reload failed, and the old config stays: %s",
-                     failure);
+        env_event(&daemon->env, "config", 0, 0, "reload failed, and the old config stays: %s",
+                  failure);
         return;
     }
-    config_free(daemon->config);
-    daemon->config = config;
+    config_free(daemon->env.config);
+    daemon->env.config = config;
     apply_config(daemon);
-    LIST_EACH (struct session, session, &daemon->sessions)
+    LIST_EACH (struct session, session, &daemon->sessions.all)
         session_reload(session);
-    pool_renew(daemon->pool);
-    daemon_event(daemon, "config", 0, 0, "reloaded %s", config->path);
+    pool_renew(daemon->workspaces.pool);
+    env_event(&daemon->env, "config", 0, 0, "reloaded %s", config->path);
 }
 
-int daemon_reload(struct daemon *daemon, struct reload_waiter *waiter, struct error *err)
+/* With a bad config, the old one stays. `waiter` may be NULL. */
+static int start_reload(void *context, struct reload_waiter *waiter, struct error *err)
 {
-    if (daemon->stopping)
+    struct daemon *daemon = context;
+    if (daemon->env.stopping)
         return error_set(err, ESHUTDOWN, "the daemon is stopping");
-    return reload_start(daemon->reload, daemon->config->path, waiter, err);
+    return reload_start(daemon->reload, daemon->env.config->path, waiter, err);
 }
 
-void daemon_note_session_end(struct daemon *daemon)
+static void on_session_end(void *context)
 {
+    struct daemon *daemon = context;
     shed_when_quiet(daemon);
-    if (!daemon->stopping || !TAILQ_EMPTY(&daemon->sessions))
+    if (!daemon->env.stopping || !TAILQ_EMPTY(&daemon->sessions.all))
         return;
-    approvals_free(TAKE(daemon->approvals));
-    instances_dismiss(daemon->instances, NULL);
-    pool_free(TAKE(daemon->pool));
+    approvals_free(TAKE(daemon->services.approvals));
+    instances_dismiss(daemon->services.instances, NULL);
+    pool_free(TAKE(daemon->workspaces.pool));
 }
 
 /* Nothing breaks the loop: it ends when everything has cleared up and no event is left. */
-void daemon_stop(struct daemon *daemon)
+static void stop(void *context)
 {
-    if (daemon->stopping)
+    struct daemon *daemon = context;
+    if (daemon->env.stopping)
         return;
     log_info("stopping");
-    daemon->stopping = true;
+    daemon->env.stopping = true;
     systemd_stopping(daemon->systemd);
-    listener_stop(daemon->listener);
+    listener_stop(daemon->peers.listener);
     reload_free(TAKE(daemon->reload));
     timer_stop(daemon->idle);
     timer_stop(daemon->quiet);
     timer_stop(daemon->expiry);
-    audit_stop_retrying(daemon->audit);
-    retention_free(TAKE(daemon->retention));
-    knowledge_review(daemon->knowledge);
+    audit_stop_retrying(daemon->env.audit);
+    retention_free(TAKE(daemon->services.retention));
+    knowledge_review(daemon->services.knowledge);
     for (size_t i = 0; i < COUNT_OF(daemon->signals); i++) {
         event_del(daemon->signals[i]);
         signal(event_get_signal(daemon->signals[i]), SIG_IGN);
     }
     drop_warm_requests(TAKE(daemon->warm_requests), daemon->warm_request_count);
-    LIST_EACH (struct peer, peer, &daemon->peers)
-        peer_wind_down(peer);
-    daemon_note_session_end(daemon);
+    peers_wind_down(&daemon->peers);
+    on_session_end(daemon);
 }
 
 static void on_signal(evutil_socket_t number, short what, void *context)
 {
     struct error err;
     if (number != SIGHUP)
-        daemon_stop(context);
-    else if (daemon_reload(context, NULL, &err) < 0)
+        stop(context);
+    else if (start_reload(context, NULL, &err) < 0)
         log_error("cannot reload: %s", err.text);
 }
 
@@ -201,21 +208,21 @@ static void watch_signals(struct daemon *daemon)
 {
     static const int numbers[COUNT_OF(daemon->signals)] = {SIGTERM, SIGINT, SIGHUP};
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
-        daemon->signals[i] = evsignal_new(daemon->site.loop, numbers[i], on_signal, daemon);
+        daemon->signals[i] = evsignal_new(daemon->env.site.loop, numbers[i], on_signal, daemon);
         event_add(daemon->signals[i], NULL);
     }
 }
 
-static void find_secrets(struct daemon *daemon)
+static void find_private_paths(struct daemon *daemon)
 {
     autofree char *servers = paths_absolute("~/MCPs");
-    paths_add_resolved(&daemon->site.private_paths, daemon->socket_path);
-    paths_add_resolved(&daemon->site.private_paths, daemon->state_folder);
-    paths_add_resolved(&daemon->site.private_paths, daemon->config->path);
-    paths_add_resolved(&daemon->site.private_paths, servers);
+    paths_add_resolved(&daemon->env.site.private_paths, daemon->env.socket_path);
+    paths_add_resolved(&daemon->env.site.private_paths, daemon->env.state_folder);
+    paths_add_resolved(&daemon->env.site.private_paths, daemon->env.config->path);
+    paths_add_resolved(&daemon->env.site.private_paths, servers);
     if (paths_variable("MCP_SERVERS_CONFIG")) {
         autofree char *named = paths_absolute(paths_variable("MCP_SERVERS_CONFIG"));
-        paths_add_resolved(&daemon->site.private_paths, named);
+        paths_add_resolved(&daemon->env.site.private_paths, named);
     }
 }
 
@@ -223,13 +230,13 @@ static int open_cgroups(struct daemon *daemon, struct error *err)
 {
     struct error why_no_scope;
     bool no_scope = cgroup_root_needs_delegation() && systemd_enter_scope(&why_no_scope) < 0;
-    int result = cgroup_root_open(daemon->instance, &daemon->site.cgroups, err);
-    if (result < 0 || daemon->site.cgroups)
+    int result = cgroup_root_open(daemon->instance, &daemon->env.site.cgroups, err);
+    if (result < 0 || daemon->env.site.cgroups)
         return result;
     daemon->no_cgroups = *err;
     if (no_scope)
         error_wrap(&daemon->no_cgroups, 0, "%s, and", why_no_scope.text);
-    daemon->site.no_cgroups = daemon->no_cgroups.text;
+    daemon->env.site.no_cgroups = daemon->no_cgroups.text;
     log_warning("no cgroups, so limits fall back to rlimits: %s", daemon->no_cgroups.text);
     return 0;
 }
@@ -237,17 +244,18 @@ static int open_cgroups(struct daemon *daemon, struct error *err)
 static int open_parts(struct daemon *daemon, struct error *err)
 {
     autofree char *config_path = paths_config();
-    if (!(daemon->config = config_load(config_path, err)))
+    if (!(daemon->env.config = config_load(config_path, err)))
         return -EINVAL;
-    if (!daemon->config->found && paths_variable("SANDBOXD_CONFIG"))
+    if (!daemon->env.config->found && paths_variable("SANDBOXD_CONFIG"))
         log_warning("there is no %s, so the defaults apply", config_path);
-    if (!(daemon->listener = listener_new(daemon, err)))
+    if (!(daemon->peers.listener = listener_new(&daemon->env, peers_accept, &daemon->peers, err)))
         return -EINVAL;
     if (open_cgroups(daemon, err) < 0 ||
-        !(daemon->work_queue = work_queue_new(daemon->site.loop, err)))
+        !(daemon->services.codemode = codemode_new(&daemon->env, err)))
         return -EINVAL;
-    daemon->audit = audit_open(daemon->site.loop, daemon->state_folder, daemon->instance, err);
-    return daemon->audit ? listener_start(daemon->listener, err) : -EINVAL;
+    daemon->env.audit =
+        audit_open(daemon->env.site.loop, daemon->env.state_folder, daemon->instance, err);
+    return daemon->env.audit ? listener_start(daemon->peers.listener, err) : -EINVAL;
 }
 
 static void release(struct daemon *daemon)
@@ -258,22 +266,41 @@ static void release(struct daemon *daemon)
     timer_free(daemon->quiet);
     timer_free(daemon->expiry);
     systemd_free(daemon->systemd);
-    instances_free(daemon->instances);
-    knowledge_free(daemon->knowledge);
-    http_free(daemon->http);
-    work_queue_free(daemon->work_queue);
-    sqlite3_close(daemon->tool_index);
-    sqlite3_close(daemon->saved_tools);
-    audit_close(daemon->audit);
-    cgroup_root_close(daemon->site.cgroups);
-    listener_free(daemon->listener); /* its lock goes last, so a successor finds all of it done */
-    config_free(daemon->config);
-    event_base_free(daemon->site.loop);
-    strv_free(&daemon->site.private_paths);
+    instances_free(daemon->services.instances);
+    knowledge_free(daemon->services.knowledge);
+    http_free(daemon->env.http);
+    codemode_free(daemon->services.codemode);
+    audit_close(daemon->env.audit);
+    cgroup_root_close(daemon->env.site.cgroups);
+    listener_free(
+        daemon->peers.listener); /* its lock goes last, so a successor finds all of it done */
+    config_free(daemon->env.config);
+    event_base_free(daemon->env.site.loop);
+    strv_free(&daemon->env.site.private_paths);
     free(daemon->instance);
-    free(daemon->socket_path);
-    free(daemon->state_folder);
+    free(daemon->env.socket_path);
+    free(daemon->env.state_folder);
     free(daemon);
+}
+
+static void connect_parts(struct daemon *daemon)
+{
+    daemon->workspaces.env = &daemon->env;
+    daemon->sessions = (struct sessions){
+        .env = &daemon->env,
+        .workspaces = &daemon->workspaces,
+        .services = &daemon->services,
+        .activity = on_activity,
+        .ended = on_session_end,
+        .context = daemon,
+    };
+    daemon->control = (struct control_target){
+        .sessions = &daemon->sessions, .reload = start_reload, .stop = stop, .context = daemon};
+    daemon->peers = (struct peers){.sessions = &daemon->sessions, .control = &daemon->control};
+    TAILQ_INIT(&daemon->workspaces.all);
+    TAILQ_INIT(&daemon->sessions.all);
+    TAILQ_INIT(&daemon->control.connections);
+    TAILQ_INIT(&daemon->peers.all);
 }
 
 struct daemon *daemon_new(struct error *err)
@@ -284,38 +311,40 @@ struct daemon *daemon_new(struct error *err)
         return NULL;
     }
     struct daemon *daemon = mem_alloc(sizeof *daemon);
-    daemon->socket_path = paths_socket();
-    daemon->state_folder = paths_state_folder();
-    daemon->instance = text_digest(daemon->socket_path);
-    daemon->site = (struct site){loop, daemon->instance, .event = on_site_event, .context = daemon};
+    daemon->env.socket_path = paths_socket();
+    daemon->env.state_folder = paths_state_folder();
+    daemon->instance = text_digest(daemon->env.socket_path);
+    daemon->env.site = (struct site){.loop = loop,
+                                     .instance = daemon->instance,
+                                     .event = on_site_event,
+                                     .context = &daemon->env};
     daemon->idle = timer_new(loop, on_idle, daemon);
     daemon->quiet = timer_new(loop, on_quiet, NULL);
     daemon->expiry = timer_new(loop, on_expiry, daemon);
-    TAILQ_INIT(&daemon->peers);
-    TAILQ_INIT(&daemon->sessions);
+    connect_parts(daemon);
     if (open_parts(daemon, err) < 0) {
         release(daemon);
         return NULL;
     }
-    find_secrets(daemon);
+    find_private_paths(daemon);
     watch_signals(daemon);
     on_expiry(daemon);
-    daemon->retention = retention_new(daemon);
-    daemon->approvals = approvals_new(daemon);
+    daemon->services.retention = retention_new(&daemon->env);
+    daemon->services.approvals = approvals_new(&daemon->env);
     daemon->reload = reload_new(loop, on_config_read, daemon);
-    daemon->http = http_new(loop);
-    daemon->knowledge = knowledge_new(daemon);
-    daemon->instances =
-        instances_new(&(struct server_site){loop, daemon->http, on_server_event, daemon});
-    daemon->pool = pool_new(&daemon->site);
+    daemon->env.http = http_new(loop);
+    daemon->services.knowledge = knowledge_new(&daemon->env);
+    daemon->services.instances = instances_new(&(struct server_site){
+        .loop = loop, .http = daemon->env.http, .event = on_server_event, .context = &daemon->env});
+    daemon->workspaces.pool = pool_new(&daemon->env.site);
     apply_config(daemon);
     return daemon;
 }
 
 void daemon_run(struct daemon *daemon)
 {
-    log_info("sandboxd " VERSION " is listening on %s", daemon->socket_path);
-    daemon->systemd = systemd_ready(daemon->site.loop);
-    event_base_dispatch(daemon->site.loop);
+    log_info("sandboxd " VERSION " is listening on %s", daemon->env.socket_path);
+    daemon->systemd = systemd_ready(daemon->env.site.loop);
+    event_base_dispatch(daemon->env.site.loop);
     release(daemon);
 }

@@ -12,6 +12,7 @@
 #include "base/spawn.h"
 #include "base/text.h"
 #include "cli/program.h"
+#include "daemon/config/config.h"
 #include "daemon/config/explain.h"
 #include "daemon/daemon.h"
 #include "daemon/env/systemd.h"

@@ -1,67 +1,82 @@
-/* The one road that every call takes: validate, policy, record, execute, record the outcome, and
- * answer. Nothing runs unrecorded: if the row cannot be written, the call is refused. */
+/* One call of a tool: its state, who waits for it, and how it is stopped. session/dispatch.h takes
+ * a call through its steps. */
 #pragma once
 
+#include "base/list.h"
 #include "daemon/call/result.h"
-#include "daemon/schema/tool.h"
-#include "daemon/session/session.h"
+#include "daemon/config/profile.h"
 
-/* Whoever waits for a call, usually as the first member of a struct of their own. */
+enum call_state {
+    CALL_SCREENING, /* being checked and recorded, or just approved; no tool has it yet */
+    CALL_AWAITING_APPROVAL,
+    CALL_QUEUED, /* waiting for its turn in a sandbox */
+    CALL_RUNNING,
+    CALL_ENDING,   /* told to stop, or past the point where it can be stopped */
+    CALL_FINISHED, /* the result is final; the outcome is recorded and the caller answered next */
+};
+
+/* Whoever waits for a call. It is usually the first member of the waiter's own struct. */
 struct caller {
-    /* Made exactly once, perhaps before call_submit() returns. The call is gone afterwards. */
+    /* Called exactly once, from the loop. The call is freed afterwards. */
     void (*done)(struct caller *caller, const struct call *call);
-    /* Optional: what the call is waiting for. */
+    /* Optional: says what the call is waiting for. */
     void (*progress)(struct caller *caller, const char *message);
-    /* Optional: output as it comes. False holds the rest up until executor_resume_output(). */
+    /* Optional: streams the output. Returning false pauses it until workspace_resume_output(). */
     bool (*output)(struct caller *caller, bool is_stderr, const char *data, size_t length);
-    /* Optional: the code wants a piece of standard input, through executor_give_stdin(). */
+    /* Optional: the code wants more standard input. Answer with call_give_stdin(). */
     void (*want_stdin)(struct caller *caller);
-    /* Both or neither, for a caller who can put a question to a person: approvals_take_question()
-     * has one, or one that was taken needs no answer any more. */
+    /* Both or neither, for a caller that can ask a person. `ask` means that
+     * approvals_take_question() has a question; `withdraw`, that one no longer needs an answer. */
     void (*ask)(struct caller *caller);
     void (*withdraw)(struct caller *caller, int64_t question);
-    struct call *call; /* set by call_submit() */
+    struct call *call; /* set by dispatch_call(), and NULL again once the call is answered */
 };
+
+/* Provided by the module that is working on a call. Each one is optional. */
+struct call_ops {
+    /* Called at most once. It must lead to call_finish(), at once or later. */
+    void (*stop)(struct call *call);
+    void (*hold_clock)(struct call *call, bool held);
+    void (*give_stdin)(struct call *call, const char *data, size_t length);
+};
+
+TAILQ_HEAD(call_list, call);
 
 struct call {
     TAILQ_ENTRY(call) link;
+    enum call_state state; /* only call_set_state() changes it */
     struct session *session;
     struct profile *profile;
-    struct call *parent; /* the call whose code made this one, while that lasts */
+    struct call *parent; /* the call whose code made this one, until that call finishes */
     const struct tool *tool;
     char *name;
     struct json *arguments;
-    int64_t run;      /* its row; 0 if that could not be written */
+    int64_t run;      /* its row in the audit; 0 if that could not be written */
     double submitted; /* by clock_now() */
     struct result result;
     struct caller *caller; /* NULL once nobody waits */
 
-    /* The tool's own. If its start() leaves work under way, it sets `stop`, which is called at most
-     * once and must lead to call_finish(). */
-    void (*stop)(struct call *call);
+    const struct call_ops *ops; /* these two are set by call_begin() */
     void *work;
-
-    struct timer *retry; /* while the outcome cannot be written */
-    unsigned retries;
+    void (*finished)(struct call *call); /* the dispatcher's; it does not free the call */
 };
 
-struct call_request {
-    const struct tool *tool;
-    const char *name;       /* for the record, where it is not the tool's: "server/tool" */
-    struct json *arguments; /* an object, which the call takes over */
-    struct call *parent;    /* it is stopped when this one ends */
-    /* With `why`, it is refused already. It only goes on record, and nobody is asked about it. */
-    enum status refusal;
-    const char *why;
-};
-
-void call_submit(struct session *session, const struct call_request *request,
-                 struct caller *caller);
-/* The tool is done, and has filled in the result. The call may be freed by this. */
+bool call_state_can_follow(enum call_state from, enum call_state to);
+/* Aborts on a transition that call_state_can_follow() does not allow, since that is a bug. */
+void call_set_state(struct call *call, enum call_state state);
+/* For a module that leaves work on the call under way. `work` is that module's own data. */
+void call_begin(struct call *call, enum call_state state, const struct call_ops *ops, void *work);
+/* The result has been filled in. The call stays valid until control returns to the loop. */
 void call_finish(struct call *call);
-/* Ends it early with this status and error. The call may be freed by this. */
+
+bool call_can_stop(const struct call *call);
+/* Ends the call early with this status and error, if it can still be stopped. */
 void call_stop(struct call *call, enum status status, const char *reason);
-void call_stop_all(struct session *session, enum status status, const char *reason);
-/* Cancels the caller's call; `done` will not be made. */
+void call_stop_all(struct call_list *calls, enum status status, const char *reason);
+/* Cancels the caller's call, if it has one. `done` will not be called. */
 void call_abandon(struct caller *caller, const char *reason);
+
 void call_progress(struct call *call, const char *message);
+/* Pauses or resumes the timeout of a call whose code is running. */
+void call_hold_clock(struct call *call, bool held);
+void call_give_stdin(struct call *call, const char *data, size_t length);

@@ -11,7 +11,7 @@
 
 struct saved_query {
     struct work_item work_item;
-    struct daemon *daemon;
+    struct codemode *codemode;
     int64_t uid;
     char *profile;
     char *name;
@@ -24,14 +24,14 @@ struct saved_query {
 static int look_up(void *context, struct error *err)
 {
     struct saved_query *query = context;
-    struct daemon *daemon = query->daemon;
+    struct codemode *codemode = query->codemode;
     struct saved_tools_key key = {query->uid, query->profile, query->name};
     autofree char *text = NULL;
-    int result = saved_tools_open(daemon->state_folder, &daemon->saved_tools, err);
-    if (result < 0 || (result = saved_tools_list(daemon->saved_tools, &key, &text, err)) < 0 ||
+    int result = saved_tools_open(codemode->env->state_folder, &codemode->saved_tools, err);
+    if (result < 0 || (result = saved_tools_list(codemode->saved_tools, &key, &text, err)) < 0 ||
         (result = json_parse(text, strlen(text), &query->rows, err)) < 0)
         return result;
-    return query->remove ? saved_tools_remove(daemon->saved_tools, &key, err) : 0;
+    return query->remove ? saved_tools_remove(codemode->saved_tools, &key, err) : 0;
 }
 
 static void on_looked_up(void *context)
@@ -39,10 +39,10 @@ static void on_looked_up(void *context)
     autofree struct saved_query *query = context;
     bool failed = query->work_item.result < 0;
     JSON_FOREACH (row, query->remove && !failed ? query->rows : NULL)
-        daemon_event(query->daemon, "config", 0, 0,
-                     "removed the saved tool %s of uid %" PRId64 " from the profile %s",
-                     json_get_string(row, "name"), json_get_int(row, "uid", 0),
-                     json_get_string(row, "profile"));
+        env_event(query->codemode->env, "config", 0, 0,
+                  "removed the saved tool %s of uid %" PRId64 " from the profile %s",
+                  json_get_string(row, "name"), json_get_int(row, "uid", 0),
+                  json_get_string(row, "profile"));
     if (!query->work_item.unwanted)
         query->found(query->context, failed ? NULL : query->rows,
                      failed ? query->work_item.err.text : NULL);
@@ -51,13 +51,13 @@ static void on_looked_up(void *context)
     free(query->name);
 }
 
-struct saved_query *saved_find(struct daemon *daemon, const struct saved_tools_key *key,
+struct saved_query *saved_find(struct codemode *codemode, const struct saved_tools_key *key,
                                bool remove, saved_found *found, void *context)
 {
     struct saved_query *query = mem_alloc(sizeof *query);
     *query = (struct saved_query){
         .work_item = {.work = look_up, .done = on_looked_up, .context = query},
-        .daemon = daemon,
+        .codemode = codemode,
         .uid = key->uid,
         .profile = mem_strdup(key->profile),
         .name = mem_strdup(key->name),
@@ -65,7 +65,7 @@ struct saved_query *saved_find(struct daemon *daemon, const struct saved_tools_k
         .found = found,
         .context = context,
     };
-    work_queue_submit(daemon->work_queue, &query->work_item);
+    work_queue_submit(codemode->work_queue, &query->work_item);
     return query;
 }
 
@@ -109,19 +109,19 @@ void saved_load(struct requests *requests, int64_t id, const struct json *reques
     struct saved_tools_key key = {call->session->identity.uid, call->profile->name, NULL};
     struct saved_task *saved = mem_alloc(sizeof *saved);
     task_open(&saved->task, requests, id, abandon);
-    saved->query = saved_find(call->session->daemon, &key, false, on_loaded, saved);
+    saved->query = saved_find(call->session->services->codemode, &key, false, on_loaded, saved);
 }
 
-/* The call cannot be stopped, so it and its session outlast the errand. */
+/* The call cannot be stopped, so it and its session outlast the work item. */
 static int store(void *context, struct error *err)
 {
     const struct call *call = context;
-    struct daemon *daemon = call->session->daemon;
+    struct codemode *codemode = call->session->services->codemode;
     struct saved_tools_key key = {call->session->identity.uid, call->profile->name,
                                   json_get_string(call->arguments, "name")};
-    int result = saved_tools_open(daemon->state_folder, &daemon->saved_tools, err);
+    int result = saved_tools_open(codemode->env->state_folder, &codemode->saved_tools, err);
     return result < 0 ? result
-                      : saved_tools_put(daemon->saved_tools, &key,
+                      : saved_tools_put(codemode->saved_tools, &key,
                                         json_get_string(call->arguments, "source"), call->run, err);
 }
 
@@ -144,9 +144,10 @@ static void start(struct call *call)
         call_finish(call);
         return;
     }
-    struct work_item *work_item = call->work = mem_alloc(sizeof *work_item);
+    struct work_item *work_item = mem_alloc(sizeof *work_item);
+    call_begin(call, CALL_RUNNING, NULL, work_item);
     *work_item = (struct work_item){.work = store, .done = on_stored, .context = call};
-    work_queue_submit(call->session->daemon->work_queue, work_item);
+    work_queue_submit(call->session->services->codemode->work_queue, work_item);
 }
 
 static int check(const struct tool *tool, const struct json *arguments, struct error *err)
@@ -185,5 +186,5 @@ void saved_add(struct requests *requests, int64_t id, const struct json *request
     json_set(arguments, "source", json_copy(json_get(request, "source")));
     struct call_request call = {
         .tool = &save_tool, .arguments = arguments, .parent = requests->call};
-    call_submit(requests->call->session, &call, &saved->caller);
+    dispatch_call(requests->call->session, &call, &saved->caller);
 }

@@ -15,7 +15,7 @@ struct saved_query;
 typedef void saved_found(void *context, const struct json *rows, const char *error);
 
 /* Finds the functions that match `key`, which is copied, and with `remove` removes them. */
-struct saved_query *saved_find(struct daemon *daemon, const struct saved_tools_key *key,
+struct saved_query *saved_find(struct codemode *codemode, const struct saved_tools_key *key,
                                bool remove, saved_found *found, void *context);
 /* The callback will not be made. Takes NULL. */
 void saved_cancel(struct saved_query *query);

@@ -25,7 +25,7 @@ struct source {
 
 struct search {
     struct task task;
-    struct daemon *daemon;
+    struct codemode *codemode;
     struct work_item work_item;
     struct timer *timer; /* runs exactly while no errand does */
     struct source *sources;
@@ -86,7 +86,7 @@ static void add_hit(void *context, const char *key, const char *text)
 static int rank(void *context, struct error *err)
 {
     struct search *search = context;
-    sqlite3 *db = search->daemon->tool_index;
+    sqlite3 *db = search->codemode->tool_index;
     autojson struct json *keys = json_new_array();
     SOURCES_EACH (source, search) {
         int result = source->listing.tools ? tool_index_store(db, &source->listing, err) : 0;
@@ -137,7 +137,7 @@ static void stop_waiting(void *context)
     }
     search->work_item.work = rank;
     search->work_item.done = on_ranked;
-    work_queue_submit(search->daemon->work_queue, &search->work_item);
+    work_queue_submit(search->codemode->work_queue, &search->work_item);
 }
 
 /* Each server gets its time once, however many searches there are meanwhile. */
@@ -166,10 +166,11 @@ static void on_listed(void *context, const char *error)
 static int consult(void *context, struct error *err)
 {
     struct search *search = context;
-    struct daemon *daemon = search->daemon;
-    int result = tool_index_open(daemon->state_folder, &daemon->tool_index, err);
+    struct codemode *codemode = search->codemode;
+    int result = tool_index_open(codemode->env->state_folder, &codemode->tool_index, err);
     SOURCES_EACH (source, search) {
-        result = result < 0 ? result : tool_index_has(daemon->tool_index, source->listing.key, err);
+        result =
+            result < 0 ? result : tool_index_has(codemode->tool_index, source->listing.key, err);
         source->catalogued = result > 0;
     }
     return result;
@@ -219,14 +220,14 @@ void search_tools(struct requests *requests, int64_t id, const struct json *requ
     int64_t limit = json_get_int(request, "limit", 1);
     struct search *search = mem_alloc(sizeof *search);
     task_open(&search->task, requests, id, abandon);
-    search->daemon = requests->call->session->daemon;
+    search->codemode = requests->call->session->services->codemode;
     search->work_item =
         (struct work_item){.work = consult, .done = on_consulted, .context = search};
-    search->timer = timer_new(search->daemon->site.loop, stop_waiting, search);
+    search->timer = timer_new(search->codemode->env->site.loop, stop_waiting, search);
     search->query = mem_strdup(json_string(query));
     search->limit = limit < 1 ? 1 : limit < HITS_MAX ? (int)limit : HITS_MAX;
     search->hits = json_new_object();
     add_sources(search, requests);
     docs_report_faults(requests);
-    work_queue_submit(search->daemon->work_queue, &search->work_item);
+    work_queue_submit(search->codemode->work_queue, &search->work_item);
 }

@@ -4,7 +4,8 @@
  * answer unless the run ends first. pool/guest/codemode/rpc.py is the other end. */
 #pragma once
 
-#include "daemon/codemode/requests.h"
+#include "daemon/codemode/codemode.h"
+#include "daemon/session/dispatch.h"
 #include "daemon/upstream/instances.h"
 #include "daemon/upstream/server_list_reader.h"
 

@@ -122,11 +122,11 @@ static void stop(struct call *call)
 
 static void start(struct call *call)
 {
+    static const struct call_ops ops = {.stop = stop};
     struct inner *inner = CONTAINER_OF(call->caller, struct inner, caller);
     inner->call = call;
     inner->started = clock_now();
-    call->work = inner;
-    call->stop = stop;
+    call_begin(call, CALL_RUNNING, &ops, inner);
     inner->wait.over = on_running;
     /* It may have been stopped while the call waited for approval. */
     if (server_conversation(inner->server))
@@ -153,7 +153,7 @@ static void submit(struct inner *inner, struct call_request request)
     request.name = name;
     request.arguments = TAKE(inner->arguments);
     request.parent = inner->parent;
-    call_submit(inner->parent->session, &request, &inner->caller);
+    dispatch_call(inner->parent->session, &request, &inner->caller);
 }
 
 static void refuse(struct inner *inner, enum status status, const char *why)
@@ -203,10 +203,6 @@ static void on_listed(void *context, const char *error)
     }
 }
 
-static void on_done_unheard(struct caller *caller, const struct call *call)
-{
-}
-
 /* It ends before its server could say what the tool is, and goes on record all the same. */
 static void record_unsent(struct inner *inner, const char *reason)
 {
@@ -214,7 +210,7 @@ static void record_unsent(struct inner *inner, const char *reason)
     autofree char *delay = server_explain_delay(inner->server);
     if (delay && !strv_contains(notices, delay))
         STRV_ADD(notices, delay);
-    inner->caller.done = on_done_unheard;
+
     refuse(inner, STATUS_CANCELLED, reason);
 }
 

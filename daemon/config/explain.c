@@ -106,21 +106,28 @@ static struct json *explain(const struct profile *profile, const struct json *qu
     return answer;
 }
 
+/* The profile that a session with this hello would get. */
+static struct profile *resolve_profile(const struct config *config,
+                                       const struct client_hello *hello, struct error *err)
+{
+    struct identity owner = {.uid = geteuid()};
+    autostrv struct strv none = {0};
+    const struct profile *base = config_profile(config, hello->profile, &owner, err);
+    if (!base)
+        return NULL;
+    const struct json *roots = settings_get(base->settings, "workspace_roots");
+    autofree char *folder =
+        hello->folder ? host_folder_allow(hello, roots, &owner, &none, err) : NULL;
+    return hello->folder && !folder ? NULL
+                                    : profile_for_session(base, hello, &owner, folder, &none, err);
+}
+
 static struct json *inspect(const struct config *config, const struct json *query,
                             struct error *err)
 {
-    const char *name = json_get_string(query, "profile");
-    struct identity owner = {.uid = geteuid()};
-    autostrv struct strv none = {0};
-    const struct profile *base = config_profile(config, name, &owner, err);
-    bool mounts = base && json_get_string(query, "workspace");
-    autofree char *folder =
-        mounts ? host_folder_allow(query, settings_get(base->settings, "workspace_roots"), &owner,
-                                   &none, err)
-               : NULL;
-    if (!base || (mounts && !folder))
-        return NULL;
-    struct profile *profile = profile_for_session(base, query, &owner, folder, &none, err);
+    struct client_hello *hello = client_hello_parse(json_copy(query));
+    struct profile *profile = resolve_profile(config, hello, err);
+    client_hello_free(hello);
     if (!profile)
         return NULL;
 

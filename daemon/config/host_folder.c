@@ -75,13 +75,13 @@ static const char *objection(const char *folder, bool read_only, const struct js
     return json_length(roots) ? NULL : objection_by_default(folder, &info);
 }
 
-char *host_folder_allow(const struct json *hello, const struct json *roots,
+char *host_folder_allow(const struct client_hello *hello, const struct json *roots,
                         const struct identity *peer, const struct strv *secrets, struct error *err)
 {
-    const char *path = json_get_string(hello, "workspace");
-    bool read_only = json_true(json_get(hello, "workspace_read_only"));
+    const char *path = hello->folder;
+
     autofree char *folder = path[0] == '/' ? realpath(path, NULL) : NULL;
-    const char *why = folder           ? objection(folder, read_only, roots, peer)
+    const char *why = folder           ? objection(folder, hello->read_only, roots, peer)
                       : path[0] == '/' ? strerror(errno)
                                        : "it is not an absolute path";
     /* Another user is not told what exists. */

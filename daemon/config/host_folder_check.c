@@ -5,7 +5,7 @@
 #include "daemon/upstream/server_list.h"
 
 struct check {
-    struct json *hello;
+    struct client_hello *hello;
     struct identity identity; /* without its groups */
     struct strv secrets;
     struct folder_verdict verdict;
@@ -16,7 +16,7 @@ static void judge(void *job)
 {
     struct check *check = job;
     struct client_env client_env =
-        client_env_of(identity_is_owner(&check->identity), check->hello, NULL);
+        client_env_of(identity_is_owner(&check->identity), check->hello->params, NULL);
     autostrv struct strv sources = {0};
     server_list_add_sources(&client_env, &sources);
     STRV_FOREACH (source, &sources)
@@ -28,7 +28,7 @@ static void judge(void *job)
 static void release(void *job)
 {
     struct check *check = job;
-    json_free(check->hello);
+    client_hello_free(check->hello);
     strv_free(&check->secrets);
     json_free(check->verdict.roots);
     free(check->verdict.folder);
@@ -41,20 +41,20 @@ static void on_judged(void *context, void *job)
     check->done(context, &check->verdict);
 }
 
-struct offload *host_folder_check_start(const struct daemon *daemon,
-                                        const struct identity *identity, const struct json *hello,
-                                        folder_checked *done, void *context, struct error *err)
+struct offload *host_folder_check_start(const struct config *config, const struct site *site,
+                                        const struct identity *identity,
+                                        const struct client_hello *hello, folder_checked *done,
+                                        void *context, struct error *err)
 {
     static const struct offload_type type = {.work = judge, .free = release};
-    const struct profile *profile =
-        config_profile(daemon->config, json_get_string(hello, "profile"), identity, err);
+    const struct profile *profile = config_profile(config, hello->profile, identity, err);
     if (!profile)
         return NULL;
     struct check *check = mem_alloc(sizeof *check);
-    check->hello = json_copy(hello);
+    check->hello = client_hello_copy(hello);
     check->identity = (struct identity){.uid = identity->uid, .pid = identity->pid};
-    strv_extend(&check->secrets, &daemon->site.private_paths);
+    strv_extend(&check->secrets, &site->private_paths);
     check->verdict.roots = json_copy(settings_get(profile->settings, "workspace_roots"));
     check->done = done;
-    return offload_start(daemon->site.loop, &type, check, on_judged, context, err);
+    return offload_start(site->loop, &type, check, on_judged, context, err);
 }

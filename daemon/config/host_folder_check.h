@@ -3,7 +3,8 @@
 #pragma once
 
 #include "base/offload.h"
-#include "daemon/daemon.h"
+#include "daemon/config/config.h"
+#include "pool/site.h"
 
 struct folder_verdict {
     struct json *roots; /* the workspace_roots that it was judged by */
@@ -13,6 +14,7 @@ struct folder_verdict {
 
 typedef void folder_checked(void *context, const struct folder_verdict *verdict);
 
-struct offload *host_folder_check_start(const struct daemon *daemon,
-                                        const struct identity *identity, const struct json *hello,
-                                        folder_checked *done, void *context, struct error *err);
+struct offload *host_folder_check_start(const struct config *config, const struct site *site,
+                                        const struct identity *identity,
+                                        const struct client_hello *hello, folder_checked *done,
+                                        void *context, struct error *err);

@@ -58,16 +58,17 @@ static int override(struct overrides *overrides, const char *name, const struct 
     return result;
 }
 
-static int apply_overrides(struct overrides *overrides, const struct json *hello, struct error *err)
+static int apply_overrides(struct overrides *overrides, const struct client_hello *hello,
+                           struct error *err)
 {
     int result = 0;
     for (const struct hello_variable *row = hello_variables; row->name && result == 0; row++) {
-        const struct json *value = json_get(json_get(hello, "env"), row->name);
+        const struct json *value = json_get(hello->env, row->name);
         if (row->setting && row->per_session && json_length(value))
             result = override(overrides, row->setting, value, row->name, err);
     }
-    const struct json *limits = json_get(hello, "limits");
-    JSON_FOREACH (limit, json_type(limits) == JSON_OBJECT ? limits : NULL) {
+
+    JSON_FOREACH (limit, hello->limits) {
         autofree char *name = mem_printf("limits.%s", json_key(limit));
         if (result == 0)
             result = override(overrides, name, limit, name, err);
@@ -75,12 +76,12 @@ static int apply_overrides(struct overrides *overrides, const struct json *hello
     return result;
 }
 
-struct profile *profile_for_session(const struct profile *base, const struct json *hello,
+struct profile *profile_for_session(const struct profile *base, const struct client_hello *hello,
                                     const struct identity *peer, const char *folder,
                                     struct strv *warnings, struct error *err)
 {
     struct overrides overrides = {base, peer, settings_copy(base->settings, false), warnings};
-    bool read_only = json_true(json_get(hello, "workspace_read_only"));
+
     if (apply_overrides(&overrides, hello, err) < 0) {
         settings_free(overrides.settings);
         return NULL;
@@ -88,7 +89,7 @@ struct profile *profile_for_session(const struct profile *base, const struct jso
     struct json *extra = json_new_object();
     if (folder) {
         json_set_string(extra, "workspace_folder", folder);
-        json_set_bool(extra, "workspace_read_only", read_only);
+        json_set_bool(extra, "workspace_read_only", hello->read_only);
     }
     return assemble(base->name, overrides.settings, json_copy(base->users), extra, err);
 }

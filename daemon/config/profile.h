@@ -2,6 +2,7 @@
  * call keeps the one that it started under across a reload. */
 #pragma once
 
+#include "daemon/config/client_hello.h"
 #include "daemon/config/identity.h"
 #include "daemon/config/policy.h"
 #include "daemon/config/settings.h"
@@ -22,7 +23,7 @@ struct profile {
 struct profile *profile_new(const char *name, struct settings *settings, struct error *err);
 /* The profile as one session has it, given the "env" and "limits" of its hello, and the `folder`
  * that it was allowed. What that peer may not change is left as it is, and named in `warnings`. */
-struct profile *profile_for_session(const struct profile *base, const struct json *hello,
+struct profile *profile_for_session(const struct profile *base, const struct client_hello *hello,
                                     const struct identity *peer, const char *folder,
                                     struct strv *warnings, struct error *err);
 struct profile *profile_ref(struct profile *profile);

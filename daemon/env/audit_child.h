@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/child.h"
-#include "daemon/daemon.h"
+#include "daemon/env/env.h"
 
 /* Runs sandboxctl on this daemon's database. `output` is its stdout, or -1 for none. */
-struct child *audit_child_start(const struct daemon *daemon, const struct strv *arguments,
-                                int output, child_exited *exited, void *context, struct error *err);
+struct child *audit_child_start(const struct env *env, const struct strv *arguments, int output,
+                                child_exited *exited, void *context, struct error *err);

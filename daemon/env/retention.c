@@ -8,7 +8,7 @@
 #define GROWTH_SHARE     0.05   /* of max_size, after which it is worth another look */
 
 struct retention {
-    struct daemon *daemon;
+    struct env *env;
     struct timer *timer;
     struct child *pruner;
     double growth; /* bytes since the pruner last started */
@@ -16,7 +16,7 @@ struct retention {
 
 static double setting(const struct retention *retention, const char *name)
 {
-    return settings_number(retention->daemon->config->settings, name);
+    return settings_number(retention->env->config->settings, name);
 }
 
 static void on_pruner_exit(void *context, int status)
@@ -48,18 +48,18 @@ static void prune(void *context)
     struct error err;
     retention->growth = 0;
     retention->pruner =
-        audit_child_start(retention->daemon, &arguments, -1, on_pruner_exit, retention, &err);
+        audit_child_start(retention->env, &arguments, -1, on_pruner_exit, retention, &err);
     if (!retention->pruner) {
         log_warning("cannot prune the audit: %s", err.text);
         timer_start(retention->timer, 60);
     }
 }
 
-struct retention *retention_new(struct daemon *daemon)
+struct retention *retention_new(struct env *env)
 {
     struct retention *retention = mem_alloc(sizeof *retention);
-    retention->daemon = daemon;
-    retention->timer = timer_new(daemon->site.loop, prune, retention);
+    retention->env = env;
+    retention->timer = timer_new(env->site.loop, prune, retention);
     return retention;
 }
 

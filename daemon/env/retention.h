@@ -2,11 +2,11 @@
  * now and then. With neither set it does nothing, and never wakes the daemon. */
 #pragma once
 
-#include "daemon/daemon.h"
+#include "daemon/env/env.h"
 
 struct retention;
 
-struct retention *retention_new(struct daemon *daemon);
+struct retention *retention_new(struct env *env);
 void retention_free(struct retention *retention);
 /* The config has been read. */
 void retention_review(struct retention *retention);

@@ -150,9 +150,9 @@ static void forget_batch(struct embedder *embedder)
 static void submit(void *context)
 {
     struct embedder *embedder = context;
-    const struct daemon *daemon = embedder->user_store->daemon;
+    const struct env *env = embedder->user_store->env;
     free(embedder->model);
-    if (!(embedder->model = embeddings_model(daemon)) || daemon->stopping) {
+    if (!(embedder->model = embeddings_model(env)) || env->stopping) {
         forget_batch(embedder);
         return;
     }
@@ -177,7 +177,7 @@ static void rest(struct embedder *embedder)
 static void ask(struct embedder *embedder)
 {
     embedder->state = ASKING;
-    embeddings_ask(&embedder->request, embedder->user_store->daemon, &embedder->batch.texts,
+    embeddings_ask(&embedder->request, embedder->user_store->env, &embedder->batch.texts,
                    BATCH_TIMEOUT);
 }
 
@@ -202,7 +202,7 @@ static void end_round(struct embedder *embedder)
 static void on_worked(void *context)
 {
     struct embedder *embedder = context;
-    struct daemon *daemon = embedder->user_store->daemon;
+    struct env *env = embedder->user_store->env;
     int result = embedder->work_item.result;
     embedder->state = IDLE;
     embedder->waiting = embedder->census.waiting;
@@ -211,7 +211,7 @@ static void on_worked(void *context)
         embedder->failures = 0;
         free(TAKE(embedder->fault));
     }
-    if (daemon->stopping)
+    if (env->stopping)
         forget_batch(embedder);
     else if (result < 0)
         rest(embedder);
@@ -272,8 +272,8 @@ struct embedder *embedder_new(struct user_store *user_store,
     *embedder = (struct embedder){
         .user_store = user_store,
         .progress = progress,
-        .retry = timer_new(user_store->daemon->site.loop, submit, embedder),
-        .next_round = timer_new(user_store->daemon->site.loop, begin_round, embedder),
+        .retry = timer_new(user_store->env->site.loop, submit, embedder),
+        .next_round = timer_new(user_store->env->site.loop, begin_round, embedder),
         .work_item = {.work = work, .done = on_worked, .context = embedder},
         .request = {submit, embedder},
         .batch_size = KB_VECTORS_BATCH_MAX,

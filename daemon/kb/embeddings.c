@@ -10,15 +10,15 @@
 #define ANSWER_MAX     (16 * MIB)
 #define DIMENSIONS_MAX 8192
 
-static const char *setting(const struct daemon *daemon, const char *name)
+static const char *setting(const struct env *env, const char *name)
 {
-    return settings_text(daemon->config->settings, name);
+    return settings_text(env->config->settings, name);
 }
 
-char *embeddings_model(const struct daemon *daemon)
+char *embeddings_model(const struct env *env)
 {
-    const char *url = setting(daemon, "embeddings.url");
-    const char *model = setting(daemon, "embeddings.model");
+    const char *url = setting(env, "embeddings.url");
+    const char *model = setting(env, "embeddings.model");
     return !*url ? NULL : *model ? mem_strdup(model) : text_digest(url);
 }
 
@@ -61,23 +61,23 @@ static void on_done(void *context, const char *failure)
     request->done(request->context);
 }
 
-void embeddings_ask(struct embeddings *request, struct daemon *daemon, const struct strv *texts,
+void embeddings_ask(struct embeddings *request, struct env *env, const struct strv *texts,
                     double timeout)
 {
-    static const struct http_handlers handlers = {on_data, on_done};
-    if (!(request->model = embeddings_model(daemon))) {
+    static const struct http_handlers handlers = {.data = on_data, .done = on_done};
+    if (!(request->model = embeddings_model(env))) {
         fail(request, "it is not configured any more");
         return;
     }
-    request->key = mem_strdup(setting(daemon, "embeddings.key"));
+    request->key = mem_strdup(setting(env, "embeddings.key"));
     request->vectors = (struct kb_vectors){request->model, .count = texts->count};
 
-    const char *model = setting(daemon, "embeddings.model");
+    const char *model = setting(env, "embeddings.model");
     autojson struct json *question = json_new_object();
     json_set_string(question, "model", *model ? model : NULL);
     json_set(question, "input", json_new_strings(texts));
     autofree char *body = json_text(question);
-    autofree char *url = endpoint_of(setting(daemon, "embeddings.url"));
+    autofree char *url = endpoint_of(setting(env, "embeddings.url"));
     autostrv struct strv headers = {0};
     STRV_ADD(&headers, "Content-Type: application/json");
     if (*request->key)
@@ -85,7 +85,7 @@ void embeddings_ask(struct embeddings *request, struct daemon *daemon, const str
 
     struct error err;
     struct http_request post = {"POST", url, &headers, body, strlen(body), timeout};
-    if (!(request->transfer = http_start(daemon->http, &post, &handlers, request, &err)))
+    if (!(request->transfer = http_start(env->http, &post, &handlers, request, &err)))
         fail(request, err.text);
 }
 

@@ -1,7 +1,7 @@
 /* One request to the configured OpenAI-compatible embeddings endpoint. */
 #pragma once
 
-#include "daemon/daemon.h"
+#include "daemon/env/env.h"
 #include "db/kb_vectors.h"
 
 /* Set the first two, and zero the rest. It can be used again after embeddings_clear(). */
@@ -20,9 +20,9 @@ struct embeddings {
 };
 
 /* What stored vectors are labelled with; NULL if there is no endpoint. The caller frees it. */
-char *embeddings_model(const struct daemon *daemon);
+char *embeddings_model(const struct env *env);
 /* `done` may be called before this returns. */
-void embeddings_ask(struct embeddings *request, struct daemon *daemon, const struct strv *texts,
+void embeddings_ask(struct embeddings *request, struct env *env, const struct strv *texts,
                     double timeout);
 /* Takes time, and may be on any thread. Fails with -EMSGSIZE if the texts could be the cause. */
 int embeddings_read(struct embeddings *request, struct error *err);

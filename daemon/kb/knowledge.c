@@ -18,8 +18,8 @@
 #define QUERY_TIMEOUT 5.0
 
 struct knowledge {
-    struct daemon *daemon;
-    TAILQ_HEAD(, user_store) shelves;
+    struct env *env;
+    TAILQ_HEAD(, user_store) stores;
     TAILQ_HEAD(, kb_job) jobs;
 };
 
@@ -35,7 +35,7 @@ struct kb_job {
         KB_JOB_EMBEDDING,
         KB_JOB_SUBMITTED
     } state;
-    struct timer *patience;
+    struct timer *timeout;
     struct embeddings query;
     struct operation_context context;
     struct work_item work_item;
@@ -57,7 +57,7 @@ static void on_worked(void *context)
     struct kb_job *job = context;
     struct user_store *user_store = job->user_store;
     bool failed = job->work_item.result < 0;
-    TAILQ_REMOVE(&user_store->daemon->knowledge->jobs, job, link);
+    TAILQ_REMOVE(&user_store->knowledge->jobs, job, link);
     user_store->load -= job->load;
     if (job->context.odd_length)
         embedder_doubt(user_store->embedder, job->context.odd_length);
@@ -69,7 +69,7 @@ static void on_worked(void *context)
         job->request.done(job->request.asker, failed ? NULL : job->context.reply,
                           failed ? job->work_item.err.text : NULL);
 
-    timer_free(job->patience);
+    timer_free(job->timeout);
     embeddings_clear(&job->query);
     json_free(job->context.arguments);
     json_free(job->context.reply);
@@ -81,10 +81,10 @@ static void on_worked(void *context)
 static void submit(void *context)
 {
     struct kb_job *job = context;
-    const struct daemon *daemon = job->user_store->daemon;
+    const struct env *env = job->user_store->env;
     job->state = KB_JOB_SUBMITTED;
-    job->context.max_size = (uint64_t)settings_number(daemon->config->settings, "kb.max_size");
-    job->context.model = embeddings_model(daemon);
+    job->context.max_size = (uint64_t)settings_number(env->config->settings, "kb.max_size");
+    job->context.model = embeddings_model(env);
     job->context.embedder_fault = mem_strdup(embedder_fault(job->user_store->embedder));
     work_queue_submit(job->user_store->work_queue, &job->work_item);
 }
@@ -93,8 +93,8 @@ static void embed_query(void *context)
 {
     struct kb_job *job = context;
     autofree char *query = operations_query(job->context.arguments);
-    autofree char *model = embeddings_model(job->user_store->daemon);
-    timer_stop(job->patience);
+    autofree char *model = embeddings_model(job->user_store->env);
+    timer_stop(job->timeout);
     if (!model || !query[strspn(query, " \t\r\n")]) {
         submit(job);
         return;
@@ -104,27 +104,28 @@ static void embed_query(void *context)
     job->context.query = &job->query;
     autostrv struct strv texts = {0};
     STRV_ADD(&texts, query);
-    embeddings_ask(&job->query, job->user_store->daemon, &texts, QUERY_TIMEOUT);
+    embeddings_ask(&job->query, job->user_store->env, &texts, QUERY_TIMEOUT);
 }
 
 static void on_embedder_progress(struct user_store *user_store)
 {
     if (embedder_is_finishing(user_store->embedder))
         return;
-    LIST_EACH (struct kb_job, job, &user_store->daemon->knowledge->jobs)
+    LIST_EACH (struct kb_job, job, &user_store->knowledge->jobs)
         if (job->user_store == user_store && job->state == KB_JOB_WAITING)
             embed_query(job);
 }
 
 static struct user_store *user_store_of(struct knowledge *knowledge, uid_t uid, struct error *err)
 {
-    LIST_EACH (struct user_store, user_store, &knowledge->shelves)
+    LIST_EACH (struct user_store, user_store, &knowledge->stores)
         if (user_store->uid == uid)
             return user_store;
-    struct user_store *user_store = user_store_new(knowledge->daemon, uid, err);
+    struct user_store *user_store = user_store_new(knowledge->env, uid, err);
     if (user_store) {
+        user_store->knowledge = knowledge;
         user_store->embedder = embedder_new(user_store, on_embedder_progress);
-        TAILQ_INSERT_TAIL(&knowledge->shelves, user_store, link);
+        TAILQ_INSERT_TAIL(&knowledge->stores, user_store, link);
     }
     return user_store;
 }
@@ -156,7 +157,7 @@ int knowledge_submit(struct knowledge *knowledge, const struct knowledge_request
         .request = *request,
         .user_store = user_store,
         .load = json_weight(arguments) + (searching ? SEARCH_LOAD : KB_JOB_LOAD),
-        .patience = timer_new(user_store->daemon->site.loop, embed_query, job),
+        .timeout = timer_new(user_store->env->site.loop, embed_query, job),
         .query = {submit, job},
         .context = {.arguments = arguments, .reply = json_new_object()},
         .work_item = {.work = work, .done = on_worked, .context = job},
@@ -167,7 +168,7 @@ int knowledge_submit(struct knowledge *knowledge, const struct knowledge_request
     if (!searching)
         submit(job);
     else if (embedder_is_finishing(user_store->embedder))
-        timer_start(job->patience, CATCH_UP_WAIT);
+        timer_start(job->timeout, CATCH_UP_WAIT);
     else
         embed_query(job);
     return 0;
@@ -183,7 +184,7 @@ void knowledge_cancel(struct knowledge *knowledge, const void *asker, bool gone)
     job->work_item.unwanted = true;
     if (job->state == KB_JOB_SUBMITTED)
         return;
-    timer_stop(job->patience);
+    timer_stop(job->timeout);
     embeddings_clear(&job->query);
     submit(job);
 }
@@ -191,7 +192,7 @@ void knowledge_cancel(struct knowledge *knowledge, const void *asker, bool gone)
 /* What was written while the endpoint was down, or before there was one, may be on any shelf. */
 static void find_shelves(struct knowledge *knowledge)
 {
-    autofree char *path = mem_printf("%s/" USER_STORE_FOLDER, knowledge->daemon->state_folder);
+    autofree char *path = mem_printf("%s/" USER_STORE_FOLDER, knowledge->env->state_folder);
     DIR *folder = opendir(path);
     if (!folder)
         return;
@@ -207,18 +208,18 @@ static void find_shelves(struct knowledge *knowledge)
 
 void knowledge_review(struct knowledge *knowledge)
 {
-    autofree char *model = embeddings_model(knowledge->daemon);
-    if (model && !knowledge->daemon->stopping)
+    autofree char *model = embeddings_model(knowledge->env);
+    if (model && !knowledge->env->stopping)
         find_shelves(knowledge);
-    LIST_EACH (struct user_store, user_store, &knowledge->shelves)
+    LIST_EACH (struct user_store, user_store, &knowledge->stores)
         embedder_restart(user_store->embedder);
 }
 
-struct knowledge *knowledge_new(struct daemon *daemon)
+struct knowledge *knowledge_new(struct env *env)
 {
     struct knowledge *knowledge = mem_alloc(sizeof *knowledge);
-    knowledge->daemon = daemon;
-    TAILQ_INIT(&knowledge->shelves);
+    knowledge->env = env;
+    TAILQ_INIT(&knowledge->stores);
     TAILQ_INIT(&knowledge->jobs);
     return knowledge;
 }
@@ -227,7 +228,7 @@ void knowledge_free(struct knowledge *knowledge)
 {
     if (!knowledge)
         return;
-    LIST_EACH_SAFE (struct user_store, user_store, &knowledge->shelves) {
+    LIST_EACH_SAFE (struct user_store, user_store, &knowledge->stores) {
         embedder_free(user_store->embedder);
         user_store_free(user_store);
     }

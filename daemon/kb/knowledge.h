@@ -12,7 +12,7 @@ struct knowledge_request {
     void *asker; /* has one job at a time */
 };
 
-struct knowledge *knowledge_new(struct daemon *daemon);
+struct knowledge *knowledge_new(struct env *env);
 /* Once the loop has ended. Takes NULL. */
 void knowledge_free(struct knowledge *knowledge);
 /* The daemon has started, has a new config, or is stopping. */

@@ -6,16 +6,16 @@
 #include "base/paths.h"
 #include "db/kb_format.h"
 
-struct user_store *user_store_new(struct daemon *daemon, uid_t uid, struct error *err)
+struct user_store *user_store_new(struct env *env, uid_t uid, struct error *err)
 {
-    struct work_queue *work_queue = work_queue_new(daemon->site.loop, err);
+    struct work_queue *work_queue = work_queue_new(env->site.loop, err);
     if (!work_queue)
         return NULL;
     struct user_store *user_store = mem_alloc(sizeof *user_store);
     *user_store = (struct user_store){
-        .daemon = daemon,
+        .env = env,
         .uid = uid,
-        .path = mem_printf("%s/" USER_STORE_FOLDER "/%u.db", daemon->state_folder, uid),
+        .path = mem_printf("%s/" USER_STORE_FOLDER "/%u.db", env->state_folder, uid),
         .work_queue = work_queue,
     };
     return user_store;

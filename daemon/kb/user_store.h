@@ -3,13 +3,14 @@
 #pragma once
 
 #include "base/work_queue.h"
-#include "daemon/daemon.h"
+#include "daemon/env/env.h"
 
 #define USER_STORE_FOLDER "kb" /* in the state folder; a file in it is UID.db */
 
 struct user_store {
     TAILQ_ENTRY(user_store) link;
-    struct daemon *daemon;
+    struct env *env;
+    struct knowledge *knowledge; /* which owns it */
     uid_t uid;
     char *path;
     struct work_queue *work_queue;
@@ -18,7 +19,7 @@ struct user_store {
     size_t load; /* of the jobs under way, roughly in bytes */
 };
 
-struct user_store *user_store_new(struct daemon *daemon, uid_t uid, struct error *err);
+struct user_store *user_store_new(struct env *env, uid_t uid, struct error *err);
 void user_store_free(struct user_store *user_store);
 /* For errands: before using `db`, and when no more work is in sight. */
 int user_store_open(struct user_store *user_store, struct error *err);

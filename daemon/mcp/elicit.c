@@ -16,7 +16,7 @@ bool elicit_is_possible(const struct json *capabilities)
 
 static struct approvals *approvals_of(const struct mcp *mcp)
 {
-    return mcp->peer->daemon->approvals;
+    return mcp->session->services->approvals;
 }
 
 /* Some clients accept a form unseen if it has no required field, and some fill a field in with its
@@ -48,16 +48,16 @@ static void ask_by_result(struct request *request, int64_t question, const char 
 {
     struct json *result = json_new_object();
     json_set_string(result, "resultType", "input_required");
-    struct json *ask = json_set(json_set(result, "inputRequests", json_new_object()), "approval",
-                                json_new_object());
-    json_set_string(ask, "method", "elicitation/create");
-    json_set(ask, "params", form(message));
-    json_set_string(json_edit(ask, "params"), "mode", "form");
+    struct json *input = json_set(json_set(result, "inputRequests", json_new_object()), "approval",
+                                  json_new_object());
+    json_set_string(input, "method", "elicitation/create");
+    json_set(input, "params", form(message));
+    json_set_string(json_edit(input, "params"), "mode", "form");
     request->question = question;
     request_suspend(request, result);
 }
 
-void elicit_ask(struct caller *caller)
+static void ask(struct caller *caller)
 {
     struct request *request = (struct request *)caller;
     struct mcp *mcp = request->mcp;
@@ -70,16 +70,16 @@ void elicit_ask(struct caller *caller)
         autojson struct json *id = id_of(question);
         if (request->revision->stateless) {
             ask_by_result(request, question, message);
-        } else if (mcp->peer->state != PEER_SESSION) {
+        } else if (!mcp->sink->is_reading(mcp->sink)) {
             approvals_fall_back(approvals_of(mcp), question, CLIENT_GONE);
         } else {
             json_set_int(mcp->questions, json_string(id), question);
-            peer_send(mcp->peer, jsonrpc_request(id, "elicitation/create", form(message)));
+            mcp->sink->send(mcp->sink, jsonrpc_request(id, "elicitation/create", form(message)));
         }
     }
 }
 
-void elicit_withdraw(struct caller *caller, int64_t question)
+static void withdraw(struct caller *caller, int64_t question)
 {
     struct mcp *mcp = ((struct request *)caller)->mcp;
     autojson struct json *id = id_of(question);
@@ -88,12 +88,20 @@ void elicit_withdraw(struct caller *caller, int64_t question)
         return;
     struct json *params = json_new_object();
     json_set(params, "requestId", TAKE(id));
-    peer_send(mcp->peer, jsonrpc_request(NULL, "notifications/cancelled", params));
+    mcp->sink->send(mcp->sink, jsonrpc_request(NULL, "notifications/cancelled", params));
+}
+
+void elicit_enable(struct request *request)
+{
+    if (!request->can_elicit)
+        return;
+    request->caller.ask = ask;
+    request->caller.withdraw = withdraw;
 }
 
 static void decide(struct mcp *mcp, int64_t question, const struct json *answer)
 {
-    const struct session *session = mcp->peer->session;
+    const struct session *session = mcp->session;
     const char *action = json_get_string(answer, "action");
     autofree char *by = mem_printf("the user of the client %s (elicitation)",
                                    session->client ? session->client : "without a name");

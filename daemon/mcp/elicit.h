@@ -10,9 +10,8 @@
 /* Whether these capabilities of a client include forms. */
 bool elicit_is_possible(const struct json *capabilities);
 
-/* The `ask` and `withdraw` of a request's caller. */
-void elicit_ask(struct caller *caller);
-void elicit_withdraw(struct caller *caller, int64_t question);
+/* Lets the request's call put questions to the client, if the client supports that. */
+void elicit_enable(struct request *request);
 
 /* A response from the client to a request of ours. */
 void elicit_take_response(struct mcp *mcp, const struct json *response);

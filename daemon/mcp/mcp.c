@@ -6,22 +6,23 @@
 #include "base/text.h"
 #include "daemon/mcp/elicit.h"
 #include "daemon/mcp/methods.h"
-#include "daemon/run/executor.h"
 #include "proto/hello.h"
 
 #define BATCH_MAX 256
 
-struct mcp *mcp_new(struct peer *peer, const struct json *hello)
+struct mcp *mcp_new(struct mcp_sink *sink, struct session *session,
+                    const struct client_hello *hello)
 {
-    const char *asked = json_get_string(hello, "revision");
+    const char *asked = hello->revision;
     struct mcp *mcp = mem_alloc(sizeof *mcp);
-    mcp->peer = peer;
+    mcp->sink = sink;
+    mcp->session = session;
     mcp->revision = mcp->handshake = asked ? methods_negotiate(asked) : NULL;
-    const char *output = json_get_string(hello, "output");
+    const char *output = hello->output;
     if (output)
         mcp->style = text_equal(output, "streamed") ? RENDER_STREAMED : RENDER_STRUCTURED;
-    mcp->streams_input = json_true(json_get(hello, "streams_input"));
-    mcp->can_elicit = elicit_is_possible(json_get(hello, "capabilities"));
+    mcp->streams_input = hello->streams_input;
+    mcp->can_elicit = elicit_is_possible(hello->capabilities);
     mcp->questions = json_new_object();
     TAILQ_INIT(&mcp->requests);
     TAILQ_INIT(&mcp->suspended);
@@ -80,7 +81,7 @@ static bool read_meta(struct request *request, const struct json *meta)
     request->mcp->revision = request->revision = revision;
     if (revision->stateless)
         request->can_elicit = elicit_is_possible(capabilities);
-    session_name_client(request->mcp->peer->session, json_get(meta, REVISION_META_CLIENT));
+    session_name_client(request->mcp->session, json_get(meta, REVISION_META_CLIENT));
     return true;
 }
 
@@ -112,7 +113,7 @@ static void take_input(struct mcp *mcp, const struct json *encoded)
     if (request && request->caller.call && json_string(encoded) &&
         base64_decode(&piece, json_string(encoded), json_length(encoded)) == 0 &&
         piece.length <= HELLO_INPUT_MAX)
-        executor_give_stdin(request->caller.call, buf_text(&piece), piece.length);
+        call_give_stdin(request->caller.call, buf_text(&piece), piece.length);
 }
 
 static void take_message(struct mcp *mcp, struct batch *batch, struct json *message)

@@ -42,13 +42,13 @@ static void initialize(struct request *request, struct json *params)
     }
     request->revision = mcp->revision = mcp->handshake = methods_negotiate(asked);
     mcp->can_elicit = elicit_is_possible(json_get(params, "capabilities"));
-    session_name_client(mcp->peer->session, json_get(params, "clientInfo"));
+    session_name_client(mcp->session, json_get(params, "clientInfo"));
 
     struct json *result = json_new_object();
     json_set_string(result, "protocolVersion", mcp->handshake->name);
     json_set(result, "capabilities", capabilities());
     json_set(result, "serverInfo", revision_own_info());
-    instructions_set(result, mcp->peer->session->profile);
+    instructions_set(result, mcp->session->profile);
     request_answer(request, result);
 }
 
@@ -58,7 +58,7 @@ static void discover(struct request *request, struct json *params)
     request->revision = revision_newest(true);
     json_set(result, "supportedVersions", revision_names());
     json_set(result, "capabilities", capabilities());
-    instructions_set(result, request->mcp->peer->session->profile);
+    instructions_set(result, request->mcp->session->profile);
     answer_cacheable(request, result);
 }
 
@@ -69,7 +69,7 @@ static void ping(struct request *request, struct json *params)
 
 static void list_tools(struct request *request, struct json *params)
 {
-    const struct profile *profile = request->mcp->peer->session->profile;
+    const struct profile *profile = request->mcp->session->profile;
     struct json *result = json_new_object();
     struct json *list = json_set(result, "tools", json_new_array());
     for (const struct tool *const *tool = tools; *tool; tool++)
@@ -83,6 +83,7 @@ static void call_tool(struct request *request, struct json *params)
     const char *name = json_get_string(params, "name");
     const struct tool *tool = tool_find(name);
     autojson struct json *arguments = json_take(params, "arguments");
+    elicit_enable(request);
     if (json_string(arguments)) {
         autojson struct json *text = TAKE(arguments);
         if (json_parse(json_string(text), json_length(text), &arguments, NULL) < 0)

@@ -4,7 +4,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/timer.h"
-#include "daemon/mcp/elicit.h"
 #include "proto/hello.h"
 
 #define PROGRESS_INTERVAL 1.0 /* seconds */
@@ -35,7 +34,7 @@ void request_deliver(struct mcp *mcp, struct batch *batch, struct json *response
         free(batch);
     }
     if (response)
-        peer_send(mcp->peer, response);
+        mcp->sink->send(mcp->sink, response);
 }
 
 static void end(struct request *request, struct json *response)
@@ -84,7 +83,7 @@ void request_refuse(struct request *request, int code, struct json *data, const 
 void request_cancel(struct request *request, const char *reason)
 {
     call_abandon(&request->caller, reason);
-    peer_note_answer(request->mcp->peer, true);
+    request->mcp->sink->answered(request->mcp->sink, true);
     end(request, NULL);
 }
 
@@ -93,7 +92,7 @@ static void tick(void *context)
     struct request *request = context;
     struct call *call = request->caller.call;
     timer_start(request->ticker, PROGRESS_INTERVAL);
-    if (peer_is_behind(request->mcp->peer))
+    if (request->mcp->sink->is_behind(request->mcp->sink))
         return;
     const char *doing = call->result.runtime ? "Running" : "Waiting";
     if (request->waiting_for && !call->result.runtime)
@@ -104,7 +103,8 @@ static void tick(void *context)
     json_set(params, "progressToken", json_copy(request->progress_token));
     json_set_int(params, "progress", ++request->ticks);
     json_set_string(params, "message", message);
-    peer_send(request->mcp->peer, jsonrpc_request(NULL, "notifications/progress", params));
+    request->mcp->sink->send(request->mcp->sink,
+                             jsonrpc_request(NULL, "notifications/progress", params));
 }
 
 static void report_progress(struct request *request, const struct json *token)
@@ -113,14 +113,14 @@ static void report_progress(struct request *request, const struct json *token)
         return;
     request->progress_token = json_copy(token);
     request->started = clock_now();
-    request->ticker = timer_new(request->mcp->peer->daemon->site.loop, tick, request);
+    request->ticker = timer_new(request->mcp->session->env->site.loop, tick, request);
     timer_start(request->ticker, PROGRESS_INTERVAL);
 }
 
 static void on_done(struct caller *caller, const struct call *call)
 {
     struct request *request = (struct request *)caller;
-    peer_note_answer(request->mcp->peer, call->result.duration >= 0);
+    request->mcp->sink->answered(request->mcp->sink, call->result.duration >= 0);
     struct json *result = render_result(call, request->mcp->style);
     if (request->resume_token)
         request->held = result;
@@ -155,12 +155,12 @@ void request_suspend(struct request *request, struct json *result)
     TAILQ_INSERT_TAIL(&mcp->suspended, request, link);
     timer_free(TAKE(request->ticker));
     if (!request->later) {
-        request->later = timer_new(mcp->peer->daemon->site.loop, on_later, request);
+        request->later = timer_new(mcp->session->env->site.loop, on_later, request);
         request->tool = request->caller.call->tool;
         request->arguments = json_copy(request->caller.call->arguments);
     }
     timer_start(request->later, STATE_LIFETIME);
-    peer_note_answer(mcp->peer, false);
+    mcp->sink->answered(mcp->sink, false);
 }
 
 bool request_resume(struct request *request, struct request *retry,
@@ -194,33 +194,29 @@ static void on_progress(struct caller *caller, const char *message)
 
 static bool on_output(struct caller *caller, bool is_stderr, const char *data, size_t length)
 {
-    struct peer *peer = ((struct request *)caller)->mcp->peer;
+    struct mcp_sink *sink = ((struct request *)caller)->mcp->sink;
     autobuf struct buf encoded = {0};
     base64_encode(&encoded, data, length);
     struct json *params = json_new_object();
     json_set_string(params, is_stderr ? "stderr" : "stdout", buf_text(&encoded));
-    peer_send(peer, jsonrpc_request(NULL, HELLO_OUTPUT, params));
-    return !peer_is_behind(peer);
+    sink->send(sink, jsonrpc_request(NULL, HELLO_OUTPUT, params));
+    return !sink->is_behind(sink);
 }
 
 static void on_want_stdin(struct caller *caller)
 {
-    peer_send(((struct request *)caller)->mcp->peer, jsonrpc_request(NULL, HELLO_WANT_INPUT, NULL));
+    struct mcp_sink *sink = ((struct request *)caller)->mcp->sink;
+    sink->send(sink, jsonrpc_request(NULL, HELLO_WANT_INPUT, NULL));
 }
 
 void request_call(struct request *request, const struct tool *tool, struct json *arguments,
                   const struct json *progress_token)
 {
-    struct peer *peer = request->mcp->peer;
-    request->caller = (struct caller){
-        .done = on_done,
-        .progress = on_progress,
-        .output = request->mcp->style == RENDER_STREAMED ? on_output : NULL,
-        .want_stdin = request->mcp->streams_input ? on_want_stdin : NULL,
-        .ask = request->can_elicit ? elicit_ask : NULL,
-        .withdraw = request->can_elicit ? elicit_withdraw : NULL,
-    };
+    request->caller.done = on_done;
+    request->caller.progress = on_progress;
+    request->caller.output = request->mcp->style == RENDER_STREAMED ? on_output : NULL;
+    request->caller.want_stdin = request->mcp->streams_input ? on_want_stdin : NULL;
     report_progress(request, progress_token);
-    call_submit(peer->session, &(struct call_request){.tool = tool, .arguments = arguments},
-                &request->caller);
+    dispatch_call(request->mcp->session,
+                  &(struct call_request){.tool = tool, .arguments = arguments}, &request->caller);
 }

@@ -1,8 +1,8 @@
 /* One MCP request, from its arrival until its answer is written, or until it is cancelled. */
 #pragma once
 
-#include "daemon/call/call.h"
-#include "daemon/mcp/mcp.h"
+#include "daemon/mcp/connection.h"
+#include "daemon/session/dispatch.h"
 
 /* The answers to one line's array of messages, which go out together. */
 struct batch {

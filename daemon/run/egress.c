@@ -69,7 +69,7 @@ static void tell_failure(const struct egress *egress, int64_t id, enum http_stat
 static void record(const struct egress *egress, const char *words)
 {
     const struct call *call = egress->call;
-    daemon_event(call->session->daemon, "network", call->session->id, call->run, "%s", words);
+    env_event(call->session->env, "network", call->session->id, call->run, "%s", words);
 }
 
 PRINTF(3, 4)
@@ -192,14 +192,15 @@ static void on_closed(void *context, bool broken)
 
 static void on_dialled(void *context, const struct dial_outcome *outcome)
 {
-    static const struct tunnel_handlers handlers = {on_data, on_acknowledge, on_ended, on_closed};
+    static const struct tunnel_handlers handlers = {
+        .data = on_data, .acknowledge = on_acknowledge, .ended = on_ended, .closed = on_closed};
     struct connection *connection = context;
     struct egress *egress = connection->egress;
     connection->dial = NULL;
     connection->address = outcome->address;
     if (outcome->fd >= 0) {
-        connection->tunnel = tunnel_new(egress->call->session->daemon->site.loop, outcome->fd,
-                                        &handlers, connection);
+        connection->tunnel =
+            tunnel_new(egress->call->session->env->site.loop, outcome->fd, &handlers, connection);
         tell(egress, connection->id, "opened", json_new_bool(true));
         return;
     }
@@ -226,7 +227,7 @@ static void connect_to(struct egress *egress, int64_t id, const struct destinati
         .id = id,
         .name = allowlist_spell(place->host, place->port),
         .port = place->port,
-        .dial = dial_start(call->session->daemon->site.loop, call->profile->allowlist, place,
+        .dial = dial_start(call->session->env->site.loop, call->profile->allowlist, place,
                            on_dialled, connection),
     };
     TAILQ_INSERT_TAIL(&egress->connections, connection, link);

@@ -2,7 +2,7 @@
  * the run's limits, and puts each on record. docs/architecture.md has the messages. */
 #pragma once
 
-#include "daemon/call/call.h"
+#include "daemon/session/session.h"
 
 struct egress;
 struct job;

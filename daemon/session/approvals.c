@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "base/timer.h"
 #include "base/utf8.h"
-#include "daemon/run/executor.h"
 
 #define CLIENT_WAIT  600.0 /* seconds, for a person whom the client is asking */
 #define RETRY_WINDOW 900.0
@@ -42,14 +41,14 @@ struct approval {
 };
 
 struct approvals {
-    struct daemon *daemon;
+    struct env *env;
     TAILQ_HEAD(, approval) all;
 };
 
-struct approvals *approvals_new(struct daemon *daemon)
+struct approvals *approvals_new(struct env *env)
 {
     struct approvals *approvals = mem_alloc(sizeof *approvals);
-    approvals->daemon = daemon;
+    approvals->env = env;
     TAILQ_INIT(&approvals->all);
     return approvals;
 }
@@ -85,10 +84,9 @@ static struct call *detach(struct approval *approval)
 {
     struct call *call = TAKE(approval->call);
     struct caller *caller = caller_at_top(call);
-    call->stop = NULL;
-    call->work = NULL;
+
     if (call->parent)
-        executor_hold_clock(call->parent, false);
+        call_hold_clock(call->parent, false);
     if (approval->asked && caller && caller->withdraw)
         caller->withdraw(caller, approval->id);
     return call;
@@ -99,8 +97,8 @@ static void proceed(struct call *call, bool approved, const char *by, const char
     struct session *session = call->session;
     struct verdict now = profile_judge(session->profile, call->tool, call->name, call->arguments,
                                        call->parent != NULL);
-    int recorded = daemon_event(session->daemon, "policy", session->id, call->run, "%s %s by %s",
-                                call->name, approved ? "approved" : "denied", by);
+    int recorded = env_event(session->env, "policy", session->id, call->run, "%s %s by %s",
+                             call->name, approved ? "approved" : "denied", by);
     if (!approved)
         result_fail(&call->result, STATUS_DENIED, "Denied by %s, who was asked because of %s", by,
                     rule);
@@ -118,7 +116,7 @@ static void proceed(struct call *call, bool approved, const char *by, const char
 
 static double command_line_wait(const struct approvals *approvals)
 {
-    return settings_number(approvals->daemon->config->settings, "approval_timeout");
+    return settings_number(approvals->env->config->settings, "approval_timeout");
 }
 
 static void on_timer(void *context)
@@ -129,8 +127,8 @@ static void on_timer(void *context)
         return;
     }
     struct call *call = detach(approval);
-    daemon_event(approval->owner->daemon, "policy", approval->session, approval->id,
-                 "%s denied: nobody answered in time", call->name);
+    env_event(approval->owner->env, "policy", approval->session, approval->id,
+              "%s denied: nobody answered in time", call->name);
     result_fail(&call->result, STATUS_DENIED,
                 "Denied: %s asks for a person's approval, and none came in %.0fs. To allow it, the "
                 "user runs `sandboxctl approvals approve %" PRId64 "`; then send the same call "
@@ -187,7 +185,7 @@ static struct approval *add(struct approvals *approvals, struct call *call, cons
     *approval = (struct approval){
         .owner = approvals,
         .id = call->run,
-        .timer = timer_new(approvals->daemon->site.loop, on_timer, approval),
+        .timer = timer_new(approvals->env->site.loop, on_timer, approval),
         .since = clock_now(),
         .session = call->session->id,
         .uid = call->session->identity.uid,
@@ -237,7 +235,8 @@ static void wait_for_command_line(struct approval *approval)
 
 void approvals_seek(struct call *call, const char *rule)
 {
-    struct approvals *approvals = call->session->daemon->approvals;
+    static const struct call_ops ops = {.stop = on_stop};
+    struct approvals *approvals = call->session->services->approvals;
     struct approval *approval = add(approvals, call, rule);
     struct approval *grant = find_grant(approval);
     if (grant || !has_room(approval)) {
@@ -249,12 +248,11 @@ void approvals_seek(struct call *call, const char *rule)
         return;
     }
     approval->call = call;
-    call->work = approval;
-    call->stop = on_stop;
+    call_begin(call, CALL_AWAITING_APPROVAL, &ops, approval);
     if (call->parent)
-        executor_hold_clock(call->parent, true);
-    daemon_event(approvals->daemon, "policy", approval->session, approval->id,
-                 "%s waits for approval because of %s", call->name, rule);
+        call_hold_clock(call->parent, true);
+    env_event(approvals->env, "policy", approval->session, approval->id,
+              "%s waits for approval because of %s", call->name, rule);
 
     struct caller *caller = caller_at_top(call);
     if (caller && caller->ask) {
@@ -285,11 +283,12 @@ int approvals_decide(struct approvals *approvals, int64_t id, int64_t uid, bool 
         struct call *call = detach(approval);
         autofree char *rule = TAKE(approval->rule);
         release(approval);
+        call_set_state(call, CALL_SCREENING);
         proceed(call, approved, by, rule);
         return 1;
     }
-    daemon_event(approvals->daemon, "policy", approval->session, approval->id,
-                 "one retry of %s %s by %s", approval->tool, approved ? "approved" : "denied", by);
+    env_event(approvals->env, "policy", approval->session, approval->id, "one retry of %s %s by %s",
+              approval->tool, approved ? "approved" : "denied", by);
     if (approved) {
         approval->state = STATE_GRANTED;
         mem_replace(&approval->granted_by, by);
@@ -305,8 +304,8 @@ void approvals_fall_back(struct approvals *approvals, int64_t id, const char *wh
     struct approval *approval = find(approvals, id);
     if (!approval || approval->state != STATE_WAITING)
         return;
-    daemon_event(approvals->daemon, "policy", approval->session, approval->id,
-                 "%s waits for sandboxctl, because %s", approval->tool, why);
+    env_event(approvals->env, "policy", approval->session, approval->id,
+              "%s waits for sandboxctl, because %s", approval->tool, why);
     wait_for_command_line(approval);
 }
 

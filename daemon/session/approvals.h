@@ -6,11 +6,11 @@
  * any of this. */
 #pragma once
 
-#include "daemon/call/call.h"
+#include "daemon/session/session.h"
 
 struct approvals;
 
-struct approvals *approvals_new(struct daemon *daemon);
+struct approvals *approvals_new(struct env *env);
 /* No call may be waiting. */
 void approvals_free(struct approvals *approvals);
 

@@ -13,7 +13,7 @@
 
 static struct censor censor_for(const struct call *call, const char *cap)
 {
-    const struct config *config = call->session->daemon->config;
+    const struct config *config = call->session->env->config;
     return (struct censor){config->redaction, (size_t)settings_number(config->settings, cap),
                            false};
 }
@@ -21,7 +21,7 @@ static struct censor censor_for(const struct call *call, const char *cap)
 /* Another user's word is not taken for it, since reviews leave these runs out. */
 static bool is_probe(const struct session *session)
 {
-    return json_true(json_get(session->hello, "doctor")) && identity_is_owner(&session->identity);
+    return session->hello->is_doctor && identity_is_owner(&session->identity);
 }
 
 /* The row borrows its texts from `input` and `rest`, which are cut to about `room` bytes. */
@@ -56,7 +56,7 @@ static struct audit_start describe(const struct call *call, size_t room, struct 
 
 int record_start(struct call *call, struct error *err)
 {
-    struct daemon *daemon = call->session->daemon;
+    struct env *env = call->session->env;
     int result = session_record(call->session, err);
     if (result < 0)
         return result;
@@ -64,9 +64,9 @@ int record_start(struct call *call, struct error *err)
     autofree char *rest = NULL;
     struct audit_start row =
         describe(call, censor_for(call, "audit.max_input").room, &input, &rest);
-    int64_t run = audit_start_run(daemon->audit, &row, err);
+    int64_t run = audit_start_run(env->audit, &row, err);
     call->run = run < 0 ? 0 : run;
-    retention_note_growth(daemon->retention,
+    retention_note_growth(call->session->services->retention,
                           ROW_OVERHEAD + input.length + (rest ? strlen(rest) : 0));
     return run < 0 ? (int)run : 0;
 }
@@ -85,11 +85,11 @@ void record_refusal(const struct call *call)
         .profile = call->profile->name,
     };
     autobuf struct buf error = {0};
-    redaction_add(session->daemon->config->redaction, &error, call->result.error,
+    redaction_add(session->env->config->redaction, &error, call->result.error,
                   strlen(call->result.error), REFUSED_MAX);
     log_write(LOG_LEVEL_WARNING, &(struct log_fields){session->id, 0, NULL},
               "a refused call is not on record yet: %s", buf_text(&error));
-    audit_add_refusal(session->daemon->audit, &owner, &row, result_status_name(call->result.status),
+    audit_add_refusal(session->env->audit, &owner, &row, result_status_name(call->result.status),
                       buf_text(&error));
 }
 
@@ -98,7 +98,7 @@ static struct audit_text stream_text(const struct call *call, const struct buf *
 {
     struct censor censor = censor_for(call, "audit.max_output");
     censor_text(&censor, kept, buf_text(text), text->length);
-    retention_note_growth(call->session->daemon->retention, kept->length);
+    retention_note_growth(call->session->services->retention, kept->length);
     return (struct audit_text){buf_text(kept), kept->length, printed ? printed : text->length};
 }
 
@@ -110,7 +110,7 @@ int record_outcome(const struct call *call, struct error *err)
     for (size_t i = 0; i < result->breaches.count; i++) {
         const struct breach *breach = &result->breaches.items[i];
         autobuf struct buf detail = {0};
-        redaction_add(call->session->daemon->config->redaction, &detail, breach->detail,
+        redaction_add(call->session->env->config->redaction, &detail, breach->detail,
                       strlen(breach->detail), ERROR_MAX);
         STRV_ADD(&details, buf_text(&detail));
         breaches[i] = (struct audit_breach){
@@ -126,7 +126,7 @@ int record_outcome(const struct call *call, struct error *err)
     autobuf struct buf errors = {0};
     autobuf struct buf error = {0};
     if (result->error)
-        redaction_add(call->session->daemon->config->redaction, &error, result->error,
+        redaction_add(call->session->env->config->redaction, &error, result->error,
                       strlen(result->error), ERROR_MAX);
     struct audit_outcome outcome = {
         .status = result_status_name(result->status),
@@ -142,7 +142,7 @@ int record_outcome(const struct call *call, struct error *err)
         .breaches = breaches,
         .breach_count = result->breaches.count,
     };
-    return audit_finish_run(call->session->daemon->audit, call->run, &outcome, err);
+    return audit_finish_run(call->session->env->audit, call->run, &outcome, err);
 }
 
 void record_log_breaches(const struct call *call)

@@ -1,7 +1,7 @@
 /* A call as the audit and the log have it. */
 #pragma once
 
-#include "daemon/call/call.h"
+#include "daemon/session/session.h"
 
 /* Writes the row, and sets call->run. */
 int record_start(struct call *call, struct error *err);

@@ -16,91 +16,107 @@
 
 #define READERS_MAX 4 /* of one uid */
 
-bool control_is_admin(const struct peer *peer)
+struct control {
+    TAILQ_ENTRY(control) link;
+    struct control_target *target;
+    struct env *env;
+    const struct services *services;
+    const struct identity *identity;
+    struct control_sink *sink;
+
+    struct child *reader;    /* runs an audit query, and writes to the connection */
+    struct inquiry *inquiry; /* of `sandboxctl servers` */
+    struct reload_waiter reload;
+    struct json *pending_id; /* of the one request that is answered later */
+};
+
+bool control_is_admin(const struct identity *identity)
 {
-    return identity_is_owner(&peer->identity) || peer->identity.uid == 0;
+    return identity_is_owner(identity) || identity->uid == 0;
 }
 
 /* The one uid whose things it may see; negative for all. */
-static int64_t visible_uid(const struct peer *peer)
+static int64_t visible_uid(const struct control *control)
 {
-    return control_is_admin(peer) ? -1 : (int64_t)peer->identity.uid;
+    return control_is_admin(control->identity) ? -1 : (int64_t)control->identity->uid;
 }
 
-static bool can_see(const struct peer *peer, const struct session *session)
+static bool can_see(const struct control *control, const struct session *session)
 {
-    return control_is_admin(peer) || session->identity.uid == peer->identity.uid;
+    return control_is_admin(control->identity) || session->identity.uid == control->identity->uid;
 }
 
-static struct json *visible_pools(const struct peer *peer)
+static struct json *visible_pools(const struct control *control)
 {
-    autojson struct json *all = pool_describe(peer->daemon->pool);
+    autojson struct json *all = pool_describe(control->target->sessions->workspaces->pool);
     struct json *visible = json_new_array();
     JSON_FOREACH (row, all)
-        if (control_is_admin(peer) ||
-            config_profile(peer->daemon->config, json_get_string(row, "profile"), &peer->identity,
+        if (control_is_admin(control->identity) ||
+            config_profile(control->env->config, json_get_string(row, "profile"), control->identity,
                            NULL))
             json_append(visible, json_copy(row));
     return visible;
 }
 
-static struct json *status(struct peer *peer, const struct json *params, struct error *err)
+static struct json *status(struct control *control, const struct json *params, struct error *err)
 {
-    const struct daemon *daemon = peer->daemon;
+    const struct env *env = control->env;
     int64_t sessions = 0;
     int64_t running = 0;
-    LIST_EACH (struct session, session, &daemon->sessions) {
-        autojson struct json *row = can_see(peer, session) ? session_describe(session) : NULL;
+    LIST_EACH (struct session, session, &control->target->sessions->all) {
+        autojson struct json *row = can_see(control, session) ? session_describe(session) : NULL;
         sessions += row != NULL;
         running += (int64_t)json_length(json_get(row, "running"));
     }
-    autofree char *database = mem_printf("%s/" AUDIT_FILE, daemon->state_folder);
+    autofree char *database = mem_printf("%s/" AUDIT_FILE, env->state_folder);
 
     struct json *reply = json_new_object();
     json_set_int(reply, "pid", getpid());
     json_set_int(reply, "uid", geteuid());
     json_set_string(reply, "version", VERSION);
-    json_set_string(reply, "socket", daemon->socket_path);
-    json_set_string(reply, "config", daemon->config->path);
+    json_set_string(reply, "socket", env->socket_path);
+    json_set_string(reply, "config", env->config->path);
     json_set_string(reply, "database", database);
     json_set_string(reply, "enforcement",
-                    enforcement_of_site(&daemon->site, daemon->config->profiles[0]->spec).text);
-    json_set_string(reply, "no_cgroups", daemon->site.no_cgroups);
+                    enforcement_of_site(&env->site, env->config->profiles[0]->spec).text);
+    json_set_string(reply, "no_cgroups", env->site.no_cgroups);
     json_set_int(reply, "sessions", sessions);
     json_set_int(reply, "running", running);
-    json_set_int(reply, "sandboxes", (int64_t)pool_count(daemon->pool));
-    json_set(reply, "pools", visible_pools(peer));
+    json_set_int(reply, "sandboxes",
+                 (int64_t)pool_count(control->target->sessions->workspaces->pool));
+    json_set(reply, "pools", visible_pools(control));
     return reply;
 }
 
-static struct json *sessions(struct peer *peer, const struct json *params, struct error *err)
+static struct json *sessions(struct control *control, const struct json *params, struct error *err)
 {
     struct json *rows = json_new_array();
-    LIST_EACH (struct session, session, &peer->daemon->sessions)
-        if (can_see(peer, session) && session->state == SESSION_OPEN)
+    LIST_EACH (struct session, session, &control->target->sessions->all)
+        if (can_see(control, session) && session->state == SESSION_OPEN)
             json_append(rows, session_describe(session));
     return rows;
 }
 
-static struct json *kill_runs(struct peer *peer, const struct json *params, struct error *err)
+static struct json *kill_runs(struct control *control, const struct json *params, struct error *err)
 {
     int64_t run = json_get_int(params, "run", 0);
     int64_t id = json_get_int(params, "session", 0);
-    autofree char *reason = mem_printf("Killed by uid %u with sandboxctl kill", peer->identity.uid);
+    autofree char *reason =
+        mem_printf("Killed by uid %u with sandboxctl kill", control->identity->uid);
     autojson struct json *killed = json_new_array();
-    LIST_EACH (struct session, session, &peer->daemon->sessions) {
+    LIST_EACH (struct session, session, &control->target->sessions->all) {
         struct call *found = NULL;
         bool whole = id && session->id == id;
-        if (!can_see(peer, session))
+        if (!can_see(control, session))
             continue;
         LIST_EACH (struct call, call, &session->calls) {
-            if (call->stop && (whole || call->run == run)) {
+            if (call_can_stop(call) && (whole || call->run == run)) {
                 json_append(killed, json_new_int(call->run));
                 found = call;
             }
         }
         if (whole)
-            call_stop_all(session, STATUS_CANCELLED, reason);
+            call_stop_all(&session->calls, STATUS_CANCELLED, reason);
         else if (found)
             call_stop(found, STATUS_CANCELLED, reason);
         if (whole || found)
@@ -113,42 +129,43 @@ static struct json *kill_runs(struct peer *peer, const struct json *params, stru
 
 static void on_reader_exit(void *context, int status)
 {
-    struct peer *peer = context;
-    peer->reader = NULL;
-    peer_finish(peer);
+    struct control *control = context;
+    control->reader = NULL;
+    control->sink->finish(control->sink);
 }
 
 /* A child writes the rows straight to the connection, which ends with it. */
-static int start_reader(struct peer *peer, struct json *query, struct error *err)
+static int start_reader(struct control *control, struct json *query, struct error *err)
 {
     size_t readers = 0;
-    LIST_EACH (struct peer, other, &peer->daemon->peers)
-        readers += other->reader && other->identity.uid == peer->identity.uid;
-    if (readers >= READERS_MAX || peer->reader)
+    LIST_EACH (struct control, other, &control->target->connections)
+        readers += other->reader && other->identity->uid == control->identity->uid;
+    if (readers >= READERS_MAX || control->reader)
         return error_set(err, EBUSY, "you have %zu audit queries running; wait for one to end",
                          readers);
     autojson struct json *own =
         json_type(query) == JSON_OBJECT ? json_copy(query) : json_new_object();
-    if (visible_uid(peer) >= 0)
-        json_set_int(own, "uid", visible_uid(peer));
+    if (visible_uid(control) >= 0)
+        json_set_int(own, "uid", visible_uid(control));
     autofree char *text = json_text(own);
     autostrv struct strv arguments = {0};
     STRV_ADD(&arguments, "audit", "query", text);
-    peer->reader = audit_child_start(peer->daemon, &arguments, peer->fd, on_reader_exit, peer, err);
-    return peer->reader ? 0 : -ECHILD;
+    control->reader = audit_child_start(control->env, &arguments, control->sink->fd, on_reader_exit,
+                                        control, err);
+    return control->reader ? 0 : -ECHILD;
 }
 
-static struct json *approvals(struct peer *peer, const struct json *params, struct error *err)
+static struct json *approvals(struct control *control, const struct json *params, struct error *err)
 {
-    return approvals_describe(peer->daemon->approvals, visible_uid(peer));
+    return approvals_describe(control->services->approvals, visible_uid(control));
 }
 
-static struct json *decide(struct peer *peer, const struct json *params, struct error *err)
+static struct json *decide(struct control *control, const struct json *params, struct error *err)
 {
-    autofree char *by = mem_printf("uid %u (sandboxctl)", peer->identity.uid);
+    autofree char *by = mem_printf("uid %u (sandboxctl)", control->identity->uid);
     int result =
-        approvals_decide(peer->daemon->approvals, json_get_int(params, "id", 0), visible_uid(peer),
-                         json_true(json_get(params, "approved")), by, err);
+        approvals_decide(control->services->approvals, json_get_int(params, "id", 0),
+                         visible_uid(control), json_true(json_get(params, "approved")), by, err);
     if (result < 0)
         return NULL;
     struct json *reply = json_new_object();
@@ -156,91 +173,100 @@ static struct json *decide(struct peer *peer, const struct json *params, struct 
     return reply;
 }
 
-void control_drop_pending(struct peer *peer)
+static void drop_pending(struct control *control)
 {
-    control_servers_free(TAKE(peer->inquiry));
-    shutdown_cancel(peer);
-    knowledge_cancel(peer->daemon->knowledge, peer, true);
-    reload_stop_waiting(&peer->reload);
-    json_free(TAKE(peer->pending_id));
+    control_servers_free(TAKE(control->inquiry));
+    shutdown_cancel(control);
+    knowledge_cancel(control->services->knowledge, control, true);
+    reload_stop_waiting(&control->reload);
+    json_free(TAKE(control->pending_id));
 }
 
 static void on_answered(void *context, const struct json *rows, const char *error)
 {
-    struct peer *peer = context;
-    peer_send(peer, error ? jsonrpc_error(peer->pending_id, JSONRPC_INVALID_REQUEST, error)
-                          : jsonrpc_result(peer->pending_id, json_copy(rows)));
-    control_drop_pending(peer);
+    struct control *control = context;
+    control->sink->send(control->sink,
+                        error ? jsonrpc_error(control->pending_id, JSONRPC_INVALID_REQUEST, error)
+                              : jsonrpc_result(control->pending_id, json_copy(rows)));
+    drop_pending(control);
 }
 
 static void on_reloaded(void *context, const char *failure)
 {
-    struct peer *peer = context;
-    autojson struct json *path = json_new_string(peer->daemon->config->path);
+    struct control *control = context;
+    autojson struct json *path = json_new_string(control->env->config->path);
     autofree char *words = failure ? mem_printf("the old config stays: %s", failure) : NULL;
-    on_answered(peer, path, words);
+    on_answered(control, path, words);
 }
 
-static int start_reload(struct peer *peer, struct json *params, struct error *err)
+static int start_reload(struct control *control, struct json *params, struct error *err)
 {
-    peer->reload = (struct reload_waiter){.done = on_reloaded, .context = peer};
-    return daemon_reload(peer->daemon, &peer->reload, err);
+    control->reload = (struct reload_waiter){.done = on_reloaded, .context = control};
+    return control->target->reload(control->target->context, &control->reload, err);
 }
 
-static int start_stop(struct peer *peer, struct json *params, struct error *err)
+static int start_stop(struct control *control, struct json *params, struct error *err)
 {
-    shutdown_start(peer->daemon, json_true(json_get(params, "force")), on_answered, peer);
+    struct shutdown_request request = {
+        .sessions = control->target->sessions,
+        .force = json_true(json_get(params, "force")),
+        .stop = control->target->stop,
+        .stop_context = control->target->context,
+        .done = on_answered,
+        .context = control,
+    };
+    shutdown_start(&request);
     return 0;
 }
 
-static int start_inquiry(struct peer *peer, struct json *params, struct error *err)
+static int start_inquiry(struct control *control, struct json *params, struct error *err)
 {
-    struct inquiry_asker asker = {&peer->identity, visible_uid(peer), on_answered, peer};
-    peer->inquiry = control_servers_start(peer->daemon, &asker, params);
+    struct inquiry_asker asker = {control->identity, visible_uid(control), on_answered, control};
+    control->inquiry = control_servers_start(control->env, control->services, &asker, params);
     return 0;
 }
 
-static bool is_offered(const struct peer *peer, const char *tool)
+static bool is_offered(const struct control *control, const char *tool)
 {
-    const struct config *config = peer->daemon->config;
+    const struct config *config = control->env->config;
     for (size_t i = 0; i < config->profile_count; i++)
-        if (profile_admits(config->profiles[i], &peer->identity) &&
+        if (profile_admits(config->profiles[i], control->identity) &&
             profile_offers(config->profiles[i], tool))
             return true;
     return false;
 }
 
-static int refuse_unknown(const struct peer *peer, struct error *err)
+static int refuse_unknown(const struct control *control, struct error *err)
 {
     return error_set(err, ENOSYS,
                      "the running daemon, sandboxd " VERSION ", cannot do that; restart it with "
                      "`%s` to use the version that is installed",
-                     hello_restart_command(peer->daemon->socket_path));
+                     hello_restart_command(control->env->socket_path));
 }
 
 /* Whoever asks, root included, gets the knowledge base of their own uid. */
-static int start_kb(struct peer *peer, struct json *params, struct error *err)
+static int start_kb(struct control *control, struct json *params, struct error *err)
 {
     const struct kb_operation *operation = operations_find(json_get_string(params, "operation"));
     const char *uri = json_get_string(json_get(params, "arguments"), "uri");
     if (!operation || json_type(json_get(params, "arguments")) != JSON_OBJECT)
-        return refuse_unknown(peer, err);
-    if (!control_is_admin(peer) && !is_offered(peer, operation->tool))
+        return refuse_unknown(control, err);
+    if (!control_is_admin(control->identity) && !is_offered(control, operation->tool))
         return error_set(err, EPERM, "no profile that admits uid %u lists %s in its \"tools\"",
-                         peer->identity.uid, operation->tool);
+                         control->identity->uid, operation->tool);
     if (operation->changes)
-        daemon_event(peer->daemon, "kb", 0, 0, "uid %u asked sandboxctl to %s %s",
-                     peer->identity.uid, operation->name, uri ? uri : "");
-    struct knowledge_request request = {peer->identity.uid, operation,
-                                        json_take(params, "arguments"), on_answered, peer};
-    return knowledge_submit(peer->daemon->knowledge, &request, err);
+        env_event(control->env, "kb", 0, 0, "uid %u asked sandboxctl to %s %s",
+                  control->identity->uid, operation->name, uri ? uri : "");
+    struct knowledge_request request = {control->identity->uid, operation,
+                                        json_take(params, "arguments"), on_answered, control};
+    return knowledge_submit(control->services->knowledge, &request, err);
 }
 
 static const struct method {
     const char *name;
-    struct json *(*serve)(struct peer *peer, const struct json *params, struct error *err);
+    struct json *(*serve)(struct control *control, const struct json *params, struct error *err);
     /* In its place, for one that is answered later. A second of those replaces the first. */
-    int (*start)(struct peer *peer, struct json *params, struct error *err);
+    int (*start)(struct control *control, struct json *params, struct error *err);
     bool admin_only;
 } methods[] = {
     {"status", .serve = status},
@@ -255,17 +281,17 @@ static const struct method {
     {"kb", .start = start_kb},
 };
 
-static int start(struct peer *peer, const struct method *method, struct json *message,
+static int start(struct control *control, const struct method *method, struct json *message,
                  struct error *err)
 {
-    control_drop_pending(peer);
-    int result = method->start(peer, json_edit(message, "params"), err);
+    drop_pending(control);
+    int result = method->start(control, json_edit(message, "params"), err);
     if (result == 0)
-        peer->pending_id = json_copy(jsonrpc_id(message));
+        control->pending_id = json_copy(jsonrpc_id(message));
     return result;
 }
 
-void control_receive(struct peer *peer, const struct line *line)
+void control_receive(struct control *control, const struct line *line)
 {
     autojson struct json *message = NULL;
     json_parse(line->text, line->length, &message, NULL);
@@ -277,15 +303,41 @@ void control_receive(struct peer *peer, const struct line *line)
     struct error err;
     struct json *result = NULL;
     if (!method)
-        refuse_unknown(peer, &err);
-    else if (method->admin_only && !control_is_admin(peer))
+        refuse_unknown(control, &err);
+    else if (method->admin_only && !control_is_admin(control->identity))
         error_set(&err, EPERM, "only the daemon's owner and root may %s it", name);
     else if (method->serve)
-        result = method->serve(peer, json_get(message, "params"), &err);
-    else if (start(peer, method, message, &err) == 0)
+        result = method->serve(control, json_get(message, "params"), &err);
+    else if (start(control, method, message, &err) == 0)
         return;
 
     const struct json *id = jsonrpc_id(message);
     int code = method ? JSONRPC_INVALID_REQUEST : JSONRPC_METHOD_NOT_FOUND;
-    peer_send(peer, result ? jsonrpc_result(id, result) : jsonrpc_error(id, code, err.text));
+    control->sink->send(control->sink,
+                        result ? jsonrpc_result(id, result) : jsonrpc_error(id, code, err.text));
+}
+
+struct control *control_new(struct control_target *target, const struct identity *identity,
+                            struct control_sink *sink)
+{
+    struct control *control = mem_alloc(sizeof *control);
+    *control = (struct control){
+        .target = target,
+        .env = target->sessions->env,
+        .services = target->sessions->services,
+        .identity = identity,
+        .sink = sink,
+    };
+    TAILQ_INSERT_TAIL(&target->connections, control, link);
+    return control;
+}
+
+void control_free(struct control *control)
+{
+    if (!control)
+        return;
+    child_abandon(control->reader);
+    drop_pending(control);
+    TAILQ_REMOVE(&control->target->connections, control, link);
+    free(control);
 }

@@ -14,7 +14,8 @@ struct trial {
 };
 
 struct inquiry {
-    struct daemon *daemon;
+    struct env *env;
+    struct instances *instances;
     struct json *params;
     struct offload *reader; /* of the servers' definitions */
     struct json *rows;
@@ -58,7 +59,7 @@ static void try_server(struct inquiry *inquiry, struct definition *definition, s
 {
     struct trial *trial = mem_alloc(sizeof *trial);
     trial->inquiry = inquiry;
-    trial->server = server_new(instances_site(inquiry->daemon->instances), definition, 0);
+    trial->server = server_new(instances_site(inquiry->instances), definition, 0);
     trial->wait = (struct server_wait){.over = on_tried, .context = trial};
     trial->row = row;
     TAILQ_INSERT_TAIL(&inquiry->trials, trial, link);
@@ -112,9 +113,9 @@ static void survey(void *context, struct server_list *server_list)
 static void start_survey(struct inquiry *inquiry, const struct identity *asker)
 {
     struct client_env client_env = client_env_of(identity_is_owner(asker), inquiry->params, NULL);
-    const struct config *config = inquiry->daemon->config;
+    const struct config *config = inquiry->env->config;
     struct error err;
-    inquiry->reader = server_list_reader_start(inquiry->daemon->site.loop,
+    inquiry->reader = server_list_reader_start(inquiry->env->site.loop,
                                                settings_get(config->settings, "mcpServers"),
                                                config->path, &client_env, survey, inquiry, &err);
     if (!inquiry->reader) {
@@ -133,17 +134,18 @@ static void on_found(void *context, const struct json *rows, const char *error)
     end_part(inquiry);
 }
 
-struct inquiry *control_servers_start(struct daemon *daemon, const struct inquiry_asker *asker,
-                                      const struct json *params)
+struct inquiry *control_servers_start(struct env *env, const struct services *services,
+                                      const struct inquiry_asker *asker, const struct json *params)
 {
     struct inquiry *inquiry = mem_alloc(sizeof *inquiry);
     *inquiry = (struct inquiry){
-        .daemon = daemon,
+        .env = env,
+        .instances = services->instances,
         .params = json_copy(params),
         .rows = json_new_array(),
         .started = clock_now(),
         .open = 1,
-        .timer = timer_new(daemon->site.loop, answer, inquiry),
+        .timer = timer_new(env->site.loop, answer, inquiry),
         .answered = asker->answered,
         .context = asker->context,
     };
@@ -154,7 +156,7 @@ struct inquiry *control_servers_start(struct daemon *daemon, const struct inquir
                                   json_get_string(params, "name")};
     bool forgetting = text_equal(action, "forget") && key.name;
     if (forgetting || text_equal(action, "saved")) {
-        inquiry->query = saved_find(daemon, &key, forgetting, on_found, inquiry);
+        inquiry->query = saved_find(services->codemode, &key, forgetting, on_found, inquiry);
     } else {
         start_survey(inquiry, asker->identity);
     }

@@ -2,7 +2,7 @@
  * functions have been saved. A server that is tested is started for that alone. */
 #pragma once
 
-#include "daemon/daemon.h"
+#include "daemon/session/session.h"
 
 struct inquiry;
 
@@ -17,7 +17,7 @@ struct inquiry_asker {
 };
 
 /* `params` has "action" (list, test, saved or forget), "name", "profile", "env" and "cwd". */
-struct inquiry *control_servers_start(struct daemon *daemon, const struct inquiry_asker *asker,
-                                      const struct json *params);
+struct inquiry *control_servers_start(struct env *env, const struct services *services,
+                                      const struct inquiry_asker *asker, const struct json *params);
 /* At any time, also from the callback. Takes NULL. */
 void control_servers_free(struct inquiry *inquiry);

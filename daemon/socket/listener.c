@@ -17,7 +17,6 @@
 #include "base/timer.h"
 #include "daemon/env/state_lock.h"
 #include "daemon/env/systemd.h"
-#include "daemon/socket/peer.h"
 
 #define PREDECESSOR_WAIT 60.0 /* seconds for a daemon that is stopping to let go of the lock */
 #define ACCEPT_PAUSE     0.1  /* seconds, when out of descriptors */
@@ -25,7 +24,9 @@
 #define CHECK_INTERVAL   2.0  /* seconds, when the folder cannot be watched */
 
 struct listener {
-    struct daemon *daemon;
+    struct env *env;
+    listener_accepted *accepted;
+    void *context;
     char *path;
     struct sockaddr_un address;
     struct stat file; /* the socket's, to tell when it has been removed */
@@ -113,7 +114,7 @@ static void on_connection(evutil_socket_t fd, short what, void *context)
         connection = accept4(fd, NULL, NULL, SOCK_CLOEXEC);
     }
     if (connection >= 0) {
-        peer_accept(listener->daemon, connection, none_left);
+        listener->accepted(listener->context, connection, none_left);
     } else {
         event_del(listener->event);
         timer_start(listener->pause, ACCEPT_PAUSE);
@@ -155,13 +156,13 @@ static void watch_folder(struct listener *listener)
     if (listener->watch_fd < 0) /* it is kept, since closing one takes milliseconds */
         listener->watch_fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
     if (inotify_add_watch(listener->watch_fd, folder, IN_DELETE | IN_MOVE | IN_MOVE_SELF) < 0 ||
-        inotify_add_watch(listener->watch_fd, listener->daemon->state_folder,
+        inotify_add_watch(listener->watch_fd, listener->env->state_folder,
                           IN_DELETE | IN_MOVE_SELF) < 0) {
         timer_start(listener->check, CHECK_INTERVAL);
         return;
     }
     if (!listener->watch)
-        listener->watch = event_new(listener->daemon->site.loop, listener->watch_fd,
+        listener->watch = event_new(listener->env->site.loop, listener->watch_fd,
                                     EV_READ | EV_PERSIST, on_folder_change, listener);
     event_add(listener->watch, NULL);
 }
@@ -171,11 +172,11 @@ static void accept_connections(struct listener *listener)
     if (listener->event)
         event_free(listener->event);
     evutil_make_socket_nonblocking(listener->fd);
-    listener->event = event_new(listener->daemon->site.loop, listener->fd, EV_READ | EV_PERSIST,
+    listener->event = event_new(listener->env->site.loop, listener->fd, EV_READ | EV_PERSIST,
                                 on_connection, listener);
     resume(listener);
     lstat(listener->path, &listener->file);
-    state_lock_publish(listener->daemon->state_folder, listener->path);
+    state_lock_publish(listener->env->state_folder, listener->path);
 }
 
 /* The socket's folder may be gone for good, as a user's runtime folder is after their logout. */
@@ -186,7 +187,7 @@ static int remake_socket(struct listener *listener, struct error *err)
     if (paths_prepare_socket_folder(listener->path, NULL) < 0) {
         free(listener->path);
         listener->path = paths_socket();
-        paths_add_resolved(&listener->daemon->site.private_paths, listener->path);
+        paths_add_resolved(&listener->env->site.private_paths, listener->path);
     }
     autoclose int old = mem_take_fd(&listener->fd);
     int result = take_lock(listener, 0, err);
@@ -204,8 +205,8 @@ static void check_socket(void *context)
 {
     struct listener *listener = context;
     struct error err;
-    if (state_lock_renew(listener->daemon->state_folder, &listener->state_lock))
-        state_lock_publish(listener->daemon->state_folder, listener->path);
+    if (state_lock_renew(listener->env->state_folder, &listener->state_lock))
+        state_lock_publish(listener->env->state_folder, listener->path);
     if (has_socket_file(listener) || remake_socket(listener, &err) == 0) {
         listener->failures = 0;
         watch_folder(listener);
@@ -216,12 +217,15 @@ static void check_socket(void *context)
     timer_start(listener->check, timer_backoff(++listener->failures));
 }
 
-struct listener *listener_new(struct daemon *daemon, struct error *err)
+struct listener *listener_new(struct env *env, listener_accepted *accepted, void *context,
+                              struct error *err)
 {
     struct listener *listener = mem_alloc(sizeof *listener);
     *listener = (struct listener){
-        .daemon = daemon,
-        .path = mem_strdup(daemon->socket_path),
+        .env = env,
+        .accepted = accepted,
+        .context = context,
+        .path = mem_strdup(env->socket_path),
         .fd = systemd_take_socket(),
         .lock = -1,
         .state_lock = -1,
@@ -229,7 +233,7 @@ struct listener *listener_new(struct daemon *daemon, struct error *err)
         .watch_fd = -1,
     };
     /* The state folder's first: its daemon may be about to make this very socket again. */
-    if ((listener->state_lock = state_lock_take(daemon->state_folder, err)) >= 0 &&
+    if ((listener->state_lock = state_lock_take(env->state_folder, err)) >= 0 &&
         (listener->fd >= 0 || take_lock(listener, PREDECESSOR_WAIT, err) == 0))
         return listener;
     listener_free(listener);
@@ -241,7 +245,7 @@ int listener_start(struct listener *listener, struct error *err)
     int result = listener->fd < 0 ? bind_socket(listener, err) : 0;
     if (result < 0)
         return result;
-    struct event_base *loop = listener->daemon->site.loop;
+    struct event_base *loop = listener->env->site.loop;
     listener->pause = timer_new(loop, resume, listener);
     listener->check = timer_new(loop, check_socket, listener);
     listener_reclaim_spare(listener); /* before the warm sandboxes can take the last one */

@@ -4,13 +4,10 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "base/child.h"
 #include "base/paths.h"
 #include "base/text.h"
 #include "base/timer.h"
 #include "daemon/mcp/mcp.h"
-#include "daemon/run/executor.h"
-#include "daemon/socket/control.h"
 #include "daemon/socket/listener.h"
 #include "pool/runtime.h"
 #include "proto/hello.h"
@@ -19,14 +16,54 @@
 #define HELLO_MAX       (256 * KIB)
 #define HELLO_WAIT      30.0 /* seconds */
 #define FOLDER_WAIT     8.0  /* less than clients give a handshake */
-#define FAREWELL_WAIT   6.0
-#define QUEUE_PATIENCE  3.0
+#define SHUTDOWN_GRACE  6.0
+#define QUEUE_WAIT      3.0
 #define HANG_UP_CHECK   0.1
 #define BACKLOG_MAX     (1 * MIB)
 #define LINES_PER_TURN  64
 #define CONNECTIONS_MAX 512 /* of one uid other than the owner's */
 
-void peer_send(struct peer *peer, struct json *message)
+enum peer_state {
+    PEER_GREETING,
+    PEER_CHECKING, /* the folder that its hello names; its other lines wait */
+    PEER_SESSION,
+    PEER_CONTROL,
+    PEER_DRAINING, /* it is owed answers, and nothing more is read */
+    PEER_CLOSED,   /* it is freed on a later turn of the loop */
+};
+
+struct peer {
+    TAILQ_ENTRY(peer) link;
+    struct peers *peers;
+    struct env *env;
+    struct identity identity;
+    enum peer_state state;
+    int fd;
+    bool on_spare;
+    struct stream *stream;
+    struct lines lines;
+    struct timer *deadline; /* for the hello, and for the last answers at shutdown */
+    struct timer *review;
+
+    /* Until the hello is answered. */
+    struct json *hello_id;
+    struct client_hello *hello;
+    struct offload *folder_check;
+
+    /* For a session. */
+    struct session *session;
+    struct mcp *mcp;
+    struct mcp_sink mcp_sink;
+    struct timer *queue_timeout; /* runs while a full queue pauses the input */
+    bool had_calls_running;      /* when that timer was started */
+    bool refusing;               /* it ran out, so input is read although the queue is full */
+
+    /* For a control connection. */
+    struct control *control;
+    struct control_sink control_sink;
+};
+
+static void peer_send(struct peer *peer, struct json *message)
 {
     if (peer->stream)
         stream_send(peer->stream, message);
@@ -34,7 +71,7 @@ void peer_send(struct peer *peer, struct json *message)
         json_free(message);
 }
 
-bool peer_is_behind(const struct peer *peer)
+static bool peer_is_behind(const struct peer *peer)
 {
     return peer->stream && stream_backlog(peer->stream) > BACKLOG_MAX;
 }
@@ -45,12 +82,12 @@ static void close_peer(void *context)
     if (peer->state == PEER_CLOSED)
         return;
     peer->state = PEER_CLOSED;
-    child_abandon(TAKE(peer->reader));
-    offload_abandon(TAKE(peer->host_folder_check));
+
+    offload_abandon(TAKE(peer->folder_check));
     stream_free(TAKE(peer->stream));
-    listener_reclaim_spare(peer->daemon->listener);
+    listener_reclaim_spare(peer->peers->listener);
     mcp_free(TAKE(peer->mcp));
-    control_drop_pending(peer);
+    control_free(TAKE(peer->control));
     if (peer->session)
         session_close(TAKE(peer->session), false);
     timer_start(peer->review, 0);
@@ -58,29 +95,31 @@ static void close_peer(void *context)
 
 static void release(struct peer *peer)
 {
-    TAILQ_REMOVE(&peer->daemon->peers, peer, link);
+    TAILQ_REMOVE(&peer->peers->all, peer, link);
     timer_free(peer->deadline);
     timer_free(peer->review);
-    timer_free(peer->patience);
+    timer_free(peer->queue_timeout);
     lines_free(&peer->lines);
-    json_free(peer->hello);
+    json_free(peer->hello_id);
+    client_hello_free(peer->hello);
     identity_free(&peer->identity);
     free(peer);
 }
 
-void peer_finish(struct peer *peer)
+/* Stops reading, and closes once all answers have been sent. */
+static void peer_finish(struct peer *peer)
 {
     peer->state = PEER_DRAINING;
-    offload_abandon(TAKE(peer->host_folder_check));
+    offload_abandon(TAKE(peer->folder_check));
     timer_start(peer->review, 0);
 }
 
 /* Whichever side is the older has to be started again. */
-static int refuse_protocol(const struct daemon *daemon, int64_t protocol, struct error *err)
+static int refuse_protocol(const struct env *env, int64_t protocol, struct error *err)
 {
     /* `sandboxctl stop` would be refused just as this peer is. */
-    autofree char *command = text_equal(daemon->socket_path, PATHS_SYSTEM_SOCKET)
-                                 ? mem_strdup(hello_restart_command(daemon->socket_path))
+    autofree char *command = text_equal(env->socket_path, PATHS_SYSTEM_SOCKET)
+                                 ? mem_strdup(hello_restart_command(env->socket_path))
                                  : mem_printf("kill %d", getpid());
     autofree char *fix =
         protocol > HELLO_PROTOCOL
@@ -94,7 +133,7 @@ static int refuse_protocol(const struct daemon *daemon, int64_t protocol, struct
 
 static void refuse(struct peer *peer, const char *why)
 {
-    peer_send(peer, jsonrpc_error(jsonrpc_id(peer->hello), JSONRPC_INVALID_REQUEST, why));
+    peer_send(peer, jsonrpc_error(peer->hello_id, JSONRPC_INVALID_REQUEST, why));
     peer_finish(peer);
 }
 
@@ -106,16 +145,17 @@ static void welcome(struct peer *peer, enum peer_state state, struct json *reply
     peer->state = state;
     timer_stop(peer->deadline);
     peer->lines.limit = JSONRPC_MESSAGE_MAX;
-    peer_send(peer, jsonrpc_result(jsonrpc_id(peer->hello), reply));
-    json_free(TAKE(peer->hello));
+    peer_send(peer, jsonrpc_result(peer->hello_id, reply));
+    client_hello_free(TAKE(peer->hello));
 }
 
 static void open_session(struct peer *peer, const struct folder_verdict *folder)
 {
-    const struct json *hello = json_get(peer->hello, "params");
+    const struct client_hello *hello = peer->hello;
     autostrv struct strv warnings = {0};
     struct error err;
-    peer->session = session_open(peer->daemon, &peer->identity, hello, folder, &warnings, &err);
+    peer->session =
+        session_open(peer->peers->sessions, &peer->identity, hello, folder, &warnings, &err);
     if (!peer->session) {
         refuse(peer, err.text);
         return;
@@ -123,16 +163,16 @@ static void open_session(struct peer *peer, const struct folder_verdict *folder)
     struct json *reply = json_new_object();
     json_set_string(reply, "resume", peer->session->token);
     json_set(reply, "warnings", json_new_strings(&warnings));
-    if (peer->daemon->site.no_cgroups && !peer->session->profile->spec->runtime->has_engine)
-        json_set_string(reply, "no_cgroups", peer->daemon->site.no_cgroups);
-    peer->mcp = mcp_new(peer, hello);
+    if (peer->env->site.no_cgroups && !peer->session->profile->spec->runtime->has_engine)
+        json_set_string(reply, "no_cgroups", peer->env->site.no_cgroups);
+    peer->mcp = mcp_new(&peer->mcp_sink, peer->session, hello);
     welcome(peer, PEER_SESSION, reply);
 }
 
 static void on_folder_checked(void *context, const struct folder_verdict *verdict)
 {
     struct peer *peer = context;
-    peer->host_folder_check = NULL;
+    peer->folder_check = NULL;
     if (verdict->folder)
         open_session(peer, verdict);
     else
@@ -140,17 +180,17 @@ static void on_folder_checked(void *context, const struct folder_verdict *verdic
     timer_start(peer->review, 0);
 }
 
-static int admit(struct peer *peer, const struct json *hello, struct error *err)
+static int admit(struct peer *peer, const struct client_hello *hello, struct error *err)
 {
-    struct daemon *daemon = peer->daemon;
-    int64_t protocol = json_get_int(hello, "protocol", 0);
-    if (protocol != HELLO_PROTOCOL)
-        return refuse_protocol(daemon, protocol, err);
+    struct env *env = peer->env;
+    if (hello->protocol != HELLO_PROTOCOL)
+        return refuse_protocol(env, hello->protocol, err);
 
-    if (text_equal(json_get_string(hello, "role"), "control")) {
-        if (!control_is_admin(peer) && !config_serves(daemon->config, &peer->identity))
+    if (hello->is_control) {
+        if (!control_is_admin(&peer->identity) && !config_serves(env->config, &peer->identity))
             return error_set(err, EPERM, "no profile of this daemon lists uid %u in its \"users\"",
                              peer->identity.uid);
+        peer->control = control_new(peer->peers->control, &peer->identity, &peer->control_sink);
         welcome(peer, PEER_CONTROL, json_new_object());
         return 0;
     }
@@ -158,24 +198,27 @@ static int admit(struct peer *peer, const struct json *hello, struct error *err)
         return error_set(err, EMFILE,
                          "the daemon is out of file descriptors; try again when another session "
                          "has ended, or raise its limit (ulimit -n, or LimitNOFILE in its unit)");
-    if (!json_get_string(hello, "workspace")) {
+    if (!hello->folder) {
         open_session(peer, NULL);
         return 0;
     }
     peer->state = PEER_CHECKING;
     timer_start(peer->deadline, FOLDER_WAIT);
-    peer->host_folder_check =
-        host_folder_check_start(daemon, &peer->identity, hello, on_folder_checked, peer, err);
-    return peer->host_folder_check ? 0 : -EPERM;
+    peer->folder_check = host_folder_check_start(env->config, &env->site, &peer->identity, hello,
+                                                 on_folder_checked, peer, err);
+    return peer->folder_check ? 0 : -EPERM;
 }
 
 static void greet(struct peer *peer, const struct line *line)
 {
     struct error err;
-    json_parse(line->text, line->length, &peer->hello, NULL);
-    if (!text_equal(json_get_string(peer->hello, "method"), HELLO_METHOD))
+    autojson struct json *request = NULL;
+    json_parse(line->text, line->length, &request, NULL);
+    peer->hello_id = json_copy(jsonrpc_id(request));
+    peer->hello = client_hello_parse(json_take(request, "params"));
+    if (!text_equal(json_get_string(request, "method"), HELLO_METHOD))
         refuse(peer, "this socket is not MCP; connect through sandbox-mcp");
-    else if (admit(peer, json_get(peer->hello, "params"), &err) < 0)
+    else if (admit(peer, peer->hello, &err) < 0)
         refuse(peer, err.text);
 }
 
@@ -188,7 +231,7 @@ static void on_deadline(void *context)
     }
     refuse(peer, "cannot use that folder as the workspace: its file system, or that of your home "
                  "folder, does not answer; check for a hung mount");
-    timer_start(peer->deadline, FAREWELL_WAIT);
+    timer_start(peer->deadline, SHUTDOWN_GRACE);
 }
 
 /* A full queue holds the input back while calls keep ending, so that a long file of requests can
@@ -198,10 +241,10 @@ static bool must_wait(struct peer *peer)
 {
     if (peer_is_behind(peer) || peer->state == PEER_CHECKING)
         return true;
-    bool full = peer->session && executor_is_full(peer->session->executor);
-    if (full && !peer->refusing && !timer_running(peer->patience)) {
-        peer->had_calls_running = executor_is_running(peer->session->executor);
-        timer_start(peer->patience, QUEUE_PATIENCE);
+    bool full = peer->session && queue_is_full(&peer->session->workspace->queue);
+    if (full && !peer->refusing && !timer_running(peer->queue_timeout)) {
+        peer->had_calls_running = peer->session->workspace->queue.running_count > 0;
+        timer_start(peer->queue_timeout, QUEUE_WAIT);
     }
     return full && !peer->refusing;
 }
@@ -223,7 +266,7 @@ static void on_received(void *context)
         if (peer->state == PEER_GREETING)
             greet(peer, &line);
         else if (peer->state == PEER_CONTROL)
-            control_receive(peer, &line);
+            control_receive(peer->control, &line);
         else if (!mcp_receive(peer->mcp, &line))
             peer_finish(peer);
     }
@@ -235,7 +278,7 @@ static void on_received(void *context)
 static void regulate_input(struct peer *peer)
 {
     stream_pause(peer->stream, must_wait(peer));
-    if (!timer_running(peer->patience))
+    if (!timer_running(peer->queue_timeout))
         return;
     if (poll(&(struct pollfd){.fd = peer->fd}, 1, 0) > 0)
         close_peer(peer);
@@ -251,7 +294,7 @@ static void review(void *context)
         return;
     }
     if (peer->session && !peer_is_behind(peer))
-        executor_resume_output(peer->session->executor);
+        workspace_resume_output(peer->session->workspace);
     if (peer->state != PEER_DRAINING)
         regulate_input(peer);
     else if (!mcp_owes_answers(peer->mcp) && !stream_backlog(peer->stream))
@@ -260,65 +303,105 @@ static void review(void *context)
         stream_pause(peer->stream, false);
 }
 
-static void lose_patience(void *context)
+static void on_queue_timeout(void *context)
 {
     struct peer *peer = context;
     peer->refusing = peer->had_calls_running;
     timer_start(peer->review, 0);
 }
 
-void peer_note_answer(struct peer *peer, bool made_room)
+static void send_mcp(struct mcp_sink *sink, struct json *message)
 {
+    peer_send(CONTAINER_OF(sink, struct peer, mcp_sink), message);
+}
+
+static bool is_behind(struct mcp_sink *sink)
+{
+    return peer_is_behind(CONTAINER_OF(sink, struct peer, mcp_sink));
+}
+
+static bool is_reading(struct mcp_sink *sink)
+{
+    return CONTAINER_OF(sink, struct peer, mcp_sink)->state == PEER_SESSION;
+}
+
+static void on_answered(struct mcp_sink *sink, bool made_room)
+{
+    struct peer *peer = CONTAINER_OF(sink, struct peer, mcp_sink);
     if (made_room) {
         peer->refusing = false;
-        timer_stop(peer->patience);
+        timer_stop(peer->queue_timeout);
     }
     timer_start(peer->review, 0);
 }
 
-void peer_wind_down(struct peer *peer)
+static void send_control(struct control_sink *sink, struct json *message)
+{
+    peer_send(CONTAINER_OF(sink, struct peer, control_sink), message);
+}
+
+static void finish_control(struct control_sink *sink)
+{
+    peer_finish(CONTAINER_OF(sink, struct peer, control_sink));
+}
+
+static void wind_down(struct peer *peer)
 {
     if (peer->state == PEER_CLOSED)
         return;
     /* A shim that has said goodbye will not be back. */
     bool resumable = peer->state == PEER_SESSION;
     peer_finish(peer);
-    timer_start(peer->deadline, FAREWELL_WAIT);
+    timer_start(peer->deadline, SHUTDOWN_GRACE);
     if (peer->session)
         session_close(TAKE(peer->session), resumable);
 }
 
-static bool has_too_many(const struct daemon *daemon, const struct identity *identity)
+void peers_wind_down(struct peers *peers)
+{
+    LIST_EACH (struct peer, peer, &peers->all)
+        wind_down(peer);
+}
+
+static bool has_too_many(const struct peers *peers, const struct identity *identity)
 {
     size_t count = 0;
-    LIST_EACH (struct peer, peer, &daemon->peers)
+    LIST_EACH (struct peer, peer, &peers->all)
         count += peer->identity.uid == identity->uid;
     return count >= CONNECTIONS_MAX;
 }
 
-void peer_accept(struct daemon *daemon, int fd, bool on_spare)
+void peers_accept(void *context, int fd, bool on_spare)
 {
-    static const struct stream_handlers handlers = {on_received, review, close_peer};
+    static const struct stream_handlers handlers = {
+        .received = on_received, .drained = review, .closed = close_peer};
+    struct peers *peers = context;
     struct identity identity = {0};
     if (identity_of_peer(fd, &identity) < 0 ||
-        (!identity_is_owner(&identity) && has_too_many(daemon, &identity))) {
+        (!identity_is_owner(&identity) && has_too_many(peers, &identity))) {
         identity_free(&identity);
         close(fd);
         return;
     }
-    struct event_base *loop = daemon->site.loop;
+    struct event_base *loop = peers->sessions->env->site.loop;
     struct peer *peer = mem_alloc(sizeof *peer);
     *peer = (struct peer){
-        .daemon = daemon,
+        .peers = peers,
+        .env = peers->sessions->env,
         .identity = identity,
         .fd = fd,
         .stream = stream_new(loop, fd, &peer->lines.pending, &handlers, peer),
         .lines = {.limit = HELLO_MAX},
         .deadline = timer_new(loop, on_deadline, peer),
         .review = timer_new(loop, review, peer),
-        .patience = timer_new(loop, lose_patience, peer),
+        .queue_timeout = timer_new(loop, on_queue_timeout, peer),
         .on_spare = on_spare,
+        .mcp_sink = {.send = send_mcp,
+                     .is_behind = is_behind,
+                     .is_reading = is_reading,
+                     .answered = on_answered},
+        .control_sink = {.fd = fd, .send = send_control, .finish = finish_control},
     };
-    TAILQ_INSERT_TAIL(&daemon->peers, peer, link);
+    TAILQ_INSERT_TAIL(&peers->all, peer, link);
     timer_start(peer->deadline, HELLO_WAIT);
 }

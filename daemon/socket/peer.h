@@ -4,54 +4,17 @@
  * never mix, so nothing that an MCP client writes reaches a control method. */
 #pragma once
 
-#include "daemon/session/session.h"
-#include "proto/lines.h"
+#include "daemon/socket/control.h"
 
-enum peer_state {
-    PEER_GREETING,
-    PEER_CHECKING, /* the folder that its hello names; its other lines wait */
-    PEER_SESSION,
-    PEER_CONTROL,
-    PEER_DRAINING, /* it is owed answers, and nothing more is read */
-    PEER_CLOSED,   /* it is freed on a later turn of the loop */
+/* All the connections, and what they are connected to. */
+struct peers {
+    TAILQ_HEAD(, peer) all;
+    struct listener *listener;
+    struct sessions *sessions;
+    struct control_target *control;
 };
 
-struct peer {
-    TAILQ_ENTRY(peer) link;
-    struct daemon *daemon;
-    struct identity identity;
-    enum peer_state state;
-    struct session *session;
-    struct mcp *mcp;
-    int fd;
-    struct child *reader;    /* of the audit, writing to `fd` */
-    struct inquiry *inquiry; /* of `sandboxctl servers` */
-    struct reload_waiter reload;
-    struct json *pending_id; /* of the one control request that is answered later */
-
-    /* Private. */
-    struct stream *stream;
-    struct lines lines;
-    struct json *hello; /* the request, while it is PEER_CHECKING */
-    struct offload *host_folder_check;
-    struct timer *deadline; /* for the hello, and for the last answers at shutdown */
-    struct timer *review;
-    struct timer *patience; /* with a full queue: until we stop waiting for room in it */
-    bool had_calls_running; /* when `patience` was started */
-    bool refusing;
-    bool on_spare;
-};
-
-/* Takes over the descriptor. If that is the daemon's last, `on_spare`, it gets no session. */
-void peer_accept(struct daemon *daemon, int fd, bool on_spare);
-/* The daemon is stopping: answers what is in flight with an error, and closes. */
-void peer_wind_down(struct peer *peer);
-
-/* Reads no more, and closes once it has been sent all that it is owed. */
-void peer_finish(struct peer *peer);
-/* Writes one message, and frees it. */
-void peer_send(struct peer *peer, struct json *message);
-/* Whether it has stopped reading what we send. */
-bool peer_is_behind(const struct peer *peer);
-/* A call of its session has ended, which may let it read on or close. */
-void peer_note_answer(struct peer *peer, bool made_room);
+/* A listener_accepted whose context is a struct peers. With `on_spare`, it opens no session. */
+void peers_accept(void *context, int fd, bool on_spare);
+/* The daemon is stopping: each connection gets an error for what is in flight, and is closed. */
+void peers_wind_down(struct peers *peers);

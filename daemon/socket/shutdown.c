@@ -3,19 +3,14 @@
 #include <inttypes.h>
 
 #include "base/timer.h"
-#include "daemon/call/call.h"
-#include "daemon/run/executor.h"
 #include "daemon/workspace/lifecycle.h"
 
 #define CHECK_INTERVAL 0.005 /* seconds */
 
 struct shutdown {
     TAILQ_ENTRY(shutdown) link;
-    struct daemon *daemon;
+    struct shutdown_request request;
     struct timer *check;
-    bool force;
-    shutdown_done *done;
-    void *context;
 };
 
 static TAILQ_HEAD(, shutdown) under_way = TAILQ_HEAD_INITIALIZER(under_way);
@@ -27,39 +22,38 @@ static void release(struct shutdown *shutdown)
     free(shutdown);
 }
 
-static void thaw_sessions(struct daemon *daemon)
+static void thaw_sessions(struct sessions *sessions)
 {
-    LIST_EACH (struct session, session, &daemon->sessions)
+    LIST_EACH (struct session, session, &sessions->all)
         if (session->state == SESSION_OPEN)
-            workspace_thaw(executor_workspace(session->executor));
+            lifecycle_thaw(session->workspace->lifecycle);
 }
 
 /* Takes the session's next step, and returns whether it has taken the last. */
 static bool save_session(struct session *session)
 {
-    struct workspace *workspace = executor_workspace(session->executor);
-    if (workspace_freeze(workspace))
-        call_stop_all(session, STATUS_INTERRUPTED, SESSION_STOPPED);
-    return !executor_is_running(session->executor) && workspace_save(workspace);
+    struct lifecycle *lifecycle = session->workspace->lifecycle;
+    if (lifecycle_freeze(lifecycle))
+        call_stop_all(&session->calls, STATUS_INTERRUPTED, SESSION_STOPPED);
+    return !session->workspace->queue.running_count && lifecycle_save(lifecycle);
 }
 
-static bool save_sessions(struct daemon *daemon)
+static bool save_sessions(struct sessions *sessions)
 {
     bool finished = true;
-    LIST_EACH (struct session, session, &daemon->sessions)
+    LIST_EACH (struct session, session, &sessions->all)
         if (session->state == SESSION_OPEN && !save_session(session))
             finished = false;
     return finished;
 }
 
 /* Returns whether a workspace that is still whole could not be saved. */
-static bool list_losses(struct daemon *daemon, struct strv *losses)
+static bool list_losses(struct sessions *sessions, struct strv *losses)
 {
     bool any_unsaved = false;
-    LIST_EACH (struct session, session, &daemon->sessions) {
+    LIST_EACH (struct session, session, &sessions->all) {
         bool unsaved = false;
-        const char *problem =
-            workspace_save_problem(executor_workspace(session->executor), &unsaved);
+        const char *problem = lifecycle_save_problem(session->workspace->lifecycle, &unsaved);
         if (problem && session->state == SESSION_OPEN)
             strv_printf(losses, "session %" PRId64 ": %s", session->id, problem);
         any_unsaved |= unsaved && session->state == SESSION_OPEN;
@@ -74,7 +68,7 @@ static void answer_all(const struct strv *losses, const char *refusal)
     STRV_FOREACH (loss, losses)
         json_append(rows, json_new_string(loss));
     for (struct shutdown *shutdown; (shutdown = TAILQ_FIRST(&under_way));) {
-        struct shutdown was = *shutdown;
+        struct shutdown_request was = shutdown->request;
         release(shutdown);
         was.done(was.context, rows, refusal);
     }
@@ -83,36 +77,32 @@ static void answer_all(const struct strv *losses, const char *refusal)
 static void on_check(void *context)
 {
     struct shutdown *shutdown = context;
-    struct daemon *daemon = shutdown->daemon;
+    struct shutdown_request request = shutdown->request; /* answer_all() frees `shutdown` */
+    struct sessions *sessions = request.sessions;
     autostrv struct strv losses = {0};
-    if (daemon->stopping) {
+    if (sessions->env->stopping) {
         answer_all(&losses, "a signal is stopping the daemon; its log says what it could not save");
-    } else if (!save_sessions(daemon)) {
+    } else if (!save_sessions(sessions)) {
         timer_start(shutdown->check, CHECK_INTERVAL);
-    } else if (list_losses(daemon, &losses) && !shutdown->force) {
+    } else if (list_losses(sessions, &losses) && !request.force) {
         autofree char *causes = strv_join(&losses, "; ");
         autofree char *refusal = mem_printf(
             "the daemon keeps running, because a stop would lose files. Mend the cause and try "
             "again, or give them up with `sandboxctl stop --force`: %s",
             causes);
         answer_all(&losses, refusal);
-        thaw_sessions(daemon);
+        thaw_sessions(sessions);
     } else {
         answer_all(&losses, NULL);
-        daemon_stop(daemon);
+        request.stop(request.stop_context);
     }
 }
 
-void shutdown_start(struct daemon *daemon, bool force, shutdown_done *done, void *context)
+void shutdown_start(const struct shutdown_request *request)
 {
     struct shutdown *shutdown = mem_alloc(sizeof *shutdown);
-    *shutdown = (struct shutdown){
-        .daemon = daemon,
-        .check = timer_new(daemon->site.loop, on_check, shutdown),
-        .force = force,
-        .done = done,
-        .context = context,
-    };
+    shutdown->request = *request;
+    shutdown->check = timer_new(request->sessions->env->site.loop, on_check, shutdown);
     TAILQ_INSERT_TAIL(&under_way, shutdown, link);
     timer_start(shutdown->check, 0);
 }
@@ -120,12 +110,12 @@ void shutdown_start(struct daemon *daemon, bool force, shutdown_done *done, void
 void shutdown_cancel(const void *context)
 {
     LIST_EACH (struct shutdown, shutdown, &under_way) {
-        if (shutdown->context != context)
+        if (shutdown->request.context != context)
             continue;
-        struct daemon *daemon = shutdown->daemon;
+        struct sessions *sessions = shutdown->request.sessions;
         release(shutdown);
         if (TAILQ_EMPTY(&under_way))
-            thaw_sessions(daemon);
+            thaw_sessions(sessions);
         return;
     }
 }

@@ -4,12 +4,20 @@
  * refusal the sessions carry on with all that they had. */
 #pragma once
 
-#include "daemon/daemon.h"
+#include "daemon/session/session.h"
 
 /* `losses` is an array of sentences. With `refusal`, the daemon keeps running. */
 typedef void shutdown_done(void *context, const struct json *losses, const char *refusal);
 
-/* With `force`, a workspace that cannot be saved is a loss, and no reason to refuse. */
-void shutdown_start(struct daemon *daemon, bool force, shutdown_done *done, void *context);
+struct shutdown_request {
+    struct sessions *sessions;
+    bool force; /* stop even if a workspace cannot be saved, and report it as a loss */
+    void (*stop)(void *stop_context); /* stops the daemon */
+    void *stop_context;
+    shutdown_done *done;
+    void *context;
+};
+
+void shutdown_start(const struct shutdown_request *request);
 /* Gives up the shutdown that was started with this context, if there is one. */
 void shutdown_cancel(const void *context);

@@ -1,6 +1,7 @@
 /* The knowledge base's tools. The daemon serves them itself, so they need no sandbox. */
 #include "base/clock.h"
 #include "daemon/kb/knowledge.h"
+#include "daemon/session/session.h"
 #include "daemon/tools/kb_wording.h"
 
 #define URI                                                                                        \
@@ -23,7 +24,7 @@ static void on_done(void *asker, const struct json *reply, const char *error)
 
 static void stop(struct call *call)
 {
-    knowledge_cancel(call->session->daemon->knowledge, call, false);
+    knowledge_cancel(call->session->services->knowledge, call, false);
 }
 
 static int check(const struct tool *tool, const struct json *arguments, struct error *err)
@@ -33,14 +34,15 @@ static int check(const struct tool *tool, const struct json *arguments, struct e
 
 static void start(struct call *call)
 {
-    double *started = call->work = mem_alloc(sizeof *started);
+    static const struct call_ops ops = {.stop = stop};
+    double *started = mem_alloc(sizeof *started);
     *started = clock_now();
     struct knowledge_request request = {call->session->identity.uid,
                                         operations_find(call->tool->operation),
                                         json_copy(call->arguments), on_done, call};
     struct error err;
-    call->stop = stop;
-    if (knowledge_submit(call->session->daemon->knowledge, &request, &err) < 0)
+    call_begin(call, CALL_RUNNING, &ops, started);
+    if (knowledge_submit(call->session->services->knowledge, &request, &err) < 0)
         on_done(call, NULL, err.text);
 }
 

@@ -6,8 +6,8 @@
 #include "base/timer.h"
 #include "base/units.h"
 #include "base/utf8.h"
-#include "daemon/call/call.h"
 #include "daemon/net/http.h"
+#include "daemon/session/session.h"
 #include "daemon/tools/search_provider.h"
 
 #define QUERY_MAX    2000
@@ -138,7 +138,7 @@ static void on_data(void *context, const char *data, size_t length)
 
 static void ask(void *context)
 {
-    static const struct http_handlers handlers = {on_data, on_done};
+    static const struct http_handlers handlers = {.data = on_data, .done = on_done};
     struct search *search = context;
     autostrv struct strv headers = {0};
     STRV_ADD(&headers, "Accept: application/json");
@@ -151,7 +151,7 @@ static void ask(void *context)
     search->tries++;
     buf_free(&search->reply);
     search->transfer =
-        http_start(search->call->session->daemon->http, &request, &handlers, search, &err);
+        http_start(search->call->session->env->http, &request, &handlers, search, &err);
     if (!search->transfer)
         fail(search, "cannot be asked: %s", err.text);
 }
@@ -160,12 +160,13 @@ static size_t count_under_way(const struct call *call)
 {
     size_t count = 0;
     LIST_EACH (struct call, other, &call->session->calls)
-        count += other->tool == call->tool && other->stop == finish;
+        count += other->tool == call->tool && other->state == CALL_RUNNING;
     return count;
 }
 
 static void start(struct call *call)
 {
+    static const struct call_ops ops = {.stop = finish};
     const struct settings *settings = call->profile->settings;
     const struct search_provider *provider =
         search_provider_find(settings_text(settings, "web_search.provider"));
@@ -179,10 +180,9 @@ static void start(struct call *call)
         .url = base ? search_provider_url(provider, base, json_get_string(call->arguments, "query"))
                     : NULL,
         .started = clock_now(),
-        .retry = timer_new(call->session->daemon->site.loop, ask, search),
+        .retry = timer_new(call->session->env->site.loop, ask, search),
     };
-    call->work = search;
-    call->stop = finish;
+    call_begin(call, CALL_RUNNING, &ops, search);
     if (!base)
         fail(search, "is not set up: the user gives its address in the profile's web_search.url");
     else if (provider->needs_key && !*search->key)

@@ -144,20 +144,20 @@ static struct archive *start(struct archive *plan, struct sandbox *sandbox,
     return archive;
 }
 
-struct archive *archive_save(struct daemon *daemon, int64_t session, struct sandbox *sandbox,
+struct archive *archive_save(struct env *env, int64_t session, struct sandbox *sandbox,
                              archive_done *done, void *context)
 {
     const struct spec *spec = sandbox_spec(sandbox);
     struct archive plan = {
-        .path = parked_path(daemon, session, PARKED_ARCHIVE),
-        .partial_path = parked_path(daemon, session, PARKED_PARTIAL),
+        .path = parked_path(env, session, PARKED_ARCHIVE),
+        .partial_path = parked_path(env, session, PARKED_PARTIAL),
         .fd = -1,
         /* Names and attributes count against the memory limit, and not against the tmpfs. */
         .most = 2 * spec->workspace_size + spec->memory,
         .done = done,
         .context = context,
     };
-    if ((errno = -parked_set_aside(daemon, session)))
+    if ((errno = -parked_set_aside(env, session)))
         error_errno(fail(&plan), "cannot rename %s", plan.path);
     autojson struct json *request = json_new_object();
     json_set_string(request, "op", "save");

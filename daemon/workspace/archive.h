@@ -4,7 +4,8 @@
  * opened as anything else. */
 #pragma once
 
-#include "daemon/daemon.h"
+#include "daemon/env/env.h"
+#include "pool/sandbox.h"
 
 struct archive;
 
@@ -21,7 +22,7 @@ struct archive_outcome {
 typedef void archive_done(void *context, const struct archive_outcome *outcome);
 
 /* An empty or mounted workspace leaves no file. An archive that exists is never replaced. */
-struct archive *archive_save(struct daemon *daemon, int64_t session, struct sandbox *sandbox,
+struct archive *archive_save(struct env *env, int64_t session, struct sandbox *sandbox,
                              archive_done *done, void *context);
 /* Unpacks the file at `path` in /workspace, or if `into` is given, in that new folder. */
 struct archive *archive_restore(const char *path, const char *into, struct sandbox *sandbox,

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "base/timer.h"
+#include "daemon/workspace/lifecycle.h"
 #include "folder/view.h"
 #include "pool/runtime.h"
 #include "proto/stream.h"
@@ -28,14 +29,14 @@ struct question {
 };
 
 struct folder_guard {
+    struct workspace *workspace;
     const struct site *site;
     enum state state;
     struct json *setup; /* what the helper was started with; NULL if there is no folder */
     char *sandbox;      /* the one that `state` is about */
     size_t calls;
     bool protects;
-    bool served;         /* that sandbox has run a call */
-    struct json *mounts; /* those that its successor needs */
+    bool served; /* that sandbox has run a call */
 
     struct child *helper;
     struct stream *stream;
@@ -44,8 +45,7 @@ struct folder_guard {
     struct timer *deadline;
     struct error failure; /* what to say at the deadline */
 
-    folder_guard_changed *changed;
-    void *context;
+    run_hook_changed *changed;
 };
 
 /* Whether a line has the words, and is not about an absolute path outside the folder. */
@@ -73,13 +73,13 @@ static bool result_says(const struct result *result, const char *words)
 }
 
 /* The kernel's words for a refusal do not say that it was ours. */
-static void explain_refusals(const struct folder_guard *folder_guard, struct result *result)
+static void explain_refusals(const struct folder_guard *guard, struct result *result)
 {
-    autofree char *protect = json_text(json_get(folder_guard->setup, "protect"));
-    autofree char *hide = json_text(json_get(folder_guard->setup, "hide"));
-    if (folder_guard->protects && (result_says(result, "Read-only file system") ||
-                                   result_says(result, "Device or resource busy") ||
-                                   result_says(result, "could not write config file")))
+    autofree char *protect = json_text(json_get(guard->setup, "protect"));
+    autofree char *hide = json_text(json_get(guard->setup, "hide"));
+    if (guard->protects && (result_says(result, "Read-only file system") ||
+                            result_says(result, "Device or resource busy") ||
+                            result_says(result, "could not write config file")))
         strv_printf(&result->notices,
                     "Protected paths in /workspace are read-only, and the folders above them "
                     "cannot be renamed or removed, since tools on the host run what they hold. The "
@@ -87,23 +87,44 @@ static void explain_refusals(const struct folder_guard *folder_guard, struct res
                     "names. Ask the user to make such a change. For a git setting, use `git -c "
                     "NAME=VALUE` or `git config --global`.",
                     protect);
-    if (json_length(json_get(folder_guard->setup, "hide")) &&
-        result_says(result, "Permission denied"))
+    if (json_length(json_get(guard->setup, "hide")) && result_says(result, "Permission denied"))
         strv_printf(&result->notices,
                     "Paths in /workspace that match the profile's \"hide\", %s, cannot be read.",
                     hide);
 }
 
-static void settle(struct folder_guard *folder_guard, struct question *question,
-                   const struct json *answer, const char *failure)
+static struct spec *spec_with_mounts(const struct spec *base, const struct json *mounts)
+{
+    struct json *settings = json_copy(base->settings);
+    json_set_string(settings, "runtime", base->runtime->name);
+    json_set(settings, "folder_mounts", json_copy(mounts));
+    return spec_new(settings, NULL);
+}
+
+/* With `mounts`, only a new sandbox that is started with them can protect the folder. */
+static void settle_begin(struct folder_guard *guard, const struct json *mounts, const char *failure)
+{
+    struct workspace *workspace = guard->workspace;
+    guard->state = failure ? STATE_IDLE : STATE_ADMITTING;
+    struct spec *spec = mounts ? spec_with_mounts(workspace->profile->spec, mounts) : NULL;
+    if (spec)
+        lifecycle_replace(workspace->lifecycle, spec,
+                          guard->served ? "the folder's protected paths changed on the host"
+                                        : NULL);
+    autofree char *error =
+        failure && !spec
+            ? mem_printf("Nothing was run, because the folder cannot be protected: %s", failure)
+            : NULL;
+    guard->changed(workspace, error);
+}
+
+static void settle(struct folder_guard *guard, struct question *question, const struct json *answer,
+                   const char *failure)
 {
     if (question->is_begin) {
-        folder_guard->state = failure ? STATE_IDLE : STATE_ADMITTING;
-        json_free(folder_guard->mounts);
-        folder_guard->mounts = json_copy(json_get(answer, "mounts"));
-        folder_guard->changed(folder_guard->context, failure);
+        settle_begin(guard, json_get(answer, "mounts"), failure);
     } else if (!question->result) {
-        folder_guard->changed(folder_guard->context, NULL);
+        guard->changed(guard->workspace, NULL);
     } else {
         JSON_FOREACH (notice, json_get(answer, "notices"))
             STRV_ADD(&question->result->notices, json_string(notice));
@@ -112,71 +133,71 @@ static void settle(struct folder_guard *folder_guard, struct question *question,
                         "The folder was not checked for new protected paths: %s. Tell the user to "
                         "review what this call changed.",
                         failure);
-        explain_refusals(folder_guard, question->result);
+        explain_refusals(guard, question->result);
         question->done(question->context);
     }
     free(question);
 }
 
-static void stop_helper(struct folder_guard *folder_guard)
+static void stop_helper(struct folder_guard *guard)
 {
-    child_abandon(TAKE(folder_guard->helper));
-    stream_free(TAKE(folder_guard->stream));
-    buf_free(&folder_guard->input);
-    timer_stop(folder_guard->deadline);
-    folder_guard->state = STATE_IDLE;
+    child_abandon(TAKE(guard->helper));
+    stream_free(TAKE(guard->stream));
+    buf_free(&guard->input);
+    timer_stop(guard->deadline);
+    guard->state = STATE_IDLE;
 }
 
 static void give_up(void *context)
 {
-    struct folder_guard *folder_guard = context;
-    struct error failure = folder_guard->failure;
+    struct folder_guard *guard = context;
+    struct error failure = guard->failure;
     struct question_list questions = TAILQ_HEAD_INITIALIZER(questions);
-    TAILQ_CONCAT(&questions, &folder_guard->questions, link);
-    stop_helper(folder_guard);
+    TAILQ_CONCAT(&questions, &guard->questions, link);
+    stop_helper(guard);
     LIST_EACH_SAFE (struct question, question, &questions)
-        settle(folder_guard, question, NULL, failure.text);
+        settle(guard, question, NULL, failure.text);
 }
 
 static void on_closed(void *context)
 {
-    struct folder_guard *folder_guard = context;
-    error_set(&folder_guard->failure, EIO, "its helper process ended");
-    give_up(folder_guard);
+    struct folder_guard *guard = context;
+    error_set(&guard->failure, EIO, "its helper process ended");
+    give_up(guard);
 }
 
 static void on_helper_exit(void *context, int status)
 {
-    struct folder_guard *folder_guard = context;
-    folder_guard->helper = NULL;
-    on_closed(folder_guard);
+    struct folder_guard *guard = context;
+    guard->helper = NULL;
+    on_closed(guard);
 }
 
 static void on_received(void *context)
 {
-    struct folder_guard *folder_guard = context;
+    struct folder_guard *guard = context;
     struct question *question;
-    for (const char *newline; (newline = strchr(buf_text(&folder_guard->input), '\n')) &&
-                              (question = TAILQ_FIRST(&folder_guard->questions));) {
-        size_t length = (size_t)(newline - buf_text(&folder_guard->input));
+    for (const char *newline; (newline = strchr(buf_text(&guard->input), '\n')) &&
+                              (question = TAILQ_FIRST(&guard->questions));) {
+        size_t length = (size_t)(newline - buf_text(&guard->input));
         autojson struct json *answer = NULL;
-        bool understood = json_parse(buf_text(&folder_guard->input), length, &answer, NULL) == 0;
-        buf_consume(&folder_guard->input, length + 1);
-        TAILQ_REMOVE(&folder_guard->questions, question, link);
-        if (TAILQ_EMPTY(&folder_guard->questions))
-            timer_stop(folder_guard->deadline);
-        folder_guard->protects = json_true(json_get(answer, "protects"));
-        settle(folder_guard, question, answer,
+        bool understood = json_parse(buf_text(&guard->input), length, &answer, NULL) == 0;
+        buf_consume(&guard->input, length + 1);
+        TAILQ_REMOVE(&guard->questions, question, link);
+        if (TAILQ_EMPTY(&guard->questions))
+            timer_stop(guard->deadline);
+        guard->protects = json_true(json_get(answer, "protects"));
+        settle(guard, question, answer,
                understood ? json_get_string(answer, "error") : "its helper's answer is not JSON");
     }
 }
 
-static void start_helper(struct folder_guard *folder_guard)
+static void start_helper(struct folder_guard *guard)
 {
     static const struct stream_handlers handlers = {.received = on_received, .closed = on_closed};
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
-        error_errno(&folder_guard->failure, "cannot make a socket for its helper process");
+        error_errno(&guard->failure, "cannot make a socket for its helper process");
         return;
     }
     autoclose int ours = ends[0];
@@ -189,42 +210,41 @@ static void start_helper(struct folder_guard *folder_guard)
         if (!spawn_is_service_variable(name))
             STRV_ADD(&spawn.env, *variable);
     }
-    folder_guard->helper = child_start(folder_guard->site->loop, &spawn, on_helper_exit,
-                                       folder_guard, &folder_guard->failure);
-    if (!folder_guard->helper)
+    guard->helper = child_start(guard->site->loop, &spawn, on_helper_exit, guard, &guard->failure);
+    if (!guard->helper)
         return;
-    folder_guard->stream = stream_new(folder_guard->site->loop, mem_take_fd(&ours),
-                                      &folder_guard->input, &handlers, folder_guard);
-    stream_send(folder_guard->stream, json_copy(folder_guard->setup));
+    guard->stream =
+        stream_new(guard->site->loop, mem_take_fd(&ours), &guard->input, &handlers, guard);
+    stream_send(guard->stream, json_copy(guard->setup));
 }
 
 /* Takes over `request`. With no helper, the question fails on the next turn of the loop. */
-static void ask(struct folder_guard *folder_guard, struct json *request, struct question question)
+static void ask(struct folder_guard *guard, struct json *request, struct question question)
 {
     struct question *kept = mem_alloc(sizeof *kept);
     *kept = question;
-    TAILQ_INSERT_TAIL(&folder_guard->questions, kept, link);
-    timer_start(folder_guard->deadline, folder_guard->stream ? ANSWER_TIMEOUT : 0);
-    if (!folder_guard->stream) {
+    TAILQ_INSERT_TAIL(&guard->questions, kept, link);
+    timer_start(guard->deadline, guard->stream ? ANSWER_TIMEOUT : 0);
+    if (!guard->stream) {
         json_free(request);
         return;
     }
-    error_set(&folder_guard->failure, ETIMEDOUT, "its file system is not answering");
-    stream_send(folder_guard->stream, request);
+    error_set(&guard->failure, ETIMEDOUT, "its file system is not answering");
+    stream_send(guard->stream, request);
 }
 
-static void ask_end(struct folder_guard *folder_guard, bool lost, struct question question)
+static void ask_end(struct folder_guard *guard, bool lost, struct question question)
 {
     struct json *request = json_new_object();
     json_set_string(request, "op", "end");
-    json_set_bool(request, "last", !folder_guard->calls);
+    json_set_bool(request, "last", !guard->calls);
     json_set_bool(request, "lost", lost);
-    if (!folder_guard->calls && folder_guard->state == STATE_ADMITTING)
-        folder_guard->state = STATE_IDLE;
-    ask(folder_guard, request, question);
+    if (!guard->calls && guard->state == STATE_ADMITTING)
+        guard->state = STATE_IDLE;
+    ask(guard, request, question);
 }
 
-static void ask_begin(struct folder_guard *folder_guard, const struct sandbox *sandbox)
+static void ask_begin(struct folder_guard *guard, const struct sandbox *sandbox)
 {
     const struct runtime *runtime = sandbox_spec(sandbox)->runtime;
     struct json *request = json_new_object();
@@ -235,10 +255,10 @@ static void ask_begin(struct folder_guard *folder_guard, const struct sandbox *s
     const struct json *mounts = json_get(sandbox_spec(sandbox)->settings, "folder_mounts");
     if (mounts)
         json_set(request, "mounts", json_copy(mounts));
-    folder_guard->served &= text_equal(folder_guard->sandbox, sandbox_name(sandbox));
-    mem_replace(&folder_guard->sandbox, sandbox_name(sandbox));
-    folder_guard->state = STATE_BEGINNING;
-    ask(folder_guard, request, (struct question){.is_begin = true});
+    guard->served &= text_equal(guard->sandbox, sandbox_name(sandbox));
+    mem_replace(&guard->sandbox, sandbox_name(sandbox));
+    guard->state = STATE_BEGINNING;
+    ask(guard, request, (struct question){.is_begin = true});
 }
 
 static struct json *describe_folder(const struct site *site, const struct spec *spec)
@@ -252,81 +272,81 @@ static struct json *describe_folder(const struct site *site, const struct spec *
     return setup;
 }
 
-bool folder_guard_admits(struct folder_guard *folder_guard, const struct sandbox *sandbox)
+static bool admits(void *state, const struct sandbox *sandbox)
 {
+    struct folder_guard *guard = state;
     const struct spec *spec = sandbox_spec(sandbox);
-    if (!spec->workspace_folder || (folder_guard->state == STATE_ADMITTING &&
-                                    text_equal(folder_guard->sandbox, sandbox_name(sandbox))))
+    if (!spec->workspace_folder ||
+        (guard->state == STATE_ADMITTING && text_equal(guard->sandbox, sandbox_name(sandbox))))
         return true;
     /* Each answer, and the end of each call, leads to another try. */
-    if (folder_guard->calls || !TAILQ_EMPTY(&folder_guard->questions))
+    if (guard->calls || !TAILQ_EMPTY(&guard->questions))
         return false;
-    autojson struct json *setup = describe_folder(folder_guard->site, spec);
-    if (!folder_guard->stream || !json_equal(setup, folder_guard->setup)) {
-        stop_helper(folder_guard);
-        json_free(folder_guard->setup);
-        folder_guard->setup = TAKE(setup);
-        start_helper(folder_guard);
+    autojson struct json *setup = describe_folder(guard->site, spec);
+    if (!guard->stream || !json_equal(setup, guard->setup)) {
+        stop_helper(guard);
+        json_free(guard->setup);
+        guard->setup = TAKE(setup);
+        start_helper(guard);
     }
-    ask_begin(folder_guard, sandbox);
+    ask_begin(guard, sandbox);
     return false;
 }
 
-struct spec *folder_guard_take_spec(struct folder_guard *folder_guard, const struct spec *base,
-                                    bool *served)
+static void begin_run(void *state)
 {
-    if (!folder_guard->mounts)
-        return NULL;
-    struct json *settings = json_copy(base->settings);
-    json_set_string(settings, "runtime", base->runtime->name);
-    json_set(settings, "folder_mounts", TAKE(folder_guard->mounts));
-    *served = folder_guard->served;
-    return spec_new(settings, NULL);
+    struct folder_guard *guard = state;
+    guard->served = true;
+    guard->calls++;
 }
 
-void folder_guard_begin_call(struct folder_guard *folder_guard)
+static bool end_run(void *state, struct result *result, bool sandbox_lost,
+                    void (*done)(void *context), void *context)
 {
-    folder_guard->served = true;
-    folder_guard->calls++;
-}
-
-void folder_guard_end_call(struct folder_guard *folder_guard, struct result *result,
-                           bool sandbox_lost, void (*done)(void *context), void *context)
-{
-    folder_guard->calls--;
-    if (folder_guard->setup)
-        ask_end(folder_guard, sandbox_lost,
+    struct folder_guard *guard = state;
+    guard->calls--;
+    if (guard->setup)
+        ask_end(guard, sandbox_lost,
                 (struct question){.result = result, .done = done, .context = context});
-    else
-        done(context);
+    return guard->setup != NULL;
 }
 
-void folder_guard_rest(struct folder_guard *folder_guard)
+static void on_rest(void *state)
 {
-    if (folder_guard->state == STATE_ADMITTING)
-        ask_end(folder_guard, false, (struct question){0});
+    struct folder_guard *guard = state;
+    if (guard->state == STATE_ADMITTING)
+        ask_end(guard, false, (struct question){0});
 }
 
-struct folder_guard *folder_guard_new(const struct site *site, folder_guard_changed *changed,
-                                      void *context)
+static void *open_guard(struct workspace *workspace, run_hook_changed *changed)
 {
-    struct folder_guard *folder_guard = mem_alloc(sizeof *folder_guard);
-    folder_guard->site = site;
-    folder_guard->deadline = timer_new(site->loop, give_up, folder_guard);
-    folder_guard->changed = changed;
-    folder_guard->context = context;
-    TAILQ_INIT(&folder_guard->questions);
-    return folder_guard;
+    struct folder_guard *guard = mem_alloc(sizeof *guard);
+    guard->workspace = workspace;
+    guard->site = &workspace->env->site;
+    guard->deadline = timer_new(guard->site->loop, give_up, guard);
+    guard->changed = changed;
+    TAILQ_INIT(&guard->questions);
+    return guard;
 }
 
-void folder_guard_free(struct folder_guard *folder_guard)
+static void free_guard(void *state)
 {
-    stop_helper(folder_guard);
-    LIST_EACH_SAFE (struct question, question, &folder_guard->questions)
+    struct folder_guard *guard = state;
+    stop_helper(guard);
+    LIST_EACH_SAFE (struct question, question, &guard->questions)
         free(question);
-    timer_free(folder_guard->deadline);
-    json_free(folder_guard->setup);
-    json_free(folder_guard->mounts);
-    free(folder_guard->sandbox);
-    free(folder_guard);
+    timer_free(guard->deadline);
+    json_free(guard->setup);
+
+    free(guard->sandbox);
+    free(guard);
 }
+
+const struct run_hook folder_guard_hook = {
+    .open = open_guard,
+    .free = free_guard,
+    .admits = admits,
+    .begin = begin_run,
+    .end = end_run,
+    .rest = on_rest,
+};

@@ -18,95 +18,95 @@
 #define FOLDER  "/parked"
 #define NOTICES ".notices"
 
-char *parked_path(const struct daemon *daemon, int64_t session, const char *suffix)
+char *parked_path(const struct env *env, int64_t session, const char *suffix)
 {
-    return mem_printf("%s" FOLDER "/%" PRId64 "%s", daemon->state_folder, session, suffix);
+    return mem_printf("%s" FOLDER "/%" PRId64 "%s", env->state_folder, session, suffix);
 }
 
-static char *unrestored_path(const struct daemon *daemon, int64_t session, unsigned number)
+static char *unrestored_path(const struct env *env, int64_t session, unsigned number)
 {
     autofree char *suffix = mem_printf(".unrestored-%u", number);
-    return parked_path(daemon, session, suffix);
+    return parked_path(env, session, suffix);
 }
 
-static unsigned count_unrestored(const struct daemon *daemon, int64_t session)
+static unsigned count_unrestored(const struct env *env, int64_t session)
 {
     for (unsigned count = 0;; count++) {
-        autofree char *path = unrestored_path(daemon, session, count + 1);
+        autofree char *path = unrestored_path(env, session, count + 1);
         if (!file_exists(path))
             return count;
     }
 }
 
-static void remove_file(const struct daemon *daemon, int64_t session, const char *suffix)
+static void remove_file(const struct env *env, int64_t session, const char *suffix)
 {
-    autofree char *path = parked_path(daemon, session, suffix);
+    autofree char *path = parked_path(env, session, suffix);
     unlink(path);
 }
 
-bool parked_has_archive(const struct daemon *daemon, int64_t session)
+bool parked_has_archive(const struct env *env, int64_t session)
 {
-    autofree char *path = parked_path(daemon, session, PARKED_ARCHIVE);
+    autofree char *path = parked_path(env, session, PARKED_ARCHIVE);
     return file_exists(path);
 }
 
-void parked_remove_archive(const struct daemon *daemon, int64_t session)
+void parked_remove_archive(const struct env *env, int64_t session)
 {
-    remove_file(daemon, session, PARKED_ARCHIVE);
+    remove_file(env, session, PARKED_ARCHIVE);
 }
 
-void parked_remove_all(const struct daemon *daemon, int64_t session)
+void parked_remove_all(const struct env *env, int64_t session)
 {
-    remove_file(daemon, session, PARKED_ARCHIVE);
-    remove_file(daemon, session, PARKED_PARTIAL);
-    remove_file(daemon, session, NOTICES);
-    for (unsigned number = count_unrestored(daemon, session); number; number--) {
-        autofree char *path = unrestored_path(daemon, session, number);
+    remove_file(env, session, PARKED_ARCHIVE);
+    remove_file(env, session, PARKED_PARTIAL);
+    remove_file(env, session, NOTICES);
+    for (unsigned number = count_unrestored(env, session); number; number--) {
+        autofree char *path = unrestored_path(env, session, number);
         unlink(path);
     }
 }
 
-static void make_orphan(const struct daemon *daemon, const char *path)
+static void make_orphan(const struct env *env, const char *path)
 {
     autobuf struct buf suffix = {0};
     buf_add_char(&suffix, '.');
     text_add_random(&suffix, 4);
-    autofree char *orphan = parked_path(daemon, 0, buf_text(&suffix));
+    autofree char *orphan = parked_path(env, 0, buf_text(&suffix));
     if (rename(path, orphan) == 0)
         log_warning("%s belongs to no session of this audit, and is kept as %s", path, orphan);
 }
 
-void parked_disown(const struct daemon *daemon, int64_t session)
+void parked_disown(const struct env *env, int64_t session)
 {
-    autofree char *archive = parked_path(daemon, session, PARKED_ARCHIVE);
-    make_orphan(daemon, archive);
-    for (unsigned number = count_unrestored(daemon, session); number; number--) {
-        autofree char *path = unrestored_path(daemon, session, number);
-        make_orphan(daemon, path);
+    autofree char *archive = parked_path(env, session, PARKED_ARCHIVE);
+    make_orphan(env, archive);
+    for (unsigned number = count_unrestored(env, session); number; number--) {
+        autofree char *path = unrestored_path(env, session, number);
+        make_orphan(env, path);
     }
-    remove_file(daemon, session, NOTICES);
+    remove_file(env, session, NOTICES);
 }
 
-int parked_set_aside(const struct daemon *daemon, int64_t session)
+int parked_set_aside(const struct env *env, int64_t session)
 {
-    autofree char *path = parked_path(daemon, session, PARKED_ARCHIVE);
-    autofree char *aside = unrestored_path(daemon, session, count_unrestored(daemon, session) + 1);
+    autofree char *path = parked_path(env, session, PARKED_ARCHIVE);
+    autofree char *aside = unrestored_path(env, session, count_unrestored(env, session) + 1);
     return file_exists(path) && rename(path, aside) < 0 ? -errno : 0;
 }
 
-char *parked_last_unrestored(const struct daemon *daemon, int64_t session)
+char *parked_last_unrestored(const struct env *env, int64_t session)
 {
-    unsigned count = count_unrestored(daemon, session);
-    return count ? unrestored_path(daemon, session, count) : NULL;
+    unsigned count = count_unrestored(env, session);
+    return count ? unrestored_path(env, session, count) : NULL;
 }
 
-void parked_save_notices(const struct daemon *daemon, int64_t session, const struct strv *notices)
+void parked_save_notices(const struct env *env, int64_t session, const struct strv *notices)
 {
     if (!notices->count) {
-        remove_file(daemon, session, NOTICES);
+        remove_file(env, session, NOTICES);
         return;
     }
-    autofree char *path = parked_path(daemon, session, NOTICES);
+    autofree char *path = parked_path(env, session, NOTICES);
     autofree char *folder = paths_parent(path);
     autofree char *text = strv_join(notices, "\n");
     file_make_folders(folder);
@@ -115,18 +115,18 @@ void parked_save_notices(const struct daemon *daemon, int64_t session, const str
         log_warning("cannot write %s, so a session will not hear of a loss", path);
 }
 
-void parked_take_notices(const struct daemon *daemon, int64_t session, struct strv *notices)
+void parked_take_notices(const struct env *env, int64_t session, struct strv *notices)
 {
-    autofree char *path = parked_path(daemon, session, NOTICES);
+    autofree char *path = parked_path(env, session, NOTICES);
     autobuf struct buf text = {0};
     if (file_read(path, 64 * KIB, &text) == 0 && text.length)
         strv_split(notices, buf_text(&text), "\n");
     unlink(path);
 }
 
-size_t parked_remove_orphans(const struct daemon *daemon, const struct strv *owners, double age)
+size_t parked_remove_orphans(const struct env *env, const struct strv *owners, double age)
 {
-    autofree char *path = mem_printf("%s" FOLDER, daemon->state_folder);
+    autofree char *path = mem_printf("%s" FOLDER, env->state_folder);
     DIR *folder = opendir(path);
     if (!folder)
         return 0;

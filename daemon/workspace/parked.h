@@ -6,28 +6,28 @@
  *   ID.notices       what it had not been told when it was parked */
 #pragma once
 
-#include "daemon/daemon.h"
+#include "daemon/env/env.h"
 
 #define PARKED_ARCHIVE ""
 #define PARKED_PARTIAL ".partial"
 
-char *parked_path(const struct daemon *daemon, int64_t session, const char *suffix);
-bool parked_has_archive(const struct daemon *daemon, int64_t session);
-void parked_remove_archive(const struct daemon *daemon, int64_t session);
-void parked_remove_all(const struct daemon *daemon, int64_t session);
+char *parked_path(const struct env *env, int64_t session, const char *suffix);
+bool parked_has_archive(const struct env *env, int64_t session);
+void parked_remove_archive(const struct env *env, int64_t session);
+void parked_remove_all(const struct env *env, int64_t session);
 /* For a new session, whose id may be that of one in an earlier audit. That one's archive is kept
  * under a name that starts with 0, as an orphan. */
-void parked_disown(const struct daemon *daemon, int64_t session);
+void parked_disown(const struct env *env, int64_t session);
 
 /* Makes the archive, if there is one, the last of the unrestored. Returns 0 or -errno. */
-int parked_set_aside(const struct daemon *daemon, int64_t session);
+int parked_set_aside(const struct env *env, int64_t session);
 /* Its path, or NULL if there is none. */
-char *parked_last_unrestored(const struct daemon *daemon, int64_t session);
+char *parked_last_unrestored(const struct env *env, int64_t session);
 
 /* With none, it deletes those that were saved. */
-void parked_save_notices(const struct daemon *daemon, int64_t session, const struct strv *notices);
-void parked_take_notices(const struct daemon *daemon, int64_t session, struct strv *notices);
+void parked_save_notices(const struct env *env, int64_t session, const struct strv *notices);
+void parked_take_notices(const struct env *env, int64_t session, struct strv *notices);
 
 /* Deletes the files of sessions other than `owners`, which are ids in decimal, once they are `age`
  * seconds old. Returns how many younger ones it left. */
-size_t parked_remove_orphans(const struct daemon *daemon, const struct strv *owners, double age);
+size_t parked_remove_orphans(const struct env *env, const struct strv *owners, double age);

@@ -48,7 +48,9 @@ static void check_session(const struct profile *base, const struct json *limits)
     autostrv struct strv warnings = {0};
     struct error err = {""};
     struct identity stranger = {.uid = geteuid() + 1};
-    struct profile *profile = profile_for_session(base, hello, &stranger, NULL, &warnings, &err);
+    struct client_hello *parsed = client_hello_parse(json_copy(hello));
+    struct profile *profile = profile_for_session(base, parsed, &stranger, NULL, &warnings, &err);
+    client_hello_free(parsed);
     HOLDS(profile || *err.text);
     for (const struct setting *row = settings_of_profile; profile && row->name; row++) {
         double most =

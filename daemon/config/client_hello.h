@@ -1,0 +1,33 @@
+/* The first message of a connection, parsed. It holds what the client says about itself, so none
+ * of it is trusted. A member that is missing or has the wrong type is NULL, 0 or false. */
+#pragma once
+
+#include "proto/json.h"
+
+struct client_hello {
+    struct json *params; /* owns all that the other members point to */
+    int64_t protocol;
+    bool is_control; /* for sandboxctl's methods, instead of MCP */
+
+    /* For the session. */
+    const char *profile;
+    const char *folder; /* the host folder to mount as /workspace */
+    bool read_only;
+    const struct json *env;
+    const struct json *limits;
+    const char *resume; /* the token of a session with an earlier daemon */
+    bool is_doctor;
+
+    /* For MCP. A shim that reconnects repeats the first three from its client's handshake. */
+    const char *revision;
+    const struct json *client;
+    const struct json *capabilities;
+    const char *output;
+    bool streams_input;
+};
+
+/* Takes over `params`, which may be NULL. */
+struct client_hello *client_hello_parse(struct json *params);
+struct client_hello *client_hello_copy(const struct client_hello *hello);
+/* NULL is allowed. */
+void client_hello_free(struct client_hello *hello);

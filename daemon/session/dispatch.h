@@ -1,0 +1,18 @@
+/* The steps that every call takes: validate, policy, record, execute, record the outcome, answer.
+ * Nothing runs unrecorded: if its row cannot be written, the call is refused. */
+#pragma once
+
+#include "daemon/session/session.h"
+
+struct call_request {
+    const struct tool *tool;
+    const char *name;       /* optional: recorded instead of the tool's name, as "server/tool" */
+    struct json *arguments; /* an object, which the call takes over */
+    struct call *parent;    /* optional: the new call is stopped when this one finishes */
+    /* With `why`, the call is already refused. It is only recorded, and nobody is asked. */
+    enum status refusal;
+    const char *why;
+};
+
+void dispatch_call(struct session *session, const struct call_request *request,
+                   struct caller *caller);

@@ -1,0 +1,66 @@
+#include "daemon/workspace/queue.h"
+
+#include "base/text.h"
+
+void queue_init(struct queue *queue)
+{
+    *queue = (struct queue){0};
+    TAILQ_INIT(&queue->waiting);
+    TAILQ_INIT(&queue->running);
+}
+
+bool queue_is_full(const struct queue *queue)
+{
+    return queue->waiting_count >= QUEUE_MAX || queue->waiting_bytes >= QUEUE_BYTES_MAX;
+}
+
+bool queue_is_empty(const struct queue *queue)
+{
+    return !queue->waiting_count && !queue->running_count;
+}
+
+void queue_add(struct queue *queue, struct queue_entry *entry)
+{
+    TAILQ_INSERT_TAIL(&queue->waiting, entry, link);
+    queue->waiting_count++;
+    queue->waiting_bytes += entry->size;
+}
+
+static bool context_is_busy(const struct queue *queue, const char *context)
+{
+    LIST_EACH (struct queue_entry, running, &queue->running)
+        if (context && text_equal(running->context, context))
+            return true;
+    return false;
+}
+
+struct queue_entry *queue_next(const struct queue *queue, size_t parallel)
+{
+    LIST_EACH (struct queue_entry, entry, &queue->waiting) {
+        if (queue->running_count >= parallel || entry->blocked)
+            break;
+        if (!context_is_busy(queue, entry->context))
+            return entry;
+    }
+    return NULL;
+}
+
+void queue_start(struct queue *queue, struct queue_entry *entry)
+{
+    queue_remove(queue, entry);
+    TAILQ_INSERT_TAIL(&queue->running, entry, link);
+    queue->running_count++;
+    entry->running = true;
+}
+
+void queue_remove(struct queue *queue, struct queue_entry *entry)
+{
+    if (entry->running) {
+        TAILQ_REMOVE(&queue->running, entry, link);
+        queue->running_count--;
+    } else {
+        TAILQ_REMOVE(&queue->waiting, entry, link);
+        queue->waiting_count--;
+        queue->waiting_bytes -= entry->size;
+    }
+}

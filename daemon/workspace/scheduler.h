@@ -1,0 +1,38 @@
+/* Starts a workspace's queued runs when the queue, the sandbox and the run hooks all allow it. */
+#pragma once
+
+#include "daemon/call/call.h"
+#include "daemon/workspace/lifecycle.h"
+
+/* A call that needs the sandbox. It is the first member of its owner's struct. */
+struct run {
+    struct queue_entry entry;
+    struct workspace *workspace;
+    struct call *call;
+    /* Its turn has come. The owner starts a job, and calls scheduler_end_run() when that ends. */
+    void (*start)(struct run *run, struct sandbox *sandbox);
+    /* It has left the queue, whether or not it started. The owner frees it, and finishes the call.
+     */
+    void (*finish)(struct run *run);
+
+    /* Private. */
+    size_t hooks_ended;
+    char *sandbox_lost;
+};
+
+extern const struct lifecycle_handlers scheduler_handlers;
+
+struct scheduler *scheduler_new(struct workspace *workspace);
+/* The queue must be empty. */
+void scheduler_free(struct scheduler *scheduler);
+
+/* The queue must not be full. */
+void scheduler_submit(struct run *run);
+/* For a run that was submitted with `entry.blocked`. */
+void scheduler_unblock(struct run *run);
+/* Takes a run that has not started out of the queue. */
+void scheduler_withdraw(struct run *run);
+/* `sandbox_lost` is the reason if the sandbox was lost, and otherwise NULL. */
+void scheduler_end_run(struct run *run, const char *sandbox_lost);
+/* Adds "sandbox", "running" and "queued" to a row of `sandboxctl sessions`. */
+void scheduler_describe(const struct workspace *workspace, struct json *row);
