@@ -23,7 +23,8 @@
 #include "daemon/upstream/instances.h"
 #include "pool/cgroup_root.h"
 
-#define SHED_DELAY 1.0 /* seconds; sooner, the next call would fault the same pages in again */
+#define SHED_DELAY                                                                                 \
+    1.0 /* seconds; any sooner, and the next call would fault the same pages in again */
 
 struct daemon {
     struct env env;
@@ -272,8 +273,7 @@ static void release(struct daemon *daemon)
     codemode_free(daemon->services.codemode);
     audit_close(daemon->env.audit);
     cgroup_root_close(daemon->env.site.cgroups);
-    listener_free(
-        daemon->peers.listener); /* its lock goes last, so a successor finds all of it done */
+    listener_free(daemon->peers.listener); /* last, since its lock keeps the next daemon out */
     config_free(daemon->env.config);
     event_base_free(daemon->env.site.loop);
     strv_free(&daemon->env.site.private_paths);

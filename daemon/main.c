@@ -20,7 +20,7 @@
 #include "folder/helper.h"
 
 #define LOG_FILE     "daemon.log"
-#define LOG_FILE_MAX (8 * MIB) /* past which a start sets it aside */
+#define LOG_FILE_MAX (8 * MIB) /* a larger log is rotated at start */
 
 static int fail(const struct error *err)
 {
@@ -28,7 +28,7 @@ static int fail(const struct error *err)
     return 1;
 }
 
-/* Until the daemon is serving, somebody is reading our words, and wants no timestamps. */
+/* Until the daemon is serving, errors go to whoever started it, without timestamps. */
 static int fail_plainly(const struct error *err)
 {
     autobuf struct buf words = {0};
@@ -111,7 +111,8 @@ static int serve(bool background)
     int status = 0;
     if (background && !fork_into_background(&ready, &status))
         return status;
-    /* Now, while we can still give up: whoever started us reads our output until we let go. */
+    /* Done now, while an error can still be reported: the parent reads our output until we detach.
+     */
     autoclose int null = background ? open("/dev/null", O_RDWR | O_CLOEXEC) : -1;
     if (background && null < 0) {
         error_errno(&err, "cannot open /dev/null");

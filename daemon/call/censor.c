@@ -30,7 +30,8 @@ void censor_text(struct censor *censor, struct buf *out, const char *text, size_
     censor->room -= out->length < censor->room ? out->length : censor->room;
 }
 
-/* Secrets are often told by what stands before them: "--token X" in an argv, "KEY=X" in an env. */
+/* Secrets are often recognised by the text before them: "--token X" in an argv, "KEY=X" in an env.
+ */
 static bool secret_by_position(struct censor *censor, const struct json *before,
                                const struct json *item)
 {

@@ -1,5 +1,4 @@
-/* Cuts and redacts what goes on record, and remembers whether any of it differs from the real
- * thing. */
+/* Truncates and redacts text for the audit, and remembers whether it changed any. */
 #pragma once
 
 #include "daemon/config/redaction.h"
@@ -8,7 +7,7 @@ struct censor {
     const struct redaction *redaction;
     size_t room; /* bytes that may still be kept */
     bool abridged;
-    struct pattern_budget budget; /* for all its texts together; starts zeroed */
+    struct pattern_budget budget; /* shared by all its texts; starts zeroed */
 };
 
 /* `out` starts empty. */

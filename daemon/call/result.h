@@ -1,4 +1,4 @@
-/* What came of a call. The audit row and the reply are both made from it. */
+/* The result of a call. The audit row and the reply are both made from it. */
 #pragma once
 
 #include "pool/breach.h"
@@ -10,7 +10,7 @@ enum status {
     STATUS_TIMEOUT,
     STATUS_DENIED,
     STATUS_INVALID,
-    /* These two are the audit's alone; a client is told "error". */
+    /* Only the audit has these two. A client is told "error". */
     STATUS_CANCELLED,
     STATUS_INTERRUPTED,
 };

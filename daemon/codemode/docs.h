@@ -10,5 +10,5 @@ task_operation docs_describe_server;
 /* Answers with the helpers' manual. */
 task_operation docs_show_manual;
 
-/* Adds a notice to the run for each entry or file that is at fault. */
+/* Adds a notice to the run for each invalid server entry or file. */
 void docs_report_faults(struct requests *requests);

@@ -28,7 +28,7 @@ static double limit(const struct requests *requests, const char *name)
     return settings_number(requests->call->profile->settings, name);
 }
 
-/* A request that waits for the lineup to be read. */
+/* A request that waits for the server list to be read. */
 struct deferred {
     struct task task;
     const struct operation *operation;

@@ -1,5 +1,5 @@
-/* The line between one run's code and the MCP servers: the only part of code mode that the executor
- * sees. It checks and counts each request, and hands it to its operation. */
+/* The requests that one run's code makes of the daemon, such as calls to MCP servers. Each is
+ * checked, counted and passed to its operation. The executor sees no other part of code mode. */
 #pragma once
 
 #include "daemon/call/call.h"
@@ -13,7 +13,7 @@ struct job;
 struct requests *requests_new(struct call *call, void (*ready)(void *context), void *context);
 /* Whether the run can start. NULL is allowed. */
 bool requests_is_ready(const struct requests *requests);
-/* Cancels whatever is under way. Takes NULL. */
+/* Cancels whatever is under way. NULL is allowed. */
 void requests_free(struct requests *requests);
 
 /* Adds what the guest's helpers need to know to the request that starts the run. */

@@ -17,5 +17,5 @@ typedef void saved_found(void *context, const struct json *rows, const char *err
 /* Finds the functions that match `key`, which is copied, and with `remove` removes them. */
 struct saved_query *saved_find(struct codemode *codemode, const struct saved_tools_key *key,
                                bool remove, saved_found *found, void *context);
-/* The callback will not be made. Takes NULL. */
+/* The callback will not be called. NULL is allowed. */
 void saved_cancel(struct saved_query *query);

@@ -18,16 +18,16 @@ struct source {
     const struct server_list_entry *entry;
     struct server *server;
     bool awaited;
-    /* These two are what the errands see. */
+    /* The work queue's thread uses only these two. */
     struct tool_index_listing listing;
-    bool catalogued;
+    bool indexed;
 };
 
 struct search {
     struct task task;
     struct codemode *codemode;
     struct work_item work_item;
-    struct timer *timer; /* runs exactly while no errand does */
+    struct timer *timer; /* runs whenever the work item is not submitted */
     struct source *sources;
     size_t count;
     char *query;
@@ -63,7 +63,7 @@ static void abandon(struct task *task, const char *reason)
         search->work_item.unwanted = true;
 }
 
-/* After an errand: returns true, having freed the search, if it cannot go on. */
+/* Call it after the work item. If the search cannot go on, it frees the search and returns true. */
 static bool has_ended(struct search *search)
 {
     if (!search->work_item.unwanted && search->work_item.result >= 0)
@@ -140,7 +140,7 @@ static void stop_waiting(void *context)
     work_queue_submit(search->codemode->work_queue, &search->work_item);
 }
 
-/* Each server gets its time once, however many searches there are meanwhile. */
+/* A starting server is waited for only once, however many searches there are meanwhile. */
 static void set_deadline(struct search *search)
 {
     const struct call *call = search->task.requests->call;
@@ -171,7 +171,7 @@ static int consult(void *context, struct error *err)
     SOURCES_EACH (source, search) {
         result =
             result < 0 ? result : tool_index_has(codemode->tool_index, source->listing.key, err);
-        source->catalogued = result > 0;
+        source->indexed = result > 0;
     }
     return result;
 }
@@ -182,8 +182,8 @@ static void on_consulted(void *context)
     if (has_ended(search))
         return;
     SOURCES_EACH (source, search) {
-        /* One that runs is asked too, since its tools may have changed. */
-        source->awaited = !source->catalogued || server_conversation(source->server);
+        /* A running server is asked too, since its tools may have changed. */
+        source->awaited = !source->indexed || server_conversation(source->server);
         if (source->awaited)
             server_await(source->server, &source->wait);
     }

@@ -1,6 +1,6 @@
 /* Ranked search over the tools of all of a session's servers, named in `servers` or not.
  *
- * Servers that the catalogue lacks are started to list their tools. One that fails or is slow is
+ * Servers that the tool index lacks are started to list their tools. One that fails or is slow is
  * left out and named in a notice, and is not waited for again. */
 #pragma once
 

@@ -12,7 +12,7 @@
 struct requests {
     struct call *call;
     struct job *job;
-    struct server_list *server_list; /* read at first need, and then kept for the run */
+    struct server_list *server_list; /* read on first use, and then kept for the run */
     struct offload *reader;          /* of that */
     void (*ready)(void *context);
     void *context;

@@ -128,7 +128,7 @@ static void start(struct call *call)
     inner->started = clock_now();
     call_begin(call, CALL_RUNNING, &ops, inner);
     inner->wait.over = on_running;
-    /* It may have been stopped while the call waited for approval. */
+    /* The server may have been stopped while the call waited for approval. */
     if (server_conversation(inner->server))
         ask(inner, NULL);
     else
@@ -196,14 +196,14 @@ static void on_listed(void *context, const char *error)
         submit(inner, (struct call_request){.tool = destroys ? &destructive : &harmless});
     } else if (inner->relisted) {
         refuse_unlisted(inner);
-    } else { /* news of a change may be on its way, or never be sent */
+    } else { /* the server may not have announced a change to its tools */
         inner->relisted = true;
         server_doubt_tool_list(inner->server);
         server_await(inner->server, &inner->wait);
     }
 }
 
-/* It ends before its server could say what the tool is, and goes on record all the same. */
+/* Records a call that ended before its server had listed the tool. */
 static void record_unsent(struct inner *inner, const char *reason)
 {
     struct strv *notices = &inner->parent->result.notices;

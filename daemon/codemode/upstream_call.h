@@ -1,5 +1,5 @@
-/* Calls from sandboxed code to an upstream server's tools. Each goes down the road of call.h, as a
- * child of its run and under the name "server/tool"; so does one that is refused. */
+/* Calls from sandboxed code to an upstream server's tools. Each one, even if refused, goes through
+ * session/dispatch.h as a child of its run, under the name "server/tool". */
 #pragma once
 
 #include "daemon/codemode/task.h"

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "proto/hello.h"
 
-/* Profiles that exist without being written down. The config can add to them. */
+/* The built-in profiles. The config can add to them. */
 static const char built_in_profiles[] =
     "{\"code-mode\": {\"tools\": [\"run_python\"], \"output_mode\": \"compact\"}}";
 

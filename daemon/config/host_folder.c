@@ -8,7 +8,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 
-/* Root owns these too, and they are nobody's project. */
+/* System folders. They are refused even for root, who owns them. */
 static const char *const system_folders[] = {
     "/bin",  "/boot", "/dev", "/etc",     "/lib",     "/lib64",     "/proc",      "/run",
     "/sbin", "/sys",  "/usr", "/var/lib", "/var/log", "/var/spool", "/var/cache",

@@ -1,4 +1,4 @@
-/* Who is at the other end of a connection, by the kernel's word, and lists of who is admitted. */
+/* The credentials of a connection's peer, as the kernel gives them, and lists of admitted users. */
 #pragma once
 
 #include <sys/types.h>

@@ -146,7 +146,8 @@ static bool whole_matches(const struct pattern *pattern, const struct json *argu
     return pattern_found(pattern, whole, strlen(whole), budget);
 }
 
-/* Not just any argument, or a cwd of "ls" would satisfy a rule that allows only `ls`. */
+/* Only the subject is matched. Otherwise a cwd of "ls" would satisfy a rule that allows only `ls`.
+ */
 static bool main_argument_matches(const struct pattern *pattern, const struct policy_case *call,
                                   struct pattern_budget *budget)
 {
@@ -192,7 +193,7 @@ static const char *built_in_objection(const struct policy_case *call, struct pat
     return NULL;
 }
 
-/* A later rule may deny the call, so not even a rule that would ask can leave it to the user. */
+/* A later rule may deny the call, so it is denied even if this rule would only ask. */
 static struct verdict verdict_of(const struct rule *rule, const struct pattern_budget *budget)
 {
     return budget->exceeded ? (struct verdict){ACTION_DENY, rule->undecided}

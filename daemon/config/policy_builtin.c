@@ -2,14 +2,15 @@
 
 #include <stdlib.h>
 
-/* Commands stand in shell lines and in Python's strings and lists, so quotes and commas are gaps.
+/* Commands appear in shell lines and in Python strings and lists, so quotes and commas separate
+ * words.
  */
 #define GAP   "([ \\t\"']|,\\s*|\\\\\\n)+"
 #define WORDS "([^\\s;&|\"',]+" GAP ")*"
 #define END   "([\\s\"',;&|)\\]]|$)"
 #define GIT   "\\bgit" GAP "((-[cC]" GAP "[^\\s\"',]+|--[^\\s\"',]+)" GAP ")*"
 
-/* These count only where nothing but a command's name can stand. */
+/* These match only in the position of a command's name. */
 #define COMMAND                                                                                    \
     "\\s*(sudo\\s+)?(rm +(-[-a-z]+ +)*[\\w./-]*\\*|shred +[-\\w./]|truncate +(-s|--size))"
 

@@ -3,6 +3,6 @@
 
 #include "base/pattern.h"
 
-/* Compiled at first need, and kept. */
+/* Compiled on first use, and kept. */
 /* The list ends with NULL. */
 const struct pattern *const *policy_builtin_pattern(void);

@@ -140,7 +140,7 @@ double profile_timeout(const struct profile *profile, double seconds)
 {
     double usual = settings_number(profile->settings, "limits.timeout");
     double most = settings_number(profile->settings, "limits.max_timeout");
-    /* Whoever raises the one alone does not expect the other's default to undo it. */
+    /* A user who raises only limits.timeout does not expect the default max_timeout to cap it. */
     if (usual > most && !settings_origin(profile->settings, "limits.max_timeout"))
         most = usual;
     seconds = seconds > 0 ? seconds : usual;

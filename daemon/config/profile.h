@@ -31,8 +31,8 @@ void profile_unref(struct profile *profile);
 
 bool profile_admits(const struct profile *profile, const struct identity *peer);
 bool profile_offers(const struct profile *profile, const char *tool);
-/* What its `tools` and its policy say of a call whose arguments are valid. */
+/* Checks a call with valid arguments against the profile's `tools` and policy. */
 struct verdict profile_judge(const struct profile *profile, const struct tool *tool,
                              const char *name, const struct json *arguments, bool inner);
-/* The wall time that a call gets when it asks for `seconds`, or with 0, for nothing. */
+/* The timeout of a call that asks for `seconds`. 0 gives the default. */
 double profile_timeout(const struct profile *profile, double seconds);

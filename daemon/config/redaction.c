@@ -2,7 +2,7 @@
 
 #include "base/utf8.h"
 
-/* Looked at past the cut, so that a secret which straddles it is still recognised. */
+/* Bytes scanned past the cut, so that a secret which crosses it is still recognised. */
 #define OVERHANG (16 * KIB)
 
 struct redaction {

@@ -1,4 +1,4 @@
-/* Reads the config again, off the event loop: it and the user database may not answer. */
+/* Reads the config again, off the event loop: the file system or the user database may hang. */
 #pragma once
 
 #include "base/list.h"

@@ -195,7 +195,7 @@ static const char *last_part(const char *name)
     return dot ? dot + 1 : name;
 }
 
-/* A key that is spelled right but stands at the wrong level is the likeliest of all. */
+/* The best suggestion is the same key at another level. */
 static int refuse_unknown(const struct settings *settings, const char *name, struct error *err)
 {
     struct text_nearest nearest = {.typed = name};

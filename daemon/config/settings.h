@@ -23,7 +23,8 @@ enum setting_flag {
     SETTING_ZERO_IS_NONE = 2,   /* 0 is allowed whatever `least` is, and means no limit */
     SETTING_NOT_INHERITED = 4,  /* other profiles do not get it from "default" */
     SETTING_SECRET = 8,         /* its value is never shown */
-    /* What a session of another uid may change. Without one of these, nothing. */
+    /* What a session of another uid may change. It cannot change a setting that has none of these.
+     */
     SETTING_ANYONE_MAY_SET = 16,
     SETTING_LOWER_IS_TIGHTER = 32,
     SETTING_HIGHER_IS_TIGHTER = 64,

@@ -5,7 +5,7 @@
 #include "daemon/env/audit_child.h"
 
 #define AGE_INTERVAL_MAX 3600.0 /* seconds */
-#define GROWTH_SHARE     0.05   /* of max_size, after which it is worth another look */
+#define GROWTH_SHARE     0.05   /* of max_size, written before the next prune */
 
 struct retention {
     struct env *env;

@@ -10,5 +10,5 @@ struct retention *retention_new(struct env *env);
 void retention_free(struct retention *retention);
 /* The config has been read. */
 void retention_review(struct retention *retention);
-/* About this much has been written. */
+/* About this many bytes have been written to the audit. */
 void retention_note_growth(struct retention *retention, size_t bytes);

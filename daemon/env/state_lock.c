@@ -16,7 +16,7 @@ int state_lock_take(const char *folder, struct error *err)
 {
     if ((errno = -file_make_folders(folder)))
         return error_errno(err, "cannot make the state folder %s", folder);
-    /* The folder itself, since a full disk may have no room for a file. */
+    /* The lock is on the folder itself, since a full disk may have no room for a file. */
     autoclose int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return error_errno(err, "cannot open the state folder %s", folder);

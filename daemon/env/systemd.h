@@ -1,4 +1,4 @@
-/* All that the daemon says to systemd. Outside systemd, or built without it, these do nothing. */
+/* The daemon's interface to systemd. Outside systemd, or built without it, these do nothing. */
 #pragma once
 
 #include "base/error.h"

@@ -1,4 +1,4 @@
-/* service.h, for a build without libsystemd. */
+/* systemd.h, for a build without libsystemd. */
 #include "daemon/env/systemd.h"
 
 #include <errno.h>

@@ -15,11 +15,11 @@ struct embedder {
     struct timer *retry;
     enum {
         IDLE,
-        IN_WORK_ITEM, /* which files an answer and picks the next batch */
+        IN_WORK_ITEM, /* which stores an answer and picks the next batch */
         ASKING,       /* `request` is under way */
         RESTING,      /* until `retry` */
     } state;
-    bool woken; /* since the errand was submitted */
+    bool woken; /* since the work item was submitted */
     int64_t waiting;
     unsigned failures;
     char *fault;
@@ -30,9 +30,9 @@ struct embedder {
         bool restarted;
         bool round_began;
         size_t odd_length;
-    } news; /* for the next errand */
+    } news; /* for the next work item */
 
-    /* The errand's. */
+    /* Used by the work item. */
     struct work_item work_item;
     struct news told;
     int64_t retry_below; /* the passages that this round has not come to */
@@ -47,7 +47,7 @@ struct embedder {
     int64_t suspect;
 };
 
-/* Halves the batch until the text to blame is alone, or the endpoint's limit is met. */
+/* Halves the batch until it holds only the refused text, or fits the endpoint's limit. */
 static int narrow_down(struct embedder *embedder)
 {
     size_t count = embedder->batch.texts.count;
@@ -56,8 +56,8 @@ static int narrow_down(struct embedder *embedder)
     return 0;
 }
 
-/* Another length costs every stored vector, so it takes two answers in a row. There is a pause
- * after the first, or an endpoint that cannot make up its mind would keep us busy. */
+/* A new vector length discards every stored vector, so two answers in a row must have it. A pause
+ * follows the first, so that an endpoint whose lengths vary does not cause a busy loop. */
 static int adopt(struct embedder *embedder, const struct kb_vectors *vectors, struct error *err)
 {
     int clash = kb_vectors_clash(embedder->user_store->db, vectors, err);
@@ -177,8 +177,9 @@ static void rest(struct embedder *embedder)
 static void ask(struct embedder *embedder)
 {
     embedder->state = ASKING;
-    embeddings_ask(&embedder->request, embedder->user_store->env, &embedder->batch.texts,
-                   BATCH_TIMEOUT);
+    if (!embeddings_ask(&embedder->request, embedder->user_store->env, &embedder->batch.texts,
+                        BATCH_TIMEOUT))
+        submit(embedder);
 }
 
 static void begin_round(void *context)
@@ -231,7 +232,7 @@ void embedder_wake(struct embedder *embedder)
         submit(embedder);
 }
 
-void embedder_rouse(struct embedder *embedder)
+void embedder_retry_now(struct embedder *embedder)
 {
     if (embedder->state == RESTING)
         forget_batch(embedder);
@@ -248,10 +249,10 @@ void embedder_restart(struct embedder *embedder)
     embedder_wake(embedder);
 }
 
-void embedder_doubt(struct embedder *embedder, size_t length)
+void embedder_check_length(struct embedder *embedder, size_t length)
 {
     embedder->news.odd_length = length;
-    embedder_rouse(embedder);
+    embedder_retry_now(embedder);
 }
 
 bool embedder_is_finishing(const struct embedder *embedder)
@@ -275,7 +276,7 @@ struct embedder *embedder_new(struct user_store *user_store,
         .retry = timer_new(user_store->env->site.loop, submit, embedder),
         .next_round = timer_new(user_store->env->site.loop, begin_round, embedder),
         .work_item = {.work = work, .done = on_worked, .context = embedder},
-        .request = {submit, embedder},
+        .request = {.done = submit, .context = embedder},
         .batch_size = KB_VECTORS_BATCH_MAX,
     };
     return embedder;

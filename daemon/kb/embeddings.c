@@ -37,19 +37,14 @@ static char *endpoint_of(const char *url)
     return mem_printf("%s%s/embeddings%s", base, last ? "" : "/v1", url + query);
 }
 
-static void fail(struct embeddings *request, const char *failure)
-{
-    request->failure = mem_strdup(failure);
-    request->done(request->context);
-}
-
 static void on_data(void *context, const char *data, size_t length)
 {
     struct embeddings *request = context;
     buf_add(&request->body, data, length);
     if (request->body.length > ANSWER_MAX) {
         http_cancel(TAKE(request->transfer));
-        fail(request, "it sent over 16 MiB");
+        request->failure = mem_strdup("it sent over 16 MiB");
+        request->done(request->context);
     }
 }
 
@@ -61,13 +56,13 @@ static void on_done(void *context, const char *failure)
     request->done(request->context);
 }
 
-void embeddings_ask(struct embeddings *request, struct env *env, const struct strv *texts,
+bool embeddings_ask(struct embeddings *request, struct env *env, const struct strv *texts,
                     double timeout)
 {
     static const struct http_handlers handlers = {.data = on_data, .done = on_done};
     if (!(request->model = embeddings_model(env))) {
-        fail(request, "it is not configured any more");
-        return;
+        request->failure = mem_strdup("it is not configured any more");
+        return false;
     }
     request->key = mem_strdup(setting(env, "embeddings.key"));
     request->vectors = (struct kb_vectors){request->model, .count = texts->count};
@@ -86,7 +81,8 @@ void embeddings_ask(struct embeddings *request, struct env *env, const struct st
     struct error err;
     struct http_request post = {"POST", url, &headers, body, strlen(body), timeout};
     if (!(request->transfer = http_start(env->http, &post, &handlers, request, &err)))
-        fail(request, err.text);
+        request->failure = mem_strdup(err.text);
+    return request->transfer != NULL;
 }
 
 static int refusal(const struct embeddings *request, const struct json *answer, struct error *err)
@@ -95,7 +91,7 @@ static int refusal(const struct embeddings *request, const struct json *answer, 
     const char *words = json_string(error) ? json_string(error) : json_get_string(error, "message");
     int status = request->status;
     bool about_key = status == 401 || status == 403;
-    /* Servers quote the key, whole or in part, and these words go to agents. */
+    /* Servers quote the key, whole or in part, and agents see this error. */
     if (about_key || (words && *request->key && strstr(words, request->key)))
         words = NULL;
     /* llama.cpp answers 500 to a text that is too long. */

@@ -21,8 +21,9 @@ struct embeddings {
 
 /* What stored vectors are labelled with; NULL if there is no endpoint. The caller frees it. */
 char *embeddings_model(const struct env *env);
-/* `done` may be called before this returns. */
-void embeddings_ask(struct embeddings *request, struct env *env, const struct strv *texts,
+/* Returns whether the request was sent, in which case `done` is called from the loop. Otherwise
+ * embeddings_read() gives the error. */
+bool embeddings_ask(struct embeddings *request, struct env *env, const struct strv *texts,
                     double timeout);
 /* Takes time, and may be on any thread. Fails with -EMSGSIZE if the texts could be the cause. */
 int embeddings_read(struct embeddings *request, struct error *err);

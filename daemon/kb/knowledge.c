@@ -24,7 +24,7 @@ struct knowledge {
 };
 
 /* A search first lets the embedder catch up, so that what was just written can be found, and then
- * has its query embedded. Every job ends with its errand. */
+ * has its query embedded. Every job ends with its work item. */
 struct kb_job {
     TAILQ_ENTRY(kb_job) link;
     struct knowledge_request request;
@@ -60,9 +60,9 @@ static void on_worked(void *context)
     TAILQ_REMOVE(&user_store->knowledge->jobs, job, link);
     user_store->load -= job->load;
     if (job->context.odd_length)
-        embedder_doubt(user_store->embedder, job->context.odd_length);
+        embedder_check_length(user_store->embedder, job->context.odd_length);
     else if (job->context.endpoint_works && json_get_int(job->context.reply, "waiting", 0))
-        embedder_rouse(user_store->embedder);
+        embedder_retry_now(user_store->embedder);
     else if (job->request.operation->changes && !failed)
         embedder_wake(user_store->embedder);
     if (job->request.done)
@@ -104,7 +104,8 @@ static void embed_query(void *context)
     job->context.query = &job->query;
     autostrv struct strv texts = {0};
     STRV_ADD(&texts, query);
-    embeddings_ask(&job->query, job->user_store->env, &texts, QUERY_TIMEOUT);
+    if (!embeddings_ask(&job->query, job->user_store->env, &texts, QUERY_TIMEOUT))
+        submit(job);
 }
 
 static void on_embedder_progress(struct user_store *user_store)
@@ -158,7 +159,7 @@ int knowledge_submit(struct knowledge *knowledge, const struct knowledge_request
         .user_store = user_store,
         .load = json_weight(arguments) + (searching ? SEARCH_LOAD : KB_JOB_LOAD),
         .timeout = timer_new(user_store->env->site.loop, embed_query, job),
-        .query = {submit, job},
+        .query = {.done = submit, .context = job},
         .context = {.arguments = arguments, .reply = json_new_object()},
         .work_item = {.work = work, .done = on_worked, .context = job},
     };
@@ -189,8 +190,9 @@ void knowledge_cancel(struct knowledge *knowledge, const void *asker, bool gone)
     submit(job);
 }
 
-/* What was written while the endpoint was down, or before there was one, may be on any shelf. */
-static void find_shelves(struct knowledge *knowledge)
+/* What was written while the endpoint was down, or before there was one, may be in any user's
+ * store. */
+static void find_stores(struct knowledge *knowledge)
 {
     autofree char *path = mem_printf("%s/" USER_STORE_FOLDER, knowledge->env->state_folder);
     DIR *folder = opendir(path);
@@ -210,7 +212,7 @@ void knowledge_review(struct knowledge *knowledge)
 {
     autofree char *model = embeddings_model(knowledge->env);
     if (model && !knowledge->env->stopping)
-        find_shelves(knowledge);
+        find_stores(knowledge);
     LIST_EACH (struct user_store, user_store, &knowledge->stores)
         embedder_restart(user_store->embedder);
 }

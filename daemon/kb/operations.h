@@ -3,7 +3,7 @@
 
 #include "daemon/kb/embeddings.h"
 
-/* All that an operation may touch, since it runs on a shelf's thread. */
+/* All that an operation may touch, since it runs on the thread of a user's store. */
 struct operation_context {
     sqlite3 *db;
     struct json *arguments;

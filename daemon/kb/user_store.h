@@ -1,5 +1,5 @@
-/* One user's knowledge base: its file, and the thread that alone touches it. So a slow search holds
- * up neither the loop nor another user. It lasts from its first use until the daemon ends. */
+/* One user's knowledge base: its file, and the only thread that uses it, so that a slow search
+ * holds up neither the loop nor another user. It lasts from its first use until the daemon ends. */
 #pragma once
 
 #include "base/work_queue.h"
@@ -20,7 +20,7 @@ struct user_store {
 };
 
 struct user_store *user_store_new(struct env *env, uid_t uid, struct error *err);
-void user_store_free(struct user_store *user_store);
-/* For errands: before using `db`, and when no more work is in sight. */
-int user_store_open(struct user_store *user_store, struct error *err);
-void user_store_shed_memory(struct user_store *user_store);
+void user_store_free(struct user_store *store);
+/* For work items: the first before they use `db`, and the second when no more work is queued. */
+int user_store_open(struct user_store *store, struct error *err);
+void user_store_shed_memory(struct user_store *store);

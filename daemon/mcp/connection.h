@@ -14,7 +14,8 @@ struct mcp_sink {
     bool (*is_behind)(struct mcp_sink *sink);
     /* Whether messages from the client are still read. */
     bool (*is_reading)(struct mcp_sink *sink);
-    /* A call needs no more answer. `made_room` says whether it left room in the queue. */
+    /* A request was answered, suspended or cancelled. `made_room` says whether it left room in the
+     * queue. */
     void (*answered)(struct mcp_sink *sink, bool made_room);
 };
 

@@ -162,7 +162,8 @@ void elicit_resume(struct request *retry, const struct tool *tool, struct json *
     const struct json *answer = json_get(json_get(params, "inputResponses"), "approval");
     if (!request_resume(request, retry, json_get(json_get(params, "_meta"), "progressToken")))
         return;
-    /* Other inner calls may be waiting. They are asked from the loop, as deciding may end this. */
+    /* Other inner calls may be waiting. They are asked from the loop, since the decision may end
+     * this request. */
     request_ask_later(request);
     decide(mcp, question, answer);
 }

@@ -1,8 +1,9 @@
-/* Putting a question of approval to the client's user.
+/* Asks the client's user to approve a call.
  *
- * After a handshake that is a request of ours. In the stateless revision the call's request is
- * answered with "input_required", and the call goes on waiting, suspended, until the client sends
- * it again with the answer and the single-use requestState. Either way it runs once. */
+ * After a handshake, the question is a request from the daemon. In the stateless revision the
+ * call's request is answered with "input_required", and the call goes on waiting, suspended, until
+ * the client sends it again with the answer and the single-use requestState. Either way it runs
+ * once. */
 #pragma once
 
 #include "daemon/mcp/request.h"

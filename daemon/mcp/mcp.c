@@ -33,7 +33,7 @@ void mcp_free(struct mcp *mcp)
 {
     if (!mcp)
         return;
-    /* From the back, so that none that waits is started in the place of one just cancelled. */
+    /* Newest first, so that no queued call is started in the place of one just cancelled. */
     for (struct request *last; (last = TAILQ_LAST(&mcp->requests, request_list)) ||
                                (last = TAILQ_FIRST(&mcp->suspended));)
         request_cancel(last, "The client went away");
@@ -58,7 +58,7 @@ static void refuse(struct mcp *mcp, struct batch *batch, const struct json *id, 
     request_deliver(mcp, batch, jsonrpc_error(id || optional ? id : null, code, message));
 }
 
-/* Returns false, having refused the request, if its _meta will not do. */
+/* Returns false, having refused the request, if its _meta is invalid. */
 static bool read_meta(struct request *request, const struct json *meta)
 {
     const struct json *version = json_get(meta, REVISION_META_VERSION);

@@ -12,5 +12,5 @@ struct mcp *mcp_new(struct mcp_sink *sink, struct session *session,
 void mcp_free(struct mcp *mcp);
 /* Returns false once the shim has said that no more is coming. */
 bool mcp_receive(struct mcp *mcp, const struct line *line);
-/* Takes NULL. */
+/* NULL is allowed. */
 bool mcp_owes_answers(const struct mcp *mcp);

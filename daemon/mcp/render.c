@@ -126,7 +126,7 @@ static struct json *notices_of(const struct result *result, bool streamed)
     for (size_t i = 0; i < result->breaches.count; i++) {
         const struct breach *breach = &result->breaches.items[i];
         autofree char *words = explain_breach(breach);
-        /* `error` and `timeoutSeconds` already say all of this one. */
+        /* `error` and `timeoutSeconds` already describe this breach. */
         bool known = breach->kind == BREACH_WALL_TIME;
         bool moot = breach->kind == BREACH_OUTPUT && streamed && !breach->stopped;
         if (!known && !moot)

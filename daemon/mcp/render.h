@@ -7,7 +7,7 @@
 enum render_style {
     RENDER_FOR_AGENT,
     RENDER_STRUCTURED, /* with the structured form even beside images */
-    RENDER_STREAMED,   /* that too, and without the output, which the caller has had already */
+    RENDER_STREAMED,   /* the same, without the output, which was streamed to the caller */
 };
 
 struct json *render_result(const struct call *call, enum render_style style);

@@ -46,7 +46,8 @@ void request_call(struct request *request, const struct tool *tool, struct json 
 
 /* Answers with `result` and a new requestState, and keeps the call going for a while. */
 void request_suspend(struct request *request, struct json *result);
-/* Makes it answer to `retry`, which is freed. False if that has ended it, as its result was ready.
+/* Gives the request the id of `retry`, which is freed. Returns false if its result was ready, so
+ * that it has been answered.
  */
 bool request_resume(struct request *request, struct request *retry,
                     const struct json *progress_token);

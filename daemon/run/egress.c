@@ -9,8 +9,9 @@
 #include "daemon/net/tunnel.h"
 #include "pool/job.h"
 
-#define NO_FIGURE   (-1)
-#define NOTICES_MAX 4 /* breaches told besides the first, which is the one on record */
+#define NO_FIGURE (-1)
+#define NOTICES_MAX                                                                                \
+    4 /* breaches reported to the agent after the first; only the first is recorded */
 
 /* What the proxy tells its client. */
 enum http_status {
@@ -101,7 +102,7 @@ static void refuse(struct egress *egress, int64_t id, struct breach breach)
 {
     note(egress, &breach);
     tell_failure(egress, id, HTTP_FORBIDDEN, breach.detail);
-    /* Or asking again and again would fill the audit. */
+    /* Otherwise repeated requests would fill the audit. */
     if ((double)egress->asked <= limit(egress, "limits.connections") + 1)
         record(egress, breach.detail);
 }
@@ -265,7 +266,7 @@ static bool is_over_limit(const struct egress *egress, const char *name, struct 
     return true;
 }
 
-/* One whose client has given up, or whose server has, looks just like one that is half closed. */
+/* A connection that its client or server has abandoned looks the same as a half-closed one. */
 static void make_room(struct egress *egress)
 {
     if ((double)egress->open < limit(egress, "limits.open_connections"))
@@ -334,7 +335,7 @@ bool egress_serve(struct egress *egress, const struct json *message, const char 
             open_connection(egress, id, message);
         return !connection;
     }
-    if (!connection) /* it crossed our word that the connection is closed */
+    if (!connection) /* the guest sent this before it saw our close */
         return true;
 
     if (json_get(message, "reset"))

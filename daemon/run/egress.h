@@ -1,5 +1,5 @@
-/* One run's way out: the connections that its guest's proxy asks for. It judges them, holds them to
- * the run's limits, and puts each on record. docs/architecture.md has the messages. */
+/* The network connections that the guest's proxy asks for during one run. Each is checked against
+ * the allowlist and the run's limits, and recorded. docs/architecture.md has the messages. */
 #pragma once
 
 #include "daemon/session/session.h"
@@ -8,8 +8,8 @@ struct egress;
 struct job;
 
 struct egress *egress_new(struct call *call, struct job *job);
-/* Closes all that is open, and adds any breach to the call's result. The job is not used. Takes
- * NULL. */
+/* Closes all that is open, and adds any breach to the call's result. The job is not used. NULL is
+ * allowed. */
 void egress_free(struct egress *egress);
 
 /* Returns false for a message that no proxy of ours would send. */

@@ -100,7 +100,7 @@ static void on_done(void *context, const struct job_outcome *outcome)
     result->cpu = outcome->cpu;
     result->peak_memory = outcome->peak_memory;
     result->breaches = outcome->breaches;
-    /* The status of a run that we stopped is ours, and says nothing of the code. */
+    /* If the daemon stopped the run, its exit code says nothing about the code. */
     if (call->tool->runs_code && outcome->end == JOB_EXITED)
         result->exit_code = outcome->exit_code;
     transcript_write(&execution->output, result);

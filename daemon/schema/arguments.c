@@ -85,7 +85,8 @@ static int validate_one(const struct argument *argument, struct json *arguments,
 
     struct json *value = normalise(argument->type, json_copy(given));
     if (!value) {
-        /* Not the value itself: cut short, a secret in it would get past audit.redact. */
+        /* The error leaves the value out: once truncated, a secret in it would not match
+         * audit.redact. */
         bool number = json_type(given) == JSON_NUMBER && json_length(given) < 12;
         bool alike = json_type(given) == types[argument->type].json;
         return error_set(err, EINVAL, "Argument '%s' must be %s%s%s", argument->name,

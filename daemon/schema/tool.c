@@ -74,7 +74,8 @@ struct json *tool_describe(const struct tool *tool)
     }
     json_set(schema, "required", required.count ? json_new_strings(&required) : NULL);
 
-    /* The two in the middle mean nothing for a read-only tool, and the last defaults to false. */
+    /* destructiveHint and idempotentHint mean nothing for a read-only tool, and the latter defaults
+     * to false. */
     struct json *hints = json_set(entry, "annotations", json_new_object());
     json_set_bool(hints, "readOnlyHint", tool->traits & TOOL_READ_ONLY);
     if (!(tool->traits & TOOL_READ_ONLY))

@@ -46,7 +46,7 @@ struct tool {
     /* Optional: rules that span arguments. */
     int (*check)(const struct tool *tool, const struct json *arguments, struct error *err);
 
-    /* Sets to work; sooner or later, it calls call_finish(). */
+    /* Calls call_finish(), or call_begin() and later call_finish(). */
     void (*start)(struct call *call);
 
     const char *operation; /* what the guest, or the knowledge base, is asked to do */

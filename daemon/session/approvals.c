@@ -25,7 +25,7 @@ struct approval {
     TAILQ_ENTRY(approval) link;
     struct approvals *owner;
     enum state state;
-    int64_t id;        /* its run's, so that a late yes cannot land on another call */
+    int64_t id;        /* the run's id, so that a late approval cannot apply to another call */
     struct call *call; /* while it is waiting */
     bool asked;        /* the client has the question */
     struct timer *timer;
@@ -35,7 +35,8 @@ struct approval {
     int64_t session;
     uid_t uid;
     char *tool;
-    char *place; /* the profile and folder, since the same words mean another thing elsewhere */
+    char
+        *place; /* the profile and folder, since the same arguments have another effect elsewhere */
     char *arguments;
     char *rule;
 };

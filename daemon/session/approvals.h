@@ -20,12 +20,12 @@ void approvals_seek(struct call *call, const char *rule);
  * Returns 1 if a call was waiting, and 0 if the decision is about a retry. */
 int approvals_decide(struct approvals *approvals, int64_t id, int64_t uid, bool approved,
                      const char *by, struct error *err);
-/* The client brought neither a yes nor a no, so sandboxctl's shorter wait applies. `why` is for
+/* The client answered neither yes nor no, so sandboxctl's shorter wait applies. `why` is for
  * the record. */
 void approvals_fall_back(struct approvals *approvals, int64_t id, const char *why);
 
 /* The id of a question about this call or its inner calls that the client has not yet been asked,
- * or 0. The question counts as asked from now on; *message is its words, to be freed. */
+ * or 0. The question counts as asked from now on; *message is its text, which the caller frees. */
 int64_t approvals_take_question(struct approvals *approvals, const struct call *call,
                                 char **message);
 /* An array, as `sandboxctl approvals` shows it. */

@@ -18,7 +18,7 @@ static struct censor censor_for(const struct call *call, const char *cap)
                            false};
 }
 
-/* Another user's word is not taken for it, since reviews leave these runs out. */
+/* Only the daemon's owner may mark runs as the doctor's, since audit reviews leave those out. */
 static bool is_probe(const struct session *session)
 {
     return session->hello->is_doctor && identity_is_owner(&session->identity);

@@ -49,7 +49,7 @@ struct session {
     struct workspace *workspace;
     struct workspace_member member;
     struct strv notices; /* for the next result */
-    struct strv told;    /* digests of those that are given only once */
+    struct strv told;    /* digests of the notices that are given only once */
 
     enum {
         SESSION_OPEN,
@@ -74,7 +74,7 @@ int session_record(struct session *session, struct error *err);
 /* Takes the name from MCP's clientInfo, the first time. */
 void session_name_client(struct session *session, const struct json *info);
 void session_notice(struct session *session, const char *format, ...) PRINTF(2, 3);
-/* For a standing fault, which need not be in every result. */
+/* For a lasting problem, which need not be repeated in every result. */
 void session_notice_once(struct session *session, const char *notice);
 void session_add_call(struct session *session, struct call *call);
 void session_remove_call(struct session *session, struct call *call);

@@ -265,7 +265,8 @@ static int start_kb(struct control *control, struct json *params, struct error *
 static const struct method {
     const char *name;
     struct json *(*serve)(struct control *control, const struct json *params, struct error *err);
-    /* In its place, for one that is answered later. A second of those replaces the first. */
+    /* Instead of `serve`, for a method that answers later. A second such request replaces the
+     * first. */
     int (*start)(struct control *control, struct json *params, struct error *err);
     bool admin_only;
 } methods[] = {

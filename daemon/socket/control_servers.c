@@ -67,7 +67,7 @@ static void try_server(struct inquiry *inquiry, struct definition *definition, s
     server_await(trial->server, &trial->wait);
 }
 
-/* Neither its arguments nor its address, which may hold secrets. */
+/* Leaves out the server's arguments and address, which may hold secrets. */
 static struct json *describe(const struct server_list_entry *entry)
 {
     const struct definition *definition = entry->definition;

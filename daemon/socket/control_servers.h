@@ -6,7 +6,7 @@
 
 struct inquiry;
 
-/* Made once, on a later turn of the loop. `rows` is NULL if `error` is not. */
+/* Called once, on a later turn of the loop. `rows` is NULL if `error` is not. */
 typedef void inquiry_answered(void *context, const struct json *rows, const char *error);
 
 struct inquiry_asker {
@@ -19,5 +19,5 @@ struct inquiry_asker {
 /* `params` has "action" (list, test, saved or forget), "name", "profile", "env" and "cwd". */
 struct inquiry *control_servers_start(struct env *env, const struct services *services,
                                       const struct inquiry_asker *asker, const struct json *params);
-/* At any time, also from the callback. Takes NULL. */
+/* May be called at any time, also from the callback. NULL is allowed. */
 void control_servers_free(struct inquiry *inquiry);

@@ -119,7 +119,7 @@ static void on_connection(evutil_socket_t fd, short what, void *context)
         event_del(listener->event);
         timer_start(listener->pause, ACCEPT_PAUSE);
     }
-    listener_reclaim_spare(listener); /* in case no peer came of it */
+    listener_reclaim_spare(listener); /* in case the connection was closed at once */
 }
 
 static void resume(void *context)
@@ -232,7 +232,7 @@ struct listener *listener_new(struct env *env, listener_accepted *accepted, void
         .spare = -1,
         .watch_fd = -1,
     };
-    /* The state folder's first: its daemon may be about to make this very socket again. */
+    /* Lock the state folder first: a daemon that holds it may be about to recreate this socket. */
     if ((listener->state_lock = state_lock_take(env->state_folder, err)) >= 0 &&
         (listener->fd >= 0 || take_lock(listener, PREDECESSOR_WAIT, err) == 0))
         return listener;

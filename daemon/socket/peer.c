@@ -349,7 +349,7 @@ static void wind_down(struct peer *peer)
 {
     if (peer->state == PEER_CLOSED)
         return;
-    /* A shim that has said goodbye will not be back. */
+    /* A shim that has sent sandboxd/end will not reconnect. */
     bool resumable = peer->state == PEER_SESSION;
     peer_finish(peer);
     timer_start(peer->deadline, SHUTDOWN_GRACE);

@@ -29,7 +29,7 @@ static void thaw_sessions(struct sessions *sessions)
             lifecycle_thaw(session->workspace->lifecycle);
 }
 
-/* Takes the session's next step, and returns whether it has taken the last. */
+/* Takes the next step in saving the session's workspace. Returns whether it is done. */
 static bool save_session(struct session *session)
 {
     struct lifecycle *lifecycle = session->workspace->lifecycle;

@@ -1,4 +1,4 @@
-/* The file tools. All that they do is done by the guest: the daemon opens no path of an agent's. */
+/* The file tools. The guest does all their work: the daemon opens no path that an agent names. */
 #include <errno.h>
 
 #include "daemon/run/executor.h"

@@ -14,7 +14,7 @@ static void on_done(void *asker, const struct json *reply, const char *error)
     struct call *call = asker;
     autofree double *started = TAKE(call->work);
     call->result.duration = clock_now() - *started;
-    /* A change that a cancellation came too late for is on record too. */
+    /* A change is recorded even if the call was cancelled too late to prevent it. */
     if (error)
         result_fail(&call->result, STATUS_ERROR, "%s", error);
     else

@@ -21,7 +21,7 @@ struct search_provider {
 const struct search_provider *search_provider_find(const char *name);
 char *search_provider_url(const struct search_provider *provider, const char *base,
                           const char *query);
-/* The service's own words for a failure, on one line; perhaps empty. */
+/* The service's error message, on one line; perhaps empty. */
 char *search_provider_complaint(const struct json *reply);
 /* Seconds until a rate limit lifts, from the X-RateLimit-* lists; any of them may be NULL. */
 double search_provider_wait(const char *limits, const char *remaining, const char *resets);

@@ -35,7 +35,7 @@ struct archive {
     void *context;
 };
 
-/* Where to describe a failure: nowhere, if it is not the first. */
+/* Marks it as failed. Returns the error to fill in, or NULL if it had failed already. */
 static struct error *fail(struct archive *archive)
 {
     bool first = !archive->failed;
@@ -43,7 +43,8 @@ static struct error *fail(struct archive *archive)
     return first ? &archive->failure : NULL;
 }
 
-/* Not before there is something to save, so that an empty workspace needs no room. */
+/* The file is opened only when there is something to save, so that an empty workspace needs no
+ * room. */
 static int open_partial(struct archive *archive)
 {
     if (archive->fd < 0) {

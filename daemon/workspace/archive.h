@@ -18,7 +18,7 @@ struct archive_outcome {
     bool home_files;
 };
 
-/* Made once, from the loop, and the archive is freed afterwards. */
+/* Called once, from the loop, and the archive is freed afterwards. */
 typedef void archive_done(void *context, const struct archive_outcome *outcome);
 
 /* An empty or mounted workspace leaves no file. An archive that exists is never replaced. */

@@ -15,9 +15,9 @@
 #define ANSWER_TIMEOUT 120.0 /* seconds; the first answer waits for a walk of the whole folder */
 
 enum state {
-    STATE_IDLE,      /* the helper takes changes for the user's */
+    STATE_IDLE,      /* the helper attributes changes to the user */
     STATE_BEGINNING, /* "begin" has been sent */
-    STATE_ADMITTING, /* it takes them for the code's */
+    STATE_ADMITTING, /* it attributes them to the code */
 };
 
 struct question {
@@ -72,7 +72,7 @@ static bool result_says(const struct result *result, const char *words)
            blames_folder(buf_text(&result->out), words) || blames_folder(result->error, words);
 }
 
-/* The kernel's words for a refusal do not say that it was ours. */
+/* The kernel's error messages do not say that sandboxd's protection caused them. */
 static void explain_refusals(const struct folder_guard *guard, struct result *result)
 {
     autofree char *protect = json_text(json_get(guard->setup, "protect"));

@@ -24,7 +24,7 @@ int parked_set_aside(const struct env *env, int64_t session);
 /* Its path, or NULL if there is none. */
 char *parked_last_unrestored(const struct env *env, int64_t session);
 
-/* With none, it deletes those that were saved. */
+/* An empty list deletes the saved notices. */
 void parked_save_notices(const struct env *env, int64_t session, const struct strv *notices);
 void parked_take_notices(const struct env *env, int64_t session, struct strv *notices);
 
