@@ -90,8 +90,8 @@ static void on_check(void *context)
             "the daemon keeps running, because a stop would lose files. Mend the cause and try "
             "again, or give them up with `sandboxctl stop --force`: %s",
             causes);
-        answer_all(&losses, refusal);
         thaw_sessions(sessions);
+        answer_all(&losses, refusal);
     } else {
         answer_all(&losses, NULL);
         request.stop(request.stop_context);

@@ -387,8 +387,8 @@ void lifecycle_set_profile(struct lifecycle *lifecycle, struct profile *profile)
         pool_request_warm(lifecycle->pool, profile->spec, warm, profile->name);
     pool_release_warm(old);
     pool_release_warm(TAKE(lifecycle->next_warm_request));
-    if (old &&
-        queue_is_empty(&lifecycle->workspace->queue)) { /* the idle timeout may have changed too */
+    /* The idle timeout may have changed too. */
+    if (old && queue_is_empty(&lifecycle->workspace->queue)) {
         timer_stop(lifecycle->idle);
         lifecycle_rest(lifecycle);
     }
