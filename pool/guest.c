@@ -1,6 +1,5 @@
 #include "pool/guest.h"
 
-#include <endian.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -10,8 +9,7 @@
 #include "proto/frame.h"
 
 /* Generated from pool/guest/ by tools/embed.c. */
-extern const char guest_boot[], guest_compiled[], guest_text[];
-extern const size_t guest_boot_size, guest_compiled_size, guest_text_size;
+extern const size_t guest_boot_size;
 
 static const char *const interpreter_variables[][2] = {
     {"LANG", "C.UTF-8"},       {"PYTHONDONTWRITEBYTECODE", "1"}, {"PYTHONHASHSEED", "0"},
@@ -45,8 +43,7 @@ void guest_arguments(struct strv *argv)
 {
     /* Not -I, which would discard PYTHONHASHSEED; boot.py takes the working folder off the path. */
     STRV_ADD(argv, "-c");
-    strv_printf(argv, "import os; exec(b''.join(os.read(0, 1) for _ in range(%zu))) # sandboxd",
-                guest_boot_size);
+    strv_printf(argv, "exec(open(0, 'rb', closefd=False).read(%zu)) # sandboxd", guest_boot_size);
 }
 
 void guest_environment(struct strv *env)
@@ -114,20 +111,9 @@ static struct json *filter(const struct spec *spec)
     return offer;
 }
 
-static void add_sources(struct buf *out, const char *sources, size_t size)
-{
-    uint32_t prefix = htole32((uint32_t)size);
-    buf_add(out, &prefix, sizeof prefix);
-    buf_add(out, sources, size);
-}
-
-void guest_greeting(struct buf *out, const struct spec *spec, enum guest_cgroup cgroup)
+void guest_add_setup(struct buf *out, const struct spec *spec, enum guest_cgroup cgroup)
 {
     static const char *const cgroup_names[] = {"none", "daemon", "engine"};
-    buf_add(out, guest_boot, guest_boot_size);
-    add_sources(out, guest_compiled, guest_compiled_size);
-    add_sources(out, guest_text, guest_text_size);
-
     autojson struct json *setup = json_new_object();
     json_set(setup, "env", environment(spec));
     json_set(setup, "zone", time_zone(spec));

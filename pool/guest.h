@@ -36,5 +36,5 @@ void guest_arguments(struct strv *argv);
 /* Appends, as NAME=VALUE, the variables that the interpreter must start with. The runtime adds
  * PATH; the rest of the environment goes down the stream, where `ps` does not show it. */
 void guest_environment(struct strv *env);
-/* Appends the bootstrap, which opens the stream: the guest's source, and its SETUP frame. */
-void guest_greeting(struct buf *out, const struct spec *spec, enum guest_cgroup cgroup);
+/* Appends the SETUP frame. */
+void guest_add_setup(struct buf *out, const struct spec *spec, enum guest_cgroup cgroup);

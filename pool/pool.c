@@ -54,6 +54,7 @@ struct set {
 struct pool {
     const struct site *site;
     void **runtime_states;
+    struct bytecode_cache *bytecode;
     TAILQ_HEAD(, set) sets;
     size_t most;
     size_t count;
@@ -88,6 +89,7 @@ static void settle(struct pool *pool)
             step(pool->runtime_states[i]);
     }
     if (closing) {
+        bytecode_cache_free(pool->bytecode);
         free(pool->runtime_states);
         free(pool);
     }
@@ -219,7 +221,7 @@ static void start_one(struct set *set)
     struct lease *lease = mem_alloc(sizeof *lease);
     lease->set = set;
     lease->sandbox = sandbox_new(pool->site, set->spec, runtime_state(pool, set->spec->runtime),
-                                 &handlers, lease);
+                                 pool->bytecode, &handlers, lease);
     TAILQ_INSERT_TAIL(&set->warm, lease, link);
     set->warm_count++;
     pool->count++;
@@ -241,6 +243,7 @@ struct pool *pool_new(const struct site *site)
         count++;
     struct pool *pool = mem_alloc(sizeof *pool);
     pool->site = site;
+    pool->bytecode = bytecode_cache_new();
     pool->runtime_states = mem_resize(NULL, count, sizeof(void *));
     for (size_t i = 0; i < count; i++)
         pool->runtime_states[i] = runtimes[i]->open ? runtimes[i]->open(site) : NULL;
@@ -370,6 +373,7 @@ void pool_release(struct lease *lease)
 
 void pool_renew(struct pool *pool)
 {
+    bytecode_cache_clear(pool->bytecode);
     LIST_EACH (struct set, set, &pool->sets) {
         trim(set, 0);
         if (set->state == SET_GIVEN_UP)

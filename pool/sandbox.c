@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "base/timer.h"
 #include "base/units.h"
-#include "pool/guest.h"
+#include "pool/bootstrap.h"
 #include "pool/launcher.h"
 #include "pool/runtime.h"
 #include "proto/stream.h"
@@ -38,6 +38,7 @@ struct sandbox {
 
     struct stream *guest_stream;
     struct buf input;
+    struct bootstrap bootstrap;
     TAILQ_HEAD(, channel) channels;
     uint32_t last_channel;
     double paused_at;   /* 0 while the stream is read */
@@ -57,6 +58,7 @@ static void on_gone(void *context)
     sandbox->gone(sandbox->context);
     timer_free(sandbox->timer);
     buf_free(&sandbox->input);
+    bootstrap_free(&sandbox->bootstrap);
     spec_unref(sandbox->spec);
     free(sandbox->name);
     free(sandbox);
@@ -155,7 +157,7 @@ static void on_stream_closed(void *context)
 static bool on_ready(struct sandbox *sandbox, const struct frame *frame)
 {
     autojson struct json *facts = frame_message(frame);
-    if (frame->type != FRAME_READY || !facts)
+    if (!facts)
         return false;
     if (sandbox->spec->runtime->has_engine)
         sandbox->enforcement = enforcement_of_engine(facts, sandbox->spec);
@@ -176,7 +178,9 @@ static bool on_ready(struct sandbox *sandbox, const struct frame *frame)
 static bool dispatch(struct sandbox *sandbox, const struct frame *frame)
 {
     if (sandbox->state != STATE_READY)
-        return on_ready(sandbox, frame);
+        return frame->type == FRAME_READY
+                   ? on_ready(sandbox, frame)
+                   : bootstrap_received(&sandbox->bootstrap, frame, sandbox->guest_stream);
     LIST_EACH (struct channel, channel, &sandbox->channels)
         if (channel->id == frame->call)
             return channel->received(channel->context, frame);
@@ -226,8 +230,8 @@ static void launch(struct sandbox *sandbox)
     }
     sandbox->guest_stream =
         stream_new(site->loop, guest_fd, &sandbox->input, &stream_handlers, sandbox);
-    guest_greeting(stream_output(sandbox->guest_stream), spec, cgroup);
-    stream_flush(sandbox->guest_stream);
+    sandbox->bootstrap.cgroup = cgroup;
+    bootstrap_begin(sandbox->guest_stream);
     timer_start(sandbox->timer, spec->runtime->start_timeout);
 }
 
@@ -287,6 +291,7 @@ static void on_timer(void *context)
 }
 
 struct sandbox *sandbox_new(const struct site *site, struct spec *spec, void *runtime_state,
+                            struct bytecode_cache *bytecode,
                             const struct sandbox_handlers *handlers, void *context)
 {
     autofree char *prefix = site_name_prefix(site);
@@ -302,6 +307,7 @@ struct sandbox *sandbox_new(const struct site *site, struct spec *spec, void *ru
         .runtime_state = runtime_state,
         .waiter = {.spec = spec, .progress = on_progress, .done = on_prepared, .context = sandbox},
         .timer = timer_new(site->loop, on_timer, sandbox),
+        .bootstrap = {.cache = bytecode, .spec = spec},
         .relayed = {.cpu = -1},
         .handlers = handlers,
         .context = context,

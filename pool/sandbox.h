@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/list.h"
+#include "pool/bytecode.h"
 #include "pool/cgroup.h"
 #include "pool/enforcement.h"
 #include "proto/frame.h"
@@ -37,6 +38,7 @@ struct channel {
 
 /* `runtime_state` is what the spec's runtime returned from its open(). */
 struct sandbox *sandbox_new(const struct site *site, struct spec *spec, void *runtime_state,
+                            struct bytecode_cache *bytecode,
                             const struct sandbox_handlers *handlers, void *context);
 /* Ends it in the background, and calls `gone` when nothing is left of it. */
 void sandbox_free(struct sandbox *sandbox, void (*gone)(void *context), void *context);

@@ -26,6 +26,9 @@ enum frame_type {
     FRAME_DONE = 22,
     FRAME_OUTBOUND = 23,
     FRAME_WANT_STDIN = 24,
+    /* From boot.py, before READY. Their payloads are raw bytes. */
+    FRAME_VERSION = 32,
+    FRAME_BYTECODE = 33,
 };
 
 struct frame {

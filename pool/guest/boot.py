@@ -1,4 +1,4 @@
-"""The first thing on standard input. It loads the guest's modules, which follow it there."""
+"""The first thing on standard input. It loads the other modules: see pool/bootstrap.h."""
 
 import marshal
 import os
@@ -13,6 +13,11 @@ def boot() -> None:
         sys.exit("Python 3.9 or newer is needed, and this is " + sys.version.split()[0])
     if sys.path[0] == "":
         del sys.path[0]
+    version_frame, bytecode_frame = 32, 33
+
+    def send(kind: int, payload: bytes) -> None:
+        with open(1, "wb", closefd=False) as out:
+            out.write(len(payload).to_bytes(4, "little") + bytes([kind, 0, 0, 0, 0]) + payload)
 
     def read(size: int) -> bytes:
         data = b""
@@ -20,31 +25,37 @@ def boot() -> None:
             data += os.read(0, size - len(data)) or sys.exit(0)
         return data
 
-    def read_sources() -> bytes:
+    def read_block() -> bytes:
         return read(int.from_bytes(read(4), "little"))
 
-    sources = read_sources()
     # A child does the compiling. In this process, the compiler's garbage would spread the live
     # objects over many more pages, and each page makes every fork slower.
-    ours, theirs = os.pipe()
-    if os.fork() == 0:
-        fields = sources.decode().split("\0")
-        pairs = zip(fields[::2], fields[1::2])
-        codes = {n: compile(text, f"<guest {n}>", "exec", optimize=2) for n, text in pairs}
-        with open(theirs, "wb") as out:
-            marshal.dump({name: marshal.dumps(code) for name, code in codes.items()}, out)
-        os._exit(0)
-    del sources
-    os.close(theirs)
-    with open(ours, "rb") as compiled:
-        codes = marshal.loads(compiled.read())
-    os.wait()
+    def compile_modules(sources: bytes) -> bytes:
+        ours, theirs = os.pipe()
+        if os.fork() == 0:
+            fields = sources.decode().split("\0")
+            pairs = zip(fields[::2], fields[1::2])
+            codes = {n: compile(text, f"<guest {n}>", "exec", optimize=2) for n, text in pairs}
+            with open(theirs, "wb") as out:
+                marshal.dump({name: marshal.dumps(code) for name, code in codes.items()}, out)
+            os._exit(0)
+        os.close(theirs)
+        with open(ours, "rb") as compiled:
+            bytecode = compiled.read()
+        if os.wait()[1]:
+            sys.exit("the guest could not be compiled")
+        send(bytecode_frame, bytecode)
+        return bytecode
+
+    magic = sys.modules["_frozen_importlib_external"].MAGIC_NUMBER
+    send(version_frame, ascii((sys.version, magic)).encode())
+    codes = marshal.loads(read_block() or compile_modules(read_block()))
 
     package = sys.modules["_guest"] = type(sys)("_guest")
     package.__path__ = []
     loader = {}  # type: ignore[var-annotated]
     exec(marshal.loads(codes.pop("lazy_import")), loader)
-    sys.meta_path.append(loader["Importer"](codes, read_sources()))
+    sys.meta_path.append(loader["Importer"](codes, read_block()))
 
 
 boot()

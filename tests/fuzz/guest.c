@@ -173,7 +173,8 @@ void fuzz_guest(const char *data, size_t size)
     /* Only an engine's guest is asked about its limits. */
     profile->spec->runtime = text_after(data, "R0{\"") ? &engine : &plain;
     struct scene scene = {.profile = profile, .guest = -1};
-    scene.sandbox = sandbox_new(&site, profile->spec, &scene, &handlers, &scene);
+    struct bytecode_cache *bytecode = bytecode_cache_new();
+    scene.sandbox = sandbox_new(&site, profile->spec, &scene, bytecode, &handlers, &scene);
     while (scene.guest < 0)
         event_base_loop(site.loop, EVLOOP_ONCE);
 
@@ -189,5 +190,6 @@ void fuzz_guest(const char *data, size_t size)
     /* Every job has ended, and nothing is left on the loop. */
     HOLDS(event_base_dispatch(site.loop) == 1);
     HOLDS(scene.gone && !scene.runs[0].job && !scene.runs[1].job);
+    bytecode_cache_free(bytecode);
     mem_close_at(&scene.guest);
 }
