@@ -3,7 +3,7 @@
 #include "daemon/workspace/scheduler.h"
 #include "daemon/workspace/storage.h"
 
-/* The first that matches is used. The last matches every profile. */
+/* The first that matches is used. The last is the default. */
 static const struct storage_type *const storage_types[] = {
     &storage_host_folder,
     &storage_memory,
@@ -11,10 +11,10 @@ static const struct storage_type *const storage_types[] = {
 
 static struct storage *open_storage(struct workspace *workspace)
 {
-    const struct storage_type *const *type = storage_types;
-    while ((*type)->matches && !(*type)->matches(workspace->profile))
-        type++;
-    return (*type)->open(workspace);
+    size_t i = 0;
+    while (i < COUNT_OF(storage_types) - 1 && !storage_types[i]->matches(workspace->profile))
+        i++;
+    return storage_types[i]->open(workspace);
 }
 
 struct workspace *registry_join(struct registry *registry, struct profile *profile, int64_t id,

@@ -17,7 +17,7 @@ struct storage {
 
 struct storage_type {
     bool outlives_sandbox; /* the files survive the loss of the sandbox */
-    /* Whether a workspace with this profile uses this type. NULL matches every profile. */
+    /* Whether a workspace with this profile uses this type. The default type has none. */
     bool (*matches)(const struct profile *profile);
     struct storage *(*open)(struct workspace *workspace);
 
