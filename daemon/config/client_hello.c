@@ -14,6 +14,7 @@ struct client_hello *client_hello_parse(struct json *params)
         .folder = json_get_string(params, "workspace"),
         .read_only = json_true(json_get(params, "workspace_read_only")),
         .env = json_get(params, "env"),
+        .cwd = json_get_string(params, "cwd"),
         .limits = json_type(limits) == JSON_OBJECT ? limits : NULL,
         .resume = json_get_string(params, "resume"),
         .is_doctor = json_true(json_get(params, "doctor")),

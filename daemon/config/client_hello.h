@@ -14,6 +14,7 @@ struct client_hello {
     const char *folder; /* the host folder to mount as /workspace */
     bool read_only;
     const struct json *env;
+    const char *cwd;
     const struct json *limits;
     const char *resume; /* the token of a session with an earlier daemon */
     bool is_doctor;

@@ -15,8 +15,8 @@ struct check {
 static void judge(void *job)
 {
     struct check *check = job;
-    struct client_env client_env =
-        client_env_of(identity_is_owner(&check->identity), check->hello->params, NULL);
+    struct client_env client_env = client_env_of(identity_is_owner(&check->identity),
+                                                 check->hello->env, check->hello->cwd, NULL);
     autostrv struct strv sources = {0};
     server_list_add_sources(&client_env, &sources);
     STRV_FOREACH (source, &sources)

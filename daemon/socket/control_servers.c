@@ -112,7 +112,9 @@ static void survey(void *context, struct server_list *server_list)
 
 static void start_survey(struct inquiry *inquiry, const struct identity *asker)
 {
-    struct client_env client_env = client_env_of(identity_is_owner(asker), inquiry->params, NULL);
+    struct client_env client_env =
+        client_env_of(identity_is_owner(asker), json_get(inquiry->params, "env"),
+                      json_get_string(inquiry->params, "cwd"), NULL);
     const struct config *config = inquiry->env->config;
     struct error err;
     inquiry->reader = server_list_reader_start(inquiry->env->site.loop,

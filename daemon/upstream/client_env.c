@@ -5,13 +5,13 @@
 
 static bool started_by_client;
 
-struct client_env client_env_of(bool owner, const struct json *hello, const char *writable)
+struct client_env client_env_of(bool owner, const struct json *env, const char *cwd,
+                                const char *writable)
 {
     if (!owner)
         return (struct client_env){.writable = writable};
-    const char *cwd = json_get_string(hello, "cwd");
-    return (struct client_env){true, json_get(hello, "env"),
-                               text_after(cwd ? cwd : "", "/") ? cwd : NULL, writable};
+
+    return (struct client_env){true, env, text_after(cwd ? cwd : "", "/") ? cwd : NULL, writable};
 }
 
 const char *client_env_variable(const struct client_env *client_env, const char *name)

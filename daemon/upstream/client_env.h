@@ -14,8 +14,9 @@ struct client_env {
     const char *writable;   /* the host folder that its sandbox can change, or NULL */
 };
 
-/* `hello` has the client's "env" and "cwd". */
-struct client_env client_env_of(bool owner, const struct json *hello, const char *writable);
+/* `env` and `cwd` are the client's, and may be NULL. */
+struct client_env client_env_of(bool owner, const struct json *env, const char *cwd,
+                                const char *writable);
 
 /* The client's value, or else the daemon's, or else NULL. */
 const char *client_env_variable(const struct client_env *client_env, const char *name);
