@@ -166,7 +166,7 @@ static void on_session_end(void *context)
     if (!daemon->env.stopping || !TAILQ_EMPTY(&daemon->sessions.all))
         return;
     approvals_free(TAKE(daemon->services.approvals));
-    instances_dismiss(daemon->services.instances, NULL);
+    instances_release(daemon->services.instances, NULL);
     pool_free(TAKE(daemon->workspaces.pool));
 }
 

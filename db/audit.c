@@ -414,7 +414,7 @@ int audit_name_client(struct audit *audit, int64_t session, const char *client, 
     return flush_pending(audit, err);
 }
 
-int audit_note_files(struct audit *audit, int64_t session, bool has_files, struct error *err)
+int audit_set_has_files(struct audit *audit, int64_t session, bool has_files, struct error *err)
 {
     queue_write(audit, SET_HAS_FILES, DB_VALUES(DB_INT(session), DB_INT(has_files)));
     return flush_pending(audit, err);

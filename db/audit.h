@@ -90,7 +90,7 @@ int audit_add_event(struct audit *audit, const char *kind, int64_t session, int6
                     const char *detail, struct error *err);
 int audit_name_client(struct audit *audit, int64_t session, const char *client, struct error *err);
 /* Records whether the session has files that would be lost if the daemon died. */
-int audit_note_files(struct audit *audit, int64_t session, bool has_files, struct error *err);
+int audit_set_has_files(struct audit *audit, int64_t session, bool has_files, struct error *err);
 int audit_end_session(struct audit *audit, int64_t session, bool resumable, struct error *err);
 
 /* Returns the session's id, 0 if that uid has none with that token, or -errno. */

@@ -116,7 +116,7 @@ static void stop(struct call *call)
     struct inner *inner = call->work;
     server_withdraw(&inner->wait);
     conversation_withdraw(&inner->question);
-    server_suspect(inner->server);
+    server_mark_stuck(inner->server);
     finish(inner);
 }
 
@@ -198,7 +198,7 @@ static void on_listed(void *context, const char *error)
         refuse_unlisted(inner);
     } else { /* the server may not have announced a change to its tools */
         inner->relisted = true;
-        server_doubt_tool_list(inner->server);
+        server_invalidate_tools(inner->server);
         server_await(inner->server, &inner->wait);
     }
 }

@@ -9,8 +9,9 @@
 
 #include "base/text.h"
 
-#define ENTRY_MAX MIB /* for an entry of the user database; a group's entry lists all its members  \
-                       */
+#define ENTRY_MAX                                                                                  \
+    MIB /* for an entry of the user database; a group's entry lists all its members                \
+         */
 
 int identity_of_peer(int socket, struct identity *identity)
 {

@@ -53,7 +53,7 @@ static void release(void *context)
     struct env *env = session->env;
     struct error err;
     registry_leave(sessions->workspaces, session->workspace);
-    instances_dismiss(session->services->instances, session);
+    instances_release(session->services->instances, session);
     if (session->id && !session->resumable)
         parked_remove_all(env, session->id);
     else if (session->id)
@@ -143,7 +143,7 @@ static void on_notice(struct workspace_member *member, const char *text)
 static void on_workspace_started(struct workspace_member *member, bool was_parked)
 {
     struct session *session = CONTAINER_OF(member, struct session, member);
-    audit_note_files(session->env->audit, session->id, true, NULL);
+    audit_set_has_files(session->env->audit, session->id, true, NULL);
     if (was_parked) /* the call that woke the workspace will deliver the saved notices */
         parked_save_notices(session->env, session->id, &(struct strv){0});
 }
@@ -153,7 +153,7 @@ static void on_workspace_parked(struct workspace_member *member, bool has_copy)
     struct session *session = CONTAINER_OF(member, struct session, member);
     parked_save_notices(session->env, session->id, &session->notices); /* in case of a crash */
     /* If nothing was saved, a resumed session has no files to miss. */
-    audit_note_files(session->env->audit, session->id, has_copy, NULL);
+    audit_set_has_files(session->env->audit, session->id, has_copy, NULL);
 }
 
 struct session *session_open(struct sessions *sessions, const struct identity *identity,

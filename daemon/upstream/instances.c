@@ -54,7 +54,7 @@ struct server *instances_server(struct instances *instances, const void *session
     return member->server;
 }
 
-void instances_dismiss(struct instances *instances, const void *session)
+void instances_release(struct instances *instances, const void *session)
 {
     LIST_EACH_SAFE (struct member, member, &instances->members) {
         if (member->owner == session) {

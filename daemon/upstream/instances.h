@@ -15,4 +15,4 @@ struct server_site *instances_site(struct instances *instances);
 struct server *instances_server(struct instances *instances, const void *session, int64_t id,
                                 struct definition *definition);
 /* Frees the servers of a session that has no calls left; with NULL, the shared ones. */
-void instances_dismiss(struct instances *instances, const void *session);
+void instances_release(struct instances *instances, const void *session);

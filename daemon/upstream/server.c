@@ -157,7 +157,7 @@ static void list(void *context)
 
 static void on_tools_changed(void *context)
 {
-    server_doubt_tool_list(context);
+    server_invalidate_tools(context);
 }
 
 static void start(struct server *server)
@@ -264,12 +264,12 @@ void server_withdraw(struct server_wait *wait)
         TAILQ_REMOVE(&server->waits, wait, link);
 }
 
-void server_doubt_tool_list(struct server *server)
+void server_invalidate_tools(struct server *server)
 {
     server->tool_list_stale = true;
 }
 
-void server_suspect(struct server *server)
+void server_mark_stuck(struct server *server)
 {
     if (server->state != READY || server->definition->url)
         return;

@@ -40,9 +40,9 @@ void server_await(struct server *server, struct server_wait *wait);
 /* Cancels the callback, but the server goes on starting. A wait that is over is allowed. */
 void server_withdraw(struct server_wait *wait);
 /* Invalidates the list of tools, so that the next wait fetches it again. */
-void server_doubt_tool_list(struct server *server);
+void server_invalidate_tools(struct server *server);
 /* A call was abandoned and the server may be stuck in it. The next wait checks that it answers. */
-void server_suspect(struct server *server);
+void server_mark_stuck(struct server *server);
 /* A call to it has ended, with an answer or without. */
 void server_note_use(struct server *server, bool answered);
 
