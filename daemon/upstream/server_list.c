@@ -19,7 +19,7 @@ static const struct server_list_entry *named(const struct server_list *server_li
     return NULL;
 }
 
-/* Returns NULL once the lineup is full. Its last entry then says so. */
+/* Returns NULL once the server list is full. Its last entry then says so. */
 static struct server_list_entry *add(struct server_list *server_list, const char *name,
                                      const char *source)
 {

@@ -1,10 +1,11 @@
-/* Loads a lineup off the event loop: its files and the programs' PATH may be on a hung mount. */
+/* Loads a server list off the event loop: its files and the programs' PATH may be on a hung mount.
+ */
 #pragma once
 
 #include "base/offload.h"
 #include "daemon/upstream/server_list.h"
 
-/* Takes over the lineup. */
+/* Takes over the server list. */
 typedef void server_list_read(void *context, struct server_list *server_list);
 
 /* The arguments are server_list_load()'s, and are copied. */
