@@ -120,6 +120,21 @@ static char *explain_breach(const struct breach *breach)
                                      : "");
 }
 
+/* A caller to whom the output was streamed has all of it, whatever the cap. */
+static bool is_moot(const struct breach *breach, bool streamed)
+{
+    return breach->kind == BREACH_OUTPUT && streamed && !breach->stopped;
+}
+
+static struct json *breach_kinds(const struct result *result, bool streamed)
+{
+    autojson struct json *kinds = json_new_array();
+    for (size_t i = 0; i < result->breaches.count; i++)
+        if (!is_moot(&result->breaches.items[i], streamed))
+            json_append(kinds, json_new_string(breach_kind_name(result->breaches.items[i].kind)));
+    return json_length(kinds) ? TAKE(kinds) : NULL;
+}
+
 static struct json *notices_of(const struct result *result, bool streamed)
 {
     autojson struct json *notices = json_new_array();
@@ -128,8 +143,7 @@ static struct json *notices_of(const struct result *result, bool streamed)
         autofree char *words = explain_breach(breach);
         /* `error` and `timeoutSeconds` already describe this breach. */
         bool known = breach->kind == BREACH_WALL_TIME;
-        bool moot = breach->kind == BREACH_OUTPUT && streamed && !breach->stopped;
-        if (!known && !moot)
+        if (!known && !is_moot(breach, streamed))
             json_append(notices, json_new_string(words));
     }
     STRV_FOREACH (notice, &result->notices)
@@ -149,10 +163,7 @@ static struct json *structure(const struct call *call, bool streamed, bool compa
     if (result->exit_code > 0)
         json_set_int(fields, "exitCode", result->exit_code);
 
-    struct json *kinds = result->breaches.count ? json_new_array() : NULL;
-    for (size_t i = 0; i < result->breaches.count; i++)
-        json_append(kinds, json_new_string(breach_kind_name(result->breaches.items[i].kind)));
-    json_set(fields, "breaches", kinds);
+    json_set(fields, "breaches", breach_kinds(result, streamed));
     const struct breach *timeout = breach_find(&result->breaches, BREACH_WALL_TIME);
     if (timeout)
         json_set_double(fields, "timeoutSeconds", timeout->limit);
@@ -163,6 +174,10 @@ static struct json *structure(const struct call *call, bool streamed, bool compa
         json_set_int(fields, "run", call->run);
     if (result->duration >= 0)
         json_set_int(fields, "durationMs", (int64_t)(result->duration * 1e3 + 0.5));
+    if (streamed && result->cpu >= 0)
+        json_set_int(fields, "cpuMs", (int64_t)(result->cpu * 1e3 + 0.5));
+    if (streamed && result->peak_memory >= 0)
+        json_set_int(fields, "peakMemory", result->peak_memory);
     return fields;
 }
 
