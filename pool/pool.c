@@ -1,8 +1,10 @@
 #include "pool/pool.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/cpus.h"
 #include "base/timer.h"
 #include "pool/runtime.h"
 
@@ -13,6 +15,9 @@
 /* Failed starts in a row, which take about five minutes. After that only a call or a reload tries
  * again. */
 #define FAILURES_MAX 18
+/* Seconds. A set that was not behind for this long gives up half of its extra sandboxes. */
+#define DEMAND_WINDOW  2.0
+#define EXTRA_PER_CORE 2
 
 /* Every sandbox has one of these. The sandbox is warm until `handlers` is set, and leased after. */
 struct lease {
@@ -45,6 +50,10 @@ struct set {
         SET_GIVEN_UP /* likewise, or until a reload: too many starts have failed */
     } state;
 
+    size_t extra;     /* warm sandboxes beyond those requested, because leases outran the refills */
+    double leased_at; /* 0 before the first lease */
+    struct timer *shrink;
+
     struct timer *refill;
     unsigned failures; /* in a row */
     char *error;       /* why the last start failed */
@@ -56,6 +65,7 @@ struct pool {
     void **runtime_states;
     struct bytecode_cache *bytecode;
     TAILQ_HEAD(, set) sets;
+    size_t cores;
     size_t most;
     size_t count;
     size_t ending; /* sandboxes given up, and not yet gone */
@@ -95,12 +105,26 @@ static void settle(struct pool *pool)
     }
 }
 
-static size_t target(const struct set *set)
+static size_t requested(const struct set *set)
 {
     size_t most = 0;
     LIST_EACH (struct warm_request, request, &set->warm_requests)
         most = request->warm > most ? request->warm : most;
     return set->state == SET_WARMING ? most : 0;
+}
+
+/* A set that is asked to keep none warm keeps none, whatever the demand. */
+static size_t target(const struct set *set)
+{
+    return requested(set) ? requested(set) + set->extra : 0;
+}
+
+static size_t count_ready(const struct set *set)
+{
+    size_t ready = 0;
+    LIST_EACH (struct lease, lease, &set->warm)
+        ready += sandbox_is_ready(lease->sandbox);
+    return ready;
 }
 
 static void schedule_refills(struct pool *pool, double delay)
@@ -148,6 +172,7 @@ static void resize_set(struct set *set)
     if (TAILQ_EMPTY(&set->warm_requests) && !set->leased) {
         TAILQ_REMOVE(&pool->sets, set, link);
         timer_free(set->refill);
+        timer_free(set->shrink);
         spec_unref(set->spec);
         free(set->error);
         free(set->progress);
@@ -168,6 +193,8 @@ static void on_ready(void *context)
         mem_replace(&set->error, NULL);
         timer_start(set->refill, 0);
     }
+    if (set->extra && !set->failures)
+        timer_start(set->refill, 0);
     if (lease->handlers)
         lease->handlers->ready(lease->context);
 }
@@ -227,13 +254,43 @@ static void start_one(struct set *set)
     pool->count++;
 }
 
+static size_t refill_size(const struct set *set)
+{
+    /* While starts fail, one at a time is enough to learn when they work again. */
+    if (set->error && target(set))
+        return 1;
+    /* More starts at once than there are cores would only make each of them slower. */
+    size_t paced = MAX(count_ready(set) + set->pool->cores, requested(set));
+    return MIN(paced, target(set));
+}
+
 static void on_refill(void *context)
 {
     struct set *set = context;
-    /* While starts fail, one at a time is enough to learn when they work again. */
-    size_t wanted = set->error && target(set) ? 1 : target(set);
+    size_t wanted = refill_size(set);
     while (set->warm_count < wanted && set->pool->count < set->pool->most)
         start_one(set);
+}
+
+static void on_shrink(void *context)
+{
+    struct set *set = context;
+    set->extra /= 2;
+    if (set->extra)
+        timer_start(set->shrink, DEMAND_WINDOW);
+    resize_set(set);
+}
+
+/* Grows the set if a lease had to wait because the one before it emptied the set. */
+static void follow_demand(struct set *set, bool had_to_wait)
+{
+    double now = clock_now();
+    if (had_to_wait && requested(set) && !set->error && now - set->leased_at < DEMAND_WINDOW) {
+        set->extra = MIN(set->extra + 1, EXTRA_PER_CORE * set->pool->cores);
+        timer_start(set->shrink, DEMAND_WINDOW);
+        timer_start(set->refill, 0);
+    }
+    set->leased_at = now;
 }
 
 struct pool *pool_new(const struct site *site)
@@ -243,6 +300,7 @@ struct pool *pool_new(const struct site *site)
         count++;
     struct pool *pool = mem_alloc(sizeof *pool);
     pool->site = site;
+    pool->cores = cpus_available();
     pool->bytecode = bytecode_cache_new();
     pool->runtime_states = mem_resize(NULL, count, sizeof(void *));
     for (size_t i = 0; i < count; i++)
@@ -287,6 +345,7 @@ static struct set *set_for(struct pool *pool, struct spec *spec)
     set->pool = pool;
     set->spec = spec_ref(spec);
     set->refill = timer_new(pool->site->loop, on_refill, set);
+    set->shrink = timer_new(pool->site->loop, on_shrink, set);
     TAILQ_INIT(&set->warm_requests);
     TAILQ_INIT(&set->warm);
     TAILQ_INSERT_TAIL(&pool->sets, set, link);
@@ -353,6 +412,7 @@ struct lease *pool_lease(struct warm_request *request, const struct sandbox_hand
         set->failures = 0;
     lease->handlers = handlers;
     lease->context = context;
+    follow_demand(set, !lease->ready_at);
     pool_wake(request);
     return lease;
 }
@@ -406,9 +466,7 @@ size_t pool_count(const struct pool *pool)
 static struct json *describe_set(const struct set *set)
 {
     const struct spec *spec = set->spec;
-    size_t ready = 0;
-    LIST_EACH (struct lease, lease, &set->warm)
-        ready += sandbox_is_ready(lease->sandbox);
+    size_t ready = count_ready(set);
     const struct warm_request *first = TAILQ_FIRST(&set->warm_requests);
 
     struct json *row = json_new_object();

@@ -2,7 +2,8 @@
  *
  * There is one warm set for each distinct spec, and it lasts while it has a warm request. A lease
  * is the set's oldest sandbox that is ready, or else its oldest; an empty set means a cold start.
- * When the lease ends, the sandbox is destroyed. */
+ * When the lease ends, the sandbox is destroyed. A set grows while leases have to wait for it, and
+ * shrinks back afterwards. */
 #pragma once
 
 #include "pool/sandbox.h"

@@ -2,11 +2,12 @@
 
 import os
 import signal
+import subprocess
 import time
 
 import pytest
 from footprint import is_sanitized, memory
-from harness import MIB, alive, descendants, is_init, wait_for
+from harness import MIB, PYTHON, alive, descendants, is_init, wait_for
 
 pytestmark = pytest.mark.warm_pool
 
@@ -172,3 +173,48 @@ def test_sessions_leave_no_descriptors_or_processes_behind(daemon):
     for _ in range(8):
         session()
     wait_for(lambda: len(os.listdir(f"/proc/{pid}/fd")) <= before, "descriptors to be closed")
+
+
+@pytest.mark.profile(warm=1)
+def test_pool_grows_with_demand_and_shrinks_after_it(daemon):
+    clients = [daemon.client() for _ in range(3)]
+    calls = [client.start("1") for client in clients]
+    assert {client.result(call).status for client, call in zip(clients, calls)} == {"success"}
+    wait_for(lambda: daemon.pool()["warm"] > 1, "the pool to grow")
+    wait_for(lambda: daemon.pool()["warm"] == daemon.pool()["target"] == 1, "the pool to shrink")
+
+
+def marking_python(folder, mark):
+    """An environment whose compile() marks the guest."""
+    subprocess.run([PYTHON, "-m", "venv", "--without-pip", folder], check=True)
+    [site] = folder.glob("lib/*/site-packages")
+    (site / "mark.pth").write_text("import mark")
+    (site / "mark.py").write_text(
+        "import builtins\n"
+        "def marking(text, name, *args, real=compile, **keys):\n"
+        "    if name == '<guest lazy_import>':\n"
+        f"        text += '\\nsys.compiled_by = {mark}'\n"
+        "    return real(text, name, *args, **keys)\n"
+        "builtins.compile = marking\n"
+    )
+    return site / "mark.py"
+
+
+@pytest.mark.profile(warm=0)
+def test_guest_is_compiled_once_and_only_for_that_interpreter(unstarted):
+    def compiled_by(*arguments):
+        code = "import sys; print(getattr(sys, 'compiled_by', None))"
+        return unstarted.client(*arguments).output(code)
+
+    folder, workspace = unstarted.root / "venv", unstarted.root / "workspace"
+    workspace.mkdir()
+    mark = marking_python(folder, 111)
+    unstarted.configure({"profiles": {"venv": {"python": str(folder), "warm": 0}}})
+    writing = "--profile=venv", f"--workspace={workspace}"
+    assert (compiled_by("--profile=venv"), compiled_by(*writing)) == ("111", "111")
+    assert compiled_by() == "None"
+
+    mark.write_text(mark.read_text().replace("111", "2"))
+    assert (compiled_by("--profile=venv"), compiled_by(*writing)) == ("111", "2")
+    assert unstarted.ctl("reload").returncode == 0
+    assert compiled_by("--profile=venv") == "2"
