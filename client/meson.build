@@ -7,12 +7,13 @@ client_lib = static_library(
 
 shim_sources = files('relay.c', 'shim.c')
 
-ctl_sources = files(run_command('sh', '-c', 'ls *.c audit/*.c doctor/*.c install/*.c kb/*.c | grep -vE "^(autostart|complain|connection|relay|shim).c"', check: true).stdout().split())
+ctl_sources = files(run_command('sh', '-c', 'ls *.c audit/*.c batch/*.c doctor/*.c install/*.c kb/*.c | grep -vE "^(autostart|complain|connection|relay|shim).c"', check: true).stdout().split())
 
 # In the order of --help. verbs/NAME.c defines NAME_verb.
 verbs = [
   'run',
   'exec',
+  'batch',
   'status',
   'sessions',
   'top',
