@@ -197,4 +197,5 @@ def test_the_manuals_example_grades_solutions(daemon):
     (solutions / "wrong.py").write_text("print(3)")
     env = {**daemon.env, "PATH": str(BUILD)}
     printed = subprocess.check_output([PYTHON, "-c", example], cwd=daemon.root, env=env, text=True)
-    assert printed == "right.py pass\nright.py pass\nwrong.py pass\nwrong.py fail\n"
+    verdicts = "right.py True", "right.py True", "wrong.py True", "wrong.py False"
+    assert printed.splitlines() == [f"solutions/{verdict}" for verdict in verdicts]
