@@ -91,7 +91,7 @@ const struct verb batch_verb = {
             {"--profile", "NAME", "use this profile of the config", NULL},
             {0},
         },
-    .examples = "  echo '{\"id\": 1, \"code\": \"print(6*7)\"}' | sandboxctl batch\n"
+    .examples = "  sandboxctl batch jobs.jsonl\n"
                 "  sandboxctl batch --jobs 8 --timeout 5s jobs.jsonl > results.jsonl\n",
     .run = run,
 };
