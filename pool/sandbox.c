@@ -190,6 +190,7 @@ static bool dispatch(struct sandbox *sandbox, const struct frame *frame)
 static void on_received(void *context)
 {
     struct sandbox *sandbox = context;
+    bool was_starting = sandbox->state != STATE_READY;
     struct frame frame;
     for (int found;
          sandbox->state != STATE_ENDED && (found = frame_peek(&sandbox->input, &frame));) {
@@ -201,6 +202,8 @@ static void on_received(void *context)
             sandbox_abort(sandbox, "something other than the guest answered; the profile's "
                                    "\"python\" must be an interpreter that prints nothing itself");
     }
+    if (was_starting && !sandbox->input.length)
+        buf_free(&sandbox->input); /* the guest's bytecode left a large buffer */
 }
 
 static const struct stream_handlers stream_handlers = {.received = on_received,
