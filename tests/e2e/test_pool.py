@@ -47,6 +47,7 @@ def test_daemon_gives_back_the_memory_of_a_rush(daemon):
     pid = daemon.process.pid
     if is_sanitized(pid):
         pytest.skip("rig: AddressSanitizer keeps freed memory")
+    daemon.wait_warm()  # the daemon keeps the guest's bytecode from then on
     before = memory(pid)
     clients = [daemon.client() for _ in range(8)]
     calls = [client.start("#" * (2 * MIB)) for client in clients]
