@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/utf8.h"
 
 void toml_reader_free(struct toml_reader *reader)
 {
@@ -42,19 +43,54 @@ static const char *after_string(const char *at)
     return NULL;
 }
 
-/* Reads a one-line string, and moves past it. NULL for anything else. */
-static struct json *take_string(const char **at)
+/* `at` follows a backslash. Returns what follows the escape, or NULL if it is not one. */
+static const char *add_escape(struct buf *out, const char *at)
 {
-    const char *start = *at;
-    const char *end = *start == '"' || *start == '\'' ? after_string(start) : NULL;
-    if (!end || text_after(start, "'''"))
+    static const char letters[] = "btnfre\"\\";
+    const char *letter = strchr(letters, *at);
+    if (letter) {
+        buf_add_char(out, "\b\t\n\f\r\033\"\\"[letter - letters]);
+        return at + 1;
+    }
+    size_t length = *at == 'x' ? 2 : *at == 'u' ? 4 : *at == 'U' ? 8 : 0;
+    if (!length || strspn(at + 1, "0123456789abcdefABCDEF") < length)
         return NULL;
-    *at = end;
-    if (*start == '\'')
-        return json_new_bytes(start + 1, (size_t)(end - start) - 2);
-    struct json *string = NULL;
-    json_parse(start, (size_t)(end - start), &string, NULL);
-    return string;
+    autofree char *digits = mem_copy(at + 1, length);
+    unsigned long code_point = strtoul(digits, NULL, 16);
+    if (code_point > 0x10FFFF || (code_point >= 0xD800 && code_point <= 0xDFFF))
+        return NULL;
+    utf8_encode(out, (uint32_t)code_point);
+    return at + 1 + length;
+}
+
+/* The length of the line end that `at` starts with, or 0. */
+static size_t newline_length(const char *at)
+{
+    return text_after(at, "\r\n") ? 2 : *at == '\n';
+}
+
+/* Reads a string of any of the four kinds, and moves past it. NULL for anything else. */
+static struct json *take_string(const char **from)
+{
+    const char *at = *from;
+    const char *end = *at == '"' || *at == '\'' ? after_string(at) : NULL;
+    if (!end)
+        return NULL;
+    bool has_escapes = *at == '"';
+    size_t quotes = at[1] == *at && at[2] == *at ? 3 : 1;
+    autobuf struct buf text = {0};
+    for (at += quotes + newline_length(at + quotes); at && at < end - quotes;) {
+        if (*at != '\\' || !has_escapes)
+            buf_add_char(&text, *at++);
+        else if (quotes == 3 && newline_length(after_blanks(at + 1)))
+            at += 1 + strspn(at + 1, " \t\r\n");
+        else
+            at = add_escape(&text, at + 1);
+    }
+    if (!at)
+        return NULL;
+    *from = end;
+    return json_new_bytes(buf_text(&text), text.length);
 }
 
 struct json *toml_decode(const char *at)
@@ -77,9 +113,10 @@ static bool read_keys(struct toml_reader *reader, struct strv *keys)
         const char *end = start + strspn(start, TOML_BARE_KEY);
         autojson struct json *key =
             end > start ? json_new_bytes(start, (size_t)(end - start)) : take_string(&end);
-        if (!key)
+        if (!key || text_after(start, "'''") || text_after(start, "\"\"\""))
             return false;
-        STRV_ADD(keys, json_string(key));
+        autofree char *name = text_without_nuls(json_string(key), json_length(key));
+        STRV_ADD(keys, name);
         reader->at = after_blanks(end);
         if (*reader->at != '.')
             return true;
