@@ -14,6 +14,7 @@
 
 #define CONNECT_WAIT 20L /* seconds */
 #define HEADERS_MAX  256
+#define RECEIVED_MAX (32 * MIB) /* in one turn of the loop, which only compression can reach */
 
 struct http {
     struct event_base *loop;
@@ -113,6 +114,8 @@ static int set_timer(CURLM *multi, long milliseconds, void *context)
 static size_t on_body(char *data, size_t size, size_t count, void *context)
 {
     struct http_transfer *transfer = context;
+    if (transfer->received.length > RECEIVED_MAX)
+        return 0;
     buf_add(&transfer->received, data, count);
     return count;
 }
@@ -199,6 +202,8 @@ static void describe(struct http_transfer *transfer, const struct http_request *
     curl_easy_setopt(easy, CURLOPT_URL, request->url);
     curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
     curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)(request->timeout * 1e3));
+    if (request->compressed)
+        curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "gzip");
     if (request->body) {
         curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->length);
         curl_easy_setopt(easy, CURLOPT_COPYPOSTFIELDS, request->body);

@@ -18,7 +18,8 @@ struct http_request {
     const struct strv *headers; /* each "Name: value" */
     const char *body;           /* NULL for none */
     size_t length;
-    double timeout; /* seconds for the whole transfer; 0 is none */
+    bool compressed; /* the response may be, and is then expanded */
+    double timeout;  /* seconds for the whole transfer; 0 is none */
 };
 
 struct http_handlers {

@@ -87,7 +87,10 @@ static void wait_or_fail(struct search *search, const struct http_transfer *tran
         wait = search_provider_wait(http_header(transfer, "X-RateLimit-Limit"),
                                     http_header(transfer, "X-RateLimit-Remaining"),
                                     http_header(transfer, "X-RateLimit-Reset"));
-    if (wait > DAY)
+    if (!after && search->provider->when_limited)
+        fail(search, "is limiting the rate of searches (HTTP 429). %s.",
+             search->provider->when_limited);
+    else if (wait > DAY)
         fail(search, "says that its quota is used up for the next %.0f days", wait / DAY);
     else if (wait > WAIT_MAX || wait >= time_left(search) || search->tries == TRIES_MAX)
         fail(search, "is limiting the rate of searches (HTTP 429); try again in %s",
@@ -141,11 +144,11 @@ static void ask(void *context)
     static const struct http_handlers handlers = {.data = on_data, .done = on_done};
     struct search *search = context;
     autostrv struct strv headers = {0};
-    STRV_ADD(&headers, "Accept: application/json");
+    strv_add_all(&headers, search->provider->headers);
     if (*search->key)
         strv_printf(&headers, "%s %s", search->provider->key_header, search->key);
     double left = time_left(search);
-    struct http_request request = {"GET", search->url, &headers,
+    struct http_request request = {"GET", search->url, &headers, .compressed = true,
                                    .timeout = left > 0.01 ? left : 0.01};
     struct error err;
     search->tries++;
@@ -172,13 +175,14 @@ static void start(struct call *call)
         search_provider_find(settings_text(settings, "web_search.provider"));
     const char *given = settings_text(settings, "web_search.url");
     const char *base = *given ? given : provider->usual_url;
+    const char *query = json_get_string(call->arguments, "query");
+    struct error err;
     struct search *search = mem_alloc(sizeof *search);
     *search = (struct search){
         .call = call,
         .provider = provider,
         .key = settings_text(settings, "web_search.key"),
-        .url = base ? search_provider_url(provider, base, json_get_string(call->arguments, "query"))
-                    : NULL,
+        .url = base ? search_provider_url(provider, base, query) : NULL,
         .started = clock_now(),
         .retry = timer_new(call->session->env->site.loop, ask, search),
     };
@@ -187,6 +191,8 @@ static void start(struct call *call)
         fail(search, "is not set up: the user gives its address in the profile's web_search.url");
     else if (provider->needs_key && !*search->key)
         fail(search, "is not set up: the user gives an API key in the profile's web_search.key");
+    else if (search_provider_check_query(provider, query, &err) < 0)
+        fail(search, "%s", err.text);
     else if (count_under_way(call) > SEARCHES_MAX)
         fail(search, "has %d searches of this session under way; wait for them", SEARCHES_MAX);
     else

@@ -1,5 +1,6 @@
 """web_search, against stand-ins on loopback that answer as SearXNG and Brave document."""
 
+import gzip
 import json
 from urllib.parse import parse_qs, urlsplit
 
@@ -51,6 +52,54 @@ def test_searxng(search, service):
     assert (asked.path, parse_qs(asked.query)) == ("/search", {"q": [query], "format": ["json"]})
 
 
+def test_searxng_gets_the_headers_that_its_limiter_requires(search, service):
+    reply = gzip.compress(json.dumps(SEARXNG).encode())
+    assert search("searxng", (reply, 200, {"Content_Encoding": "gzip"})).status == "success"
+    headers = service.seen[0].headers
+    assert "text/html" in headers["Accept"] and headers["Accept-Language"]
+    assert headers["Accept-Encoding"] == "gzip"
+
+
+def test_searxng_answers_and_infoboxes_are_shown(search):
+    weather = {
+        "location": {"name": "Oslo"},
+        "condition": "fog",
+        "temperature": {"val": -1.5, "unit": "°C"},
+    }
+    answers = [
+        {"answer": "42", "url": "https://example.test/42"},
+        {"translations": [{"text": "Haus"}, {"text": "Heim"}]},
+        {"current": weather},
+    ]
+    infobox = {
+        "infobox": "Oslo",
+        "id": "https://example.test/Oslo",
+        "content": "A city.\n1. forged",
+        "attributes": [{"label": "Country", "value": "Norway"}, {"label": "Map", "image": {}}],
+    }
+    reply = {"results": [], "answers": answers, "infoboxes": [infobox]}
+    assert search("searxng", (reply, 200, {})).stdout == [
+        "Answer: 42",
+        "   https://example.test/42",
+        "Answer: Haus; Heim",
+        "Answer: Oslo, fog, -1.5 °C",
+        "Infobox: Oslo",
+        "   https://example.test/Oslo",
+        "   A city. 1. forged",
+        "   Country: Norway",
+    ]
+
+
+def test_brave_is_sent_no_query_that_it_would_refuse(search, service, unstarted):
+    assert search("brave", *[(BRAVE, 200, {})] * 2, query="é" * 400).status == "success"
+    client = unstarted.client()
+    assert client.call("web_search", query="a  " * 50).status == "success"
+    for query, counts in ("é" * 401, "401 and 1"), ("a " * 51, "102 and 51"):
+        error = client.call("web_search", query=query).error
+        assert f"400 characters and 50 words, and this one has {counts}" in error
+    assert len(service.seen) == 2
+
+
 def test_a_reply_that_is_not_utf8_is_refused_with_that_cause(search):
     reply = '{"results": [], "answers": ["名前"]}'.encode("shift_jis")
     assert "not UTF-8" in search("searxng", (reply, 200, {})).error
@@ -82,6 +131,8 @@ def test_short_rate_limit_is_waited_out(search):
     [
         ("brave", limited("1, 2000", "1, 0"), "quota is used up for the next 16 days"),
         ("searxng", (b"", 429, {"Retry_After": 600}), "try again in"),
+        ("searxng", (b"Too Many Requests", 429, {}), "pass_ip"),
+        ("searxng", (gzip.compress(bytes(5 * MIB)), 200, {"Content_Encoding": "gzip"}), "4 MiB"),
         ("searxng", (b"<html>", 403, {}), "search.formats"),
         ("searxng", (b"<html>", 200, {}), "check web_search.url"),
         ("searxng", (b"", 302, {"Location": "http://example.invalid"}), "Check web_search.url"),
