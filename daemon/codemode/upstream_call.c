@@ -192,7 +192,7 @@ static void on_listed(void *context, const char *error)
         refuse_switched_off(inner, why_off);
     } else if (tool) {
         mem_replace(&inner->tool_name, json_get_string(tool, "name"));
-        bool destroys = json_true(json_get(json_get(tool, "annotations"), "destructiveHint"));
+        bool destroys = tool_list_is_destructive(tool);
         submit(inner, (struct call_request){.tool = destroys ? &destructive : &harmless});
     } else if (inner->relisted) {
         refuse_unlisted(inner);

@@ -1,5 +1,7 @@
 #include "daemon/upstream/client_env.h"
 
+#include <dirent.h>
+
 #include "base/paths.h"
 #include "base/text.h"
 
@@ -73,6 +75,36 @@ static char *search_path(const struct client_env *client_env)
         if (folder[0] == '/' && !client_env_is_writable(client_env, folder))
             STRV_ADD(&kept, folder);
     return strv_join(&kept, ":");
+}
+
+/* Newest first. */
+static void add_nvm_folders(const struct client_env *client_env, struct strv *folders)
+{
+    autofree char *parent = client_env_absolute(client_env, "~/.nvm/versions/node");
+    autofree struct dirent **versions = NULL;
+    for (int i = scandir(parent, &versions, NULL, versionsort) - 1; i >= 0; i--) {
+        if (versions[i]->d_name[0] == 'v')
+            strv_printf(folders, "%s/%s/bin", parent, versions[i]->d_name);
+        free(versions[i]);
+    }
+}
+
+char *client_env_install_folder(const struct client_env *client_env, const char *program)
+{
+    autostrv struct strv folders = {0};
+    STRV_ADD(&folders, "~/.local/bin", "~/bin", "~/.cargo/bin", "~/go/bin", "~/.bun/bin",
+             "~/.deno/bin", "~/.volta/bin", "~/.npm-global/bin", "~/.local/share/pnpm",
+             "~/.local/share/mise/shims", "~/.asdf/shims", "~/.pyenv/shims", "~/.nix-profile/bin");
+    add_nvm_folders(client_env, &folders);
+    STRV_ADD(&folders, "/home/linuxbrew/.linuxbrew/bin", "/usr/local/bin", "/snap/bin");
+    STRV_FOREACH (name, &folders) {
+        autofree char *folder = client_env_absolute(client_env, name);
+        autofree char *found = paths_find_program(program, folder);
+        if (found && !client_env_is_writable(client_env, folder) &&
+            !client_env_is_writable(client_env, found))
+            return TAKE(folder);
+    }
+    return NULL;
 }
 
 struct json *client_env_environment(const struct client_env *client_env)

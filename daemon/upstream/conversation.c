@@ -6,7 +6,8 @@
 #include "base/text.h"
 #include "base/utf8.h"
 
-#define ERROR_MAX (4 * KIB)
+#define ERROR_MAX       (4 * KIB)
+#define ERROR_CODE_LEAD " (MCP error "
 
 struct conversation {
     struct question handshake;
@@ -15,6 +16,7 @@ struct conversation {
     TAILQ_HEAD(, question) questions;
     int64_t last_id;
     char *refusal; /* of "initialize" */
+    bool renewing; /* the handshake is not the first */
     struct json *capabilities;
     const struct conversation_handlers *handlers; /* NULL while it is being closed */
     void *context;
@@ -90,7 +92,7 @@ static void take_response(struct conversation *conversation, struct json *respon
         return;
     }
     autofree char *words = message
-                               ? mem_printf("%.65536s (MCP error %" PRId64 ")", message,
+                               ? mem_printf("%.65536s" ERROR_CODE_LEAD "%" PRId64 ")", message,
                                             json_get_int(json_get(response, "error"), "code", 0))
                                : mem_strdup("its result is not a JSON object");
     autobuf struct buf error = {0};
@@ -137,10 +139,14 @@ static void on_lost(void *context, const char *why)
 static void become_ready(struct conversation *conversation, struct json *result)
 {
     struct transport *transport = conversation->transport;
+    json_free(conversation->capabilities);
     conversation->capabilities = json_take(result, "capabilities");
     if (transport->kind->settled)
         transport->kind->settled(transport);
-    conversation->handlers->ready(conversation->context);
+    if (conversation->renewing)
+        conversation->handlers->renewed(conversation->context);
+    else
+        conversation->handlers->ready(conversation->context);
 }
 
 static void on_discovered(struct question *question, struct json *answer, const char *error)
@@ -184,7 +190,12 @@ static void on_initialized(struct question *question, struct json *answer, const
     if (!conversation->handlers)
         return;
     if (!revision || revision->stateless) {
-        discover(conversation, error ? error : "a revision that sandboxd does not speak");
+        const char *refusal = error ? error : "a revision that sandboxd does not speak";
+        autofree char *why = mem_printf("it ended our session, and opened no new one: %s", refusal);
+        if (conversation->renewing)
+            on_lost(conversation, why);
+        else
+            discover(conversation, refusal);
         return;
     }
     conversation->transport->revision = revision;
@@ -203,6 +214,15 @@ static int initialize(struct conversation *conversation, struct error *err)
     conversation->handshake.answered = on_initialized;
     return conversation_ask(conversation, &conversation->handshake, "initialize", params, NULL,
                             err);
+}
+
+static void on_expired(void *context)
+{
+    struct conversation *conversation = context;
+    struct error err;
+    conversation->renewing = true;
+    if (initialize(conversation, &err) < 0)
+        on_lost(conversation, err.text);
 }
 
 static void on_subscription_end(struct question *question, struct json *result, const char *error)
@@ -232,7 +252,7 @@ struct conversation *conversation_open(struct event_base *loop, struct http *htt
                                        struct error *err)
 {
     static const struct transport_handlers own = {
-        .message = on_message, .failed = on_failed, .lost = on_lost};
+        .message = on_message, .failed = on_failed, .expired = on_expired, .lost = on_lost};
     const struct transport_kind *kind = definition->url ? &transport_http : &transport_stdio;
     struct conversation *conversation = mem_alloc(sizeof *conversation);
     TAILQ_INIT(&conversation->questions);
@@ -266,6 +286,11 @@ char *conversation_explain_silence(const struct conversation *conversation)
     autofree char *words =
         transport->kind->diagnostics ? transport->kind->diagnostics(transport) : NULL;
     return mem_printf("it did not answer%s", words ? words : "");
+}
+
+bool conversation_is_refusal(const char *error)
+{
+    return strstr(error, ERROR_CODE_LEAD) != NULL;
 }
 
 bool conversation_is_busy(const struct conversation *conversation)

@@ -24,6 +24,8 @@ struct question {
 struct conversation_handlers {
     void (*ready)(void *context);
     void (*tools_changed)(void *context);
+    /* The server ended its session, and a new one has been opened. */
+    void (*renewed)(void *context);
     /* The owner closes it. */
     void (*lost)(void *context, const char *why);
 };
@@ -46,6 +48,8 @@ void conversation_watch_tools(struct conversation *conversation);
 
 /* "it did not answer", with any diagnostics that the server wrote. The caller frees it. */
 char *conversation_explain_silence(const struct conversation *conversation);
+/* Whether a question's `error` is the server's own answer, and not a failure to get one. */
+bool conversation_is_refusal(const char *error);
 bool conversation_is_busy(const struct conversation *conversation);
 bool conversation_has_tools(const struct conversation *conversation);
 const struct revision *conversation_revision(const struct conversation *conversation);

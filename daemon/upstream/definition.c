@@ -1,6 +1,8 @@
 #include "daemon/upstream/definition.h"
 
+#include <ctype.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <string.h>
 #include <strings.h>
 
@@ -8,6 +10,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "base/utf8.h"
+#include "daemon/upstream/env_file.h"
 #include "daemon/upstream/filter.h"
 #include "daemon/upstream/tool_list.h"
 
@@ -20,6 +23,7 @@ struct parser {
     const struct json *entry;
     const struct client_env *client_env;
     struct error *err;
+    bool in_script; /* the value follows -c, so a $NAME in it is the shell's to expand */
 };
 
 /* `name` is what stands between "${" and "}". */
@@ -47,6 +51,32 @@ static int add_variable(struct parser *parser, struct buf *out, char *name)
     return 0;
 }
 
+/* Whether the $NAME at `at` is all of a value, or all that follows its "Bearer " or "--key=". */
+static bool is_whole_value(const char *text, const char *at)
+{
+    return (at == text || strchr(" =", at[-1])) && isupper((unsigned char)at[1]) &&
+           !at[1 + strspn(at + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")];
+}
+
+/* The name of the variable that starts at `*at` in `text`, and moves past it; or NULL. A $NAME that
+ * is not set may be plain text, such as part of a password. */
+static char *take_variable(const struct parser *parser, const char *text, const char **at)
+{
+    const char *start = *at;
+    const char *end = text_after(start, "${") ? strchr(start, '}') : NULL;
+    if (end) {
+        *at = end + 1;
+        return mem_copy(start + 2, (size_t)(end - start - 2));
+    }
+    if (*start != '$' || parser->in_script)
+        return NULL;
+    autofree char *name = mem_copy(start + 1, env_file_name_length(start + 1));
+    if (!*name || (!client_env_secret(parser->client_env, name) && !is_whole_value(text, start)))
+        return NULL;
+    *at += 1 + strlen(name);
+    return TAKE(name);
+}
+
 /* The text of a string, number or boolean, with its variables filled in. NULL on failure. */
 static char *expand(struct parser *parser, const struct json *value, const char *key)
 {
@@ -59,18 +89,17 @@ static char *expand(struct parser *parser, const struct json *value, const char 
         return NULL;
     }
     autobuf struct buf out = {0};
-    for (const char *start, *end; (start = strstr(text, "${")) && (end = strchr(start, '}'));) {
-        autofree char *name = mem_copy(start + 2, (size_t)(end - start - 2));
-        buf_add(&out, text, (size_t)(start - text));
-        if (add_variable(parser, &out, name) < 0)
+    for (const char *at = text; *at;) {
+        autofree char *name = take_variable(parser, text, &at);
+        if (!name)
+            buf_add_char(&out, *at++);
+        else if (add_variable(parser, &out, name) < 0)
             return NULL;
         if (out.length > EXPANDED_MAX) {
             error_set(parser->err, E2BIG, "\"%.60s\" is longer than 128 KiB", key);
             return NULL;
         }
-        text = end + 1;
     }
-    buf_add_text(&out, text);
     return buf_take(&out);
 }
 
@@ -124,10 +153,10 @@ static int check_types(struct parser *parser)
         const char *key;
         enum json_type type;
     } keys[] = {
-        {"command", JSON_STRING},     {"args", JSON_ARRAY},    {"env", JSON_OBJECT},
-        {"cwd", JSON_STRING},         {"url", JSON_STRING},    {"headers", JSON_OBJECT},
-        {"shared", JSON_BOOL},        {"disabled", JSON_BOOL}, {"enabled", JSON_BOOL},
-        {"description", JSON_STRING},
+        {"command", JSON_STRING},     {"args", JSON_ARRAY},     {"env", JSON_OBJECT},
+        {"cwd", JSON_STRING},         {"url", JSON_STRING},     {"headers", JSON_OBJECT},
+        {"shared", JSON_BOOL},        {"disabled", JSON_BOOL},  {"enabled", JSON_BOOL},
+        {"description", JSON_STRING}, {"envFile", JSON_STRING},
     };
     if (json_type(parser->entry) != JSON_OBJECT)
         return error_set(parser->err, EINVAL,
@@ -190,11 +219,20 @@ static bool allows_self(const struct client_env *client_env)
                      strcasecmp(value, "yes") == 0);
 }
 
+/* As in "sh -c" and "bash -lc". */
+static bool is_script_option(const char *word)
+{
+    return fnmatch("-*c", word, 0) == 0 && word[1] != '-';
+}
+
 static int add_word(struct parser *parser, const struct json *value, const char *key)
 {
-    bool is_program = !parser->definition->argv.count;
+    const struct strv *argv = &parser->definition->argv;
+    bool is_program = !argv->count;
+    parser->in_script = !is_program && is_script_option(argv->items[argv->count - 1]);
     autofree char *word =
         is_program ? expand_trimmed(parser, value, key) : expand(parser, value, key);
+    parser->in_script = false;
     if (!word)
         return -EINVAL;
     autofree char *path =
@@ -217,6 +255,41 @@ static int read_folder(struct parser *parser)
     return 0;
 }
 
+static int read_env_file(struct parser *parser, struct json *env)
+{
+    const struct json *named = json_get(parser->entry, "envFile");
+    if (!json_length(named))
+        return 0;
+    autofree char *typed = expand_trimmed(parser, named, "envFile");
+    if (!typed)
+        return -EINVAL;
+    autofree char *path = client_env_absolute(parser->client_env, typed);
+    if (client_env_is_writable(parser->client_env, path))
+        return error_set(
+            parser->err, EINVAL,
+            "sandboxed code could change its \"envFile\"; move that out of the workspace");
+    if (env_file_read(path, env, parser->err) < 0)
+        return error_wrap(parser->err, -EINVAL, "envFile");
+    JSON_FOREACH (variable, env)
+        secrets_add(parser->definition->secrets, json_key(variable), json_string(variable));
+    return 0;
+}
+
+/* A desktop client's PATH lacks the folders that a login shell adds. The program's own folder joins
+ * the server's PATH, since a program such as npx needs its neighbours. */
+static void find_off_path(struct parser *parser)
+{
+    struct definition *definition = parser->definition;
+    const char *command = definition->argv.items[0];
+    autofree char *folder = client_env_install_folder(parser->client_env, command);
+    if (!folder)
+        return;
+    const char *usual = json_get_string(definition->env, "PATH");
+    autofree char *path = mem_printf("%s%s%s", folder, *usual ? ":" : "", usual);
+    json_set_string(definition->env, "PATH", path);
+    definition->program = mem_printf("%s/%s", folder, command);
+}
+
 /* Whether "command" has spaces because it is a whole command line, and not a program's name. */
 static bool is_command_line(const struct definition *definition)
 {
@@ -237,7 +310,8 @@ static int read_stdio(struct parser *parser, struct json *identity)
     JSON_FOREACH (argument, json_get(parser->entry, "args"))
         result = result < 0 ? result : add_word(parser, argument, "args");
     struct json *own = json_append(identity, json_new_object());
-    if (result < 0 || read_pairs(parser, "env", "=", "", own) < 0 || read_folder(parser) < 0)
+    if (result < 0 || read_env_file(parser, own) < 0 ||
+        read_pairs(parser, "env", "=", "", own) < 0 || read_folder(parser) < 0)
         return -EINVAL;
     if (starts_sandboxd(&definition->argv) && !allows_self(parser->client_env))
         return error_set(parser->err, ECANCELED, "it would start sandboxd itself");
@@ -255,6 +329,8 @@ static int read_stdio(struct parser *parser, struct json *identity)
         strchr(command, '/')
             ? mem_strdup(command)
             : paths_find_program(command, json_get_string(definition->env, "PATH"));
+    if (!definition->program && !json_get(own, "PATH"))
+        find_off_path(parser);
     json_append(identity, json_new_strings(&definition->argv));
     json_append(identity, json_new_string(definition->folder));
     secrets_add_arguments(definition->secrets, &definition->argv);

@@ -32,6 +32,7 @@ struct server {
     struct tool_list tool_list;
     struct tool_list draft;
     bool tool_list_stale;
+    bool cursor_was_empty;
     bool maybe_stuck;
     double listed_at;
     double wanted_at;
@@ -117,9 +118,23 @@ static void ask_for_page(struct server *server, const struct json *cursor)
 {
     struct error err;
     struct json *params = json_new_object();
+    server->cursor_was_empty = cursor && !json_length(cursor);
     json_set(params, "cursor", json_copy(cursor));
     if (conversation_ask(server->conversation, &server->page, "tools/list", params, NULL, &err) < 0)
         end_tool_list(server, err.text);
+}
+
+/* An empty cursor is a cursor, but some servers send one on their last page. Asked for what
+ * follows, those refuse, start over, or send it again with no tools. */
+static bool is_past_last_page(const struct server *server, const struct json *page,
+                              const char *error)
+{
+    if (!server->cursor_was_empty)
+        return false;
+    if (error)
+        return conversation_is_refusal(error);
+    return json_length(json_get(page, "tools")) ? tool_list_repeats(&server->draft, page)
+                                                : !json_length(json_get(page, "nextCursor"));
 }
 
 static void on_page(struct question *question, struct json *answer, const char *error)
@@ -132,13 +147,15 @@ static void on_page(struct question *question, struct json *answer, const char *
     struct error err;
     server->maybe_stuck = false;
     timer_start(server->timer, ANSWER_WAIT);
-    if (error && !conversation_has_tools(server->conversation) && !server->draft.tools) {
+    if (is_past_last_page(server, page, error)) {
+        end_tool_list(server, NULL);
+    } else if (error && !conversation_has_tools(server->conversation) && !server->draft.tools) {
         server->draft.tools = json_new_array();
         end_tool_list(server, NULL);
     } else if (error || tool_list_add_page(&server->draft, page, server->definition->filter,
                                            mirrored, &err) < 0) {
         end_tool_list(server, error ? error : err.text);
-    } else if (json_string(cursor) && json_length(cursor)) {
+    } else if (json_string(cursor)) {
         ask_for_page(server, cursor);
     } else {
         end_tool_list(server, NULL);
@@ -160,10 +177,16 @@ static void on_tools_changed(void *context)
     server_invalidate_tools(context);
 }
 
+static void on_renewed(void *context)
+{
+    report(context, "ended its session, and a new one was opened");
+    server_invalidate_tools(context);
+}
+
 static void start(struct server *server)
 {
     static const struct conversation_handlers handlers = {
-        .ready = list, .tools_changed = on_tools_changed, .lost = fail};
+        .ready = list, .tools_changed = on_tools_changed, .renewed = on_renewed, .lost = fail};
     struct server_site *site = server->site;
     struct error err;
     server->state = STARTING;

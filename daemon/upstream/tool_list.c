@@ -70,6 +70,23 @@ int tool_list_add_page(struct tool_list *tool_list, const struct json *page,
     return 0;
 }
 
+bool tool_list_repeats(const struct tool_list *tool_list, const struct json *page)
+{
+    JSON_FOREACH (tool, json_get(page, "tools")) {
+        const char *name = json_get_string(tool, "name");
+        if (name && !strv_contains(&tool_list->names, name))
+            return false;
+    }
+    return true;
+}
+
+bool tool_list_is_destructive(const struct json *tool)
+{
+    const struct json *hints = json_get(tool, "annotations");
+    return json_true(json_get(hints, "destructiveHint")) &&
+           !json_true(json_get(hints, "readOnlyHint"));
+}
+
 /* Searches disabled tools too, so that a disabled tool's name never matches a similar tool. */
 static const struct json *find(const struct tool_list *tool_list, const char *name, bool *off)
 {

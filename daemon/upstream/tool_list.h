@@ -21,6 +21,10 @@ struct tool_list {
  * that arguments go into HTTP headers. */
 int tool_list_add_page(struct tool_list *tool_list, const struct json *page,
                        const struct json *filter, bool mirrored, struct error *err);
+/* Whether the list has every tool of `page` already. */
+bool tool_list_repeats(const struct tool_list *tool_list, const struct json *page);
+/* Whether the tool declares destructiveHint, which means nothing for a read-only tool. */
+bool tool_list_is_destructive(const struct json *tool);
 /* By name, then by alias, then by either in any case. */
 const struct json *tool_list_find(const struct tool_list *tool_list, const char *name);
 /* Why the tool of this name or alias is switched off, or NULL if it is not. */

@@ -19,6 +19,8 @@ struct transport_handlers {
     void (*message)(void *context, struct json *message);
     /* This request will get no answer. */
     void (*failed)(void *context, int64_t id, const char *why);
+    /* The server has ended the session. Requests are held until the handshake has been repeated. */
+    void (*expired)(void *context);
     /* The server is gone. The owner still has to close the transport. */
     void (*lost)(void *context, const char *why);
 };

@@ -99,6 +99,63 @@ def test_a_server_gets_the_shims_path_folder_and_variables(make_daemon, tmp_path
     )
 
 
+def test_variables_need_no_braces(serve, tmp_path):
+    env = {"A": "$GIVEN", "B": "x-$GIVEN/$GIVEN_NOT", "C": "pa$word$1$", "OWN": "own"}
+    script = f'SEEN="$OWN $0" exec {PYTHON} {upstreams.SCRIPTED}'
+    daemon, unset = serve({"command": "sh", "args": ["-c", script, "$GIVEN"], "env": env})
+    seen = facts(daemon.client(env={"GIVEN": "given", "OWN": "the client's"}))["env"]
+    assert [seen[name] for name in "ABC"] == ["given", "x-given/$GIVEN_NOT", "pa$word$1$"]
+    assert seen["SEEN"] == "own given"
+    assert "${GIVEN} is not set" in unset.run("1", servers=["s"]).error
+
+
+def test_a_header_takes_a_variable_without_braces(serve):
+    with upstreams.scripted_over_http() as url:
+        client = serve(over_http(url, "$TOKEN"))[0].client(env={"TOKEN": TOKEN})
+        assert client.output("(await mcp_s.echo()).data", servers=["s"]) == "{}"
+
+
+ENV_FILE = f"""\ufeff# a comment\r
+export TOKEN={TOKEN}\r
+A = two words # a comment
+B="one\\ntwo\r\nthree # \\"" # a comment
+C='$HOME\\n'
+D=a#b=c
+E=
+OWN=the file's"""
+
+
+def test_an_env_file_is_read(serve, tmp_path):
+    path = tmp_path / ".env"
+    path.write_text(ENV_FILE)
+    daemon, _ = serve(scripted(envFile="${workspaceFolder}/.env", env={"OWN": "own"}))
+    client = daemon.client(cwd=tmp_path)
+    seen = facts(client)["env"]
+    expected = ["two words", 'one\ntwo\nthree # "', "$HOME\\n", "a#b=c", "", "own"]
+    assert [seen[name] for name in (*"ABCDE", "OWN")] == expected
+    assert "bad token ${TOKEN}" in failure(client, "mcp_s.refuse()")
+
+    writing = daemon.client("--workspace", ".", cwd=tmp_path)
+    assert "sandboxed code could change" in writing.run("1", servers=["s"]).error
+    path.write_text(f'A=1\nB="{TOKEN}')
+    error = client.run("1", servers=["s"]).error
+    assert f"line 2 of {path}" in error and TOKEN not in error
+    path.unlink()
+    assert f"cannot read {path}" in client.run("1", servers=["s"]).error
+
+
+@pytest.mark.parametrize("place", [".local/bin", ".nvm/versions/node/v20.1.0/bin"])
+def test_a_command_is_found_where_its_installer_put_it(serve, tmp_path, place):
+    daemon, _ = serve(scripted() | {"command": "only-here"})
+    folder = tmp_path / place
+    folder.mkdir(parents=True)
+    (folder / "only-here").symlink_to(PYTHON)
+    env = {"HOME": str(tmp_path)}
+    assert facts(daemon.client(env=env))["env"]["PATH"] == f"{folder}:/usr/bin:/bin"
+    writing = daemon.client("--workspace", folder, env=env)
+    assert "was not found" in failure(writing, "mcp_s.facts()")
+
+
 def test_a_server_runs_nothing_from_a_folder_that_the_sandbox_can_write(serve, tmp_path):
     daemon, _ = serve(scripted())
     shim = {"PATH": f"{tmp_path}/bin:/bin"}
@@ -259,6 +316,20 @@ def test_pages_and_changes_of_the_tool_list_are_followed(serve, era):
     )
 
 
+def test_an_empty_cursor_is_followed_to_the_end_of_the_list(make_daemon):
+    names = {"more": "a b c", "start": "a b", "nothing": "a b", "refusal": "a b"}
+    servers = {how: scripted(f"--empty-cursor={how}") for how in names}
+    client = make_daemon({"mcpServers": servers}).start().client()
+    for how, expected in names.items():
+        code = f"print(*[tool['name'] for tool in await runtime.list_tools('{how}')])"
+        assert client.output(code, servers=[how]) == expected
+
+
+def test_a_read_only_tool_needs_no_approval_whatever_its_destructive_hint(serve):
+    _, client = serve(scripted())
+    assert client.output("(await mcp_s.peek()).text", servers=["s"]) == "'seen'"
+
+
 def test_the_servers_own_requests_are_answered(serve):
     _, client = serve(scripted())
     code = """
@@ -337,17 +408,41 @@ def test_stateless_http_mirrors_the_request_in_headers(serve, tmp_path):
 def test_an_http_session_is_renewed_when_it_expires_and_ended_with_ours(serve, tmp_path):
     path = tmp_path / "journal"
     with upstreams.scripted_over_http(JOURNAL=str(path)) as url:
-        _, client = serve(over_http(url))
+        daemon, client = serve(over_http(url))
         client.output("await mcp_s.expire()", servers=["s"])
-        assert "no longer knows our session" in failure(client, "mcp_s.echo()")
-        client.output("await mcp_s.echo()", servers=["s"])
+        code = """
+            import asyncio
+            print([r.data["n"] for r in await asyncio.gather(*(mcp_s.echo(n=n) for n in range(3)))])
+        """
+        assert client.output(code, servers=["s"]) == "[0, 1, 2]"
         client.close()
-        wait_for(lambda: len(journal(path, "DELETE")) == 2, "both sessions to be ended")
-    used, ended = (
-        [message["headers"]["Mcp-Session-Id"] for message in journal(path, method)]
-        for method in ("tools/call", "DELETE")
-    )
-    assert used == ended and used[0] != used[1]
+        [ended] = wait_for(lambda: journal(path, "DELETE"), "the session to be ended")
+    old, *new = (call["headers"]["Mcp-Session-Id"] for call in journal(path, "tools/call"))
+    assert new == [ended["headers"]["Mcp-Session-Id"]] * 3 and old not in new
+    assert len(journal(path, "initialize")) == 2
+    assert daemon.sql("SELECT 1 FROM events WHERE detail LIKE '%a new one was opened'")
+
+
+def test_a_call_moves_to_a_new_session_only_once(serve):
+    with upstreams.scripted_over_http() as url:
+        _, client = serve(over_http(url))
+        assert "session that it has just opened" in failure(client, "mcp_s.echo(forget=True)")
+        assert client.output("(await mcp_s.echo()).data", servers=["s"]) == "{}"
+
+
+def test_a_broken_event_stream_is_resumed_and_its_call_never_repeated(serve, tmp_path):
+    path = tmp_path / "journal"
+    resumed = ["close"], ["cut"], ["cut", 503, 409, "close", "close", 502]
+    given_up = {"status 405": [405], "status 503": [503] * 3, "may or may not have run": [404]}
+    with upstreams.scripted_over_http(JOURNAL=str(path)) as url:
+        _, client = serve(over_http(url))
+        for breaks in resumed:
+            code = f"(await mcp_s.echo(breaks={breaks})).data['breaks']"
+            assert client.output(code, servers=["s"]) == str(breaks)
+        for words, breaks in given_up.items():
+            assert words in failure(client, f"mcp_s.echo(breaks={['close', *breaks]})")
+        assert client.output("(await mcp_s.echo()).data", servers=["s"]) == "{}"
+    assert len(journal(path, "tools/call")) == len(resumed) + len(given_up) + 1
 
 
 def test_the_reference_server_over_http(serve):

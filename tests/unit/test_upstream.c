@@ -42,6 +42,23 @@ Test(sse, gives_the_same_events_however_the_stream_is_cut)
     }
 }
 
+Test(sse, resumes_from_the_last_whole_event)
+{
+    static const char first[] = "id: 1\nretry: 250\ndata:\n\nretry: soon\nid: 2\ndata: lost\ndata";
+    static const char second[] = "data: a\n\nid\ndata: b\n\n";
+    struct sse sse = {.lines.limit = 100};
+    struct line data;
+    sse_add(&sse, first, strlen(first));
+    cr_assert_eq(sse_next(&sse, &data), 0);
+    sse_restart(&sse);
+    sse_add(&sse, second, strlen(second));
+    cr_assert(sse_next(&sse, &data) == 1 && data.length == 1);
+    cr_assert_str_eq(sse.last_id, "1");
+    cr_assert_eq(sse.retry, 0.25);
+    cr_assert(sse_next(&sse, &data) == 1 && !sse.last_id);
+    sse_free(&sse);
+}
+
 Test(sse, takes_a_leading_bom_and_any_line_end)
 {
     static const char stream[] = "\uFEFFdata: a\rdata: b\r\ndata: c\n\uFEFFdata: no\r\r";

@@ -1,6 +1,6 @@
 """An MCP server that misbehaves on request, for what the reference servers never do.
 
-scripted.py [--stateless] [--http] [--hang] [--serial]
+scripted.py [--stateless] [--http] [--hang] [--serial] [--empty-cursor=HOW]
 
 Over HTTP it prints its port. Each message that it receives is appended to the file $JOURNAL.
 """
@@ -25,6 +25,7 @@ subscribers = []
 sessions = []
 responses = queue.Queue()
 arrivals = []
+unsent = {}  # the rest of each broken stream, by the id of its last event
 arrived = threading.Condition()
 writing = threading.Lock()
 
@@ -121,6 +122,20 @@ def wipe(send):
     return "wiped"
 
 
+@tool(annotations={"destructiveHint": True, "readOnlyHint": True})
+def peek(send):
+    return "seen"
+
+
+def list_with_empty_cursor(how, cursor):
+    """Two pages, the second ending in an empty cursor. `how` says what that cursor leads to."""
+    if cursor == "" and how == "refusal":
+        raise ValueError("invalid cursor")
+    after = {"more": (["c"], None), "start": (["a"], "next"), "nothing": ([], "")}
+    names, following = {None: (["a"], "next"), "next": (["b"], ""), "": after.get(how)}[cursor]
+    return {"tools": [{"name": name} for name in names], "nextCursor": following}
+
+
 def marked(header):
     return {"properties": {"region": {"type": "string", "x-mcp-header": header}}}
 
@@ -141,6 +156,8 @@ def serve(method, params, send):
         subscribers.append(send)
         send({"method": "notifications/subscriptions/acknowledged"})
         time.sleep(PATIENCE)
+    if method == "tools/list" and sys.argv[-1].startswith("--empty-cursor="):
+        return list_with_empty_cursor(sys.argv[-1].partition("=")[2], params.get("cursor"))
     if method == "tools/list":
         start = int(params.get("cursor", 0))
         page = [entry for entry, _ in TOOLS.values()][start : start + PAGE]
@@ -182,13 +199,43 @@ class Handler(BaseHTTPRequestHandler):
             return self.send_error(404)
         if message.get("method") == "initialize" and not STATELESS:
             sessions.append(os.urandom(8).hex())
-        if message.get("params", {}).get("arguments") == {"drop": True}:
+        arguments = message.get("params", {}).get("arguments", {})
+        if arguments == {"drop": True}:
             return None
+        if arguments == {"forget": True}:
+            return self.send_error(404)
+        if "breaks" in arguments:
+            replies = []
+            receive(message, replies.append)
+            return self.break_stream(arguments["breaks"], replies[0])
         self.streams = STATELESS and message.get("method") != "initialize"
         self.begun = False
         if "id" not in message:
             self.begin(202)
         return receive(message, self.send, {k: decoded(v) for k, v in self.headers.items()})
+
+    def break_stream(self, breaks, reply):
+        """Each of `breaks` ends one connection: "close" or "cut" a stream, or an HTTP status."""
+        how, *later = breaks or [None]
+        if isinstance(how, int):
+            unsent[self.headers["Last-Event-ID"]] = later, reply
+            return self.send_error(how)
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        if how == "cut":
+            self.send_header("Content-Length", "9999")
+        self.end_headers()
+        if not how:
+            return self.wfile.write(f"data: {encode(reply)}\n\n".encode())
+        id = os.urandom(4).hex()
+        unsent[id] = later, reply
+        return self.wfile.write(f"id: {id}\nretry: 1\ndata:\n\nid: lost\ndata: {{\n".encode())
+
+    def do_GET(self):
+        if self.headers["Last-Event-ID"] in unsent and self.headers["Mcp-Session-Id"] in sessions:
+            self.break_stream(*unsent.pop(self.headers["Last-Event-ID"]))
+        else:
+            self.send_error(405)
 
     def do_DELETE(self):
         receive({"method": "DELETE"}, None, dict(self.headers))
