@@ -10,6 +10,8 @@
 struct mcp_sink {
     /* Writes one message, and frees it. */
     void (*send)(struct mcp_sink *sink, struct json *message);
+    /* Writes raw bytes, as a block of proto/lines.h. */
+    void (*send_block)(struct mcp_sink *sink, const char *data, size_t length);
     /* Whether the client has stopped reading. */
     bool (*is_behind)(struct mcp_sink *sink);
     /* Whether messages from the client are still read. */

@@ -1,12 +1,13 @@
 #include "daemon/mcp/methods.h"
 
 #include "base/text.h"
-#include "daemon/codemode/manual.h"
+#include "daemon/mcp/copy.h"
 #include "daemon/mcp/elicit.h"
 #include "daemon/mcp/instructions.h"
+#include "daemon/mcp/resources.h"
+#include "proto/copy.h"
 
-#define CACHE_MS           60000    /* a reload can change a list */
-#define RESOURCE_NOT_FOUND (-32002) /* the error code, before the stateless revision */
+#define CACHE_MS 60000 /* a reload can change a list */
 
 static struct json *capabilities(void)
 {
@@ -109,50 +110,20 @@ static void call_tool(struct request *request, struct json *params)
                      json_get(json_get(params, "_meta"), "progressToken"));
 }
 
-static void answer_array(struct request *request, const char *key, struct json *array)
-{
-    struct json *result = json_new_object();
-    json_set(result, key, array);
-    answer_cacheable(request, result);
-}
-
-static void list_resources(struct request *request, struct json *params)
-{
-    answer_array(request, "resources", manual_resources());
-}
-
-static void list_templates(struct request *request, struct json *params)
-{
-    answer_array(request, "resourceTemplates", json_new_array());
-}
-
-static void read_resource(struct request *request, struct json *params)
-{
-    const char *uri = json_get_string(params, "uri");
-    struct json *contents = manual_contents(uri);
-    if (contents)
-        answer_array(request, "contents", contents);
-    else if (!uri)
-        request_refuse(request, JSONRPC_INVALID_PARAMS, NULL,
-                       "Invalid params: \"uri\" must be a string");
-    else
-        request_refuse(
-            request, request->revision->stateless ? JSONRPC_INVALID_PARAMS : RESOURCE_NOT_FOUND,
-            NULL, "Unknown resource \"%.200s\"; resources/list names those that there are", uri);
-}
-
 static const struct {
     const char *name;
     void (*serve)(struct request *request, struct json *params);
 } methods[] = {
     {"tools/call", call_tool},
     {"tools/list", list_tools},
-    {"resources/list", list_resources},
-    {"resources/read", read_resource},
-    {"resources/templates/list", list_templates},
+    {"resources/list", resources_list},
+    {"resources/read", resources_read},
+    {"resources/templates/list", resources_list_templates},
     {"initialize", initialize},
     {"server/discover", discover},
     {"ping", ping},
+    {COPY_IN_METHOD, copy_in},
+    {COPY_OUT_METHOD, copy_out},
 };
 
 void methods_dispatch(struct request *request, const char *method, struct json *params)

@@ -11,9 +11,20 @@
 #include "daemon/workspace/scheduler.h"
 #include "pool/job.h"
 #include "pool/runtime.h"
+#include "proto/copy.h"
+
+#define COPY_TIME_MAX (24 * 3600.0) /* seconds; a person is watching, and can interrupt it */
+
+enum mode {
+    MODE_TOOL,
+    MODE_RESOURCE,
+    MODE_COPY,
+};
 
 struct execution {
     struct run run;
+    enum mode mode;
+    unsigned pieces_wanted;    /* by a copy's worker, and not yet given */
     struct job *job;           /* NULL while it is queued, and once it has ended */
     struct requests *requests; /* NULL unless its code may call MCP servers */
     struct egress *egress;     /* NULL until its code makes a connection */
@@ -35,7 +46,8 @@ static void on_output(void *context, bool is_stderr, const char *data, size_t le
 {
     struct execution *execution = context;
     struct caller *caller = execution->run.call->caller;
-    transcript_add(&execution->output, is_stderr, data, length);
+    if (execution->mode != MODE_COPY || is_stderr)
+        transcript_add(&execution->output, is_stderr, data, length);
     bool flooding = transcript_length(&execution->output) > JOB_FLOOD;
     if (caller && caller->output && !flooding && !caller->output(caller, is_stderr, data, length))
         job_pause_output(execution->job);
@@ -67,6 +79,15 @@ static void on_want_stdin(void *context)
     struct caller *caller = execution->run.call->caller;
     if (caller && caller->want_stdin)
         caller->want_stdin(caller);
+}
+
+static void on_want_piece(void *context, const struct json *request)
+{
+    struct execution *execution = context;
+    if (execution->pieces_wanted == COPY_WINDOW)
+        return;
+    execution->pieces_wanted++;
+    on_want_stdin(execution);
 }
 
 static void judge(struct result *result, const struct job_outcome *outcome)
@@ -123,10 +144,31 @@ static void on_done(void *context, const struct job_outcome *outcome)
     .output = on_output, .report = on_report, .done = on_done, .outbound = on_outbound,            \
     .want_stdin = on_want_stdin
 
-static void launch(struct run *run, struct sandbox *sandbox)
+static struct job_limits limits_for(const struct execution *execution)
+{
+    const struct call *call = execution->run.call;
+    if (execution->mode == MODE_COPY)
+        return (struct job_limits){COPY_TIME_MAX, COPY_TIME_MAX, UINT64_MAX};
+    return (struct job_limits){
+        .wall_time =
+            profile_timeout(call->profile, json_double(json_get(call->arguments, "timeout"), 0)),
+        .cpu_time = settings_number(call->profile->settings, "limits.cpu_time"),
+        .output = JOB_FLOOD,
+    };
+}
+
+static const struct job_handlers *handlers_for(const struct execution *execution)
 {
     static const struct job_handlers plain = {JOB_HANDLERS};
     static const struct job_handlers with_requests = {JOB_HANDLERS, .request = on_request};
+    static const struct job_handlers copying = {JOB_HANDLERS, .request = on_want_piece};
+    if (execution->mode == MODE_COPY)
+        return &copying;
+    return execution->requests ? &with_requests : &plain;
+}
+
+static void launch(struct run *run, struct sandbox *sandbox)
+{
     struct execution *execution = (struct execution *)run;
     struct call *call = run->call;
     const struct settings *settings = call->profile->settings;
@@ -140,23 +182,20 @@ static void launch(struct run *run, struct sandbox *sandbox)
     json_set_string(request, "op", call->tool->operation);
     if (execution->requests)
         requests_brief(execution->requests, request);
-    if (call->caller && call->caller->want_stdin && !run->entry.context)
+    if (call->caller && call->caller->want_stdin && call->tool->runs_code && !run->entry.context)
         json_set_bool(request, "stdin_streamed", true);
 
-    execution->output.cap = (size_t)settings_number(settings, "limits.output");
+    execution->output.cap = execution->mode == MODE_RESOURCE
+                                ? EXECUTOR_RESOURCE_MAX
+                                : (size_t)settings_number(settings, "limits.output");
     if (!call->tool->runs_code) /* it pages its own output */
         json_set_int(request, "cap", (int64_t)execution->output.cap);
-    struct job_limits limits = {
-        .wall_time =
-            profile_timeout(call->profile, json_double(json_get(call->arguments, "timeout"), 0)),
-        .cpu_time = settings_number(settings, "limits.cpu_time"),
-        .output = JOB_FLOOD,
-    };
+    struct job_limits limits = limits_for(execution);
     execution->lacks_proxy = call->profile->spec->has_proxy && !sandbox_spec(sandbox)->has_proxy;
     call->result.runtime = sandbox_spec(sandbox)->runtime->name;
     call->result.enforcement = mem_strdup(sandbox_enforcement(sandbox)->text);
     execution->job = job_start(sandbox, request, json_string(body), json_length(body), &limits,
-                               execution->requests ? &with_requests : &plain, execution);
+                               handlers_for(execution), execution);
 }
 
 static void stop(struct call *call)
@@ -178,7 +217,12 @@ static void hold_clock(struct call *call, bool held)
 static void give_stdin(struct call *call, const char *data, size_t length)
 {
     struct execution *execution = call->work;
-    job_give_stdin(execution->job, data, length);
+    if (execution->mode != MODE_COPY) {
+        job_give_stdin(execution->job, data, length);
+    } else if (execution->pieces_wanted) {
+        execution->pieces_wanted--;
+        job_answer(execution->job, NULL, data, length);
+    }
 }
 
 /* Escapes can make the arguments several times as long as they were when they came. */
@@ -197,13 +241,14 @@ static void on_requests_ready(void *run)
     scheduler_unblock(run);
 }
 
-void executor_start(struct call *call)
+static void start(struct call *call, enum mode mode)
 {
     static const struct call_ops ops = {
         .stop = stop, .hold_clock = hold_clock, .give_stdin = give_stdin};
     struct workspace *workspace = call->session->workspace;
     struct execution *execution = mem_alloc(sizeof *execution);
     const char *context = json_get_string(call->arguments, "context");
+    execution->mode = mode;
     execution->run = (struct run){
         .entry = {.context = context && *context ? context : NULL,
                   .size = json_weight(call->arguments)},
@@ -230,4 +275,19 @@ void executor_start(struct call *call)
     execution->run.entry.blocked = !requests_is_ready(execution->requests);
     call_begin(call, CALL_QUEUED, &ops, execution);
     scheduler_submit(&execution->run);
+}
+
+void executor_start(struct call *call)
+{
+    start(call, MODE_TOOL);
+}
+
+void executor_start_resource(struct call *call)
+{
+    start(call, MODE_RESOURCE);
+}
+
+void executor_start_copy(struct call *call)
+{
+    start(call, MODE_COPY);
 }

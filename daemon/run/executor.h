@@ -4,5 +4,12 @@
 
 #include "daemon/call/call.h"
 
+#define EXECUTOR_RESOURCE_MAX (12 * MIB)
+
 /* The `start` of every tool that runs in the sandbox. */
 void executor_start(struct call *call);
+/* The same, with EXECUTOR_RESOURCE_MAX in the place of limits.output: a resource has no pages. */
+void executor_start_resource(struct call *call);
+/* For `sandboxctl cp`. The limits on a run's time and output do not apply. Its standard output goes
+ * only to the caller, who also answers the worker's requests, each with a piece of input. */
+void executor_start_copy(struct call *call);

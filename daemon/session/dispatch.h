@@ -9,6 +9,9 @@ struct call_request {
     const char *name;       /* optional: recorded instead of the tool's name, as "server/tool" */
     struct json *arguments; /* an object, which the call takes over */
     struct call *parent;    /* optional: the new call is stopped when this one finishes */
+    /* For what a person asked of sandboxctl. The policy does not apply to the daemon's owner.
+     * Another user's call is judged as one of the tool with this name. */
+    const char *judged_as;
     /* With `why`, the call is already refused. It is only recorded, and nobody is asked. */
     enum status refusal;
     const char *why;

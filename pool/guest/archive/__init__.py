@@ -1,1 +1,1 @@
-"""Parks and restores a workspace. It runs in a worker."""
+"""Files on their way in or out: parking, `sandboxctl cp` and MCP resources. It runs in a worker."""

@@ -102,9 +102,29 @@ def _to_utf8(page: str, encoding: charsets.Encoding) -> bytes:
         return page.translate(dict.fromkeys(_SURROGATES, "\ufffd")).encode()
 
 
+def _read_base64(fd: int, request: Message) -> None:
+    """Here `offset` and `limit` count bytes. A full page has no padding, so pages can be joined."""
+    import binascii
+
+    start, size = request.get("offset", 1) - 1, os.fstat(fd).st_size
+    if start and start >= size:
+        raise daemon_link.Failure(
+            f"offset {start + 1} is past the end: '{request['path']}' has {size} bytes"
+        )
+    data = os.pread(fd, min(request.get("limit", size), request["cap"] // 4 * 3), start)
+    syscalls.write_all(1, binascii.b2a_base64(data, newline=False))
+    if (end := start + len(data)) < size:
+        daemon_link.report(
+            notice=f"Bytes {start + 1}-{end} of {size}. For more, use offset={end + 1}."
+        )
+
+
 def read_file(request: Message, _body: bytes) -> int:
     path = request["path"]
     fd = Place(path).open_file(os.O_RDONLY)
+    if request.get("encoding", "").lower() == "base64":
+        _read_base64(fd, request)
+        return 0
     sample = os.pread(fd, charsets.SAMPLE_SIZE, 0)
     encoding = charsets.Encoding(sample, request.get("encoding"))
     if images.type_of(sample):
@@ -113,8 +133,8 @@ def read_file(request: Message, _body: bytes) -> int:
         return 0
     if not encoding.is_known and charsets.is_binary(sample):
         raise daemon_link.Failure(
-            f"'{path}' is a binary file of {os.fstat(fd).st_size} bytes; read it with run_python. "
-            f"If it is text, {charsets.ADVICE}."
+            f"'{path}' is a binary file of {os.fstat(fd).st_size} bytes; read it with run_python, "
+            f"or with encoding base64. If it is text, {charsets.ADVICE}."
         )
 
     page, more = _read_page(fd, encoding, request)

@@ -38,6 +38,10 @@ _TABLE: dict[str, Operation] = {
     "move": write.move_file,
     "delete": write.delete_file,
     "fetch": _lazy("web.fetch", "run"),
+    "load": _lazy("archive.resources", "read"),
+    "index": _lazy("archive.resources", "list_page"),
+    "copy to": _lazy("archive.copy_in", "run"),
+    "copy": _lazy("archive.copy_out", "run"),
     "save": _lazy("archive.transfer", "save"),
     "restore": _lazy("archive.transfer", "restore"),
 }

@@ -1,0 +1,171 @@
+"""Makes the file or folder that `sandboxctl cp` sends. A file appears only once it is whole."""
+
+from __future__ import annotations
+
+import _signal
+import os
+import stat
+
+from ..common import daemon_link, folders, frames, syscalls
+from ..files.atomic_write import _Draft
+from ..files.safe_path import FOLDER_FLAGS
+from . import copying
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from ..common.frames import Message
+
+_WINDOW = 16  # COPY_WINDOW of proto/copy.h
+_PIPE_SIZE = 1 << 20
+_ANSWER_HEAD = len(frames.frame(frames.ANSWER, 0, b"null\n"))
+
+
+class _Input:
+    """The client's bytes. Pieces are asked for ahead of need, and read into one buffer."""
+
+    def __init__(self) -> None:
+        self._buffer = memoryview(bytearray(_PIPE_SIZE))
+        self._held = self._buffer[:0]
+        self._left_in_piece = 0
+        self._asked = 0
+        copying.widen_pipe(daemon_link.INCOMING, _PIPE_SIZE)
+
+    def _take(self, most: int) -> memoryview:
+        if not self._held:
+            count = os.readv(daemon_link.INCOMING, [self._buffer]) or os._exit(1)
+            self._held = self._buffer[:count]
+        taken, self._held = self._held[:most], self._held[most:]
+        return taken
+
+    def _begin_piece(self) -> None:
+        if self._asked <= _WINDOW // 2:
+            ask = frames.frame(frames.REQUEST, daemon_link.call, b"{}")
+            syscalls.write_all(daemon_link.OUTGOING, ask * (_WINDOW - self._asked))
+            self._asked = _WINDOW
+        head = b""
+        while len(head) < _ANSWER_HEAD:
+            head += self._take(_ANSWER_HEAD - len(head))
+        self._left_in_piece = int.from_bytes(head[:4], "little") - len(b"null\n")
+        self._asked -= 1
+
+    def parts(self, size: int) -> Iterator[memoryview]:
+        """Each is valid until the next is taken."""
+        while size:
+            while not self._left_in_piece:
+                self._begin_piece()
+            part = self._take(min(size, self._left_in_piece))
+            self._left_in_piece -= len(part)
+            size -= len(part)
+            yield part
+
+    def read(self, size: int) -> bytes:
+        return b"".join(map(bytes, self.parts(size)))
+
+
+class _Entry:
+    def __init__(self, source: _Input) -> None:
+        fields = copying.ENTRY.unpack(source.read(copying.ENTRY.size))
+        self.mode, name_length, self.size, seconds, nanoseconds = fields
+        self.times = (seconds * copying.SECOND + nanoseconds,) * 2
+        self.name = os.fsdecode(source.read(name_length))
+
+    def apply(self, fd: int) -> None:
+        os.fchmod(fd, self.mode & 0o777)
+        os.utime(fd, ns=self.times)
+
+
+class _Receiver:
+    def __init__(self) -> None:
+        self.source = _Input()
+        self.tally = copying.Tally()
+
+    def make(self, entry: _Entry, folder: int, name: str, path: str) -> None:
+        try:
+            if stat.S_ISDIR(entry.mode):
+                self._make_folder(entry, folder, name, path)
+            elif stat.S_ISLNK(entry.mode):
+                self._make_link(entry, folder, name)
+            else:
+                self._make_file(entry, folder, name)
+        except OSError as error:
+            raise daemon_link.Failure(f"Cannot copy to '{path}': {error.strerror}") from None
+
+    def _make_file(self, entry: _Entry, folder: int, name: str) -> None:
+        usage = os.fstatvfs(folder)
+        if entry.size > (free := usage.f_bavail * usage.f_frsize):
+            raise daemon_link.Failure(
+                f"'{name}' has {entry.size} bytes, and the workspace has room for {free}. Raise "
+                "limits.workspace, or use a workspace on disk (--keep), or --mount its folder."
+            )
+        draft = _Draft(_Name(folder, name), 0o600)
+        try:
+            for part in self.source.parts(entry.size):
+                syscalls.write_all(draft.fd, part)
+            entry.apply(draft.fd)
+            draft.publish()
+        except OSError:
+            folders.remember_full()
+            raise
+        finally:
+            draft.close()
+        self.tally.add(entry.mode, entry.size)
+
+    def _make_link(self, entry: _Entry, folder: int, name: str) -> None:
+        target = self.source.read(entry.size)
+        try:
+            os.unlink(name, dir_fd=folder)
+        except FileNotFoundError:
+            pass
+        os.symlink(target, os.fsencode(name), dir_fd=folder)
+        os.utime(name, ns=entry.times, dir_fd=folder, follow_symlinks=False)
+
+    def _make_folder(self, entry: _Entry, folder: int, name: str, path: str) -> None:
+        """One that exists keeps its own mode."""
+        try:
+            os.mkdir(name, 0o700, dir_fd=folder)
+            is_new = True
+        except FileExistsError:
+            is_new = False
+        fd = os.open(name, FOLDER_FLAGS, dir_fd=folder)
+        while (inner := _Entry(self.source)).mode:
+            if "/" in inner.name or inner.name in (".", ".."):
+                raise daemon_link.Failure("The client sent a path where a name belongs")
+            self.make(inner, fd, inner.name, os.path.join(path, inner.name))
+        if is_new:
+            entry.apply(fd)
+        os.close(fd)
+
+
+class _Name(copying.PlaceWithoutLinks):
+    """A place in a folder that is open already."""
+
+    def __init__(self, folder: int, name: str) -> None:
+        self.path = self.name = name
+        self._fds, self._names = [folder], []
+
+
+def _destination(path: str, name: str) -> copying.PlaceWithoutLinks:
+    """As with cp, the copy goes inside a folder that exists, or that ends in a slash."""
+    place = copying.PlaceWithoutLinks(path)
+    info = place.stat()
+    if path.endswith("/") or (info and stat.S_ISDIR(info.st_mode)):
+        place = copying.PlaceWithoutLinks(os.path.join(path, name))
+    place.make_folders()
+    return place
+
+
+def _stop(*_: object) -> None:
+    raise daemon_link.Failure("The copy was stopped")
+
+
+def run(request: Message, _body: bytes) -> int:
+    _signal.signal(_signal.SIGTERM, _stop)  # so that a draft is removed
+    place = _destination(request["path"], request["name"])
+    receiver = _Receiver()
+    try:
+        receiver.make(_Entry(receiver.source), place.folder, place.name, place.path)
+    finally:
+        receiver.tally.record()
+    return 0

@@ -1,0 +1,70 @@
+"""Writes a file or a folder of the workspace to standard output, for `sandboxctl cp`."""
+
+from __future__ import annotations
+
+import os
+import stat
+
+from ..common import daemon_link, syscalls
+from ..files.safe_path import FOLDER_FLAGS
+from . import copying
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..common.frames import Message
+
+_PIPE_SIZE = 1 << 18
+
+
+def _send_head(name: str, info: os.stat_result, size: int = 0, rest: bytes = b"") -> None:
+    encoded = os.fsencode(name)
+    times = divmod(info.st_mtime_ns, copying.SECOND)
+    head = copying.ENTRY.pack(info.st_mode, len(encoded), size, *times)
+    syscalls.write_all(1, head + encoded + rest)
+
+
+def _send_file(folder: int, name: str, path: str) -> int:
+    fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    info = os.fstat(fd)
+    _send_head(name, info, info.st_size)
+    left = info.st_size
+    while left:
+        if not (count := os.sendfile(1, fd, None, left)):
+            raise daemon_link.Failure(f"'{path}' shrank while it was copied; try again")
+        left -= count
+    os.close(fd)
+    return info.st_size
+
+
+def _send(folder: int, name: str, path: str, tally: copying.Tally, depth: int = 0) -> None:
+    if depth > copying.DEPTH_MAX:
+        raise RecursionError
+    try:
+        info = os.lstat(name, dir_fd=folder)
+        if stat.S_ISREG(info.st_mode):
+            tally.add(info.st_mode, _send_file(folder, name, path))
+        elif stat.S_ISLNK(info.st_mode):
+            target = os.fsencode(os.readlink(name, dir_fd=folder))
+            _send_head(name, info, len(target), target)
+        elif stat.S_ISDIR(info.st_mode):
+            fd = os.open(name, FOLDER_FLAGS, dir_fd=folder)
+            _send_head(name, info)
+            for inner in sorted(os.listdir(fd)):
+                _send(fd, inner, os.path.join(path, inner), tally, depth + 1)
+            syscalls.write_all(1, copying.END_OF_FOLDER)
+            os.close(fd)
+        else:  # the client says that it is left out
+            _send_head(name, info)
+    except OSError as error:
+        raise daemon_link.Failure(f"Cannot copy '{path}': {error.strerror}") from None
+
+
+def run(request: Message, _body: bytes) -> int:
+    place = copying.PlaceWithoutLinks(request["path"])
+    copying.widen_pipe(1, _PIPE_SIZE)
+    tally = copying.Tally()
+    try:
+        _send(place.folder, place.name, request["path"], tally)
+    finally:
+        tally.record()
+    return 0
