@@ -7,6 +7,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "base/timer.h"
+#include "daemon/mcp/copy.h"
 #include "daemon/mcp/mcp.h"
 #include "daemon/socket/listener.h"
 #include "pool/runtime.h"
@@ -166,6 +167,7 @@ static void open_session(struct peer *peer, const struct folder_verdict *folder)
     if (peer->env->site.no_cgroups && !peer->session->profile->spec->runtime->has_engine)
         json_set_string(reply, "no_cgroups", peer->env->site.no_cgroups);
     peer->mcp = mcp_new(&peer->mcp_sink, peer->session, hello);
+    peer->lines.has_blocks = hello->streams_input;
     welcome(peer, PEER_SESSION, reply);
 }
 
@@ -267,6 +269,8 @@ static void on_received(void *context)
             greet(peer, &line);
         else if (peer->state == PEER_CONTROL)
             control_receive(peer->control, &line);
+        else if (line.is_block)
+            copy_take_block(peer->mcp, &line);
         else if (!mcp_receive(peer->mcp, &line))
             peer_finish(peer);
     }
@@ -313,6 +317,16 @@ static void on_queue_timeout(void *context)
 static void send_mcp(struct mcp_sink *sink, struct json *message)
 {
     peer_send(CONTAINER_OF(sink, struct peer, mcp_sink), message);
+}
+
+static void send_block(struct mcp_sink *sink, const char *data, size_t length)
+{
+    struct stream *stream = CONTAINER_OF(sink, struct peer, mcp_sink)->stream;
+    if (!stream)
+        return;
+    lines_begin_block(stream_output(stream), length);
+    buf_add(stream_output(stream), data, length);
+    stream_flush(stream);
 }
 
 static bool is_behind(struct mcp_sink *sink)
@@ -397,6 +411,7 @@ void peers_accept(void *context, int fd, bool on_spare)
         .queue_timeout = timer_new(loop, on_queue_timeout, peer),
         .on_spare = on_spare,
         .mcp_sink = {.send = send_mcp,
+                     .send_block = send_block,
                      .is_behind = is_behind,
                      .is_reading = is_reading,
                      .answered = on_answered},
