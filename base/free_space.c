@@ -12,6 +12,12 @@
  * count only roughly. */
 #define ALLOWANCE_SHARE 8
 
+uint64_t free_space_reserved(const struct free_space *space, uint64_t disk_size)
+{
+    uint64_t share = disk_size / DEFAULT_SHARE;
+    return space->is_default && share < space->min_free ? share : space->min_free;
+}
+
 static int measure(struct free_space *space, uint64_t bytes, struct error *err)
 {
     struct statvfs disk;
@@ -21,8 +27,7 @@ static int measure(struct free_space *space, uint64_t bytes, struct error *err)
     if (statvfs(space->folder, &disk) < 0 || disk.f_blocks == 0)
         return 0;
     uint64_t available = (uint64_t)disk.f_bavail * disk.f_frsize;
-    uint64_t share = (uint64_t)disk.f_blocks * disk.f_frsize / DEFAULT_SHARE;
-    uint64_t kept = space->is_default && share < space->min_free ? share : space->min_free;
+    uint64_t kept = free_space_reserved(space, (uint64_t)disk.f_blocks * disk.f_frsize);
     if (available < kept + bytes)
         return error_set(err, ENOSPC,
                          "the disk that holds %s is too full: %s is free, and min_free keeps %s; "

@@ -19,6 +19,8 @@ struct free_space {
     uint64_t allowance; /* what may be written before the disk is asked again */
 };
 
+/* The bytes to keep free on a disk of this size. */
+uint64_t free_space_reserved(const struct free_space *space, uint64_t disk_size);
 /* Returns 0 if about `bytes` may be written, and counts them; otherwise -ENOSPC. */
 int free_space_claim(struct free_space *space, uint64_t bytes, struct error *err);
 /* Counts bytes that are written whether or not there is room. */

@@ -114,6 +114,15 @@ int connection_open(struct connection *connection, const struct json *hello, boo
         if (result < 0)
             connection_close(connection);
     }
+    /* An older daemon ignores these members, and would give a throwaway workspace instead. */
+    if (result == 0 && (json_get(hello, "keep") || json_get(hello, "join")) &&
+        !json_true(json_get(reply, "shares_workspaces"))) {
+        connection_close(connection);
+        return error_set(err, ENOSYS,
+                         "the running daemon is too old to keep or share a workspace; restart it "
+                         "with `%s`",
+                         hello_restart_command(connection->path));
+    }
     connection->outdated = result == 0 && is_outdated(reply);
     if (result == 0 && !started)
         warn_of_ignored_variables(reply);

@@ -9,6 +9,7 @@
     {"--timeout", "TIME", "stop it after this long (30s unless the profile says otherwise)", NULL}, \
     {"--profile", "NAME", "use this profile of the config", NULL},                                 \
     {"--workspace", "DIR[:ro]", "mount this folder as /workspace", NULL},                          \
+    {"--keep", "NAME", "run in the kept workspace of this name", NULL},                            \
     {"--json", NULL, "print the result as JSON, and not the output as it comes", NULL}
 /* clang-format on */
 

@@ -9,12 +9,14 @@ static int run(const struct options *options)
     signal(SIGPIPE, SIG_IGN);
     autojson struct json *hello = connection_session_hello(options_get(options, "--profile"),
                                                            options_get(options, "--workspace"));
+    json_set_string(hello, "keep", options_get(options, "--keep"));
     return relay_run(hello);
 }
 
 static const struct option_row rows[] = {
     {"--profile", "NAME", "use this profile of the config"},
     {"--workspace", "DIR[:ro]", "mount this folder as /workspace, read-only with :ro"},
+    {"--keep", "NAME", "use the kept workspace of this name, which outlasts the session"},
     OPTION_VERSION,
     {0},
 };

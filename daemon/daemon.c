@@ -21,6 +21,7 @@
 #include "daemon/socket/listener.h"
 #include "daemon/socket/peer.h"
 #include "daemon/upstream/instances.h"
+#include "daemon/workspace/disk.h"
 #include "pool/cgroup_root.h"
 
 #define SHED_DELAY                                                                                 \
@@ -43,6 +44,7 @@ struct daemon {
     struct timer *idle;
     struct timer *quiet;
     struct timer *expiry;
+    struct timer *kept_expiry;
     struct event *signals[3];
     size_t calls;
 };
@@ -95,6 +97,14 @@ static void on_expiry(void *context)
         timer_start(daemon->expiry, wait);
 }
 
+static void on_kept_expiry(void *context)
+{
+    struct daemon *daemon = context;
+    double wait = registry_expire(&daemon->workspaces);
+    if (wait > 0)
+        timer_start(daemon->kept_expiry, wait);
+}
+
 static void drop_warm_requests(struct warm_request **warm_requests, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -111,7 +121,9 @@ static void apply_config(struct daemon *daemon)
     daemon->warm_requests = mem_resize(NULL, config->profile_count, sizeof(void *));
     for (size_t i = 0; i < config->profile_count; i++) {
         const struct profile *profile = config->profiles[i];
-        unsigned warm = (unsigned)settings_number(profile->settings, "warm");
+        /* A sandbox on disk has its workspace's folder mounted, so none can start ahead. */
+        unsigned warm =
+            profile->spec->disk ? 0 : (unsigned)settings_number(profile->settings, "warm");
         daemon->warm_requests[i] =
             pool_request_warm(daemon->workspaces.pool, profile->spec, warm, profile->name);
     }
@@ -130,6 +142,7 @@ static void apply_config(struct daemon *daemon)
     retention_review(daemon->services.retention);
     knowledge_review(daemon->services.knowledge);
     listener_open_to_others(daemon->peers.listener, config_serves(config, NULL));
+    timer_start(daemon->kept_expiry, 0);
     on_activity(daemon, 0);
 }
 
@@ -167,6 +180,7 @@ static void on_session_end(void *context)
         return;
     approvals_free(TAKE(daemon->services.approvals));
     instances_release(daemon->services.instances, NULL);
+    registry_close_all(&daemon->workspaces);
     pool_free(TAKE(daemon->workspaces.pool));
 }
 
@@ -184,6 +198,7 @@ static void stop(void *context)
     timer_stop(daemon->idle);
     timer_stop(daemon->quiet);
     timer_stop(daemon->expiry);
+    timer_stop(daemon->kept_expiry);
     audit_stop_retrying(daemon->env.audit);
     retention_free(TAKE(daemon->services.retention));
     knowledge_review(daemon->services.knowledge);
@@ -266,6 +281,7 @@ static void release(struct daemon *daemon)
     timer_free(daemon->idle);
     timer_free(daemon->quiet);
     timer_free(daemon->expiry);
+    timer_free(daemon->kept_expiry);
     systemd_free(daemon->systemd);
     instances_free(daemon->services.instances);
     knowledge_free(daemon->services.knowledge);
@@ -321,6 +337,7 @@ struct daemon *daemon_new(struct error *err)
     daemon->idle = timer_new(loop, on_idle, daemon);
     daemon->quiet = timer_new(loop, on_quiet, NULL);
     daemon->expiry = timer_new(loop, on_expiry, daemon);
+    daemon->kept_expiry = timer_new(loop, on_kept_expiry, daemon);
     connect_parts(daemon);
     if (open_parts(daemon, err) < 0) {
         release(daemon);
@@ -328,6 +345,7 @@ struct daemon *daemon_new(struct error *err)
     }
     find_private_paths(daemon);
     watch_signals(daemon);
+    disk_empty_trash(&daemon->env);
     on_expiry(daemon);
     daemon->services.retention = retention_new(&daemon->env);
     daemon->services.approvals = approvals_new(&daemon->env);

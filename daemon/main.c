@@ -18,6 +18,7 @@
 #include "daemon/env/systemd.h"
 #include "daemon/upstream/client_env.h"
 #include "folder/helper.h"
+#include "folder/tree.h"
 
 #define LOG_FILE     "daemon.log"
 #define LOG_FILE_MAX (8 * MIB) /* a larger log is rotated at start */
@@ -144,6 +145,10 @@ static int run(const struct options *options)
         return check();
     if (options_get(options, "--folder-helper"))
         return helper_main();
+    if (options_get(options, "--measure-helper"))
+        return tree_measure_main();
+    if (options_get(options, "--delete-helper"))
+        return tree_empty_main(options_get(options, "--delete-helper"));
     const char *query = options_get(options, "--inspect");
     return query ? inspect(query) : serve(options_get(options, "--background"));
 }
@@ -154,6 +159,8 @@ static const struct option_row rows[] = {
      "return once it is serving, and log to " LOG_FILE " in the state folder"},
     {"--inspect", "QUERY"},
     {"--folder-helper"},
+    {"--measure-helper"},
+    {"--delete-helper", "DIR"},
     OPTION_VERSION,
     {0},
 };

@@ -11,9 +11,10 @@
 #include "db/audit_format.h"
 
 /* Milliseconds that a write waits for the lock, unless the previous wait timed out. */
-#define LOCK_WAIT    100
-#define PENDING_MAX  1024       /* past this, each new one evicts another */
-#define RUN_OVERHEAD (64 * KIB) /* roughly what a run adds to the WAL besides its text */
+#define LOCK_WAIT         100
+#define PENDING_MAX       1024       /* past this, each new one evicts another */
+#define FREEING_INPUT_MAX (16 * KIB) /* of a call that is recorded in spite of min_free */
+#define RUN_OVERHEAD      (64 * KIB) /* roughly what a run adds to the WAL besides its text */
 /* SQL for a time that is given as a parameter, by now(). */
 #define GIVEN_TIME "strftime(" AUDIT_TIME ", ? / 1000.0, 'unixepoch')"
 #define FIRST_TIME "strftime(" AUDIT_TIME ", ?1 / 1000.0, 'unixepoch')"
@@ -42,8 +43,8 @@ enum statement {
 static const char *const statements[STATEMENTS] = {
     [BEGIN] = "BEGIN IMMEDIATE",
     [COMMIT] = "COMMIT",
-    [ADD_SESSION] = "INSERT INTO sessions (uid, pid, client, profile, workspace, started_at) "
-                    "VALUES (?, ?, ?, ?, ?, " AUDIT_NOW ")",
+    [ADD_SESSION] = "INSERT INTO sessions (uid, pid, client, profile, workspace, kept, started_at) "
+                    "VALUES (?, ?, ?, ?, ?, ?, " AUDIT_NOW ")",
     [ADD_RESUMABLE] = "INSERT INTO resumable (session_id, token, daemon) VALUES (?, ?, ?)",
     [NAME_CLIENT] = "UPDATE sessions SET client = ?2 WHERE id = ?1",
     [SET_HAS_FILES] = "UPDATE resumable SET has_files = ?2 WHERE session_id = ?1",
@@ -316,7 +317,8 @@ int64_t audit_open_session(struct audit *audit, const struct audit_session *sess
     if (result == 0)
         result = run(audit, ADD_SESSION,
                      DB_VALUES(DB_INT(session->uid), DB_INT(session->pid), DB_TEXT(session->client),
-                               DB_TEXT(session->profile), DB_TEXT(session->workspace)),
+                               DB_TEXT(session->profile), DB_TEXT(session->workspace),
+                               DB_TEXT(session->kept)),
                      err);
     int64_t id = sqlite3_last_insert_rowid(audit->file.db);
     if (result == 0)
@@ -330,7 +332,7 @@ int64_t audit_open_session(struct audit *audit, const struct audit_session *sess
 int64_t audit_start_run(struct audit *audit, const struct audit_start *start, struct error *err)
 {
     int result = free_space_claim(&audit->space, RUN_OVERHEAD + start->input.length, err);
-    if (result < 0)
+    if (result < 0 && !(start->may_free_space && start->input.length <= FREEING_INPUT_MAX))
         return result;
     flush_pending(audit, NULL);
     if ((result = admit(audit, err)) < 0)

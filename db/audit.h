@@ -17,6 +17,7 @@ struct audit_session {
     const char *profile;
     const char *workspace; /* a host folder, with ":ro" if it is read-only; or NULL */
     const char *token;     /* with which its shim can resume it */
+    const char *kept;      /* the name of its kept workspace, or NULL */
 };
 
 /* Text that may have been cut, with the length that it had before. */
@@ -34,6 +35,8 @@ struct audit_start {
     const char *input_name; /* the argument that it is; NULL if it is all of them, as JSON */
     const char *arguments;
     bool abridged; /* these two are cut or redacted */
+    bool
+        may_free_space; /* the call can delete files on this disk, so min_free does not refuse it */
 };
 
 struct audit_breach {

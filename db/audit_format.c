@@ -84,6 +84,16 @@ static const char *const migrations[] = {
     "    count(*) FILTER (WHERE status NOT IN ('success', 'running')) AS failed,\n"
     "    total(duration_ms) AS duration_ms, total(cpu_ms) AS cpu_ms\n"
     "  FROM sessions s LEFT JOIN runs r ON session_id = s.id GROUP BY s.id;\n",
+
+    /* session_totals names its columns, so that the new one does not shift those after it. */
+    "DROP VIEW session_totals;\n"
+    "ALTER TABLE sessions ADD COLUMN kept TEXT;\n"
+    "CREATE VIEW session_totals AS\n"
+    "  SELECT s.id, s.uid, s.pid, s.client, s.profile, s.workspace, s.started_at, s.ended_at,\n"
+    "    count(r.id) AS runs,\n"
+    "    count(*) FILTER (WHERE status NOT IN ('success', 'running')) AS failed,\n"
+    "    total(duration_ms) AS duration_ms, total(cpu_ms) AS cpu_ms\n"
+    "  FROM sessions s LEFT JOIN runs r ON session_id = s.id GROUP BY s.id;\n",
 };
 
 const struct database_format audit_format = {

@@ -15,6 +15,8 @@ enum breach_kind {
 };
 #define BREACH_KINDS 7
 
+#define BREACH_MIN_FREE "min_free" /* the detail of a disk breach of that setting */
+
 /* Who detected the breach. */
 enum breach_source {
     BREACH_BY_DAEMON,

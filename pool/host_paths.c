@@ -11,6 +11,8 @@ struct resolution {
     struct json *mounts;
     char *workspace_folder;
     bool workspace_read_only;
+    char *storage_folder;
+    bool disk;
 
     struct host_paths *paths; /* NULL if it failed */
     struct error err;
@@ -33,6 +35,8 @@ static void resolve(void *job)
         .mounts = resolution->mounts,
         .workspace_folder = resolution->workspace_folder,
         .workspace_read_only = resolution->workspace_read_only,
+        .storage_folder = resolution->storage_folder,
+        .disk = resolution->disk,
     };
     struct host_paths *paths = resolution->paths = mem_alloc(sizeof *paths);
     if (resolution->needs_python)
@@ -50,6 +54,7 @@ static void release(void *job)
     free(resolution->python);
     json_free(resolution->mounts);
     free(resolution->workspace_folder);
+    free(resolution->storage_folder);
     host_paths_free(resolution->paths);
     free(resolution);
 }
@@ -72,6 +77,8 @@ struct offload *host_paths_resolve(const struct site *site, const struct spec *s
         .mounts = json_copy(spec->mounts),
         .workspace_folder = mem_strdup(spec->workspace_folder),
         .workspace_read_only = spec->workspace_read_only,
+        .storage_folder = mem_strdup(spec->storage_folder),
+        .disk = spec->disk,
         .done = done,
     };
     strv_extend(&resolution->site.private_paths, &site->private_paths);

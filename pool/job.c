@@ -175,6 +175,12 @@ static void on_lost(void *context, const char *reason)
     finish(context, NULL, reason);
 }
 
+static void on_breached(void *context, const struct breach *breach)
+{
+    struct breach own = *breach;
+    stop(context, JOB_BREACHED, &own);
+}
+
 /* A large body follows in pieces, so that init passes it on without ever holding all of it. */
 static void send_start(struct job *job, const struct json *request, const char *body, size_t length)
 {
@@ -196,7 +202,8 @@ struct job *job_start(struct sandbox *sandbox, const struct json *request, const
 {
     struct job *job = mem_alloc(sizeof *job);
     job->sandbox = sandbox;
-    job->channel = (struct channel){.received = on_frame, .lost = on_lost, .context = job};
+    job->channel = (struct channel){
+        .received = on_frame, .lost = on_lost, .breached = on_breached, .context = job};
     job->limits = *limits;
     job->timer = timer_new(sandbox_site(sandbox)->loop, on_timer, job);
     job->handlers = handlers;

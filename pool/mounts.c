@@ -9,6 +9,23 @@
 #include "base/utf8.h"
 #include "pool/guest.h"
 
+const char *const mounts_stored[] = {GUEST_WORKSPACE, GUEST_PRIVATE "/home", "/tmp", NULL};
+
+bool mounts_is_stored(const struct spec *spec, const char *target)
+{
+    return spec->storage_folder &&
+           (text_equal(target, GUEST_PRIVATE "/home") ||
+            (text_equal(target, GUEST_WORKSPACE) && !spec->workspace_folder) ||
+            (text_equal(target, "/tmp") && spec->disk));
+}
+
+char *mounts_stored_source(const struct spec *spec, const char *target)
+{
+    return mounts_is_stored(spec, target)
+               ? mem_printf("%s%s", spec->storage_folder, strrchr(target, '/'))
+               : NULL;
+}
+
 const struct mount_entry *mounts_find(const struct mounts *mounts, const char *target)
 {
     for (size_t i = 0; i < mounts->count; i++)
@@ -91,6 +108,26 @@ void mounts_parse(const char *entry, char **source, char **target)
     *target = mem_strdup(colon ? colon + 1 : *source);
 }
 
+/* These alone may be inside the state folder. They come first, since others may be in /tmp. */
+static int add_storage(struct mounts *mounts, const struct spec *spec, struct error *err)
+{
+    for (const char *const *target = mounts_stored; *target; target++) {
+        autofree char *source = mounts_stored_source(spec, *target);
+        if (!source)
+            continue;
+        int result = add(mounts, &(struct site){0}, source, *target, true, err);
+        if (result < 0)
+            return result;
+        struct mount_entry entry = mounts->entries[mounts->count - 1];
+        entry.is_workspace = false; /* that is for a user's folder, whose ids have to be mapped */
+        memmove(mounts->entries + 1, mounts->entries, (mounts->count - 1) * sizeof entry);
+        mounts->entries[0] = entry;
+        if (!text_equal(entry.source, source))
+            return error_set(err, ELOOP, "cannot mount %s: it is a symbolic link", source);
+    }
+    return 0;
+}
+
 int mounts_add_spec(struct mounts *mounts, const struct site *site, const struct spec *spec,
                     struct error *err)
 {
@@ -111,7 +148,7 @@ int mounts_add_spec(struct mounts *mounts, const struct site *site, const struct
     if (workspace && result == 0 &&
         !text_equal(mounts->entries[mounts->count - 1].source, workspace))
         return error_set(err, ELOOP, "cannot mount %s: it has become a symbolic link", workspace);
-    return result;
+    return result < 0 ? result : add_storage(mounts, spec, err);
 }
 
 void mounts_free(struct mounts *mounts)

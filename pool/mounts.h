@@ -13,7 +13,7 @@ struct mount_entry {
     char *target;
     bool is_folder;
     bool is_workspace;
-    bool writable; /* only a workspace can be */
+    bool writable; /* only the workspace and the storage's folders can be */
     uid_t uid;
     gid_t gid;
 };
@@ -23,9 +23,15 @@ struct mounts {
     size_t count;
 };
 
+/* The folders of a sandbox that a storage on disk can hold. Ends with NULL. */
+extern const char *const mounts_stored[];
+bool mounts_is_stored(const struct spec *spec, const char *target);
+/* Where the spec's storage holds `target`, or NULL if it does not. */
+char *mounts_stored_source(const struct spec *spec, const char *target);
+
 /* The two paths of one of a spec's `mounts`. The caller frees them. */
 void mounts_parse(const char *entry, char **source, char **target);
-/* Adds the spec's `mounts`, and its workspace folder if it has one. */
+/* Adds the spec's `mounts`, its workspace folder and its storage's folders. */
 int mounts_add_spec(struct mounts *mounts, const struct site *site, const struct spec *spec,
                     struct error *err);
 /* Adds one read-only mount, unless it is there already. Fails if another has that target. */

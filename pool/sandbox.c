@@ -321,6 +321,12 @@ struct sandbox *sandbox_new(const struct site *site, struct spec *spec, void *ru
     return sandbox;
 }
 
+void sandbox_report_breach(struct sandbox *sandbox, const struct breach *breach)
+{
+    LIST_EACH (struct channel, channel, &sandbox->channels)
+        channel->breached(channel->context, breach);
+}
+
 bool sandbox_is_ready(const struct sandbox *sandbox)
 {
     return sandbox->state == STATE_READY;

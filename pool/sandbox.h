@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/list.h"
+#include "pool/breach.h"
 #include "pool/bytecode.h"
 #include "pool/cgroup.h"
 #include "pool/enforcement.h"
@@ -26,6 +27,8 @@ struct channel {
     /* Returns false for an invalid frame. */
     bool (*received)(void *context, const struct frame *frame);
     void (*lost)(void *context, const char *reason);
+    /* See sandbox_report_breach(). It may not close the channel. */
+    void (*breached)(void *context, const struct breach *breach);
     void *context;
 
     /* Set by the sandbox. */
@@ -44,6 +47,8 @@ struct sandbox *sandbox_new(const struct site *site, struct spec *spec, void *ru
 void sandbox_free(struct sandbox *sandbox, void (*gone)(void *context), void *context);
 /* Kills it now; the `lost` callbacks are made before this returns. */
 void sandbox_abort(struct sandbox *sandbox, const char *reason);
+/* Stops its calls, for a limit that was measured from outside. */
+void sandbox_report_breach(struct sandbox *sandbox, const struct breach *breach);
 
 bool sandbox_is_ready(const struct sandbox *sandbox);
 const char *sandbox_name(const struct sandbox *sandbox);

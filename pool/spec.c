@@ -71,6 +71,8 @@ struct spec *spec_new(struct json *settings, struct error *err)
         .loopback_only = json_true(json_get(settings, "limits.loopback_only")),
         .workspace_folder = optional_text(settings, "workspace_folder"),
         .workspace_read_only = json_true(json_get(settings, "workspace_read_only")),
+        .storage_folder = optional_text(settings, "storage_folder"),
+        .disk = json_true(json_get(settings, "disk")),
         .settings = settings,
         .references = 1,
     };
@@ -108,6 +110,11 @@ const char *spec_text(const struct spec *spec, const char *name)
 bool spec_writes_to_host(const struct spec *spec)
 {
     return spec->workspace_folder && !spec->workspace_read_only;
+}
+
+bool spec_mounts_workspace(const struct spec *spec)
+{
+    return spec->workspace_folder || spec->storage_folder;
 }
 
 bool spec_equal(const struct spec *a, const struct spec *b)

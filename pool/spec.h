@@ -32,6 +32,10 @@ struct spec {
 
     const char *workspace_folder; /* a host folder in place of the tmpfs, or NULL */
     bool workspace_read_only;
+    /* The folder in the state folder that holds HOME, and /workspace unless that is a host folder;
+     * or NULL. Only a workspace's own spec has it. */
+    const char *storage_folder;
+    bool disk; /* /tmp is there too */
 
     struct json *settings;
     unsigned references;
@@ -44,4 +48,6 @@ void spec_unref(struct spec *spec);
 /* One of its `settings`, or NULL if that is empty. */
 const char *spec_text(const struct spec *spec, const char *name);
 bool spec_writes_to_host(const struct spec *spec);
+/* Whether /workspace is a folder on the host, and not a tmpfs. */
+bool spec_mounts_workspace(const struct spec *spec);
 bool spec_equal(const struct spec *a, const struct spec *b);

@@ -1,5 +1,8 @@
 #include "proto/hello.h"
 
+#include <errno.h>
+#include <string.h>
+
 #include <stddef.h>
 
 #include "base/paths.h"
@@ -29,3 +32,15 @@ const struct hello_variable hello_variables[] = {
     {"MCP_BRIDGE_LOG_LEVEL", NULL, false},
     {0},
 };
+
+int hello_check_keep(const char *name, struct error *err)
+{
+    /* A number stands for a session, and dots alone for a folder. */
+    if (name[strspn(name, HELLO_KEEP_LETTERS)] || !name[strspn(name, "0123456789")] ||
+        !name[strspn(name, ".")] || strlen(name) > 64)
+        return error_set(err, EINVAL,
+                         "--keep takes a name of 1 to 64 letters, digits, \".\", \"_\" and \"-\" "
+                         "that is not all digits or all dots; not \"%.100s\"",
+                         name);
+    return 0;
+}

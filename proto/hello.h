@@ -3,6 +3,8 @@
 
 #include <stdbool.h>
 
+#include "base/error.h"
+
 /* Raised only by a change that an older peer could not ignore. */
 #define HELLO_PROTOCOL 1
 
@@ -26,3 +28,8 @@ struct hello_variable {
 
 /* Ends with a row whose name is NULL. */
 extern const struct hello_variable hello_variables[];
+
+#define HELLO_KEEP_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-"
+
+/* Fails unless `name` can be that of a kept workspace. */
+int hello_check_keep(const char *name, struct error *err);

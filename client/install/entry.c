@@ -6,6 +6,7 @@
 
 #include "base/paths.h"
 #include "base/text.h"
+#include "proto/hello.h"
 
 #define SHIM "sandbox-mcp"
 
@@ -45,6 +46,7 @@ struct json *entry_new(const char *type, const struct options *options, struct e
 {
     const char *profile = options_get(options, "--profile");
     const char *workspace = options_get(options, "--workspace");
+    const char *keep = options_get(options, "--keep");
     autofree char *shim = paths_find_sibling(SHIM);
     autostrv struct strv args = {0};
     if (!shim) {
@@ -53,7 +55,10 @@ struct json *entry_new(const char *type, const struct options *options, struct e
     }
     if (profile)
         STRV_ADD(&args, "--profile", profile);
-    if (check_literal(shim, err) < 0 || (profile && check_literal(profile, err) < 0) ||
+    if (keep)
+        STRV_ADD(&args, "--keep", keep);
+    if (check_literal(shim, err) < 0 || (keep && hello_check_keep(keep, err) < 0) ||
+        (profile && check_literal(profile, err) < 0) ||
         (workspace && add_workspace(&args, workspace, err) < 0))
         return NULL;
     struct json *entry = json_new_object();

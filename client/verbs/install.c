@@ -121,12 +121,13 @@ static int carry_out(struct job *job, const char *path)
 
 /* A client would say only that its server failed. This only warns, since the user may be about to
  * write the config. */
-static void warn_if_unusable(const char *profile, const char *workspace)
+static void warn_if_unusable(const char *profile, const char *workspace, const char *keep)
 {
     if (access(PATHS_SYSTEM_SOCKET, W_OK) == 0)
         return; /* that daemon's config applies, and we may not read it */
     bool is_variable = workspace && text_after(workspace, "${");
     autojson struct json *query = inspect_query(profile, is_variable ? NULL : workspace);
+    json_set_string(query, "keep", keep);
     autojson struct json *answer = NULL;
     struct error err;
     if (inspect_ask(query, &answer, &err) < 0)
@@ -158,7 +159,8 @@ static int run(const struct options *options)
     };
     int status = carry_out(&job, path);
     if (status == 0 && !removing) {
-        warn_if_unusable(options_get(options, "--profile"), options_get(options, "--workspace"));
+        warn_if_unusable(options_get(options, "--profile"), options_get(options, "--workspace"),
+                         options_get(options, "--keep"));
         cgroup_warning_if_expected();
     }
     return status;
@@ -176,6 +178,7 @@ const struct verb install_verb = {
         (const struct option_row[]){
             {"--profile", "NAME", "have the client use this profile"},
             {"--workspace", "DIR[:ro]", "have this folder mounted as /workspace"},
+            {"--keep", "NAME", "have the client use the kept workspace of this name"},
             {"--name", "NAME", "call the server this, and not \"" DEFAULT_NAME "\""},
             {"--file", "FILE", "edit this file, such as a project's, and not the user's own"},
             {"--dry-run", NULL, "say what would change, and change nothing"},

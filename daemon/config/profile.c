@@ -1,8 +1,13 @@
 #include "daemon/config/profile.h"
 
+#include <errno.h>
 #include <fnmatch.h>
+#include <string.h>
 
+#include "base/text.h"
 #include "proto/hello.h"
+
+#define DISK_WORKSPACE_SIZE ((int64_t)20 << 30)
 
 /* `extra` holds members for the spec that are not settings. It and `settings` are taken over. */
 static struct profile *assemble(const char *name, struct settings *settings, struct json *users,
@@ -33,7 +38,7 @@ struct profile *profile_new(const char *name, struct settings *settings, struct 
 }
 
 struct overrides {
-    const struct profile *base;
+    const struct settings *base;
     const struct identity *peer;
     struct settings *settings;
     struct strv *warnings;
@@ -47,7 +52,7 @@ static int override(struct overrides *overrides, const char *name, const struct 
     if (result < 0) {
         error_wrap(err, result, "%s", origin);
     } else if (!identity_is_owner(overrides->peer) &&
-               settings_loosen(overrides->base->settings, tried, name)) {
+               settings_loosen(overrides->base, tried, name)) {
         strv_printf(overrides->warnings,
                     "%s is ignored: on another user's daemon it may only tighten a limit", origin);
     } else {
@@ -76,13 +81,57 @@ static int apply_overrides(struct overrides *overrides, const struct client_hell
     return result;
 }
 
+/* The folder's own name for people, and a digest of its path to tell it from others. */
+static char *name_after_folder(const char *folder)
+{
+    autofree char *digest = text_digest(folder);
+    char *name = mem_printf("%.32s-%s", strrchr(folder, '/') + 1, digest);
+    for (char *at = name; *at; at++)
+        if (!strchr(HELLO_KEEP_LETTERS, *at))
+            *at = '_';
+    return name;
+}
+
+static int choose_kept(const struct profile *base, const struct client_hello *hello,
+                       const struct identity *peer, const char *folder, char **name,
+                       struct error *err)
+{
+    bool keeps = json_true(settings_get(base->settings, "keep"));
+    if (!hello->keep) {
+        *name = keeps && folder ? name_after_folder(folder) : NULL;
+        return 0;
+    }
+    if (!keeps && !identity_is_owner(peer))
+        return error_set(err, EPERM,
+                         "--keep is for the daemon's owner, unless they set \"keep\": true in the "
+                         "profile \"%s\"",
+                         base->name);
+    *name = mem_strdup(hello->keep);
+    return hello_check_keep(hello->keep, err);
+}
+
+/* The default of limits.workspace is sized for memory. */
+static struct settings *settings_for_storage(const struct profile *base, bool is_kept)
+{
+    struct settings *settings = settings_copy(base->settings, false);
+    autojson struct json *size = json_new_int(DISK_WORKSPACE_SIZE);
+    if ((is_kept || base->spec->disk) && !settings_origin(settings, "limits.workspace"))
+        settings_set(settings, "limits.workspace", size, "the default on disk", NULL);
+    return settings;
+}
+
 struct profile *profile_for_session(const struct profile *base, const struct client_hello *hello,
                                     const struct identity *peer, const char *folder,
                                     struct strv *warnings, struct error *err)
 {
-    struct overrides overrides = {base, peer, settings_copy(base->settings, false), warnings};
-
-    if (apply_overrides(&overrides, hello, err) < 0) {
+    autofree char *kept = NULL;
+    if (choose_kept(base, hello, peer, folder, &kept, err) < 0)
+        return NULL;
+    struct settings *allowed = settings_for_storage(base, kept != NULL);
+    struct overrides overrides = {allowed, peer, settings_copy(allowed, false), warnings};
+    int result = apply_overrides(&overrides, hello, err);
+    settings_free(allowed);
+    if (result < 0) {
         settings_free(overrides.settings);
         return NULL;
     }
@@ -91,7 +140,13 @@ struct profile *profile_for_session(const struct profile *base, const struct cli
         json_set_string(extra, "workspace_folder", folder);
         json_set_bool(extra, "workspace_read_only", hello->read_only);
     }
-    return assemble(base->name, overrides.settings, json_copy(base->users), extra, err);
+    if (kept)
+        json_set_bool(extra, "is_kept", true);
+    struct profile *profile =
+        assemble(base->name, overrides.settings, json_copy(base->users), extra, err);
+    if (profile)
+        profile->kept = TAKE(kept);
+    return profile;
 }
 
 struct profile *profile_ref(struct profile *profile)
@@ -109,6 +164,7 @@ void profile_unref(struct profile *profile)
     json_free(profile->users);
     policy_free(profile->policy);
     allowlist_free(profile->allowlist);
+    free(profile->kept);
     free(profile->name);
     free(profile);
 }

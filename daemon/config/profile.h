@@ -17,6 +17,7 @@ struct profile {
     unsigned references;
     struct policy *policy;
     struct allowlist *allowlist;
+    char *kept; /* the name of the session's kept workspace, or NULL */
 };
 
 /* Takes over `settings`, whether it succeeds or not. */

@@ -6,6 +6,14 @@
 
 #define EVENT_MAX (4 * KIB)
 
+struct free_space env_free_space(const struct env *env)
+{
+    const struct settings *settings = env->config->settings;
+    return (struct free_space){.folder = env->state_folder,
+                               .min_free = (uint64_t)settings_number(settings, "min_free"),
+                               .is_default = !settings_origin(settings, "min_free")};
+}
+
 int env_event(const struct env *env, const char *kind, int64_t session, int64_t run,
               const char *format, ...)
 {

@@ -2,6 +2,7 @@
  * audit. The daemon owns it, and keeps it until the loop has ended. */
 #pragma once
 
+#include "base/free_space.h"
 #include "base/list.h"
 #include "daemon/config/config.h"
 #include "db/audit.h"
@@ -17,6 +18,8 @@ struct env {
     bool stopping;
 };
 
+/* The state folder's disk, with the config's min_free. */
+struct free_space env_free_space(const struct env *env);
 /* Writes an event to the log and the audit. `session` and `run` may be 0 for none. */
 int env_event(const struct env *env, const char *kind, int64_t session, int64_t run,
               const char *format, ...) PRINTF(5, 6);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/timer.h"
 #include "daemon/session/approvals.h"
+#include "daemon/session/keep_hint.h"
 #include "daemon/session/record.h"
 
 #define RETRY_INTERVAL 0.1 /* seconds between tries to write an outcome */
@@ -77,6 +78,7 @@ static void on_finished(struct call *call)
         dispatch->notices = session->notices;
         session->notices = (struct strv){0};
     }
+    keep_hint_review(call);
     record_log_breaches(call);
     timer_start(dispatch->conclude, 0);
 }

@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "daemon/workspace/parked.h"
+#include "daemon/workspace/storage_disk.h"
 
 #define EXPIRY_INTERVAL 60.0 /* seconds, while there are sessions that nobody has resumed */
 
@@ -35,6 +36,8 @@ double expiry_run(const struct sessions *sessions)
     LIST_EACH (struct session, session, &sessions->all)
         strv_printf(&expiry.kept, "%" PRId64, session->id);
     size_t orphans = left < 0 ? 0 : parked_remove_orphans(env, &expiry.kept, timeout);
+    if (left >= 0)
+        storage_disk_sweep(env, &sessions->workspaces->all, &expiry.kept);
     strv_free(&expiry.kept);
     if (!left && !orphans)
         return 0;

@@ -51,6 +51,7 @@ static struct audit_start describe(const struct call *call, size_t room, struct 
         .input_name = subject ? call->tool->subject : NULL,
         .arguments = *rest,
         .abridged = censor.abridged,
+        .may_free_space = call->session->workspace->folder != NULL,
     };
 }
 

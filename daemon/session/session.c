@@ -1,5 +1,7 @@
 #include "daemon/session/session.h"
 
+#include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -7,9 +9,11 @@
 #include "base/text.h"
 #include "base/timer.h"
 #include "base/utf8.h"
+#include "daemon/session/keep_hint.h"
 #include "daemon/upstream/instances.h"
 #include "daemon/workspace/parked.h"
 #include "daemon/workspace/scheduler.h"
+#include "daemon/workspace/storage_disk.h"
 
 #define CLIENT_NAME_MAX 100
 #define DESCRIBED_MAX   32 /* calls */
@@ -22,6 +26,12 @@ static struct profile *resolve_profile(struct env *env, const struct identity *i
 {
     const struct profile *base = config_profile(env->config, hello->profile, identity, err);
     return base ? profile_for_session(base, hello, identity, folder, warnings, err) : NULL;
+}
+
+/* Whether the workspace is throwaway, and was made for this session. */
+static bool owns_workspace(const struct session *session)
+{
+    return !session->workspace->kept && !session->member.is_visitor;
 }
 
 int session_record(struct session *session, struct error *err)
@@ -38,9 +48,12 @@ int session_record(struct session *session, struct error *err)
                                 session->client,
                                 session->profile->name,
                                 workspace,
-                                session->token};
+                                session->token,
+                                session->profile->kept};
     int64_t id = audit_open_session(session->env->audit, &row, err);
-    session->workspace->id = session->id = id < 0 ? 0 : id;
+    session->id = id < 0 ? 0 : id;
+    if (!session->member.is_visitor)
+        session->workspace->id = session->id;
     if (session->id) /* ids start again when the database is replaced */
         parked_disown(session->env, session->id);
     return id < 0 ? (int)id : 0;
@@ -52,7 +65,12 @@ static void release(void *context)
     struct sessions *sessions = session->sessions;
     struct env *env = session->env;
     struct error err;
-    registry_leave(sessions->workspaces, session->workspace);
+    bool is_kept = session->workspace->kept != NULL;
+    if (session->resumable && owns_workspace(session))
+        storage_disk_park(session->workspace);
+    registry_leave(session->workspace, &session->member, &session->notices);
+    if (is_kept) /* the workspace has them now */
+        strv_free(&session->notices);
     instances_release(session->services->instances, session);
     if (session->id && !session->resumable)
         parked_remove_all(env, session->id);
@@ -82,7 +100,7 @@ static void on_settle(void *context)
     struct session *session = context;
     if (!TAILQ_EMPTY(&session->calls) || session->state == SESSION_PARKING)
         return;
-    if (session->resumable) {
+    if (session->resumable && owns_workspace(session)) {
         session->state = SESSION_PARKING;
         lifecycle_park(session->workspace->lifecycle, release, session);
     } else {
@@ -156,13 +174,67 @@ static void on_workspace_parked(struct workspace_member *member, bool has_copy)
     audit_set_has_files(session->env->audit, session->id, has_copy, NULL);
 }
 
+/* Finds the workspace that a visitor joins. *workspace stays NULL for any other session, and for a
+ * kept workspace that nobody is using. */
+static int find_visited(const struct sessions *sessions, const struct identity *identity,
+                        const struct client_hello *hello, struct workspace **workspace,
+                        struct error *err)
+{
+    const char *profile = hello->profile ? hello->profile : "default";
+    struct workspace *named =
+        hello->visit ? registry_find(sessions->workspaces, identity->uid, profile, hello->keep)
+                     : NULL;
+    LIST_EACH (struct session, host, &sessions->all) {
+        bool allowed = identity_is_owner(identity) || host->identity.uid == identity->uid;
+        if (!allowed || host->state != SESSION_OPEN || host->member.is_visitor ||
+            !(hello->join ? host->id == hello->join : host->workspace == named))
+            continue;
+        if (host->withdrawn)
+            return error_set(err, EPERM, "the config has changed: %s", host->withdrawn);
+        *workspace = host->workspace;
+        return 0;
+    }
+    if (!hello->join)
+        return 0;
+    return error_set(err, ENOENT,
+                     "you have no live session %" PRId64 "; `sandboxctl sessions` lists them",
+                     hello->join);
+}
+
+static void tell_of_restart(struct session *session, bool resumed, bool had_files)
+{
+    const struct workspace *workspace = session->workspace;
+    if (workspace->kept) {
+        if (had_files)
+            session_notice(session, WORKSPACE_RESTARTED);
+        return;
+    }
+    bool saved = storage_disk_unpark(workspace) ||
+                 (resumed && parked_has_archive(session->env, session->id));
+    if (had_files && !saved)
+        session_notice(
+            session,
+            "sandboxd was restarted, and this session's sandbox was lost: %sany contexts "
+            "and files in /tmp and HOME are gone.",
+            session->profile->spec->workspace_folder ? "" : "/workspace is empty again, and ");
+}
+
 struct session *session_open(struct sessions *sessions, const struct identity *identity,
                              const struct client_hello *hello, const struct folder_verdict *folder,
                              struct strv *warnings, struct error *err)
 {
     struct env *env = sessions->env;
+    struct workspace *workspace = NULL;
+    if (find_visited(sessions, identity, hello, &workspace, err) < 0)
+        return NULL;
     struct profile *profile =
-        resolve_profile(env, identity, hello, folder ? folder->folder : NULL, warnings, err);
+        workspace
+            ? profile_ref(workspace->profile)
+            : resolve_profile(env, identity, hello, folder ? folder->folder : NULL, warnings, err);
+    if (profile && profile->kept && !workspace &&
+        !(workspace =
+              registry_open_kept(sessions->workspaces, profile, identity->uid, warnings, err)))
+        profile_unref(TAKE(profile));
     bool had_files = false;
     int64_t id = profile ? resume(env, identity, hello, &had_files, err) : -1;
     if (id < 0) {
@@ -180,7 +252,8 @@ struct session *session_open(struct sessions *sessions, const struct identity *i
         .sessions = sessions,
         .env = env,
         .services = sessions->services,
-        .member = {.notice = on_notice,
+        .member = {.is_visitor = workspace && (hello->join || hello->visit),
+                   .notice = on_notice,
                    .started = on_workspace_started,
                    .parked = on_workspace_parked},
         .id = id,
@@ -195,20 +268,21 @@ struct session *session_open(struct sessions *sessions, const struct identity *i
         (gid_t *)(void *)mem_copy(identity->groups, identity->group_count * sizeof(gid_t));
     TAILQ_INIT(&session->calls);
     TAILQ_INSERT_TAIL(&sessions->all, session, link);
-    session->workspace = registry_join(sessions->workspaces, profile, id, &session->member);
+    session->workspace =
+        workspace ? workspace
+                  : registry_open_throwaway(sessions->workspaces, profile, id, session->token);
+    registry_join(session->workspace, &session->member);
     check_folder_again(session); /* a reload may have come since the verdict */
 
     session_name_client(session, hello->client);
     session_record(session, NULL); /* its first call tries again, and is refused if that fails */
     if (id)
         parked_take_notices(env, id, &session->notices);
-    if (had_files && !(id && parked_has_archive(env, id)))
-        session_notice(
-            session,
-            "sandboxd was restarted, and this session's sandbox was lost: %sany contexts "
-            "and files in /tmp and HOME are gone.",
-            profile->spec->workspace_folder ? "" : "/workspace is empty again, and ");
-    if (has_own_spec(session)) {
+    if (!session->member.is_visitor)
+        tell_of_restart(session, id != 0, had_files);
+    if (session->workspace->lease)
+        audit_set_has_files(env->audit, session->id, true, NULL);
+    if (owns_workspace(session) && has_own_spec(session)) {
         lifecycle_start_warming(session->workspace->lifecycle);
         sessions->activity(sessions->context, 0);
     }
@@ -219,7 +293,8 @@ void session_close(struct session *session, bool resumable)
 {
     session->state = SESSION_DRAINING;
     session->resumable = resumable;
-    session->workspace->closing = true;
+    keep_hint_note_end(session);
+    session->workspace->closing |= owns_workspace(session);
     call_stop_all(&session->calls, resumable ? STATUS_INTERRUPTED : STATUS_CANCELLED,
                   resumable ? SESSION_STOPPED : "The client went away");
     timer_start(session->settle, 0);
@@ -239,13 +314,27 @@ void session_remove_call(struct session *session, struct call *call)
         timer_start(session->settle, 0);
 }
 
+/* A visitor is short-lived, and has a profile that is not its own to work out again. */
+static void withdraw_visitor(struct session *session)
+{
+    mem_replace(&session->withdrawn, "it was reloaded during this command; run that again");
+}
+
 void session_reload(struct session *session)
 {
+    if (session->member.is_visitor) {
+        withdraw_visitor(session);
+        return;
+    }
     struct error err;
     autostrv struct strv warnings = {0};
     struct profile *profile =
         resolve_profile(session->env, &session->identity, session->hello,
                         session->profile->spec->workspace_folder, &warnings, &err);
+    if (profile && !text_equal(profile->kept, session->profile->kept)) {
+        error_set(&err, ESTALE, "the profile's \"keep\" is different; start a new session");
+        profile_unref(TAKE(profile));
+    }
     offload_abandon(TAKE(session->folder_check));
     mem_replace(&session->withdrawn, profile ? NULL : err.text);
     if (!profile)
@@ -312,6 +401,7 @@ struct json *session_describe(const struct session *session)
     json_set(row, "client", session->client ? json_new_string(session->client) : json_new_null());
     json_set_string(row, "profile", session->profile->name);
     json_set_string(row, "workspace", session->profile->spec->workspace_folder);
+    json_set_string(row, "kept", session->profile->kept);
     scheduler_describe(session->workspace, row);
     struct json *calls = json_set(row, "calls", json_new_array());
     LIST_EACH (struct call, call, &session->calls)

@@ -17,6 +17,12 @@ struct services {
     struct knowledge *knowledge;
 };
 
+/* See keep_hint.h. */
+struct ended_session {
+    char client[17]; /* a digest of its uid, profile and client's name */
+    double at;
+};
+
 /* All the daemon's sessions, and what a new one is given. */
 struct sessions {
     TAILQ_HEAD(, session) all;
@@ -28,6 +34,8 @@ struct sessions {
     /* A session has been freed. */
     void (*ended)(void *context);
     void *context;
+    struct ended_session recently_ended[16];
+    size_t ended_count;
 };
 
 struct session {
@@ -57,6 +65,7 @@ struct session {
         SESSION_PARKING,
     } state;
     bool resumable;
+    bool has_called;
     struct timer *settle;
 };
 

@@ -10,6 +10,7 @@
 #include "daemon/kb/knowledge.h"
 #include "daemon/session/approvals.h"
 #include "daemon/socket/control_servers.h"
+#include "daemon/socket/control_workspaces.h"
 #include "daemon/socket/shutdown.h"
 #include "db/audit_format.h"
 #include "proto/hello.h"
@@ -26,6 +27,7 @@ struct control {
 
     struct child *reader;    /* runs an audit query, and writes to the connection */
     struct inquiry *inquiry; /* of `sandboxctl servers` */
+    struct workspace_listing *listing;
     struct reload_waiter reload;
     struct json *pending_id; /* of the one request that is answered later */
 };
@@ -176,6 +178,7 @@ static struct json *decide(struct control *control, const struct json *params, s
 static void drop_pending(struct control *control)
 {
     control_servers_free(TAKE(control->inquiry));
+    control_workspaces_free(TAKE(control->listing));
     shutdown_cancel(control);
     knowledge_cancel(control->services->knowledge, control, true);
     reload_stop_waiting(&control->reload);
@@ -224,6 +227,23 @@ static int start_inquiry(struct control *control, struct json *params, struct er
     struct inquiry_asker asker = {control->identity, visible_uid(control), on_answered, control};
     control->inquiry = control_servers_start(control->env, control->services, &asker, params);
     return 0;
+}
+
+static int start_listing(struct control *control, struct json *params, struct error *err)
+{
+    control->listing = control_workspaces_list(control->target->sessions->workspaces,
+                                               visible_uid(control), on_answered, control, err);
+    return control->listing ? 0 : -ECHILD;
+}
+
+static struct json *workspace(struct control *control, const struct json *params, struct error *err)
+{
+    uid_t own = control->identity->uid;
+    uid_t uid = (uid_t)json_get_int(params, "uid", own);
+    if (uid == own || control_is_admin(control->identity))
+        return control_workspaces_act(control->target->sessions->workspaces, uid, own, params, err);
+    error_set(err, EPERM, "only the daemon's owner and root may name another user's workspace");
+    return NULL;
 }
 
 static bool is_offered(const struct control *control, const char *tool)
@@ -279,6 +299,8 @@ static const struct method {
     {"stop", .start = start_stop, .admin_only = true},
     {"audit", .start = start_reader},
     {"servers", .start = start_inquiry},
+    {"workspaces", .start = start_listing},
+    {"workspace", .serve = workspace},
     {"kb", .start = start_kb},
 };
 

@@ -163,6 +163,7 @@ static void open_session(struct peer *peer, const struct folder_verdict *folder)
     }
     struct json *reply = json_new_object();
     json_set_string(reply, "resume", peer->session->token);
+    json_set_bool(reply, "shares_workspaces", true);
     json_set(reply, "warnings", json_new_strings(&warnings));
     if (peer->env->site.no_cgroups && !peer->session->profile->spec->runtime->has_engine)
         json_set_string(reply, "no_cgroups", peer->env->site.no_cgroups);

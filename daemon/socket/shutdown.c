@@ -24,9 +24,9 @@ static void release(struct shutdown *shutdown)
 
 static void thaw_sessions(struct sessions *sessions)
 {
-    LIST_EACH (struct session, session, &sessions->all)
-        if (session->state == SESSION_OPEN)
-            lifecycle_thaw(session->workspace->lifecycle);
+    LIST_EACH (struct workspace, workspace, &sessions->workspaces->all)
+        if (!workspace->closing)
+            lifecycle_thaw(workspace->lifecycle);
 }
 
 /* Takes the next step in saving the session's workspace. Returns whether it is done. */
@@ -34,7 +34,9 @@ static bool save_session(struct session *session)
 {
     struct lifecycle *lifecycle = session->workspace->lifecycle;
     if (lifecycle_freeze(lifecycle))
-        call_stop_all(&session->calls, STATUS_INTERRUPTED, SESSION_STOPPED);
+        LIST_EACH (struct session, member, &session->sessions->all)
+            if (member->workspace == session->workspace)
+                call_stop_all(&member->calls, STATUS_INTERRUPTED, SESSION_STOPPED);
     return !session->workspace->queue.running_count && lifecycle_save(lifecycle);
 }
 

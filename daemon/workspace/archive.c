@@ -138,9 +138,10 @@ static struct archive *start(struct archive *plan, struct sandbox *sandbox,
         .output = on_output, .report = on_report, .request = on_request, .done = on_done};
     struct archive *archive = mem_alloc(sizeof *archive);
     *archive = *plan;
-    struct job_limits limits = {
-        .wall_time = sandbox_spec(sandbox)->workspace_folder ? SURVEY_TIMEOUT : TRANSFER_TIMEOUT,
-        .output = archive->most + MIB};
+    struct job_limits limits = {.wall_time = spec_mounts_workspace(sandbox_spec(sandbox))
+                                                 ? SURVEY_TIMEOUT
+                                                 : TRANSFER_TIMEOUT,
+                                .output = archive->most + MIB};
     archive->job = job_start(sandbox, request, NULL, 0, &limits, &handlers, archive);
     return archive;
 }
@@ -162,7 +163,7 @@ struct archive *archive_save(struct env *env, int64_t session, struct sandbox *s
         error_errno(fail(&plan), "cannot rename %s", plan.path);
     autojson struct json *request = json_new_object();
     json_set_string(request, "op", "save");
-    json_set_bool(request, "mounted", spec->workspace_folder != NULL);
+    json_set_bool(request, "mounted", spec_mounts_workspace(spec));
     return start(&plan, sandbox, request);
 }
 

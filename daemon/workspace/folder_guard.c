@@ -106,7 +106,7 @@ static void settle_begin(struct folder_guard *guard, const struct json *mounts, 
 {
     struct workspace *workspace = guard->workspace;
     guard->state = failure ? STATE_IDLE : STATE_ADMITTING;
-    struct spec *spec = mounts ? spec_with_mounts(workspace->profile->spec, mounts) : NULL;
+    struct spec *spec = mounts ? spec_with_mounts(workspace->spec, mounts) : NULL;
     if (spec)
         lifecycle_replace(workspace->lifecycle, spec,
                           guard->served ? "the folder's protected paths changed on the host"

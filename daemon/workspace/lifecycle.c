@@ -1,10 +1,13 @@
 #include "daemon/workspace/lifecycle.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "base/timer.h"
 #include "daemon/workspace/storage.h"
+#include "pool/runtime.h"
 
 enum state {
     STATE_NO_SANDBOX,
@@ -36,7 +39,8 @@ struct lifecycle {
     bool used;            /* the present sandbox has served a call */
     bool was_parked;
     bool frozen;
-    bool evicted; /* it is being parked to make room */
+    bool outdated; /* the present sandbox has to go, since the spec has changed */
+    bool evicted;  /* it is being parked to make room */
 
     struct archive_outcome saved; /* of the last save, without its texts */
     char *save_problem;           /* what that save left out, or why it failed */
@@ -63,7 +67,10 @@ static void release_sandbox(struct lifecycle *lifecycle)
     lifecycle->workspace->contexts = 0;
     lifecycle->used = false;
     lifecycle->evicted = false;
+    lifecycle->outdated = false;
     timer_stop(lifecycle->idle);
+    if (lifecycle->workspace->kept)
+        timer_start(lifecycle->workspace->unused, 0);
     wake_waiting(lifecycle);
 }
 
@@ -102,12 +109,14 @@ static void finish_parking(struct lifecycle *lifecycle)
         lifecycle, lifecycle->park_requested ? "sandboxd was restarted"
                    : lifecycle->evicted
                        ? "The session was idle while others needed a sandbox (max_sandboxes)"
-                       : "The session was idle");
+                   : lifecycle->workspace->kept ? "The workspace was idle"
+                                                : "The session was idle");
     mem_replace(&lifecycle->save_problem, NULL);
     lifecycle->was_parked = true;
     LIST_EACH (struct workspace_member, member, &lifecycle->workspace->members)
         member->parked(member, lifecycle->workspace->storage->has_copy);
     release_sandbox(lifecycle);
+    workspace_record_contexts(lifecycle->workspace);
     report_parked(lifecycle);
 }
 
@@ -250,6 +259,13 @@ static void on_progress(void *context, const char *message)
 
 void lifecycle_report_loss(struct lifecycle *lifecycle, const char *reason)
 {
+    if (lifecycle->workspace->folder) {
+        workspace_notice(lifecycle->workspace,
+                         "The workspace's sandbox was lost (%s), and a new one takes its place: "
+                         "%sany files in /tmp are gone. Files in /workspace and HOME are kept.",
+                         reason, lifecycle->lost_contexts ? "the contexts and " : "");
+        return;
+    }
     bool kept = lifecycle->workspace->storage->has_copy ||
                 lifecycle->workspace->storage->type->outlives_sandbox;
     workspace_notice(lifecycle->workspace,
@@ -270,11 +286,25 @@ static void on_lost(void *context, const char *reason)
         lifecycle_report_loss(lifecycle, reason);
     lifecycle->workspace->lease = NULL;
     release_sandbox(lifecycle);
+    workspace_record_contexts(lifecycle->workspace);
     /* Running jobs are told next, and the end of each one runs the scheduler again. */
     if (!lifecycle->transferring)
         report_parked(lifecycle);
     if (starting)
         lifecycle->handlers->changed(lifecycle->workspace, reason);
+}
+
+void lifecycle_stop(struct lifecycle *lifecycle, const char *reason)
+{
+    if (lifecycle->transferring) {
+        sandbox_abort(workspace_sandbox(lifecycle->workspace), reason);
+        return;
+    }
+    lifecycle->lost_contexts = lifecycle->workspace->contexts > 0;
+    if (lifecycle->used)
+        lifecycle_report_loss(lifecycle, reason);
+    release_sandbox(lifecycle);
+    workspace_record_contexts(lifecycle->workspace);
 }
 
 int lifecycle_use(struct lifecycle *lifecycle, struct sandbox **sandbox, struct error *err)
@@ -287,7 +317,15 @@ int lifecycle_use(struct lifecycle *lifecycle, struct sandbox **sandbox, struct 
     if (lifecycle->frozen)
         return 0;
     lifecycle->save_failed = false;
+    struct storage *storage = lifecycle->workspace->storage;
+    if (lifecycle->outdated && lifecycle->state == STATE_READY) {
+        if (lifecycle->workspace->queue.running_count)
+            return 0;
+        lifecycle_stop(lifecycle, "its settings have changed");
+    }
     if (lifecycle->state == STATE_NO_SANDBOX || lifecycle->state == STATE_WAITING) {
+        if (storage->type->prepare && storage->type->prepare(storage, err) < 0)
+            return -EIO;
         struct warm_request *warm_request =
             lifecycle->next_warm_request ? lifecycle->next_warm_request : lifecycle->warm_request;
         if (!(lifecycle->workspace->lease = pool_lease(warm_request, &handlers, lifecycle, err))) {
@@ -375,6 +413,35 @@ void lifecycle_thaw(struct lifecycle *lifecycle)
     timer_start(lifecycle->retry, 0);
 }
 
+/* The profile's spec, with the folder of a storage on disk. */
+static struct spec *choose_spec(const struct workspace *workspace)
+{
+    const struct profile *profile = workspace->profile;
+    if (!workspace->folder)
+        return spec_ref(profile->spec);
+    struct json *settings = json_copy(profile->spec->settings);
+    json_set_string(settings, "runtime", profile->spec->runtime->name);
+    json_set_string(settings, "storage_folder", workspace->folder);
+    /* Docker maps no ids, and only root could give the folder to another user. */
+    if (geteuid() && text_equal(profile->spec->runtime->name, "docker") &&
+        !settings_origin(profile->settings, "user")) {
+        autofree char *user = mem_printf("%u:%u", geteuid(), getegid() ? getegid() : SPEC_NOBODY);
+        json_set_string(settings, "user", user);
+    }
+    struct spec *spec = spec_new(settings, NULL);
+    return spec ? spec : spec_ref(workspace->spec); /* a reload chose a runtime without folders */
+}
+
+static void update_spec(struct lifecycle *lifecycle)
+{
+    struct workspace *workspace = lifecycle->workspace;
+    struct spec *spec = choose_spec(workspace);
+    if (workspace->kept && workspace->lease && !spec_equal(spec, workspace->spec))
+        lifecycle->outdated = true;
+    spec_unref(workspace->spec);
+    workspace->spec = spec;
+}
+
 void lifecycle_set_profile(struct lifecycle *lifecycle, struct profile *profile)
 {
     profile_ref(profile);
@@ -382,9 +449,10 @@ void lifecycle_set_profile(struct lifecycle *lifecycle, struct profile *profile)
     lifecycle->workspace->profile = profile;
     struct warm_request *old = lifecycle->warm_request;
     /* This matters only for a spec that is not in the config: the daemon keeps those warm. */
-    unsigned warm = settings_number(profile->settings, "warm") > 0;
+    unsigned warm = settings_number(profile->settings, "warm") > 0 && !lifecycle->workspace->folder;
+    update_spec(lifecycle);
     lifecycle->warm_request =
-        pool_request_warm(lifecycle->pool, profile->spec, warm, profile->name);
+        pool_request_warm(lifecycle->pool, lifecycle->workspace->spec, warm, profile->name);
     pool_release_warm(old);
     pool_release_warm(TAKE(lifecycle->next_warm_request));
     /* The idle timeout may have changed too. */
@@ -428,7 +496,7 @@ void lifecycle_free(struct lifecycle *lifecycle)
     lifecycle->handlers = &ignore;
     if (lifecycle->transferring)
         sandbox_abort(workspace_sandbox(lifecycle->workspace),
-                      "its session ended during a transfer");
+                      "its workspace was closed during a transfer");
     release_sandbox(lifecycle);
     pool_release_warm(lifecycle->warm_request);
     pool_release_warm(lifecycle->next_warm_request);

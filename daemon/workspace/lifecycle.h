@@ -18,7 +18,8 @@ struct lifecycle *lifecycle_new(struct workspace *workspace, struct pool *pool,
                                 const struct lifecycle_handlers *handlers);
 /* No call may be running. */
 void lifecycle_free(struct lifecycle *lifecycle);
-/* Changes the workspace's profile. The present sandbox stays, and the next has the new spec. */
+/* Changes the workspace's profile. The present sandbox stays, and the next has the new spec; but a
+ * kept workspace's is replaced before its next call, if the spec differs. */
 void lifecycle_set_profile(struct lifecycle *lifecycle, struct profile *profile);
 void lifecycle_start_warming(struct lifecycle *lifecycle);
 
@@ -29,6 +30,8 @@ int lifecycle_use(struct lifecycle *lifecycle, struct sandbox **sandbox, struct 
 void lifecycle_replace(struct lifecycle *lifecycle, struct spec *spec, const char *reason);
 /* Tells the members that the sandbox was lost. */
 void lifecycle_report_loss(struct lifecycle *lifecycle, const char *reason);
+/* Ends the sandbox, in which nothing may run, and tells the members. */
+void lifecycle_stop(struct lifecycle *lifecycle, const char *reason);
 /* Nothing runs or waits: the idle time starts now. */
 void lifecycle_rest(struct lifecycle *lifecycle);
 /* Parks the workspace for the last time, then calls `done` from the loop. */

@@ -1,10 +1,19 @@
 #include "daemon/workspace/registry.h"
 
+#include <errno.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "base/timer.h"
 #include "daemon/workspace/scheduler.h"
 #include "daemon/workspace/storage.h"
+#include "daemon/workspace/storage_disk.h"
+
+#define EXPIRY_INTERVAL 3600.0 /* seconds, at most */
 
 /* The first that matches is used. The last is the default. */
 static const struct storage_type *const storage_types[] = {
+    &storage_disk,
     &storage_host_folder,
     &storage_memory,
 };
@@ -12,19 +21,33 @@ static const struct storage_type *const storage_types[] = {
 static struct storage *open_storage(struct workspace *workspace)
 {
     size_t i = 0;
-    while (i < COUNT_OF(storage_types) - 1 && !storage_types[i]->matches(workspace->profile))
+    while (i < COUNT_OF(storage_types) - 1 && !storage_types[i]->matches(workspace))
         i++;
     return storage_types[i]->open(workspace);
 }
 
-struct workspace *registry_join(struct registry *registry, struct profile *profile, int64_t id,
-                                struct workspace_member *member)
+static void close_if_unused(void *context)
+{
+    struct workspace *workspace = context;
+    if (TAILQ_EMPTY(&workspace->members) && !workspace->lease)
+        registry_close(workspace);
+}
+
+/* Takes over `folder` and `kept`. */
+static struct workspace *assemble(struct registry *registry, struct profile *profile, int64_t id,
+                                  char *folder, struct kept *kept)
 {
     struct workspace *workspace = mem_alloc(sizeof *workspace);
-    *workspace =
-        (struct workspace){.env = registry->env, .id = id, .profile = profile_ref(profile)};
+    *workspace = (struct workspace){
+        .all = &registry->all,
+        .env = registry->env,
+        .id = id,
+        .profile = profile_ref(profile),
+        .kept = kept,
+        .unused = timer_new(registry->env->site.loop, close_if_unused, workspace),
+    };
+    workspace->folder = folder;
     TAILQ_INIT(&workspace->members);
-    TAILQ_INSERT_TAIL(&workspace->members, member, link);
     queue_init(&workspace->queue);
     workspace->storage = open_storage(workspace);
     workspace->scheduler = scheduler_new(workspace);
@@ -34,12 +57,168 @@ struct workspace *registry_join(struct registry *registry, struct profile *profi
     return workspace;
 }
 
-void registry_leave(struct registry *registry, struct workspace *workspace)
+struct workspace *registry_open_throwaway(struct registry *registry, struct profile *profile,
+                                          int64_t id, const char *token)
+{
+    char *folder = profile->spec->disk ? storage_disk_folder(registry->env, token) : NULL;
+    return assemble(registry, profile, id, folder, NULL);
+}
+
+struct workspace *registry_find(const struct registry *registry, uid_t uid, const char *profile,
+                                const char *name)
+{
+    LIST_EACH (struct workspace, workspace, &registry->all) {
+        const struct kept *kept = workspace->kept;
+        if (kept && kept->uid == uid && text_equal(kept->name, name) &&
+            text_equal(kept->profile, profile))
+            return workspace;
+    }
+    return NULL;
+}
+
+/* A sandbox has one set of mounts and limits. A session may share one with tighter limits. */
+static int check_sharing(const struct profile *held, const struct profile *wanted,
+                         struct strv *warnings, struct error *err)
+{
+    const struct json *const sides[] = {held->spec->settings, wanted->spec->settings};
+    const char *conflict = held->spec->runtime == wanted->spec->runtime ? NULL : "runtime";
+    for (size_t i = 0; i < COUNT_OF(sides); i++) {
+        JSON_FOREACH (setting, sides[i]) {
+            const char *name = json_key(setting);
+            const struct json *other = json_get(sides[!i], name);
+            if (other && json_equal(setting, other))
+                continue;
+            if (!text_after(name, "limits.") ||
+                settings_loosen(wanted->settings, held->settings, name))
+                conflict = text_after(name, "workspace_") ? "--workspace" : name;
+            else if (i == 0)
+                strv_printf(warnings, "%s stays lower: another session shares the sandbox", name);
+        }
+    }
+    if (!conflict)
+        return 0;
+    return error_set(err, EBUSY,
+                     "another session is using the kept workspace \"%s\" with a different %s, and "
+                     "they would share one sandbox; use the same, end that session, or give --keep "
+                     "another name",
+                     wanted->kept, conflict);
+}
+
+static struct workspace *load_kept(struct registry *registry, struct profile *profile, uid_t uid,
+                                   struct error *err)
+{
+    struct kept *kept = kept_load(registry->env, uid, profile->name, profile->kept);
+    if (kept_open(registry->env, kept, err) < 0) {
+        kept_free(kept);
+        return NULL;
+    }
+    struct workspace *workspace = assemble(registry, profile, 0, mem_strdup(kept->folder), kept);
+    if (kept->has_contexts)
+        workspace_notice(workspace, WORKSPACE_RESTARTED);
+    workspace_record_contexts(workspace);
+    timer_start(workspace->unused, 0); /* in case nobody joins it */
+    return workspace;
+}
+
+struct workspace *registry_open_kept(struct registry *registry, struct profile *profile, uid_t uid,
+                                     struct strv *warnings, struct error *err)
+{
+    struct workspace *workspace = registry_find(registry, uid, profile->name, profile->kept);
+    if (!workspace)
+        return load_kept(registry, profile, uid, err);
+    if (kept_check(workspace->kept, err) < 0)
+        return NULL;
+    if (workspace_is_in_use(workspace))
+        return check_sharing(workspace->profile, profile, warnings, err) < 0 ? NULL : workspace;
+    lifecycle_set_profile(workspace->lifecycle, profile);
+    return workspace;
+}
+
+void registry_join(struct workspace *workspace, struct workspace_member *member)
+{
+    TAILQ_INSERT_TAIL(&workspace->members, member, link);
+    struct kept *kept = workspace->kept;
+    if (!kept)
+        return;
+    kept_touch(kept);
+    if (member->is_visitor || !kept->notices.count)
+        return;
+    STRV_FOREACH (notice, &kept->notices)
+        member->notice(member, notice);
+    strv_free(&kept->notices);
+    kept_save(kept);
+}
+
+void registry_leave(struct workspace *workspace, struct workspace_member *member,
+                    const struct strv *unheard)
+{
+    bool is_last = TAILQ_FIRST(&workspace->members) == member && !TAILQ_NEXT(member, link);
+    if (is_last && !workspace->kept) {
+        registry_close(workspace);
+        return;
+    }
+    TAILQ_REMOVE(&workspace->members, member, link);
+    if (!workspace->kept)
+        return;
+    kept_touch(workspace->kept);
+    if (!is_last)
+        return;
+    workspace->id = 0;
+    STRV_FOREACH (notice, unheard)
+        if (!member->is_visitor)
+            workspace_notice(workspace, "%s", notice);
+    timer_start(workspace->unused, 0);
+}
+
+void registry_close(struct workspace *workspace)
 {
     scheduler_free(workspace->scheduler);
     lifecycle_free(workspace->lifecycle);
-    TAILQ_REMOVE(&registry->all, workspace, link);
+    TAILQ_REMOVE(workspace->all, workspace, link);
+    if (workspace->storage->type->close)
+        workspace->storage->type->close(workspace->storage);
     free(workspace->storage);
+    timer_free(workspace->unused);
+    kept_free(workspace->kept);
+    free(workspace->folder);
+    spec_unref(workspace->spec);
     profile_unref(workspace->profile);
     free(workspace);
+}
+
+void registry_close_all(struct registry *registry)
+{
+    LIST_EACH_SAFE (struct workspace, workspace, &registry->all)
+        registry_close(workspace);
+}
+
+static void expire(struct registry *registry, const struct kept *kept)
+{
+    struct workspace *workspace = registry_find(registry, kept->uid, kept->profile, kept->name);
+    if (workspace && !TAILQ_EMPTY(&workspace->members)) {
+        kept_touch(workspace->kept);
+        return;
+    }
+    if (workspace)
+        registry_close(workspace);
+    struct error err;
+    if (kept_delete(registry->env, kept, &err) < 0)
+        log_warning("%s", err.text);
+    else
+        env_event(registry->env, "workspace", 0, 0, "deleted %s, which was unused for keep_for",
+                  kept->folder);
+}
+
+double registry_expire(struct registry *registry)
+{
+    double keep_for = settings_number(registry->env->config->settings, "keep_for");
+    if (keep_for == 0)
+        return 0;
+    struct kept_list all;
+    kept_load_all(registry->env, -1, &all);
+    LIST_EACH (struct kept, kept, &all)
+        if (kept->last_use && difftime(time(NULL), kept->last_use) > keep_for)
+            expire(registry, kept);
+    kept_free_all(&all);
+    return keep_for / 2 < EXPIRY_INTERVAL ? keep_for / 2 : EXPIRY_INTERVAL;
 }

@@ -1,4 +1,5 @@
-/* All the daemon's workspaces. It puts each one together, and frees it. */
+/* All the daemon's open workspaces. It puts each one together, and frees it: a throwaway one when
+ * its last member leaves, and a kept one when it has neither a member nor a sandbox. */
 #pragma once
 
 #include "daemon/workspace/workspace.h"
@@ -9,8 +10,29 @@ struct registry {
     struct workspace_list all;
 };
 
-/* Gives `member` a new workspace. An `id` other than 0 gets the files that were parked under it. */
-struct workspace *registry_join(struct registry *registry, struct profile *profile, int64_t id,
-                                struct workspace_member *member);
-/* Frees the workspace, which must have no calls. Its member can still get notices during this. */
-void registry_leave(struct registry *registry, struct workspace *workspace);
+/* A new throwaway workspace for the session with this token. An `id` other than 0 gets the files
+ * that were parked under it. */
+struct workspace *registry_open_throwaway(struct registry *registry, struct profile *profile,
+                                          int64_t id, const char *token);
+/* The user's workspace that `profile->kept` names, created if need be. Fails if its members have a
+ * sandbox that `profile` cannot share. */
+struct workspace *registry_open_kept(struct registry *registry, struct profile *profile, uid_t uid,
+                                     struct strv *warnings, struct error *err);
+/* A kept workspace that is open, or NULL. */
+struct workspace *registry_find(const struct registry *registry, uid_t uid, const char *profile,
+                                const char *name);
+
+/* Follows each registry_open_*(). The member gets the notices that nobody has heard. */
+void registry_join(struct workspace *workspace, struct workspace_member *member);
+/* The member must have no calls, and can still get notices during this. `unheard` are those that it
+ * has not passed on. */
+void registry_leave(struct workspace *workspace, struct workspace_member *member,
+                    const struct strv *unheard);
+
+/* Frees a workspace that has no members, and ends its sandbox. */
+void registry_close(struct workspace *workspace);
+/* For the daemon's stop. None may have members. */
+void registry_close_all(struct registry *registry);
+/* Deletes the kept workspaces that have been unused for `keep_for`. Returns the seconds after which
+ * to do so again, or 0 for never. */
+double registry_expire(struct registry *registry);

@@ -1,8 +1,10 @@
 #include "daemon/workspace/scheduler.h"
 
+#include "daemon/workspace/disk_quota.h"
 #include "daemon/workspace/folder_guard.h"
 
 static const struct run_hook *const hooks[] = {
+    &disk_quota_hook,
     &folder_guard_hook,
 };
 
@@ -100,6 +102,7 @@ static void continue_ending(void *context)
             return;
     }
     autofree char *sandbox_lost = run->sandbox_lost;
+    workspace_record_contexts(workspace);
     finish(run);
     /* This run's result has reported the loss. The notice repeats it in the next result. */
     if (sandbox_lost)

@@ -17,9 +17,13 @@ struct storage {
 
 struct storage_type {
     bool outlives_sandbox; /* the files survive the loss of the sandbox */
-    /* Whether a workspace with this profile uses this type. The default type has none. */
-    bool (*matches)(const struct profile *profile);
+    /* Whether the workspace uses this type. The default type has none. */
+    bool (*matches)(const struct workspace *workspace);
     struct storage *(*open)(struct workspace *workspace);
+    /* Optional: called before each sandbox is started. */
+    int (*prepare)(struct storage *storage, struct error *err);
+    /* Optional: the workspace is being freed, and has no sandbox. */
+    void (*close)(struct storage *storage);
 
     /* Prepares for the end of the sandbox, in which nothing is running. `saved` follows. */
     void (*save)(struct storage *storage);
@@ -31,5 +35,6 @@ struct storage_type {
     void (*drop_copy)(struct storage *storage);
 };
 
+extern const struct storage_type storage_disk;
 extern const struct storage_type storage_host_folder;
 extern const struct storage_type storage_memory;

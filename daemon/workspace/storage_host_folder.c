@@ -7,9 +7,9 @@ struct host_folder {
     struct archive *survey;
 };
 
-static bool matches(const struct profile *profile)
+static bool matches(const struct workspace *workspace)
 {
-    return profile->spec->workspace_folder != NULL;
+    return workspace->profile->spec->workspace_folder != NULL;
 }
 
 static struct storage *open_folder(struct workspace *workspace)
@@ -25,6 +25,7 @@ static void on_surveyed(void *context, const struct archive_outcome *outcome)
     struct archive_outcome found = *outcome;
     if (storage->workspace->lease) /* a failed survey is no reason to keep the sandbox */
         found.failure = NULL;
+    found.home_files &= !storage->workspace->folder;
     storage->saved(storage->workspace, &found);
 }
 

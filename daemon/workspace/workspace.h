@@ -7,11 +7,17 @@
 #pragma once
 
 #include "daemon/env/env.h"
+#include "daemon/workspace/kept.h"
 #include "daemon/workspace/queue.h"
 #include "pool/pool.h"
 
+#define WORKSPACE_RESTARTED                                                                        \
+    "sandboxd was restarted, so any contexts and files in /tmp are gone. Files in /workspace and " \
+    "HOME are kept."
+
 struct workspace_member {
     TAILQ_ENTRY(workspace_member) link;
+    bool is_visitor; /* it is not an agent, and takes the workspace as it finds it */
     /* A sentence for the agent's next result. */
     void (*notice)(struct workspace_member *member, const char *text);
     /* The workspace has got a sandbox. `was_parked` says whether it was parked before. */
@@ -24,13 +30,18 @@ TAILQ_HEAD(workspace_list, workspace);
 
 struct workspace {
     TAILQ_ENTRY(workspace) link;
+    struct workspace_list *all;
     struct env *env;
     /* Names its parked files, and is the session of its events. 0 until that session is recorded.
      */
     int64_t id;
     struct profile *profile;
     TAILQ_HEAD(, workspace_member) members;
-    bool closing; /* its last member is leaving */
+    bool closing;         /* its session is ending, and it is not kept */
+    struct kept *kept;    /* NULL for a throwaway one */
+    char *folder;         /* of its storage, if that is on disk */
+    struct spec *spec;    /* of its next sandbox */
+    struct timer *unused; /* frees it, if it has neither a member nor a sandbox */
 
     struct storage *storage;
     struct lease *lease; /* on its sandbox; NULL while it has none */
@@ -44,7 +55,11 @@ struct workspace {
 struct sandbox *workspace_sandbox(const struct workspace *workspace);
 /* Undoes job_pause_output(). */
 void workspace_resume_output(struct workspace *workspace);
-/* Gives every member a notice. */
+/* Whether it has a member that is not a visitor. */
+bool workspace_is_in_use(const struct workspace *workspace);
+/* Notes in a kept workspace's record whether it has contexts, in case the daemon is killed. */
+void workspace_record_contexts(struct workspace *workspace);
+/* Gives every member a notice. A kept workspace that is not in use saves it for the next. */
 void workspace_notice(struct workspace *workspace, const char *format, ...) PRINTF(2, 3);
 #define WORKSPACE_EVENT(workspace, ...)                                                            \
     env_event((workspace)->env, "sandbox", (workspace)->id, 0, __VA_ARGS__)

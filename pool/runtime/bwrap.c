@@ -110,7 +110,7 @@ static void add_folders(struct strv *argv, const struct spec *spec, const struct
                         const struct mount_staging *staging)
 {
     for (const struct guest_folder *folder = guest_folders; folder->name; folder++) {
-        if (!guest_folder_is_tmpfs(folder, spec))
+        if (!guest_folder_is_tmpfs(folder, spec) || mounts_is_stored(spec, folder->path))
             continue;
         STRV_ADD(argv, "--size");
         strv_printf(argv, "%" PRIu64, guest_folder_size(folder, spec));

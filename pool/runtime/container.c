@@ -54,7 +54,7 @@ static void add_limits(struct strv *argv, const struct spec *spec)
 static void add_scratch(struct strv *argv, const struct engine_ops *ops, const struct spec *spec)
 {
     for (const struct guest_folder *folder = guest_folders; folder->name; folder++) {
-        if (!guest_folder_is_tmpfs(folder, spec))
+        if (!guest_folder_is_tmpfs(folder, spec) || mounts_is_stored(spec, folder->path))
             continue;
         autobuf struct buf options = {0};
         buf_printf(&options, "rw,exec,nosuid,nodev,mode=%o,size=%" PRIu64, folder->mode,
@@ -88,6 +88,13 @@ static int check_owner(const struct mount_entry *folder, const struct spec *spec
     bool as_us = facts->rootless && ops->keeps_id;
     if (as_us ? folder->uid == geteuid() : !facts->remapped && folder->uid == spec->uid)
         return 0;
+    if (!folder->is_workspace)
+        return error_set(err, EPERM,
+                         "cannot keep files on disk under this %s: they would belong to a user "
+                         "whose files sandboxd cannot measure or delete; %s",
+                         ops->program,
+                         facts->remapped ? "use the podman or bwrap runtime"
+                                         : "leave the profile's \"user\" out");
     autofree char *other_way =
         facts->remapped || folder->uid == 0
             ? mem_strdup("use the bwrap runtime")

@@ -39,6 +39,10 @@ int pod_check(const struct spec *spec, struct error *err)
                          "cannot use %s as the workspace: a pod cannot see this host's files; "
                          "leave --workspace out, or use a profile with another runtime",
                          spec->workspace_folder);
+    if (spec->disk || spec->storage_folder || json_true(json_get(spec->settings, "is_kept")))
+        return error_set(err, ENOTSUP,
+                         "a pod cannot see this host's state folder, where --keep and \"disk\" "
+                         "store files; use a profile with another runtime");
     if (spec->oci_runtime)
         return error_set(err, ENOTSUP,
                          "oci_runtime: a cluster knows its runtimes by class; name one in "

@@ -66,7 +66,7 @@ static int add_run(struct strv *argv, const struct spec *spec, const struct engi
         STRV_ADD(argv, "--detach-keys=" UNLIKELY_KEYS);
     else
         STRV_ADD(argv, "--detach-keys=", "--env-host=false");
-    if (facts->rootless && spec->workspace_folder)
+    if (facts->rootless && spec_mounts_workspace(spec))
         strv_printf(argv, "--userns=keep-id:uid=%u,gid=%u", spec->uid, spec->gid);
     else
         STRV_ADD(argv, "--userns=host");

@@ -1,0 +1,108 @@
+#include "daemon/workspace/disk.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/child.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/text.h"
+
+#define SELF  "/proc/self/exe"
+#define TRASH "trash"
+
+struct disk_measurement {
+    struct child *child;
+    int output;
+    disk_measured *done;
+    void *context;
+};
+
+char *disk_path(const struct env *env, const char *name)
+{
+    autofree char *real = realpath(env->state_folder, NULL);
+    return mem_printf("%s/%s", real ? real : env->state_folder, name);
+}
+
+void disk_add_counted(struct strv *folders, const char *storage_folder)
+{
+    strv_printf(folders, "%s/workspace", storage_folder);
+    strv_printf(folders, "%s/home", storage_folder);
+}
+
+static void on_measured(void *context, int status)
+{
+    struct disk_measurement *measurement = context;
+    autobuf struct buf text = {0};
+    lseek(measurement->output, 0, SEEK_SET);
+    while (buf_read(&text, measurement->output, 64 * KIB) > 0)
+        continue;
+    autojson struct json *sizes = NULL;
+    json_parse(buf_text(&text), text.length, &sizes, NULL);
+    measurement->child = NULL;
+    measurement->done(measurement->context, sizes);
+    disk_cancel(measurement);
+}
+
+struct disk_measurement *disk_measure(const struct env *env, const struct strv *folders,
+                                      disk_measured *done, void *context, struct error *err)
+{
+    autojson struct json *list = json_new_strings(folders);
+    autofree char *text = json_text(list);
+    autoclose int input = file_in_memory(text, strlen(text));
+    struct disk_measurement *measurement = mem_alloc(sizeof *measurement);
+    *measurement = (struct disk_measurement){NULL, file_in_memory("", 0), done, context};
+    autospawn struct spawn spawn = {
+        .fds = {input, measurement->output, STDERR_FILENO}, .fd_count = 3, .death_signal = SIGKILL};
+    STRV_ADD(&spawn.argv, SELF, "--measure-helper");
+    measurement->child = child_start(env->site.loop, &spawn, on_measured, measurement, err);
+    if (!measurement->child)
+        disk_cancel(TAKE(measurement));
+    return measurement;
+}
+
+void disk_cancel(struct disk_measurement *measurement)
+{
+    if (!measurement)
+        return;
+    child_abandon(measurement->child);
+    mem_close_at(&measurement->output);
+    free(measurement);
+}
+
+static void on_emptied(void *context, int status)
+{
+    if (status)
+        log_warning("the state folder's " TRASH " could not be emptied (exit status %d)", status);
+}
+
+void disk_empty_trash(const struct env *env)
+{
+    autofree char *trash = disk_path(env, TRASH);
+    if (rmdir(trash) == 0 || errno == ENOENT)
+        return;
+    autospawn struct spawn spawn = {
+        .fds = {-1, -1, STDERR_FILENO}, .fd_count = 3, .death_signal = SIGKILL};
+    STRV_ADD(&spawn.argv, SELF, "--delete-helper", trash);
+    struct error err;
+    if (!child_start(env->site.loop, &spawn, on_emptied, NULL, &err))
+        log_warning("cannot empty %s: %s", trash, err.text);
+}
+
+int disk_discard(const struct env *env, const char *folder)
+{
+    if (rmdir(folder) == 0 || errno == ENOENT)
+        return 0;
+    autofree char *trash = disk_path(env, TRASH);
+    autobuf struct buf target = {0};
+    buf_printf(&target, "%s/", trash);
+    text_add_random(&target, 8);
+    int result = file_make_folders(trash);
+    if (result < 0 || rename(folder, buf_text(&target)) < 0)
+        return result < 0 ? result : -errno;
+    disk_empty_trash(env);
+    return 0;
+}

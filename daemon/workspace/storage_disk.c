@@ -1,0 +1,140 @@
+/* Files in a folder of the state folder, which holds workspace/, home/ and, with `disk`, tmp/. The
+ * sandbox has those mounted, so they need no saving. */
+#include "daemon/workspace/storage_disk.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "daemon/workspace/disk.h"
+#include "daemon/workspace/storage.h"
+#include "folder/beneath.h"
+#include "pool/mounts.h"
+#include "pool/runtime.h"
+
+#define THROWAWAY "throwaway"
+#define PARKED    "/parked" /* holds the id of the session */
+
+char *storage_disk_folder(const struct env *env, const char *token)
+{
+    autofree char *digest = text_digest(token);
+    autofree char *name = mem_printf(THROWAWAY "/%s", digest);
+    return disk_path(env, name);
+}
+
+void storage_disk_park(const struct workspace *workspace)
+{
+    if (!workspace->folder || workspace->kept)
+        return;
+    autofree char *path = mem_printf("%s" PARKED, workspace->folder);
+    autoclose int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    dprintf(fd, "%" PRId64, workspace->id);
+}
+
+bool storage_disk_unpark(const struct workspace *workspace)
+{
+    autofree char *path = workspace->folder ? mem_printf("%s" PARKED, workspace->folder) : NULL;
+    return path && unlink(path) == 0;
+}
+
+static bool is_wanted(const char *folder, const struct workspace_list *all,
+                      const struct strv *sessions)
+{
+    LIST_EACH (struct workspace, workspace, all)
+        if (text_equal(workspace->folder, folder))
+            return true;
+    autofree char *path = mem_printf("%s" PARKED, folder);
+    autobuf struct buf id = {0};
+    return file_read(path, KIB, &id) == 0 && strv_contains(sessions, buf_text(&id));
+}
+
+void storage_disk_sweep(const struct env *env, const struct workspace_list *all,
+                        const struct strv *sessions)
+{
+    autofree char *top = disk_path(env, THROWAWAY);
+    DIR *listing = opendir(top);
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = beneath_next(listing));) {
+        autofree char *folder = beneath_join(top, entry->d_name);
+        if (!is_wanted(folder, all, sessions))
+            disk_discard(env, folder);
+    }
+    closedir(listing);
+}
+
+static bool matches(const struct workspace *workspace)
+{
+    return workspace->folder != NULL;
+}
+
+static struct storage *open_disk(struct workspace *workspace)
+{
+    struct storage *storage = storage_host_folder.open(workspace);
+    storage->type = &storage_disk;
+    return storage;
+}
+
+/* Under a root daemon, the folder belongs to the host's user whom the sandbox runs as. */
+static int make_folder(const char *path, const struct spec *spec)
+{
+    bool as_spec = spec->runtime->has_engine;
+    int result = file_make_folders(path);
+    if (result == 0 && geteuid() == 0 &&
+        lchown(path, as_spec ? spec->uid : SPEC_NOBODY, as_spec ? spec->gid : SPEC_NOBODY) < 0)
+        return -errno;
+    struct stat info; /* code may have locked itself out */
+    if (result == 0 && stat(path, &info) == 0 && (info.st_mode & S_IRWXU) != S_IRWXU)
+        chmod(path, info.st_mode | S_IRWXU);
+    return result;
+}
+
+/* /tmp starts empty, because a runtime makes mount points in it and would follow a link there. */
+static int prepare(struct storage *storage, struct error *err)
+{
+    const struct workspace *workspace = storage->workspace;
+    if (workspace->kept && kept_check(workspace->kept, err) < 0)
+        return -ENOENT;
+    autofree char *tmp = mem_printf("%s/tmp", workspace->folder);
+    if ((errno = -disk_discard(workspace->env, tmp)))
+        return error_errno(err, "cannot delete %s", tmp);
+    for (const char *const *target = mounts_stored; *target; target++) {
+        autofree char *path = mounts_stored_source(workspace->spec, *target);
+        if (path && (errno = -make_folder(path, workspace->spec)))
+            return error_errno(err, "cannot make %s", path);
+    }
+    return 0;
+}
+
+static void save(struct storage *storage)
+{
+    storage_host_folder.save(storage);
+}
+
+static void cancel_save(struct storage *storage)
+{
+    storage_host_folder.cancel_save(storage);
+}
+
+static void close_disk(struct storage *storage)
+{
+    const struct workspace *workspace = storage->workspace;
+    autofree char *parked = mem_printf("%s" PARKED, workspace->folder);
+    if (!workspace->kept && !file_exists(parked))
+        disk_discard(workspace->env, workspace->folder);
+}
+
+const struct storage_type storage_disk = {
+    .outlives_sandbox = true,
+    .matches = matches,
+    .open = open_disk,
+    .prepare = prepare,
+    .save = save,
+    .cancel_save = cancel_save,
+    .close = close_disk,
+};
