@@ -174,6 +174,7 @@ static struct json *make_hello(const struct options *options)
 {
     struct json *hello = connection_session_hello(options_get(options, "--profile"),
                                                   options_get(options, "--workspace"));
+    json_set_string(hello, "keep", options_get(options, "--keep"));
     json_set_string(json_set(hello, "client", json_new_object()), "name", "sandboxctl");
     json_set_string(json_edit(hello, "env"), "MCP_BRIDGE_OUTPUT_MODE", "exact");
     json_set_string(hello, "output", options_get(options, "--json") ? "structured" : "streamed");

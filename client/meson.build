@@ -16,6 +16,7 @@ verbs = [
   'batch',
   'status',
   'sessions',
+  'workspace',
   'top',
   'kill',
   'audit',

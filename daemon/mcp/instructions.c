@@ -48,8 +48,11 @@ static void add_quoted(struct buf *out, const struct json *value)
     buf_printf(out, "%.*s%s", (int)shown, text, text[shown] ? "... and more" : "");
 }
 
-static const char *workspace_sentence(const struct spec *spec)
+static const char *workspace_sentence(const struct profile *profile)
 {
+    const struct spec *spec = profile->spec;
+    if (!spec->workspace_folder && profile->kept)
+        return "/workspace is kept: its files last between sessions.";
     if (!spec->workspace_folder)
         return "/workspace is throwaway, for this session only.";
     return spec->workspace_read_only
@@ -80,11 +83,12 @@ static void add_network(struct buf *out, const struct profile *profile, bool for
 static void add_workspace(struct buf *out, const struct profile *profile)
 {
     const struct spec *spec = profile->spec;
-    buf_printf(out, " %s", workspace_sentence(spec));
+    buf_printf(out, " %s", workspace_sentence(profile));
     if (!spec->workspace_folder) {
         buf_printf(out,
-                   " It starts empty, holds %s, and is not a folder of the user's: put what they "
+                   " It %s, holds %s, and is not a folder of the user's: put what they "
                    "need in your reply.",
+                   profile->kept ? "may be shared with other sessions" : "starts empty",
                    size_limit(profile, "limits.workspace").text);
         return;
     }
@@ -112,11 +116,15 @@ static void add_mounts(struct buf *out, const struct spec *spec)
 
 static void add_lifetimes(struct buf *out, const struct profile *profile)
 {
-    buf_printf(out,
-               " Code starts in /workspace. /tmp and HOME (%s each) last as long as the sandbox, "
-               "which may be stopped when idle; the next result then says so. Processes end with "
-               "their call, background ones too.",
-               size_limit(profile, "limits.tmp").text);
+    struct units_text tmp = size_limit(profile, "limits.tmp");
+    buf_add_text(out, " Code starts in /workspace.");
+    if (profile->kept || profile->spec->disk)
+        buf_printf(out, " HOME is on disk, and lasts %s. /tmp (%s) lasts",
+                   profile->kept ? "between sessions" : "for this session", tmp.text);
+    else
+        buf_printf(out, " /tmp and HOME (%s each) last", tmp.text);
+    buf_add_text(out, " as long as the sandbox, which may be stopped when idle; the next result "
+                      "then says so. Processes end with their call, background ones too.");
     if (profile_offers(profile, "run_python"))
         buf_add_text(out, " Python variables last only between calls that name the same context.");
 }
@@ -172,7 +180,7 @@ struct json *instructions_describe_tool(const struct tool *tool, const struct pr
     autobuf struct buf text = {0};
     buf_add_text(&text, tool->description);
     if (uses_workspace(tool))
-        buf_printf(&text, "\n%s", workspace_sentence(profile->spec));
+        buf_printf(&text, "\n%s", workspace_sentence(profile));
     if (tool->runs_code) {
         buf_printf(&text, " /tmp lasts until idle; processes end with the call. %s RAM, %s output.",
                    size_limit(profile, "limits.memory").text,

@@ -90,6 +90,10 @@ static char *explain(const struct breach *breach)
             "at once, or raise limits.pids.",
             breach->limit);
     case BREACH_DISK:
+        if (text_equal(breach->detail, BREACH_MIN_FREE))
+            return mem_printf("the host's disk has less than %s free (min_free). Delete files, or "
+                              "ask the user to make room.",
+                              size.text);
         if (!*breach->detail)
             return mem_printf("a write found no room. /tmp holds %s (limits.tmp), and /workspace "
                               "has limits.workspace. Write less, or raise those.",

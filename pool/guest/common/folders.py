@@ -19,18 +19,20 @@ _were_full: list[str] = []
 _empty_sizes: dict[str, int] = {}
 
 
-def prepare(shared_workspace: bool) -> None:
+def prepare(shared_workspace: bool, tmp_on_disk: bool) -> None:
     os.makedirs(HOME, exist_ok=True)
     if shared_workspace:
         sized.remove(WORKSPACE)
     for path in SCRATCH:
         _mount_points.update(f"{path}/{name}" for name in os.listdir(path))
         _empty_sizes[path] = os.stat(path).st_size
+    if tmp_on_disk:
+        del _empty_sizes[TMP]
 
 
 def has_files(path: str) -> bool:
     """`path` is in SCRATCH. A tmpfs folder's size counts its entries, except in gVisor."""
-    if size := os.stat(path).st_size:
+    if path in _empty_sizes and (size := os.stat(path).st_size):
         return size != _empty_sizes[path]
     try:
         with os.scandir(path) as entries:

@@ -142,7 +142,7 @@ def apply(request: Message, certificates: bytes) -> tuple[Message, Message]:
 
         if unasked := problem_with_engine(named.splitlines()):
             raise Unusable(unasked)
-    folders.prepare(request["shared_workspace"])
+    folders.prepare(request["shared_workspace"], request["tmp_on_disk"])
     if "SANDBOXD_USHER" in os.environ:
         from .setup_pod import enter, node_disk_problem
 
