@@ -1,5 +1,6 @@
 """The first thing on standard input. It loads the other modules: see pool/bootstrap.h."""
 
+import gc
 import marshal
 import os
 import sys
@@ -19,18 +20,19 @@ def boot() -> None:
         with open(1, "wb", closefd=False) as out:
             out.write(len(payload).to_bytes(4, "little") + bytes([kind, 0, 0, 0, 0]) + payload)
 
-    def read(size: int) -> bytes:
-        data = b""
-        while len(data) < size:
-            data += os.read(0, size - len(data)) or sys.exit(0)
+    def read(size: int) -> bytearray:
+        data = bytearray(size)
+        rest = memoryview(data)
+        while rest:
+            rest = rest[os.readv(0, [rest]) or sys.exit(0) :]
         return data
 
-    def read_block() -> bytes:
+    def read_block() -> bytearray:
         return read(int.from_bytes(read(4), "little"))
 
     # A child does the compiling. In this process, the compiler's garbage would spread the live
     # objects over many more pages, and each page makes every fork slower.
-    def compile_modules(sources: bytes) -> bytes:
+    def compile_modules(sources: bytearray) -> bytes:
         ours, theirs = os.pipe()
         if os.fork() == 0:
             fields = sources.decode().split("\0")
@@ -58,5 +60,9 @@ def boot() -> None:
     sys.meta_path.append(loader["Importer"](codes, read_block()))
 
 
+gc.disable()  # loading makes many objects, and almost no garbage
 boot()
-__import__("_guest.init.main").init.main.main()
+__import__("_guest.init.main")
+gc.freeze()
+gc.enable()
+sys.modules["_guest.init.main"].main()

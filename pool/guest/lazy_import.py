@@ -11,7 +11,7 @@ _PREFIX = "_guest."
 class Importer:
     """Modules are named `package.module`. A package's __init__.py has no code, and is not sent."""
 
-    def __init__(self, compiled: dict[str, bytes], sources: bytes) -> None:
+    def __init__(self, compiled: dict[str, bytes], sources: bytearray) -> None:
         """`sources` has each uncompiled module's name and text, with a NUL after each."""
         self.compiled = compiled
         self.sources = b"\0" + sources
