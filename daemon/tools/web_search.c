@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "base/timer.h"
 #include "base/units.h"
 #include "base/utf8.h"
@@ -87,16 +88,22 @@ static void wait_or_fail(struct search *search, const struct http_transfer *tran
         wait = search_provider_wait(http_header(transfer, "X-RateLimit-Limit"),
                                     http_header(transfer, "X-RateLimit-Remaining"),
                                     http_header(transfer, "X-RateLimit-Reset"));
-    if (!after && search->provider->when_limited)
-        fail(search, "is limiting the rate of searches (HTTP 429). %s.",
-             search->provider->when_limited);
-    else if (wait > DAY)
+    if (wait > DAY)
         fail(search, "says that its quota is used up for the next %.0f days", wait / DAY);
     else if (wait > WAIT_MAX || wait >= time_left(search) || search->tries == TRIES_MAX)
         fail(search, "is limiting the rate of searches (HTTP 429); try again in %s",
              units_duration(wait).text);
     else
         timer_start(search->retry, wait);
+}
+
+/* SearXNG's limiter names no wait, and sends a client that it suspects to the front page. */
+static bool is_limiter(const struct search *search, const struct http_transfer *transfer)
+{
+    int status = http_status(transfer);
+    return search->provider->when_limited &&
+           ((status == 429 && !http_header(transfer, "Retry-After")) ||
+            (status == 302 && text_equal(http_header(transfer, "Location"), "/")));
 }
 
 static bool is_utf8(const struct buf *reply)
@@ -119,6 +126,8 @@ static void on_done(void *context, const char *failure)
         fail(search, "sent a reply that is not UTF-8, as JSON must be. Check web_search.url.");
     else if (status == 200)
         succeed(search, reply);
+    else if (is_limiter(search, transfer))
+        fail(search, "is limiting searches (HTTP %d). %s.", status, search->provider->when_limited);
     else if (status == 429)
         wait_or_fail(search, transfer);
     else if (status == 401 || status == 403)

@@ -149,7 +149,9 @@ static void on_page(struct question *question, struct json *answer, const char *
     timer_start(server->timer, ANSWER_WAIT);
     if (is_past_last_page(server, page, error)) {
         end_tool_list(server, NULL);
-    } else if (error && !conversation_has_tools(server->conversation) && !server->draft.tools) {
+        return;
+    }
+    if (error && !conversation_has_tools(server->conversation) && !server->draft.tools) {
         server->draft.tools = json_new_array();
         end_tool_list(server, NULL);
     } else if (error || tool_list_add_page(&server->draft, page, server->definition->filter,

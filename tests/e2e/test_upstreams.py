@@ -458,6 +458,14 @@ def test_the_reference_server_over_http(serve):
         assert daemon.stop() == 0
 
 
+def test_a_stream_of_the_reference_server_is_resumed(serve):
+    with upstreams.everything_over_http() as url, upstreams.cutting_streams(url) as proxy:
+        code = "print((await mcp_s.get_sum(a=1, b=2)).text)"
+        answer = serve({"url": proxy.url})[1].output(code, servers=["s"])
+        assert answer == "The sum of 1 and 2 is 3."
+        assert any(request.headers["Last-Event-ID"] for request in proxy.seen)
+
+
 def test_sandboxctl_lists_tests_and_shows_tools(make_daemon):
     broken = {"command": PYTHON, "args": ["-c", "exit('\\x1b[2Jno API key')"]}
     servers = {

@@ -132,6 +132,7 @@ def test_short_rate_limit_is_waited_out(search):
         ("brave", limited("1, 2000", "1, 0"), "quota is used up for the next 16 days"),
         ("searxng", (b"", 429, {"Retry_After": 600}), "try again in"),
         ("searxng", (b"Too Many Requests", 429, {}), "pass_ip"),
+        ("searxng", (b"", 302, {"Location": "/"}), "pass_ip"),
         ("searxng", (gzip.compress(bytes(5 * MIB)), 200, {"Content_Encoding": "gzip"}), "4 MiB"),
         ("searxng", (b"<html>", 403, {}), "search.formats"),
         ("searxng", (b"<html>", 200, {}), "check web_search.url"),
