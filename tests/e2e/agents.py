@@ -1,0 +1,168 @@
+"""The real Claude Code and Codex, each talking to a scripted model on loopback.
+
+The model asks for one tool call, and ends its turn when the result has reached it.
+"""
+
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import sites
+from harness import PATIENCE
+
+CALL_ID = "call_1"
+
+
+@dataclass
+class Seen:
+    """A tool's result as the model gets it."""
+
+    text: str
+    images: list  # each as a data: URL
+    is_error: bool  # only Claude Code's API has such a flag
+
+
+def program(pattern):
+    folder = os.environ.get("SANDBOXD_TEST_AGENTS")
+    if not folder:
+        pytest.skip("rig: needs ./bootstrap test --clients")
+    routes = Path("/proc/net/route").read_text().splitlines()[1:]
+    assert not routes, "the clients must have no network but loopback"
+    return min(Path(folder).glob(pattern))
+
+
+class Agent:
+    """One of the programs, in the daemon's private home, set up by `sandboxctl install`."""
+
+    def __init__(self, daemon):
+        self.program = program(self.pattern)
+        self.daemon = daemon
+        self.folder = daemon.root / "project"
+        self.folder.mkdir()
+        installed = daemon.ctl("install", self.name, cwd=self.folder)
+        assert installed.returncode == 0, installed
+
+    def call(self, tool, **arguments):
+        """Runs the program to its end, and returns what the model saw of the call."""
+        self.tool, self.arguments, self.seen = tool, arguments, None
+        with sites.serving(self.serve) as model:
+            argv, env = self.command(model.url)
+            done = subprocess.run(
+                [self.program, *argv],
+                env={**self.daemon.env, **env},
+                cwd=self.folder,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                timeout=3 * PATIENCE,
+            )
+        assert done.returncode == 0 and self.seen, done.stdout + done.stderr
+        return self.seen
+
+    def serve(self, request):
+        body = request.rfile.read(int(request.headers["Content-Length"] or 0))
+        if not request.path.partition("?")[0].endswith(self.endpoint):
+            return request.answer(b"{}", 404)
+        events = self.reply(json.loads(body))
+        stream = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
+        return request.answer(stream.encode(), Content_Type="text/event-stream")
+
+
+class ClaudeCode(Agent):
+    name = "claude-code"
+    pattern = "@anthropic-ai/claude-code-linux-*/claude"
+    endpoint = "/messages"
+
+    def command(self, url):
+        env = {
+            "ANTHROPIC_BASE_URL": url,
+            "ANTHROPIC_API_KEY": "scripted",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "DISABLE_AUTOUPDATER": "1",
+            "DISABLE_TELEMETRY": "1",
+            "TMPDIR": str(self.daemon.home),
+        }
+        permissions = "--permission-mode", "default", "--allowedTools", "mcp__sandbox"
+        return ["--print", "Go.", *permissions], env
+
+    def read_result(self, result):
+        blocks = result["content"]
+        blocks = [{"text": blocks}] if isinstance(blocks, str) else blocks
+        images = [block["source"] for block in blocks if "source" in block]
+        return Seen(
+            "\n".join(block["text"] for block in blocks if "text" in block),
+            [f"data:{image['media_type']};base64,{image['data']}" for image in images],
+            result.get("is_error", False),
+        )
+
+    def reply(self, request):
+        for message in request["messages"]:
+            for block in message["content"]:
+                if isinstance(block, dict) and block.get("tool_use_id") == CALL_ID:
+                    self.seen = self.read_result(block)
+        if self.seen:
+            block, stop = {"type": "text", "text": ""}, "end_turn"
+            delta = {"type": "text_delta", "text": "Done."}
+        else:
+            name = f"mcp__sandbox__{self.tool}"
+            block, stop = {"type": "tool_use", "id": CALL_ID, "name": name, "input": {}}, "tool_use"
+            delta = {"type": "input_json_delta", "partial_json": json.dumps(self.arguments)}
+        usage = {"input_tokens": 1, "output_tokens": 1}
+        message = {"id": f"msg_{stop}", "type": "message", "role": "assistant", "content": []}
+        message.update(model=request["model"], usage=usage)
+        return [
+            {"type": "message_start", "message": message},
+            {"type": "content_block_start", "index": 0, "content_block": block},
+            {"type": "content_block_delta", "index": 0, "delta": delta},
+            {"type": "content_block_stop", "index": 0},
+            {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage},
+            {"type": "message_stop"},
+        ]
+
+
+class Codex(Agent):
+    name = "codex"
+    pattern = "@openai/codex-linux-*/vendor/*/bin/codex"
+    endpoint = "/responses"
+
+    def command(self, url):
+        settings = {
+            "model": "scripted",
+            "model_provider": "scripted",
+            "model_providers.scripted.name": "scripted",
+            "model_providers.scripted.base_url": url,
+            "check_for_update_on_startup": False,
+            "analytics.enabled": False,
+            "features.plugins": False,
+            "mcp_servers.sandbox.required": True,
+            "mcp_servers.sandbox.env_vars": list(self.daemon.env),
+        }
+        options = [f"--config={key}={json.dumps(value)}" for key, value in settings.items()]
+        return ["exec", "--skip-git-repo-check", *options, "Go."], {}
+
+    def read_result(self, output):
+        blocks = [{"text": output}] if isinstance(output, str) else output
+        return Seen(
+            "\n".join(block["text"] for block in blocks if "text" in block),
+            [block["image_url"] for block in blocks if "image_url" in block],
+            False,
+        )
+
+    def reply(self, request):
+        for item in request["input"]:
+            if item.get("type") == "function_call_output":
+                self.seen = self.read_result(item["output"])
+        if self.seen:
+            item = {"type": "message", "role": "assistant"}
+            item.update(content=[{"type": "output_text", "text": "Done."}])
+        else:
+            item = {"type": "function_call", "call_id": CALL_ID, "namespace": "mcp__sandbox"}
+            item.update(name=self.tool, arguments=json.dumps(self.arguments))
+        return [
+            {"type": "response.created", "response": {"id": "response"}},
+            {"type": "response.output_item.done", "item": item},
+            {"type": "response.completed", "response": {"id": "response"}},
+        ]
