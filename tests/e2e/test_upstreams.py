@@ -458,12 +458,10 @@ def test_the_reference_server_over_http(serve):
         assert daemon.stop() == 0
 
 
-def test_a_stream_of_the_reference_server_is_resumed(serve):
-    with upstreams.everything_over_http() as url, upstreams.cutting_streams(url) as proxy:
-        code = "print((await mcp_s.get_sum(a=1, b=2)).text)"
-        answer = serve({"url": proxy.url})[1].output(code, servers=["s"])
-        assert answer == "The sum of 1 and 2 is 3."
-        assert any(request.headers["Last-Event-ID"] for request in proxy.seen)
+def test_a_stream_that_the_official_sdk_closes_is_resumed(serve):
+    with upstreams.listening([upstreams.node(), upstreams.FOLDER / "polling.mjs"]) as url:
+        _, client = serve({"url": url})
+        assert client.output("(await mcp_s.slow()).text", servers=["s"]) == "'resumed'"
 
 
 def test_sandboxctl_lists_tests_and_shows_tools(make_daemon):

@@ -1,14 +1,11 @@
 """The upstream MCP servers of tests/upstreams, as entries for a config."""
 
 import contextlib
-import http.client
 import json
 import shutil
 import subprocess
-from urllib.parse import urlsplit
 
 import pytest
-import sites
 from harness import PYTHON, ROOT
 
 FOLDER = ROOT / "tests/upstreams"
@@ -50,29 +47,6 @@ def listening(argv, env=None):
 
 def scripted_over_http(*args, **env):
     return listening([PYTHON, SCRIPTED, "--http", *args], {"TOKEN": TOKEN, **env})
-
-
-def cutting_streams(url):
-    """A proxy that ends the stream of each tools/call after its first event."""
-
-    def serve(request):
-        body = request.rfile.read(int(request.headers["Content-Length"] or 0))
-        if request.command == "GET" and not request.headers["Last-Event-ID"]:
-            return request.answer(b"", 405)
-        with contextlib.closing(http.client.HTTPConnection(urlsplit(url).netloc)) as connection:
-            connection.request(request.command, "/mcp", body, dict(request.headers))
-            response = connection.getresponse()
-            if request.command == "GET":  # which the server leaves open
-                data = b"".join(iter(response.readline, b"\n")) + b"\n"
-            else:
-                data = response.read()
-        if b"tools/call" in body:
-            data = data[: data.index(b"\n\n") + 2]
-        names = "Content-Type", "Mcp-Session-Id"
-        headers = {name: response.headers[name] for name in names if name in response.headers}
-        return request.answer(data, response.status, **headers)
-
-    return sites.serving(serve)
 
 
 def everything_over_http():
