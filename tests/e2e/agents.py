@@ -5,6 +5,7 @@ The model asks for one tool call, and ends its turn when the result has reached 
 
 import json
 import os
+import shlex
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -83,10 +84,20 @@ class ClaudeCode(Agent):
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "DISABLE_AUTOUPDATER": "1",
             "DISABLE_TELEMETRY": "1",
+            "ENABLE_TOOL_SEARCH": "false",  # or the model would first have to load the tool
             "TMPDIR": str(self.daemon.home),
         }
         permissions = "--permission-mode", "default", "--allowedTools", "mcp__sandbox"
         return ["--print", "Go.", *permissions], env
+
+    def answer_questions(self, content):
+        """A hook stands in for the user, and fills in each form with `content`."""
+        answer = {"hookEventName": "Elicitation", "action": "accept", "content": content}
+        command = shlex.join(["echo", json.dumps({"hookSpecificOutput": answer})])
+        hooks = {"Elicitation": [{"hooks": [{"type": "command", "command": command}]}]}
+        path = self.daemon.home / ".claude/settings.json"
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps({"hooks": hooks}))
 
     def read_result(self, result):
         blocks = result["content"]

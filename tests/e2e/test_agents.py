@@ -48,3 +48,13 @@ def test_a_call_that_needs_approval_runs_only_once_it_has_it(agent, daemon):
     assert advice, seen
     assert daemon.ctl(*advice[1].split()).returncode == 0
     assert "42th" in agent.call("run_command", command="echo $((6 * 7))th").text
+
+
+@pytest.mark.profile(policy=ASK)
+@pytest.mark.parametrize(("decision", "status"), [("yes", "success"), ("no", "denied")])
+def test_claude_code_passes_on_its_users_decision(daemon, decision, status):
+    agent = ClaudeCode(daemon)
+    agent.answer_questions({"decision": decision})
+    seen = agent.call("run_command", command="echo $((6 * 7))th")
+    assert daemon.statuses() == [status]
+    assert ("42th" in seen.text, seen.is_error) == (decision == "yes", decision == "no")
