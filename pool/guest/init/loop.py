@@ -74,6 +74,13 @@ class Loop:
         """Reads from the daemon. At end of file init exits, which ends the whole sandbox."""
         self.pending.extend(os.read(self.incoming, frames.READ_SIZE) or os._exit(0))
 
+    def exit_if_closed(self, milliseconds: int) -> None:
+        """Waits that long for the daemon to send something, or to close the stream."""
+        waiting = select.poll()
+        waiting.register(self.incoming, select.POLLIN)
+        if any(events & select.POLLHUP for _, events in waiting.poll(milliseconds)):
+            os._exit(0)
+
     def send(self, kind: int, call: int, payload: bytes) -> None:
         self._unsent.append(frames.frame(kind, call, payload))
 

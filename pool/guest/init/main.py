@@ -45,6 +45,7 @@ class Init:
         self.memory = memory.Monitor(settings["memory"], checks_total=not settings["memory_held"])
         self.memory_at = self.memory.interval  # the next check; idle time does not count
         self.idle_since = 0.0
+        self.finished_calls = 0
         self.untidy = True
         self.in_burst = False  # the last call followed the one before it at once
         self.child_changed = False
@@ -269,6 +270,7 @@ class Init:
         if not kept and call.context is not None:
             call.notices.append(self.contexts.take_loss_notice(call.context))
         worker.end()
+        self.finished_calls += 1
         del self.calls[number]
         self.idle_since = time.monotonic()
 
@@ -314,6 +316,8 @@ class Init:
     def tidy(self) -> None:
         """Makes ready for the next call. No code is running."""
         self.untidy = False
+        if self.finished_calls == 1:  # a session that makes only one call needs no second worker
+            self.loop.exit_if_closed(milliseconds=10)
         try:  # first, so that it gets ready on another core while we do the rest
             self.spare = self.spare or self.fork()
         except OSError:  # the next call tries again, and reports it
