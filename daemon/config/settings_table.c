@@ -207,7 +207,7 @@ const struct setting settings_of_profile[] = {
     {"require_cgroups", SETTING_BOOL, "false",
      "Refuse to run anything rather than fall back to rlimits.", .flags = SANDBOX},
     {"warm", SETTING_COUNT, "2",
-     "Sandboxes to keep started ahead of need.",
+     "Sandboxes to keep started ahead of need. Unless 0, it grows with demand.",
      .most = 10000},
     {"users", SETTING_TEXTS, "[]",
      "Who besides the daemon's owner may use it: names, uids, @group, or *.",
