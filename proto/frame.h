@@ -16,6 +16,7 @@ enum frame_type {
     FRAME_BODY = 5,
     FRAME_INBOUND = 6,
     FRAME_STDIN = 7,
+    FRAME_WARM = 8,
     /* From the guest. */
     FRAME_READY = 16,
     FRAME_STDOUT = 17,

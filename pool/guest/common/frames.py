@@ -11,8 +11,9 @@ if TYPE_CHECKING:
 
     Message = dict[str, Any]
 
-SETUP, START, STOP, ANSWER, BODY, INBOUND, STDIN = range(1, 8)
+SETUP, START, STOP, ANSWER, BODY, INBOUND, STDIN, WARM = range(1, 9)
 READY, STDOUT, STDERR, USAGE, REQUEST, REPORT, DONE, OUTBOUND, WANT_STDIN = range(16, 25)
+DECLINE = 32  # from a worker to init only: its template must not serve this call
 
 PAYLOAD_MAX = 20 << 20
 READ_SIZE = 1 << 16

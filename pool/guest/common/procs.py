@@ -69,6 +69,25 @@ def memory(table: dict[int, Process], members: list[int]) -> int:
     )
 
 
+def private_memory(pid: int) -> int:
+    """A process's resident bytes, without the files that it maps."""
+    fields = syscalls.read(f"/proc/{pid}/statm").split()
+    return (int(fields[1]) - int(fields[2])) * _PAGE if fields else 0
+
+
+def has_children() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT | syscalls.WAIT_ALL)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def is_ending(pid: int) -> bool:
+    stat = syscalls.read(f"/proc/{pid}/stat")
+    return not stat or Process(stat).ending
+
+
 def activity(members: list[int]) -> tuple[bool, list[bytes]]:
     """Whether any thread is running or in sleep(), and values that change whenever one has run."""
     marks = []

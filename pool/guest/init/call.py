@@ -25,6 +25,7 @@ class Call:
         self.worker = worker
         self.context = context
         self.notices: list[str | None] = []
+        self.imported: object = None  # what its worker says that it had to load
         self.was_stopped = False
         self.ended: Message | None = None  # the exit status, once the call has ended
         self.relay_at = time.monotonic() + _RELAY_DELAY
@@ -135,6 +136,7 @@ class Call:
             self.used(float(summary["cpu"]), int(summary["peak"]))
             self._full.update(path for path in folders.sized if path in summary["full"])
             self._usage["out_of_space"] = bool(summary["out_of_space"])
+            self.imported = summary.get("imported")
             if "tasks" in summary:
                 self._usage["tasks"] = max(self._usage.get("tasks", 0), int(summary["tasks"]))
                 self._usage["out_of_memory"] = bool(summary["out_of_memory"])

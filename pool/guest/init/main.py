@@ -24,9 +24,21 @@ if TYPE_CHECKING:
     from resource import struct_rusage
 
     from ..common.frames import Message
+    from .template_process import TemplateProcess
+    from .warm_imports import WarmImports
 
 _SAMPLE_EVERY = 0.25  # seconds, while a call runs
 _MAKE_FILES = ("python", "command", "write", "fetch")
+# Under lower limits, templates would take too much of what code may use.
+_WARM_MEMORY_MIN = 128 << 20
+_WARM_PIDS_MIN = 64
+
+
+def _may_use_template(request: Message, payload: bytes) -> bool:
+    """A context imports only once anyway. A call that goes on in frames could not start again."""
+    if request["op"] != "python" or not (b"import" in payload or b"await" in payload):
+        return False
+    return request.keys().isdisjoint(("context", "body_length", "stdin_streamed"))
 
 
 class Init:
@@ -40,6 +52,7 @@ class Init:
         self.spare: WorkerProcess | None = None
         self.calls: dict[int, Call] = {}
         self.contexts = Contexts()
+        self.warm: WarmImports | None = None
         self.full: list[str] = []
         self.sample_at = 0.0
         self.memory = memory.Monitor(settings["memory"], checks_total=not settings["memory_held"])
@@ -63,6 +76,8 @@ class Init:
         while True:
             if self.untidy and not self.calls:
                 self.tidy()
+            if self.warm and not self.calls:
+                self.warm.advance()
             self.loop.turn(self.next_timeout())
             self.stop_contexts()
             now = time.monotonic()
@@ -78,7 +93,7 @@ class Init:
 
     def next_timeout(self) -> float | None:
         if not self.calls:
-            return None
+            return self.warm.timeout() if self.warm else None
         due = [call.due for call in self.calls.values()]
         return min(self.sample_at, self.memory_at, *due) - time.monotonic()
 
@@ -92,16 +107,52 @@ class Init:
             kind, number, payload = frame
             if kind == frames.START:
                 self.start(number, payload)
+            elif kind == frames.WARM:
+                if warm := self.warm_imports():
+                    warm.templates.want_common()
             elif call := self.calls.get(number):
                 call.on_frame(kind, payload)
 
-    def on_summary(self, number: int, payload: bytes) -> None:
-        self.calls[number].take_summary(payload)
+    def warm_imports(self) -> WarmImports | None:
+        has_room = self.memory.limit >= _WARM_MEMORY_MIN and self.settings["pids"] >= _WARM_PIDS_MIN
+        if not self.warm and has_room:
+            from .warm_imports import WarmImports
 
-    def fork(self, stdin_for: int = 0) -> WorkerProcess:
-        worker = WorkerProcess(self.loop, self.settings, self.on_summary, stdin_for)
+            self.warm = WarmImports(self)
+        return self.warm
+
+    def on_worker(self, kind: int, number: int, payload: bytes) -> None:
+        call = self.calls[number]
+        if kind == frames.DONE:
+            call.take_summary(payload)
+        elif call.worker.template and self.warm and not call.was_stopped:
+            self.start_again(number, call.worker)
+            if payload == b'{"objection":"outdated"}':
+                self.warm.templates.drop(call.worker.template)
+
+    def start_again(self, number: int, declined: WorkerProcess) -> None:
+        """Gives the call to a worker that has no template. None of its code has run."""
+        del self.calls[number]
+        self.idle_since = time.monotonic()
+        declined.end()
+        self.dismiss(declined)
+        self.unclosed.append(declined)
+        self.start(number, declined.request, may_be_warm=False)
+
+    def fork(self, stdin_for: int = 0, template: TemplateProcess | None = None) -> WorkerProcess:
+        worker = WorkerProcess(self.loop, self.settings, self.on_worker, stdin_for, template)
         self.workers[worker.pid] = worker
         return worker
+
+    def is_usable(self, spare: WorkerProcess) -> bool:
+        return spare.pid in self.workers and not procs.is_ending(spare.pid)
+
+    def take_spare(self) -> WorkerProcess | None:
+        spare, self.spare = self.spare, None
+        return None if spare and spare.saw_code and not self.is_usable(spare) else spare
+
+    def known_pids(self) -> set[int]:
+        return {1, *self.workers, *self.retired, *(self.warm.pids() if self.warm else ())}
 
     def fork_for_call(self, context: str | None, stdin_for: int = 0) -> WorkerProcess:
         """At the pids limit, evicts idle contexts to make room, unless the call is a context's."""
@@ -109,6 +160,8 @@ class Init:
             try:
                 return self.fork(stdin_for)
             except BlockingIOError:
+                if self.warm:
+                    self.warm.templates.drop_all()
                 if self.retired:
                     os.waitpid(self.retired.pop(), syscalls.WAIT_ALL)
                     continue
@@ -128,7 +181,7 @@ class Init:
     def worker_for(self, context: str | None) -> WorkerProcess:
         worker = None if context is None else self.contexts.use(context)
         if worker is None:
-            worker, self.spare = self.spare or self.fork_for_call(context), None
+            worker = self.take_spare() or self.fork_for_call(context)
         if context is not None and context not in self.contexts.workers:
             while next_to_evict := self.contexts.next_to_evict():
                 self.retire(
@@ -137,12 +190,17 @@ class Init:
             self.contexts.workers[context] = worker
         return worker
 
-    def start(self, number: int, payload: bytes) -> None:
+    def start(self, number: int, payload: bytes, may_be_warm: bool = True) -> None:
         request = frames.head(payload)
         context = request.get("context")
+        stdin_for = number if "stdin_streamed" in request else 0
+        imports = _may_use_template(request, payload)
         try:
-            streamed = "stdin_streamed" in request
-            worker = self.fork_for_call(None, number) if streamed else self.worker_for(context)
+            worker = None
+            if imports and may_be_warm and self.warm:
+                worker = self.warm.worker_for(frames.body(payload))
+            if not worker:
+                worker = self.fork_for_call(None, number) if stdin_for else self.worker_for(context)
         except OSError as error:
             refusal = {"error": f"The sandbox cannot start another process: {error.strerror}"}
             self.loop.send_message(frames.REPORT, number, refusal)
@@ -150,6 +208,10 @@ class Init:
             return
         self.memory.admit(len(payload))
         worker.begin(number, payload, request["op"] == "command")
+        if imports:
+            worker.request = payload
+        if self.spare:
+            self.spare.saw_code = True
         if not self.calls:
             self.sample_at = time.monotonic() + _SAMPLE_EVERY
             self.memory_at += time.monotonic() - self.idle_since
@@ -180,6 +242,8 @@ class Init:
             for call in self.calls.values():
                 if call.makes_files:
                     call.kill_for_memory(notice)
+        if self.warm and self.warm.templates.all:
+            self.warm.relieve()
         if self.memory.checks_total:
             self.enforce_total()
         self.memory_at = time.monotonic() + self.memory.interval
@@ -211,6 +275,8 @@ class Init:
                 self.retired.discard(pid)
                 if worker:
                     self.on_exit(worker, status, usage)
+                elif self.warm:
+                    self.warm.on_exit(pid)
             elif worker and not worker.call and worker is not self.spare:
                 self.retire(worker, "it was woken between calls")
         if any_exited:
@@ -229,7 +295,7 @@ class Init:
         self.calls[worker.call].exited(code, usage.ru_utime + usage.ru_stime, usage.ru_maxrss << 10)
 
     def kill_orphans(self) -> None:
-        spared = {1, *self.workers, *self.retired}
+        spared = self.known_pids()
         if procs.pids() <= spared:
             return
         for call in self.calls.values():
@@ -286,6 +352,8 @@ class Init:
         wait_ms = 0 if self.in_burst and not kept else 1
         next_call_waiting = not self.calls and syscalls.wait_ready(self.loop.incoming, wait_ms)
         self.untidy = True
+        if isinstance(call.imported, dict) and worker.request and (warm := self.warm_imports()):
+            warm.learn(call.imported, worker)
         if kept:
             worker.cpu += outcome["cpu"]
             self.awake.append(worker)
@@ -309,7 +377,7 @@ class Init:
                 pass
             context.signal(_signal.SIGSTOP)
             # A context kills its own children. One that has not done so is killed.
-            if not procs.pids() <= {1, *self.workers, *self.retired}:
+            if not procs.pids() <= self.known_pids():
                 if len(procs.tree(procs.scan(), [context.pid])) > 1:
                     self.retire(context, "it left processes running")
 
@@ -322,6 +390,8 @@ class Init:
             self.spare = self.spare or self.fork()
         except OSError:  # the next call tries again, and reports it
             pass
+        if self.warm:
+            self.warm.tidy()
         while self.unclosed:
             self.unclosed.pop().close()
         self.full = folders.tidy(bool(self.contexts.workers))

@@ -97,6 +97,17 @@ class Monitor:
             f"{_INODE} bytes for each besides its content. They are kept. Delete some to go on."
         )
 
+    def room(self, table: dict[int, procs.Process], unchanged_forks: list[int]) -> int:
+        """A quick estimate of the bytes left, which errs on the low side."""
+        pids = table.keys() - unchanged_forks
+        memory_files = {inode: size for pid in pids for inode, size in _memory_files(pid).items()}
+        held = sum(map(procs.private_memory, pids)) + sum(memory_files.values()) + _segments()
+        return self.limit - (_files()[0] - self._at_start) - held
+
+    def check_within(self, room: int, least: float) -> None:
+        """Brings the next check forward, to before code can have taken `room` bytes."""
+        self.interval = min(self.interval, max(room / _FASTEST, least))
+
     def largest_if_over(self, workers: list[int]) -> int | None:
         """If the total is past the limit, the worker whose processes hold the most."""
         table = procs.scan()

@@ -203,10 +203,10 @@ class Proxy:
         self._last_id = 0
         self._connections: dict[int, Connection] = {}
 
-    def announce(self) -> None:
-        """In the worker, before it closes init's descriptors."""
+    def variables(self) -> dict[str, str]:
+        """What its worker's environment needs."""
         port = self._listener.getsockname()[1]
-        os.environ.update(dict.fromkeys(_VARIABLES, f"http://127.0.0.1:{port}"))
+        return dict.fromkeys(_VARIABLES, f"http://127.0.0.1:{port}")
 
     def begin(self, call: int) -> None:
         self._call = call

@@ -184,6 +184,7 @@ def apply(request: Message, certificates: bytes) -> tuple[Message, Message]:
     _preload(request["preload"])
     settings = {"rlimits": rlimits, "sampled": not all(holds.values()), "cgroup_version": version}
     settings["memory"], settings["memory_held"] = request["memory"], holds["memory"]
+    settings["pids"] = request["pids"]
     settings["throttled"] = request["throttled"]
     settings["proxy"] = _proxy_maker(facts.get("network")) if request["proxy"] else None
     return settings, facts

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .loop import Loop
     from .proxy import Proxy
     from .stdin_pipe import StdinPipe
+    from .template_process import TemplateProcess
 
 # Reads of a pipe after its call has ended: enough for the largest that the code can make it.
 _DRAIN_READS = 32
@@ -25,14 +26,25 @@ _DRAIN_READS = 32
 
 class WorkerProcess:
     def __init__(
-        self, loop: Loop, settings: Message, done: Callable[[int, bytes], None], stdin_for: int = 0
+        self,
+        loop: Loop,
+        settings: Message,
+        tell: Callable[[int, int, bytes], None],
+        stdin_for: int = 0,
+        template: TemplateProcess | None = None,
     ) -> None:
-        """`stdin_for` is the call, if any, whose standard input is streamed to this worker."""
+        """`stdin_for` is the call, if any, whose standard input is streamed to this worker.
+
+        `tell` gets the frames that are for init itself. A `template` forks it in place of init.
+        """
+        self.template = template
+        self.request = b""  # of its call, if that is a script which a template could serve
+        self.saw_code = False  # it was waiting while other code ran, which may have killed it
         self.call = 0  # the number of the call that it serves now
         self.cpu = 0.0  # seconds used by earlier calls
         self.has_asked = False  # its call has sent the daemon a request
         self._loop = loop
-        self._done = done
+        self._tell = tell
         self._received = bytearray()
         self._unsent = bytearray()
         self.proxy: Proxy | None = settings["proxy"] and settings["proxy"](loop)
@@ -41,16 +53,20 @@ class WorkerProcess:
         try:
             for _ in range(5 if stdin_for else 4):
                 fds += loop.pipe()
-            self.pid = os.fork()
+            stdout, their_stdout, stderr, their_stderr = fds[:4]
+            their_in, commands, replies, their_out = fds[4:8]
+            theirs = (their_stdout, their_stderr, their_in, their_out, *fds[8:9])
+            variables = self.proxy.variables() if self.proxy else {}
+            self.pid = template.fork(theirs, variables) if template else os.fork()
         except OSError:
             for fd in fds:
                 os.close(fd)
-            raise
-        stdout, their_stdout, stderr, their_stderr, their_in, commands, replies, their_out = fds[:8]
-        theirs = (their_stdout, their_stderr, their_in, their_out, *fds[8:9])
-        if self.pid == 0:
             if self.proxy:
-                self.proxy.announce()
+                self.proxy.close()
+            raise
+        if self.pid == 0:
+            if variables:
+                os.environ.update(variables)
             worker.serve(settings, theirs, loop.highest_fd)
 
         for fd in theirs:
@@ -112,10 +128,10 @@ class WorkerProcess:
         try:
             while self.call and (frame := frames.take(self._received)):
                 kind, call, payload = frame
-                if kind not in (frames.DONE, frames.REQUEST, frames.REPORT):
+                if kind not in (frames.DONE, frames.REQUEST, frames.REPORT, frames.DECLINE):
                     raise ValueError("not a worker's frame")
-                if call == self.call and kind == frames.DONE:
-                    self._done(call, payload)
+                if call == self.call and kind in (frames.DONE, frames.DECLINE):
+                    self._tell(kind, call, payload)
                 elif call == self.call:
                     self.has_asked |= kind == frames.REQUEST
                     self._loop.send(kind, call, payload)

@@ -11,18 +11,18 @@ import sys
 
 from ..codemode import install as codemode
 from ..common import cleanup_notices, daemon_link, folders, frames, procs, syscalls, write_order
-from . import figures, import_advice, operations, reimport, script, script_exit, streams
+from . import figures, import_advice, imported, operations, reimport, script, script_exit, streams
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import NoReturn
+    from typing import Any, NoReturn
 
     from ..common.frames import Message
 
 _UNFLUSHED = 120  # Python's exit status when its standard streams cannot be flushed
 
 
-def _keep_only(ends: tuple[int, ...], highest_fd: int) -> None:
+def keep_only(ends: tuple[int, ...], highest_fd: int) -> None:
     wanted = zip(ends, (1, 2, daemon_link.INCOMING, daemon_link.OUTGOING, 0))
     copies = [(fcntl.fcntl(fd, fcntl.F_DUPFD, daemon_link.OUTGOING + 1), to) for fd, to in wanted]
     for copy, to in copies:
@@ -31,22 +31,27 @@ def _keep_only(ends: tuple[int, ...], highest_fd: int) -> None:
     os.closerange(daemon_link.OUTGOING + 1, max(highest_fd, copies[-1][0]) + 1)
 
 
-def _detach(settings: Message) -> None:
+def set_subreaper(wanted: bool) -> None:
+    try:
+        syscalls.prctl(syscalls.PR_SET_CHILD_SUBREAPER, wanted)
+    except OSError:  # an old gVisor: orphans are then reparented to init, which kills them early
+        pass
+
+
+def detach(settings: Message) -> None:
     """Drops the state of init that code must not have, and applies a call's limits."""
     _signal.set_wakeup_fd(-1)
     _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
     _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [write_order.SIGNAL])
     os.setsid()
-    # Only now that init's descriptors are closed may other processes look into this one.
-    syscalls.prctl(syscalls.PR_SET_DUMPABLE, 1)
-    try:
-        syscalls.prctl(syscalls.PR_SET_CHILD_SUBREAPER, 1)
-    except OSError:  # an old gVisor: orphans are then reparented to init, which kills them early
-        pass
+    syscalls.prctl(syscalls.PR_SET_DUMPABLE, 1)  # or it could not write its own file in /proc
+    set_subreaper(True)
     try:
         syscalls.write("/proc/self/oom_score_adj", b"1000")
     except OSError:  # gVisor has no such file, and no OOM killer that would read it
         pass
+    # Until it has a call, the code of other calls must not look into it or change it.
+    syscalls.prctl(syscalls.PR_SET_DUMPABLE, 0)
     if settings["throttled"]:  # init shares the CPU quota, and needs some of it to stop a run
         os.nice(19)
     for name, value in settings["rlimits"].items():
@@ -58,14 +63,6 @@ def _reseed() -> None:
     for name in ("numpy.random", "torch"):
         if name in sys.modules:
             sys.modules[name].seed()
-
-
-def _has_children() -> bool:
-    try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT | syscalls.WAIT_ALL)
-    except ChildProcessError:
-        return False
-    return True
 
 
 def _usage() -> tuple[float, int]:
@@ -118,7 +115,9 @@ def _reset_multiprocessing() -> None:
         vars(tracker).update(unregister=lambda *_: None)
 
 
-def _conclude(settings: Message, interpreter: script.Interpreter, status: int) -> Message:
+def _conclude(
+    settings: Message, interpreter: script.Interpreter, status: int, held: Any
+) -> Message:
     # Measured before the code's exit, which deletes temporary files and joins threads.
     summary: Message = {"exit": status, "full": folders.full()}
     summary["out_of_space"] = interpreter.out_of_space
@@ -129,21 +128,29 @@ def _conclude(settings: Message, interpreter: script.Interpreter, status: int) -
     forked = os.getpid() != daemon_link.owner
     if interpreter.lasting and not forked:
         script_exit.flush_standard_streams()
-        if _has_children():
+        if procs.has_children():
             if notice := cleanup_notices.describe_processes(daemon_link.owner, ()):
                 daemon_link.report(notice=notice)
             procs.kill_children(daemon_link.owner, ())
             _reset_multiprocessing()
     else:
+        given = held.given if held else ()
+        if len(sys.modules) > interpreter.inherited_modules + len(given):
+            summary["imported"] = imported.report(interpreter.inherited_modules, given)
         summary["exit"] = status if interpreter.close() else _UNFLUSHED
-        summary["exiting"] = forked or _thread._count() > 0 or _has_children()
+        summary["exiting"] = forked or _thread._count() > 0 or procs.has_children()
     summary["cpu"], summary["peak"] = _usage()
     return summary
 
 
-def _serve_one(settings: Message, interpreter: script.Interpreter) -> None:
+def _serve_one(settings: Message, interpreter: script.Interpreter, held: Any) -> None:
     request, body = daemon_link.receive_call()
+    if not interpreter.lasting:
+        syscalls.prctl(syscalls.PR_SET_DUMPABLE, 1)
     script.enter_workspace()
+    if held and (objection := held.objection(request, body)):
+        daemon_link.send(frames.DECLINE, {"objection": objection})
+        return
     if "context" in request and not interpreter.lasting:
         interpreter.lasting = True
         reimport.install()
@@ -154,7 +161,7 @@ def _serve_one(settings: Message, interpreter: script.Interpreter) -> None:
         status = operations.perform(request, body)
 
     try:
-        summary = _conclude(settings, interpreter, status)
+        summary = _conclude(settings, interpreter, status, held)
         status = summary["exit"]
         daemon_link.send(frames.DONE, summary)
     except (
@@ -170,17 +177,18 @@ def _warm_up(folder: str) -> None:
     script.enter_workspace()
     codemode.begin(frames.warm_up({"window": 0, "servers": {}}), {})
     script.warm_up(folder)
-    frames.warm_up({"full": folders.full(), "exiting": _has_children(), "usage": _usage()})
+    frames.warm_up({"full": folders.full(), "exiting": procs.has_children(), "usage": _usage()})
 
 
-def serve(settings: Message, ends: tuple[int, ...], highest_fd: int) -> NoReturn:
+def serve(settings: Message, ends: tuple[int, ...], highest_fd: int, held: Any = None) -> NoReturn:
     """Runs in the child of init's fork. Init kills a worker that has nothing more to do.
 
     `ends` are its stdout, its stderr, its pipes from and to init, and perhaps its stdin.
+    `held` is a template.Check, if a template has forked it.
     """
     try:
-        _keep_only(ends, highest_fd)
-        _detach(settings)
+        keep_only(ends, highest_fd)
+        detach(settings)
         _reseed()
         streams.keep_order()
         daemon_link.owner = os.getpid()
@@ -189,12 +197,14 @@ def serve(settings: Message, ends: tuple[int, ...], highest_fd: int) -> NoReturn
             os.mkdir(folder)
             if not syscalls.wait_ready(daemon_link.INCOMING, 1):  # no call is waiting
                 _warm_up(folder)
+                if held:
+                    held.warm_up()
         except OSError:  # the code of an earlier call filled or locked the folder above
             pass
         sys.path.insert(0, folders.WORKSPACE)
         interpreter = script.Interpreter(folder)
         while True:
-            _serve_one(settings, interpreter)
+            _serve_one(settings, interpreter, held)
     except BaseException as error:
         os.write(2, f"sandboxd: the worker failed: {error!r}\n".encode("utf-8", "replace"))
     finally:

@@ -1,0 +1,99 @@
+"""Joins the templates to init's calls: gives a script a warm worker, and keeps within the limits.
+
+Init loads this module only once it has something to warm.
+"""
+
+from __future__ import annotations
+
+import _signal
+import time
+
+from ..common import frames, procs
+from .templates import Templates
+from .worker_process import WorkerProcess
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from ..common.frames import Message
+    from .template_process import TemplateProcess
+
+_CHECK_INTERVAL_MIN = 0.005  # seconds
+
+
+class WarmImports:
+    def __init__(self, init: Any) -> None:
+        """`init` is the Init of main.py, which imports this module."""
+        self._init = init
+        self._spares: dict[TemplateProcess, WorkerProcess] = {}
+        self.templates = Templates(init.loop, init.settings, self._dismiss)
+
+    def pids(self) -> list[int]:
+        return [template.pid for template in self.templates.all]
+
+    def _dismiss(self, template: TemplateProcess, itself_too: bool) -> None:
+        if (spare := self._spares.pop(template, None)) and spare.pid in self._init.workers:
+            self._init.retire(spare)
+        self._init.untidy = True
+        if itself_too and template.pid:
+            procs.signal([template.pid], _signal.SIGKILL)
+            self._init.retired.add(template.pid)
+
+    def on_exit(self, pid: int) -> None:
+        for template in self.templates.all:
+            if template.pid == pid:
+                template.pid = 0
+                self.templates.drop(template)
+                return
+
+    def _fork(self, template: TemplateProcess) -> WorkerProcess | None:
+        if template.loading:
+            return None
+        try:
+            worker: WorkerProcess = self._init.fork(template=template)
+            return worker
+        except OSError:
+            self.templates.drop(template)
+            return None
+
+    def worker_for(self, source: bytes) -> WorkerProcess | None:
+        if not (template := self.templates.choose(source, self._spares)):
+            return None
+        spare = self._spares.pop(template, None)
+        return spare if spare and self._init.is_usable(spare) else self._fork(template)
+
+    def learn(self, report: Message, worker: WorkerProcess) -> None:
+        self.templates.learn(report, frames.body(worker.request), worker.template)
+
+    def tidy(self) -> None:
+        """Forks the spare workers that are missing. No code is running."""
+        for template in list(self.templates.all):
+            spare = self._spares.pop(template, None)
+            if not spare or spare.pid not in self._init.workers:
+                spare = self._fork(template)
+            if spare:
+                self._spares[template] = spare
+
+    def timeout(self) -> float | None:
+        """The seconds for which an idle init may sleep."""
+        due = self.templates.due
+        return None if due == float("inf") else due - time.monotonic()
+
+    def advance(self) -> None:
+        if time.monotonic() >= self.templates.due and self.relieve():
+            self.templates.advance()
+            init = self._init
+            init.memory_at = min(init.memory_at, init.idle_since + init.memory.interval)
+
+    def relieve(self) -> bool:
+        """Ends all templates if memory or processes run short. Returns whether there is room."""
+        init = self._init
+        table = procs.scan()
+        spares = [spare.pid for spare in self._spares.values()]
+        room = init.memory.room(table, spares) - init.memory.limit // 4
+        if room < 0 or procs.tasks(table) > init.settings["pids"] // 2:
+            self.templates.drop_all()
+            return False
+        init.memory.check_within(room + init.memory.limit // 8, _CHECK_INTERVAL_MIN)
+        return True

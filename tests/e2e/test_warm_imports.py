@@ -1,0 +1,213 @@
+"""Templates make imports quick, and a script cannot tell: it sees what a new interpreter would."""
+
+import importlib.util
+import subprocess
+import textwrap
+
+import pytest
+from harness import PYTHON, default_profile, wait_for
+
+needs_numpy = pytest.mark.skipif(not importlib.util.find_spec("numpy"), reason="rig: needs numpy")
+
+# The modules that a template has handed to this script.
+GIVEN = "getattr(__import__('sys').modules.get('_guest.worker.held_modules'), 'given', ())"
+COLD = "# a script with the word meta_path gets no template\n"
+MODULES = """
+import sys
+loaded = {n: m for n, m in sys.modules.items() if not n.startswith("_guest")}
+print(sorted(loaded))
+print(sorted(f"{n}.{k}" for n, m in loaded.items() if type(m) is type(sys)
+             for k, v in vars(m).items() if type(v) is type(sys)))
+print(__import__("_warnings").filters, __import__("atexit")._ncallbacks())
+"""
+
+
+def is_warm(client, name):
+    return client.output(f"import {name}\nprint({name!r} in {GIVEN})").endswith("True")
+
+
+def warm(client, *names):
+    for name in names:
+        wait_for(lambda name=name: is_warm(client, name), f"a template to hold {name}")
+
+
+def warm_output(client, code, name):
+    """The output of a script to which a template gave the module `name`."""
+    code = f"{textwrap.dedent(code)}\nprint({name!r} in {GIVEN})"
+    outputs = wait_for(lambda: [o for o in [client.output(code)] if o.endswith("True")], "warmth")
+    return outputs[0].removesuffix("True").rstrip("\n")
+
+
+@pytest.fixture
+def library(tmp_path):
+    """The site-packages of a virtual environment, which a sandbox has read-only."""
+    subprocess.run([PYTHON, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
+    [folder] = tmp_path.glob("venv/lib/*/site-packages")
+    return folder
+
+
+@pytest.fixture
+def with_library(library, make_daemon):
+    def connect(**modules):
+        for name, source in modules.items():
+            (library / f"{name}.py").write_text(source)
+        profile = default_profile(python=str(library.parents[2] / "bin/python"))
+        return make_daemon(profile).start().client()
+
+    return connect
+
+
+def test_a_script_has_only_the_modules_and_submodules_that_it_imported(client):
+    warm(client, "logging.handlers", "xml.dom.minidom", "asyncio", "unittest.mock", "json.tool")
+    for name in "json", "logging", "xml", "xml.dom", "unittest", "asyncio", "logging.handlers":
+        code = f"import {name}\n{MODULES}"
+        assert warm_output(client, code, name) == client.output(COLD + code), name
+    code = "import json, importlib.util as u, sys; s = u.find_spec('asyncio')\n"
+    code += "print(s.origin.endswith('__init__.py'), 'asyncio' in sys.modules)"
+    assert warm_output(client, code, "json") == "True False"
+
+
+def test_a_change_to_a_module_does_not_last(client):
+    warm_output(client, "import json; json.dumps = None; json.decoder.mark = 1", "json")
+    code = "import json; print(json.dumps(1), hasattr(json.decoder, 'mark'))"
+    assert warm_output(client, code, "json") == "1 False"
+
+
+def test_a_module_that_the_script_removes_is_loaded_anew(client):
+    code = "import sys, shlex as a; sys.modules.pop('shlex'); import shlex as b; print(a is b)"
+    assert warm_output(client, code, "shlex") == "False"
+
+
+def test_a_module_gets_what_the_script_replaced_before_importing_it(client):
+    warm(client, "random")
+    assert client.output("import os; os.urandom = bytes; import random; random._urandom(1)") == (
+        r"b'\x00'"
+    )
+
+
+def test_seeds_clocks_and_the_main_thread_are_new(client):
+    code = """
+        import time; start = time.time()
+        import logging, os, random, threading
+        assert logging.makeLogRecord({}).relativeCreated <= 1000 * (time.time() - start) + 1
+        assert threading.main_thread().native_id == os.getpid() and os.getppid() == 1
+        print(random.random())
+    """
+    assert len({warm_output(client, code, "random") for _ in range(3)}) == 3
+
+
+@needs_numpy
+def test_numpy_is_as_new(client):
+    code = "import numpy; print(numpy.random.random(), numpy.random.default_rng().random())"
+    assert len({n for _ in range(3) for n in warm_output(client, code, "numpy").split()}) == 6
+    code = f"import numpy\n{MODULES}"
+    assert warm_output(client, code, "numpy") == client.output(COLD + code)
+    assert client.output(f"import os; os.environ['A'] = ''; import numpy; 'numpy' in {GIVEN}") == (
+        "False"
+    )
+
+
+@pytest.mark.parametrize(
+    ("source", "check"),
+    [
+        ("print('hello')", "pass"),
+        ("import warnings; warnings.warn('old', DeprecationWarning, stacklevel=2)", "pass"),
+        ("import os; pid = os.getpid()", "import os; assert odd.pid == os.getpid()"),
+        ("file = open(__file__)", "assert odd.file.read()"),
+        (
+            "import threading as t; w = t.Thread(target=t.Event().wait, daemon=True); w.start()",
+            "assert odd.w.is_alive()",
+        ),
+        ("import os; os.environ['ODD'] = '1'", "import os; assert os.getenv('ODD')"),
+        ("import shlex; shlex.quote = None", "import shlex; assert shlex.quote is None"),
+    ],
+    ids=["prints", "warns", "pid", "descriptor", "thread", "environment", "patches"],
+)
+def test_what_a_module_does_as_it_loads_happens_in_each_call(with_library, source, check):
+    client = with_library(odd=source, plain="")
+    first = client.run(f"import odd; {check}")
+    warm(client, "plain")  # templates load in the order asked
+    again = client.run(f"import odd; {check}")
+    assert again.status == "success", again
+    assert (again.stdout, len(again.stderr)) == (first.stdout, len(first.stderr))
+    assert warm_output(client, "import shlex; print(shlex.quote('a'))", "shlex") == "a"
+
+
+def test_an_exit_function_runs_only_in_scripts_that_import_its_module(with_library):
+    client = with_library(tidy="import atexit; atexit.register(print, 'bye')")
+    wait_for(lambda: client.output(f"import tidy; 'tidy' in {GIVEN}") == "True\nbye", "warmth")
+    assert client.output("import json; 0 and __import__('tidy'); print(1)") == "1"
+
+
+def test_a_workspace_file_shadows_a_held_module_and_its_dependencies(client):
+    warm(client, "statistics")
+    code = "open('fractions.py', 'w').write('Fraction = 7'); import statistics as s; s.Fraction"
+    assert client.output(code) == "7"  # written by the script itself
+    assert client.output("import statistics; statistics.Fraction") == "7"
+    client.output("import os; os.remove('fractions.py')")
+    assert warm_output(client, "import statistics as s; print(s.mean([1, 3]))", "statistics") == "2"
+
+
+def test_a_module_sees_the_environment_folder_and_files_of_the_call(with_library):
+    client = with_library(
+        settings="import os; mode = os.getenv('MODE'); cwd = os.getcwd()\n"
+        "found = os.path.exists('settings.ini')"
+    )
+    show = "import settings as s; print(s.mode, s.cwd, s.found)"
+    assert warm_output(client, show, "settings") == "None /workspace False"
+    assert client.output(f"import os; os.environ['MODE'] = 'a'; {show}") == "a /workspace False"
+    assert client.output(f"import os; os.chdir('/tmp'); {show}") == "None /tmp False"
+    assert client.output(f"open('settings.ini', 'w'); {show}") == "None /workspace True"
+    assert client.output(show) == "None /workspace True"
+
+
+def test_a_package_that_was_upgraded_is_loaded_anew(with_library, library):
+    client = with_library(versioned="version = 1")
+    code = "import versioned; print(versioned.version)"
+    assert warm_output(client, code, "versioned") == "1"
+    (library / "versioned.py").write_text("version = 22")
+    assert client.output(code) == "22"
+    assert warm_output(client, code, "versioned") == "22"
+
+
+def test_a_script_can_use_the_memory_that_templates_held(cgroups, with_library):
+    client = with_library(large="data = b'x' * (60 << 20)")
+    warm(client, "large")
+    code = "import json; data = [b'x' * (1 << 20) for _ in range(480)]; len(data)"
+    assert client.output(code) == "480"  # of 512 MiB
+
+
+def test_calls_go_on_when_code_has_killed_or_stopped_the_templates(client):
+    for signal in "SIGKILL", "SIGSTOP":
+        warm(client, "json")
+        client.output(f"""
+            import os, signal
+            for pid in {{int(n) for n in os.listdir('/proc') if n.isdigit()}} - {{1, os.getpid()}}:
+                os.kill(pid, signal.{signal})
+        """)
+        assert client.output("print(1)") == "1"
+        assert [client.output("import json; json.dumps(1)") for _ in range(2)] == ["'1'"] * 2
+
+
+def test_a_warm_call_times_out_and_runs_beside_others(client):
+    warm(client, "json")
+    held = client.hold()
+    assert [is_warm(client, "json") for _ in range(2)] == [True, True]
+    assert client.run("import json\nwhile True: pass", timeout=0.2).status == "timeout"
+    assert client.release(held).status == "success"
+
+
+@pytest.mark.profile(preload=["decimal"])
+def test_a_preloaded_module_is_there_without_an_import(client):
+    code = "import json, sys; print('decimal' in sys.modules)"
+    assert warm_output(client, code, "json") == "True"
+
+
+@pytest.mark.profile(network={"allow": ["example.com"]})
+def test_a_warm_worker_has_a_proxy_of_its_own(client):
+    code = """
+        import os, socket
+        socket.create_connection(("127.0.0.1", int(os.getenv("http_proxy").split(":")[2]))).close()
+        print("connected")
+    """
+    assert warm_output(client, code, "socket") == "connected"
