@@ -14,6 +14,7 @@ import sys
 import time
 from pathlib import Path
 
+import scripts_bench
 from rig import (
     BASELINE,
     WARM_CALL,
@@ -30,6 +31,8 @@ from rig import (
 )
 
 BURST = 20
+REAL_SCRIPTS = "real scripts"  # what --only calls the tables of scripts_bench.py
+ROUNDS_PER_SCRIPT_ROUND = 20
 
 BWRAP = (
     "bwrap --unshare-all --die-with-parent --ro-bind /usr /usr --symlink usr/lib /lib"
@@ -184,7 +187,7 @@ def start(stack, options):
     if image:
         rig.with_podman = rig.lease("--profile", "podman")
         scenarios += PODMAN
-    rig.wait_until_warm()
+    scripts_bench.wait_until_imports_are_warm(rig)
     return rig, scenarios
 
 
@@ -201,6 +204,12 @@ def main():
     flags.add_argument("--json", action="store_true")
     options = flags.parse_args()
 
+    real = {"times_ms": {}, "targets": []}
+    if options.only in REAL_SCRIPTS:
+        with Rig(options.build) as rig:
+            real = scripts_bench.measure(rig, max(options.rounds // ROUNDS_PER_SCRIPT_ROUND, 1))
+    missed = any(row["missed"] for row in real["targets"])
+
     with contextlib.ExitStack() as stack:
         rig, scenarios = start(stack, options)
         baselines = {each.against for each in scenarios if options.only in each.name}
@@ -209,10 +218,12 @@ def main():
         host = f"{rig.host()}, {options.rounds} rounds"
 
     if options.json:
-        print(json.dumps({"host": host, "rows": rows}, indent=2))
-        return any(row["missed"] for row in rows)
+        print(json.dumps({"host": host, "rows": rows, "scripts": real}, indent=2))
+        return missed or any(row["missed"] for row in rows)
     print(host, end="\n\n")
-    return print_table(rows)
+    if real["targets"]:
+        scripts_bench.print_tables(real)
+    return print_table(rows) or missed
 
 
 if __name__ == "__main__":
