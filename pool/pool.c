@@ -15,6 +15,8 @@
 /* Failed starts in a row, which take about five minutes. After that only a call or a reload tries
  * again. */
 #define FAILURES_MAX 18
+/* Seconds for which a set is full and has no new lease, before its sandboxes warm their imports. */
+#define IMPORTS_DELAY 1.0
 /* Seconds. A set that was not behind for this long gives up half of its extra sandboxes. */
 #define DEMAND_WINDOW  2.0
 #define EXTRA_PER_CORE 2
@@ -25,6 +27,7 @@ struct lease {
     struct set *set;
     struct sandbox *sandbox;
     double ready_at; /* 0 until it is */
+    bool imports_warm;
     const struct sandbox_handlers *handlers;
     void *context;
 };
@@ -55,6 +58,7 @@ struct set {
     struct timer *shrink;
 
     struct timer *refill;
+    struct timer *warm_imports;
     unsigned failures; /* in a row */
     char *error;       /* why the last start failed */
     char *progress;    /* what starts are waiting for */
@@ -172,6 +176,7 @@ static void resize_set(struct set *set)
     if (TAILQ_EMPTY(&set->warm_requests) && !set->leased) {
         TAILQ_REMOVE(&pool->sets, set, link);
         timer_free(set->refill);
+        timer_free(set->warm_imports);
         timer_free(set->shrink);
         spec_unref(set->spec);
         free(set->error);
@@ -186,6 +191,7 @@ static void on_ready(void *context)
     struct lease *lease = context;
     struct set *set = lease->set;
     lease->ready_at = clock_now();
+    timer_start(set->warm_imports, IMPORTS_DELAY);
     mem_replace(&set->progress, NULL);
     if (set->error) {
         site_event(set->pool->site, "runtime", "%s sandboxes start again",
@@ -293,6 +299,23 @@ static void follow_demand(struct set *set, bool had_to_wait)
     set->leased_at = now;
 }
 
+/* Importing takes more CPU than a start does, so it waits until the set has caught up. */
+static void on_warm_imports(void *context)
+{
+    struct set *set = context;
+    if (count_ready(set) < set->warm_count)
+        return; /* the next one that is ready sets the timer again */
+    autojson struct json *empty = json_new_object();
+    size_t wanted = requested(set); /* the extra ones are soon used or given up */
+    LIST_EACH (struct lease, lease, &set->warm) {
+        if (!wanted--)
+            break;
+        if (!lease->imports_warm)
+            sandbox_send(lease->sandbox, &(struct channel){0}, FRAME_WARM, empty, NULL, 0);
+        lease->imports_warm = true;
+    }
+}
+
 struct pool *pool_new(const struct site *site)
 {
     size_t count = 0;
@@ -345,6 +368,7 @@ static struct set *set_for(struct pool *pool, struct spec *spec)
     set->pool = pool;
     set->spec = spec_ref(spec);
     set->refill = timer_new(pool->site->loop, on_refill, set);
+    set->warm_imports = timer_new(pool->site->loop, on_warm_imports, set);
     set->shrink = timer_new(pool->site->loop, on_shrink, set);
     TAILQ_INIT(&set->warm_requests);
     TAILQ_INIT(&set->warm);
