@@ -27,6 +27,7 @@ def prepare(shared_workspace: bool, tmp_on_disk: bool) -> None:
         _mount_points.update(f"{path}/{name}" for name in os.listdir(path))
         _empty_sizes[path] = os.stat(path).st_size
     if tmp_on_disk:
+        sized.remove(TMP)
         del _empty_sizes[TMP]
 
 
