@@ -20,7 +20,8 @@ struct result {
     enum status status;
     char *error;
     int exit_code;
-    struct buf out; /* valid UTF-8, and already cut to size */
+    bool only_exit_code_failed; /* the code ran to its own end, with an exit code other than 0 */
+    struct buf out;             /* valid UTF-8, and already cut to size */
     struct buf err;
     struct buf interleaved; /* the two in the order of their writes; empty unless both have text */
     uint64_t out_bytes;     /* before cutting */

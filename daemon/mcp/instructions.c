@@ -48,6 +48,11 @@ static void add_quoted(struct buf *out, const struct json *value)
     buf_printf(out, "%.*s%s", (int)shown, text, text[shown] ? "... and more" : "");
 }
 
+static bool is_throwaway(const struct profile *profile)
+{
+    return !profile->spec->workspace_folder && !profile->kept;
+}
+
 static const char *workspace_sentence(const struct profile *profile)
 {
     const struct spec *spec = profile->spec;
@@ -163,6 +168,13 @@ void instructions_set(struct json *result, const struct profile *profile)
     if (has_network)
         add_network(&text, profile, has_code);
     json_set_string(result, "instructions", buf_text(&text));
+}
+
+bool instructions_tool_is_contained(const struct tool *tool, const struct profile *profile)
+{
+    const struct spec *spec = profile->spec;
+    bool has_network = spec->has_proxy || cluster_decides_network(spec);
+    return uses_workspace(tool) && is_throwaway(profile) && !(tool->runs_code && has_network);
 }
 
 static void describe_timeout(struct json *entry, const struct profile *profile)

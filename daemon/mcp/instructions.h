@@ -11,3 +11,5 @@
 void instructions_set(struct json *result, const struct profile *profile);
 /* The tool's entry in tools/list, for a session with this profile. */
 struct json *instructions_describe_tool(const struct tool *tool, const struct profile *profile);
+/* Whether all that the tool can change, upstream servers aside, ends with the session. */
+bool instructions_tool_is_contained(const struct tool *tool, const struct profile *profile);

@@ -210,17 +210,34 @@ static void add_toon(struct buf *text, const struct json *fields)
     buf_add_text(text, "```");
 }
 
+enum render_style render_style_for_client(const char *client)
+{
+    /* These show the model the structured form, as escaped JSON, whenever there is one. */
+    bool drops_text = text_equal(client, "claude-code") || text_equal(client, "codex-mcp-client");
+    return drops_text ? RENDER_TEXT : RENDER_FOR_AGENT;
+}
+
+/* Some frameworks end an agent's run after two errors in a row. */
+static bool is_error(const struct call *call)
+{
+    return call->result.status != STATUS_SUCCESS &&
+           !(call->tool->exit_code_is_answer && call->result.only_exit_code_failed);
+}
+
 struct json *render_result(const struct call *call, enum render_style style)
 {
     const struct result *result = &call->result;
     const char *mode = settings_text(call->profile->settings, "output_mode");
     bool compact = call->tool->compactable && !text_equal(mode, "exact");
     autojson struct json *fields = structure(call, style == RENDER_STREAMED, compact);
+    bool for_agent = style == RENDER_FOR_AGENT || style == RENDER_TEXT;
     autobuf struct buf text = {0};
-    if (compact && style == RENDER_FOR_AGENT && text_equal(mode, "toon"))
+    if (compact && for_agent && text_equal(mode, "toon"))
         add_toon(&text, fields);
     else
         narrate(&text, result, fields, compact);
+    if (style == RENDER_TEXT && !text.length && !result->images)
+        buf_add_text(&text, "(no output)");
 
     struct json *reply = json_new_object();
     struct json *content = json_set(reply, "content", json_new_array());
@@ -230,8 +247,8 @@ struct json *render_result(const struct call *call, enum render_style style)
     JSON_FOREACH (image, result->images)
         json_append(content, json_copy(image));
     /* Some clients drop the images of a result that has both. */
-    if (!result->images || style != RENDER_FOR_AGENT)
+    if (!for_agent || (style == RENDER_FOR_AGENT && !result->images))
         json_set(reply, "structuredContent", TAKE(fields));
-    json_set_bool(reply, "isError", result->status != STATUS_SUCCESS);
+    json_set_bool(reply, "isError", is_error(call));
     return reply;
 }

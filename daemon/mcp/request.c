@@ -2,6 +2,7 @@
 
 #include "base/base64.h"
 #include "base/clock.h"
+#include "base/offload.h"
 #include "base/text.h"
 #include "base/timer.h"
 #include "proto/hello.h"
@@ -50,6 +51,8 @@ static void end(struct request *request, struct json *response)
     json_free(request->arguments);
     json_free(request->held);
     free(request->resume_token);
+    offload_abandon(request->listing.reader);
+    profile_unref(request->listing.profile);
     free(request);
 }
 
@@ -121,7 +124,10 @@ static void on_done(struct caller *caller, const struct call *call)
 {
     struct request *request = (struct request *)caller;
     request->mcp->sink->answered(request->mcp->sink, call->result.duration >= 0);
-    struct json *result = render_result(call, request->mcp->style);
+    enum render_style style = request->mcp->style;
+    if (style == RENDER_FOR_AGENT)
+        style = render_style_for_client(call->session->client);
+    struct json *result = render_result(call, style);
     if (request->resume_token)
         request->held = result;
     else

@@ -32,6 +32,13 @@ struct request {
     const struct tool *tool;
     struct json *arguments;
     struct json *held; /* its result, if the call has ended meanwhile */
+
+    /* While tools/list, whose result is `held`, waits for the definitions of upstream servers. */
+    struct {
+        struct offload *reader;
+        struct profile *profile;
+        void (*answer)(struct request *request, struct json *result);
+    } listing;
 };
 
 struct request *request_new(struct mcp *mcp, const struct json *id, struct batch *batch);

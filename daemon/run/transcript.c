@@ -21,16 +21,39 @@ static void end_turn(struct transcript *transcript)
     transcript->turn_count = count + 1;
 }
 
-void transcript_add(struct transcript *transcript, bool is_stderr, const char *data, size_t length)
+static void keep(struct transcript *transcript, bool is_stderr, const char *data, size_t length)
 {
     if (is_stderr != transcript->turn_count % 2)
         end_turn(transcript);
     capture_add(&transcript->streams[is_stderr], transcript->cap, data, length);
 }
 
+static void release(struct transcript *transcript, bool is_stderr, enum terminal_release what)
+{
+    struct terminal *terminal = &transcript->terminals[is_stderr];
+    size_t length = terminal_releasable(terminal, what);
+    if (!length)
+        return;
+    keep(transcript, is_stderr, buf_text(&terminal->text), length);
+    terminal_consume(terminal, length);
+}
+
+void transcript_add(struct transcript *transcript, bool is_stderr, const char *data, size_t length)
+{
+    transcript->length += length;
+    if (!transcript->as_terminal) {
+        keep(transcript, is_stderr, data, length);
+        return;
+    }
+    release(transcript, !is_stderr, TERMINAL_SETTLED);
+    terminal_write(&transcript->terminals[is_stderr], data, length);
+    release(transcript, is_stderr, TERMINAL_OLD);
+    transcript->stderr_came_last = is_stderr;
+}
+
 uint64_t transcript_length(const struct transcript *transcript)
 {
-    return transcript->streams[0].total + transcript->streams[1].total;
+    return transcript->length;
 }
 
 static void interleave(const struct transcript *transcript, const struct excerpt excerpts[2],
@@ -47,8 +70,10 @@ static void interleave(const struct transcript *transcript, const struct excerpt
     }
 }
 
-void transcript_write(const struct transcript *transcript, struct result *result)
+void transcript_write(struct transcript *transcript, struct result *result)
 {
+    release(transcript, transcript->stderr_came_last, TERMINAL_ALL);
+    release(transcript, !transcript->stderr_came_last, TERMINAL_ALL);
     const struct capture *streams = transcript->streams;
     struct buf *texts[] = {&result->out, &result->err};
     struct excerpt excerpts[2];
@@ -63,7 +88,7 @@ void transcript_write(const struct transcript *transcript, struct result *result
 
     result->out_bytes = streams[0].total;
     result->err_bytes = streams[1].total;
-    if (transcript_length(transcript) > transcript->cap)
+    if (streams[0].total + streams[1].total > transcript->cap)
         breach_add(&result->breaches,
                    &(struct breach){BREACH_OUTPUT, BREACH_BY_DAEMON, (double)transcript->cap,
                                     (double)transcript_length(transcript), .shared = false});
@@ -73,5 +98,7 @@ void transcript_free(struct transcript *transcript)
 {
     capture_free(&transcript->streams[0]);
     capture_free(&transcript->streams[1]);
+    buf_free(&transcript->terminals[0].text);
+    buf_free(&transcript->terminals[1].text);
     free(transcript->turn_ends);
 }

@@ -3,10 +3,15 @@
 
 #include "daemon/call/result.h"
 #include "daemon/run/capture.h"
+#include "daemon/run/terminal.h"
 
 /* A zeroed struct with `cap` set is empty. */
 struct transcript {
-    size_t cap;                /* bytes of both streams together that the result keeps */
+    size_t cap;       /* bytes of both streams together that the result keeps */
+    bool as_terminal; /* keep what a terminal would show, and not the exact bytes */
+    struct terminal terminals[2];
+    bool stderr_came_last;
+    uint64_t length;
     struct capture streams[2]; /* stdout, then stderr */
     /* The streams take turns, and stdout has the first. Each finished turn has its stream's length
      * at that time here. */
@@ -18,5 +23,5 @@ void transcript_add(struct transcript *transcript, bool is_stderr, const char *d
 /* Bytes that came, kept or not. */
 uint64_t transcript_length(const struct transcript *transcript);
 /* Fills in the result's output, and adds a breach if some was left out. */
-void transcript_write(const struct transcript *transcript, struct result *result);
+void transcript_write(struct transcript *transcript, struct result *result);
 void transcript_free(struct transcript *transcript);

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "daemon/schema/tool.h"
+#include "daemon/schema/repair.h"
 
 static const struct {
     enum json_type json;
@@ -120,7 +120,9 @@ int tool_validate(const struct tool *tool, struct json *arguments, struct error 
     if (!tool->arguments)
         return 0;
     json_drop_nulls(arguments);
-    int result = refuse_unknown(tool, arguments, err);
+    int result = repair_arguments(tool, arguments, err);
+    if (result == 0)
+        result = refuse_unknown(tool, arguments, err);
     for (const struct argument *argument = tool->arguments; argument->name && !result; argument++)
         result = validate_one(argument, arguments, err);
     return result == 0 && tool->check ? tool->check(tool, arguments, err) : result;

@@ -17,6 +17,12 @@ enum argument_type {
     ARGUMENT_OBJECT,
 };
 
+enum language {
+    LANGUAGE_NONE,
+    LANGUAGE_PYTHON,
+    LANGUAGE_SHELL,
+};
+
 struct argument {
     const char *name;
     enum argument_type type;
@@ -24,6 +30,11 @@ struct argument {
     const char *description; /* NULL where the name says it all */
     const char *choices;     /* the valid values, between spaces */
     bool unlisted;           /* it is for sandboxctl, and models are not told of it */
+    bool takes_json;         /* an object or an array stands for its JSON text */
+    enum language language;  /* for code, which may come in a Markdown fence */
+    /* An empty optional argument counts as absent. With this, it has a meaning of its own, unless
+     * the argument named here is given. */
+    const char *keeps_empty_unless;
 };
 
 /* MCP's annotations. */
@@ -43,6 +54,8 @@ struct tool {
     const char *subject;         /* the argument that the audit keeps as the run's input */
     const char *other_subject;   /* optional: an argument that may be given in its place */
     const char *deletes_tree_if; /* optional: a boolean argument, which policy then asks about */
+    /* Optional: rewrites that span arguments. Their types have not been checked yet. */
+    void (*repair)(struct json *arguments);
     /* Optional: rules that span arguments. */
     int (*check)(const struct tool *tool, const struct json *arguments, struct error *err);
 
@@ -52,10 +65,11 @@ struct tool {
     const char *operation; /* what the guest, or the knowledge base, is asked to do */
 
     /* For a tool whose `start` is executor_start(). */
-    const char *body;   /* the argument that goes as raw bytes instead */
-    bool runs_code;     /* its result has a process's exit code, and is subject to the output cap */
-    bool compactable;   /* output_mode applies to it */
-    bool calls_servers; /* its code may, if they are in its "servers" */
+    const char *body; /* the argument that goes as raw bytes instead */
+    bool runs_code;   /* its result has a process's exit code, and is subject to the output cap */
+    bool exit_code_is_answer; /* as grep's 1 is, so it does not make the result an MCP error */
+    bool compactable;         /* output_mode applies to it */
+    bool calls_servers;       /* its code may, if they are in its "servers" */
 };
 
 /* In tools/table.c. Ends with NULL. */
@@ -66,7 +80,7 @@ const struct tool *tool_find(const char *name);
 const struct json *tool_subject(const struct tool *tool, const struct json *arguments);
 /* Its entry in tools/list. */
 struct json *tool_describe(const struct tool *tool);
-/* Converts arguments that came as JSON text, drops nulls, and checks the rest. */
+/* Drops nulls, applies repair.h, converts arguments that came as JSON text, and checks them. */
 int tool_validate(const struct tool *tool, struct json *arguments, struct error *err);
 /* Checks a profile's "tools". */
 int tool_check_patterns(const struct json *patterns, struct error *err);

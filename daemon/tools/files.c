@@ -1,5 +1,6 @@
 /* The file tools. The guest does all their work: the daemon opens no path that an agent names. */
 #include <errno.h>
+#include <string.h>
 
 #include "daemon/run/executor.h"
 #include "daemon/schema/tool.h"
@@ -32,7 +33,7 @@ const struct tool write_file_tool = {
     .arguments =
         (const struct argument[]){
             PATH,
-            {"content", ARGUMENT_STRING, .required = true},
+            {"content", ARGUMENT_STRING, .required = true, .takes_json = true},
             {"encoding", ARGUMENT_TEXT, .description = "Python codec, or base64"},
             {"append", ARGUMENT_BOOLEAN},
             {0},
@@ -43,6 +44,21 @@ const struct tool write_file_tool = {
     .operation = "write",
     .body = "content",
 };
+
+/* A "*** Begin Patch" block names its file, so models leave `path` out. The guest refuses a block
+ * that changes any file but `path`. */
+static void repair_edit(struct json *arguments)
+{
+    static const char *const headers[] = {"\n*** Update File: ", "\n*** Add File: "};
+    const char *diff = json_get_string(arguments, "diff");
+    for (size_t i = 0; diff && i < COUNT_OF(headers); i++) {
+        const char *header = strstr(diff, headers[i]);
+        if (header && !json_length(json_get(arguments, "path"))) {
+            const char *name = header + strlen(headers[i]);
+            json_set(arguments, "path", json_new_bytes(name, strcspn(name, "\r\n")));
+        }
+    }
+}
 
 static int check_edit(const struct tool *tool, const struct json *arguments, struct error *err)
 {
@@ -62,8 +78,9 @@ const struct tool edit_file_tool = {
     .arguments =
         (const struct argument[]){
             PATH,
-            {"old", ARGUMENT_STRING, .description = "Must match once, unless all is set"},
-            {"new", ARGUMENT_STRING},
+            {"old", ARGUMENT_STRING, .description = "Must match once, unless all is set",
+             .keeps_empty_unless = "diff"},
+            {"new", ARGUMENT_STRING, .keeps_empty_unless = "diff"},
             {"all", ARGUMENT_BOOLEAN},
             {"diff", ARGUMENT_STRING},
             {"encoding", ARGUMENT_TEXT},
@@ -71,6 +88,7 @@ const struct tool edit_file_tool = {
         },
     .traits = TOOL_DESTRUCTIVE,
     .subject = "path",
+    .repair = repair_edit,
     .check = check_edit,
     .start = executor_start,
     .operation = "edit",

@@ -53,9 +53,11 @@ const struct tool kb_write_tool = {
     .arguments =
         (const struct argument[]){
             URI,
-            {"content", ARGUMENT_TEXT, .description = "Text or Markdown"},
-            {"metadata", ARGUMENT_OBJECT},
-            {"links", ARGUMENT_TEXTS, .description = "URIs of related documents"},
+            {"content", ARGUMENT_TEXT, .description = "Text or Markdown", .takes_json = true,
+             .keeps_empty_unless = "restore"},
+            {"metadata", ARGUMENT_OBJECT, .keeps_empty_unless = "restore"},
+            {"links", ARGUMENT_TEXTS, .description = "URIs of related documents",
+             .keeps_empty_unless = "restore"},
             {"restore", ARGUMENT_COUNT, .description = "A version to bring back, without content"},
             {0},
         },

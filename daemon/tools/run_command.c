@@ -3,6 +3,14 @@
 #include "daemon/run/executor.h"
 #include "daemon/schema/tool.h"
 
+/* Other tools take a program and its arguments as `command`, and a remark for the user. */
+static void repair(struct json *arguments)
+{
+    if (json_type(json_get(arguments, "command")) == JSON_ARRAY && !json_get(arguments, "argv"))
+        json_set(arguments, "argv", json_take(arguments, "command"));
+    json_free(json_take(arguments, "description"));
+}
+
 static int check(const struct tool *tool, const struct json *arguments, struct error *err)
 {
     const struct json *argv = json_get(arguments, "argv");
@@ -15,11 +23,11 @@ static int check(const struct tool *tool, const struct json *arguments, struct e
 }
 
 static const struct argument arguments[] = {
-    {"command", ARGUMENT_TEXT, .description = "A shell line"},
+    {"command", ARGUMENT_TEXT, .description = "A shell line", .language = LANGUAGE_SHELL},
     {"argv", ARGUMENT_TEXTS, .description = "Instead: a program and its arguments, with no shell"},
     {"cwd", ARGUMENT_TEXT},
     {"env", ARGUMENT_VARIABLES},
-    {"stdin", ARGUMENT_STRING},
+    {"stdin", ARGUMENT_STRING, .takes_json = true},
     {"timeout", ARGUMENT_SECONDS, .description = "Seconds"},
     {0},
 };
@@ -31,9 +39,11 @@ const struct tool run_command_tool = {
     .traits = TOOL_DESTRUCTIVE,
     .subject = "command",
     .other_subject = "argv",
+    .repair = repair,
     .check = check,
     .start = executor_start,
     .operation = "command",
     .body = "stdin",
     .runs_code = true,
+    .exit_code_is_answer = true,
 };

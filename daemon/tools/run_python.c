@@ -14,11 +14,11 @@ static int check(const struct tool *tool, const struct json *arguments, struct e
 }
 
 static const struct argument arguments[] = {
-    {"code", ARGUMENT_STRING, .required = true},
+    {"code", ARGUMENT_STRING, .required = true, .language = LANGUAGE_PYTHON},
     {"timeout", ARGUMENT_SECONDS, .description = "Seconds"},
     {"servers", ARGUMENT_TEXTS, .description = "MCP servers that the code may call"},
     {"context", ARGUMENT_TEXT, .description = "Calls that give the same name share variables"},
-    {"stdin", ARGUMENT_STRING},
+    {"stdin", ARGUMENT_STRING, .takes_json = true},
     /* These make it run as `python3 FILE ARG...` does. */
     {"script_argv", ARGUMENT_TEXTS, .unlisted = true},
     {"script_path", ARGUMENT_TEXT, .unlisted = true},     /* of the file, if it is in /workspace */

@@ -1,0 +1,232 @@
+#include "daemon/run/terminal.h"
+
+#include <string.h>
+
+#define ESC           '\033'
+#define HELD          ((size_t)16 << 10)
+#define WORK_MAX      ((size_t)1 << 27)
+#define PARAMETER_MAX 500
+
+static bool starts_character(char byte)
+{
+    return (byte & 0xC0) != 0x80;
+}
+
+static size_t count_characters(const char *text, size_t length)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < length; i++)
+        count += starts_character(text[i]);
+    return count;
+}
+
+/* The offset that is `*count` characters after `at`, or the end of the line. It takes the
+ * characters that it passed off `*count`. */
+static size_t advance(const struct buf *text, size_t at, size_t *count)
+{
+    const char *bytes = buf_text(text);
+    for (; at < text->length && bytes[at] != '\n' && (*count || !starts_character(bytes[at])); at++)
+        *count -= starts_character(bytes[at]);
+    return at;
+}
+
+static size_t line_start(const struct buf *text, size_t at)
+{
+    const char *newline = memrchr(buf_text(text), '\n', at);
+    return newline ? (size_t)(newline - buf_text(text)) + 1 : 0;
+}
+
+static size_t line_end(const struct terminal *terminal)
+{
+    const char *text = buf_text(&terminal->text);
+    const char *end = memchr(text + terminal->line, '\n', terminal->text.length - terminal->line);
+    return end ? (size_t)(end - text) : terminal->text.length;
+}
+
+/* Makes `line` and `column` valid, ahead of a move or a change. */
+static void locate_cursor(struct terminal *terminal)
+{
+    const struct buf *text = &terminal->text;
+    if (!terminal->moved) {
+        terminal->line = line_start(text, text->length);
+        terminal->column =
+            count_characters(buf_text(text) + terminal->line, text->length - terminal->line);
+    }
+    terminal->moved = true;
+    terminal->work += text->length - terminal->line;
+}
+
+static void replace(struct buf *text, size_t start, size_t end, size_t spaces, const char *data,
+                    size_t length)
+{
+    autobuf struct buf rest = {0};
+    buf_add(&rest, buf_text(text) + end, text->length - end);
+    buf_truncate(text, start);
+    while (spaces--)
+        buf_add_char(text, ' ');
+    buf_add(text, data, length);
+    buf_add(text, buf_text(&rest), rest.length);
+}
+
+static void overwrite(struct terminal *terminal, const char *data, size_t length)
+{
+    locate_cursor(terminal);
+    size_t spaces = terminal->column;
+    size_t start = advance(&terminal->text, terminal->line, &spaces);
+    size_t count = count_characters(data, length);
+    terminal->column += count;
+    replace(&terminal->text, start, advance(&terminal->text, start, &count), spaces, data, length);
+}
+
+static void erase(struct terminal *terminal, size_t column, size_t end)
+{
+    replace(&terminal->text, advance(&terminal->text, terminal->line, &column), end, 0, "", 0);
+}
+
+static void move_up(struct terminal *terminal, size_t count)
+{
+    terminal->moved_up = true;
+    while (count-- && terminal->line)
+        terminal->line = line_start(&terminal->text, terminal->line - 1);
+    terminal->work += terminal->text.length - terminal->line;
+}
+
+static void move_down(struct terminal *terminal, size_t count)
+{
+    while (count-- && line_end(terminal) < terminal->text.length)
+        terminal->line = line_end(terminal) + 1;
+}
+
+static void move_left(struct terminal *terminal, size_t count)
+{
+    terminal->column -= count < terminal->column ? count : terminal->column;
+}
+
+static void new_line(struct terminal *terminal)
+{
+    if (line_end(terminal) == terminal->text.length)
+        buf_add_char(&terminal->text, '\n');
+    move_down(terminal, 1);
+    terminal->column = 0;
+    terminal->moved = terminal->line < terminal->text.length;
+}
+
+/* Carries out an ECMA-48 control sequence. Those that are not listed, such as colours, do nothing.
+ */
+static void perform(struct terminal *terminal, char final)
+{
+    size_t count = terminal->parameter ? terminal->parameter : 1;
+    if (!strchr("ABCDEFGJK", final))
+        return;
+    locate_cursor(terminal);
+    if (final == 'A' || final == 'F')
+        move_up(terminal, count);
+    else if (final == 'B' || final == 'E')
+        move_down(terminal, count);
+    else if (final == 'C' && terminal->column < PARAMETER_MAX)
+        terminal->column += count;
+    else if (final == 'D')
+        move_left(terminal, count);
+    else if (final == 'G')
+        terminal->column = count - 1;
+    else if (final == 'J' && !terminal->parameter)
+        erase(terminal, terminal->column, terminal->text.length);
+    else if (final == 'K')
+        erase(terminal, terminal->parameter ? 0 : terminal->column, line_end(terminal));
+    if (final == 'E' || final == 'F')
+        terminal->column = 0;
+}
+
+/* These three return how many bytes they used. With 0, they have changed the state. */
+
+static size_t take_escaped(struct terminal *terminal, char byte)
+{
+    bool is_printable = byte >= ' ' && byte <= '~';
+    if (terminal->state == TERMINAL_STRING) {
+        if (byte == '\a' || byte == ESC || byte == '\n')
+            terminal->state = TERMINAL_TEXT;
+        return byte != ESC && byte != '\n';
+    }
+    if (!is_printable) {
+        terminal->state = TERMINAL_TEXT;
+    } else if (terminal->state == TERMINAL_ESCAPE) {
+        terminal->parameter = 0;
+        terminal->state = byte == '['            ? TERMINAL_SEQUENCE
+                          : strchr("]P_^", byte) ? TERMINAL_STRING
+                          : byte < '0'           ? TERMINAL_ESCAPE
+                                                 : TERMINAL_TEXT;
+    } else if (byte >= '@') {
+        terminal->state = TERMINAL_TEXT;
+        perform(terminal, byte);
+    } else if (byte >= '0' && byte <= '9') {
+        size_t value = terminal->parameter * 10 + (size_t)(byte - '0');
+        terminal->parameter = value < PARAMETER_MAX ? value : PARAMETER_MAX;
+    }
+    return is_printable;
+}
+
+static size_t take_after_return(struct terminal *terminal, char byte)
+{
+    terminal->state = TERMINAL_TEXT;
+    if (byte == '\n' && !terminal->moved) {
+        buf_add_text(&terminal->text, "\r\n");
+        return 1;
+    }
+    locate_cursor(terminal);
+    terminal->column = 0;
+    return 0;
+}
+
+static size_t take_text(struct terminal *terminal, const char *data, size_t length)
+{
+    size_t plain = 0;
+    while (plain < length && data[plain] != '\r' && data[plain] != '\b' && data[plain] != ESC &&
+           (data[plain] != '\n' || !terminal->moved))
+        plain++;
+    if (plain && terminal->moved) {
+        overwrite(terminal, data, plain);
+    } else if (plain) {
+        buf_add(&terminal->text, data, plain);
+    } else if (*data == '\n') {
+        new_line(terminal);
+    } else if (*data == '\b') {
+        locate_cursor(terminal);
+        move_left(terminal, 1);
+    } else {
+        terminal->state = *data == ESC ? TERMINAL_ESCAPE : TERMINAL_RETURN;
+    }
+    return plain ? plain : 1;
+}
+
+void terminal_write(struct terminal *terminal, const char *data, size_t length)
+{
+    size_t at = 0;
+    while (at < length && terminal->work < WORK_MAX) {
+        if (terminal->state == TERMINAL_TEXT)
+            at += take_text(terminal, data + at, length - at);
+        else if (terminal->state == TERMINAL_RETURN)
+            at += take_after_return(terminal, data[at]);
+        else
+            at += take_escaped(terminal, data[at]);
+    }
+    buf_add(&terminal->text, data + at, length - at);
+}
+
+size_t terminal_releasable(const struct terminal *terminal, enum terminal_release what)
+{
+    const struct buf *text = &terminal->text;
+    if (what == TERMINAL_ALL)
+        return text->length;
+    if (what == TERMINAL_OLD || terminal->moved_up)
+        return text->length > 2 * HELD ? text->length - HELD : 0;
+    if (terminal->moved || terminal->state == TERMINAL_RETURN)
+        return line_start(text, text->length);
+    return text->length;
+}
+
+void terminal_consume(struct terminal *terminal, size_t length)
+{
+    buf_consume(&terminal->text, length);
+    terminal->moved &= length <= terminal->line;
+    terminal->line = terminal->moved ? terminal->line - length : 0;
+}
