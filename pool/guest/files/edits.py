@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from .charsets import Splice
 
 _LINE_END_NAMES = {b"\n": "LF", b"\r\n": "CRLF", b"\r": "CR"}
-_WHITE_SPACE = b" \t\r\n\v\f"
 
 notices: list[str] = []  # what was done, to be reported once the file has been written
 
@@ -49,9 +48,7 @@ class _Offsets:
 def _count(text: bytes, old: bytes, everywhere: bool) -> int:
     first = text.find(old)
     if first < 0:
-        near = old.translate(None, _WHITE_SPACE) in text.translate(None, _WHITE_SPACE)
-        hint = "it is there with other white space" if near else "read the file again"
-        raise NotFound(f"'old' was not found; it must match exactly, and {hint}.")
+        raise NotFound("'old' was not found; read the file again.")
     second = text.find(old, first + 1)
     count = 1 if second < 0 else text.count(old)
     if second >= 0 and not everywhere:
@@ -108,8 +105,36 @@ def _splices_across_lines(text: bytes, plain: bytes, old: str, new: str) -> Iter
 def replace(text: bytes, old: str, new: str, everywhere: bool) -> tuple[Iterator[Splice], int]:
     """Returns the changes, and how many places they are for.
 
-    Agents write \\n, whatever the file has. An edit that spells out \\r is taken as it is.
+    Where `old` matches nowhere exactly, near_match.py looks for it.
     """
+    try:
+        return _replace_exactly(text, old, new, everywhere)
+    except NotFound as failure:
+        from . import near_match
+
+        if len(text) > near_match.TEXT_MAX:
+            raise
+        lines = near_match.Lines(text)
+        changes = [] if "\r" in old + new else near_match.replacements(lines, old, new, everywhere)
+        if not changes:
+            raise NotFound(f"{failure}{lines.describe_nearest(old)}") from None
+    line = text.count(b"\n", 0, changes[0][0]) + 1
+    notices.append(
+        f"'old' matched at line {line} only with other white space or look-alike characters. "
+        "The file's own were kept."
+    )
+    usual = line_end(text)
+    splices = (
+        (start, end, _with_line_ends(written.encode(), text[start:end], usual))
+        for start, end, written in changes
+    )
+    return splices, len(changes)
+
+
+def _replace_exactly(
+    text: bytes, old: str, new: str, everywhere: bool
+) -> tuple[Iterator[Splice], int]:
+    """Agents write \\n, whatever the file has. An edit that spells out \\r is taken as it is."""
     usual = line_end(text)
     if "\r" in old + new:
         given = line_end(new.encode())

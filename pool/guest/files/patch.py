@@ -118,7 +118,7 @@ def _is_name_of(name: str, path: str) -> bool:
 
 class Diff:
     def __init__(self, source: str) -> None:
-        data = source.encode()
+        data = source.encode("utf-8", "surrogateescape")
         if "\0" in source.partition("@@")[0]:
             raise daemon_link.Failure("The diff has a NUL character in its header")
         lines = data.removesuffix(b"\n").split(b"\n")
@@ -410,3 +410,33 @@ def _at_the_end(splice: Splice, hunk: _Hunk, lines: _Lines) -> Splice:
     if new:
         return start, end, new.removesuffix(b"\n").removesuffix(b"\r")
     return start - text.endswith(b"\n", 0, start) - text.endswith(b"\r\n", 0, start), end, new
+
+
+class BlockDiff(Diff):
+    """A "*** Begin Patch" block. Its hunks get their line numbers once the text is known."""
+
+    def __init__(self, source: str) -> None:
+        from .patch_block import Block
+
+        self._block = Block(source)
+        self.creates = self._block.creates
+
+    def require_only(self, path: str) -> None:
+        if "\0" in self._block.name or not _is_name_of(self._block.name, path):
+            raise daemon_link.Failure(
+                f"The patch is for another file, '{self._block.name}', and not for '{path}'. "
+                "Nothing was changed."
+            )
+
+    def drop_mark(self) -> None:
+        """A block is written from what read_file shows, which has no mark."""
+
+    def apply(self, text: bytes) -> tuple[list[Splice], int]:
+        diff = self._block.as_diff(text)
+        return Diff(diff).apply(text) if diff else ([], 1)
+
+
+def parse(source: str) -> Diff:
+    head = ("\n" + source).partition("\n@@")[0].split("\n")
+    is_block = any(line.strip() == "*** Begin Patch" for line in head)
+    return BlockDiff(source) if is_block else Diff(source)

@@ -12,9 +12,14 @@ import stat
 
 from ..common import daemon_link, folders
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..common.frames import Message
+
 FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 PASS_FLAGS = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 _LINKS_MAX = 40
+_FILE_OPERATIONS = ("read", "list", "write", "edit", "move", "delete")
 
 
 class Place:
@@ -141,3 +146,24 @@ class Place:
         fd = os.open(self.name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666, dir_fd=self.folder)
         self.require_file(os.fstat(fd).st_mode)
         return fd
+
+
+def _names_in(path: str) -> list[str]:
+    """Empty if there is no such folder. The operation itself then says what is wrong."""
+    try:
+        place = Place(path)
+        return os.listdir(os.open(place.name, FOLDER_FLAGS, dir_fd=place.folder))
+    except (OSError, daemon_link.Failure):
+        return []
+
+
+def correct_spelling(request: Message) -> None:
+    """A file tool's path that does not exist may stand for one that looks the same."""
+    for key in ("path", "to") if request["op"] in _FILE_OPERATIONS else ():
+        path = request.get(key, "")
+        if path.isascii() and not any(sign in path for sign in " '\""):
+            continue
+        if not os.path.lexists(os.path.join(folders.WORKSPACE, path)):
+            from . import lookalikes
+
+            lookalikes.correct(request, key, _names_in)

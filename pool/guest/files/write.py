@@ -230,11 +230,11 @@ def edit_file(request: Message, _body: bytes) -> int:
     place = Place(request["path"])
     diff = None
     if "diff" in request:
-        from .patch import Diff
+        from .patch import parse
 
-        diff = Diff(request["diff"])
+        diff = parse(request["diff"])
     if diff:
-        diff.require_only(place.path)
+        diff.require_only(request.get("given_path", place.path))
     encoding, body = _read_for_edit(place, request.get("encoding"), bool(diff and diff.creates))
     if diff and encoding.mark:
         diff.drop_mark()

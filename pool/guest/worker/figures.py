@@ -1,4 +1,7 @@
-"""Returns matplotlib's figures as images: at each plt.show(), and those left open at the end."""
+"""Returns matplotlib's figures as images: at each plt.show(), and those left open at the end.
+
+It also has the import hook that adapts pyplot and pandas.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +21,7 @@ _PathFinder = sys.modules["_frozen_importlib_external"].PathFinder
 
 _sizes: list[int] = []  # of those sent in this call
 _left_out = 0
+widens_tables = False  # while a call's code runs, but not for a file, which runs as under python3
 
 
 def _render(figure: Any) -> bytes | None:
@@ -31,21 +35,29 @@ def _render(figure: Any) -> bytes | None:
     return None
 
 
+def send(data: bytes | None) -> None:
+    """Sends an image if the call has room for it. None stands for one that was too large."""
+    global _left_out
+    if data is None or len(_sizes) >= _MOST or sum(_sizes) + len(data) > _BYTES_MAX:
+        _left_out += 1
+    else:
+        _sizes.append(len(data))
+        images.send(data)
+
+
+def send_figure(figure: Any) -> None:
+    try:
+        send(_render(figure) if len(_sizes) < _MOST else None)
+    finally:
+        if pyplot := sys.modules.get(_PYPLOT):
+            pyplot.close(figure)
+
+
 def show(*_arguments: object, **_options: object) -> None:
     """Sends every open figure, and closes it, as a notebook does."""
-    global _left_out
     pyplot = sys.modules[_PYPLOT]
     for number in pyplot.get_fignums():
-        figure = pyplot.figure(number)
-        try:
-            data = _render(figure) if len(_sizes) < _MOST else None
-        finally:
-            pyplot.close(figure)
-        if data is None:
-            _left_out += 1
-        else:
-            _sizes.append(len(data))
-            images.send(data)
+        send_figure(pyplot.figure(number))
 
 
 def finish_call() -> None:
@@ -64,20 +76,40 @@ def finish_call() -> None:
     _left_out = 0
 
 
+def _adapt_pyplot(module: Any) -> None:
+    """A backend of our own would do this too, but child processes would inherit its name and not
+    find it."""
+    module.show = show
+    module.Figure.show = lambda *_, **__: None
+
+
+def _adapt_pandas(module: Any) -> None:
+    if hasattr(module, "DataFrame"):  # a script's own pandas.py has none
+        plain = module.DataFrame.__repr__
+
+        def describe(table: object) -> str:
+            from . import tables
+
+            return tables.describe(plain, table) if widens_tables else str(plain(table))
+
+        module.DataFrame.__repr__ = describe
+
+
+_ADAPTERS = {_PYPLOT: _adapt_pyplot, "pandas": _adapt_pandas}
+
+
 class _Hook:
-    """Replaces pyplot's show() as it is imported. A backend of our own would do that too, but
-    child processes would inherit its name and not find it."""
+    """Adapts a module as it is loaded, whether for a call or ahead of one."""
 
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> Any:
-        spec = _PathFinder.find_spec(name, path, target) if name == _PYPLOT else None
-        if spec is not None:
+        spec = _PathFinder.find_spec(name, path, target) if name in _ADAPTERS else None
+        if spec is not None and spec.loader is not None:
             load = spec.loader.exec_module
 
             def load_and_replace(module: Any) -> None:
                 load(module)
-                module.show = show
-                module.Figure.show = lambda *_, **__: None
+                _ADAPTERS[name](module)
 
             spec.loader.exec_module = load_and_replace
         return spec

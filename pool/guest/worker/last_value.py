@@ -9,9 +9,11 @@ import os
 import posix
 import sys
 
+from . import figures
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, Callable
 
 # Not identifiers, so no script can clash with them.
 _VALUE = "<last value>"
@@ -23,12 +25,24 @@ _WRITE_METHODS = ("write", "writev", "writerow", "writeheader")
 _noted: dict[str, Any] = {}
 
 
+at_end: list[Callable[[], object]] = []  # called once, when the script has ended
+
+
 def _note(key: str, value: object) -> object:
     _noted[key] = value
     return value
 
 
 vars(builtins)[_NOTE] = _note
+
+
+def _display(*values: object, **_options: object) -> None:
+    from . import display
+
+    display.display(*values)
+
+
+vars(builtins)["display"] = _display
 
 
 def _place(node: Any) -> dict[str, Any]:
@@ -64,10 +78,14 @@ def _note_writes(node: Any) -> None:
 def forget() -> None:
     """Releases the script's objects, also when it has failed."""
     _noted.clear()
+    figures.widens_tables = False
+    while at_end:
+        at_end.pop()()
 
 
 def capture(tree: Any) -> None:
     """Changes a module's syntax tree so that it stores its last value for show()."""
+    figures.widens_tables = True
     last = tree.body[-1] if tree.body else None
     if type(last) is _ast.Expr:
         _note_writes(last.value)
@@ -101,3 +119,11 @@ def show(namespace: dict[str, Any]) -> None:
         value = namespace.pop(_VALUE)
         if type(value) is not int or not _is_standard_stream(target, argument):
             sys.displayhook(value)
+        if (
+            hasattr(type(value), "_repr_png_")
+            or hasattr(type(value), "_repr_jpeg_")
+            or hasattr(type(value), "savefig")
+        ):
+            from . import display
+
+            display.send_image(value)
