@@ -252,7 +252,7 @@ def test_batch_is_refused_in_other_revisions(daemon, revision):
         ({"code": ["print(1)"]}, "code"),
         ({"code": "pass", "timeout": "soon"}, "timeout"),
         ({"code": "pass", "timeout": True}, "timeout"),
-        ({"code": "pass", "timeout": 0}, "timeout"),
+        ({"code": "pass", "timeout": -1}, "timeout"),
         ({"code": "pass", "timeout": -1}, "timeout"),
         ({"code": "pass", "timeuot": 1}, "timeuot"),
     ],

@@ -168,7 +168,7 @@ def _keep_characters(old: str, new: str, found: str) -> str:
 
 def _origins(old: list[str], new: list[str]) -> dict[int, int]:
     """For lines of `new`, the line of `old` that each is a copy or a changed form of."""
-    origins = {}
+    origins: dict[int, int] = {}
     matcher = difflib.SequenceMatcher(None, [a.strip() for a in old], [b.strip() for b in new])
     for _, i, j, k, m in matcher.get_opcodes():
         origins.update(zip(range(k, m), range(i, j)))
