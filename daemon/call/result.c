@@ -20,6 +20,8 @@ void result_free(struct result *result)
     buf_free(&result->out);
     buf_free(&result->err);
     buf_free(&result->interleaved);
+    buf_free(&result->exact_out);
+    buf_free(&result->exact_err);
     strv_free(&result->notices);
     json_free(result->images);
     json_free(result->payload);

@@ -26,6 +26,9 @@ struct result {
     struct buf interleaved; /* the two in the order of their writes; empty unless both have text */
     uint64_t out_bytes;     /* before cutting */
     uint64_t err_bytes;
+    /* For the audit, where `out` or `err` is only what a terminal would show; otherwise empty. */
+    struct buf exact_out;
+    struct buf exact_err;
 
     struct breaches breaches;
     struct strv notices; /* other things that the agent must be told */

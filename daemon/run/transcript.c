@@ -40,20 +40,25 @@ static void release(struct transcript *transcript, bool is_stderr, enum terminal
 
 void transcript_add(struct transcript *transcript, bool is_stderr, const char *data, size_t length)
 {
-    transcript->length += length;
     if (!transcript->as_terminal) {
         keep(transcript, is_stderr, data, length);
         return;
     }
+    capture_add(&transcript->exact[is_stderr], transcript->cap, data, length);
     release(transcript, !is_stderr, TERMINAL_SETTLED);
     terminal_write(&transcript->terminals[is_stderr], data, length);
     release(transcript, is_stderr, TERMINAL_OLD);
     transcript->stderr_came_last = is_stderr;
 }
 
+static const struct capture *exact_streams(const struct transcript *transcript)
+{
+    return transcript->as_terminal ? transcript->exact : transcript->streams;
+}
+
 uint64_t transcript_length(const struct transcript *transcript)
 {
-    return transcript->length;
+    return exact_streams(transcript)[0].total + exact_streams(transcript)[1].total;
 }
 
 static void interleave(const struct transcript *transcript, const struct excerpt excerpts[2],
@@ -68,6 +73,18 @@ static void interleave(const struct transcript *transcript, const struct excerpt
         utf8_add_repaired(out, buf_text(&excerpts[side].text) + written[side], end - written[side]);
         written[side] = end;
     }
+}
+
+static void write_exact(const struct transcript *transcript, bool is_stderr, struct buf *out)
+{
+    const struct capture *exact = exact_streams(transcript);
+    bool was_redrawn = transcript->terminals[is_stderr].work > 0;
+    if (!was_redrawn && exact[is_stderr].total == transcript->streams[is_stderr].total)
+        return;
+    struct excerpt excerpt =
+        capture_excerpt(&exact[is_stderr], capture_share(transcript->cap, &exact[!is_stderr]));
+    utf8_add_repaired(out, buf_text(&excerpt.text), excerpt.text.length);
+    buf_free(&excerpt.text);
 }
 
 void transcript_write(struct transcript *transcript, struct result *result)
@@ -86,8 +103,10 @@ void transcript_write(struct transcript *transcript, struct result *result)
     buf_free(&excerpts[0].text);
     buf_free(&excerpts[1].text);
 
-    result->out_bytes = streams[0].total;
-    result->err_bytes = streams[1].total;
+    write_exact(transcript, false, &result->exact_out);
+    write_exact(transcript, true, &result->exact_err);
+    result->out_bytes = exact_streams(transcript)[0].total;
+    result->err_bytes = exact_streams(transcript)[1].total;
     if (streams[0].total + streams[1].total > transcript->cap)
         breach_add(&result->breaches,
                    &(struct breach){BREACH_OUTPUT, BREACH_BY_DAEMON, (double)transcript->cap,
@@ -96,9 +115,10 @@ void transcript_write(struct transcript *transcript, struct result *result)
 
 void transcript_free(struct transcript *transcript)
 {
-    capture_free(&transcript->streams[0]);
-    capture_free(&transcript->streams[1]);
-    buf_free(&transcript->terminals[0].text);
-    buf_free(&transcript->terminals[1].text);
+    for (int i = 0; i < 2; i++) {
+        capture_free(&transcript->streams[i]);
+        capture_free(&transcript->exact[i]);
+        buf_free(&transcript->terminals[i].text);
+    }
     free(transcript->turn_ends);
 }

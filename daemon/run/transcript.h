@@ -7,16 +7,18 @@
 
 /* A zeroed struct with `cap` set is empty. */
 struct transcript {
-    size_t cap;       /* bytes of both streams together that the result keeps */
-    bool as_terminal; /* keep what a terminal would show, and not the exact bytes */
-    struct terminal terminals[2];
-    bool stderr_came_last;
-    uint64_t length;
+    size_t cap;                /* bytes of both streams together that the result keeps */
     struct capture streams[2]; /* stdout, then stderr */
     /* The streams take turns, and stdout has the first. Each finished turn has its stream's length
      * at that time here. */
     uint64_t *turn_ends;
     size_t turn_count;
+
+    /* If this is set, `streams` get what a terminal would show, and `exact` the bytes that came. */
+    bool as_terminal;
+    struct terminal terminals[2];
+    struct capture exact[2];
+    bool stderr_came_last;
 };
 
 void transcript_add(struct transcript *transcript, bool is_stderr, const char *data, size_t length);

@@ -138,8 +138,10 @@ int record_outcome(const struct call *call, struct error *err)
         .runtime = result->runtime,
         .enforcement = result->enforcement,
         .error = result->error ? buf_text(&error) : NULL,
-        .out = stream_text(call, &result->out, result->out_bytes, &out),
-        .err = stream_text(call, &result->err, result->err_bytes, &errors),
+        .out = stream_text(call, result->exact_out.length ? &result->exact_out : &result->out,
+                           result->out_bytes, &out),
+        .err = stream_text(call, result->exact_err.length ? &result->exact_err : &result->err,
+                           result->err_bytes, &errors),
         .breaches = breaches,
         .breach_count = result->breaches.count,
     };

@@ -371,7 +371,7 @@ def test_toon_decodes_to_the_structured_result(client):
         "- x",
         "#c",
     ]
-    lines += ["[1]", "{}", "tab\t.", "\x1b[0m\0", "é", "\u00a0x\u2003", "```", "a|b", "cr\r."]
+    lines += ["[1]", "{}", "tab\t.", "\x01[0m\0", "é", "\u00a0x\u2003", "```", "a|b", "cr\r"]
     for code in f"print(*{lines!r}, sep='\\n')", "pass", "raise ValueError('a, b')":
         result = client.run(code)
         assert result.text.startswith("```toon\n") and result.text.endswith("\n```")

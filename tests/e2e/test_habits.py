@@ -77,6 +77,7 @@ def test_a_model_sees_a_progress_bars_last_state_and_a_terminal_every_byte(daemo
     code = r"for i in range(3000): print(f'\r\033[32m{i:40}\033[0m', end='')" + "\nprint('\\n42')"
     result = client.run(code)
     assert (result.text, result.breaches) == (f"{2999:40}\n42\n", [])
+    assert daemon.row(result.run)["stdout"].startswith("\r\033[32m")
     raw = "a\r\033[1mb"
     assert daemon.ctl("exec", "--", "printf", raw).stdout == raw
     assert json.loads(daemon.ctl("exec", "--json", "--", "printf", raw).stdout)["stdout"] == [raw]

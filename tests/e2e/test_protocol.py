@@ -253,7 +253,6 @@ def test_batch_is_refused_in_other_revisions(daemon, revision):
         ({"code": "pass", "timeout": "soon"}, "timeout"),
         ({"code": "pass", "timeout": True}, "timeout"),
         ({"code": "pass", "timeout": -1}, "timeout"),
-        ({"code": "pass", "timeout": -1}, "timeout"),
         ({"code": "pass", "timeuot": 1}, "timeuot"),
     ],
     ids=str,

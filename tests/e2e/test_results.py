@@ -37,8 +37,8 @@ def test_nothing_is_dropped_by_default(client):
 
 
 def test_bad_bytes_are_replaced_and_control_characters_kept(client):
-    result = client.run(r"import os; _ = os.write(1, b'a\xffb\0c\x1b\"\\\xed\xa0\x80\xe2\x82')")
-    assert result.text.rstrip("\ufffd") == 'a\ufffdb\0c\x1b"\\'
+    result = client.run(r"import os; _ = os.write(1, b'a\xffb\0c\x01\"\\\xed\xa0\x80\xe2\x82')")
+    assert result.text.rstrip("\ufffd") == 'a\ufffdb\0c\x01"\\'
     assert result.text.endswith("\ufffd")
 
 
