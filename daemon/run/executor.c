@@ -101,6 +101,8 @@ static void judge(struct result *result, const struct job_outcome *outcome)
             result_fail(result, STATUS_ERROR, "Execution was stopped at the %s limit",
                         breach_kind_name(breach->kind));
     }
+    result->only_exit_code_failed =
+        result->status == STATUS_SUCCESS && result->exit_code > 0 && !outcome->signal;
     if (outcome->end == JOB_LOST)
         result_fail(result, STATUS_ERROR, "The sandbox was lost: %s", outcome->sandbox_lost);
     else if (outcome->signal && sigabbrev_np(outcome->signal))
@@ -188,6 +190,10 @@ static void launch(struct run *run, struct sandbox *sandbox)
     execution->output.cap = execution->mode == MODE_RESOURCE
                                 ? EXECUTOR_RESOURCE_MAX
                                 : (size_t)settings_number(settings, "limits.output");
+    execution->output.as_terminal = call->tool->runs_code && !call->session->hello->output;
+    /* A rule has judged the path as it was given, so no similar name may stand in for it. */
+    if (!call->tool->runs_code && json_length(settings_get(settings, "policy")))
+        json_set_bool(request, "exact_names", true);
     if (!call->tool->runs_code) /* it pages its own output */
         json_set_int(request, "cap", (int64_t)execution->output.cap);
     struct job_limits limits = limits_for(execution);
