@@ -1,6 +1,7 @@
 #include "daemon/mcp/methods.h"
 
 #include "base/text.h"
+#include "daemon/mcp/annotations.h"
 #include "daemon/mcp/copy.h"
 #include "daemon/mcp/elicit.h"
 #include "daemon/mcp/instructions.h"
@@ -76,7 +77,7 @@ static void list_tools(struct request *request, struct json *params)
     for (const struct tool *const *tool = tools; *tool; tool++)
         if (profile_offers(profile, (*tool)->name))
             json_append(list, instructions_describe_tool(*tool, profile));
-    answer_cacheable(request, result);
+    annotations_settle(request, result, answer_cacheable);
 }
 
 static void call_tool(struct request *request, struct json *params)
