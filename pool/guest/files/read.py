@@ -26,6 +26,13 @@ def show_image(path: str, data: bytes, length: int) -> None:
     width, height = images.size_of(data)
     if not width or not height:
         raise daemon_link.Failure(f"'{path}' starts as an image does, but its header is damaged")
+    from .whole_image import is_whole
+
+    if len(data) == length and not is_whole(data):
+        raise daemon_link.Failure(
+            f"'{path}' is an image that is cut off or damaged, and cannot be shown. "
+            "If it is still being written, read it again when that is done."
+        )
     shown = data if images.fits(data) else images.shrink(data)
     if shown is None:
         raise daemon_link.Failure(

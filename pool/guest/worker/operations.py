@@ -6,7 +6,7 @@ import errno
 import sys
 
 from ..common import daemon_link, folders
-from ..files import read, write
+from ..files import read, safe_path, write
 from . import command
 
 TYPE_CHECKING = False
@@ -51,6 +51,7 @@ def perform(request: Message, body: bytes) -> int:
     # Operations import library modules, which a file in the workspace must not shadow.
     sys.path.remove(folders.WORKSPACE)
     try:
+        safe_path.correct_spelling(request)
         return _TABLE[request["op"]](request, body)
     except daemon_link.Failure as failure:
         daemon_link.report(error=str(failure))
