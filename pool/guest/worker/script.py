@@ -39,6 +39,17 @@ def _compile(source: str | bytes, path: str, echo: bool) -> CodeType:
     return code
 
 
+def _compile_with_magics(source: str | bytes, path: str, echo: bool) -> CodeType:
+    try:
+        return _compile(source, path, echo)
+    except SyntaxError:
+        if not (echo and isinstance(source, str) and ("%" in source or "!" in source)):
+            raise
+    from . import magics
+
+    return _compile(magics.translate(source), path, echo)
+
+
 def _without_guest_frames(trace: TracebackType | None) -> TracebackType | None:
     kept = None
     entries = []
@@ -148,7 +159,7 @@ class Interpreter:
         return 0
 
     def _execute(self, source: str | bytes, path: str, echo: bool) -> None:
-        code = _compile(source, path, echo)
+        code = _compile_with_magics(source, path, echo)
         namespace = vars(self.module)
         _signal.signal(_signal.SIGINT, self.on_interrupt)
         try:
