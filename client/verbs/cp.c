@@ -91,12 +91,14 @@ static char *find_workspace(const struct strv *words)
 }
 
 static int join(struct connection *connection, const char *workspace, const char *profile,
-                bool may_create, struct error *err)
+                bool must_exist, struct error *err)
 {
     autojson struct json *hello = connection_session_hello(profile, NULL);
     json_set_string(json_set(hello, "client", json_new_object()), "name", "sandboxctl");
     json_set_bool(hello, "streams_input", true);
     bool is_session = !workspace[strspn(workspace, "0123456789")];
+    json_set_bool(hello, "visit", true);
+    json_set_bool(hello, "must_exist", must_exist);
     if (is_session)
         json_set_int(hello, "join", strtoll(workspace, NULL, 10));
     else
@@ -135,7 +137,7 @@ static int run(const struct options *options)
 
     struct error err;
     autoconnection struct connection connection = {.fd = -1};
-    int result = join(&connection, workspace, options_get(options, "--profile"), inward, &err);
+    int result = join(&connection, workspace, options_get(options, "--profile"), !inward, &err);
     bool incomplete = false;
     handle_signals();
     for (size_t i = 0; result == 0 && i + 1 < words->count; i++) {
