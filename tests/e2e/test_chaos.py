@@ -34,6 +34,7 @@ pytestmark = pytest.mark.warm_pool
 
 KILLS = 500 if THOROUGH else 8
 SEED = int(os.environ.get("SANDBOXD_TEST_SEED", "1"))
+KEEP = "--keep", "chaos"
 CONFIG = {
     "mcpServers": {"own": scripted(), "common": scripted(shared=True)},
     **default_profile(warm=1, tools=["run_*", "write_file", "kb_write"]),
@@ -51,6 +52,7 @@ def choose_call(chance, mark):
     calls = [
         run_params(f"{pause}; print('{mark}')"),
         run_params(f"{pause}; print('{mark}')", context="kept"),
+        run_params(f"open('{mark}', 'w').write('x'); print('{mark}')"),
         run_params(f"await mcp_{server}.echo(); print('{mark}')", servers=[server]),
         {"name": "run_command", "arguments": {"command": f"sleep 0.05; echo {mark}"}},
         {"name": "write_file", "arguments": {"path": mark, "content": "x"}},
@@ -68,15 +70,17 @@ class Chaos:
         self.listener = None  # the daemon that was last seen, unless it has been killed since
         self.answers = {}  # by mark
         self.successes = 0
+        self.kept = set()  # the marks that were sent to the kept workspace
 
     def ours(self):
         return descendants(os.getpid()) - self.strangers
 
-    def converse(self, client, chance, name):
+    def converse(self, client, chance, name, keeps):
         if client.revision == LEGACY:
             client.request("initialize", initialize_params())
         for turn in range(chance.randrange(5, 30)):
             marks = [f"mark-{name}-{turn}-{n}" for n in range(chance.randrange(1, 4))]
+            self.kept.update(marks if keeps else [])
             ids = [client.send("tools/call", choose_call(chance, mark)) for mark in marks]
             for mark, id in zip(marks, ids):
                 reply = self.answers[mark] = client.reply(id)
@@ -88,11 +92,13 @@ class Chaos:
         """Only some shims may be killed, since a kill would hide an answer that never came."""
         chance = random.Random(f"{SEED} {number}")
         while not self.over.is_set():
-            client = self.daemon.client(revision=chance.choice([LEGACY, MODERN]), handshake=False)
+            flags = KEEP if number < 2 else ()
+            revision = chance.choice([LEGACY, MODERN])
+            client = self.daemon.client(*flags, revision=revision, handshake=False)
             if number % 2:
                 self.mortal.add(client.process.pid)
             try:
-                self.converse(client, chance, f"{number}-{chance.getrandbits(32)}")
+                self.converse(client, chance, f"{number}-{chance.getrandbits(32)}", bool(flags))
                 assert client.close() in (0, 1)
                 assert client.inbox == [], "these were answered twice, or never asked"
             except (AssertionError, BrokenPipeError):
@@ -168,7 +174,7 @@ def check_audit(daemon, answers):
     """Returns how many of the answers were of each kind."""
     rows = {}
     for row in daemon.sql("SELECT * FROM runs WHERE input LIKE '%mark-%'"):
-        mark = row["input"][row["input"].index("mark-") :].rstrip("')")
+        mark = row["input"][row["input"].rindex("mark-") :].rstrip("')")
         assert rows.setdefault(mark, row) is row, "a call was carried out twice"
 
     kinds = Counter()
@@ -189,6 +195,15 @@ def check_audit(daemon, answers):
     return kinds
 
 
+def acknowledged_writes(daemon, chaos):
+    """The files that the kept workspace's clients were told had been written."""
+    rows = daemon.sql("SELECT id FROM runs WHERE tool = 'write_file' OR input LIKE 'open(%'")
+    writes = {row["id"] for row in rows}
+    replies = {mark: chaos.answers.get(mark, {}).get("result") for mark in chaos.kept.copy()}
+    results = {mark: Result(reply) for mark, reply in replies.items() if reply}
+    return {mark for mark, r in results.items() if r.status == "success" and r.run in writes}
+
+
 def test_random_kills_lose_no_answer_and_no_record_and_leave_nothing(make_daemon, report):
     daemon = make_daemon(CONFIG)
     chaos, chance = Chaos(daemon), random.Random(SEED)
@@ -200,6 +215,7 @@ def test_random_kills_lose_no_answer_and_no_record_and_leave_nothing(make_daemon
         try:
             for kind in kinds:
                 chaos.strike(kind, chance)
+            wait_for(lambda: acknowledged_writes(daemon, chaos), "a write that is kept")
         finally:
             chaos.over.set()
             for worker in workers:
@@ -215,6 +231,10 @@ def test_random_kills_lose_no_answer_and_no_record_and_leave_nothing(make_daemon
     wait_for(lambda: not chaos.ours(), "every process to end")
     chaos.reap()
     assert not any(branch.exists() for branch in branches)
+
+    written = acknowledged_writes(daemon, chaos)
+    [folder] = daemon.state.glob("workspaces/*/workspace")
+    assert written and all((folder / mark).read_text() == "x" for mark in written)
 
     answers = check_audit(daemon, chaos.answers)
     assert answers["success"]

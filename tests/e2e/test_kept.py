@@ -6,6 +6,7 @@ import shutil
 import signal
 from pathlib import Path
 
+import engines
 import pytest
 from harness import MIB, default_profile, needs_root, wait_for
 
@@ -302,3 +303,28 @@ def test_min_free_stops_the_writer_and_deleting_still_works(daemon):
     client.output("import os; os.remove('big')")
     assert "too full" in refusal(daemon, "--keep", "another")
     assert list(listed(daemon)) == ["work"]
+
+
+class TestOnEngines(engines.OnEngines):
+    def check_kept(self, daemon):
+        assert once(daemon, WRITE, *KEEP).status == "success"
+        daemon.stop(signal.SIGKILL)
+        daemon.start()
+        result = once(daemon, FIND + WRITE, *KEEP)
+        assert (result.status, result.stdout) == ("success", ["True True False"])
+        assert daemon.ctl("workspace", "delete", "work").returncode == 0
+        wait_for(lambda: not leftovers(daemon), "the trash to be emptied")
+
+    def test_files_on_disk_outlast_the_daemon(self, make_daemon):
+        self.check_kept(make_daemon(default_profile(disk=True)).start())
+
+    @engines.only("docker")
+    def test_the_same_under_a_user_who_may_use_docker(self, make_daemon, engine):
+        socket = Path(engine.env["DOCKER_HOST"].removeprefix("unix://"))
+        socket.parent.chmod(0o711)
+        os.chown(socket, 4321, -1)
+        daemon = make_daemon(user=4321)
+        programs = daemon.program("sandboxd", 4321).parent  # the rig may be closed to this user
+        shutil.copy(shutil.which("docker", path=engine.env["PATH"]), programs)
+        daemon.env.update(PATH=f"{programs}:/usr/bin:/bin", DOCKER_CONFIG=str(daemon.home))
+        self.check_kept(daemon.start())
