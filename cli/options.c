@@ -50,10 +50,19 @@ static int refuse_unknown(const struct option_row *rows, const char *name, struc
     return suggest_instead("option", name, &known, err);
 }
 
+static void add_value(struct options *options, const char *name, const char *value)
+{
+    json_set_string(options->values, name, value);
+    struct json *all = json_edit(options->repeats, name);
+    json_append(all ? all : json_set(options->repeats, name, json_new_array()),
+                json_new_string(value));
+}
+
 int options_parse(const struct option_row *rows, char *const *argv, bool words_end_options,
                   struct options *options, struct error *err)
 {
     options->values = json_new_object();
+    options->repeats = json_new_object();
     for (bool ended = false; *argv; argv++) {
         const char *word = *argv;
         if (ended || word[0] != '-' || !word[1]) {
@@ -75,7 +84,7 @@ int options_parse(const struct option_row *rows, char *const *argv, bool words_e
         value = value ? value + 1 : row->argument ? *++argv : "";
         if (row->choices && check_choice(row, value, err) < 0)
             return -EINVAL;
-        json_set_string(options->values, row->name, value);
+        add_value(options, row->name, value);
     }
     return 0;
 }
@@ -85,8 +94,14 @@ const char *options_get(const struct options *options, const char *name)
     return json_get_string(options->values, name);
 }
 
+const struct json *options_get_all(const struct options *options, const char *name)
+{
+    return json_get(options->repeats, name);
+}
+
 void options_free(struct options *options)
 {
     json_free(TAKE(options->values));
+    json_free(TAKE(options->repeats));
     strv_free(&options->words);
 }

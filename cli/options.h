@@ -16,6 +16,7 @@ struct option_row {
 
 struct options {
     struct json *values;             /* by each row's name */
+    struct json *repeats;            /* likewise: an array of every value that was given */
     struct strv words;               /* what is not an option */
     const struct action_row *action; /* named by the first word, or the verb's default */
 };
@@ -34,4 +35,6 @@ int options_parse(const struct option_row *rows, char *const *argv, bool words_e
                   struct options *options, struct error *err);
 /* NULL if it was not given, and "" for a flag that was. */
 const char *options_get(const struct options *options, const char *name);
+/* An array of every value that was given, for an option that may be repeated; or NULL. */
+const struct json *options_get_all(const struct options *options, const char *name);
 void options_free(struct options *options);

@@ -123,6 +123,12 @@ int connection_open(struct connection *connection, const struct json *hello, boo
                          "with `%s`",
                          hello_restart_command(connection->path));
     }
+    if (result == 0 && json_get(hello, "mounts") && !json_true(json_get(reply, "takes_mounts"))) {
+        connection_close(connection);
+        return error_set(err, ENOSYS,
+                         "the running daemon is too old for --mount; restart it with `%s`",
+                         hello_restart_command(connection->path));
+    }
     connection->outdated = result == 0 && is_outdated(reply);
     if (result == 0 && !started)
         warn_of_ignored_variables(reply);

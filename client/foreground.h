@@ -1,6 +1,7 @@
 /* One call run from a terminal: its output as it comes, Ctrl-C to stop it, and its exit status. */
 #pragma once
 
+#include "client/mount_option.h"
 #include "client/verb.h"
 
 /* The options of every verb that runs a call in the foreground. */
@@ -9,6 +10,7 @@
     {"--timeout", "TIME", "stop it after this long (30s unless the profile says otherwise)", NULL}, \
     {"--profile", "NAME", "use this profile of the config", NULL},                                 \
     {"--workspace", "DIR[:ro]", "mount this folder as /workspace", NULL},                          \
+    OPTION_MOUNT,                                                                                  \
     {"--keep", "NAME", "run in the kept workspace of this name", NULL},                            \
     {"--json", NULL, "print the result as JSON, and not the output as it comes", NULL}
 /* clang-format on */

@@ -1,19 +1,20 @@
 client_lib = static_library(
   'client',
-  files('autostart.c', 'complain.c', 'connection.c'),
+  files('autostart.c', 'complain.c', 'connection.c', 'mount_option.c'),
   include_directories: top,
   implicit_include_directories: false,
 )
 
 shim_sources = files('relay.c', 'shim.c')
 
-ctl_sources = files(run_command('sh', '-c', 'ls *.c audit/*.c batch/*.c doctor/*.c install/*.c kb/*.c | grep -vE "^(autostart|complain|connection|relay|shim).c"', check: true).stdout().split())
+ctl_sources = files(run_command('sh', '-c', 'ls *.c audit/*.c batch/*.c copy/*.c doctor/*.c install/*.c kb/*.c | grep -vE "^(autostart|complain|connection|mount_option|relay|shim).c"', check: true).stdout().split())
 
 # In the order of --help. verbs/NAME.c defines NAME_verb.
 verbs = [
   'run',
   'exec',
   'batch',
+  'cp',
   'status',
   'sessions',
   'workspace',

@@ -1,7 +1,9 @@
 #include <signal.h>
 
 #include "cli/program.h"
+#include "client/complain.h"
 #include "client/connection.h"
+#include "client/mount_option.h"
 #include "client/relay.h"
 
 static int run(const struct options *options)
@@ -10,12 +12,18 @@ static int run(const struct options *options)
     autojson struct json *hello = connection_session_hello(options_get(options, "--profile"),
                                                            options_get(options, "--workspace"));
     json_set_string(hello, "keep", options_get(options, "--keep"));
+    struct error err;
+    if (mount_option_add_to_hello(options, hello, &err) < 0) {
+        complain("%s", err.text);
+        return EXIT_USAGE;
+    }
     return relay_run(hello);
 }
 
 static const struct option_row rows[] = {
     {"--profile", "NAME", "use this profile of the config"},
     {"--workspace", "DIR[:ro]", "mount this folder as /workspace, read-only with :ro"},
+    OPTION_MOUNT,
     {"--keep", "NAME", "use the kept workspace of this name, which outlasts the session"},
     OPTION_VERSION,
     {0},

@@ -128,6 +128,21 @@ static int add_storage(struct mounts *mounts, const struct spec *spec, struct er
     return 0;
 }
 
+/* They were resolved when they were allowed, so a difference means that a link was put there. */
+static int check_session_mounts(const struct mounts *mounts, const struct spec *spec,
+                                struct error *err)
+{
+    JSON_FOREACH (entry, spec->session_mounts) {
+        autofree char *source = NULL;
+        autofree char *target = NULL;
+        mounts_parse(json_string(entry), &source, &target);
+        autofree char *clean = paths_clean(target);
+        if (!text_equal(mounts_find(mounts, clean)->source, source))
+            return error_set(err, ELOOP, "cannot mount %s: it has become a symbolic link", source);
+    }
+    return 0;
+}
+
 int mounts_add_spec(struct mounts *mounts, const struct site *site, const struct spec *spec,
                     struct error *err)
 {
@@ -139,6 +154,8 @@ int mounts_add_spec(struct mounts *mounts, const struct site *site, const struct
         if (result < 0)
             return result;
     }
+    if (check_session_mounts(mounts, spec, err) < 0)
+        return -ELOOP;
     const char *workspace = spec->workspace_folder;
     int result = workspace
                      ? add(mounts, site, workspace, GUEST_WORKSPACE, spec_writes_to_host(spec), err)

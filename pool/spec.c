@@ -60,6 +60,7 @@ struct spec *spec_new(struct json *settings, struct error *err)
         .oci_runtime = optional_text(settings, "oci_runtime"),
         .env = json_get(settings, "env"),
         .mounts = json_get(settings, "mounts"),
+        .session_mounts = json_get(settings, "session_mounts"),
         .preload = json_get(settings, "preload"),
         .memory = (uint64_t)json_get_int(settings, "limits.memory", 0),
         .pids = (uint64_t)json_get_int(settings, "limits.pids", 0),

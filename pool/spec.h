@@ -17,9 +17,10 @@ struct spec {
     const char *oci_runtime; /* likewise */
     unsigned uid;
     unsigned gid;
-    const struct json *env;     /* an object of strings */
-    const struct json *mounts;  /* an array of "source" or "source:target" */
-    const struct json *preload; /* an array of module names */
+    const struct json *env;            /* an object of strings */
+    const struct json *mounts;         /* an array of "source" or "source:target" */
+    const struct json *session_mounts; /* those of them that came by --mount, or NULL */
+    const struct json *preload;        /* an array of module names */
 
     uint64_t memory;
     uint64_t pids;

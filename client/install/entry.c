@@ -6,6 +6,7 @@
 
 #include "base/paths.h"
 #include "base/text.h"
+#include "client/mount_option.h"
 #include "proto/hello.h"
 
 #define SHIM "sandbox-mcp"
@@ -42,6 +43,19 @@ static int add_workspace(struct strv *args, const char *typed, struct error *err
     return check_literal(real, err);
 }
 
+static int add_mounts(struct strv *args, const struct options *options, struct error *err)
+{
+    autostrv struct strv mounts = {0};
+    if (mount_option_list(options, &mounts, err) < 0)
+        return -EINVAL;
+    STRV_FOREACH (mount, &mounts) {
+        STRV_ADD(args, "--mount", mount);
+        if (!text_after(mount, "${") && check_literal(mount, err) < 0)
+            return -EINVAL;
+    }
+    return 0;
+}
+
 struct json *entry_new(const char *type, const struct options *options, struct error *err)
 {
     const char *profile = options_get(options, "--profile");
@@ -59,7 +73,8 @@ struct json *entry_new(const char *type, const struct options *options, struct e
         STRV_ADD(&args, "--keep", keep);
     if (check_literal(shim, err) < 0 || (keep && hello_check_keep(keep, err) < 0) ||
         (profile && check_literal(profile, err) < 0) ||
-        (workspace && add_workspace(&args, workspace, err) < 0))
+        (workspace && add_workspace(&args, workspace, err) < 0) ||
+        add_mounts(&args, options, err) < 0)
         return NULL;
     struct json *entry = json_new_object();
     json_set_string(entry, "type", type);
@@ -93,6 +108,21 @@ static void set_option(struct strv *args, const char *name, const char *value)
         STRV_ADD(args, name, value);
 }
 
+/* The new mounts take the place of all the old ones. */
+static void replace_mounts(struct strv *args, const struct strv *mounts)
+{
+    struct strv rest = {0};
+    for (size_t i = 0; i < args->count; i++) {
+        if (text_equal(args->items[i], "--mount"))
+            i++;
+        else if (!text_after(args->items[i], "--mount="))
+            STRV_ADD(&rest, args->items[i]);
+    }
+    strv_extend(&rest, mounts);
+    strv_free(args);
+    *args = rest;
+}
+
 int entry_inherit(struct json *entry, const struct json *old, struct error *err)
 {
     const struct json *old_args = json_get(old, "args");
@@ -105,8 +135,15 @@ int entry_inherit(struct json *entry, const struct json *old, struct error *err)
             STRV_ADD(&args, json_string(word));
     if (json_type(old_args) != JSON_ARRAY || args.count < json_length(old_args))
         return error_set(err, EINVAL, "the entry's args are not a list of plain strings");
-    for (const struct json *name = json_first(new_args); name; name = json_next(json_next(name)))
-        set_option(&args, json_string(name), json_string(json_next(name)));
+    autostrv struct strv mounts = {0};
+    for (const struct json *name = json_first(new_args); name; name = json_next(json_next(name))) {
+        if (text_equal(json_string(name), "--mount"))
+            STRV_ADD(&mounts, "--mount", json_string(json_next(name)));
+        else
+            set_option(&args, json_string(name), json_string(json_next(name)));
+    }
+    if (mounts.count)
+        replace_mounts(&args, &mounts);
     json_set(entry, "args", json_new_strings(&args));
     return 0;
 }

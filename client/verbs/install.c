@@ -10,6 +10,7 @@
 #include "client/install/clients.h"
 #include "client/install/entry.h"
 #include "client/install/rewrite.h"
+#include "client/mount_option.h"
 #include "client/table.h"
 #include "client/verb.h"
 
@@ -121,13 +122,20 @@ static int carry_out(struct job *job, const char *path)
 
 /* A client would say only that its server failed. This only warns, since the user may be about to
  * write the config. */
-static void warn_if_unusable(const char *profile, const char *workspace, const char *keep)
+static void warn_if_unusable(const struct options *options)
 {
     if (access(PATHS_SYSTEM_SOCKET, W_OK) == 0)
         return; /* that daemon's config applies, and we may not read it */
+    const char *workspace = options_get(options, "--workspace");
     bool is_variable = workspace && text_after(workspace, "${");
-    autojson struct json *query = inspect_query(profile, is_variable ? NULL : workspace);
-    json_set_string(query, "keep", keep);
+    autojson struct json *query =
+        inspect_query(options_get(options, "--profile"), is_variable ? NULL : workspace);
+    json_set_string(query, "keep", options_get(options, "--keep"));
+    autostrv struct strv mounts = {0};
+    mount_option_list(options, &mounts, NULL);
+    struct json *paths = json_set(query, "mounts", json_new_array());
+    STRV_FOREACH (mount, &mounts)
+        json_append(paths, text_after(mount, "${") ? NULL : json_new_string(mount));
     autojson struct json *answer = NULL;
     struct error err;
     if (inspect_ask(query, &answer, &err) < 0)
@@ -159,8 +167,7 @@ static int run(const struct options *options)
     };
     int status = carry_out(&job, path);
     if (status == 0 && !removing) {
-        warn_if_unusable(options_get(options, "--profile"), options_get(options, "--workspace"),
-                         options_get(options, "--keep"));
+        warn_if_unusable(options);
         cgroup_warning_if_expected();
     }
     return status;
@@ -178,6 +185,7 @@ const struct verb install_verb = {
         (const struct option_row[]){
             {"--profile", "NAME", "have the client use this profile"},
             {"--workspace", "DIR[:ro]", "have this folder mounted as /workspace"},
+            OPTION_MOUNT,
             {"--keep", "NAME", "have the client use the kept workspace of this name"},
             {"--name", "NAME", "call the server this, and not \"" DEFAULT_NAME "\""},
             {"--file", "FILE", "edit this file, such as a project's, and not the user's own"},

@@ -13,10 +13,12 @@ struct client_hello {
     const char *profile;
     const char *folder; /* the host folder to mount as /workspace */
     bool read_only;
-    const char *keep; /* the name of a kept workspace */
-    int64_t join;     /* the id of a live session, whose workspace it visits */
+    const struct json *mounts; /* more folders, each "path" or "path:target" */
+    const char *keep;          /* the name of a kept workspace */
+    int64_t join;              /* the id of a live session, whose workspace it visits */
     /* With `keep`: if that workspace is in use, share it with whatever folder and limits it has. */
     bool visit;
+    bool must_exist; /* with `keep`: do not create it */
     const struct json *env;
     const char *cwd;
     const struct json *limits;

@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "daemon/config/config.h"
 #include "daemon/config/host_folder.h"
+#include "daemon/config/host_mounts.h"
 
 #define HIDDEN "(hidden)"
 
@@ -118,8 +119,10 @@ static struct profile *resolve_profile(const struct config *config,
     const struct json *roots = settings_get(base->settings, "workspace_roots");
     autofree char *folder =
         hello->folder ? host_folder_allow(hello, roots, &owner, &none, err) : NULL;
-    return hello->folder && !folder ? NULL
-                                    : profile_for_session(base, hello, &owner, folder, &none, err);
+    if (hello->folder && !folder)
+        return NULL;
+    autojson struct json *mounts = host_mounts_allow(hello, roots, &owner, &none, err);
+    return mounts ? profile_for_session(base, hello, &owner, folder, mounts, &none, err) : NULL;
 }
 
 static struct json *inspect(const struct config *config, const struct json *query,

@@ -75,30 +75,41 @@ static const char *objection(const char *folder, bool read_only, const struct js
     return json_length(roots) ? NULL : objection_by_default(folder, &info);
 }
 
-char *host_folder_allow(const struct client_hello *hello, const struct json *roots,
-                        const struct identity *peer, const struct strv *secrets, struct error *err)
+static char *allow(const char *path, bool read_only, const char *use, const struct json *roots,
+                   const struct identity *peer, const struct strv *secrets, struct error *err)
 {
-    const char *path = hello->folder;
-
     autofree char *folder = path[0] == '/' ? realpath(path, NULL) : NULL;
-    const char *why = folder           ? objection(folder, hello->read_only, roots, peer)
+    const char *why = folder           ? objection(folder, read_only, roots, peer)
                       : path[0] == '/' ? strerror(errno)
                                        : "it is not an absolute path";
     /* Another user is not told what exists. */
     if (!identity_is_owner(peer) && !(folder && under_a_root(folder, roots)))
         why = "it is not a folder under the profile's workspace_roots";
     if (why) {
-        error_set(err, EPERM, "cannot use %.500s as the workspace: %s", path, why);
+        error_set(err, EPERM, "cannot use %.500s as %s: %s", path, use, why);
         return NULL;
     }
     STRV_FOREACH (secret, secrets) {
         if (overlaps(folder, secret)) {
             error_set(err, EPERM,
-                      "cannot use %.500s as the workspace: it overlaps sandboxd's own %s; name "
+                      "cannot use %.500s as %s: it overlaps sandboxd's own %s; name "
                       "another folder",
-                      path, secret);
+                      path, use, secret);
             return NULL;
         }
     }
     return TAKE(folder);
+}
+
+char *host_folder_allow(const struct client_hello *hello, const struct json *roots,
+                        const struct identity *peer, const struct strv *secrets, struct error *err)
+{
+    return allow(hello->folder, hello->read_only, "the workspace", roots, peer, secrets, err);
+}
+
+char *host_folder_allow_mount(const char *path, const struct json *roots,
+                              const struct identity *peer, const struct strv *secrets,
+                              struct error *err)
+{
+    return allow(path, true, "a mount", roots, peer, secrets, err);
 }

@@ -2,6 +2,7 @@
 
 #include "base/paths.h"
 #include "daemon/config/host_folder.h"
+#include "daemon/config/host_mounts.h"
 #include "daemon/upstream/server_list.h"
 
 struct check {
@@ -21,8 +22,14 @@ static void judge(void *job)
     server_list_add_sources(&client_env, &sources);
     STRV_FOREACH (source, &sources)
         paths_add_resolved(&check->secrets, source);
-    check->verdict.folder = host_folder_allow(check->hello, check->verdict.roots, &check->identity,
-                                              &check->secrets, &check->verdict.why_not);
+    struct folder_verdict *verdict = &check->verdict;
+    if (check->hello->folder &&
+        !(verdict->folder = host_folder_allow(check->hello, verdict->roots, &check->identity,
+                                              &check->secrets, &verdict->why_not)))
+        return;
+    verdict->mounts = host_mounts_allow(check->hello, verdict->roots, &check->identity,
+                                        &check->secrets, &verdict->why_not);
+    verdict->allowed = verdict->mounts != NULL;
 }
 
 static void release(void *job)
@@ -31,6 +38,7 @@ static void release(void *job)
     client_hello_free(check->hello);
     strv_free(&check->secrets);
     json_free(check->verdict.roots);
+    json_free(check->verdict.mounts);
     free(check->verdict.folder);
     free(check);
 }

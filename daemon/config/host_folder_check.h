@@ -1,4 +1,4 @@
-/* Decides whether a session may mount the folder that its hello names. It does so off the event
+/* Decides whether a session may mount the folders that its hello names. It does so off the event
  * loop, so that a hung mount stalls only that session. */
 #pragma once
 
@@ -8,7 +8,9 @@
 
 struct folder_verdict {
     struct json *roots; /* the workspace_roots that it was judged by */
-    char *folder;       /* with its links resolved; NULL if it is refused */
+    bool allowed;
+    char *folder;        /* with its links resolved; NULL if the hello names none */
+    struct json *mounts; /* as host_mounts_allow() gives them */
     struct error why_not;
 };
 

@@ -120,9 +120,19 @@ static struct settings *settings_for_storage(const struct profile *base, bool is
     return settings;
 }
 
+/* "session_mounts" says which of the spec's mounts came from the hello. */
+static void add_mounts(struct json *extra, const struct profile *base, const struct json *mounts)
+{
+    struct json *all = json_set(extra, "mounts", json_copy(base->spec->mounts));
+    JSON_FOREACH (entry, mounts)
+        json_append(all, json_copy(entry));
+    json_set(extra, "session_mounts", json_copy(mounts));
+}
+
 struct profile *profile_for_session(const struct profile *base, const struct client_hello *hello,
                                     const struct identity *peer, const char *folder,
-                                    struct strv *warnings, struct error *err)
+                                    const struct json *mounts, struct strv *warnings,
+                                    struct error *err)
 {
     autofree char *kept = NULL;
     if (choose_kept(base, hello, peer, folder, &kept, err) < 0)
@@ -136,6 +146,8 @@ struct profile *profile_for_session(const struct profile *base, const struct cli
         return NULL;
     }
     struct json *extra = json_new_object();
+    if (json_length(mounts))
+        add_mounts(extra, base, mounts);
     if (folder) {
         json_set_string(extra, "workspace_folder", folder);
         json_set_bool(extra, "workspace_read_only", hello->read_only);

@@ -23,10 +23,12 @@ struct profile {
 /* Takes over `settings`, whether it succeeds or not. */
 struct profile *profile_new(const char *name, struct settings *settings, struct error *err);
 /* The profile as one session has it, given the "env" and "limits" of its hello, and the `folder`
- * that it was allowed. What that peer may not change is left as it is, and named in `warnings`. */
+ * and `mounts` that it was allowed. What that peer may not change is left as it is, and named in
+ * `warnings`. */
 struct profile *profile_for_session(const struct profile *base, const struct client_hello *hello,
                                     const struct identity *peer, const char *folder,
-                                    struct strv *warnings, struct error *err);
+                                    const struct json *mounts, struct strv *warnings,
+                                    struct error *err);
 struct profile *profile_ref(struct profile *profile);
 void profile_unref(struct profile *profile);
 

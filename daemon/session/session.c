@@ -22,10 +22,11 @@
 
 static struct profile *resolve_profile(struct env *env, const struct identity *identity,
                                        const struct client_hello *hello, const char *folder,
-                                       struct strv *warnings, struct error *err)
+                                       const struct json *mounts, struct strv *warnings,
+                                       struct error *err)
 {
     const struct profile *base = config_profile(env->config, hello->profile, identity, err);
-    return base ? profile_for_session(base, hello, identity, folder, warnings, err) : NULL;
+    return base ? profile_for_session(base, hello, identity, folder, mounts, warnings, err) : NULL;
 }
 
 /* Whether the workspace is throwaway, and was made for this session. */
@@ -131,8 +132,12 @@ static void on_folder_checked(void *context, const struct folder_verdict *verdic
 {
     struct session *session = context;
     session->folder_check = NULL;
-    mem_replace(&session->withdrawn, verdict->folder ? NULL : verdict->why_not.text);
-    if (verdict->folder && !text_equal(verdict->folder, session->profile->spec->workspace_folder))
+    const struct spec *spec = session->profile->spec;
+    mem_replace(&session->withdrawn, verdict->allowed ? NULL : verdict->why_not.text);
+    if (verdict->allowed && spec->session_mounts &&
+        !json_equal(verdict->mounts, spec->session_mounts))
+        mem_replace(&session->withdrawn, "the path of a --mount now leads to another folder");
+    if (verdict->folder && !text_equal(verdict->folder, spec->workspace_folder))
         mem_replace(&session->withdrawn, "the workspace's path now leads to another folder");
     if (!session->withdrawn) {
         json_free(session->checked_roots);
@@ -228,12 +233,12 @@ struct session *session_open(struct sessions *sessions, const struct identity *i
     if (find_visited(sessions, identity, hello, &workspace, err) < 0)
         return NULL;
     struct profile *profile =
-        workspace
-            ? profile_ref(workspace->profile)
-            : resolve_profile(env, identity, hello, folder ? folder->folder : NULL, warnings, err);
+        workspace ? profile_ref(workspace->profile)
+                  : resolve_profile(env, identity, hello, folder ? folder->folder : NULL,
+                                    folder ? folder->mounts : NULL, warnings, err);
     if (profile && profile->kept && !workspace &&
-        !(workspace =
-              registry_open_kept(sessions->workspaces, profile, identity->uid, warnings, err)))
+        !(workspace = registry_open_kept(sessions->workspaces, profile, identity->uid, hello,
+                                         warnings, err)))
         profile_unref(TAKE(profile));
     bool had_files = false;
     int64_t id = profile ? resume(env, identity, hello, &had_files, err) : -1;
@@ -328,9 +333,9 @@ void session_reload(struct session *session)
     }
     struct error err;
     autostrv struct strv warnings = {0};
-    struct profile *profile =
-        resolve_profile(session->env, &session->identity, session->hello,
-                        session->profile->spec->workspace_folder, &warnings, &err);
+    struct profile *profile = resolve_profile(
+        session->env, &session->identity, session->hello, session->profile->spec->workspace_folder,
+        session->profile->spec->session_mounts, &warnings, &err);
     if (profile && !text_equal(profile->kept, session->profile->kept)) {
         error_set(&err, ESTALE, "the profile's \"keep\" is different; start a new session");
         profile_unref(TAKE(profile));

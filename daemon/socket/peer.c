@@ -164,6 +164,7 @@ static void open_session(struct peer *peer, const struct folder_verdict *folder)
     struct json *reply = json_new_object();
     json_set_string(reply, "resume", peer->session->token);
     json_set_bool(reply, "shares_workspaces", true);
+    json_set_bool(reply, "takes_mounts", true);
     json_set(reply, "warnings", json_new_strings(&warnings));
     if (peer->env->site.no_cgroups && !peer->session->profile->spec->runtime->has_engine)
         json_set_string(reply, "no_cgroups", peer->env->site.no_cgroups);
@@ -176,7 +177,7 @@ static void on_folder_checked(void *context, const struct folder_verdict *verdic
 {
     struct peer *peer = context;
     peer->folder_check = NULL;
-    if (verdict->folder)
+    if (verdict->allowed)
         open_session(peer, verdict);
     else
         refuse(peer, verdict->why_not.text);
@@ -201,7 +202,7 @@ static int admit(struct peer *peer, const struct client_hello *hello, struct err
         return error_set(err, EMFILE,
                          "the daemon is out of file descriptors; try again when another session "
                          "has ended, or raise its limit (ulimit -n, or LimitNOFILE in its unit)");
-    if (!hello->folder) {
+    if (!hello->folder && !hello->mounts) {
         open_session(peer, NULL);
         return 0;
     }
@@ -232,8 +233,11 @@ static void on_deadline(void *context)
         close_peer(peer);
         return;
     }
-    refuse(peer, "cannot use that folder as the workspace: its file system, or that of your home "
-                 "folder, does not answer; check for a hung mount");
+    autofree char *why =
+        mem_printf("cannot use that folder as %s: its file system, or that of your home "
+                   "folder, does not answer; check for a hung mount",
+                   peer->hello->mounts ? "a mount or the workspace" : "the workspace");
+    refuse(peer, why);
     timer_start(peer->deadline, SHUTDOWN_GRACE);
 }
 

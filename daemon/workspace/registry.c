@@ -105,10 +105,16 @@ static int check_sharing(const struct profile *held, const struct profile *wante
 }
 
 static struct workspace *load_kept(struct registry *registry, struct profile *profile, uid_t uid,
-                                   struct error *err)
+                                   bool must_exist, struct error *err)
 {
     struct kept *kept = kept_load(registry->env, uid, profile->name, profile->kept);
-    if (kept_open(registry->env, kept, err) < 0) {
+    int result = must_exist && !kept->last_use
+                     ? error_set(err, ENOENT,
+                                 "there is no kept workspace \"%s\" in the profile \"%s\"; "
+                                 "`sandboxctl workspace list` names those that there are",
+                                 kept->name, kept->profile)
+                     : kept_open(registry->env, kept, err);
+    if (result < 0) {
         kept_free(kept);
         return NULL;
     }
@@ -121,16 +127,20 @@ static struct workspace *load_kept(struct registry *registry, struct profile *pr
 }
 
 struct workspace *registry_open_kept(struct registry *registry, struct profile *profile, uid_t uid,
-                                     struct strv *warnings, struct error *err)
+                                     const struct client_hello *hello, struct strv *warnings,
+                                     struct error *err)
 {
     struct workspace *workspace = registry_find(registry, uid, profile->name, profile->kept);
     if (!workspace)
-        return load_kept(registry, profile, uid, err);
+        return load_kept(registry, profile, uid, hello->must_exist, err);
     if (kept_check(workspace->kept, err) < 0)
         return NULL;
     if (workspace_is_in_use(workspace))
         return check_sharing(workspace->profile, profile, warnings, err) < 0 ? NULL : workspace;
-    lifecycle_set_profile(workspace->lifecycle, profile);
+    /* A visitor does not know the last session's mounts and limits, and must not cost it its
+     * contexts. */
+    if (!hello->visit || workspace->profile->spec->workspace_folder)
+        lifecycle_set_profile(workspace->lifecycle, profile);
     return workspace;
 }
 

@@ -17,7 +17,8 @@ struct workspace *registry_open_throwaway(struct registry *registry, struct prof
 /* The user's workspace that `profile->kept` names, created if need be. Fails if its members have a
  * sandbox that `profile` cannot share. */
 struct workspace *registry_open_kept(struct registry *registry, struct profile *profile, uid_t uid,
-                                     struct strv *warnings, struct error *err);
+                                     const struct client_hello *hello, struct strv *warnings,
+                                     struct error *err);
 /* A kept workspace that is open, or NULL. */
 struct workspace *registry_find(const struct registry *registry, uid_t uid, const char *profile,
                                 const char *name);

@@ -30,6 +30,10 @@ static struct json *entry_in(struct json *array, const char *name)
 
 int pod_check(const struct spec *spec, struct error *err)
 {
+    if (spec->session_mounts)
+        return error_set(
+            err, ENOTSUP,
+            "--mount: a pod cannot see this host's files; copy them in with `sandboxctl cp`");
     if (json_length(spec->mounts))
         return error_set(err, ENOTSUP,
                          "mounts: a pod cannot see this host's files; put them in the image, and "

@@ -49,7 +49,8 @@ static void check_session(const struct profile *base, const struct json *limits)
     struct error err = {""};
     struct identity stranger = {.uid = geteuid() + 1};
     struct client_hello *parsed = client_hello_parse(json_copy(hello));
-    struct profile *profile = profile_for_session(base, parsed, &stranger, NULL, &warnings, &err);
+    struct profile *profile =
+        profile_for_session(base, parsed, &stranger, NULL, NULL, &warnings, &err);
     client_hello_free(parsed);
     HOLDS(profile || *err.text);
     for (const struct setting *row = settings_of_profile; profile && row->name; row++) {

@@ -1,0 +1,50 @@
+#include "daemon/config/host_mounts.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "daemon/config/host_folder.h"
+#include "pool/mounts.h"
+
+/* Whether mounts_parse() would read the entry back as these two paths. */
+static bool is_unambiguous(const char *entry, const char *source, const char *target)
+{
+    autofree char *parsed_source = NULL;
+    autofree char *parsed_target = NULL;
+    mounts_parse(entry, &parsed_source, &parsed_target);
+    return text_equal(source, parsed_source) && text_equal(target, parsed_target);
+}
+
+/* `tried` finds now what would otherwise fail the sandbox's start, such as a reserved target. */
+static int add(struct json *allowed, struct mounts *tried, const char *source, const char *target,
+               struct error *err)
+{
+    autofree char *entry = mem_printf("%s:%s", source, target);
+    if (!is_unambiguous(entry, source, target))
+        return error_set(err, EINVAL,
+                         "cannot mount %s: a colon in it could be taken for a separator", entry);
+    json_append(allowed, json_new_string(entry));
+    return mounts_add(tried, &(struct site){0}, source, target, err);
+}
+
+struct json *host_mounts_allow(const struct client_hello *hello, const struct json *roots,
+                               const struct identity *peer, const struct strv *secrets,
+                               struct error *err)
+{
+    autojson struct json *allowed = json_new_array();
+    CLEANUP(mounts_free) struct mounts tried = {0};
+    JSON_FOREACH (entry, hello->mounts) {
+        if (!json_is_text(entry) || json_string(entry)[0] != '/') {
+            error_set(err, EINVAL, "a mount must start with an absolute path");
+            return NULL;
+        }
+        autofree char *asked = NULL;
+        autofree char *target = NULL;
+        mounts_parse(json_string(entry), &asked, &target);
+        autofree char *source = host_folder_allow_mount(asked, roots, peer, secrets, err);
+        if (!source || add(allowed, &tried, source, target, err) < 0)
+            return NULL;
+    }
+    return TAKE(allowed);
+}
