@@ -10,11 +10,11 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-import pytest
 import sites
 from harness import PATIENCE
 
 CALL_ID = "call_1"
+INSTALLED = os.environ.get("SANDBOXD_TEST_AGENTS")
 
 
 @dataclass
@@ -27,12 +27,9 @@ class Seen:
 
 
 def program(pattern):
-    folder = os.environ.get("SANDBOXD_TEST_AGENTS")
-    if not folder:
-        pytest.skip("rig: needs ./bootstrap test --clients")
     routes = Path("/proc/net/route").read_text().splitlines()[1:]
     assert not routes, "the clients must have no network but loopback"
-    return min(Path(folder).glob(pattern))
+    return min(Path(INSTALLED).glob(pattern))
 
 
 class Agent:

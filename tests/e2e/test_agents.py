@@ -4,10 +4,12 @@ import base64
 import re
 
 import pytest
-from agents import ClaudeCode, Codex
+from agents import INSTALLED, ClaudeCode, Codex
 
 PLOT = "import matplotlib.pyplot as plt\nplt.plot([1, 2])\nprint('plotted')\nplt.show()"
 ASK = [{"tool": "run_command", "action": "ask"}]
+
+pytestmark = pytest.mark.skipif(not INSTALLED, reason="rig: needs ./bootstrap test --clients")
 
 
 @pytest.fixture(params=[ClaudeCode, Codex], ids=lambda agent: agent.name)
