@@ -40,7 +40,7 @@ static void simplify(const char *name, char simple[static NAME_MAX_SIZE])
     size_t length = 0;
     for (; *name && length < NAME_MAX_SIZE - 1; name++)
         if (*name != '_' && *name != '-')
-            simple[length++] = *name == ' ' ? '?' : (char)tolower((unsigned char)*name);
+            simple[length++] = (char)(*name == ' ' ? '?' : tolower((unsigned char)*name));
     simple[length] = '\0';
 }
 
