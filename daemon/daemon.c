@@ -345,7 +345,7 @@ struct daemon *daemon_new(struct error *err)
     }
     find_private_paths(daemon);
     watch_signals(daemon);
-    disk_empty_trash(&daemon->env);
+    disk_clear_leftovers(&daemon->env);
     on_expiry(daemon);
     daemon->services.retention = retention_new(&daemon->env);
     daemon->services.approvals = approvals_new(&daemon->env);

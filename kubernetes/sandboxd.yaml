@@ -27,6 +27,9 @@ rules:
   - apiGroups: [""]
     resources: [pods/exec]
     verbs: [create, get] # over a WebSocket, an exec is a GET
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims] # for --keep and "disk"
+    verbs: [create, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -12,7 +12,7 @@ struct resolution {
     char *workspace_folder;
     bool workspace_read_only;
     char *storage_folder;
-    bool disk;
+    bool tmp_on_disk;
 
     struct host_paths *paths; /* NULL if it failed */
     struct error err;
@@ -36,7 +36,7 @@ static void resolve(void *job)
         .workspace_folder = resolution->workspace_folder,
         .workspace_read_only = resolution->workspace_read_only,
         .storage_folder = resolution->storage_folder,
-        .disk = resolution->disk,
+        .tmp_on_disk = resolution->tmp_on_disk,
     };
     struct host_paths *paths = resolution->paths = mem_alloc(sizeof *paths);
     if (resolution->needs_python)
@@ -77,8 +77,8 @@ struct offload *host_paths_resolve(const struct site *site, const struct spec *s
         .mounts = json_copy(spec->mounts),
         .workspace_folder = mem_strdup(spec->workspace_folder),
         .workspace_read_only = spec->workspace_read_only,
-        .storage_folder = mem_strdup(spec->storage_folder),
-        .disk = spec->disk,
+        .storage_folder = spec->runtime->has_claims ? NULL : mem_strdup(spec->storage_folder),
+        .tmp_on_disk = spec->tmp_on_disk,
         .done = done,
     };
     strv_extend(&resolution->site.private_paths, &site->private_paths);

@@ -16,7 +16,7 @@ bool mounts_is_stored(const struct spec *spec, const char *target)
     return spec->storage_folder &&
            (text_equal(target, GUEST_PRIVATE "/home") ||
             (text_equal(target, GUEST_WORKSPACE) && !spec->workspace_folder) ||
-            (text_equal(target, "/tmp") && spec->disk));
+            (text_equal(target, "/tmp") && spec->tmp_on_disk));
 }
 
 char *mounts_stored_source(const struct spec *spec, const char *target)

@@ -50,6 +50,8 @@ struct runtime {
     /* The runtime cannot remove the network, so the guest must block it and report whether it
      * did. */
     bool has_network;
+    /* A storage on disk is a volume claim (see runtime/claim.h), and not a folder of this host. */
+    bool has_claims;
     double start_timeout; /* seconds from launch until the guest must be ready */
 
     /* Refuses a spec that it could never launch. */

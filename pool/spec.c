@@ -85,6 +85,7 @@ struct spec *spec_new(struct json *settings, struct error *err)
         spec_unref(spec);
         return NULL;
     }
+    spec->tmp_on_disk = spec->disk && !spec->runtime->has_claims;
     json_free(json_take(settings, "runtime")); /* "auto" equals what it stands for */
     return spec;
 }

@@ -36,7 +36,8 @@ struct spec {
     /* The folder in the state folder that holds HOME, and /workspace unless that is a host folder;
      * or NULL. Only a workspace's own spec has it. */
     const char *storage_folder;
-    bool disk; /* /tmp is there too */
+    bool disk;        /* the setting */
+    bool tmp_on_disk; /* /tmp is in that folder too */
 
     struct json *settings;
     unsigned references;

@@ -10,7 +10,8 @@
 
 static char *format_size(const struct json *value)
 {
-    return mem_strdup(units_size((uint64_t)json_int(value, 0)).text);
+    return mem_strdup(
+        json_type(value) == JSON_NULL ? "-" : units_size((uint64_t)json_int(value, 0)).text);
 }
 
 static const struct column columns[] = {

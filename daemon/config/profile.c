@@ -152,8 +152,6 @@ struct profile *profile_for_session(const struct profile *base, const struct cli
         json_set_string(extra, "workspace_folder", folder);
         json_set_bool(extra, "workspace_read_only", hello->read_only);
     }
-    if (kept)
-        json_set_bool(extra, "is_kept", true);
     struct profile *profile =
         assemble(base->name, overrides.settings, json_copy(base->users), extra, err);
     if (profile)

@@ -179,6 +179,8 @@ const struct setting settings_of_profile[] = {
      SANDBOX, .check = check_namespace},
     {"kubernetes.runtime_class", SETTING_TEXT, "\"\"",
      "The pods' RuntimeClass, such as one for gVisor or Kata.", .flags = SANDBOX},
+    {"kubernetes.storage_class", SETTING_TEXT, "\"\"",
+     "The StorageClass of workspaces on disk. Empty: the cluster's default.", .flags = SANDBOX},
     {"kubernetes.node_selector", SETTING_VARIABLES, "{}",
      "Labels that a pod's node must have.", .flags = SANDBOX},
     {"kubernetes.pull_secrets", SETTING_TEXTS, "[]",

@@ -7,6 +7,7 @@
 #include "daemon/workspace/disk.h"
 #include "daemon/workspace/lifecycle.h"
 #include "pool/guest.h"
+#include "pool/runtime/claim.h"
 
 struct workspace_listing {
     const struct registry *registry;
@@ -40,14 +41,15 @@ static struct json *describe(const struct registry *registry, const struct kept 
     struct tm utc;
     strftime(last_use, sizeof last_use, "%FT%TZ", gmtime_r(&kept->last_use, &utc));
     autofree char *path = mem_printf("%s" GUEST_WORKSPACE, kept->folder);
+    autofree char *claim = claim_name(kept->folder);
     struct json *row = json_new_object();
     json_set_string(row, "name", kept->name);
     json_set_string(row, "profile", kept->profile);
     json_set_int(row, "uid", kept->uid);
-    json_set_int(row, "size", kept->size);
+    json_set(row, "size", claim ? json_new_null() : json_new_int(kept->size));
     json_set_string(row, "last_use", last_use);
     json_set_string(row, "state", state_of(registry, kept));
-    json_set_string(row, "path", path);
+    json_set_string(row, claim ? "claim" : "path", claim ? claim : path);
     return row;
 }
 
@@ -161,6 +163,12 @@ static int delete_unused(struct registry *registry, const struct kept *kept, uid
 static int check_path(struct registry *registry, const struct kept *kept, uid_t by,
                       struct error *err)
 {
+    autofree char *claim = claim_name(kept->folder);
+    if (claim)
+        return error_set(err, EXDEV,
+                         "its files are in the volume claim %s, and not on this host; `sandboxctl "
+                         "cp` copies them",
+                         claim);
     return kept_check(kept, err);
 }
 

@@ -10,9 +10,11 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "pool/runtime/claim.h"
 
-#define SELF  "/proc/self/exe"
-#define TRASH "trash"
+#define SELF            "/proc/self/exe"
+#define TRASH           "trash"
+#define RELEASED_CLAIMS "released-claims"
 
 struct disk_measurement {
     struct child *child;
@@ -79,7 +81,7 @@ static void on_emptied(void *context, int status)
         log_warning("the state folder's " TRASH " could not be emptied (exit status %d)", status);
 }
 
-void disk_empty_trash(const struct env *env)
+static void empty_trash(const struct env *env)
 {
     autofree char *trash = disk_path(env, TRASH);
     if (rmdir(trash) == 0 || errno == ENOENT)
@@ -103,6 +105,25 @@ int disk_discard(const struct env *env, const char *folder)
     int result = file_make_folders(trash);
     if (result < 0 || rename(folder, buf_text(&target)) < 0)
         return result < 0 ? result : -errno;
-    disk_empty_trash(env);
+    empty_trash(env);
     return 0;
+}
+
+int disk_discard_storage(const struct env *env, const char *folder)
+{
+    autofree char *released = disk_path(env, RELEASED_CLAIMS);
+    if (claim_is_noted(folder)) {
+        int result = claim_release(folder, released);
+        if (result < 0)
+            return result;
+        claim_delete_released(&env->site, released);
+    }
+    return disk_discard(env, folder);
+}
+
+void disk_clear_leftovers(const struct env *env)
+{
+    autofree char *released = disk_path(env, RELEASED_CLAIMS);
+    claim_delete_released(&env->site, released);
+    empty_trash(env);
 }

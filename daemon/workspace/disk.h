@@ -21,5 +21,7 @@ void disk_cancel(struct disk_measurement *measurement);
 
 /* Moves the folder, if it exists, to the trash, and starts to empty that. Returns 0 or -errno. */
 int disk_discard(const struct env *env, const char *folder);
-/* Deletes what an earlier daemon left in the trash. */
-void disk_empty_trash(const struct env *env);
+/* The same for a storage's whole folder, with its volume claim if it has one. */
+int disk_discard_storage(const struct env *env, const char *folder);
+/* Finishes the deletions that an earlier daemon began. */
+void disk_clear_leftovers(const struct env *env);

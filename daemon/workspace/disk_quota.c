@@ -7,6 +7,7 @@
 #include "base/timer.h"
 #include "daemon/workspace/disk.h"
 #include "pool/guest.h"
+#include "pool/runtime.h"
 
 #define CHECK_INTERVAL 0.1 /* seconds */
 /* Seconds between routine measurements, which catch growth that others' deletions hide. */
@@ -32,6 +33,7 @@ struct disk_quota {
     run_hook_changed *changed;
     struct timer *check;
     struct timer *refusal; /* of queued runs, when the folder is missing */
+    bool is_claim;         /* then the volume's size is the limit */
     size_t running;
     TAILQ_HEAD(, waiter) waiters;
 
@@ -65,7 +67,7 @@ static bool may_have_breached(struct disk_quota *quota)
     read_disk(quota);
     int64_t growth = quota->written + quota->unmeasured;
     return growth && (quota->usage.files + growth > (int64_t)spec->workspace_size ||
-                      (spec->disk && quota->usage.tmp + growth > (int64_t)spec->tmp_size) ||
+                      (spec->tmp_on_disk && quota->usage.tmp + growth > (int64_t)spec->tmp_size) ||
                       quota->available < quota->min_free);
 }
 
@@ -191,7 +193,9 @@ static void on_refusal(void *context)
 static void begin_run(void *state)
 {
     struct disk_quota *quota = state;
-    if (!quota->workspace->folder || quota->running++)
+    if (!quota->running) /* a reload may have changed the runtime */
+        quota->is_claim = quota->workspace->spec->runtime->has_claims;
+    if (!quota->workspace->folder || quota->running++ || quota->is_claim)
         return;
     int64_t written = quota->written;
     read_disk(quota);
@@ -207,6 +211,8 @@ static bool end_run(void *state, struct result *result, bool sandbox_lost,
     if (!quota->workspace->folder)
         return false;
     quota->running--;
+    if (quota->is_claim)
+        return false;
     /* Over a limit, even a run that only deleted is measured, since growth counts from there. */
     bool is_over = quota->usage.files > (int64_t)quota->workspace->spec->workspace_size ||
                    quota->usage.tmp > (int64_t)quota->workspace->spec->tmp_size;

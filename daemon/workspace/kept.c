@@ -161,7 +161,7 @@ void kept_touch(struct kept *kept)
 int kept_delete(const struct env *env, const struct kept *kept, struct error *err)
 {
     autofree char *path = record_path(kept);
-    if ((errno = -disk_discard(env, kept->folder)) || unlink(path) < 0)
+    if ((errno = -disk_discard_storage(env, kept->folder)) || unlink(path) < 0)
         return error_errno(err, "cannot delete %s", kept->folder);
     return 0;
 }

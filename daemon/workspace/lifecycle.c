@@ -428,8 +428,7 @@ static struct spec *choose_spec(const struct workspace *workspace)
         autofree char *user = mem_printf("%u:%u", geteuid(), getegid() ? getegid() : SPEC_NOBODY);
         json_set_string(settings, "user", user);
     }
-    struct spec *spec = spec_new(settings, NULL);
-    return spec ? spec : spec_ref(workspace->spec); /* a reload chose a runtime without folders */
+    return spec_new(settings, NULL); /* it is valid, since the profile's is */
 }
 
 static void update_spec(struct lifecycle *lifecycle)

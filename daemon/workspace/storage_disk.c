@@ -16,6 +16,7 @@
 #include "folder/beneath.h"
 #include "pool/mounts.h"
 #include "pool/runtime.h"
+#include "pool/runtime/claim.h"
 
 #define THROWAWAY "throwaway"
 #define PARKED    "/parked" /* holds the id of the session */
@@ -63,7 +64,7 @@ void storage_disk_sweep(const struct env *env, const struct workspace_list *all,
     for (const struct dirent *entry; (entry = beneath_next(listing));) {
         autofree char *folder = beneath_join(top, entry->d_name);
         if (!is_wanted(folder, all, sessions))
-            disk_discard(env, folder);
+            disk_discard_storage(env, folder);
     }
     closedir(listing);
 }
@@ -94,12 +95,32 @@ static int make_folder(const char *path, const struct spec *spec)
     return result;
 }
 
+/* The files do not follow a profile that moves to or from Kubernetes. */
+static int check_place(const struct workspace *workspace, struct error *err)
+{
+    autofree char *home = mem_printf("%s/home", workspace->folder);
+    bool wants_claim = workspace->spec->runtime->has_claims;
+    if (wants_claim ? !file_exists(home) : !claim_is_noted(workspace->folder))
+        return 0;
+    return error_set(err, EXDEV,
+                     "the workspace's files are %s, which the runtime %s cannot reach; set the "
+                     "profile's \"runtime\" back, or use another workspace",
+                     wants_claim ? "on this host" : "in a volume claim",
+                     workspace->spec->runtime->name);
+}
+
 /* /tmp starts empty, because a runtime makes mount points in it and would follow a link there. */
 static int prepare(struct storage *storage, struct error *err)
 {
     const struct workspace *workspace = storage->workspace;
     if (workspace->kept && kept_check(workspace->kept, err) < 0)
         return -ENOENT;
+    if (check_place(workspace, err) < 0)
+        return -EXDEV;
+    if ((errno = -file_make_folders(workspace->folder)))
+        return error_errno(err, "cannot make %s", workspace->folder);
+    if (workspace->spec->runtime->has_claims)
+        return 0;
     autofree char *tmp = mem_printf("%s/tmp", workspace->folder);
     if ((errno = -disk_discard(workspace->env, tmp)))
         return error_errno(err, "cannot delete %s", tmp);
@@ -126,7 +147,7 @@ static void close_disk(struct storage *storage)
     const struct workspace *workspace = storage->workspace;
     autofree char *parked = mem_printf("%s" PARKED, workspace->folder);
     if (!workspace->kept && !file_exists(parked))
-        disk_discard(workspace->env, workspace->folder);
+        disk_discard_storage(workspace->env, workspace->folder);
 }
 
 const struct storage_type storage_disk = {

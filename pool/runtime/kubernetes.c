@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/timer.h"
 #include "base/units.h"
+#include "pool/runtime/claim.h"
 #include "pool/runtime/command.h"
 #include "pool/runtime/container.h"
 #include "pool/runtime/container_tracker.h"
@@ -264,25 +265,51 @@ static struct pod_watch *watch_new(struct kubernetes *kubernetes, struct runtime
     return watch;
 }
 
-static void kubernetes_prepare(void *state, struct runtime_waiter *waiter)
+static void create(struct pod_watch *watch, const char *manifest,
+                   void (*done)(void *context, const struct command_result *result))
 {
-    struct pod_watch *watch = watch_new(state, waiter);
-    struct container_tracker *tracker = watch->ns->tracker;
-    struct error err;
-    if (!tracker_add(tracker, waiter->name, &err)) {
-        end_watch(watch, err.text);
-        return;
-    }
-    autojson struct json *pod = pod_manifest(waiter->spec, waiter->name, tracker_labels(tracker));
-    autofree char *manifest = json_text(pod);
     /* The server validates it. kubectl would first download the whole API's schema. */
     run(watch, (struct command_plan){
                    .arguments = COMMAND_WORDS("create", "--validate=false", "--filename=-"),
                    .input = manifest,
                    .timeout = CREATE_TIMEOUT,
                    .dies_with_daemon = true,
-                   .done = on_created,
+                   .done = done,
                });
+}
+
+static void create_pod(struct pod_watch *watch)
+{
+    autojson struct json *pod =
+        pod_manifest(watch->waiter->spec, watch->name, tracker_labels(watch->ns->tracker));
+    autofree char *manifest = json_text(pod);
+    create(watch, manifest, on_created);
+}
+
+static void on_claim_created(void *context, const struct command_result *result)
+{
+    struct pod_watch *watch = context;
+    if (!watch->waiter || !(result->succeeded || strstr(result->error_text, "(AlreadyExists)"))) {
+        on_created(watch, result); /* which gives up */
+        return;
+    }
+    claim_set_created(watch->waiter->spec);
+    create_pod(watch);
+}
+
+static void kubernetes_prepare(void *state, struct runtime_waiter *waiter)
+{
+    struct pod_watch *watch = watch_new(state, waiter);
+    struct container_tracker *tracker = watch->ns->tracker;
+    struct error err;
+    autofree char *claim = NULL;
+    if (claim_prepare(waiter->spec, &watch->ns->client, &claim, &err) < 0 ||
+        !tracker_add(tracker, waiter->name, &err))
+        end_watch(watch, err.text);
+    else if (claim)
+        create(watch, claim, on_claim_created);
+    else
+        create_pod(watch);
 }
 
 static void kubernetes_diagnose(void *state, struct runtime_waiter *waiter)
@@ -356,6 +383,7 @@ const struct runtime kubernetes_runtime = {
     .name = "kubernetes",
     .has_engine = true,
     .has_network = true,
+    .has_claims = true,
     .start_timeout = 300,
     .check = pod_check,
     .open = kubernetes_open,

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "pool/guest.h"
+#include "pool/runtime/claim.h"
 #include "pool/runtime/container.h"
 
 /* Generated from pod_entrypoint.py by tools/embed.c. */
@@ -43,10 +44,6 @@ int pod_check(const struct spec *spec, struct error *err)
                          "cannot use %s as the workspace: a pod cannot see this host's files; "
                          "leave --workspace out, or use a profile with another runtime",
                          spec->workspace_folder);
-    if (spec->disk || spec->storage_folder || json_true(json_get(spec->settings, "is_kept")))
-        return error_set(err, ENOTSUP,
-                         "a pod cannot see this host's state folder, where --keep and \"disk\" "
-                         "store files; use a profile with another runtime");
     if (spec->oci_runtime)
         return error_set(err, ENOTSUP,
                          "oci_runtime: a cluster knows its runtimes by class; name one in "
@@ -108,16 +105,37 @@ static void add_resources(struct json *container, const struct spec *spec)
     set_cpus(requests, spec->cpus > 0 && spec->cpus < cpus ? spec->cpus : cpus);
 }
 
+static void add_claim(struct json *pod, struct json *mounts, const struct spec *spec)
+{
+    static const char *const targets[] = {GUEST_WORKSPACE, GUEST_PRIVATE "/home"};
+    autofree char *name = claim_name(spec->storage_folder);
+    struct json *volume = entry_in(json_edit(pod, "volumes"), "storage");
+    json_set_string(object_in(volume, "persistentVolumeClaim"), "claimName", name);
+    for (size_t i = 0; i < COUNT_OF(targets); i++) {
+        struct json *mount = entry_in(mounts, "storage");
+        json_set_string(mount, "mountPath", targets[i]);
+        json_set_string(mount, "subPath", strrchr(targets[i], '/') + 1);
+    }
+    struct json *security = object_in(pod, "securityContext");
+    json_set_int(security, "fsGroup", spec->gid);
+    /* Otherwise the kubelet would visit every file at each start. */
+    json_set_string(security, "fsGroupChangePolicy", "OnRootMismatch");
+}
+
 static void add_scratch(struct json *pod, struct json *container, const struct spec *spec)
 {
     struct json *volumes = array_in(pod, "volumes");
     struct json *mounts = array_in(container, "volumeMounts");
     for (const struct guest_folder *folder = guest_folders; folder->name; folder++) {
+        if (folder->is_workspace && spec->storage_folder)
+            continue;
         struct json *volume = object_in(entry_in(volumes, folder->name), "emptyDir");
         json_set_string(volume, "medium", "Memory");
         set_bytes(volume, "sizeLimit", guest_folder_size(folder, spec));
         json_set_string(entry_in(mounts, folder->name), "mountPath", folder->path);
     }
+    if (spec->storage_folder)
+        add_claim(pod, mounts, spec);
 }
 
 static void add_environment(struct json *container)

@@ -10,6 +10,7 @@ import subprocess
 import engines
 import pytest
 import sites
+import test_kept
 from engines import events, wait_for_event
 from harness import (
     MIB,
@@ -207,6 +208,51 @@ class TestCluster(engines.OnEngines):
         """The name of the client's."""
         client.output("open('kept', 'w').close()")
         return daemon.ctl_json("sessions")[0]["sandbox"]
+
+    # Volume claims
+
+    @pytest.fixture
+    def claims(self, engine, tmp_path):
+        """Offers one volume of the class "rig". Returns a function that lists the claims."""
+        folder = engine.root / f"volume-{tmp_path.name}"
+        folder.mkdir()
+        node = {"key": "kubernetes.io/hostname", "operator": "Exists"}
+        spec = {
+            "storageClassName": "rig",
+            "capacity": {"storage": "20Gi"},
+            "accessModes": ["ReadWriteOnce"],
+            "local": {"path": str(folder)},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [node]}]}},
+        }
+        volume = {"apiVersion": "v1", "kind": "PersistentVolume", "spec": spec}
+        file = tmp_path / "volume.json"
+        file.write_text(json.dumps({**volume, "metadata": {"generateName": "rig-"}}))
+        engine("create", "--validate=false", f"--filename={file}")
+        return lambda: engine("get", "persistentvolumeclaims", "--output=name").split()
+
+    def test_kept_workspace_is_a_claim_that_outlasts_the_daemon(self, make_daemon, claims):
+        daemon = make_daemon(default_profile(kubernetes={"storage_class": "rig"})).start()
+        client = daemon.client(*test_kept.KEEP)
+        client.output(test_kept.WRITE + "open('/sandbox/home/.gitconfig', 'w').write('# mine')")
+        daemon.stop(signal.SIGKILL)
+        daemon.start()
+        assert client.output(test_kept.FIND) == "True True False"
+        assert client.output("print(open('/sandbox/home/.gitconfig').read())") == "# mine"
+        client.close()
+        [claim] = claims()
+        assert claim.endswith(daemon.ctl_json("workspace", "list")[0]["claim"])
+        assert "volume claim" in daemon.ctl("workspace", "path", "work").stderr
+        assert daemon.ctl("workspace", "delete", "work").returncode == 0
+        wait_for(lambda: not claims(), "the claim to be deleted")
+
+    def test_claim_of_a_throwaway_is_deleted_after_a_crash(self, make_daemon, claims):
+        config = default_profile(disk=True, kubernetes={"storage_class": "rig"})
+        daemon = make_daemon(config).start()
+        daemon.client().output(test_kept.WRITE)
+        assert len(claims()) == 1
+        daemon.stop(signal.SIGKILL)
+        daemon.start()
+        wait_for(lambda: not claims(), "the claim to be deleted")
 
     # What a pod gets
 
