@@ -123,7 +123,7 @@ void guest_add_setup(struct buf *out, const struct spec *spec, enum guest_cgroup
     json_set_bool(setup, "throttled", spec->cpus > 0);
     json_set_int(setup, "pids", (int64_t)spec->pids);
     json_set_bool(setup, "shared_workspace", spec_mounts_workspace(spec));
-    json_set_bool(setup, "tmp_on_disk", spec->disk);
+    json_set_bool(setup, "tmp_on_disk", spec->tmp_on_disk);
     if (cgroup == GUEST_CGROUP_ENGINE)
         json_set(setup, "filter", filter(spec));
     json_set_bool(setup, "proxy", spec->has_proxy);

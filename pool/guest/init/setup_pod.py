@@ -33,7 +33,7 @@ def _exit_with_usher(pid: int, line: int) -> None:
 
 def node_disk_problem() -> str | None:
     """A pod's spec cannot forbid an image's volumes, nor the file for a termination message."""
-    sized = folders.WORKSPACE, folders.PRIVATE, *folders.SCRATCH
+    sized = folders.WORKSPACE, folders.PRIVATE, folders.HOME, *folders.SCRATCH
     with open("/proc/self/mounts", "rb") as mounts:
         rows = [line.split(b" ") for line in mounts]
     for _, escaped, kind, *_ in rows:
@@ -51,5 +51,6 @@ def enter() -> str:
     """Takes over from pool/runtime/pod_entrypoint.py. Returns the network that it left."""
     _exit_with_usher(*map(int, os.environ["SANDBOXD_USHER"].split()))
     # A pod's volumes are root's, and git distrusts another user's folder.
-    syscalls.write(folders.HOME + "/.gitconfig", folders.POD_GIT_CONFIG)
+    if not os.path.lexists(git_config := folders.HOME + "/.gitconfig"):  # HOME may be kept
+        syscalls.write(git_config, folders.POD_GIT_CONFIG)
     return os.environ["SANDBOXD_NETWORK"]
