@@ -5,7 +5,7 @@ import subprocess
 import textwrap
 
 import pytest
-from harness import PYTHON, default_profile, wait_for
+from harness import PYTHON, default_profile, descendants, wait_for
 
 needs_numpy = pytest.mark.skipif(not importlib.util.find_spec("numpy"), reason="rig: needs numpy")
 
@@ -55,6 +55,15 @@ def with_library(library, make_daemon):
         return make_daemon(profile).start().client()
 
     return connect
+
+
+@pytest.mark.warm_pool
+@pytest.mark.profile(warm=1)
+def test_the_common_modules_are_warm_before_the_lease(daemon):
+    daemon.wait_warm()
+    [init] = daemon.inits()
+    wait_for(lambda: len(descendants(init)) >= 3, "a template and its worker, beside init's worker")
+    assert is_warm(daemon.client(), "asyncio")
 
 
 def test_a_script_has_only_the_modules_and_submodules_that_it_imported(client):
