@@ -4,6 +4,7 @@ import importlib.util
 import subprocess
 import textwrap
 
+import engines
 import pytest
 from harness import PYTHON, default_profile, descendants, wait_for
 
@@ -220,3 +221,25 @@ def test_a_warm_worker_has_a_proxy_of_its_own(client):
         print("connected")
     """
     assert warm_output(client, code, "socket") == "connected"
+
+
+def test_a_library_that_ships_no_bytecode_is_compiled_once(with_library, library):
+    client = with_library(plain="value = 1")
+    assert warm_output(client, "import plain; print(plain.value)", "plain") == "1"
+    assert not list(library.rglob("*.pyc"))
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("matplotlib"), reason="rig: needs matplotlib")
+def test_a_warm_matplotlib_returns_figures_and_reads_a_new_matplotlibrc(client):
+    code = "import matplotlib.pyplot as plt; print(plt.rcParams['lines.linewidth'])"
+    assert warm_output(client, code, "matplotlib.pyplot") == "1.5"
+    result = client.run(f"{code}; plt.figure(figsize=(1, 1)); plt.show()")
+    assert [block["type"] for block in result.raw["content"]].count("image") == 1
+    assert client.call("write_file", path="matplotlibrc", content="lines.linewidth: 9").run
+    assert client.output(code) == "9.0"
+
+
+class TestInContainers(engines.OnEngines):
+    def test_imports_are_warm_and_new(self, client):
+        code = "import random, json; print(random.random()); json.dumps(1); json.dumps = None"
+        assert len({warm_output(client, code, "json") for _ in range(2)}) == 2
