@@ -12,11 +12,12 @@ import os
 import sys
 import time
 
-from ..common import cgroup, cleanup_notices, folders, frames, procs, syscalls
+from ..common import cgroup, cleanup_notices, folders, frames, prefault, procs, syscalls
 from . import memory, setup
 from .call import Call, warm_up
 from .contexts import CONTEXTS_MAX, Contexts
 from .loop import Loop
+from .output import Output
 from .worker_process import WorkerProcess
 
 TYPE_CHECKING = False
@@ -400,6 +401,11 @@ class Init:
         self.in_burst = syscalls.wait_ready(self.loop.incoming, 1)
         if self.spare and not self.in_burst:
             warm_up(self.spare)
+            prefault.touch(_CALL_PATH)
+
+
+# The code of a call that warm_up() cannot run.
+_CALL_PATH = prefault.objects_of(Init, Loop, WorkerProcess, Output, sys.modules[__name__])
 
 
 def main() -> None:

@@ -10,8 +10,28 @@ import resource
 import sys
 
 from ..codemode import install as codemode
-from ..common import cleanup_notices, daemon_link, folders, frames, procs, syscalls, write_order
-from . import figures, import_advice, imported, operations, reimport, script, script_exit, streams
+from ..common import (
+    cleanup_notices,
+    daemon_link,
+    folders,
+    frames,
+    prefault,
+    procs,
+    syscalls,
+    write_order,
+)
+from ..files import atomic_write, charsets, safe_path, write
+from . import (
+    command,
+    figures,
+    import_advice,
+    imported,
+    operations,
+    reimport,
+    script,
+    script_exit,
+    streams,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,6 +40,7 @@ if TYPE_CHECKING:
     from ..common.frames import Message
 
 _UNFLUSHED = 120  # Python's exit status when its standard streams cannot be flushed
+_TOOLS = prefault.objects_of(command, write, atomic_write, safe_path, safe_path.Place, charsets)
 
 
 def keep_only(ends: tuple[int, ...], highest_fd: int) -> None:
@@ -177,6 +198,7 @@ def _warm_up(folder: str) -> None:
     script.enter_workspace()
     codemode.begin(frames.warm_up({"window": 0, "servers": {}}), {})
     script.warm_up(folder)
+    prefault.touch(_TOOLS)
     frames.warm_up({"full": folders.full(), "exiting": procs.has_children(), "usage": _usage()})
 
 
