@@ -9,6 +9,7 @@ struct resolution {
     bool needs_python;
     char *python;
     struct json *mounts;
+    struct json *session_mounts;
     char *workspace_folder;
     bool workspace_read_only;
     char *storage_folder;
@@ -33,6 +34,7 @@ static void resolve(void *job)
     struct resolution *resolution = job;
     struct spec spec = {
         .mounts = resolution->mounts,
+        .session_mounts = resolution->session_mounts,
         .workspace_folder = resolution->workspace_folder,
         .workspace_read_only = resolution->workspace_read_only,
         .storage_folder = resolution->storage_folder,
@@ -53,6 +55,7 @@ static void release(void *job)
     strv_free(&resolution->site.private_paths);
     free(resolution->python);
     json_free(resolution->mounts);
+    json_free(resolution->session_mounts);
     free(resolution->workspace_folder);
     free(resolution->storage_folder);
     host_paths_free(resolution->paths);
@@ -75,6 +78,7 @@ struct offload *host_paths_resolve(const struct site *site, const struct spec *s
         .needs_python = !spec->runtime->has_engine,
         .python = mem_strdup(spec->python),
         .mounts = json_copy(spec->mounts),
+        .session_mounts = json_copy(spec->session_mounts),
         .workspace_folder = mem_strdup(spec->workspace_folder),
         .workspace_read_only = spec->workspace_read_only,
         .storage_folder = spec->runtime->has_claims ? NULL : mem_strdup(spec->storage_folder),
