@@ -11,19 +11,19 @@ struct client_hello {
 
     /* For the session. */
     const char *profile;
-    const char *folder; /* the host folder to mount as /workspace */
-    bool read_only;
+    const char *folder;        /* the host folder to mount as /workspace */
     const struct json *mounts; /* more folders, each "path" or "path:target" */
     const char *keep;          /* the name of a kept workspace */
     int64_t join;              /* the id of a live session, whose workspace it visits */
     /* With `keep`: if that workspace is in use, share it with whatever folder and limits it has. */
     bool visit;
     bool must_exist; /* with `keep`: do not create it */
+    bool read_only;  /* of `folder` */
+    bool is_doctor;
     const struct json *env;
     const char *cwd;
     const struct json *limits;
     const char *resume; /* the token of a session with an earlier daemon */
-    bool is_doctor;
 
     /* For MCP. A shim that reconnects repeats the first three from its client's handshake. */
     const char *revision;

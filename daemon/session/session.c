@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "base/timer.h"
 #include "base/utf8.h"
-#include "daemon/session/keep_hint.h"
 #include "daemon/upstream/instances.h"
 #include "daemon/workspace/parked.h"
 #include "daemon/workspace/scheduler.h"
@@ -298,7 +297,6 @@ void session_close(struct session *session, bool resumable)
 {
     session->state = SESSION_DRAINING;
     session->resumable = resumable;
-    keep_hint_note_end(session);
     session->workspace->closing |= owns_workspace(session);
     call_stop_all(&session->calls, resumable ? STATUS_INTERRUPTED : STATUS_CANCELLED,
                   resumable ? SESSION_STOPPED : "The client went away");

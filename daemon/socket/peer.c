@@ -9,6 +9,7 @@
 #include "base/timer.h"
 #include "daemon/mcp/copy.h"
 #include "daemon/mcp/mcp.h"
+#include "daemon/session/keep_hint.h"
 #include "daemon/socket/listener.h"
 #include "pool/runtime.h"
 #include "proto/hello.h"
@@ -89,8 +90,10 @@ static void close_peer(void *context)
     listener_reclaim_spare(peer->peers->listener);
     mcp_free(TAKE(peer->mcp));
     control_free(TAKE(peer->control));
-    if (peer->session)
+    if (peer->session) {
+        keep_hint_note_end(peer->session);
         session_close(TAKE(peer->session), false);
+    }
     timer_start(peer->review, 0);
 }
 
