@@ -9,6 +9,7 @@ import stat
 import struct
 from subprocess import PIPE
 
+import engines
 import pytest
 from harness import MIB, PATIENCE, needs_root, wait_for
 
@@ -241,3 +242,9 @@ def test_another_user_copies_under_the_policy(make_daemon):
 def test_a_model_cannot_copy(client):
     assert "error" in client.request("tools/call", {"name": "copy_out", "arguments": {}})
     assert client.request("sandboxd/copy-out", {"path": "."})["error"]["code"] == -32601
+
+
+class TestOnEngines(engines.OnEngines):
+    def test_a_folder_goes_in_and_comes_back_the_same(self, daemon, client):
+        [session] = daemon.sql("SELECT id FROM sessions")
+        round_trip(daemon, session["id"])

@@ -1,6 +1,8 @@
 """--mount DIR[:TARGET]."""
 
 import json
+import os
+import signal
 
 import pytest
 from harness import default_profile, wait_for
@@ -46,10 +48,13 @@ def test_the_rules_are_those_of_a_workspace(daemon, data):
 
 
 def test_a_folder_that_has_become_a_link_is_not_mounted(daemon, data):
-    client = daemon.client("--keep", "w", "--mount", f"{data}:/data")  # it starts at the call
+    client = daemon.client("--mount", f"{data}:/data")
+    client.output("1")
     data.rename(daemon.home / "other")
     data.symlink_to("other")
-    assert "has become a symbolic link" in client.run("1").error
+    for init in daemon.inits():
+        os.kill(init, signal.SIGKILL)
+    wait_for(lambda: "has become a symbolic link" in client.run("1").error, "the next start")
 
 
 def test_a_reload_checks_it_again(daemon, data):
