@@ -7,4 +7,4 @@
 #define COPY_OUT_METHOD "sandboxd/copy-out"
 
 #define COPY_PIECE  (120 * KIB) /* the most that answers one request of the guest */
-#define COPY_WINDOW 16          /* the guest's requests that may be open at once */
+#define COPY_WINDOW 8           /* the guest's requests that may be open at once */

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from ..common.frames import Message
 
-_WINDOW = 16  # COPY_WINDOW of proto/copy.h
+_WINDOW = 8  # COPY_WINDOW of proto/copy.h
 _PIPE_SIZE = 1 << 20
 _ANSWER_HEAD = len(frames.frame(frames.ANSWER, 0, b"null\n"))
 
