@@ -6,6 +6,7 @@ kept_as_text = [
   'web',
   'files/gitignore.py',
   'files/globs.py',
+  'init/bulk.py',
   'init/engine_check.py',
   'init/http_head.py',
   'init/proxy.py',

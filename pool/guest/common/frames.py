@@ -18,7 +18,7 @@ DECLINE = 32  # from a worker to init only: its template must not serve this cal
 PAYLOAD_MAX = 20 << 20
 READ_SIZE = 1 << 16
 
-_HEADER = _struct.Struct("<IBI")
+HEADER = _struct.Struct("<IBI")
 
 
 class _Syntax:
@@ -42,7 +42,7 @@ _encode = _c_json.make_encoder(
 
 
 def frame(kind: int, call: int, payload: bytes) -> bytes:
-    header: bytes = _HEADER.pack(len(payload), kind, call)
+    header: bytes = HEADER.pack(len(payload), kind, call)
     return header + payload
 
 
@@ -64,15 +64,15 @@ def body(payload: bytes) -> bytes:
 
 def take(pending: bytearray) -> tuple[int, int, bytes] | None:
     """Removes a whole frame from the front of `pending`: its kind, call and payload."""
-    if len(pending) < _HEADER.size:
+    if len(pending) < HEADER.size:
         return None
-    length, kind, call = _HEADER.unpack_from(pending)
+    length, kind, call = HEADER.unpack_from(pending)
     if length > PAYLOAD_MAX:
         raise ValueError("oversized frame")
-    end = _HEADER.size + length
+    end = HEADER.size + length
     if len(pending) < end:
         return None
-    payload = bytes(memoryview(pending)[_HEADER.size : end])
+    payload = bytes(memoryview(pending)[HEADER.size : end])
     del pending[:end]
     return kind, call, payload
 

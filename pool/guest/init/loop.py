@@ -70,9 +70,9 @@ class Loop:
             self.unwatch(fd)
         return data
 
-    def fill(self) -> None:
+    def fill(self, most: int = frames.READ_SIZE) -> None:
         """Reads from the daemon. At end of file init exits, which ends the whole sandbox."""
-        self.pending.extend(os.read(self.incoming, frames.READ_SIZE) or os._exit(0))
+        self.pending.extend(os.read(self.incoming, most) or os._exit(0))
 
     def exit_if_closed(self, milliseconds: int) -> None:
         """Waits that long for the daemon to send something, or to close the stream."""
@@ -87,13 +87,16 @@ class Loop:
     def send_message(self, kind: int, call: int, message: Message) -> None:
         self.send(kind, call, frames.encode(message))
 
+    def await_writable(self) -> None:
+        while not self._writable.poll(_STALL):
+            self.on_stall()
+
     def flush(self) -> None:
         """Blocks while the daemon is not reading, which slows code that floods its output."""
         data = memoryview(b"".join(self._unsent))
         self._unsent.clear()
         for at in range(0, len(data), _PIECE):
-            while not self._writable.poll(_STALL):
-                self.on_stall()
+            self.await_writable()
             syscalls.write_all(self.outgoing, data[at : at + _PIECE])
 
     def turn(self, timeout: float | None) -> None:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from .warm_imports import WarmImports
 
 _SAMPLE_EVERY = 0.25  # seconds, while a call runs
-_MAKE_FILES = ("python", "command", "write", "fetch")
+_MAKE_FILES = ("python", "command", "write", "fetch", "copy to")
 # Under lower limits, templates would take too much of what code may use.
 _WARM_MEMORY_MIN = 128 << 20
 _WARM_PIDS_MIN = 64
@@ -103,7 +103,12 @@ class Init:
         self.child_changed = True
 
     def on_daemon(self, _fd: int) -> None:
-        self.loop.fill()
+        if self.calls and any(call.worker.is_bulk for call in self.calls.values()):
+            from . import bulk
+
+            bulk.fill(self.loop, self.calls)
+        else:
+            self.loop.fill()
         while frame := frames.take(self.loop.pending):
             kind, number, payload = frame
             if kind == frames.START:
@@ -218,6 +223,8 @@ class Init:
             self.memory_at += time.monotonic() - self.idle_since
         call = self.calls[number] = Call(worker, context, self.full)
         call.makes_files = request["op"] in _MAKE_FILES
+        if request["op"] in ("copy", "copy to") and hasattr(os, "splice"):  # from Python 3.10
+            worker.is_bulk = worker.output.is_bulk = True
         if context is not None:
             call.notices.append(self.contexts.take_loss_notice(context))
 

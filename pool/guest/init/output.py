@@ -22,6 +22,7 @@ class Output:
         self._stderr = stderr
         self._kinds = {stdout: frames.STDOUT, stderr: frames.STDERR}
         self._call = 0
+        self.is_bulk = False  # see bulk.py
         self._writes: list[int] | None = None  # for a command: see write_order.py
         for fd in self._kinds:
             os.set_blocking(fd, False)
@@ -59,6 +60,11 @@ class Output:
         return data
 
     def _relay(self, ready: int) -> None:
+        if self.is_bulk and ready == self._stdout:
+            from . import bulk
+
+            if bulk.relay(self._loop, ready, self._call):
+                return
         if self._writes is not None:
             pieces = self._read_logged(self._writes)
         else:  # Read stderr only if it was ready before stdout was read, or it could overtake.

@@ -43,6 +43,7 @@ class WorkerProcess:
         self.call = 0  # the number of the call that it serves now
         self.cpu = 0.0  # seconds used by earlier calls
         self.has_asked = False  # its call has sent the daemon a request
+        self.is_bulk = False  # see bulk.py
         self._loop = loop
         self._tell = tell
         self._received = bytearray()
@@ -109,6 +110,17 @@ class WorkerProcess:
         # Waiting a moment for a worker that is reading costs less than holding a large body.
         while kind == frames.BODY and self._unsent and syscalls.wait_ready(self._commands, 5, True):
             self._write(self._commands)
+
+    def send_bytes(self, data: bytes) -> None:
+        self._unsent += data
+        self._write(self._commands)
+
+    def splice_from(self, fd: int, most: int) -> int:
+        """Returns how many bytes the worker's pipe took at once."""
+        try:
+            return 0 if self._unsent else os.splice(fd, self._commands, most)
+        except OSError:  # nothing has come, the pipe is full or closed, or the kernel cannot
+            return 0
 
     def _write(self, fd: int) -> None:
         try:
