@@ -7,7 +7,7 @@ import os
 import stat
 
 from ..common import daemon_link, folders, frames, syscalls
-from ..files.atomic_write import _Draft
+from ..files.atomic_write import Draft
 from ..files.safe_path import FOLDER_FLAGS
 from . import copying
 
@@ -99,7 +99,7 @@ class _Receiver:
                 f"'{name}' has {entry.size} bytes, and the workspace has room for {free}. Raise "
                 "limits.workspace, or use a workspace on disk (--keep), or --mount its folder."
             )
-        draft = _Draft(_Name(folder, name), 0o600)
+        draft = Draft(_Name(folder, name), 0o600)
         try:
             for part in self.source.parts(entry.size):
                 syscalls.write_all(draft.fd, part)

@@ -40,7 +40,7 @@ def _attributes(file: int | str) -> dict[str, bytes]:
         return {}
 
 
-class _Draft:
+class Draft:
     """A new file beside the target. It is unnamed until complete, so a kill leaves nothing."""
 
     def __init__(self, place: Place, mode: int) -> None:
@@ -120,7 +120,7 @@ def replace(place: Place, data: bytes) -> None:
             raise Failure(f"'{place.path}' is read-only; chmod it first if it is meant to change")
     _defer_stop()
     place.make_folders()
-    draft = _Draft(place, 0o600 if before else 0o666)
+    draft = Draft(place, 0o600 if before else 0o666)
     try:
         if before and not draft.take_attributes(before):
             _overwrite(place, data)
