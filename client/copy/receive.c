@@ -134,7 +134,7 @@ static bool stays_inside(const char *target, unsigned depth)
 
 static int make_link(struct channel *channel, const struct entry *entry, struct error *err)
 {
-    char target[PATH_MAX];
+    char target[PATH_MAX] = "";
     int result = read_text(channel, entry->size, target, sizeof target, err);
     if (result < 0)
         return result;
