@@ -46,7 +46,8 @@ def reader(unstarted):
     return unstarted
 
 
-@pages_with(lambda page: blocks(page, "python"))
+# The example in batch.md runs on the host, and test_batch.py has it.
+@pages_with(lambda page: page.name != "batch.md" and blocks(page, "python"))
 def test_python_examples_run(reader, page):
     servers = {
         "files": upstreams.reference("filesystem", reader.home / "notes"),
