@@ -6,18 +6,18 @@
 #define HELD          ((size_t)16 << 10)
 #define WORK_MAX      ((size_t)1 << 27)
 #define PARAMETER_MAX 500
+#define TAB_WIDTH     8
 
 static bool starts_character(char byte)
 {
     return (byte & 0xC0) != 0x80;
 }
 
-static size_t count_characters(const char *text, size_t length)
+static size_t column_after(size_t column, const char *text, size_t length)
 {
-    size_t count = 0;
     for (size_t i = 0; i < length; i++)
-        count += starts_character(text[i]);
-    return count;
+        column += text[i] == '\t' ? TAB_WIDTH - column % TAB_WIDTH : starts_character(text[i]);
+    return column;
 }
 
 /* The offset that is `*count` characters after `at`, or the end of the line. It takes the
@@ -43,14 +43,19 @@ static size_t line_end(const struct terminal *terminal)
     return end ? (size_t)(end - text) : terminal->text.length;
 }
 
+static size_t line_width(const struct terminal *terminal)
+{
+    return column_after(0, buf_text(&terminal->text) + terminal->line,
+                        line_end(terminal) - terminal->line);
+}
+
 /* Makes `line` and `column` valid, ahead of a move or a change. */
 static void locate_cursor(struct terminal *terminal)
 {
     const struct buf *text = &terminal->text;
     if (!terminal->moved) {
         terminal->line = line_start(text, text->length);
-        terminal->column =
-            count_characters(buf_text(text) + terminal->line, text->length - terminal->line);
+        terminal->column = line_width(terminal);
     }
     terminal->moved = true;
     terminal->work += text->length - terminal->line;
@@ -68,18 +73,54 @@ static void replace(struct buf *text, size_t start, size_t end, size_t spaces, c
     buf_add(text, buf_text(&rest), rest.length);
 }
 
-static void overwrite(struct terminal *terminal, const char *data, size_t length)
+/* Makes each character of the cursor's line one column wide, ahead of a change inside the line. */
+static void expand_tabs(struct terminal *terminal)
 {
-    locate_cursor(terminal);
-    size_t spaces = terminal->column;
-    size_t start = advance(&terminal->text, terminal->line, &spaces);
-    size_t count = count_characters(data, length);
-    terminal->column += count;
-    replace(&terminal->text, start, advance(&terminal->text, start, &count), spaces, data, length);
+    const char *text = buf_text(&terminal->text);
+    size_t end = line_end(terminal);
+    if (!memchr(text + terminal->line, '\t', end - terminal->line))
+        return;
+    autobuf struct buf line = {0};
+    for (size_t at = terminal->line, column = 0; at < end; at++) {
+        size_t next = column_after(column, text + at, 1);
+        if (text[at] == '\t')
+            buf_printf(&line, "%*s", (int)(next - column), "");
+        else
+            buf_add_char(&line, text[at]);
+        column = next;
+    }
+    replace(&terminal->text, terminal->line, end, 0, buf_text(&line), line.length);
 }
 
-static void erase(struct terminal *terminal, size_t column, size_t end)
+/* Returns how many bytes it used. Inside a line, a tab moves the cursor and erases nothing. */
+static size_t overwrite(struct terminal *terminal, const char *data, size_t length)
 {
+    locate_cursor(terminal);
+    struct buf *text = &terminal->text;
+    size_t column = terminal->column;
+    size_t width = line_width(terminal);
+    if (column >= width) {
+        replace(text, line_end(terminal), line_end(terminal), column - width, data, length);
+    } else if (*data == '\t') {
+        length = 1;
+    } else {
+        const char *tab = memchr(data, '\t', length);
+        length = tab ? (size_t)(tab - data) : length;
+        expand_tabs(terminal);
+        size_t count = column_after(0, data, length);
+        size_t start = advance(text, terminal->line, &column);
+        replace(text, start, advance(text, start, &count), 0, data, length);
+    }
+    terminal->column = column_after(terminal->column, data, length);
+    return length;
+}
+
+/* Erases from a column of the cursor's line to the end of that line, or of all the text. */
+static void erase(struct terminal *terminal, size_t column, bool all_below)
+{
+    if (column < line_width(terminal))
+        expand_tabs(terminal);
+    size_t end = all_below ? terminal->text.length : line_end(terminal);
     replace(&terminal->text, advance(&terminal->text, terminal->line, &column), end, 0, "", 0);
 }
 
@@ -130,9 +171,9 @@ static void perform(struct terminal *terminal, char final)
     else if (final == 'G')
         terminal->column = count - 1;
     else if (final == 'J' && !terminal->parameter)
-        erase(terminal, terminal->column, terminal->text.length);
+        erase(terminal, terminal->column, true);
     else if (final == 'K')
-        erase(terminal, terminal->parameter ? 0 : terminal->column, line_end(terminal));
+        erase(terminal, terminal->parameter ? 0 : terminal->column, false);
     if (final == 'E' || final == 'F')
         terminal->column = 0;
 }
@@ -184,7 +225,7 @@ static size_t take_text(struct terminal *terminal, const char *data, size_t leng
            (data[plain] != '\n' || !terminal->moved))
         plain++;
     if (plain && terminal->moved) {
-        overwrite(terminal, data, plain);
+        plain = overwrite(terminal, data, plain);
     } else if (plain) {
         buf_add(&terminal->text, data, plain);
     } else if (*data == '\n') {
@@ -196,6 +237,11 @@ static size_t take_text(struct terminal *terminal, const char *data, size_t leng
         terminal->state = *data == ESC ? TERMINAL_ESCAPE : TERMINAL_RETURN;
     }
     return plain ? plain : 1;
+}
+
+bool terminal_is_plain(const char *data, size_t length)
+{
+    return !memchr(data, '\r', length) && !memchr(data, '\b', length) && !memchr(data, ESC, length);
 }
 
 void terminal_write(struct terminal *terminal, const char *data, size_t length)

@@ -12,7 +12,7 @@ struct terminal {
     struct buf text; /* the part of the output that may still be redrawn */
     bool moved;      /* the cursor is at `line` and `column`; otherwise it is at the end */
     size_t line;     /* an offset in `text` */
-    size_t column;   /* in characters */
+    size_t column;   /* a character is one column, and a tab reaches the next tab stop */
     bool moved_up;   /* at any time */
     enum {
         TERMINAL_TEXT,
@@ -31,6 +31,8 @@ enum terminal_release {
     TERMINAL_ALL,
 };
 
+/* Whether a terminal would only add the text to what it shows. */
+bool terminal_is_plain(const char *data, size_t length);
 void terminal_write(struct terminal *terminal, const char *data, size_t length);
 /* How many bytes at the start of `text` to take out. */
 size_t terminal_releasable(const struct terminal *terminal, enum terminal_release what);

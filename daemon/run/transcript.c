@@ -38,12 +38,8 @@ static void release(struct transcript *transcript, bool is_stderr, enum terminal
     terminal_consume(terminal, length);
 }
 
-void transcript_add(struct transcript *transcript, bool is_stderr, const char *data, size_t length)
+static void draw(struct transcript *transcript, bool is_stderr, const char *data, size_t length)
 {
-    if (!transcript->as_terminal) {
-        keep(transcript, is_stderr, data, length);
-        return;
-    }
     capture_add(&transcript->exact[is_stderr], transcript->cap, data, length);
     release(transcript, !is_stderr, TERMINAL_SETTLED);
     terminal_write(&transcript->terminals[is_stderr], data, length);
@@ -51,9 +47,44 @@ void transcript_add(struct transcript *transcript, bool is_stderr, const char *d
     transcript->stderr_came_last = is_stderr;
 }
 
+static uint64_t turn_end(const struct transcript *transcript, size_t turn)
+{
+    return turn < transcript->turn_count ? transcript->turn_ends[turn]
+                                         : transcript->streams[turn % 2].total;
+}
+
+/* The output so far may yet be redrawn, so it goes through the terminals too. It is within the cap,
+ * so the captures have all of it. */
+static void start_terminals(struct transcript *transcript)
+{
+    struct transcript plain = *transcript;
+    *transcript =
+        (struct transcript){.cap = plain.cap, .as_terminal = true, .uses_terminals = true};
+    for (size_t turn = 0; turn < plain.turn_count + 2; turn++) {
+        size_t side = turn % 2;
+        size_t start = (size_t)transcript->exact[side].total;
+        size_t end = (size_t)turn_end(&plain, turn);
+        if (end > start)
+            draw(transcript, side, buf_text(&plain.streams[side].head) + start, end - start);
+    }
+    transcript_free(&plain);
+}
+
+void transcript_add(struct transcript *transcript, bool is_stderr, const char *data, size_t length)
+{
+    if (transcript->as_terminal && !transcript->uses_terminals &&
+        (transcript_length(transcript) + length > transcript->cap ||
+         !terminal_is_plain(data, length)))
+        start_terminals(transcript);
+    if (transcript->uses_terminals)
+        draw(transcript, is_stderr, data, length);
+    else
+        keep(transcript, is_stderr, data, length);
+}
+
 static const struct capture *exact_streams(const struct transcript *transcript)
 {
-    return transcript->as_terminal ? transcript->exact : transcript->streams;
+    return transcript->uses_terminals ? transcript->exact : transcript->streams;
 }
 
 uint64_t transcript_length(const struct transcript *transcript)
@@ -67,9 +98,7 @@ static void interleave(const struct transcript *transcript, const struct excerpt
     size_t written[2] = {0};
     for (size_t turn = 0; turn < transcript->turn_count + 2; turn++) {
         size_t side = turn % 2;
-        size_t end = excerpt_position(&excerpts[side], turn < transcript->turn_count
-                                                           ? transcript->turn_ends[turn]
-                                                           : transcript->streams[side].total);
+        size_t end = excerpt_position(&excerpts[side], turn_end(transcript, turn));
         utf8_add_repaired(out, buf_text(&excerpts[side].text) + written[side], end - written[side]);
         written[side] = end;
     }

@@ -14,8 +14,10 @@ struct transcript {
     uint64_t *turn_ends;
     size_t turn_count;
 
-    /* If this is set, `streams` get what a terminal would show, and `exact` the bytes that came. */
-    bool as_terminal;
+    bool as_terminal; /* the result is to have what a terminal would show */
+    /* Set at the first control character, or past the cap. From then on, `streams` get what the
+     * terminals show, and `exact` the bytes that came. */
+    bool uses_terminals;
     struct terminal terminals[2];
     struct capture exact[2];
     bool stderr_came_last;

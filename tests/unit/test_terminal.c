@@ -23,6 +23,12 @@ Test(terminal, shows_the_last_state_however_the_bytes_are_split)
         {"working\033[2K\033[1Gok", "ok"},
         {"\033[1;31mred\033[0m\033(B\033[?25l", "red"},
         {"\033]8;;http://a\033\\link\033]8;;\a.", "link."},
+        {"1\r\t2\r\n3\r\t4\r\n", "1       2\n3       4\n"},
+        {"a\tb\rXY", "XY      b"},
+        {"a\t1\rb\t2", "b       2"},
+        {"a\tb\r\033[2C\033[K", "a "},
+        {"a\t\033[1m\033[Kb\033[m\033[K\tc\n", "a\tb\tc\n"},
+        {"50%\r\033[Ka\tb\n", "a\tb\n"},
         {"|\b/\b-", "-"},
         {"ab|\r██", "██|"},
         {"██|\rab", "ab|"},
@@ -43,6 +49,20 @@ Test(terminal, shows_the_last_state_however_the_bytes_are_split)
             result_free(&result);
         }
     }
+}
+
+Test(terminal, plain_output_is_kept_once_and_can_still_be_redrawn)
+{
+    struct transcript transcript = {.cap = 100, .as_terminal = true};
+    transcript_add(&transcript, true, "a\n", 2);
+    transcript_add(&transcript, false, "b\n", 2);
+    transcript_add(&transcript, true, "c\n1%", 4);
+    cr_assert_eq(transcript.exact[1].total + transcript.terminals[1].text.length, 0);
+    transcript_add(&transcript, true, "\r2%", 3);
+    struct result result = shown(&transcript);
+    cr_assert_str_eq(buf_text(&result.interleaved), "a\nb\nc\n2%");
+    cr_assert_str_eq(buf_text(&result.exact_err), "a\nc\n1%\r2%");
+    result_free(&result);
 }
 
 Test(terminal, a_bar_on_stderr_neither_fills_the_cap_nor_splits_stdout)
