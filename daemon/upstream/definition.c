@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <fnmatch.h>
 #include <string.h>
 #include <strings.h>
 
@@ -23,7 +22,7 @@ struct parser {
     const struct json *entry;
     const struct client_env *client_env;
     struct error *err;
-    bool in_script; /* the value follows -c, so a $NAME in it is the shell's to expand */
+    bool in_script; /* the value is a script, so a $NAME in it is for its interpreter to expand */
 };
 
 /* `name` is what stands between "${" and "}". */
@@ -68,10 +67,11 @@ static char *take_variable(const struct parser *parser, const char *text, const 
         *at = end + 1;
         return mem_copy(start + 2, (size_t)(end - start - 2));
     }
-    if (*start != '$' || parser->in_script)
+    if (*start != '$' || parser->in_script || (start > text && strchr("$\\", start[-1])))
         return NULL;
     autofree char *name = mem_copy(start + 1, env_file_name_length(start + 1));
-    if (!*name || (!client_env_secret(parser->client_env, name) && !is_whole_value(text, start)))
+    if (!name[strspn(name, "_")] ||
+        (!client_env_secret(parser->client_env, name) && !is_whole_value(text, start)))
         return NULL;
     *at += 1 + strlen(name);
     return TAKE(name);
@@ -219,17 +219,29 @@ static bool allows_self(const struct client_env *client_env)
                      strcasecmp(value, "yes") == 0);
 }
 
-/* As in "sh -c" and "bash -lc". */
+/* As in "sh -c", "bash -lc" and "sh -ce". */
 static bool is_script_option(const char *word)
 {
-    return fnmatch("-*c", word, 0) == 0 && word[1] != '-';
+    return *word == '-' && strchr(word, 'c') && !word[1 + strspn(word + 1, "ceilux")];
+}
+
+/* Whether `word`, after `argv`, is for another program to expand: it follows -c, ssh sends it to a
+ * remote shell, or it has several words before its variable and is not an HTTP header. */
+static bool is_script(const struct strv *argv, const char *word)
+{
+    const char *slash = strrchr(argv->items[0], '/');
+    if (is_script_option(argv->items[argv->count - 1]) ||
+        text_equal(slash ? slash + 1 : argv->items[0], "ssh"))
+        return true;
+    size_t first = strcspn(word, " \t\n");
+    return first < strcspn(word, "$") && !memchr(word, ':', first) && !strstr(word, "Bearer $");
 }
 
 static int add_word(struct parser *parser, const struct json *value, const char *key)
 {
     const struct strv *argv = &parser->definition->argv;
     bool is_program = !argv->count;
-    parser->in_script = !is_program && is_script_option(argv->items[argv->count - 1]);
+    parser->in_script = !is_program && json_string(value) && is_script(argv, json_string(value));
     autofree char *word =
         is_program ? expand_trimmed(parser, value, key) : expand(parser, value, key);
     parser->in_script = false;

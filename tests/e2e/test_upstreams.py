@@ -109,6 +109,19 @@ def test_variables_need_no_braces(serve, tmp_path):
     assert "${GIVEN} is not set" in unset.run("1", servers=["s"]).error
 
 
+@pytest.mark.parametrize("program", ["launcher", "ssh"])
+def test_scripts_and_passwords_keep_their_dollars(serve, tmp_path, program):
+    launcher = tmp_path / program
+    launcher.write_text(f'#!/bin/sh\nIFS="|"; SEEN="$*" exec {PYTHON} {upstreams.SCRIPTED}\n')
+    launcher.chmod(0o755)
+    kept = ["cd $GIVEN && run $UNSET", "-ce", "$GIVEN", "pa$_!", "a$$GIVEN", r"\$GIVEN"]
+    filled = ["$GIVEN/My Files", "X-Key: $GIVEN", "--auth=Bearer $GIVEN"]
+    daemon, _ = serve({"command": str(launcher), "args": kept + filled})
+    seen = facts(daemon.client(env={"GIVEN": "given", "_": "/bin/x"}))["env"]["SEEN"]
+    value = "$GIVEN" if program == "ssh" else "given"
+    assert seen.split("|") == kept + [word.replace("$GIVEN", value) for word in filled]
+
+
 def test_a_header_takes_a_variable_without_braces(serve):
     with upstreams.scripted_over_http() as url:
         client = serve(over_http(url, "$TOKEN"))[0].client(env={"TOKEN": TOKEN})
