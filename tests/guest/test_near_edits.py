@@ -105,3 +105,24 @@ def test_a_patch_block_is_applied(edit, before, diff, after):
 def test_a_patch_block_that_fails_anywhere_changes_nothing(edit, diff, words):
     assert edit(TWO, diff=diff) is None
     assert words in edit.error
+
+
+FUNCTIONS = b"def f_all():\n  a\n  b\ndef f():\n  a\n  b\ndef g():\n  a\n  b\n"
+
+
+def test_a_hunk_goes_in_the_function_that_it_names(edit):
+    diff = block("@@ def f\n-  a\n+  A\n@@ def f\n-  b\n+  B\n")
+    assert edit(FUNCTIONS, diff=diff) == FUNCTIONS.replace(b"f():\n  a\n  b", b"f():\n  A\n  B")
+
+
+@pytest.mark.parametrize("second", ["@@ def f_all\n-  b\n", "@@ def f\n-  a\n", "@@ def f\n+  c\n"])
+def test_a_hunk_that_is_out_of_order_is_not_applied_elsewhere(edit, second):
+    assert edit(FUNCTIONS, diff=block("@@ def f\n-  a\n+  A\n" + second)) is None
+    assert "Hunk 2" in edit.error and "out of order" in edit.error
+
+
+def test_spaces_are_not_added_where_the_file_separates_with_tabs(edit):
+    assert edit(b"a\tb\n", old="a b", new="a c") == b"a\tc\n"
+    for new in "a b\nc d", "a b c":
+        assert edit(b"a\tb\n", old="a b", new=new) is None
+        assert r"has 'a\tb'" in edit.error

@@ -175,9 +175,13 @@ def _origins(old: list[str], new: list[str]) -> dict[int, int]:
     return origins
 
 
+def _count_inside(lines: list[str], blank: str) -> int:
+    return sum(line.strip(" \t").count(blank) for line in lines)
+
+
 def rewrite(old: list[str], new: list[str], found: list[str], inside: bool) -> list[str] | None:
     """`new` in the style of the lines `found`, which `old` stands for. With `inside`, the first
-    line starts after the indentation. None if the indentation that is meant cannot be told."""
+    line starts after the indentation. None if the white space that is meant cannot be told."""
     known = _indent_pairs(old[inside:], found[inside:])
     if known is None:
         return None
@@ -195,7 +199,9 @@ def rewrite(old: list[str], new: list[str], found: list[str], inside: bool) -> l
         if origin is not None:
             body = _keep_characters(old[origin].strip(" \t"), body, found[origin].strip(" \t"))
         lines.append(actual + body)
-    return lines
+    # Where `old` has spaces for the tabs between columns, a new space could be either.
+    hides_tabs = _count_inside(found, "\t") > _count_inside(old, "\t")
+    return None if hides_tabs and _count_inside(lines, " ") > _count_inside(found, " ") else lines
 
 
 def _rewrite_after(

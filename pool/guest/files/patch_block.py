@@ -6,6 +6,8 @@ lines, such as a function's first, after which it applies.
 
 from __future__ import annotations
 
+import re
+
 from ..common.daemon_link import Failure
 from . import edits, near_match
 
@@ -81,12 +83,20 @@ class Block:
         diff: list[str] = []
         row = 0
         for number, hunk in enumerate(self._hunks, 1):
+            end = len(lines)
             for anchor in filter(str.strip, hunk.anchors):
-                row = _after_anchor(number, anchor, lines, row)
+                at = _find_anchor(number, anchor, lines, row)
+                if at < row:  # an earlier hunk may have been in the same function
+                    end = _block_end(lines, at)
+                    if end < row or (hunk.lines and not hunk.side("-")):
+                        raise _no_match(number, file, [anchor])
+                row = max(at, row)
             if not hunk.lines:
                 continue
             old, new = hunk.side("-"), hunk.side("+")
             row = _locate(number, hunk, file, lines, row)
+            if row > end:
+                raise _no_match(number, file, old)
             found = lines[row : row + len(old)]
             written = new if found == old else near_match.rewrite(old, new, found, inside=False)
             if written is None:
@@ -101,15 +111,24 @@ class Block:
         return "".join(line + "\n" for line in diff)
 
 
-def _after_anchor(number: int, anchor: str, lines: list[str], start: int) -> int:
-    """The anchor's own line, since a hunk's context may repeat it."""
-    for fits in str.__eq__, str.startswith:
-        for row in range(start, len(lines)):
-            if fits(lines[row].strip(), anchor.strip()):
-                return row
-    if any(line.strip().startswith(anchor.strip()) for line in lines[:start]):
-        return start  # an earlier hunk was in the same function
+def _find_anchor(number: int, anchor: str, lines: list[str], start: int) -> int:
+    """The next line that is the anchor or starts with its whole words, or else the last before."""
+    pattern = re.compile(re.escape(anchor.strip()) + r"(?!(?<=\w)\w)")
+    for rows in range(start, len(lines)), range(start - 1, -1, -1):
+        for fits in pattern.fullmatch, pattern.match:
+            for row in rows:
+                if fits(lines[row].strip()):
+                    return row
     raise edits.NotFound(f"Hunk {number} follows {anchor!r}, which the file lacks.{_UNCHANGED}")
+
+
+def _block_end(lines: list[str], first: int) -> int:
+    """The next line that has a word, and is indented no further than the line `first`."""
+    depth = len(lines[first]) - len(lines[first].lstrip())
+    outer = re.compile(rf"\s{{0,{depth}}}\w")
+    return next(
+        (row for row in range(first + 1, len(lines)) if outer.match(lines[row])), len(lines)
+    )
 
 
 def _no_match(number: int, file: near_match.Lines, old: list[str]) -> Failure:
