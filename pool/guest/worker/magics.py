@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _MAGIC = re.compile(r"(\s*)([\w, ]+=\s*)?(!|%%?[a-z]\w*)\s*(.*)")
+_INSTALLER = re.compile(r"\s*(pip3?|conda) +[a-z]")
 _NEEDLESS = re.compile(r"%(matplotlib|(re)?load_ext autoreload|autoreload|config InlineBackend)\b")
 _SELF = f"__import__('sys').modules[{__name__!r}]"
 
@@ -86,6 +87,8 @@ def translate(source: str) -> str:
     while (error := _syntax_error("\n".join(lines))) and 0 < (error.lineno or 0) <= len(lines):
         row = (error.lineno or 0) - 1
         if not (match := _MAGIC.fullmatch(lines[row])):
+            if command := _INSTALLER.match(lines[row]):
+                _advise(row + 1, command[1])
             break
         python = _as_python(match[2], match[3], match[4])
         if python is None:
