@@ -54,7 +54,7 @@ def test_a_name_stands_for_the_one_that_looks_like_it(daemon, client):
 
 
 def test_ipython_lines_get_their_meaning_or_the_right_tool(client):
-    for line in "!pip list", "%pip install x", "files = !ls", "%%bash":
+    for line in "!pip list", "%pip install x", "pip install x", "files = !ls", "%%bash":
         result = client.run(f"print('ran')\n{line}")
         assert "run_command" in result.notices[0] and not result.stdout, result
     code = "%matplotlib inline\ns = '''\n%time a\n'''\n%time b = len(s) # c\n%time (b\n)"

@@ -43,7 +43,8 @@ def _compile_with_magics(source: str | bytes, path: str, echo: bool) -> CodeType
     try:
         return _compile(source, path, echo)
     except SyntaxError:
-        if not (echo and isinstance(source, str) and ("%" in source or "!" in source)):
+        signs = "%", "!", "pip", "conda"
+        if not (echo and isinstance(source, str) and any(sign in source for sign in signs)):
             raise
     from . import magics
 
