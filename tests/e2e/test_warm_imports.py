@@ -11,7 +11,7 @@ from harness import PYTHON, default_profile, descendants, wait_for
 needs_numpy = pytest.mark.skipif(not importlib.util.find_spec("numpy"), reason="rig: needs numpy")
 
 # The modules that a template has handed to this script.
-GIVEN = "getattr(__import__('sys').modules.get('_guest.worker.held_modules'), 'given', ())"
+GIVEN = "__import__('sys').modules.get('_guest.worker.imported').given"
 COLD = "# a script with the word meta_path gets no template\n"
 MODULES = """
 import sys

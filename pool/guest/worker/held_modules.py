@@ -11,6 +11,7 @@ import os
 import sys
 
 from ..common import folders
+from .imported import given
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -84,7 +85,6 @@ RENEWALS: dict[str, Any] = {
 
 held: dict[str, Held] = {}
 bundles: dict[str, Bundle] = {}
-given: set[str] = set()  # handed over in this process
 detached: dict[str, Any] = {}  # submodules taken out of their package: the package, by their name
 files: dict[str, object] = {}  # what loading depended on: the signature of each, by path
 top_names: set[str] = set()  # every top-level name that loading looked for

@@ -269,7 +269,7 @@ def _hide() -> None:
                 del vars(package)[attribute]
     for name in sys.modules.keys() - _inherited:
         del sys.modules[name]
-    held_modules.given.clear()
+    imported.given.clear()
 
 
 def load(name: str) -> None:

@@ -7,12 +7,12 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Collection
-
     from ..common.frames import Message
 
 _STANDARD = os.path.dirname(os.__file__) + "/"
 _SEPARATORS = bytes.maketrans(b",.;:()'\"", b" " * 8)
+
+given: set[str] = set()  # the modules that a template has handed to this process
 
 
 def words(source: bytes) -> set[str]:
@@ -59,12 +59,17 @@ def is_read_only(path: str) -> bool:
         return False
 
 
-def report(inherited: int, warm: Collection[str]) -> Message:
+def loaded_here(inherited: int) -> list[str]:
+    """Leaves out the given modules: looking at each would copy its pages."""
+    return [name for name in list(sys.modules)[inherited:] if name not in given]
+
+
+def report(inherited: int) -> Message:
     """The modules that this process had to load itself, of those that a template could hold."""
     found: Message = {"standard": [], "libraries": []}
     kinds: dict[str, str | None] = {}
-    for name in list(sys.modules)[inherited:]:
-        if name in warm or not isinstance(name, str) or not file_of(sys.modules.get(name)):
+    for name in loaded_here(inherited):
+        if not isinstance(name, str) or not file_of(sys.modules.get(name)):
             continue
         top = name.partition(".")[0]
         if top not in kinds:

@@ -136,9 +136,7 @@ def _reset_multiprocessing() -> None:
         vars(tracker).update(unregister=lambda *_: None)
 
 
-def _conclude(
-    settings: Message, interpreter: script.Interpreter, status: int, held: Any
-) -> Message:
+def _conclude(settings: Message, interpreter: script.Interpreter, status: int) -> Message:
     # Measured before the code's exit, which deletes temporary files and joins threads.
     summary: Message = {"exit": status, "full": folders.full()}
     summary["out_of_space"] = interpreter.out_of_space
@@ -155,9 +153,8 @@ def _conclude(
             procs.kill_children(daemon_link.owner, ())
             _reset_multiprocessing()
     else:
-        given = held.given if held else ()
-        if len(sys.modules) > interpreter.inherited_modules + len(given):
-            summary["imported"] = imported.report(interpreter.inherited_modules, given)
+        if len(sys.modules) > interpreter.inherited_modules + len(imported.given):
+            summary["imported"] = imported.report(interpreter.inherited_modules)
         summary["exit"] = status if interpreter.close() else _UNFLUSHED
         summary["exiting"] = forked or _thread._count() > 0 or procs.has_children()
     summary["cpu"], summary["peak"] = _usage()
@@ -182,7 +179,7 @@ def _serve_one(settings: Message, interpreter: script.Interpreter, held: Any) ->
         status = operations.perform(request, body)
 
     try:
-        summary = _conclude(settings, interpreter, status, held)
+        summary = _conclude(settings, interpreter, status)
         status = summary["exit"]
         daemon_link.send(frames.DONE, summary)
     except (

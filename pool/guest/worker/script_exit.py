@@ -14,6 +14,7 @@ import gc
 import sys
 
 from ..common import folders, syscalls
+from . import imported
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def _flush_files() -> None:
 
 def _drop_own_modules(inherited: int) -> None:
     """Releases the script and modules from the workspace, so that finalisers run."""
-    for name in list(sys.modules)[inherited:]:
+    for name in imported.loaded_here(inherited):
         module = sys.modules.get(name)
         path = vars(module).get("__file__") if type(module) is type(sys) else None
         if isinstance(path, str) and path.startswith(folders.WORKSPACE + "/"):

@@ -10,7 +10,7 @@ import gc
 import os
 import sys
 
-from ..common import daemon_link, folders, frames, procs, syscalls
+from ..common import daemon_link, folders, frames, prefault, procs, syscalls
 from . import held_modules, import_recorder, imported, main, script
 
 TYPE_CHECKING = False
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _LOAD_SECONDS = 60
 _GATHER_AHEAD = 4  # imports of a module
+_IMPORT_PATH = prefault.objects_of(held_modules, sys.modules["_frozen_importlib"])
 
 
 def _set_policy(policy: int) -> None:
@@ -61,14 +62,13 @@ def _load(names: list[str]) -> Message:
 class Check:
     """Decides, in a worker that has just got its call, whether the held modules may serve it."""
 
-    given = held_modules.given
-
     def __init__(self, packages: list[str]) -> None:
         self._packages = packages
 
     def warm_up(self) -> None:
         """Takes ahead of the call the page faults that checking and importing would take in it."""
         self.objection({}, b"import")
+        prefault.touch(_IMPORT_PATH)
         for name in self._packages:
             if name in held_modules.bundles:
                 held_modules.bundles[name].modules.copy()
