@@ -33,6 +33,7 @@ libevent = dependency('libevent_core', version: '>= 2.1')
 libm = cc.find_library('m', required: false)
 libseccomp = dependency('libseccomp', version: '>= 2.5')
 libsystemd = dependency('libsystemd', required: get_option('systemd'))
+nettle = dependency('nettle', version: '>= 3.4')
 sqlite = dependency('sqlite3', version: '>= 3.37')
 threads = dependency('threads')
 yajl = dependency('yajl', version: '>= 2.1')
@@ -47,6 +48,7 @@ subdir('cli')
 subdir('db')
 subdir('pool')
 subdir('folder')
+subdir('history')
 subdir('daemon')
 subdir('client')
 
@@ -54,7 +56,7 @@ subdir('client')
 sandboxd = executable(
   'sandboxd',
   'daemon/main.c',
-  link_with: [daemon_lib, folder_lib, pool_lib, db_lib, cli_lib, proto_lib, base_lib],
+  link_with: [daemon_lib, history_lib, folder_lib, pool_lib, db_lib, cli_lib, proto_lib, base_lib],
   install: true,
 )
 sandbox_mcp = executable(
@@ -66,7 +68,7 @@ sandbox_mcp = executable(
 sandboxctl = executable(
   'sandboxctl',
   ctl_sources,
-  link_with: [client_lib, db_lib, cli_lib, proto_lib, base_lib],
+  link_with: [client_lib, history_lib, db_lib, cli_lib, proto_lib, base_lib],
   install: true,
 )
 

@@ -94,6 +94,29 @@ static const char *const migrations[] = {
     "    count(*) FILTER (WHERE status NOT IN ('success', 'running')) AS failed,\n"
     "    total(duration_ms) AS duration_ms, total(cpu_ms) AS cpu_ms\n"
     "  FROM sessions s LEFT JOIN runs r ON session_id = s.id GROUP BY s.id;\n",
+
+    "CREATE TABLE changes (\n"
+    "  run_id      INTEGER NOT NULL REFERENCES runs,\n"
+    "  path        TEXT NOT NULL,\n"
+    "  kind        TEXT NOT NULL,\n"
+    "  size_before INTEGER,\n"
+    "  size_after  INTEGER,\n"
+    "  restorable  INTEGER NOT NULL,\n"
+    "  scope       TEXT NOT NULL,\n"
+    "  id          INTEGER PRIMARY KEY,\n"
+    "  folder      TEXT NOT NULL,\n"
+    "  raw_path    BLOB,\n"
+    "  mode_before INTEGER,\n"
+    "  mode_after  INTEGER,\n"
+    "  hash_before TEXT,\n"
+    "  hash_after  TEXT,\n"
+    "  uid_before  INTEGER,\n"
+    "  uid_after   INTEGER,\n"
+    "  gid_before  INTEGER,\n"
+    "  gid_after   INTEGER\n"
+    ");\n"
+    "CREATE INDEX changes_by_run ON changes (run_id);\n"
+    "CREATE INDEX changes_by_content ON changes (hash_before) WHERE hash_before IS NOT NULL;\n",
 };
 
 const struct database_format audit_format = {

@@ -18,6 +18,7 @@ enum step {
     SIZE,
     OLDEST,
     DROP_BREACHES,
+    DROP_CHANGES,
     DROP_EVENTS,
     DROP_RUNS,
     STEPS
@@ -29,6 +30,7 @@ static const char *const steps[STEPS] = {
                "AND NOT EXISTS (SELECT 1 FROM runs p WHERE p.id = runs.parent_id) "
                "ORDER BY started_at LIMIT 1",
     [DROP_BREACHES] = "DELETE FROM breaches WHERE run_id IN " FAMILY,
+    [DROP_CHANGES] = "DELETE FROM changes WHERE run_id IN " FAMILY,
     [DROP_EVENTS] = "DELETE FROM events WHERE run_id IN " FAMILY,
     [DROP_RUNS] = "DELETE FROM runs WHERE id IN " FAMILY,
 };

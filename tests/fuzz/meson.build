@@ -16,7 +16,7 @@ fuzz_lib = static_library(
   ),
   include_directories: top,
   implicit_include_directories: false,
-  link_with: [daemon_lib, pool_lib, db_lib, proto_lib, base_lib],
+  link_with: [daemon_lib, history_lib, pool_lib, db_lib, proto_lib, base_lib],
   dependencies: [libevent, libm, sqlite],
   build_by_default: false,
 )

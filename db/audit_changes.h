@@ -1,0 +1,59 @@
+/* The audit's `changes`: the paths that each run added, modified or deleted. Contents are not here,
+ * only their names in the folder's store (see history/store.h).
+ *
+ * Rows are in the order in which the changes were found. A run has several for one path only if
+ * other runs began or ended meanwhile, and a change that was found while several runs were going on
+ * is recorded for each of them. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "db/database.h"
+
+#define CONTENT_HASH_SIZE 65 /* SHA-256 in hexadecimal, and a NUL */
+
+#define SCOPE_RUN       "run"       /* no other run was going on in the folder */
+#define SCOPE_OVERLAP   "overlap"   /* another was, and may have made the change */
+#define SCOPE_RECOVERED "recovered" /* found after a crash, so the user may have made it since */
+
+/* A regular file, a symbolic link or a folder. A link's content is its target. */
+struct file_version {
+    mode_t mode; /* type and permissions; 0 if nothing was at the path */
+    uid_t uid;
+    gid_t gid;
+    int64_t size;
+    char hash[CONTENT_HASH_SIZE]; /* "" for a folder, and for content that was not stored */
+};
+
+struct change {
+    int64_t run;
+    const char *folder; /* the host's path of /workspace */
+    const char *path;   /* relative to it, and not always UTF-8 */
+    struct file_version before;
+    struct file_version after;
+    bool restorable; /* both contents were stored, and the earlier one still is */
+    const char *scope;
+};
+
+/* The change is valid during the call. A negative result ends the query, and is returned. */
+typedef int change_visitor(void *context, const struct change *change);
+
+/* "added", "modified" or "deleted". */
+const char *audit_changes_kind(const struct change *change);
+/* Whether both are known to have the same type, permissions and content. */
+bool file_version_equal(const struct file_version *a, const struct file_version *b);
+
+/* `cache` is as for database_run(). */
+int audit_changes_add(sqlite3 *db, sqlite3_stmt **cache, const struct change *change,
+                      struct error *err);
+/* Visits what these runs changed together, by folder and then by path: one change for each path,
+ * from its first version to its last, unless those are equal. `run` is the last that changed it,
+ * and `scope` is SCOPE_RUN only if that is true of every step. */
+int audit_changes_net(sqlite3 *db, const int64_t *runs, size_t count, change_visitor *visit,
+                      void *context, struct error *err);
+/* Visits each row of these runs, by folder, then by path, then in order. */
+int audit_changes_each(sqlite3 *db, const int64_t *runs, size_t count, change_visitor *visit,
+                       void *context, struct error *err);
+/* Marks as not restorable the folder's changes that started from this content. */
+int audit_changes_lose_content(sqlite3 *db, const char *folder, const char *hash,
+                               struct error *err);

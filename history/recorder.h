@@ -1,0 +1,28 @@
+/* Records in the audit what runs change in one folder, and stores the contents.
+ *
+ * It compares the folder with its baseline before and after each run. What differs is recorded for
+ * the runs that are going on, or is the user's if there are none. Any number of processes may
+ * record the same folder. Every function can take long, so the daemon uses a helper (helper.h).
+ *
+ * A workspace's scheduler does this for each of its runs. A process that changes a folder outside
+ * of one calls recorder_open(), recorder_begin(), makes its changes, and calls recorder_end(). */
+#pragma once
+
+#include "proto/json.h"
+
+struct recorder;
+
+/* `setup` is what history_setup() makes (daemon/workspace/history.h). Returns NULL on failure. */
+struct recorder *recorder_open(const struct json *setup, struct error *err);
+/* Ends the runs that are still going on. NULL is allowed. */
+void recorder_close(struct recorder *recorder);
+/* Brings the baseline up to date. */
+int recorder_update(struct recorder *recorder, struct error *err);
+/* `run` is a row of the audit. */
+int recorder_begin(struct recorder *recorder, int64_t run, struct error *err);
+/* Adds to `summary` the run's "changed" and "notices" for its result, if it has any. */
+int recorder_end(struct recorder *recorder, int64_t run, struct json *summary, struct error *err);
+/* Adds "gap", a phrase, if a file's content is not stored, and "too_large" if only that is why. */
+int recorder_describe_coverage(struct recorder *recorder, struct json *out, struct error *err);
+/* Drops the contents that are too old, or that no run and no file refers to. */
+int recorder_prune(struct recorder *recorder, struct error *err);
