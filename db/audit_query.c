@@ -3,15 +3,14 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/buf.h"
-
+#include "base/text.h"
 #include "base/units.h"
 #include "base/utf8.h"
 #include "db/audit_format.h"
 
 #define PAGE_BYTES (1 * MIB)
 #define PAGE_FULL  (-EAGAIN)
-#define VALUES_MAX 16
+#define VALUES_MAX 20
 
 #define FROM_RUNS "FROM runs r CROSS JOIN sessions s ON s.id = r.session_id "
 #define BRIEF_COLUMNS                                                                              \
@@ -29,15 +28,22 @@
     "FROM breaches WHERE run_id = r.id)), "                                                        \
     "'events', json((SELECT json_group_array(json_object('at', at, 'kind', kind, 'detail', "       \
     "detail)) FROM (SELECT * FROM events WHERE run_id = r.id LIMIT 1000))), "
+#define CHANGE_COUNT "'change_count', (SELECT count(*) FROM changes WHERE run_id = r.id), "
+#define CHANGES                                                                                    \
+    "'changes', json((SELECT json_group_array(json_object('path', path, 'kind', kind, "            \
+    "'size_before', size_before, 'size_after', size_after, "                                       \
+    "'restorable', json(iif(restorable, 'true', 'false')), 'scope', scope)) "                      \
+    "FROM (SELECT * FROM changes WHERE run_id = r.id ORDER BY path LIKE '.git/%', path, id "       \
+    "LIMIT 1000))), "
 /* By way of a blob, since substr() of text stops at a NUL. */
 #define CUT(column, bytes)                                                                         \
     "'" column "', CAST(substr(CAST(" column " AS BLOB), 1, " bytes ") AS TEXT)"
 
 static const char *const columns[] = {
     [AUDIT_BRIEF] = BRIEF_COLUMNS CUT("input", "300"),
-    [AUDIT_SAMPLE] = BRIEF_COLUMNS DETAIL_COLUMNS CUT("input", "8000") ", " CUT(
+    [AUDIT_SAMPLE] = BRIEF_COLUMNS DETAIL_COLUMNS CHANGE_COUNT CUT("input", "8000") ", " CUT(
         "arguments", "2000") ", " CUT("stdout", "8000") ", " CUT("stderr", "8000"),
-    [AUDIT_WHOLE] = BRIEF_COLUMNS DETAIL_COLUMNS
+    [AUDIT_WHOLE] = BRIEF_COLUMNS DETAIL_COLUMNS CHANGE_COUNT CHANGES
     "'input', input, 'arguments', arguments, 'stdout', stdout, 'stderr', stderr",
 };
 
@@ -62,6 +68,23 @@ static void where(struct query *query, const char *condition, struct database_va
     }
 }
 
+/* A glob with no slash before its end matches a name at any depth. An absolute one is a path of the
+ * host or of the sandbox. "**" and a slash may also stand for no folder. Names like [id].js match
+ * themselves. */
+static void where_path(struct query *query, const char *glob)
+{
+    const char *slash = strchr(glob, '/');
+    const char *root = !slash || (slash > glob && !slash[1]) ? "'*/'" : "'/'";
+    const char *inside = text_after(glob, "./") ? glob + 2 : text_after(glob, "/workspace/");
+    autofree char *condition =
+        mem_printf("EXISTS (SELECT 1 FROM (SELECT %s || '/' || path || '/' AS subject FROM changes "
+                   "WHERE run_id = r.id), (SELECT %s || trim(?, '/') || '/*' AS wanted) "
+                   "WHERE subject GLOB wanted OR subject GLOB replace(wanted, '/**/', '/') "
+                   "OR subject GLOB replace(wanted, '[', '[[]'))",
+                   slash == glob && !inside ? "folder" : "''", root);
+    where(query, condition, DB_TEXT(inside ? inside : glob));
+}
+
 static void add_filter(struct query *query, const struct audit_filter *filter)
 {
     buf_add_text(&query->sql, FROM_RUNS "WHERE 1");
@@ -81,6 +104,8 @@ static void add_filter(struct query *query, const struct audit_filter *filter)
           "(instr(input, ?) OR instr(arguments, ?) OR instr(stdout, ?) OR instr(stderr, ?) OR "
           "instr(error, ?) OR (input_name IS NULL AND instr(replace(input, '\",\"', ' '), ?)))",
           DB_TEXT(filter->text));
+    if (filter->path)
+        where_path(query, filter->path);
 }
 
 /* The doctor's probes fail on purpose, so they are left out unless a filter may be meant for
@@ -163,6 +188,26 @@ int audit_list_runs(sqlite3 *db, const struct audit_filter *filter, enum audit_d
     } while (result == PAGE_FULL);
     buf_free(&page.rows);
     free(page.last_time);
+    return result;
+}
+
+static int add_id(void *ids, sqlite3_stmt *row)
+{
+    int64_t id = sqlite3_column_int64(row, 0);
+    buf_add(ids, &id, sizeof id);
+    return 0;
+}
+
+int audit_find_changing_runs(sqlite3 *db, const struct audit_filter *filter, struct buf *ids,
+                             struct error *err)
+{
+    struct query query = {0};
+    buf_add_text(&query.sql, "SELECT r.id ");
+    add_filter(&query, filter);
+    buf_add_text(&query.sql, " AND EXISTS (SELECT 1 FROM changes WHERE run_id = r.id)");
+    int result =
+        database_run(db, NULL, buf_text(&query.sql), query.values, query.count, add_id, ids, err);
+    buf_free(&query.sql);
     return result;
 }
 

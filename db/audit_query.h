@@ -4,6 +4,7 @@
  * keep the daemon's log from being checkpointed. */
 #pragma once
 
+#include "base/buf.h"
 #include "db/database.h"
 
 /* Zero and NULL match everything. */
@@ -20,6 +21,7 @@ struct audit_filter {
     const char *status;
     const char *breach; /* a kind, or "any" */
     const char *text;   /* a part of the input, output or error */
+    const char *path;   /* a glob for a path that the run changed, or for a folder above it */
     int64_t limit;
 };
 
@@ -34,6 +36,9 @@ typedef int audit_visitor(void *context, const char *json, size_t length);
 
 int audit_list_runs(sqlite3 *db, const struct audit_filter *filter, enum audit_detail detail,
                     bool oldest_first, audit_visitor *visit, void *context, struct error *err);
+/* The ids of the runs that match and changed a file, as int64_t, are appended to `ids`. */
+int audit_find_changing_runs(sqlite3 *db, const struct audit_filter *filter, struct buf *ids,
+                             struct error *err);
 /* Visits one object of totals, counts by status, tool, breach and time, and the slowest runs. */
 int audit_summarise(sqlite3 *db, const struct audit_filter *filter, audit_visitor *visit,
                     void *context, struct error *err);
