@@ -7,7 +7,7 @@ client_lib = static_library(
 
 shim_sources = files('relay.c', 'shim.c')
 
-ctl_sources = files(run_command('sh', '-c', 'ls *.c audit/*.c batch/*.c copy/*.c doctor/*.c install/*.c kb/*.c | grep -vE "^(autostart|complain|connection|mount_option|relay|shim).c"', check: true).stdout().split())
+ctl_sources = files(run_command('sh', '-c', 'ls *.c audit/*.c batch/*.c copy/*.c diff/*.c doctor/*.c install/*.c kb/*.c | grep -vE "^(autostart|complain|connection|mount_option|relay|shim).c"', check: true).stdout().split())
 
 # In the order of --help. verbs/NAME.c defines NAME_verb.
 verbs = [
@@ -21,6 +21,7 @@ verbs = [
   'top',
   'kill',
   'audit',
+  'diff',
   'approvals',
   'servers',
   'kb',
