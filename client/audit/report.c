@@ -1,16 +1,21 @@
 /* The audit as one HTML page with no scripts and no outside references. Whatever was recorded goes
- * into it through put_text(), and only between tags. */
+ * into it through put_bytes(), and only between tags. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
 
+#include "base/base64.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "client/audit/actions.h"
+#include "client/diff/display.h"
+#include "client/diff/edits.h"
 
-#define RUNS_SHOWN 1000
-#define BARS_LEAST 30
+#define RUNS_SHOWN    1000
+#define BARS_LEAST    30
+#define RUN_DIFF_MAX  (64 * KIB)
+#define ALL_DIFFS_MAX (4 * MIB)
 
 static const char head[] =
     "<!doctype html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n"
@@ -33,19 +38,25 @@ static const char head[] =
     "summary > * { margin-right: .7rem } .inner { margin-left: 2rem } small, th { opacity: .7 }\n"
     ".good { color: var(--good); fill: var(--good) } .bad { color: var(--bad); fill: var(--bad) }\n"
     "svg { width: 100%; height: 8rem; border-bottom: 1px solid var(--line) }\n"
+    ".file { font-weight: bold } .note { opacity: .7 }\n"
     ".axis { display: flex; justify-content: space-between }\n"
     "</style>\n<h1>sandboxd audit</h1>\n";
 
-static void put_text(const struct json *value)
+static void put_bytes(const char *text, size_t length)
 {
     autobuf struct buf inert = {0};
-    text_add_inert(&inert, json_scalar(value), json_scalar(value) ? json_length(value) : 0, true);
+    text_add_inert(&inert, text, length, true);
     for (const char *c = buf_text(&inert); *c; c++) {
         if (strchr("<>&\"'", *c))
             printf("&#%d;", *c);
         else
             putchar(*c);
     }
+}
+
+static void put_text(const struct json *value)
+{
+    put_bytes(json_scalar(value), json_scalar(value) ? json_length(value) : 0);
 }
 
 static void put_field(const char *before, const struct json *row, const char *key,
@@ -148,7 +159,56 @@ static void put_summary(const struct json *summary)
     put_table(slowest, json_get(summary, "slowest"));
 }
 
-static void put_run(const struct json *run)
+struct diffs {
+    struct source *source;
+    size_t room; /* left in the page */
+};
+
+static int collect_patch(void *patch, const struct json *row)
+{
+    const struct json *piece = json_get(row, "patch");
+    return piece ? base64_decode(patch, json_string(piece), json_length(piece)) : 0;
+}
+
+static void put_patch(const char *line, const char *end)
+{
+    static const char *const openings[] = {
+        [LINE_CONTEXT] = "<span>",
+        [LINE_HEADER] = "<span class=\"file\">",
+        [LINE_RANGE] = "<span class=\"note\">",
+        [LINE_COMMENT] = "<span class=\"note\">",
+        [LINE_ADDED] = "<span class=\"good\">",
+        [LINE_REMOVED] = "<span class=\"bad\">",
+    };
+    for (enum line_kind kind = LINE_CONTEXT; line < end; line = edits_line_end(line, end)) {
+        kind = display_kind_of(line, kind);
+        fputs(openings[kind], stdout);
+        put_bytes(line, (size_t)(edits_line_end(line, end) - line));
+        fputs("</span>", stdout);
+    }
+}
+
+static void put_diff(int64_t run, struct diffs *diffs)
+{
+    size_t most = diffs->room < RUN_DIFF_MAX ? diffs->room : RUN_DIFF_MAX;
+    autobuf struct buf patch = {0};
+    autojson struct json *query = json_new_object();
+    json_set_int(query, "run", run);
+    json_set_int(json_set(query, "diff", json_new_object()), "excerpt", (int64_t)most);
+    struct error err = {""};
+    if (most && source_query(diffs->source, query, collect_patch, &patch, &err) < 0)
+        buf_printf(&patch, "# %s\n", err.text);
+    size_t length = patch.length < most ? patch.length : most;
+    diffs->room -= length;
+    fputs("<small>changes", stdout);
+    if (length == most)
+        printf(", cut; <code>sandboxctl diff %" PRId64 "</code> shows them all", run);
+    fputs("</small><pre>\n", stdout);
+    put_patch(buf_text(&patch), buf_text(&patch) + length);
+    puts("</pre>");
+}
+
+static void put_run(const struct json *run, struct diffs *diffs)
 {
     static const struct column breaches[] = {{"Breach", "kind"},
                                              {"Limit", "limit_value"},
@@ -165,6 +225,8 @@ static void put_run(const struct json *run)
     put_field("<span>", run, "tool", "</span>");
     put_field(good ? "<span class=\"good\">" : "<span class=\"bad\">", run, "status", "</span>");
     put_field("<small>", run, "duration_ms", " ms</small>");
+    if (json_get_int(run, "change_count", 0))
+        put_field("<small>", run, "change_count", " changed</small>");
     put_field("<code>", run, "input", "</code>");
     puts("</summary>");
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
@@ -176,6 +238,8 @@ static void put_run(const struct json *run)
                        cut ? units_size((uint64_t)size).text : "");
         put_field(label, run, texts[i], "</pre>\n");
     }
+    if (json_get_int(run, "change_count", 0))
+        put_diff(json_get_int(run, "id", 0), diffs);
     if (json_length(json_get(run, "breach_details")))
         put_table(breaches, json_get(run, "breach_details"));
     if (json_length(json_get(run, "events")))
@@ -193,7 +257,7 @@ static int compare_runs(const void *left, const void *right)
     return (order > 0) - (order < 0);
 }
 
-static void put_sessions(const struct json *rows, int64_t total)
+static void put_sessions(const struct json *rows, int64_t total, struct diffs *diffs)
 {
     size_t count = 0;
     autofree const struct json **runs = mem_resize(NULL, json_length(rows), sizeof(void *));
@@ -214,7 +278,7 @@ static void put_sessions(const struct json *rows, int64_t total)
             put_field("uid ", runs[i], "uid", "");
             puts("</small></h3>");
         }
-        put_run(runs[i]);
+        put_run(runs[i], diffs);
     }
 }
 
@@ -231,6 +295,7 @@ int action_report(struct review *review)
         return result;
     fputs(head, stdout);
     put_summary(json_first(summary));
-    put_sessions(runs, json_get_int(json_first(summary), "runs", 0));
+    put_sessions(runs, json_get_int(json_first(summary), "runs", 0),
+                 &(struct diffs){review->source, ALL_DIFFS_MAX});
     return puts("</html>") < 0;
 }

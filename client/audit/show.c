@@ -48,6 +48,30 @@ static void print_table(const char *heading, const struct column *columns, const
     table_print(columns, rows);
 }
 
+static char *size_text(const struct json *bytes)
+{
+    return mem_strdup(units_size((uint64_t)json_int(bytes, 0)).text);
+}
+
+static void print_changes(const struct json *run)
+{
+    static const struct column columns[] = {
+        {"KIND", "kind"},
+        {"BEFORE", "size_before", size_text},
+        {"AFTER", "size_after", size_text},
+        {"RESTORABLE", "restorable"},
+        {"SCOPE", "scope"},
+        {"PATH", "path"},
+        {0},
+    };
+    const struct json *changes = json_get(run, "changes");
+    int64_t more = json_get_int(run, "change_count", 0) - (int64_t)json_length(changes);
+    print_table("changes", columns, changes);
+    if (more > 0)
+        printf("and %" PRId64 " more; `sandboxctl diff --stat %" PRId64 "` lists them all\n", more,
+               json_get_int(run, "id", 0));
+}
+
 int action_show(struct review *review)
 {
     static const struct column breach_columns[] = {
@@ -78,6 +102,7 @@ int action_show(struct review *review)
     print_block("arguments", json_get(run, "arguments"), 0);
     print_block("stdout", json_get(run, "stdout"), json_get_int(run, "stdout_bytes", 0));
     print_block("stderr", json_get(run, "stderr"), json_get_int(run, "stderr_bytes", 0));
+    print_changes(run);
     print_table("breaches", breach_columns, json_get(run, "breach_details"));
     print_table("events", event_columns, json_get(run, "events"));
     print_table("inner calls", run_columns, inner);

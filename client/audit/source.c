@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/paths.h"
+#include "client/diff/query.h"
 #include "client/verb.h"
 #include "db/audit_format.h"
 
@@ -66,8 +67,12 @@ static int query_file(struct source *source, const struct json *query, struct vi
         .status = json_get_string(query, "status"),
         .breach = json_get_string(query, "breach"),
         .text = json_get_string(query, "text"),
+        .path = json_get_string(query, "path"),
         .limit = json_get_int(query, "limit", 0),
     };
+    if (json_get(query, "diff"))
+        return diff_query(source->db, &filter, json_get(query, "diff"), visit->visit,
+                          visit->context, visit->err);
     if (json_true(json_get(query, "summary")))
         return audit_summarise(source->db, &filter, visit_text, visit, visit->err);
     int64_t detail = json_get_int(query, "detail", AUDIT_BRIEF);

@@ -2,7 +2,8 @@
  * stopped. Anyone else asks the daemon, and gets only their own records.
  *
  * A query is a JSON object: the members of struct audit_filter by name, and "detail" (an enum
- * audit_detail), "oldest_first" and "summary". */
+ * audit_detail), "oldest_first" and "summary". With "diff", it asks for the rows that
+ * client/diff/query.h describes. */
 #pragma once
 
 #include "db/audit_query.h"

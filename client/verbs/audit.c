@@ -37,6 +37,7 @@ static const struct filter {
     {"--since", FILTER_TIME},  {"--until", FILTER_TIME},  {"--session", FILTER_COUNT},
     {"--limit", FILTER_COUNT}, {"--client", FILTER_TEXT}, {"--tool", FILTER_TEXT},
     {"--text", FILTER_TEXT},   {"--status", FILTER_TEXT}, {"--breach", FILTER_TEXT},
+    {"--path", FILTER_TEXT},
 };
 
 static int add_filter(struct json *query, const struct filter *filter, const char *value)
@@ -88,6 +89,7 @@ const struct verb audit_verb = {
             {"--status", "STATUS", "that ended so", .choices = STATUSES},
             {"--breach", "KIND", "that breached this limit", .choices = BREACHES},
             {"--text", "TEXT", "with this in their input, output or error", "--grep"},
+            {"--path", "GLOB", "that changed such a file, like *.py or src/app", NULL},
             {"--limit", "N", "at most this many (list: 20, report: 1000)", "-n"},
             {"--format", "FORMAT", "in this format", .choices = "jsonl csv", .actions = "export"},
             {"--profile", "NAME", "in this profile, and not the run's", .actions = "replay"},
@@ -99,6 +101,7 @@ const struct verb audit_verb = {
             {0},
         },
     .examples = "  sandboxctl audit --since 2h --status error\n"
+                "  sandboxctl audit --path .env\n"
                 "  sandboxctl audit show 17\n"
                 "  sandboxctl audit export --format csv > runs.csv\n"
                 "  sandboxctl audit report --since 1d > report.html\n"
