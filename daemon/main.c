@@ -19,6 +19,7 @@
 #include "daemon/upstream/client_env.h"
 #include "folder/helper.h"
 #include "folder/tree.h"
+#include "history/helper.h"
 
 #define LOG_FILE     "daemon.log"
 #define LOG_FILE_MAX (8 * MIB) /* a larger log is rotated at start */
@@ -145,6 +146,8 @@ static int run(const struct options *options)
         return check();
     if (options_get(options, "--folder-helper"))
         return helper_main();
+    if (options_get(options, "--history-helper"))
+        return history_helper_main();
     if (options_get(options, "--measure-helper"))
         return tree_measure_main();
     if (options_get(options, "--delete-helper"))
@@ -159,6 +162,7 @@ static const struct option_row rows[] = {
      "return once it is serving, and log to " LOG_FILE " in the state folder"},
     {"--inspect", "QUERY"},
     {"--folder-helper"},
+    {"--history-helper"},
     {"--measure-helper"},
     {"--delete-helper", "DIR"},
     OPTION_VERSION,

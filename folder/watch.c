@@ -24,6 +24,7 @@ struct watch {
     void *folders; /* a search tree of struct watched_folder */
     bool must_walk;
     watch_visitor *visit;
+    watch_filter *enter; /* or NULL */
     void *context;
 };
 
@@ -70,6 +71,8 @@ static void add_watch(struct watch *watch, int fd, const char *path)
  * by PATH_MAX. */
 static void walk(struct watch *watch, const char *path) /* NOLINT(misc-no-recursion) */
 {
+    if (watch->enter && !watch->enter(watch->context, path))
+        return;
     autoclose int folder = beneath_open(watch->root, path, O_PATH | O_DIRECTORY);
     if (folder < 0) {
         watch->must_walk |= errno == EACCES; /* a parent is locked, and a full walk unlocks it */
@@ -115,7 +118,8 @@ static bool take_events(struct watch *watch)
         mem_close_at(&watch->inotify);
     alignas(struct inotify_event) char events[64 * KIB];
     for (ssize_t left = queued, length; left > 0 && watch->inotify >= 0; left -= length) {
-        if ((length = read(watch->inotify, events, sizeof events)) <= 0)
+        size_t most = (size_t)left < sizeof events ? (size_t)left : sizeof events;
+        if ((length = read(watch->inotify, events, most)) <= 0)
             mem_close_at(&watch->inotify);
         for (ssize_t at = 0; at < length;) {
             const struct inotify_event *event = (const void *)(events + at);
@@ -147,6 +151,11 @@ struct watch *watch_new(int root, watch_visitor *visit, void *context)
         .context = context,
     };
     return watch;
+}
+
+void watch_set_filter(struct watch *watch, watch_filter *enter)
+{
+    watch->enter = enter;
 }
 
 void watch_free(struct watch *watch)

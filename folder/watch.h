@@ -11,6 +11,7 @@
 struct watch;
 
 typedef void watch_visitor(void *context, const char *path);
+typedef bool watch_filter(void *context, const char *path);
 
 enum watch_result {
     WATCH_UNCHANGED,
@@ -20,6 +21,9 @@ enum watch_result {
 
 /* `root` stays the caller's, and must outlive the watch. */
 struct watch *watch_new(int root, watch_visitor *visit, void *context);
+/* Only the folders that `enter` accepts are listed and watched. It is asked about one after that
+ * has been reported, and about "" when a walk of the whole folder starts. */
+void watch_set_filter(struct watch *watch, watch_filter *enter);
 void watch_free(struct watch *watch);
 /* Readable when there are changes. Negative if only a walk can find them. */
 int watch_fd(const struct watch *watch);

@@ -14,15 +14,16 @@ struct recorder;
 
 /* `setup` is what history_setup() makes (daemon/workspace/history.h). Returns NULL on failure. */
 struct recorder *recorder_open(const struct json *setup, struct error *err);
-/* Ends the runs that are still going on. NULL is allowed. */
+/* Runs that are still going on are left for the next process to recover. NULL is allowed. */
 void recorder_close(struct recorder *recorder);
-/* Brings the baseline up to date. */
+/* Brings the baseline up to date. Returns whether anything may have changed, or -errno. */
 int recorder_update(struct recorder *recorder, struct error *err);
 /* `run` is a row of the audit. */
 int recorder_begin(struct recorder *recorder, int64_t run, struct error *err);
-/* Adds to `summary` the run's "changed" and "notices" for its result, if it has any. */
+/* Fills in `summary`, unless it is NULL, as summary.h says. A `run` of 0 ends all of this one's. */
 int recorder_end(struct recorder *recorder, int64_t run, struct json *summary, struct error *err);
-/* Adds "gap", a phrase, if a file's content is not stored, and "too_large" if only that is why. */
-int recorder_describe_coverage(struct recorder *recorder, struct json *out, struct error *err);
+bool recorder_has_runs(const struct recorder *recorder);
+/* Why some file's content was not stored at the last update; NULL if every one was. */
+const char *recorder_gap(const struct recorder *recorder);
 /* Drops the contents that are too old, or that no run and no file refers to. */
 int recorder_prune(struct recorder *recorder, struct error *err);

@@ -25,6 +25,7 @@ void result_free(struct result *result)
     strv_free(&result->notices);
     json_free(result->images);
     json_free(result->payload);
+    json_free(result->changed);
     free(result->enforcement);
 }
 

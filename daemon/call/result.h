@@ -36,6 +36,10 @@ struct result {
     size_t image_bytes;
     struct json *payload; /* for a caller that wants more than text: an upstream's own result */
 
+    bool has_history;      /* its changes are being recorded */
+    struct json *changed;  /* the first few paths; NULL if there are none */
+    int64_t changed_count; /* of them all */
+
     double duration; /* seconds */
     double cpu;
     int64_t peak_memory;

@@ -174,6 +174,10 @@ static struct json *structure(const struct call *call, bool streamed, bool compa
 
     json_set_string(fields, "error", result->error);
     json_set(fields, "notices", notices_of(result, streamed));
+    if (result->changed)
+        json_set(fields, "changed", json_copy(result->changed));
+    if (result->changed_count > (int64_t)json_length(result->changed))
+        json_set_int(fields, "changedCount", result->changed_count);
     if (call->run)
         json_set_int(fields, "run", call->run);
     if (result->duration >= 0)
@@ -201,6 +205,18 @@ static void narrate(struct buf *text, const struct result *result, const struct 
         buf_add_text(text, words);
     }
     add_lines(text, json_get(fields, "notices"));
+}
+
+/* For a client that is not sent the structured form. */
+static void add_changed(struct buf *text, const struct call *call)
+{
+    const struct result *result = &call->result;
+    long long more = result->changed_count - (int64_t)json_length(result->changed);
+    begin_line(text);
+    buf_printf(text, "Run %lld changed ", (long long)call->run);
+    json_write(text, result->changed);
+    if (more)
+        buf_printf(text, " and %lld more", more);
 }
 
 static void add_toon(struct buf *text, const struct json *fields)
@@ -238,6 +254,8 @@ struct json *render_result(const struct call *call, enum render_style style)
         narrate(&text, result, fields, compact);
     if (style == RENDER_TEXT && !text.length && !result->images)
         buf_add_text(&text, "(no output)");
+    if (style == RENDER_TEXT && result->changed && !(compact && text_equal(mode, "toon")))
+        add_changed(&text, call);
 
     struct json *reply = json_new_object();
     struct json *content = json_set(reply, "content", json_new_array());

@@ -10,10 +10,13 @@ static const struct run_hook *const hooks[] = {
 
 struct scheduler {
     void *hook_states[COUNT_OF(hooks)];
+    /* It comes after the hooks, so that it also records what they change at the end of a run. */
+    struct history *history;
 };
 
 static void finish(struct run *run)
 {
+    history_withdraw(run->workspace->scheduler->history, run->call);
     queue_remove(&run->workspace->queue, &run->entry);
     run->finish(run);
 }
@@ -45,7 +48,8 @@ static void start_runs(struct workspace *workspace, struct sandbox *sandbox)
     size_t parallel = (size_t)settings_number(workspace->profile->settings, "limits.parallel");
     struct run *run;
     while ((run = (struct run *)queue_next(&workspace->queue, parallel)) &&
-           hooks_admit(workspace->scheduler, sandbox)) {
+           hooks_admit(workspace->scheduler, sandbox) &&
+           history_admits(workspace->scheduler->history, run->call)) {
         queue_start(&workspace->queue, &run->entry);
         for (size_t i = 0; i < COUNT_OF(hooks); i++)
             hooks[i]->begin(workspace->scheduler->hook_states[i]);
@@ -101,6 +105,9 @@ static void continue_ending(void *context)
                           run->sandbox_lost != NULL, continue_ending, run))
             return;
     }
+    if (run->hooks_ended++ == COUNT_OF(hooks) &&
+        history_end(workspace->scheduler->history, run->call, continue_ending, run))
+        return;
     autofree char *sandbox_lost = run->sandbox_lost;
     workspace_record_contexts(workspace);
     finish(run);
@@ -144,6 +151,7 @@ struct scheduler *scheduler_new(struct workspace *workspace)
     struct scheduler *scheduler = mem_alloc(sizeof *scheduler);
     for (size_t i = 0; i < COUNT_OF(hooks); i++)
         scheduler->hook_states[i] = hooks[i]->open(workspace, on_hook_changed);
+    scheduler->history = history_new(workspace, on_hook_changed);
     return scheduler;
 }
 
@@ -151,7 +159,13 @@ void scheduler_free(struct scheduler *scheduler)
 {
     for (size_t i = 0; i < COUNT_OF(hooks); i++)
         hooks[i]->free(scheduler->hook_states[i]);
+    history_free(scheduler->history);
     free(scheduler);
+}
+
+struct history *scheduler_history(const struct workspace *workspace)
+{
+    return workspace->scheduler->history;
 }
 
 void scheduler_describe(const struct workspace *workspace, struct json *row)

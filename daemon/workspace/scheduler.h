@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/call/call.h"
+#include "daemon/workspace/history.h"
 #include "daemon/workspace/lifecycle.h"
 
 /* A call that needs the sandbox. It is the first member of its owner's struct. */
@@ -25,6 +26,7 @@ extern const struct lifecycle_handlers scheduler_handlers;
 struct scheduler *scheduler_new(struct workspace *workspace);
 /* The queue must be empty. */
 void scheduler_free(struct scheduler *scheduler);
+struct history *scheduler_history(const struct workspace *workspace);
 
 /* The queue must not be full. */
 void scheduler_submit(struct run *run);

@@ -1,0 +1,341 @@
+#include "daemon/workspace/history.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/child.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/timer.h"
+#include "daemon/schema/tool.h"
+#include "pool/runtime.h"
+#include "proto/stream.h"
+
+#define ANSWER_TIMEOUT 120.0 /* seconds; the first answer waits for the baseline */
+#define HUNG_PAUSE     600.0 /* seconds without history after that has passed */
+
+/* A request to the helper that has not been answered. Whoever waits for it has set one callback. */
+struct history_check {
+    TAILQ_ENTRY(history_check) link;
+    bool is_begin;
+    struct result *result; /* with `ended` */
+    void (*ended)(void *context);
+    void (*checked)(void *context, bool covered);
+    void *context;
+};
+
+struct history {
+    struct workspace *workspace;
+    run_hook_changed *changed;
+    struct timer *start;
+
+    struct json *setup; /* what the helper was started with */
+    struct child *helper;
+    struct stream *stream;
+    struct buf input;
+    TAILQ_HEAD(request_list, history_check) requests;
+    struct timer *deadline;
+    struct error failure; /* what to say at the deadline */
+    double paused_until;
+
+    int64_t next_run; /* "begin" has been sent for it, and it has not started */
+    size_t begins;    /* that have not been answered */
+    size_t running;   /* recorded runs that have started */
+    bool told;        /* that the folder is not covered */
+    char *gap;        /* why; NULL if it is */
+};
+
+char *history_folder(const struct workspace *workspace)
+{
+    const struct spec *spec = workspace->profile->spec;
+    if (!json_true(settings_get(workspace->profile->settings, "history")))
+        return NULL;
+    if (spec->workspace_folder)
+        return spec->workspace_read_only ? NULL : mem_strdup(spec->workspace_folder);
+    return workspace->kept && !spec->runtime->has_claims
+               ? mem_printf("%s/workspace", workspace->folder)
+               : NULL;
+}
+
+struct json *history_setup(const struct env *env, const char *folder, const struct json *hide)
+{
+    const struct settings *settings = env->config->settings;
+    struct free_space space = env_free_space(env);
+    struct json *setup = json_new_object();
+    json_set_string(setup, "state_folder", env->state_folder);
+    json_set_string(setup, "folder", folder);
+    json_set(setup, "hide", hide ? json_copy(hide) : json_new_array());
+    json_set_int(setup, "max_size", (int64_t)settings_number(settings, "history.max_size"));
+    json_set_int(setup, "max_file", (int64_t)settings_number(settings, "history.max_file"));
+    json_set_double(setup, "max_age", settings_number(settings, "history.max_age"));
+    json_set_int(setup, "min_free", (int64_t)space.min_free);
+    json_set_bool(setup, "min_free_is_default", space.is_default);
+    return setup;
+}
+
+static void set_gap(struct history *history, const char *gap)
+{
+    history->told &= gap != NULL;
+    mem_replace(&history->gap, gap);
+}
+
+/* `call` is about to start. The notice is in its result, and a client that shows progress shows it
+ * first. */
+static void tell_of_gap(struct history *history, struct call *call)
+{
+    if (!history->gap || history->told)
+        return;
+    history->told = true;
+    autofree char *notice = mem_printf("History does not cover all of /workspace: %s. Undo cannot "
+                                       "take back changes to what it does not cover.",
+                                       history->gap);
+    env_event(history->workspace->env, "history", history->workspace->id, call->run, "%s", notice);
+    call_progress(call, notice);
+    STRV_ADD(&call->result.notices, notice);
+}
+
+static void take_summary(struct result *result, const struct json *answer, const char *failure)
+{
+    if (json_get(answer, "changed"))
+        result->changed = json_copy(json_get(answer, "changed"));
+    result->changed_count = json_get_int(answer, "count", 0);
+    JSON_FOREACH (notice, json_get(answer, "notices"))
+        STRV_ADD(&result->notices, json_string(notice));
+    if (failure)
+        strv_printf(&result->notices, "What this run changed is not on record yet: %s.", failure);
+}
+
+static void settle(struct history *history, struct history_check *request,
+                   const struct json *answer, const char *failure)
+{
+    set_gap(history, failure ? failure : json_get_string(answer, "gap"));
+    if (request->is_begin) {
+        history->begins--;
+        history->changed(history->workspace, NULL);
+    } else if (request->ended) {
+        take_summary(request->result, answer, failure);
+        request->ended(request->context);
+    } else if (request->checked) {
+        request->checked(request->context, !history->gap);
+    }
+    free(request);
+}
+
+static void stop_helper(struct history *history)
+{
+    child_abandon(TAKE(history->helper));
+    stream_free(TAKE(history->stream));
+    buf_free(&history->input);
+    timer_stop(history->deadline);
+}
+
+static void give_up(struct history *history)
+{
+    struct error failure = history->failure;
+    struct request_list requests = TAILQ_HEAD_INITIALIZER(requests);
+    TAILQ_CONCAT(&requests, &history->requests, link);
+    stop_helper(history);
+    LIST_EACH_SAFE (struct history_check, request, &requests)
+        settle(history, request, NULL, failure.text);
+}
+
+static void on_deadline(void *context)
+{
+    struct history *history = context;
+    if (history->stream) {
+        error_set(&history->failure, ETIMEDOUT, "its file system is too slow, or not answering");
+        history->paused_until = clock_now() + HUNG_PAUSE;
+    }
+    give_up(history);
+}
+
+static void on_closed(void *context)
+{
+    struct history *history = context;
+    error_set(&history->failure, EIO, "its helper process ended");
+    give_up(history);
+}
+
+/* Its last answer may not have been read yet, so it is the end of the stream that counts. */
+static void on_helper_exit(void *context, int status)
+{
+    ((struct history *)context)->helper = NULL;
+}
+
+static void on_received(void *context)
+{
+    struct history *history = context;
+    struct history_check *request;
+    for (const char *newline; (newline = strchr(buf_text(&history->input), '\n')) &&
+                              (request = TAILQ_FIRST(&history->requests));) {
+        size_t length = (size_t)(newline - buf_text(&history->input));
+        autojson struct json *answer = NULL;
+        json_parse(buf_text(&history->input), length, &answer, NULL);
+        const char *failure = answer ? json_get_string(answer, "error") : "its helper is at fault";
+        if (failure) {
+            error_set(&history->failure, EIO, "%s", failure);
+            give_up(history);
+            return;
+        }
+        buf_consume(&history->input, length + 1);
+        TAILQ_REMOVE(&history->requests, request, link);
+        if (TAILQ_EMPTY(&history->requests))
+            timer_stop(history->deadline);
+        settle(history, request, answer, NULL);
+    }
+}
+
+static void start_helper(struct history *history)
+{
+    static const struct stream_handlers handlers = {.received = on_received, .closed = on_closed};
+    struct event_base *loop = history->workspace->env->site.loop;
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
+        error_errno(&history->failure, "cannot make a socket for its helper process");
+        return;
+    }
+    autoclose int ours = ends[0];
+    autoclose int theirs = ends[1];
+    autospawn struct spawn spawn = {.fds = {theirs, -1, STDERR_FILENO}, .fd_count = 3};
+    STRV_ADD(&spawn.argv, "/proc/self/exe", "--history-helper");
+    history->helper = child_start(loop, &spawn, on_helper_exit, history, &history->failure);
+    if (!history->helper)
+        return;
+    history->stream = stream_new(loop, mem_take_fd(&ours), &history->input, &handlers, history);
+    stream_send(history->stream, json_copy(history->setup));
+}
+
+/* Returns whether the workspace has history. New settings take effect when nothing is going on. */
+static bool prepare_helper(struct history *history)
+{
+    const struct workspace *workspace = history->workspace;
+    const struct spec *spec = workspace->profile->spec;
+    if (history->running || history->next_run || !TAILQ_EMPTY(&history->requests))
+        return true;
+    autofree char *folder = history_folder(workspace);
+    if (!folder) {
+        stop_helper(history);
+        return false;
+    }
+    autojson struct json *setup = history_setup(
+        workspace->env, folder, spec->workspace_folder ? json_get(spec->settings, "hide") : NULL);
+    if ((!history->stream || !json_equal(setup, history->setup)) &&
+        clock_now() >= history->paused_until) {
+        stop_helper(history);
+        json_free(history->setup);
+        history->setup = TAKE(setup);
+        start_helper(history);
+    }
+    return true;
+}
+
+/* With no helper, the request fails on the next turn of the loop. */
+static struct history_check *ask(struct history *history, const char *op, int64_t run,
+                                 struct history_check waiter)
+{
+    struct history_check *request = mem_alloc(sizeof *request);
+    *request = waiter;
+    TAILQ_INSERT_TAIL(&history->requests, request, link);
+    if (!timer_running(history->deadline))
+        timer_start(history->deadline, history->stream ? ANSWER_TIMEOUT : 0);
+    if (history->stream) {
+        struct json *message = json_new_object();
+        json_set_string(message, "op", op);
+        json_set_int(message, "run", run);
+        stream_send(history->stream, message);
+    }
+    return request;
+}
+
+static void forget_next_run(struct history *history)
+{
+    if (history->next_run)
+        ask(history, "end", history->next_run, (struct history_check){0});
+    history->next_run = 0;
+}
+
+bool history_admits(struct history *history, struct call *call)
+{
+    if (call->tool->traits & TOOL_READ_ONLY || !call->run)
+        return true;
+    if (history->next_run != call->run) {
+        forget_next_run(history);
+        if (!prepare_helper(history))
+            return true;
+        history->next_run = call->run;
+        history->begins++;
+        ask(history, "begin", call->run, (struct history_check){.is_begin = true});
+    }
+    if (history->begins)
+        return false;
+    history->next_run = 0;
+    call->result.has_history = history->stream != NULL;
+    history->running += call->result.has_history;
+    tell_of_gap(history, call);
+    return true;
+}
+
+bool history_end(struct history *history, struct call *call, void (*done)(void *context),
+                 void *context)
+{
+    if (!call->result.has_history)
+        return false;
+    history->running--;
+    ask(history, "end", call->run,
+        (struct history_check){.result = &call->result, .ended = done, .context = context});
+    return true;
+}
+
+void history_withdraw(struct history *history, const struct call *call)
+{
+    if (history->next_run == call->run)
+        forget_next_run(history);
+}
+
+struct history_check *history_check_coverage(struct history *history,
+                                             void (*done)(void *context, bool covered),
+                                             void *context)
+{
+    if (!prepare_helper(history) || !history->stream)
+        return NULL;
+    return ask(history, "update", 0, (struct history_check){.checked = done, .context = context});
+}
+
+void history_cancel_check(struct history_check *check)
+{
+    if (check)
+        check->checked = NULL;
+}
+
+static void start_baseline(void *context)
+{
+    struct history *history = context;
+    if (prepare_helper(history))
+        ask(history, "update", 0, (struct history_check){0});
+}
+
+struct history *history_new(struct workspace *workspace, run_hook_changed *changed)
+{
+    struct history *history = mem_alloc(sizeof *history);
+    history->workspace = workspace;
+    history->changed = changed;
+    history->start = timer_new(workspace->env->site.loop, start_baseline, history);
+    history->deadline = timer_new(workspace->env->site.loop, on_deadline, history);
+    TAILQ_INIT(&history->requests);
+    timer_start(history->start, 0);
+    return history;
+}
+
+void history_free(struct history *history)
+{
+    stop_helper(history);
+    LIST_EACH_SAFE (struct history_check, request, &history->requests)
+        free(request);
+    timer_free(history->start);
+    timer_free(history->deadline);
+    json_free(history->setup);
+    free(history->gap);
+    free(history);
+}

@@ -1,0 +1,33 @@
+/* Finds how a folder differs from its baseline, stores the new contents, and updates the baseline.
+ * It follows no link, and takes a FIFO, a socket or a device for nothing at all. */
+#pragma once
+
+#include "history/baseline.h"
+#include "history/contents.h"
+#include "proto/json.h"
+
+struct comparison;
+
+struct comparison_options {
+    const char *folder;
+    const struct json *hide;
+    int64_t max_file;
+    struct baseline *baseline;
+    struct contents *contents;
+
+    /* Called before the store is first used in a comparison, which it is only if something may have
+     * changed. It begins a transaction. */
+    int (*prepare)(void *context, struct error *err);
+    int (*found)(void *context, const char *path, const struct baseline_entry *before,
+                 const struct baseline_entry *after, struct error *err);
+    void *context;
+};
+
+/* What `options` points to must outlive it. */
+struct comparison *comparison_new(const struct comparison_options *options);
+void comparison_free(struct comparison *comparison);
+/* Its cost depends on how much has changed, unless the kernel's notices are missing. Fails with
+ * -ENOENT if there is no such folder. */
+int comparison_run(struct comparison *comparison, struct error *err);
+/* Makes the next one walk the whole folder, as it must if the transaction was rolled back. */
+void comparison_reset(struct comparison *comparison);

@@ -1,0 +1,263 @@
+#include "history/recorder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "db/checkpointer.h"
+#include "history/comparison.h"
+#include "history/exclusions.h"
+#include "history/running.h"
+#include "history/summary.h"
+
+struct recorder {
+    struct json *setup;
+    int lock; /* the store's folder */
+    struct store *store;
+    struct checkpointer *checkpointer;
+    struct contents *contents;
+    struct baseline *baseline;
+    struct comparison *comparison;
+    struct running *running;
+    struct outbox *outbox;
+
+    struct json *processes; /* running_list(), while a transaction is open; otherwise NULL */
+    bool has_unsent;        /* the outbox may not be empty */
+    bool saw_activity;      /* since this process last had no runs */
+    char *gap;
+};
+
+static int lock(struct recorder *recorder, struct error *err)
+{
+    struct stat info;
+    if (flock(recorder->lock, LOCK_EX) < 0 || fstat(recorder->lock, &info) < 0)
+        return error_errno(err, "cannot lock the folder's history");
+    return info.st_nlink ? 0 : error_set(err, ESTALE, "the folder's history has been deleted");
+}
+
+static int unlock(struct recorder *recorder, int result)
+{
+    flock(recorder->lock, LOCK_UN);
+    return result;
+}
+
+static int begin_transaction(void *context, struct error *err)
+{
+    struct recorder *recorder = context;
+    recorder->processes = running_list(recorder->store->path);
+    recorder->has_unsent = recorder->saw_activity = true;
+    int result = database_begin(recorder->store->db, err);
+    return result < 0 ? result : contents_start(recorder->contents, err);
+}
+
+/* The runs of a process that cannot reach the path did not change it. */
+static const struct json *suspects(const struct json *process, const char *path)
+{
+    return exclusions_is_hidden(json_get(process, "hide"), path) ? NULL : json_get(process, "runs");
+}
+
+static int record_change(void *context, const char *path, const struct baseline_entry *before,
+                         const struct baseline_entry *after, struct error *err)
+{
+    struct recorder *recorder = context;
+    size_t count = 0;
+    JSON_FOREACH (process, recorder->processes)
+        count += json_length(suspects(process, path));
+    if (!count)
+        return 0;
+    struct change change = {.path = path,
+                            .before = before->version,
+                            .after = after->version,
+                            .restorable = !before->gap && !after->gap};
+    int result = contents_note_change(recorder->contents, before->version.hash, err);
+    if (result == 0)
+        result = contents_note_change(recorder->contents, after->version.hash, err);
+    JSON_FOREACH (process, recorder->processes) {
+        change.scope = json_get(process, "abandoned") ? SCOPE_RECOVERED
+                       : count > 1                    ? SCOPE_OVERLAP
+                                                      : SCOPE_RUN;
+        JSON_FOREACH (run, suspects(process, path)) {
+            change.run = json_int(run, 0);
+            if (result == 0)
+                result = outbox_add(recorder->outbox, &change, err);
+        }
+    }
+    return result;
+}
+
+static int find_gap(struct recorder *recorder, struct error *err)
+{
+    static const char *const reasons[] = {
+        [GAP_TOO_LARGE] = "is over history.max_file",
+        [GAP_UNREADABLE] = "cannot be read",
+        [GAP_NO_ROOM] = "does not fit in history.max_size, or on the disk above min_free",
+    };
+    autofree char *path = NULL;
+    int gap = baseline_find_gap(recorder->baseline, &path, err);
+    autojson struct json *name = gap > 0 ? json_new_string(path) : NULL;
+    autofree char *quoted = json_text(name);
+    free(recorder->gap);
+    recorder->gap = gap > 0 ? mem_printf("%s %s", quoted, reasons[gap]) : NULL;
+    return gap < 0 ? gap : 0;
+}
+
+static int end_transaction(struct recorder *recorder, int result, struct error *err)
+{
+    if (result == 0)
+        result = find_gap(recorder, err);
+    result = result < 0 ? database_conclude(recorder->store->db, result, err)
+                        : contents_commit(recorder->contents, err);
+    if (result < 0)
+        comparison_reset(recorder->comparison);
+    return result;
+}
+
+static int send_to_audit(struct recorder *recorder, struct error *err)
+{
+    int result = recorder->has_unsent ? outbox_send(recorder->outbox, err) : 0;
+    recorder->has_unsent = result < 0;
+    return result;
+}
+
+/* Takes the lock, which the caller gives up. */
+static int lock_and_update(struct recorder *recorder, struct error *err)
+{
+    int result = lock(recorder, err);
+    if (result == 0)
+        result = comparison_run(recorder->comparison, err);
+    autojson struct json *processes = TAKE(recorder->processes);
+    if (processes && (result = end_transaction(recorder, result, err)) == 0)
+        running_clear_abandoned(processes);
+    return result < 0 ? result : processes != NULL;
+}
+
+int recorder_update(struct recorder *recorder, struct error *err)
+{
+    int result = lock_and_update(recorder, err);
+    if (result >= 0)
+        send_to_audit(recorder, NULL);
+    return unlock(recorder, result);
+}
+
+int recorder_begin(struct recorder *recorder, int64_t run, struct error *err)
+{
+    int result = lock_and_update(recorder, err);
+    if (result < 0)
+        return unlock(recorder, result);
+    send_to_audit(recorder, NULL);
+    recorder->saw_activity &= recorder_has_runs(recorder);
+    return unlock(recorder, running_add(recorder->running, run, err));
+}
+
+int recorder_end(struct recorder *recorder, int64_t run, struct json *summary, struct error *err)
+{
+    int result = lock_and_update(recorder, err);
+    if (result < 0 || (result = running_remove(recorder->running, run, err)) < 0)
+        return unlock(recorder, result);
+    struct error cause;
+    if (unlock(recorder, send_to_audit(recorder, &cause)) < 0 && summary) {
+        autofree char *notice =
+            mem_printf("This run's changes are saved, but not in the audit yet: %s.", cause.text);
+        json_append(json_set(summary, "notices", json_new_array()), json_new_string(notice));
+        return 0;
+    }
+    return summary && recorder->saw_activity ? summary_write(recorder->outbox, run, summary, err)
+                                             : 0;
+}
+
+bool recorder_has_runs(const struct recorder *recorder)
+{
+    return running_count(recorder->running) > 0;
+}
+
+const char *recorder_gap(const struct recorder *recorder)
+{
+    return recorder->gap;
+}
+
+int recorder_prune(struct recorder *recorder, struct error *err)
+{
+    int result = lock(recorder, err);
+    if (result < 0)
+        return unlock(recorder, result);
+    if ((result = begin_transaction(recorder, err)) == 0)
+        result = contents_prune(recorder->contents, err);
+    json_free(TAKE(recorder->processes));
+    if ((result = end_transaction(recorder, result, err)) == 0)
+        result = send_to_audit(recorder, err);
+    return unlock(recorder, result);
+}
+
+static void assemble(struct recorder *recorder, const char *state_folder, const char *folder)
+{
+    const struct json *setup = recorder->setup;
+    struct contents_limits limits = {
+        .max_size = json_get_int(setup, "max_size", 0),
+        .max_age = json_double(json_get(setup, "max_age"), 0),
+        .space.folder = state_folder,
+        .space.min_free = (uint64_t)json_get_int(setup, "min_free", 0),
+        .space.is_default = json_true(json_get(setup, "min_free_is_default")),
+    };
+    recorder->contents = contents_new(recorder->store, &limits);
+    recorder->baseline = baseline_new(recorder->store);
+    recorder->outbox = outbox_new(recorder->store, state_folder, folder);
+    recorder->comparison = comparison_new(&(struct comparison_options){
+        .folder = folder,
+        .hide = json_get(setup, "hide"),
+        .max_file = json_get_int(setup, "max_file", 0),
+        .baseline = recorder->baseline,
+        .contents = recorder->contents,
+        .prepare = begin_transaction,
+        .found = record_change,
+        .context = recorder,
+    });
+}
+
+static int open_store(struct recorder *recorder, struct error *err)
+{
+    const char *state_folder = json_get_string(recorder->setup, "state_folder");
+    const char *folder = json_get_string(recorder->setup, "folder");
+    if (!state_folder || !folder || *folder != '/')
+        return error_set(err, EINVAL, "history needs a state folder and a folder");
+    autofree char *path = store_path(state_folder, folder);
+    if ((errno = -file_make_folders(path)) ||
+        (recorder->lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+        return error_errno(err, "cannot make %s", path);
+    if (lock(recorder, err) < 0 ||
+        !(recorder->store = store_open(state_folder, folder, DATABASE_WRITE, err)) ||
+        database_exec(recorder->store->db, "PRAGMA cache_size = -16384", err) < 0 ||
+        !(recorder->checkpointer = checkpointer_start(recorder->store->db, err)) ||
+        !(recorder->running = running_open(path, json_get(recorder->setup, "hide"), err)))
+        return -EIO;
+    assemble(recorder, state_folder, folder);
+    return unlock(recorder, 0);
+}
+
+struct recorder *recorder_open(const struct json *setup, struct error *err)
+{
+    struct recorder *recorder = mem_alloc(sizeof *recorder);
+    recorder->setup = json_copy(setup);
+    recorder->lock = -1;
+    if (open_store(recorder, err) < 0)
+        recorder_close(TAKE(recorder));
+    return recorder;
+}
+
+void recorder_close(struct recorder *recorder)
+{
+    if (!recorder)
+        return;
+    comparison_free(recorder->comparison);
+    outbox_free(recorder->outbox);
+    baseline_free(recorder->baseline);
+    contents_free(recorder->contents);
+    running_close(recorder->running);
+    checkpointer_stop(recorder->checkpointer);
+    store_close(recorder->store);
+    mem_close_at(&recorder->lock);
+    json_free(recorder->setup);
+    free(recorder->gap);
+    free(recorder);
+}

@@ -1,0 +1,112 @@
+#include "history/running.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "folder/beneath.h"
+
+struct running {
+    char *path;
+    int fd;
+    struct json *state;
+};
+
+/* A NUL ends the text, which saves truncating the file. */
+static int save(const struct running *running, struct error *err)
+{
+    autofree char *text = json_text(running->state);
+    size_t size = strlen(text) + 1;
+    errno = ENOSPC;
+    return pwrite(running->fd, text, size, 0) == (ssize_t)size
+               ? 0
+               : error_errno(err, "cannot write %s", running->path);
+}
+
+struct running *running_open(const char *store_path, const struct json *hide, struct error *err)
+{
+    autofree char *folder = mem_printf("%s/running", store_path);
+    file_make_folders(folder);
+    struct running *running = mem_alloc(sizeof *running);
+    running->path = mem_printf("%s/XXXXXX", folder);
+    running->fd = mkostemp(running->path, O_CLOEXEC);
+    running->state = json_new_object();
+    json_set(running->state, "hide", json_copy(hide));
+    json_set(running->state, "runs", json_new_array());
+    if (running->fd >= 0 && flock(running->fd, LOCK_EX) == 0)
+        return running;
+    error_errno(err, "cannot create a file in %s", folder);
+    running_close(running);
+    return NULL;
+}
+
+void running_close(struct running *running)
+{
+    if (!running)
+        return;
+    if (running->fd >= 0 && !running_count(running))
+        unlink(running->path);
+    mem_close_at(&running->fd);
+    json_free(running->state);
+    free(running->path);
+    free(running);
+}
+
+int running_add(struct running *running, int64_t run, struct error *err)
+{
+    json_append(json_edit(running->state, "runs"), json_new_int(run));
+    return save(running, err);
+}
+
+int running_remove(struct running *running, int64_t run, struct error *err)
+{
+    struct json *others = json_new_array();
+    JSON_FOREACH (item, json_get(running->state, "runs"))
+        if (run && json_int(item, 0) != run)
+            json_append(others, json_copy(item));
+    json_set(running->state, "runs", others);
+    return save(running, err);
+}
+
+size_t running_count(const struct running *running)
+{
+    return json_length(json_get(running->state, "runs"));
+}
+
+static struct json *read_process(const char *path)
+{
+    autobuf struct buf text = {0};
+    struct json *process = NULL;
+    if (file_read(path, MIB, &text) < 0 ||
+        json_parse(buf_text(&text), strlen(buf_text(&text)), &process, NULL) < 0)
+        process = json_new_object();
+    autoclose int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (flock(fd, LOCK_SH | LOCK_NB) == 0)
+        json_set_string(process, "abandoned", path);
+    return process;
+}
+
+struct json *running_list(const char *store_path)
+{
+    autofree char *folder = mem_printf("%s/running", store_path);
+    struct json *list = json_new_array();
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return list;
+    for (const struct dirent *entry; (entry = beneath_next(listing));) {
+        autofree char *path = beneath_join(folder, entry->d_name);
+        json_append(list, read_process(path));
+    }
+    closedir(listing);
+    return list;
+}
+
+void running_clear_abandoned(const struct json *list)
+{
+    JSON_FOREACH (process, list)
+        if (json_get_string(process, "abandoned"))
+            unlink(json_get_string(process, "abandoned"));
+}

@@ -1,0 +1,25 @@
+/* The runs that are going on in a folder, across all the processes that record it.
+ *
+ * Each process has a file in the store's running/, and holds a lock on it while it lives. So a file
+ * without a lock names the runs that a crash cut short. The caller holds the store's lock. */
+#pragma once
+
+#include "proto/json.h"
+
+struct running;
+
+/* `hide` has the globs that this process's runs cannot reach. Returns NULL on failure. */
+struct running *running_open(const char *store_path, const struct json *hide, struct error *err);
+/* NULL is allowed. */
+void running_close(struct running *running);
+int running_add(struct running *running, int64_t run, struct error *err);
+/* A `run` of 0 stands for all of this process's. */
+int running_remove(struct running *running, int64_t run, struct error *err);
+/* How many this process has. */
+size_t running_count(const struct running *running);
+
+/* An array with an object for each process: its "runs", its "hide", and if it has died, the
+ * "abandoned" file. */
+struct json *running_list(const char *store_path);
+/* Deletes the abandoned files of such a list. */
+void running_clear_abandoned(const struct json *list);

@@ -1,0 +1,204 @@
+"""The record of what each run changes."""
+
+import hashlib
+import shutil
+import signal
+import sqlite3
+import stat
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from harness import alive, children, proc_read, wait_for
+
+SECRET = "correct horse battery staple"
+WAIT_FOR_GO = """
+import os, time
+open({name!r}, "w").write("x")
+while not os.path.exists("node_modules/go"):
+    time.sleep(0.005)
+"""
+
+
+@pytest.fixture
+def folder(unstarted):
+    path = unstarted.root / "project"
+    (path / "src").mkdir(parents=True)
+    (path / "node_modules").mkdir()
+    (path / "src/a").write_text("a")
+    (path / ".env").write_text(SECRET)
+    return path
+
+
+@pytest.fixture
+def agent(daemon, folder):
+    return mount(daemon, folder)
+
+
+def mount(daemon, folder, *flags):
+    return daemon.client("--workspace", str(folder), *flags)
+
+
+def shell(client, command, **arguments):
+    return client.call("run_command", command=command, **arguments)
+
+
+def changes(daemon, run, column="kind"):
+    run = run if isinstance(run, int) else run.data["run"]
+    return {r["path"]: r[column] for r in daemon.sql("SELECT * FROM changes WHERE run_id = ?", run)}
+
+
+def digest(text):
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def stored(daemon):
+    hashes = []
+    for index in daemon.state.glob("history/*/index.db"):
+        with closing(sqlite3.connect(f"file:{index}?mode=ro", uri=True)) as db:
+            hashes += [row[0] for row in db.execute("SELECT hash FROM contents")]
+    return hashes
+
+
+def helpers(daemon):
+    return [pid for pid in children(daemon.pid) if "--history-helper" in proc_read(pid, "cmdline")]
+
+
+def start_waiting(client, folder, name):
+    request = client.start(WAIT_FOR_GO.format(name=name))
+    wait_for(lambda: (folder / name).exists() and (folder / name).read_text(), "the run to write")
+    return request
+
+
+def test_each_kind_of_tool_is_recorded_whatever_its_outcome(daemon, agent):
+    failed = agent.run("import os; os.remove('.env'); 1/0")
+    assert (changes(daemon, failed), failed.data["changed"]) == ({".env": "deleted"}, [".env"])
+    assert changes(daemon, failed, "hash_before") == {".env": digest(SECRET)}
+    written = agent.call("write_file", path="src/a", content="bb")
+    [row] = daemon.sql("SELECT * FROM changes WHERE run_id = ?", written.data["run"])
+    assert list(row.values())[1:7] == ["src/a", "modified", 1, 2, 1, "run"]
+    late = shell(agent, "mkdir e; ln -s /etc l; chmod +x src/a; mkfifo p; sleep 9", timeout=0.5)
+    assert late.status == "timeout"
+    assert changes(daemon, late) == {"e": "added", "l": "added", "src/a": "modified"}
+    assert "changed" not in shell(agent, "touch src/a; echo > t; rm t").data
+
+
+def test_contents_are_stored_once_for_the_owner_and_outside_the_audit(daemon, agent):
+    shell(agent, "cp .env copy; rm .env; yes | head -c 99999 | tee big > twin")
+    assert stored(daemon).count(digest(SECRET)) == 1
+    assert len(list(daemon.state.glob("history/*/large/*"))) == 1
+    assert not any(SECRET.encode() in path.read_bytes() for path in daemon.state.glob("audit.db*"))
+    for path in daemon.state.glob("history/**/*"):
+        assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0, path
+
+
+def test_moves_swaps_hard_links_and_odd_names(daemon, agent):
+    moved = {"src/a": "deleted", "lib": "added", "lib/a": "added"}
+    assert changes(daemon, shell(agent, "mv src lib; mkdir src")) == moved
+    shell(agent, "ln lib/a twin")
+    assert changes(daemon, shell(agent, "echo >> twin")).keys() == {"lib/a", "twin"}
+    swapped = {"lib": "modified", "lib/a": "deleted"}
+    assert changes(daemon, shell(agent, "mv lib node_modules; ln -s /etc lib")) == swapped
+    odd = agent.run(r"open(b'\xff\n', 'w')")
+    assert changes(daemon, odd, "raw_path") == {"\ufffd\n": b"\xff\n"}
+
+
+@pytest.mark.profile(hide=[".env"])
+def test_caches_and_hidden_files_are_left_out(daemon, agent):
+    made = "mkdir v t __pycache__; touch v/pyvenv.cfg t/CACHEDIR.TAG __pycache__/x node_modules/x"
+    assert changes(daemon, shell(agent, made)) == {}
+    assert digest(SECRET) not in stored(daemon)
+    shell(agent, "touch src/CACHEDIR.TAG")
+    assert changes(daemon, shell(agent, "rm src/a")) == {"src/a": "deleted"}
+
+
+def test_the_users_edits_are_not_blamed_on_a_run(daemon, folder, agent):
+    shell(agent, "true")
+    (folder / "src/a").write_text("mine")
+    (folder / "notes").write_text("mine too")
+    assert changes(daemon, shell(agent, "rm src/a"), "hash_before") == {"src/a": digest("mine")}
+    agent.close()
+    (folder / "notes").write_text("MINE TOO")
+    (folder / ".env").unlink()
+    result = shell(mount(daemon, folder), "rm notes")
+    assert changes(daemon, result, "hash_before") == {"notes": digest("MINE TOO")}
+
+
+def test_runs_of_two_sessions_overlap(daemon, folder, agent):
+    other = mount(daemon, folder)
+    assert changes(daemon, shell(other, "touch alone"), "scope") == {"alone": "run"}
+    request = start_waiting(agent, folder, "first")
+    second = shell(other, "touch second")
+    (folder / "node_modules/go").touch()
+    assert changes(daemon, second, "scope") == {"second": "overlap"}
+    assert changes(daemon, agent.result(request), "scope") == {"first": "run", "second": "overlap"}
+
+
+def test_a_run_is_recorded_when_the_daemon_is_killed(daemon, folder, agent):
+    start_waiting(agent, folder, "made")
+    [helper] = helpers(daemon)
+    daemon.stop(signal.SIGKILL)
+    wait_for(lambda: not alive(helper), "the helper to finish")
+    assert changes(daemon, 1, "scope") == {"made": "run"}
+
+
+def test_a_kept_workspace_has_history(daemon):
+    assert shell(daemon.client("--keep", "work"), "touch a ~/b").data["changed"] == ["a"]
+    assert "changed" not in shell(daemon.client(), "touch a").data
+
+
+@pytest.mark.profile(history=False)
+def test_history_can_be_turned_off(daemon, agent):
+    assert changes(daemon, shell(agent, "rm .env")) == {}
+    assert not (daemon.state / "history").exists()
+
+
+def test_changes_are_found_when_the_notices_overflow(daemon, agent):
+    queue = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
+    if queue > 100_000:
+        pytest.skip("rig: the queue of inotify is too long to fill")
+    result = agent.run(f"""
+        import os
+        for _ in range({queue}):
+            os.utime(".env"), os.utime("src")
+        os.remove(".env")
+        open("src/a", "w").write("b")
+        open("src/new", "w")
+    """)
+    assert changes(daemon, result) == {".env": "deleted", "src/a": "modified", "src/new": "added"}
+
+
+@pytest.mark.config(history={"max_file": "1k"})
+def test_a_file_over_max_file_is_not_restorable(daemon, folder):
+    (folder / "big").write_bytes(bytes(2000))
+    agent = mount(daemon, folder)
+    assert '"big" is over history.max_file' in shell(agent, "true").notices[0]
+    result = shell(agent, "rm big .env")
+    assert changes(daemon, result, "restorable") == {"big": 0, ".env": 1}
+    [notice] = result.notices
+    assert "Not restorable" in notice and '"big"' in notice
+
+
+@pytest.mark.config(history={"max_size": "256k"})
+def test_max_size_drops_the_oldest_contents_and_keeps_the_rows(daemon, agent):
+    runs = [shell(agent, "head -c 60000 /dev/urandom > src/a") for _ in range(7)]
+    restorable = [changes(daemon, run, "restorable")["src/a"] for run in runs]
+    assert restorable == sorted(restorable) and restorable[0] == 0 and restorable[-2] == 1
+    assert sum(path.stat().st_size for path in daemon.state.glob("history/*/large/*")) <= 256 << 10
+    assert digest(SECRET) in stored(daemon)
+
+
+@pytest.mark.config(history={"max_size": "64k"})
+def test_a_folder_that_does_not_fit_is_reported_once(daemon, folder):
+    (folder / "big").write_bytes(bytes(100_000))
+    agent = mount(daemon, folder)
+    assert "does not fit in history.max_size" in shell(agent, "true").notices[0]
+    assert shell(agent, "true").notices == []
+    assert len(daemon.sql("SELECT * FROM events WHERE kind = 'history'")) == 1
+
+
+def test_history_goes_on_when_its_folder_is_deleted(daemon, agent):
+    shell(agent, "true")
+    shutil.rmtree(daemon.state / "history")
+    shell(agent, "true")
+    assert changes(daemon, shell(agent, "rm .env"), "restorable") == {".env": 1}
