@@ -154,6 +154,7 @@ static void on_config_read(void *context, struct config *config, const char *fai
                   failure);
         return;
     }
+    registry_note_reload(&daemon->workspaces, config);
     config_free(daemon->env.config);
     daemon->env.config = config;
     apply_config(daemon);

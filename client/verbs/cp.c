@@ -57,10 +57,17 @@ static int copy_in(struct channel *channel, const char *source, const char *targ
                    struct error *err)
 {
     autofree char *name = last_name(source);
-    if (access(source, R_OK) < 0)
-        return error_errno(err, "cannot read %s", source);
     int result = start(channel, COPY_IN_METHOD, path_in_workspace(target), name, source, err);
     return result < 0 ? result : send_path(channel, source, err);
+}
+
+/* Before the workspace is joined, which would create it. */
+static int check_sources(const struct strv *words, struct error *err)
+{
+    for (size_t i = 0; i + 1 < words->count; i++)
+        if (access(words->items[i], R_OK) < 0)
+            return error_errno(err, "cannot read %s", words->items[i]);
+    return 0;
 }
 
 static int copy_out(struct channel *channel, const char *source, const char *target,
@@ -137,7 +144,9 @@ static int run(const struct options *options)
 
     struct error err;
     autoconnection struct connection connection = {.fd = -1};
-    int result = join(&connection, workspace, options_get(options, "--profile"), !inward, &err);
+    int result = inward ? check_sources(words, &err) : 0;
+    if (result == 0)
+        result = join(&connection, workspace, options_get(options, "--profile"), !inward, &err);
     bool incomplete = false;
     handle_signals();
     for (size_t i = 0; result == 0 && i + 1 < words->count; i++) {

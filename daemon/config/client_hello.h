@@ -7,7 +7,6 @@
 struct client_hello {
     struct json *params; /* owns all that the other members point to */
     int64_t protocol;
-    bool is_control; /* for sandboxctl's methods, instead of MCP */
 
     /* For the session. */
     const char *profile;
@@ -15,11 +14,6 @@ struct client_hello {
     const struct json *mounts; /* more folders, each "path" or "path:target" */
     const char *keep;          /* the name of a kept workspace */
     int64_t join;              /* the id of a live session, whose workspace it visits */
-    /* With `keep`: if that workspace is in use, share it with whatever folder and limits it has. */
-    bool visit;
-    bool must_exist; /* with `keep`: do not create it */
-    bool read_only;  /* of `folder` */
-    bool is_doctor;
     const struct json *env;
     const char *cwd;
     const struct json *limits;
@@ -30,6 +24,13 @@ struct client_hello {
     const struct json *client;
     const struct json *capabilities;
     const char *output;
+
+    bool is_control; /* for sandboxctl's methods, instead of MCP */
+    /* With `keep`: if that workspace is in use, share it with whatever folder and limits it has. */
+    bool visit;
+    bool must_exist; /* with `keep`: do not create it */
+    bool read_only;  /* of `folder` */
+    bool is_doctor;
     bool streams_input;
 };
 

@@ -121,7 +121,8 @@ static struct profile *resolve_profile(const struct config *config,
         hello->folder ? host_folder_allow(hello, roots, &owner, &none, err) : NULL;
     if (hello->folder && !folder)
         return NULL;
-    autojson struct json *mounts = host_mounts_allow(hello, roots, &owner, &none, err);
+    autojson struct json *mounts =
+        host_mounts_allow(hello, roots, settings_get(base->settings, "hide"), &owner, &none, err);
     return mounts ? profile_for_session(base, hello, &owner, folder, mounts, &none, err) : NULL;
 }
 

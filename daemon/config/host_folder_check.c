@@ -23,12 +23,13 @@ static void judge(void *job)
     STRV_FOREACH (source, &sources)
         paths_add_resolved(&check->secrets, source);
     struct folder_verdict *verdict = &check->verdict;
+    const struct json *roots = json_get(verdict->rules, "roots");
     if (check->hello->folder &&
-        !(verdict->folder = host_folder_allow(check->hello, verdict->roots, &check->identity,
+        !(verdict->folder = host_folder_allow(check->hello, roots, &check->identity,
                                               &check->secrets, &verdict->why_not)))
         return;
-    verdict->mounts = host_mounts_allow(check->hello, verdict->roots, &check->identity,
-                                        &check->secrets, &verdict->why_not);
+    verdict->mounts = host_mounts_allow(check->hello, roots, json_get(verdict->rules, "hide"),
+                                        &check->identity, &check->secrets, &verdict->why_not);
     verdict->allowed = verdict->mounts != NULL;
 }
 
@@ -37,7 +38,7 @@ static void release(void *job)
     struct check *check = job;
     client_hello_free(check->hello);
     strv_free(&check->secrets);
-    json_free(check->verdict.roots);
+    json_free(check->verdict.rules);
     json_free(check->verdict.mounts);
     free(check->verdict.folder);
     free(check);
@@ -47,6 +48,16 @@ static void on_judged(void *context, void *job)
 {
     struct check *check = job;
     check->done(context, &check->verdict);
+}
+
+struct json *host_folder_check_rules(const struct profile *profile,
+                                     const struct client_hello *hello)
+{
+    struct json *rules = json_new_object();
+    json_set(rules, "roots", json_copy(settings_get(profile->settings, "workspace_roots")));
+    if (hello->mounts)
+        json_set(rules, "hide", json_copy(settings_get(profile->settings, "hide")));
+    return rules;
 }
 
 struct offload *host_folder_check_start(const struct config *config, const struct site *site,
@@ -62,7 +73,7 @@ struct offload *host_folder_check_start(const struct config *config, const struc
     check->hello = client_hello_copy(hello);
     check->identity = (struct identity){.uid = identity->uid, .pid = identity->pid};
     strv_extend(&check->secrets, &site->private_paths);
-    check->verdict.roots = json_copy(settings_get(profile->settings, "workspace_roots"));
+    check->verdict.rules = host_folder_check_rules(profile, hello);
     check->done = done;
     return offload_start(site->loop, &type, check, on_judged, context, err);
 }

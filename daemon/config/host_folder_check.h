@@ -7,7 +7,7 @@
 #include "pool/site.h"
 
 struct folder_verdict {
-    struct json *roots; /* the workspace_roots that it was judged by */
+    struct json *rules; /* from host_folder_check_rules() */
     bool allowed;
     char *folder;        /* with its links resolved; NULL if the hello names none */
     struct json *mounts; /* as host_mounts_allow() gives them */
@@ -16,6 +16,9 @@ struct folder_verdict {
 
 typedef void folder_checked(void *context, const struct folder_verdict *verdict);
 
+/* The settings that the verdict depends on. It holds until they change. */
+struct json *host_folder_check_rules(const struct profile *profile,
+                                     const struct client_hello *hello);
 struct offload *host_folder_check_start(const struct config *config, const struct site *site,
                                         const struct identity *identity,
                                         const struct client_hello *hello, folder_checked *done,

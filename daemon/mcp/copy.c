@@ -1,14 +1,18 @@
 #include "daemon/mcp/copy.h"
 
+#include <string.h>
+
+#include "base/text.h"
 #include "daemon/run/executor.h"
 #include "proto/copy.h"
 #include "proto/hello.h"
 
-/* "host" is the client's path, for the record only. */
+/* "host" is the client's path, for the record only. "inside" is for the policy. */
 static const struct argument arguments[] = {
     {"path", ARGUMENT_TEXT, .required = true},
     {"name", ARGUMENT_TEXT, .required = true},
     {"host", ARGUMENT_TEXT, .required = true},
+    {"inside", ARGUMENT_TEXT},
     {0},
 };
 
@@ -80,8 +84,22 @@ static void start(struct request *request, const struct tool *tool, const char *
     dispatch_call(request->mcp->session, &call, &request->caller);
 }
 
+/* The path that the copy gets if "path" turns out to be a folder. */
+static void add_path_inside(struct json *params)
+{
+    const char *path = json_get_string(params, "path");
+    const char *name = json_get_string(params, "name");
+    if (!path || !name)
+        return;
+    bool has_slash = text_equal(strrchr(path, '/'), "/");
+    autofree char *inside = mem_printf("%s%s%s", path, has_slash ? "" : "/", name);
+    json_set_string(params, "inside", inside);
+}
+
 void copy_in(struct request *request, struct json *params)
 {
+    if (!identity_is_owner(&request->mcp->session->identity))
+        add_path_inside(params);
     start(request, &copy_in_tool, "write_file", params);
 }
 

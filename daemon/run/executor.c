@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "daemon/codemode/requests.h"
+#include "daemon/run/copy_limits.h"
 #include "daemon/run/egress.h"
 #include "daemon/run/transcript.h"
 #include "daemon/session/session.h"
@@ -182,6 +183,8 @@ static void launch(struct run *run, struct sandbox *sandbox)
         if (argument != body && (run->entry.context || !text_equal(json_key(argument), "context")))
             json_add(request, json_key(argument), json_copy(argument));
     json_set_string(request, "op", call->tool->operation);
+    if (execution->mode == MODE_COPY)
+        copy_limits_add(request, call);
     if (execution->requests)
         requests_brief(execution->requests, request);
     if (call->caller && call->caller->want_stdin && call->tool->runs_code && !run->entry.context)

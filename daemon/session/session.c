@@ -84,7 +84,7 @@ static void release(void *context)
     profile_unref(session->profile);
     identity_free(&session->identity);
     offload_abandon(session->folder_check);
-    json_free(session->checked_roots);
+    json_free(session->checked_rules);
     client_hello_free(session->hello);
     strv_free(&session->notices);
     strv_free(&session->told);
@@ -139,18 +139,18 @@ static void on_folder_checked(void *context, const struct folder_verdict *verdic
     if (verdict->folder && !text_equal(verdict->folder, spec->workspace_folder))
         mem_replace(&session->withdrawn, "the workspace's path now leads to another folder");
     if (!session->withdrawn) {
-        json_free(session->checked_roots);
-        session->checked_roots = json_copy(verdict->roots);
+        json_free(session->checked_rules);
+        session->checked_rules = json_copy(verdict->rules);
     }
 }
 
 /* Until the verdict comes, the session may not call. */
 static void check_folder_again(struct session *session)
 {
-    const struct json *roots = settings_get(session->profile->settings, "workspace_roots");
-    if (!session->checked_roots || json_equal(roots, session->checked_roots))
+    autojson struct json *rules = host_folder_check_rules(session->profile, session->hello);
+    if (!session->checked_rules || json_equal(rules, session->checked_rules))
         return;
-    struct error err = {"the workspace is being checked against workspace_roots; try again"};
+    struct error err = {"the workspace is being checked against the new config; try again"};
     session->folder_check =
         host_folder_check_start(session->env->config, &session->env->site, &session->identity,
                                 session->hello, on_folder_checked, session, &err);
@@ -198,7 +198,7 @@ static int find_visited(const struct sessions *sessions, const struct identity *
         *workspace = host->workspace;
         return 0;
     }
-    if (!hello->join)
+    if (!hello->join && (!hello->visit || hello->keep))
         return 0;
     return error_set(err, ENOENT,
                      "you have no live session %" PRId64 "; `sandboxctl sessions` lists them",
@@ -265,7 +265,7 @@ struct session *session_open(struct sessions *sessions, const struct identity *i
         .identity = *identity,
         .hello = client_hello_copy(hello),
         .profile = profile,
-        .checked_roots = folder ? json_copy(folder->roots) : NULL,
+        .checked_rules = folder ? json_copy(folder->rules) : NULL,
         .settle = timer_new(env->site.loop, on_settle, session),
     };
     session->identity.groups =
@@ -323,6 +323,22 @@ static void withdraw_visitor(struct session *session)
     mem_replace(&session->withdrawn, "it was reloaded during this command; run that again");
 }
 
+/* Of the sessions that share a sandbox, the first decides its settings. A later one may have looser
+ * limits, and a reload that changes nothing for it must not replace the sandbox. */
+static bool decides_sandbox(const struct session *session, const struct profile *next)
+{
+    const struct workspace *workspace = session->workspace;
+    LIST_EACH (struct session, other, &session->sessions->all) {
+        if (other == session)
+            break;
+        if (other->workspace == workspace && !other->member.is_visitor &&
+            (!other->withdrawn || other->folder_check))
+            return false;
+    }
+    return !spec_equal(session->profile->spec, next->spec) ||
+           spec_equal(workspace->profile->spec, next->spec);
+}
+
 void session_reload(struct session *session)
 {
     if (session->member.is_visitor) {
@@ -342,10 +358,11 @@ void session_reload(struct session *session)
     mem_replace(&session->withdrawn, profile ? NULL : err.text);
     if (!profile)
         return;
+    if (decides_sandbox(session, profile))
+        lifecycle_set_profile(session->workspace->lifecycle, profile);
     profile_unref(session->profile);
     session->profile = profile;
     check_folder_again(session);
-    lifecycle_set_profile(session->workspace->lifecycle, profile);
 }
 
 void session_name_client(struct session *session, const struct json *info)

@@ -50,7 +50,7 @@ struct session {
     char *client;
     struct profile *profile;
     char *withdrawn;            /* why it may not call, if a reload took its profile away */
-    struct json *checked_roots; /* the workspace_roots that allowed its folder, if it has one */
+    struct json *checked_rules; /* the settings that allowed its folders, if it has any */
     struct offload *folder_check;
 
     struct call_list calls;

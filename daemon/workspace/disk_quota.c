@@ -39,7 +39,7 @@ struct disk_quota {
 
     struct usage usage; /* as last measured */
     int64_t available;  /* on the disk, at the last check */
-    int64_t written;    /* by anyone, since the last measurement started */
+    int64_t written;    /* or deleted, by anyone, since the last measurement started */
     int64_t unmeasured; /* what `written` was then, while that measurement lasts */
     int64_t min_free;
     struct disk_measurement *measurement;
@@ -54,8 +54,8 @@ static void read_disk(struct disk_quota *quota)
     if (statvfs(env->state_folder, &disk) < 0)
         return;
     int64_t available = (int64_t)(disk.f_bavail * disk.f_frsize);
-    if (available < quota->available)
-        quota->written += quota->available - available;
+    /* A rise counts too, since what others have deleted can hide what the run wrote. */
+    quota->written += llabs(quota->available - available);
     quota->available = available;
     struct free_space space = env_free_space(env);
     quota->min_free = (int64_t)free_space_reserved(&space, disk.f_blocks * disk.f_frsize);

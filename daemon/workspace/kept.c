@@ -43,8 +43,9 @@ struct kept *kept_load(const struct env *env, uid_t uid, const char *profile, co
     autofree char *path = record_path(kept);
     autojson struct json *record = NULL;
     struct stat info;
-    if (stat(path, &info) < 0 || json_parse_file(path, &record, NULL) < 0)
+    if (stat(path, &info) < 0)
         return kept;
+    json_parse_file(path, &record, NULL); /* a loss of power can leave it empty */
     kept->last_use = info.st_mtime;
     kept->size = json_get_int(record, "size", 0);
     kept->has_contexts = json_true(json_get(record, "has_contexts"));
@@ -69,15 +70,22 @@ static int is_record(const struct dirent *entry)
     return fnmatch("*" RECORD, entry->d_name, 0) == 0;
 }
 
-static struct kept *load_record(const struct env *env, const char *folder, const char *file)
+/* The record's name says whose it is, so that a damaged one is still found. */
+static struct kept *load_record(const struct env *env, const char *file)
 {
-    autofree char *path = mem_printf("%s/%s", folder, file);
-    autojson struct json *record = NULL;
-    json_parse_file(path, &record, NULL);
-    const char *profile = json_get_string(record, "profile");
-    const char *name = json_get_string(record, "name");
-    return profile && name ? kept_load(env, (uid_t)json_get_int(record, "uid", 0), profile, name)
-                           : NULL;
+    autostrv struct strv parts = {0};
+    strv_split(&parts, file, "+");
+    if (parts.count != 4)
+        return NULL;
+    autobuf struct buf profile = {0};
+    for (const char *at = parts.items[1]; *at; at++) {
+        bool is_escape = *at == '%' && at[1] && at[2];
+        buf_printf(&profile, "%c",
+                   is_escape ? (int)strtol((char[]){at[1], at[2], 0}, NULL, 16) : *at);
+        at += is_escape ? 2 : 0;
+    }
+    return kept_load(env, (uid_t)strtoul(parts.items[0], NULL, 10), buf_text(&profile),
+                     parts.items[2]);
 }
 
 void kept_load_all(const struct env *env, int64_t uid, struct kept_list *list)
@@ -87,7 +95,7 @@ void kept_load_all(const struct env *env, int64_t uid, struct kept_list *list)
     struct dirent **entries = NULL;
     int count = scandir(folder, &entries, is_record, alphasort);
     for (int i = 0; i < count; i++) {
-        struct kept *kept = load_record(env, folder, entries[i]->d_name);
+        struct kept *kept = load_record(env, entries[i]->d_name);
         if (kept && (uid < 0 || kept->uid == uid))
             TAILQ_INSERT_TAIL(list, kept, link);
         else
@@ -131,9 +139,6 @@ int kept_open(const struct env *env, struct kept *kept, struct error *err)
 int kept_save(const struct kept *kept)
 {
     autojson struct json *record = json_new_object();
-    json_set_int(record, "uid", kept->uid);
-    json_set_string(record, "profile", kept->profile);
-    json_set_string(record, "name", kept->name);
     json_set_int(record, "size", kept->size);
     json_set_bool(record, "has_contexts", kept->has_contexts);
     json_set(record, "notices", json_new_strings(&kept->notices));

@@ -28,6 +28,7 @@ struct lifecycle {
     const struct lifecycle_handlers *handlers;
     struct warm_request *warm_request;
     struct warm_request *next_warm_request; /* for the next lease only; or NULL */
+    struct spec *leased_spec; /* the workspace's, when it got its present sandbox; or NULL */
 
     struct timer *idle;
     struct timer *retry;  /* calls `changed` */
@@ -68,6 +69,7 @@ static void release_sandbox(struct lifecycle *lifecycle)
     lifecycle->used = false;
     lifecycle->evicted = false;
     lifecycle->outdated = false;
+    spec_unref(TAKE(lifecycle->leased_spec));
     timer_stop(lifecycle->idle);
     if (lifecycle->workspace->kept)
         timer_start(lifecycle->workspace->unused, 0);
@@ -333,6 +335,7 @@ int lifecycle_use(struct lifecycle *lifecycle, struct sandbox **sandbox, struct 
             return lifecycle->state == STATE_WAITING ? 0 : -EBUSY;
         }
         pool_release_warm(TAKE(lifecycle->next_warm_request));
+        lifecycle->leased_spec = spec_ref(lifecycle->workspace->spec);
         lifecycle->state = STATE_STARTING;
         if (sandbox_is_ready(workspace_sandbox(lifecycle->workspace)))
             start_restoring(lifecycle);
@@ -435,8 +438,8 @@ static void update_spec(struct lifecycle *lifecycle)
 {
     struct workspace *workspace = lifecycle->workspace;
     struct spec *spec = choose_spec(workspace);
-    if (workspace->kept && workspace->lease && !spec_equal(spec, workspace->spec))
-        lifecycle->outdated = true;
+    lifecycle->outdated =
+        workspace->kept && lifecycle->leased_spec && !spec_equal(spec, lifecycle->leased_spec);
     spec_unref(workspace->spec);
     workspace->spec = spec;
 }
@@ -446,6 +449,7 @@ void lifecycle_set_profile(struct lifecycle *lifecycle, struct profile *profile)
     profile_ref(profile);
     profile_unref(lifecycle->workspace->profile);
     lifecycle->workspace->profile = profile;
+    lifecycle->workspace->profile_is_stale = false;
     struct warm_request *old = lifecycle->warm_request;
     /* This matters only for a spec that is not in the config: the daemon keeps those warm. */
     unsigned warm = settings_number(profile->settings, "warm") > 0 && !lifecycle->workspace->folder;

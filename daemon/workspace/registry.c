@@ -1,6 +1,7 @@
 #include "daemon/workspace/registry.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -76,6 +77,14 @@ struct workspace *registry_find(const struct registry *registry, uid_t uid, cons
     return NULL;
 }
 
+/* What the user typed to get this member of a spec. */
+static const char *option_name(const char *member)
+{
+    if (text_after(member, "workspace_"))
+        return "--workspace";
+    return text_is_among(member, " mounts session_mounts ") ? "--mount" : member;
+}
+
 /* A sandbox has one set of mounts and limits. A session may share one with tighter limits. */
 static int check_sharing(const struct profile *held, const struct profile *wanted,
                          struct strv *warnings, struct error *err)
@@ -90,7 +99,7 @@ static int check_sharing(const struct profile *held, const struct profile *wante
                 continue;
             if (!text_after(name, "limits.") ||
                 settings_loosen(wanted->settings, held->settings, name))
-                conflict = text_after(name, "workspace_") ? "--workspace" : name;
+                conflict = option_name(name);
             else if (i == 0)
                 strv_printf(warnings, "%s stays lower: another session shares the sandbox", name);
         }
@@ -139,7 +148,7 @@ struct workspace *registry_open_kept(struct registry *registry, struct profile *
         return check_sharing(workspace->profile, profile, warnings, err) < 0 ? NULL : workspace;
     /* A visitor does not know the last session's mounts and limits, and must not cost it its
      * contexts. */
-    if (!hello->visit || workspace->profile->spec->workspace_folder)
+    if (!hello->visit || workspace->profile_is_stale || workspace->profile->spec->workspace_folder)
         lifecycle_set_profile(workspace->lifecycle, profile);
     return workspace;
 }
@@ -171,13 +180,24 @@ void registry_leave(struct workspace *workspace, struct workspace_member *member
     if (!workspace->kept)
         return;
     kept_touch(workspace->kept);
-    if (!is_last)
+    if (workspace_is_in_use(workspace))
         return;
     workspace->id = 0;
     STRV_FOREACH (notice, unheard)
         if (!member->is_visitor)
             workspace_notice(workspace, "%s", notice);
     timer_start(workspace->unused, 0);
+}
+
+void registry_note_reload(struct registry *registry, const struct config *next)
+{
+    const struct identity owner = {.uid = geteuid()};
+    LIST_EACH (struct workspace, workspace, &registry->all) {
+        const char *name = workspace->profile->name;
+        const struct profile *before = config_profile(registry->env->config, name, &owner, NULL);
+        const struct profile *after = config_profile(next, name, &owner, NULL);
+        workspace->profile_is_stale |= !before || !after || !spec_equal(before->spec, after->spec);
+    }
 }
 
 void registry_close(struct workspace *workspace)

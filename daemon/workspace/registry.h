@@ -30,6 +30,9 @@ void registry_join(struct workspace *workspace, struct workspace_member *member)
 void registry_leave(struct workspace *workspace, struct workspace_member *member,
                     const struct strv *unheard);
 
+/* Comes before `next` replaces the config. */
+void registry_note_reload(struct registry *registry, const struct config *next);
+
 /* Frees a workspace that has no members, and ends its sandbox. */
 void registry_close(struct workspace *workspace);
 /* For the daemon's stop. None may have members. */

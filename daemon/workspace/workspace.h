@@ -37,11 +37,12 @@ struct workspace {
     int64_t id;
     struct profile *profile;
     TAILQ_HEAD(, workspace_member) members;
-    bool closing;         /* its session is ending, and it is not kept */
-    struct kept *kept;    /* NULL for a throwaway one */
-    char *folder;         /* of its storage, if that is on disk */
-    struct spec *spec;    /* of its next sandbox */
-    struct timer *unused; /* frees it, if it has neither a member nor a sandbox */
+    bool profile_is_stale; /* a reload has changed the sandbox that the config asks for */
+    bool closing;          /* its session is ending, and it is not kept */
+    struct kept *kept;     /* NULL for a throwaway one */
+    char *folder;          /* of its storage, if that is on disk */
+    struct spec *spec;     /* of its next sandbox */
+    struct timer *unused;  /* frees it, if it has neither a member nor a sandbox */
 
     struct storage *storage;
     struct lease *lease; /* on its sandbox; NULL while it has none */

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import shutil
 import signal
 import socket
 import stat
@@ -11,7 +12,7 @@ from subprocess import PIPE
 
 import engines
 import pytest
-from harness import MIB, PATIENCE, needs_root, wait_for
+from harness import MIB, PATIENCE, default_profile, needs_root, wait_for
 
 WHEN = 1_234_567_890_123_456_789
 
@@ -230,13 +231,36 @@ def test_progress_shows_on_a_terminal_and_an_interrupted_copy_in_leaves_the_old_
 @needs_root
 def test_another_user_copies_under_the_policy(make_daemon):
     rule = {"tool": "read_file", "match": "secret", "action": "deny"}
-    profile = {"users": ["nobody"], "keep": True, "policy": [rule]}
+    other = {"tool": "write_file", "match": "^etc/passwd", "action": "deny"}
+    profile = {"users": ["nobody"], "keep": True, "policy": [rule, other]}
     daemon = make_daemon({"profiles": {"default": profile}})
     daemon.socket.parent.mkdir(0o755)
     daemon.start()
     options = {"user": 65534, "cwd": daemon.logs}
     cp(daemon, "/etc/passwd", "w:secret", **options)
     assert "denied" in cp(daemon, "w:secret", ".", status=1, **options)
+    assert "name each file" in cp(daemon, "w:", "all", status=1, **options)
+    assert "denied" in cp(daemon, "/etc/passwd", "w:etc/", status=1, **options)
+    assert "name each file" in cp(daemon, "/etc/skel", "w:", status=1, **options)
+
+
+def test_a_copy_that_cannot_be_meant_leaves_nothing(daemon):
+    assert "no live session 0" in cp(daemon, "/etc/passwd", "0:", status=1)
+    assert "cannot read" in cp(daemon, "/etc/passwd", "none", "w:", status=1)
+    assert daemon.ctl_json("workspace", "list") == []
+
+
+def test_a_file_too_large_for_the_disk_limits_is_refused_until_they_are_raised(make_daemon):
+    daemon = make_daemon(default_profile(limits={"workspace": "2m"})).start()
+    (daemon.home / "big").write_bytes(bytes(3 * MIB))
+    assert "Raise limits.workspace" in cp(daemon, "big", "w:", status=1)
+    daemon.configure({"min_free": 2 * shutil.disk_usage(daemon.state).total})
+    daemon.ctl("reload")
+    assert "min_free" in cp(daemon, "big", "w:", status=1)
+    assert not list(daemon.state.glob("workspaces/*/workspace/*"))
+    daemon.configure({})
+    daemon.ctl("reload")
+    cp(daemon, "big", "w:")
 
 
 def test_a_model_cannot_copy(client):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import engines
 import pytest
-from harness import MIB, default_profile, needs_root, wait_for
+from harness import MIB, PATIENCE, default_profile, needs_root, wait_for
 
 KEEP = "--keep", "work"
 WRITE = """
@@ -166,6 +166,49 @@ def test_with_a_folder_all_else_is_kept(make_daemon, tmp_path):
 def test_a_shared_sandbox_refuses_tighter_limits(daemon):
     daemon.client(*KEEP).output("pass")
     assert "limits.memory" in refusal(daemon, *KEEP, env={"MCP_BRIDGE_MEMORY": "64m"})
+
+
+def test_a_reload_that_changes_nothing_keeps_a_shared_sandbox(daemon):
+    tight = daemon.client(*KEEP, env={"MCP_BRIDGE_MEMORY": "200m"})
+    tight.output("x = 1", context="c")
+    loose = daemon.client(*KEEP)
+    for _ in range(2):  # the second time, without the session that the sandbox was made for
+        assert daemon.ctl("reload").returncode == 0
+        assert loose.output("print(x)", context="c") == "1"
+        tight.close()
+
+
+def test_a_session_with_other_settings_that_makes_no_call_costs_nothing(daemon):
+    once(daemon, "x = 1", *KEEP, context="c")
+    assert daemon.client(*KEEP, env={"MCP_BRIDGE_MEMORY": "200m"}).close() == 0
+    assert once(daemon, "print(x)", *KEEP, context="c").stdout == ["1"]
+
+
+def test_a_record_that_lost_its_content_hides_nothing(make_daemon):
+    daemon = make_daemon({"profiles": {"a+b %": {"warm": 0}}}).start()
+    once(daemon, WRITE, *KEEP, "--profile", "a+b %")
+    daemon.stop()
+    [record] = daemon.state.glob("workspaces/*.json")
+    record.write_text("")
+    daemon.start()
+    assert listed(daemon)["work"]["profile"] == "a+b %"
+    assert daemon.ctl("cp", "--profile", "a+b %", "work:file", daemon.home).returncode == 0
+
+
+def test_sessions_and_copies_overlap_with_stops_and_reloads(daemon):
+    (daemon.home / "data").write_bytes(bytes(4 * MIB))
+    for action in ["workspace", "stop", "work"], ["reload"], ["workspace", "delete", "work"]:
+        clients = [daemon.client(*KEEP) for _ in range(3)]
+        clients[0].output(WRITE, context="c")
+        copy = daemon.spawn("sandboxctl", "cp", daemon.home / "data", "work:")
+        calls = [client.start("import time; time.sleep(0.1)", context="c") for client in clients]
+        clients[0].process.kill()
+        daemon.ctl(*action)
+        for client, call in zip(clients[1:], calls[1:]):
+            client.result(call)
+            assert client.output("print(*open('file'))") == "x"
+            client.close()
+        assert copy.wait(PATIENCE) in (0, 1)
 
 
 def test_a_reload_takes_a_mount_away(make_daemon, tmp_path):

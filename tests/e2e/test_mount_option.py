@@ -66,6 +66,18 @@ def test_a_reload_checks_it_again(daemon, data):
     wait_for(lambda: "outside the profile's" in client.run("1").error, "the mount to be refused")
 
 
+def test_a_folder_with_a_hidden_path_is_refused(daemon, data):
+    (data / "sub").mkdir()
+    (data / "sub/.env").touch()
+    client = daemon.client("--mount", f"{data}:/data")
+    daemon.configure(default_profile(hide=[".env*"]))
+    assert daemon.ctl("reload").returncode == 0
+    wait_for(lambda: "would show sub/.env" in client.run("1").error, "the mount to be refused")
+    assert "would show sub/.env" in daemon.ctl("exec", "--mount", data, "--", "true").stderr
+    (data / "sub/.env").unlink()
+    assert daemon.ctl("exec", "--mount", data, "--", "true").returncode == 0
+
+
 def test_a_copy_between_sessions_keeps_the_mounts_and_contexts(daemon, data):
     args = ["--keep", "w", "--mount", f"{data}:/data"]
     client = daemon.client(*args)

@@ -77,7 +77,8 @@ class _Entry:
 
 
 class _Receiver:
-    def __init__(self) -> None:
+    def __init__(self, request: Message) -> None:
+        self._request = request
         self.source = _Input()
         self.tally = copying.Tally()
 
@@ -92,13 +93,24 @@ class _Receiver:
         except OSError as error:
             raise daemon_link.Failure(f"Cannot copy to '{path}': {error.strerror}") from None
 
-    def _make_file(self, entry: _Entry, folder: int, name: str) -> None:
+    def _check_room(self, size: int, folder: int, name: str) -> None:
         usage = os.fstatvfs(folder)
-        if entry.size > (free := usage.f_bavail * usage.f_frsize):
+        room = max(usage.f_bavail * usage.f_frsize - self._request.get("min_free", 0), 0)
+        limit = self._request.get("size_limit")
+        if limit is None:
+            remedy = "Raise limits.workspace, or use a workspace on disk (--keep)"
+        elif limit < room:
+            room, remedy = limit, "Raise limits.workspace"
+        else:
+            remedy = "Make room on the host's disk, which keeps min_free"
+        if size > room:
             raise daemon_link.Failure(
-                f"'{name}' has {entry.size} bytes, and the workspace has room for {free}. Raise "
-                "limits.workspace, or use a workspace on disk (--keep), or --mount its folder."
+                f"'{name}' has {size} bytes, and the workspace has room for {room}. {remedy}, or "
+                "--mount its folder."
             )
+
+    def _make_file(self, entry: _Entry, folder: int, name: str) -> None:
+        self._check_room(entry.size, folder, name)
         draft = Draft(_Name(folder, name), 0o600)
         try:
             for part in self.source.parts(entry.size):
@@ -162,10 +174,12 @@ def _stop(*_: object) -> None:
 
 def run(request: Message, _body: bytes) -> int:
     _signal.signal(_signal.SIGTERM, _stop)  # so that a draft is removed
+    receiver = _Receiver(request)
+    entry = _Entry(receiver.source)
+    copying.check_kind(request, entry.mode)
     place = _destination(request["path"], request["name"])
-    receiver = _Receiver()
     try:
-        receiver.make(_Entry(receiver.source), place.folder, place.name, place.path)
+        receiver.make(entry, place.folder, place.name, place.path)
     finally:
         receiver.tally.record()
     return 0

@@ -61,6 +61,8 @@ def _send(folder: int, name: str, path: str, tally: copying.Tally, depth: int = 
 
 def run(request: Message, _body: bytes) -> int:
     place = copying.PlaceWithoutLinks(request["path"])
+    if info := place.stat():
+        copying.check_kind(request, info.st_mode)
     copying.widen_pipe(1, _PIPE_SIZE)
     tally = copying.Tally()
     try:

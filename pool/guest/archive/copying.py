@@ -10,6 +10,10 @@ import struct
 from ..common import daemon_link, folders
 from ..files.safe_path import Place
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..common.frames import Message
+
 # Mode; length of the name; size; and the time of modification, in seconds and nanoseconds.
 ENTRY = struct.Struct("<IIQqI")
 END_OF_FOLDER = bytes(ENTRY.size)
@@ -28,6 +32,15 @@ class PlaceWithoutLinks(Place):
                 f"'{name}' is a symbolic link to '{target}', and a copy follows no link; "
                 f"name the real path in {folders.WORKSPACE}"
             )
+
+
+def check_kind(request: Message, mode: int) -> None:
+    """The policy has judged one path, which says nothing of the files beneath it."""
+    if request.get("files_only") and stat.S_ISDIR(mode):
+        raise daemon_link.Failure(
+            "The profile's policy has rules for the paths of files, so only the daemon's owner "
+            "can copy a folder; name each file"
+        )
 
 
 def widen_pipe(fd: int, size: int) -> None:

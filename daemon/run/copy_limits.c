@@ -1,0 +1,37 @@
+#include "daemon/run/copy_limits.h"
+
+#include <fnmatch.h>
+#include <sys/statvfs.h>
+
+#include "daemon/session/session.h"
+#include "pool/runtime.h"
+
+/* Whether the policy could treat a file differently from the folder that holds it. */
+static bool judges_paths(const struct call *call)
+{
+    const char *judged_as = call->tool->traits & TOOL_READ_ONLY ? "read_file" : "write_file";
+    JSON_FOREACH (rule, settings_get(call->profile->settings, "policy")) {
+        const char *tool = json_get_string(rule, "tool");
+        if (json_get(rule, "match") && (!tool || fnmatch(tool, judged_as, 0) == 0))
+            return true;
+    }
+    return false;
+}
+
+void copy_limits_add(struct json *request, const struct call *call)
+{
+    const struct session *session = call->session;
+    if (!identity_is_owner(&session->identity) && judges_paths(call))
+        json_set_bool(request, "files_only", true);
+
+    /* A file has no name until it is whole, so the disk quota does not see it grow. */
+    const struct spec *spec = session->workspace->spec;
+    if (!spec->storage_folder || spec->workspace_folder || spec->runtime->has_claims)
+        return;
+    json_set_int(request, "size_limit", (int64_t)spec->workspace_size);
+    struct free_space space = env_free_space(session->env);
+    struct statvfs disk;
+    if (statvfs(space.folder, &disk) == 0)
+        json_set_int(request, "min_free",
+                     (int64_t)free_space_reserved(&space, disk.f_blocks * disk.f_frsize));
+}
