@@ -79,7 +79,7 @@ static char *explain(const struct breach *breach)
                           breach->stopped ? "was stopped after using" : "used",
                           units_duration(breach->observed).text, time.text);
     case BREACH_MEMORY:
-        return mem_printf("%s the limit of %s, which files in /workspace and /tmp count towards. "
+        return mem_printf("%s the limit of %s, which files count towards unless they are on disk. "
                           "Work in smaller pieces, or raise limits.memory.",
                           breach->source == BREACH_BY_KERNEL ? "a process was killed at"
                                                              : "the run needed more than",
