@@ -15,7 +15,7 @@
 #define FROM_RUNS "FROM runs r CROSS JOIN sessions s ON s.id = r.session_id "
 #define BRIEF_COLUMNS                                                                              \
     "'id', r.id, 'session_id', session_id, 'parent_id', parent_id, 'uid', uid, 'client', client, " \
-    "'profile', profile, 'workspace', workspace, "                                                 \
+    "'profile', profile, 'workspace', workspace, 'kept', kept, "                                   \
     "'tool', tool, 'status', status, 'exit_code', exit_code, "                                     \
     "'started_at', r.started_at, 'duration_ms', duration_ms, 'cpu_ms', cpu_ms, "                   \
     "'peak_memory', peak_memory, 'runtime', runtime, 'enforcement', enforcement, 'error', error, " \

@@ -257,6 +257,8 @@ const struct setting settings_of_profile[] = {
      SETTING_SECRET, .check = check_key},
     {"policy", SETTING_JSON, "[]",
      "Rules that allow, deny or ask about calls. The first that matches decides.", .flags = 0},
+    {"ask_if_undoable", SETTING_BOOL, "true",
+     "Whether the built-in rules also ask about what undo can take back.", .flags = 0},
     {"output_mode", SETTING_TEXT, "\"exact\"",
      "exact drops nothing; compact drops blank lines from run_python's output; toon is a TOON block.",
      SETTING_ANYONE_MAY_SET, .choices = "exact compact toon"},
