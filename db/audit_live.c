@@ -10,7 +10,7 @@ struct table {
     const char *name;
     const char *live; /* a condition */
     /* Each pair is a table and a column that holds this table's ids. */
-    const char *references[5][2];
+    const char *references[6][2];
 };
 
 static const struct table tables[] = {
@@ -22,7 +22,11 @@ static const struct table tables[] = {
       {"resumable", "session_id"}}},
     {"runs",
      "status = 'running' AND session_id IN " OUR_SESSIONS,
-     {{"runs", "id"}, {"runs", "parent_id"}, {"events", "run_id"}, {"breaches", "run_id"}}},
+     {{"runs", "id"},
+      {"runs", "parent_id"},
+      {"events", "run_id"},
+      {"breaches", "run_id"},
+      {"changes", "run_id"}}},
     {"resumable", "daemon = ?1", {{0}}},
 };
 

@@ -72,6 +72,11 @@ int baseline_set(struct baseline *baseline, const char *path, const struct basel
                NULL, NULL, err);
 }
 
+int baseline_clear(struct baseline *baseline, struct error *err)
+{
+    return database_exec(baseline->db, "DELETE FROM baseline", err);
+}
+
 static int add_path(void *paths, sqlite3_stmt *row)
 {
     STRV_ADD(paths, database_text(row, 0));

@@ -30,6 +30,7 @@ int baseline_get(struct baseline *baseline, const char *path, struct baseline_en
 /* An entry with no mode deletes the row. */
 int baseline_set(struct baseline *baseline, const char *path, const struct baseline_entry *entry,
                  struct error *err);
+int baseline_clear(struct baseline *baseline, struct error *err);
 /* Appends the paths at any depth beneath `folder`. */
 int baseline_list(struct baseline *baseline, const char *folder, struct strv *paths,
                   struct error *err);

@@ -247,6 +247,14 @@ int contents_note_change(struct contents *contents, const char *hash, struct err
                err);
 }
 
+bool contents_is_empty(const struct contents *contents)
+{
+    int64_t any = 0;
+    return database_run(contents->store->db, NULL, "SELECT 1 FROM contents LIMIT 1", NULL, 0,
+                        database_store_int, &any, NULL) == 0 &&
+           !any;
+}
+
 int contents_prune(struct contents *contents, struct error *err)
 {
     int result = drop_oldest(contents, contents->limits.max_size, err);

@@ -31,5 +31,6 @@ int contents_add_file(struct contents *contents, int fd, char hash[CONTENT_HASH_
                       struct error *err);
 /* Notes that a run has just changed a file to or from this content. */
 int contents_note_change(struct contents *contents, const char *hash, struct error *err);
+bool contents_is_empty(const struct contents *contents);
 /* Drops what is past a limit, and what no run and no file refers to. */
 int contents_prune(struct contents *contents, struct error *err);

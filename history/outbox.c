@@ -60,6 +60,8 @@ static int open_audit(struct outbox *outbox, struct error *err)
         return result;
     outbox->audit_inode = info.st_ino;
     sqlite3_busy_timeout(outbox->audit, LOCK_WAIT_MS);
+    /* Checkpoints are left to the daemon: see db/checkpointer.c for how they can lose a commit. */
+    sqlite3_wal_autocheckpoint(outbox->audit, 0);
     sqlite3_db_config(outbox->audit, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     return 0;
 }

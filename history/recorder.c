@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <time.h>
 
 #include "base/file.h"
 #include "db/checkpointer.h"
@@ -130,6 +131,8 @@ static int lock_and_update(struct recorder *recorder, struct error *err)
     autojson struct json *processes = TAKE(recorder->processes);
     if (processes && (result = end_transaction(recorder, result, err)) == 0)
         running_clear_abandoned(processes);
+    if (processes)
+        futimens(recorder->lock, NULL); /* for is_unused() */
     return result < 0 ? result : processes != NULL;
 }
 
@@ -177,16 +180,34 @@ const char *recorder_gap(const struct recorder *recorder)
     return recorder->gap;
 }
 
+/* Whether no other process records the folder, and none has looked at it for max_age. */
+static bool is_unused(const struct recorder *recorder)
+{
+    size_t alive = 0;
+    JSON_FOREACH (process, recorder->processes)
+        alive += !json_get(process, "abandoned");
+    double max_age = json_double(json_get(recorder->setup, "max_age"), 0);
+    struct stat info;
+    return alive == 1 && max_age > 0 && fstat(recorder->lock, &info) == 0 &&
+           difftime(time(NULL), info.st_mtime) > max_age;
+}
+
 int recorder_prune(struct recorder *recorder, struct error *err)
 {
     int result = lock(recorder, err);
     if (result < 0)
         return unlock(recorder, result);
-    if ((result = begin_transaction(recorder, err)) == 0)
-        result = contents_prune(recorder->contents, err);
+    result = begin_transaction(recorder, err);
+    bool unused = is_unused(recorder);
     json_free(TAKE(recorder->processes));
+    if (result == 0 && unused)
+        result = baseline_clear(recorder->baseline, err);
+    if (result == 0)
+        result = contents_prune(recorder->contents, err);
     if ((result = end_transaction(recorder, result, err)) == 0)
         result = send_to_audit(recorder, err);
+    if (result == 0 && unused && contents_is_empty(recorder->contents))
+        store_delete(recorder->store);
     return unlock(recorder, result);
 }
 

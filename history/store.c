@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/file.h"
@@ -43,6 +45,18 @@ char *store_path(const char *state_folder, const char *folder)
     return mem_printf("%s/history/%.32s", state_folder, hash);
 }
 
+char *store_folder(const char *path)
+{
+    autofree char *index = mem_printf("%s/index.db", path);
+    sqlite3 *db = NULL;
+    char *folder = NULL;
+    if (database_open(index, &format, DATABASE_READ, &db, NULL) == 0)
+        database_run(db, NULL, "SELECT path FROM folder", NULL, 0, database_store_text, &folder,
+                     NULL);
+    sqlite3_close(db);
+    return folder;
+}
+
 struct store *store_open(const char *state_folder, const char *folder, enum database_mode mode,
                          struct error *err)
 {
@@ -58,6 +72,8 @@ struct store *store_open(const char *state_folder, const char *folder, enum data
             database_run(store->db, NULL,
                          "INSERT INTO folder SELECT ?, 0 WHERE NOT EXISTS (SELECT 1 FROM folder)",
                          DB_VALUES(DB_TEXT(folder)), NULL, NULL, err);
+    if (result == 0) /* so that the space of a large transaction is given back */
+        result = database_exec(store->db, "PRAGMA journal_size_limit = 8388608", err);
     if (result < 0)
         store_close(TAKE(store));
     return store;
@@ -70,6 +86,16 @@ void store_close(struct store *store)
     sqlite3_close(store->db);
     free(store->path);
     free(store);
+}
+
+static int delete_entry(const char *path, const struct stat *info, int type, struct FTW *place)
+{
+    return remove(path);
+}
+
+void store_delete(struct store *store)
+{
+    nftw(store->path, delete_entry, 4, FTW_DEPTH | FTW_PHYS);
 }
 
 static int open_small(void *fd, sqlite3_stmt *row)

@@ -16,11 +16,15 @@ struct store {
 
 /* Where the store of the host's `folder` is, or would be. */
 char *store_path(const char *state_folder, const char *folder);
+/* The reverse, which is read from the store; NULL if that cannot be. */
+char *store_folder(const char *path);
 /* Opening for writing creates it. Returns NULL on failure. */
 struct store *store_open(const char *state_folder, const char *folder, enum database_mode mode,
                          struct error *err);
 /* NULL is allowed. */
 void store_close(struct store *store);
+/* Deletes its files. It must still be closed. */
+void store_delete(struct store *store);
 /* Returns a descriptor of a regular file that holds the content, which has been checked against its
  * hash; or -ENOENT if it has been dropped, or another -errno. */
 int store_read(struct store *store, const char *hash, struct error *err);

@@ -1,0 +1,66 @@
+#include "daemon/workspace/history_upkeep.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/child.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/timer.h"
+#include "daemon/workspace/history.h"
+
+#define INTERVAL_MAX 3600.0 /* seconds */
+
+struct history_upkeep {
+    struct env *env;
+    struct timer *timer;
+    struct child *sweeper;
+};
+
+static void on_sweeper_exit(void *context, int status)
+{
+    ((struct history_upkeep *)context)->sweeper = NULL;
+}
+
+static void sweep(void *context)
+{
+    struct history_upkeep *upkeep = context;
+    const struct env *env = upkeep->env;
+    double wait = settings_number(env->config->settings, "history.max_age") / 4;
+    timer_start(upkeep->timer, wait > 0 && wait < INTERVAL_MAX ? wait : INTERVAL_MAX);
+    autofree char *top = mem_printf("%s/history", env->state_folder);
+    if (upkeep->sweeper || !file_exists(top))
+        return;
+
+    autojson struct json *setup = history_setup(env, NULL, NULL);
+    autofree char *text = json_text(setup);
+    autoclose int input = file_in_memory(text, strlen(text));
+    autospawn struct spawn spawn = {.fds = {input, -1, STDERR_FILENO}, .fd_count = 3};
+    STRV_ADD(&spawn.argv, "/proc/self/exe", "--history-sweep");
+    struct error err;
+    upkeep->sweeper = child_start(env->site.loop, &spawn, on_sweeper_exit, upkeep, &err);
+    if (!upkeep->sweeper)
+        log_warning("cannot maintain the folders' histories: %s", err.text);
+}
+
+struct history_upkeep *history_upkeep_new(struct env *env)
+{
+    struct history_upkeep *upkeep = mem_alloc(sizeof *upkeep);
+    upkeep->env = env;
+    upkeep->timer = timer_new(env->site.loop, sweep, upkeep);
+    return upkeep;
+}
+
+void history_upkeep_free(struct history_upkeep *upkeep)
+{
+    if (!upkeep)
+        return;
+    child_abandon(upkeep->sweeper);
+    timer_free(upkeep->timer);
+    free(upkeep);
+}
+
+void history_upkeep_review(struct history_upkeep *upkeep)
+{
+    timer_start(upkeep->timer, 0);
+}
