@@ -22,6 +22,7 @@
 #include "daemon/socket/peer.h"
 #include "daemon/upstream/instances.h"
 #include "daemon/workspace/disk.h"
+#include "daemon/workspace/history_upkeep.h"
 #include "pool/cgroup_root.h"
 
 #define SHED_DELAY                                                                                 \
@@ -45,6 +46,7 @@ struct daemon {
     struct timer *quiet;
     struct timer *expiry;
     struct timer *kept_expiry;
+    struct history_upkeep *history_upkeep;
     struct event *signals[3];
     size_t calls;
 };
@@ -140,6 +142,7 @@ static void apply_config(struct daemon *daemon)
     audit_set_min_free(daemon->env.audit, (uint64_t)settings_number(config->settings, "min_free"),
                        !settings_origin(config->settings, "min_free"));
     retention_review(daemon->services.retention);
+    history_upkeep_review(daemon->history_upkeep);
     knowledge_review(daemon->services.knowledge);
     listener_open_to_others(daemon->peers.listener, config_serves(config, NULL));
     timer_start(daemon->kept_expiry, 0);
@@ -202,6 +205,7 @@ static void stop(void *context)
     timer_stop(daemon->kept_expiry);
     audit_stop_retrying(daemon->env.audit);
     retention_free(TAKE(daemon->services.retention));
+    history_upkeep_free(TAKE(daemon->history_upkeep));
     knowledge_review(daemon->services.knowledge);
     for (size_t i = 0; i < COUNT_OF(daemon->signals); i++) {
         event_del(daemon->signals[i]);
@@ -349,6 +353,7 @@ struct daemon *daemon_new(struct error *err)
     disk_clear_leftovers(&daemon->env);
     on_expiry(daemon);
     daemon->services.retention = retention_new(&daemon->env);
+    daemon->history_upkeep = history_upkeep_new(&daemon->env);
     daemon->services.approvals = approvals_new(&daemon->env);
     daemon->reload = reload_new(loop, on_config_read, daemon);
     daemon->env.http = http_new(loop);

@@ -20,6 +20,7 @@
 #include "folder/helper.h"
 #include "folder/tree.h"
 #include "history/helper.h"
+#include "history/sweep.h"
 
 #define LOG_FILE     "daemon.log"
 #define LOG_FILE_MAX (8 * MIB) /* a larger log is rotated at start */
@@ -148,6 +149,8 @@ static int run(const struct options *options)
         return helper_main();
     if (options_get(options, "--history-helper"))
         return history_helper_main();
+    if (options_get(options, "--history-sweep"))
+        return sweep_main();
     if (options_get(options, "--measure-helper"))
         return tree_measure_main();
     if (options_get(options, "--delete-helper"))
@@ -163,6 +166,7 @@ static const struct option_row rows[] = {
     {"--inspect", "QUERY"},
     {"--folder-helper"},
     {"--history-helper"},
+    {"--history-sweep"},
     {"--measure-helper"},
     {"--delete-helper", "DIR"},
     OPTION_VERSION,

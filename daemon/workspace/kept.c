@@ -12,6 +12,7 @@
 
 #include "base/file.h"
 #include "daemon/workspace/disk.h"
+#include "history/store.h"
 #include "pool/guest.h"
 
 #define FOLDER "workspaces"
@@ -166,7 +167,10 @@ void kept_touch(struct kept *kept)
 int kept_delete(const struct env *env, const struct kept *kept, struct error *err)
 {
     autofree char *path = record_path(kept);
-    if ((errno = -disk_discard_storage(env, kept->folder)) || unlink(path) < 0)
+    autofree char *files = mem_printf("%s/workspace", kept->folder);
+    autofree char *history = store_path(env->state_folder, files);
+    if ((errno = -disk_discard(env, history)) ||
+        (errno = -disk_discard_storage(env, kept->folder)) || unlink(path) < 0)
         return error_errno(err, "cannot delete %s", kept->folder);
     return 0;
 }

@@ -1,6 +1,7 @@
 """The record of what each run changes."""
 
 import hashlib
+import os
 import shutil
 import signal
 import sqlite3
@@ -140,6 +141,48 @@ def test_a_run_is_recorded_when_the_daemon_is_killed(daemon, folder, agent):
     daemon.stop(signal.SIGKILL)
     wait_for(lambda: not alive(helper), "the helper to finish")
     assert changes(daemon, 1, "scope") == {"made": "run"}
+
+
+def test_the_next_start_recovers_a_run_whose_helper_was_killed_too(daemon, folder, agent):
+    start_waiting(agent, folder, "made")
+    [helper] = helpers(daemon)
+    os.kill(helper, signal.SIGSTOP)
+    daemon.stop(signal.SIGKILL)
+    os.kill(helper, signal.SIGKILL)
+    wait_for(lambda: not alive(helper), "the helper to die")
+    daemon.start()
+    assert wait_for(lambda: changes(daemon, 1, "scope"), "the sweep") == {"made": "recovered"}
+
+
+def test_a_stuck_helper_stalls_nobody_else(daemon, agent):
+    shell(agent, "true")
+    [helper] = helpers(daemon)
+    os.kill(helper, signal.SIGSTOP)
+    try:
+        request = agent.start("open('new', 'w')")
+        assert daemon.client().run("print(1)").stdout == ["1"]
+    finally:
+        os.kill(helper, signal.SIGCONT)
+    assert agent.result(request).data["changed"] == ["new"]
+
+
+def test_a_locked_audit_loses_no_change(daemon, folder, agent):
+    request = start_waiting(agent, folder, "made")
+    with closing(sqlite3.connect(daemon.database, isolation_level=None)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        (folder / "node_modules/go").touch()
+        assert "not in the audit yet" in agent.result(request).notices[0]
+    shell(agent, "true")
+    assert changes(daemon, 1) == {"made": "added"}
+
+
+@pytest.mark.config(history={"max_age": 1})
+def test_max_age_drops_contents_and_then_an_unused_history(daemon, agent):
+    run = shell(agent, "rm .env")
+    wait_for(lambda: changes(daemon, run, "restorable") == {".env": 0}, "the content to go")
+    assert stored(daemon) == [digest("a")]
+    agent.close()
+    wait_for(lambda: not any(daemon.state.glob("history/*")), "the history to go")
 
 
 def test_a_kept_workspace_has_history(daemon):
