@@ -22,6 +22,7 @@ verbs = [
   'kill',
   'audit',
   'diff',
+  'undo',
   'approvals',
   'servers',
   'kb',

@@ -11,6 +11,7 @@
 #define HELLO_METHOD "sandboxd/hello"  /* the first request on every connection */
 #define HELLO_END    "sandboxd/end"    /* no more is coming: answer what was asked, then close */
 #define HELLO_OUTPUT "sandboxd/output" /* a piece of a run's output, for a peer that asked */
+#define HELLO_UNDO   "sandboxd/undo"   /* the request of `sandboxctl undo` */
 /* For a peer that streams its standard input: the run wants a piece, and here is one. */
 #define HELLO_WANT_INPUT "sandboxd/want-input"
 #define HELLO_INPUT      "sandboxd/input"

@@ -6,7 +6,6 @@
 
 #include "base/pattern.h"
 #include "base/text.h"
-#include "daemon/config/policy_builtin.h"
 
 #define DESTRUCTIVE_RULE "the built-in rule for destructive commands in a mounted folder"
 #define OUT_OF_TIME                                                                                \
@@ -174,23 +173,36 @@ static bool rule_matches(const struct rule *rule, const struct policy_case *call
            whole_matches(rule->match, call->arguments, budget);
 }
 
-static const char *built_in_objection(const struct policy_case *call, struct pattern_budget *budget)
+static struct verdict ask_unless_undoable(const struct policy_case *call, const char *rule,
+                                          enum loss loss)
 {
-    if (call->inner)
-        return call->tool->traits & TOOL_DESTRUCTIVE
-                   ? "the built-in rule for upstream tools that declare destructiveHint"
-                   : NULL;
-    if (!call->writes_to_host)
-        return NULL;
+    if (call->trusts_undo && loss != LOSS_ELSEWHERE)
+        return (struct verdict){ACTION_ALLOW, rule, loss};
+    return (struct verdict){ACTION_ASK, rule};
+}
+
+static struct verdict judge_commands(const struct policy_case *call, struct pattern_budget *budget)
+{
+    for (const struct builtin_command *row = policy_builtin_commands(); row->pattern; row++)
+        if (value_matches(row->pattern, call->arguments, budget))
+            return budget->exceeded ? (struct verdict){ACTION_ASK, DESTRUCTIVE_RULE OUT_OF_TIME}
+                                    : ask_unless_undoable(call, DESTRUCTIVE_RULE, row->loss);
+    return (struct verdict){ACTION_ALLOW};
+}
+
+static struct verdict judge_by_built_in_rules(const struct policy_case *call,
+                                              struct pattern_budget *budget)
+{
+    if (call->inner && call->tool->traits & TOOL_DESTRUCTIVE)
+        return (struct verdict){
+            ACTION_ASK, "the built-in rule for upstream tools that declare destructiveHint"};
+    if (call->inner || !call->writes_to_host)
+        return (struct verdict){ACTION_ALLOW};
     const char *recursive = call->tool->deletes_tree_if;
     if (recursive && json_true(json_get(call->arguments, recursive)))
-        return "the built-in rule for recursive deletes in a mounted folder";
-    if (!call->tool->runs_code)
-        return NULL;
-    for (const struct pattern *const *command = policy_builtin_pattern(); *command; command++)
-        if (value_matches(*command, call->arguments, budget))
-            return budget->exceeded ? DESTRUCTIVE_RULE OUT_OF_TIME : DESTRUCTIVE_RULE;
-    return NULL;
+        return ask_unless_undoable(
+            call, "the built-in rule for recursive deletes in a mounted folder", LOSS_OF_FILES);
+    return call->tool->runs_code ? judge_commands(call, budget) : (struct verdict){ACTION_ALLOW};
 }
 
 /* A later rule may deny the call, so it is denied even if this rule would only ask. */
@@ -206,6 +218,5 @@ struct verdict policy_judge(const struct policy *policy, const struct policy_cas
     for (size_t i = 0; i < policy->count; i++)
         if (rule_matches(&policy->rules[i], call, &budget))
             return verdict_of(&policy->rules[i], &budget);
-    const char *objection = built_in_objection(call, &budget);
-    return (struct verdict){objection ? ACTION_ASK : ACTION_ALLOW, objection};
+    return judge_by_built_in_rules(call, &budget);
 }

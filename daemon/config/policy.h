@@ -4,6 +4,7 @@
  * Matching text guards against accidents. It is not a boundary: the sandbox is. */
 #pragma once
 
+#include "daemon/config/policy_builtin.h"
 #include "daemon/schema/tool.h"
 
 struct policy;
@@ -20,11 +21,15 @@ struct policy_case {
     const struct json *arguments;
     bool inner;          /* it is made by the code of a run */
     bool writes_to_host; /* the session has a host folder mounted read-write */
+    bool trusts_undo;    /* history is on, and "ask_if_undoable" is false */
 };
 
 struct verdict {
     enum action action;
     const char *rule; /* its description, which lasts as long as the policy; NULL for none */
+    /* Set if the call is allowed only because undo can take this loss back. If the folder's history
+     * turns out not to cover it, `rule` asks after all. */
+    enum loss undoable;
 };
 
 struct policy *policy_new(const struct json *rules, struct error *err);

@@ -15,31 +15,32 @@
     "\\s*(sudo\\s+)?(rm +(-[-a-z]+ +)*[\\w./-]*\\*|shred +[-\\w./]|truncate +(-s|--size))"
 
 /* clang-format off */
-static const char *const sources[] = {
-    "\\brm" GAP WORDS "(-[a-zA-Z]*[rR][a-zA-Z]*|--recursive)" END,
-    "^" COMMAND,
-    "[;&|(\"'\\n]" COMMAND,
-    GIT "(reset" GAP WORDS "--hard"
+static struct builtin_command commands[] = {
+    {LOSS_ELSEWHERE, GIT "push" GAP WORDS "(-f" END "|--force|\\+\\w)"},
+    {LOSS_ELSEWHERE, "\\brsync" GAP WORDS "(--delete[^;&|]*:|[^\\s;&|]*:[^;&|]*--delete)"},
+    {LOSS_OF_GIT_DATA, GIT "(reset" GAP WORDS "--hard"
         "|clean" GAP WORDS "(-[a-zA-Z]*f|--force)"
         "|(restore|filter-branch)" END
         "|checkout" GAP WORDS "(--|\\.|-f|--force|HEAD" GAP "[^\\s\"',;&|]+)" END
-        "|push" GAP WORDS "(-f" END "|--force|\\+\\w)"
         "|branch" GAP WORDS "-D" END
-        "|stash" GAP "(drop|clear))",
-    "\\bfind" GAP "[^;&|]*(-delete\\b|-exec(dir)?" GAP "[\\w/]*\\brm" END ")",
-    "\\bxargs" GAP WORDS "[\\w/]*\\brm" END,
-    "\\brsync" GAP WORDS "--delete",
-    "\\bdd" GAP WORDS "of=",
-    "\\b(rmtree|removedirs)\\s*\\(",
+        "|stash" GAP "(drop|clear))"},
+    {LOSS_OF_FILES, "\\brm" GAP WORDS "(-[a-zA-Z]*[rR][a-zA-Z]*|--recursive)" END},
+    {LOSS_OF_FILES, "^" COMMAND},
+    {LOSS_OF_FILES, "[;&|(\"'\\n]" COMMAND},
+    {LOSS_OF_FILES, "\\bfind" GAP "[^;&|]*(-delete\\b|-exec(dir)?" GAP "[\\w/]*\\brm" END ")"},
+    {LOSS_OF_FILES, "\\bxargs" GAP WORDS "[\\w/]*\\brm" END},
+    {LOSS_OF_FILES, "\\brsync" GAP WORDS "--delete"},
+    {LOSS_OF_FILES, "\\bdd" GAP WORDS "of="},
+    {LOSS_OF_FILES, "\\b(rmtree|removedirs)\\s*\\("},
+    {0},
 };
 /* clang-format on */
 
 /* The patterns are kept apart because each alone can skip to its first letter. */
-const struct pattern *const *policy_builtin_pattern(void)
+const struct builtin_command *policy_builtin_commands(void)
 {
-    static const struct pattern *commands[COUNT_OF(sources) + 1];
-    for (size_t i = 0; i < COUNT_OF(sources); i++)
-        if (!commands[i] && !(commands[i] = pattern_new(sources[i], NULL)))
+    for (struct builtin_command *command = commands; command->source; command++)
+        if (!command->pattern && !(command->pattern = pattern_new(command->source, NULL)))
             abort();
     return commands;
 }

@@ -184,7 +184,14 @@ bool profile_admits(const struct profile *profile, const struct identity *peer)
     return identity_is_owner(peer) || identity_is_listed(peer, profile->users);
 }
 
-bool profile_offers(const struct profile *profile, const char *tool)
+static bool has_history(const struct profile *profile)
+{
+    return (spec_writes_to_host(profile->spec) ||
+            (profile->kept && !profile->spec->workspace_folder)) &&
+           json_true(settings_get(profile->settings, "history"));
+}
+
+static bool lists(const struct profile *profile, const char *tool)
 {
     JSON_FOREACH (pattern, settings_get(profile->settings, "tools"))
         if (fnmatch(json_string(pattern), tool, 0) == 0)
@@ -192,13 +199,20 @@ bool profile_offers(const struct profile *profile, const char *tool)
     return false;
 }
 
+bool profile_offers(const struct profile *profile, const char *tool)
+{
+    return lists(profile, tool) && (!text_equal(tool, "undo") || has_history(profile));
+}
+
 struct verdict profile_judge(const struct profile *profile, const struct tool *tool,
                              const char *name, const struct json *arguments, bool inner)
 {
-    if (!inner && !profile_offers(profile, name))
+    if (!inner && !lists(profile, name))
         return (struct verdict){ACTION_DENY,
                                 "the profile's \"tools\", which does not list this one"};
     struct policy_case call = {tool, name, arguments, inner, spec_writes_to_host(profile->spec)};
+    call.trusts_undo =
+        has_history(profile) && !json_true(settings_get(profile->settings, "ask_if_undoable"));
     return policy_judge(profile->policy, &call);
 }
 

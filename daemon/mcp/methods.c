@@ -6,7 +6,9 @@
 #include "daemon/mcp/elicit.h"
 #include "daemon/mcp/instructions.h"
 #include "daemon/mcp/resources.h"
+#include "daemon/mcp/undo.h"
 #include "proto/copy.h"
+#include "proto/hello.h"
 
 #define CACHE_MS 60000 /* a reload can change a list */
 
@@ -125,6 +127,7 @@ static const struct {
     {"ping", ping},
     {COPY_IN_METHOD, copy_in},
     {COPY_OUT_METHOD, copy_out},
+    {HELLO_UNDO, undo_serve},
 };
 
 void methods_dispatch(struct request *request, const char *method, struct json *params)

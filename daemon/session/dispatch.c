@@ -5,6 +5,7 @@
 #include "daemon/session/approvals.h"
 #include "daemon/session/keep_hint.h"
 #include "daemon/session/record.h"
+#include "daemon/session/undoable.h"
 
 #define RETRY_INTERVAL 0.1 /* seconds between tries to write an outcome */
 #define RETRIES_HELD   30  /* tries that the answer waits for; they go on after it is sent */
@@ -83,9 +84,8 @@ static void on_finished(struct call *call)
     timer_start(dispatch->conclude, 0);
 }
 
-/* Fails the result if the call may not go ahead. Returns the rule that requires approval, if any.
- */
-static const char *screen(struct call *call, const char *judged_as)
+/* Fails the result if the call may not go ahead. Otherwise returns what the policy says of it. */
+static struct verdict screen(struct call *call, const char *judged_as)
 {
     const char *withdrawn = call->session->withdrawn;
     struct error err;
@@ -94,9 +94,9 @@ static const char *screen(struct call *call, const char *judged_as)
     else if (withdrawn)
         result_fail(&call->result, STATUS_DENIED, "The config has changed: %s", withdrawn);
     if (call->result.status != STATUS_SUCCESS)
-        return NULL;
+        return (struct verdict){ACTION_DENY};
     if (judged_as && identity_is_owner(&call->session->identity))
-        return NULL;
+        return (struct verdict){ACTION_ALLOW};
 
     const char *name = judged_as ? judged_as : call->name;
     struct verdict verdict =
@@ -104,7 +104,7 @@ static const char *screen(struct call *call, const char *judged_as)
     if (verdict.action == ACTION_DENY)
         result_fail(&call->result, STATUS_DENIED, "%s was denied in the profile \"%s\" by %s",
                     call->name, call->profile->name, verdict.rule);
-    return verdict.action == ACTION_ASK ? verdict.rule : NULL;
+    return verdict;
 }
 
 void dispatch_call(struct session *session, const struct call_request *request,
@@ -128,7 +128,7 @@ void dispatch_call(struct session *session, const struct call_request *request,
     caller->call = call;
     session_add_call(session, call);
 
-    const char *asking_rule = screen(call, request->judged_as);
+    struct verdict verdict = screen(call, request->judged_as);
     struct error err;
     bool denied = call->result.status == STATUS_DENIED;
     if (request->why)
@@ -145,8 +145,10 @@ void dispatch_call(struct session *session, const struct call_request *request,
 
     if (call->result.status != STATUS_SUCCESS)
         call_finish(call);
-    else if (asking_rule)
-        approvals_seek(call, asking_rule);
+    else if (verdict.action == ACTION_ASK)
+        approvals_seek(call, verdict.rule);
+    else if (verdict.undoable)
+        undoable_start(call, verdict);
     else
         call->tool->start(call);
 }

@@ -36,8 +36,10 @@ static bool context_is_busy(const struct queue *queue, const char *context)
 
 struct queue_entry *queue_next(const struct queue *queue, size_t parallel)
 {
+    const struct queue_entry *running = TAILQ_FIRST(&queue->running);
     LIST_EACH (struct queue_entry, entry, &queue->waiting) {
-        if (queue->running_count >= parallel || entry->blocked)
+        if (queue->running_count >= parallel || entry->blocked ||
+            (running && (running->exclusive || entry->exclusive)))
             break;
         if (!context_is_busy(queue, entry->context))
             return entry;

@@ -15,6 +15,7 @@ struct queue_entry {
     const char *context; /* NULL for none */
     size_t size;         /* bytes that it holds while it waits */
     bool blocked;        /* it cannot start yet, and nothing behind it may overtake it */
+    bool exclusive;      /* nothing else may run beside it, or overtake it */
     bool running;        /* set by queue_start() */
 };
 

@@ -156,3 +156,31 @@ Test(policy, a_bad_rule_is_named)
         assert_contains(err.text, cases[i][1]);
     }
 }
+
+Test(policy, trusting_undo_leaves_only_what_it_cannot_take_back_to_ask_about)
+{
+    static const struct {
+        const char *command;
+        enum action action;
+        enum loss undoable;
+    } cases[] = {
+        {"ls", ACTION_ALLOW, LOSS_NONE},
+        {"rm -rf build", ACTION_ALLOW, LOSS_OF_FILES},
+        {"rsync -a --delete a/ b/", ACTION_ALLOW, LOSS_OF_FILES},
+        {"rm -rf build; git stash drop", ACTION_ALLOW, LOSS_OF_GIT_DATA},
+        {"git reset --hard && git push -f", ACTION_ASK, LOSS_NONE},
+        {"rsync -a --delete a/ host:b/", ACTION_ASK, LOSS_NONE},
+        {"rsync -a a/ host:b/ --delete", ACTION_ASK, LOSS_NONE},
+    };
+    struct policy *policy = policy_of("[]");
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        autojson struct json *arguments = json_new_object();
+        json_set_string(arguments, "command", cases[i].command);
+        struct policy_case call = {tool_find("run_command"), "run_command", arguments,
+                                   .writes_to_host = true, .trusts_undo = true};
+        struct verdict verdict = policy_judge(policy, &call);
+        cr_expect_eq(verdict.action, cases[i].action, "%s", cases[i].command);
+        cr_expect_eq(verdict.undoable, cases[i].undoable, "%s", cases[i].command);
+    }
+    policy_free(policy);
+}

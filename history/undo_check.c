@@ -1,0 +1,136 @@
+#include "history/undo_check.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "folder/beneath.h"
+#include "history/restore.h"
+
+static bool lacks_content(const struct file_version *version)
+{
+    return version->mode && !S_ISDIR(version->mode) && !*version->hash;
+}
+
+static bool is_restored(const struct file_version *now, struct file_version before)
+{
+    if (file_version_equal(now, &before))
+        return true;
+    before.mode = restore_mode(before.mode);
+    return file_version_equal(now, &before);
+}
+
+static bool can_restore(struct undo_step *step, struct store *store)
+{
+    struct error err = {"history could not store its earlier content (see history.max_file)"};
+    if (!lacks_content(&step->before)) {
+        if (!*step->before.hash)
+            return true;
+        autoclose int content = store_read(store, step->before.hash, &err);
+        if (content >= 0)
+            return true;
+        if (content == -ENOENT)
+            error_set(&err, ENOENT, "its earlier content has been dropped from history");
+    }
+    undo_plan_mark(step, STEP_FAILED, err.text);
+    return false;
+}
+
+/* What --force overwrites must be in history, unless the runs themselves left a file too large. */
+static void check_overwrite(struct undo_step *step, const struct file_version *now,
+                            struct store *store)
+{
+    if (!*now->hash || (lacks_content(&step->after) && now->size == step->after.size))
+        return;
+    autoclose int content = store_read(store, now->hash, NULL);
+    if (content < 0)
+        undo_plan_mark(step, STEP_FAILED,
+                       "history could not store what is in its place now; move that away");
+}
+
+static bool will_have_parent(const struct undo_plan *plan, int root, const char *path)
+{
+    autofree char *folder = beneath_parent(path);
+    const struct undo_step *step = undo_plan_find(plan, folder);
+    if (step && (step->state == STEP_PENDING || step->state == STEP_CONFLICT))
+        return S_ISDIR(step->before.mode);
+    DIR *listing = restore_list(root, folder);
+    if (listing)
+        closedir(listing);
+    return listing != NULL;
+}
+
+static const char *find_conflict(const struct undo_plan *plan, int root,
+                                 const struct undo_step *step, const struct file_version *now)
+{
+    bool was_interrupted = !now->mode && restore_has_draft(root, step->path);
+    if (!was_interrupted && !file_version_equal(now, &step->after))
+        return !now->mode         ? "it has been deleted since"
+               : step->after.mode ? "it has been changed since"
+                                  : "it has been made again since";
+    if (!now->mode && !will_have_parent(plan, root, step->path))
+        return "its folder has been removed since";
+    return step->doubt;
+}
+
+static void check_step(const struct undo_plan *plan, int root, struct store *store, bool force,
+                       struct undo_step *step)
+{
+    /* What the runs together left as they found it is not theirs to put back. */
+    if (file_version_equal(&step->before, &step->after)) {
+        step->state = STEP_NEEDLESS;
+        return;
+    }
+    struct file_version now;
+    int result = restore_inspect(root, step->path, &step->found, &now);
+    const char *conflict = NULL;
+    if (result < 0)
+        undo_plan_mark(step, STEP_FAILED, strerror(-result));
+    else if (is_restored(&now, step->before))
+        step->state = STEP_NEEDLESS;
+    else if (!can_restore(step, store))
+        return;
+    else if (force)
+        check_overwrite(step, &now, store);
+    else if (lacks_content(&step->after) && now.mode)
+        undo_plan_mark(step, STEP_FAILED,
+                       "history could not store its present content, which --force would discard");
+    else if ((conflict = find_conflict(plan, root, step, &now)))
+        undo_plan_mark(step, STEP_CONFLICT, conflict);
+}
+
+static bool will_be_empty(const struct undo_plan *plan, int root, const char *folder)
+{
+    DIR *listing = restore_list(root, folder);
+    if (!listing)
+        return false;
+    bool empty = true;
+    for (const struct dirent *entry; empty && (entry = beneath_next(listing));) {
+        autofree char *path = beneath_join(folder, entry->d_name);
+        const struct undo_step *step = undo_plan_find(plan, path);
+        empty = step && !step->before.mode &&
+                (step->state == STEP_PENDING || step->state == STEP_CONFLICT);
+    }
+    closedir(listing);
+    return empty;
+}
+
+static void check_folder_removal(const struct undo_plan *plan, int root, bool force,
+                                 struct undo_step *step)
+{
+    if (step->state != STEP_PENDING || !S_ISDIR(step->found.st_mode) ||
+        S_ISDIR(step->before.mode) || will_be_empty(plan, root, step->path))
+        return;
+    if (!step->before.mode)
+        undo_plan_mark(step, STEP_STAYS, "it holds other files too");
+    else
+        undo_plan_mark(step, force ? STEP_FAILED : STEP_CONFLICT,
+                       "a folder with other files is in its place; move them away");
+}
+
+void undo_check(const struct undo_plan *plan, int root, struct store *store, bool force)
+{
+    UNDO_PLAN_EACH (step, plan)
+        check_step(plan, root, store, force, step);
+    for (size_t i = plan->count; i-- > 0;)
+        check_folder_removal(plan, root, force, &plan->steps[i]);
+}

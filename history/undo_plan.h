@@ -1,0 +1,43 @@
+/* What an undo has to do: one step for each path that its runs changed, read from the audit. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "db/audit_changes.h"
+#include "proto/json.h"
+
+enum step_state {
+    STEP_PENDING,
+    STEP_NEEDLESS, /* the path is already as it was before the runs */
+    STEP_DONE,
+    STEP_CONFLICT,
+    STEP_FAILED, /* the path cannot be restored */
+    STEP_STAYS,  /* a folder that the runs made, but which holds something else too */
+};
+
+struct undo_step {
+    char *path;
+    struct file_version before; /* the first of the runs */
+    struct file_version after;  /* the last */
+    char *doubt;                /* why the difference may not be the runs' work alone, or NULL */
+
+    enum step_state state;
+    char *reason;      /* for the last three states */
+    struct stat found; /* what was at the path when it was checked; the mode is 0 for nothing */
+};
+
+struct undo_plan {
+    struct undo_step *steps; /* by path, so a folder comes before what it holds */
+    size_t count;
+};
+
+#define UNDO_PLAN_EACH(step, plan)                                                                 \
+    for (struct undo_step *step = (plan)->steps; /* NOLINT */                                      \
+         step && step < (plan)->steps + (plan)->count; step++)
+
+/* `request` is described in undo.h. */
+int undo_plan_load(struct undo_plan *plan, const struct json *request, struct error *err);
+void undo_plan_free(struct undo_plan *plan);
+/* NULL if the runs did not change that path. */
+struct undo_step *undo_plan_find(const struct undo_plan *plan, const char *path);
+void undo_plan_mark(struct undo_step *step, enum step_state state, const char *reason);
