@@ -86,14 +86,16 @@ static void write_hunk(struct hunks *hunks)
 static void add_edit(void *context, const struct edit *edit)
 {
     struct hunks *hunks = context;
-    struct edit *last = hunks->count ? &hunks->edits[hunks->count - 1] : NULL;
-    const char *start = edit->removed.start;
-    if (last && lines_on(last->removed.end, start, 2 * CONTEXT_LINES) < start) {
-        write_hunk(hunks);
-    } else if (last && (last->removed.end == start || hunks->count == EDITS_MAX)) {
-        last->removed.end = edit->removed.end;
-        last->added.end = edit->added.end;
-        return;
+    if (hunks->count) {
+        struct edit *last = &hunks->edits[hunks->count - 1];
+        const char *start = edit->removed.start;
+        if (lines_on(last->removed.end, start, 2 * CONTEXT_LINES) < start) {
+            write_hunk(hunks);
+        } else if (last->removed.end == start || hunks->count == EDITS_MAX) {
+            last->removed.end = edit->removed.end;
+            last->added.end = edit->added.end;
+            return;
+        }
     }
     hunks->edits[hunks->count++] = *edit;
 }
