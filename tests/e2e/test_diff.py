@@ -103,7 +103,7 @@ def random_tree(rng, old, below=b"", depth=2):
         if kind == "folder" and depth:
             tree |= {path: (kind, b""), **random_tree(rng, old, path, depth - 1)}
         elif kind == "link":
-            tree[path] = kind, rng.choice(NAMES)
+            tree[path] = kind, b"to " + rng.choice(NAMES)  # git cannot replace a loop by a folder
         else:
             binary = b"\0" + rng.randbytes(rng.choice([0, 3, 50, 15000]))
             text = random_text(rng, b"" if b"\0" in data else data)
@@ -162,11 +162,11 @@ def test_the_format_is_gits(daemon):
     assert diff(daemon, run, "--stat").endswith(b"1 path changed, 2 lines added, 2 removed\n")
 
 
-@pytest.mark.profile(history={"max_file": "1m"})
-def test_what_a_patch_cannot_hold_is_in_comments(daemon, tmp_path):
+def test_what_a_patch_cannot_hold_is_in_comments(make_daemon, tmp_path):
+    daemon = make_daemon({"history": {"max_file": "1m"}}).start()
     project = Project(daemon, key="k")
     run = project.shell(
-        "mkdir -p empty sub/.GIT; echo x > sub/.GIT/x; ln -s x sub/.gitmodules; chmod 600 key\n"
+        "mkdir -p empty sub/.GIT; echo x > sub/.GIT/x; ln -s x gitmod~1; chmod 600 key\n"
         "head -c 2000000 /dev/zero > huge; echo kept > kept"
     )
     done = daemon.ctl("diff", run)
@@ -241,6 +241,13 @@ def test_a_terminal_gets_colours_a_pager_and_only_text(daemon):
     assert "diff --git" in on_terminal(daemon, run, PAGER="/no/such/pager")
 
 
+def test_leaving_the_pager_early_is_no_error(daemon):
+    run = Project(daemon).shell("seq 100000 > long")
+    assert (
+        on_terminal(daemon, run, PAGER="head -n 1", NO_COLOR="1") == "diff --git a/long b/long\r\n"
+    )
+
+
 def test_audit_finds_and_shows_changes(daemon):
     project = Project(daemon)
     first = project.shell("mkdir -p src/app; echo 1 > 'src/app/[id].py'")
@@ -285,21 +292,26 @@ def test_the_report_has_diffs_that_are_bounded_escaped_and_redacted(daemon):
 def test_another_user_sees_only_their_own(make_daemon, tmp_path):
     daemon = make_daemon()
     shared = daemon.root / "shared"
-    shared.mkdir()
-    os.chown(shared, 61000, 61000)
-    (shared / "private").write_text("of root\n")
-    (shared / "private").chmod(0o600)
-    daemon.configure(default_profile(users=["*"], workspace=str(shared)))
+    (shared / "in").mkdir(parents=True)
+    for folder in shared, shared / "in":
+        os.chown(folder, 61001, 61001)
+    (shared / "in/private").write_text("of root\n")
+    (shared / "in/private").chmod(0o600)
+    daemon.configure(default_profile(users=["*"], workspace_roots=[str(shared)], keep=True))
     daemon.start()
-    daemon.client().output("open('owner', 'w').write('of the owner')")
-    daemon.client(user=61001).output("import os; os.remove('private'); open('b', 'w').write('\\0')")
+    daemon.client("--workspace", shared).output("open('owner', 'w').write('of the owner')")
+    other = daemon.client("--workspace", shared, user=61001)
+    other.output("import os; os.rename('in', 'out'); open('b', 'w').write('\\0')")
 
     assert "there is no run 1" in daemon.ctl("diff", 1, user=61001).stderr
     assert daemon.ctl_json("audit", "--path", "owner", user=61001) == []
     patch = diff(daemon, "--since", "1h", user=61001)
     git_apply(tmp_path, patch)
     assert read_tree(tmp_path) == {b"b": ("file", b"\0")}
-    assert b"# private: deleted, but not shown: it is another user's\n" in patch
+    assert b"# in/private: deleted, but not shown: it is another user's\n" in patch
     page = daemon.ctl("audit", "report", user=61001).stdout
     assert "b/b differ" in page and "of the owner" not in page and "of root" not in page
     assert b"-of root" in diff(daemon, 2)
+
+    daemon.client("--keep", "mine", user=61001).output("open('kept', 'w').write('text')")
+    assert b"+text" in diff(daemon, 3, user=61001)
