@@ -182,6 +182,18 @@ def test_what_a_patch_cannot_hold_is_in_comments(make_daemon, tmp_path):
     assert read_tree(tmp_path) == {b"kept": ("file", b"kept\n")}
 
 
+def test_a_commit_is_shown_after_the_work_tree(daemon, tmp_path):
+    project = Project(daemon)
+    project.shell("git init -q -b main")
+    run = project.shell("echo 1 > f; git add f; git -c user.name=a -c user.email=a@b commit -qm m")
+    patch = diff(daemon, run)
+    assert patch.startswith(b"diff --git a/f b/f\n")
+    assert b"\n# +++ b/.git/refs/heads/main\n" in patch
+    assert patch.endswith(b"# .git/objects: 3 of its files changed\n")
+    git_apply(tmp_path, patch)
+    assert read_tree(tmp_path) == {b"f": ("file", b"1\n")}
+
+
 def test_dropped_contents_are_named(daemon):
     project = Project(daemon)
     run = project.shell("seq 300000 > big")
