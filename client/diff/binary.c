@@ -1,12 +1,12 @@
 #include "client/diff/binary.h"
 
-#define ZLIB_CONST
+#include <endian.h>
 #include <nettle/sha1.h>
 #include <string.h>
-#include <zlib.h>
 
-#define LINE_BYTES 52
-#define INPUT_STEP MIB
+#define LINE_BYTES    52
+#define BLOCK_MAX     65535
+#define ADLER_MODULUS 65521
 
 static void write_blob_id(struct output *out, const struct span *content)
 {
@@ -51,27 +51,45 @@ static void write_line(struct output *out, const uint8_t *bytes, size_t count)
     output_add(out, line, length + 1);
 }
 
+/* Writes the full lines, and leaves the rest in `pending`. */
+static void write_bytes(struct output *out, struct buf *pending, const void *data, size_t length)
+{
+    buf_add(pending, data, length);
+    for (; pending->length >= LINE_BYTES; buf_consume(pending, LINE_BYTES))
+        write_line(out, (const uint8_t *)buf_text(pending), LINE_BYTES);
+}
+
+static uint32_t adler32(struct span content)
+{
+    uint32_t low = 1;
+    uint32_t high = 0;
+    for (const char *at = content.start; at < content.end; at++) {
+        low = (low + (uint8_t)*at) % ADLER_MODULUS;
+        high = (high + low) % ADLER_MODULUS;
+    }
+    return high << 16 | low;
+}
+
+/* A zlib stream (RFC 1950) of uncompressed blocks. Linking zlib would slow every verb's start. */
 static void write_literal(struct output *out, struct span content)
 {
-    uint8_t packed[LINE_BYTES * 256];
-    z_stream stream = {
-        .next_in = (const Bytef *)content.start, .next_out = packed, .avail_out = sizeof packed};
-    if (deflateInit(&stream, Z_BEST_SPEED) != Z_OK)
-        abort(); /* out of memory */
+    autobuf struct buf pending = {0};
+    uint32_t checksum = htobe32(adler32(content));
     output_printf(out, "literal %td\n", content.end - content.start);
-    for (bool done = false; !done && out->result >= 0;) {
-        size_t left = (size_t)(content.end - (const char *)stream.next_in);
-        stream.avail_in = (uInt)(left > INPUT_STEP ? INPUT_STEP : left);
-        done = deflate(&stream, left > INPUT_STEP ? Z_NO_FLUSH : Z_FINISH) == Z_STREAM_END;
-        if (stream.avail_out && !done)
-            continue;
-        size_t length = sizeof packed - stream.avail_out;
-        for (size_t at = 0; at < length; at += LINE_BYTES)
-            write_line(out, packed + at, length - at < LINE_BYTES ? length - at : LINE_BYTES);
-        stream.next_out = packed;
-        stream.avail_out = sizeof packed;
-    }
-    deflateEnd(&stream);
+    write_bytes(out, &pending, "\x78\x01", 2);
+    do {
+        size_t left = (size_t)(content.end - content.start);
+        uint16_t size = left < BLOCK_MAX ? (uint16_t)left : BLOCK_MAX;
+        uint8_t is_last = size == left;
+        uint16_t sizes[] = {htole16(size), htole16((uint16_t)~size)};
+        write_bytes(out, &pending, &is_last, 1);
+        write_bytes(out, &pending, sizes, sizeof sizes);
+        write_bytes(out, &pending, content.start, size);
+        content.start += size;
+    } while (content.start < content.end && out->result >= 0);
+    write_bytes(out, &pending, &checksum, sizeof checksum);
+    if (pending.length)
+        write_line(out, (const uint8_t *)buf_text(&pending), pending.length);
     output_printf(out, "\n");
 }
 

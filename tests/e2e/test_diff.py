@@ -105,7 +105,7 @@ def random_tree(rng, old, below=b"", depth=2):
         elif kind == "link":
             tree[path] = kind, b"to " + rng.choice(NAMES)  # git cannot replace a loop by a folder
         else:
-            binary = b"\0" + rng.randbytes(rng.choice([0, 3, 50, 15000]))
+            binary = b"\0" + rng.randbytes(rng.choice([0, 3, 40, 500]))
             text = random_text(rng, b"" if b"\0" in data else data)
             tree[path] = (
                 kind.replace("folder", "file"),
@@ -142,6 +142,7 @@ def test_large_files_give_small_diffs_that_apply(daemon, tmp_path):
         "lines = open('moved').readlines()\n"
         "lines = lines[900:9000] + lines[:900] + lines[9000:-9] + lines[-8:]\n"
         "open('moved', 'w').writelines(lines)\n"
+        "open('random', 'wb').write(__import__('os').urandom(2 * 65535))\n"
         "lines = open('noise').readlines()\n"
         "open('noise', 'w').writelines(reversed(lines))"
     )
