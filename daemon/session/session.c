@@ -209,7 +209,10 @@ static void tell_of_restart(struct session *session, bool resumed, bool had_file
 {
     const struct workspace *workspace = session->workspace;
     if (workspace->kept) {
-        if (had_files)
+        if (had_files && workspace->kept->is_new)
+            session_notice(session, "sandboxd was restarted, and the kept workspace was deleted "
+                                    "meanwhile: its files, HOME and contexts are gone.");
+        else if (had_files)
             session_notice(session, WORKSPACE_RESTARTED);
         return;
     }

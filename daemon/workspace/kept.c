@@ -131,6 +131,7 @@ int kept_open(const struct env *env, struct kept *kept, struct error *err)
     if (free_space_claim(&space, 0, err) < 0)
         return error_wrap(err, -ENOSPC, "cannot create the kept workspace \"%s\"", kept->name);
     kept->last_use = time(NULL);
+    kept->is_new = true;
     autofree char *files = mem_printf("%s" GUEST_WORKSPACE, kept->folder);
     if ((errno = -file_make_folders(files)) || (errno = -kept_save(kept)))
         return error_errno(err, "cannot create the kept workspace %s", kept->folder);

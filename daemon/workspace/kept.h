@@ -17,6 +17,7 @@ struct kept {
     char *name;
     char *folder;
     time_t last_use; /* 0 if it has no record */
+    bool is_new;     /* kept_open() created it */
 
     int64_t size;        /* of its files and HOME, when they were last measured */
     bool has_contexts;   /* true in a record that is read only if a daemon ended with them */

@@ -81,6 +81,16 @@ def test_a_session_that_resumes_hears_once(daemon):
     assert (result.stdout, len(result.notices)) == (["True True False"], 1)
 
 
+def test_a_session_that_resumes_hears_that_its_workspace_was_deleted(daemon):
+    client = daemon.client(*KEEP)
+    client.output(WRITE)
+    daemon.stop(signal.SIGKILL)
+    daemon.start()
+    assert daemon.ctl("workspace", "delete", "work").returncode == 0
+    [notice] = client.run("pass").notices
+    assert "was deleted" in notice
+
+
 def test_files_outlast_the_idle_stop(make_daemon):
     daemon = make_daemon({"idle_timeout": 0.2, "context_timeout": 0}).start()
     once(daemon, WRITE, *KEEP)
