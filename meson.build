@@ -37,7 +37,6 @@ nettle = dependency('nettle', version: '>= 3.4')
 sqlite = dependency('sqlite3', version: '>= 3.37')
 threads = dependency('threads')
 yajl = dependency('yajl', version: '>= 2.1')
-zlib = dependency('zlib')
 
 top = include_directories('.')
 embed = executable('embed', 'tools/embed.c', native: true, override_options: ['b_sanitize=none'])
@@ -69,7 +68,7 @@ sandbox_mcp = executable(
 sandboxctl = executable(
   'sandboxctl',
   ctl_sources,
-  dependencies: [nettle, zlib],
+  dependencies: nettle,
   link_with: [client_lib, history_lib, db_lib, cli_lib, proto_lib, base_lib],
   install: true,
 )
