@@ -21,6 +21,7 @@
 #include "folder/tree.h"
 #include "history/helper.h"
 #include "history/sweep.h"
+#include "history/undo.h"
 
 #define LOG_FILE     "daemon.log"
 #define LOG_FILE_MAX (8 * MIB) /* a larger log is rotated at start */
@@ -151,6 +152,8 @@ static int run(const struct options *options)
         return history_helper_main();
     if (options_get(options, "--history-sweep"))
         return sweep_main();
+    if (options_get(options, "--undo-helper"))
+        return undo_main();
     if (options_get(options, "--measure-helper"))
         return tree_measure_main();
     if (options_get(options, "--delete-helper"))
@@ -167,6 +170,7 @@ static const struct option_row rows[] = {
     {"--folder-helper"},
     {"--history-helper"},
     {"--history-sweep"},
+    {"--undo-helper"},
     {"--measure-helper"},
     {"--delete-helper", "DIR"},
     OPTION_VERSION,

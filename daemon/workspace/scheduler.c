@@ -88,7 +88,7 @@ void scheduler_unblock(struct run *run)
 void scheduler_withdraw(struct run *run)
 {
     struct workspace *workspace = run->workspace;
-    bool blocked_others = run->entry.blocked;
+    bool blocked_others = run->entry.blocked || run->entry.exclusive;
     finish(run);
     if (!workspace->queue.waiting_count || blocked_others)
         schedule(workspace);
