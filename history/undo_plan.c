@@ -27,7 +27,7 @@ static int add_run(void *context, sqlite3_stmt *row)
 static struct undo_step *add_step(struct loader *loader, const struct change *change)
 {
     struct undo_plan *plan = loader->plan;
-    if (plan->count == loader->capacity) {
+    if (!plan->steps || plan->count == loader->capacity) {
         loader->capacity = 2 * loader->capacity + 16;
         plan->steps = mem_resize(plan->steps, loader->capacity, sizeof *plan->steps);
     }

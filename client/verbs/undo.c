@@ -83,7 +83,7 @@ static struct json *make_hello(const char *profile, const char *folder)
 {
     struct json *hello = connection_session_hello(profile, folder);
     json_set_string(json_set(hello, "client", json_new_object()), "name", "sandboxctl");
-    json_set_bool(hello, "visit", true);
+    json_set_bool(hello, "streams_input", true); /* an agent's shim never does */
     return hello;
 }
 
@@ -105,6 +105,7 @@ static int enter_workspace(struct connection *connection, const struct json *run
     if (json_get_int(run, "uid", -1) != geteuid())
         return error_set(err, EPERM, "that kept workspace is another user's; run this as them");
     json_set_string(hello, "keep", json_get_string(run, "kept"));
+    json_set_bool(hello, "visit", true);
     json_set_bool(hello, "must_exist", true);
     return connection_open(connection, hello, true, NULL, err);
 }

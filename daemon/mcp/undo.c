@@ -51,8 +51,7 @@ static void on_progress(struct caller *caller, const char *message)
 
 void undo_serve(struct request *request, struct json *params)
 {
-    struct session *session = request->mcp->session;
-    if (!session->hello->visit || json_type(params) != JSON_OBJECT) {
+    if (!request->mcp->streams_input || json_type(params) != JSON_OBJECT) {
         request_refuse(request, JSONRPC_METHOD_NOT_FOUND, NULL,
                        "Method not found: that one is for `sandboxctl undo`");
         return;
@@ -60,5 +59,5 @@ void undo_serve(struct request *request, struct json *params)
     request->caller = (struct caller){.done = on_done, .progress = on_progress};
     struct call_request call = {
         .tool = &command, .arguments = json_copy(params), .judged_as = "write_file"};
-    dispatch_call(session, &call, &request->caller);
+    dispatch_call(request->mcp->session, &call, &request->caller);
 }

@@ -241,6 +241,7 @@ def test_the_tool_takes_back_only_its_own_workspaces_runs(daemon, folder, agent)
     stranger = daemon.client("--workspace", str(folder)).call("undo", run=run)
     assert "this workspace" in stranger.error and not (folder / ".env").exists()
     assert agent.call("undo", run=run, force=True).status == "validation_error"
+    assert "error" in agent.request("sandboxd/undo", {"runs": [str(run)], "force": True})
     assert agent.call("undo", run=run).status == "success"
     assert tree(folder) == before
 
