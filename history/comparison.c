@@ -11,6 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "folder/beneath.h"
 #include "folder/watch.h"
 #include "history/exclusions.h"
@@ -82,23 +83,31 @@ static int store_link(struct comparison *comparison, int link, char *hash)
 }
 
 /* Opens the very file that was examined, whatever has taken its path since. */
-static int store_file(struct comparison *comparison, int file, char *hash)
+static int store_file(struct comparison *comparison, int file, const struct file_version *before,
+                      struct file_version *after)
 {
     autofree char *name = mem_printf("/proc/self/fd/%d", file);
     autoclose int fd = open(name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    return fd < 0 ? -ENODATA
-                  : contents_add_file(comparison->options.contents, fd, hash, comparison->err);
+    if (fd < 0)
+        return -ENODATA;
+    /* A content that has not changed needs no copy, and so no room. */
+    if (*before->hash && before->size == after->size && content_hash_file(fd, after->hash) == 0 &&
+        text_equal(before->hash, after->hash))
+        return 1;
+    return contents_add_file(comparison->options.contents, fd, after->hash, comparison->err);
 }
 
 /* Sets the entry's hash or its gap. */
-static int store_content(struct comparison *comparison, int fd, struct baseline_entry *entry)
+static int store_content(struct comparison *comparison, int fd, const struct file_version *before,
+                         struct baseline_entry *entry)
 {
     struct file_version *version = &entry->version;
     if (S_ISREG(version->mode) && version->size > comparison->options.max_file) {
         entry->gap = GAP_TOO_LARGE;
         return 0;
     }
-    int result = (S_ISLNK(version->mode) ? store_link : store_file)(comparison, fd, version->hash);
+    int result = S_ISLNK(version->mode) ? store_link(comparison, fd, version->hash)
+                                        : store_file(comparison, fd, before, version);
     if (result <= 0) {
         *version->hash = '\0';
         entry->gap = result == 0 ? GAP_NO_ROOM : GAP_UNREADABLE;
@@ -170,7 +179,7 @@ static int compare_entry(struct comparison *comparison, const char *path, int fd
     bool looks_same = same_status(&before, &after);
     if (looks_same && (!has_content || (comparison->walking && !before.gap)))
         return 0;
-    if (has_content && (result = store_content(comparison, fd, &after)) < 0)
+    if (has_content && (result = store_content(comparison, fd, &before.version, &after)) < 0)
         return result;
     bool changed = before.gap || after.gap ? !looks_same
                                            : !file_version_equal(&before.version, &after.version);

@@ -43,8 +43,8 @@ struct history {
     int64_t next_run; /* "begin" has been sent for it, and it has not started */
     size_t begins;    /* that have not been answered */
     size_t running;   /* recorded runs that have started */
-    bool told;        /* that the folder is not covered */
-    char *gap;        /* why; NULL if it is */
+    char *gap;        /* why the folder is not covered; NULL if it is */
+    int64_t told;     /* the workspace's id when the agent was told of that; 0 if it was not */
 };
 
 char *history_folder(const struct workspace *workspace)
@@ -77,7 +77,12 @@ struct json *history_setup(const struct env *env, const char *folder, const stru
 
 static void set_gap(struct history *history, const char *gap)
 {
-    history->told &= gap != NULL;
+    const struct workspace *workspace = history->workspace;
+    if (gap && !history->gap)
+        env_event(workspace->env, "history", workspace->id, 0, "%s is not fully covered: %s",
+                  json_get_string(history->setup, "folder"), gap);
+    if (!gap)
+        history->told = 0;
     mem_replace(&history->gap, gap);
 }
 
@@ -85,13 +90,12 @@ static void set_gap(struct history *history, const char *gap)
  * first. */
 static void tell_of_gap(struct history *history, struct call *call)
 {
-    if (!history->gap || history->told)
+    if (!history->gap || history->told == history->workspace->id)
         return;
-    history->told = true;
+    history->told = history->workspace->id;
     autofree char *notice = mem_printf("History does not cover all of /workspace: %s. Undo cannot "
                                        "take back changes to what it does not cover.",
                                        history->gap);
-    env_event(history->workspace->env, "history", history->workspace->id, call->run, "%s", notice);
     call_progress(call, notice);
     STRV_ADD(&call->result.notices, notice);
 }
@@ -217,6 +221,7 @@ static bool prepare_helper(struct history *history)
     autofree char *folder = history_folder(workspace);
     if (!folder) {
         stop_helper(history);
+        set_gap(history, NULL);
         return false;
     }
     autojson struct json *setup = history_setup(
@@ -258,8 +263,10 @@ static void forget_next_run(struct history *history)
 
 bool history_admits(struct history *history, struct call *call)
 {
-    if (call->tool->traits & TOOL_READ_ONLY || !call->run)
+    if (call->tool->traits & TOOL_READ_ONLY || !call->run) {
+        tell_of_gap(history, call);
         return true;
+    }
     if (history->next_run != call->run) {
         forget_next_run(history);
         if (!prepare_helper(history))

@@ -1,16 +1,20 @@
 """The record of what each run changes."""
 
 import hashlib
+import json
 import os
+import random
 import shutil
 import signal
+import socket
 import sqlite3
 import stat
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
 import pytest
-from harness import alive, children, proc_read, wait_for
+from harness import BUILD, PATIENCE, alive, children, needs_root, proc_read, wait_for
 
 SECRET = "correct horse battery staple"
 WAIT_FOR_GO = """
@@ -245,3 +249,88 @@ def test_history_goes_on_when_its_folder_is_deleted(daemon, agent):
     shutil.rmtree(daemon.state / "history")
     shell(agent, "true")
     assert changes(daemon, shell(agent, "rm .env"), "restorable") == {".env": 1}
+
+
+def ask_helper(daemon, folder, steps, wrapper=(), **limits):
+    """Runs a helper through requests, and functions to call between them. Returns its answers."""
+    setup = {"state_folder": str(daemon.state), "folder": str(folder), "hide": []}
+    setup |= {"max_size": 1 << 20, "max_file": 1 << 20, **limits}
+    command = [*wrapper, BUILD / "sandboxd", "--history-helper"]
+    ours, theirs = socket.socketpair()
+    ours.settimeout(PATIENCE)
+    with subprocess.Popen(command, stdin=theirs), theirs, ours, ours.makefile("rw") as stream:
+        print(json.dumps(setup), file=stream)
+        answers = []
+        for step in steps:
+            if callable(step):
+                step()
+                continue
+            print(json.dumps(step), file=stream, flush=True)
+            answers.append(json.loads(stream.readline()))
+        return answers
+
+
+def test_changes_are_found_when_the_watches_run_out(daemon, folder):
+    limit = 'echo 1 > /proc/sys/user/max_inotify_watches && exec "$@"'  # in a namespace of its own
+    wrapper = "unshare", "--map-root-user", "sh", "-c", limit, "sh"
+    if subprocess.run([*wrapper, "true"], check=False).returncode:
+        pytest.skip("rig: no user namespace with limits of its own")
+    steps = [{"op": "begin", "run": 1}, lambda: (folder / "src/a").write_text("b")]
+    steps += [(folder / ".env").unlink, {"op": "end", "run": 1}]
+    assert ask_helper(daemon, folder, steps, wrapper)[-1]["changed"] == [".env", "src/a"]
+
+
+def test_min_free_drops_old_contents_and_stores_no_new_ones(daemon, folder, agent):
+    run = shell(agent, "rm .env")
+    (folder / "new").write_text("new")
+    [answer] = ask_helper(daemon, folder, [{"op": "update"}], min_free=1 << 60)
+    assert "min_free" in answer["gap"]
+    assert (stored(daemon), changes(daemon, run, "restorable")) == ([digest("a")], {".env": 0})
+
+
+@needs_root
+def test_a_users_daemon_sees_into_folders_that_code_has_locked(make_daemon):
+    daemon = make_daemon(user=65534).start()
+    agent = daemon.client("--keep", "work")
+    shell(agent, "mkdir -p d/e; touch d/e/old")
+    result = shell(agent, "rm d/e/old; touch d/e/new; chmod 0 d/e d")
+    expected = {"d": "modified", "d/e": "modified", "d/e/old": "deleted", "d/e/new": "added"}
+    assert changes(daemon, result) == expected
+    assert changes(daemon, shell(agent, "true")) == {}
+
+
+def snapshot(folder):
+    def version(path):
+        mode = path.lstat().st_mode
+        if stat.S_ISDIR(mode):
+            return mode, None
+        return mode, digest(os.readlink(path) if stat.S_ISLNK(mode) else path.read_text())
+
+    paths = (Path(top, n) for top, folders, files in os.walk(folder) for n in folders + files)
+    return {str(path.relative_to(folder)): version(path) for path in paths}
+
+
+def test_random_changes_are_recorded_exactly(daemon, folder, agent):
+    chance = random.Random(1)
+    commands = "mkdir -p {}", "mkdir -p {}", "echo {2} >> {0}", "echo {2} > {0}", "rm -d {}"
+    commands += "mv -T {} {}", "mv -T {} {}", "ln -s nowhere/{} {}", "chmod 7{3}0 {0}"
+
+    def name():
+        return "/".join(chance.choices("abc", k=chance.randint(1, 3)))
+
+    def command():
+        return chance.choice(commands).format(name(), name(), chance.random(), chance.randrange(8))
+
+    for _ in range(40):
+        before = snapshot(folder)
+        run = shell(agent, "; ".join(command() for _ in range(15))).data["run"]
+        after = snapshot(folder)
+        expected = {p: (before.get(p), after.get(p)) for p in before | after}
+        rows = daemon.sql("SELECT * FROM changes WHERE run_id = ?", run)
+        assert {
+            row["path"]: tuple(
+                row[f"mode_{side}"] and (row[f"mode_{side}"], row[f"hash_{side}"])
+                for side in ("before", "after")
+            )
+            for row in rows
+        } == {path: pair for path, pair in expected.items() if pair[0] != pair[1]}
