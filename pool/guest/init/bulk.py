@@ -1,13 +1,14 @@
-"""Moves the bytes of `sandboxctl cp` between the daemon and a worker with splice(2).
+"""Moves the bytes of `sandboxctl cp` from the daemon to a worker with splice(2).
 
-Reading them into init and writing them again would take most of a copy's time.
+Reading them into init and writing them again would take most of a copy's time. output.py does
+the same in the other direction.
 """
 
 from __future__ import annotations
 
 import os
 
-from ..common import frames, syscalls
+from ..common import frames
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,16 +37,3 @@ def fill(loop: Loop, calls: dict[int, Call]) -> None:
         data = os.read(loop.incoming, min(length, frames.READ_SIZE)) or os._exit(0)
         worker.send_bytes(data)
         length -= len(data)
-
-
-def relay(loop: Loop, fd: int, call: int) -> bool:
-    """Sends what is in the pipe as one frame of standard output. False if it is empty."""
-    if not (length := syscalls.unread(fd)):
-        return False
-    loop.flush()
-    loop.await_writable()
-    syscalls.write_all(loop.outgoing, _HEADER.pack(length, frames.STDOUT, call))
-    while length:
-        loop.await_writable()
-        length -= os.splice(fd, loop.outgoing, min(length, frames.READ_SIZE))
-    return True

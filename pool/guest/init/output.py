@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ..common import frames, write_order
+from ..common import frames, syscalls, write_order
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -59,12 +59,22 @@ class Output:
                 break
         return data
 
-    def _relay(self, ready: int) -> None:
-        if self.is_bulk and ready == self._stdout:
-            from . import bulk
+    def _splice(self) -> bool:
+        """Sends what is in the pipe as one frame of standard output. False if it is empty."""
+        if not (length := syscalls.unread(self._stdout)):
+            return False
+        loop = self._loop
+        loop.flush()
+        loop.await_writable()
+        syscalls.write_all(loop.outgoing, frames.HEADER.pack(length, frames.STDOUT, self._call))
+        while length:
+            loop.await_writable()
+            length -= os.splice(self._stdout, loop.outgoing, min(length, frames.READ_SIZE))
+        return True
 
-            if bulk.relay(self._loop, ready, self._call):
-                return
+    def _relay(self, ready: int) -> None:
+        if self.is_bulk and ready == self._stdout and self._splice():
+            return
         if self._writes is not None:
             pieces = self._read_logged(self._writes)
         else:  # Read stderr only if it was ready before stdout was read, or it could overtake.
