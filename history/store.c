@@ -36,6 +36,7 @@ static const struct database_format format = {
     .application_id = 0x73627868, /* "sbxh" */
     .migrations = migrations,
     .version = COUNT_OF(migrations),
+    .page_size = 16384, /* most files fit in one, with little waste */
 };
 
 char *store_path(const char *state_folder, const char *folder)
