@@ -166,7 +166,8 @@ def test_program_runs_as_it_does_outside(client, line):
     outside = subprocess.run(["sh", "-c", line], env={"PATH": SYSTEM_PATH}, capture_output=True)
     if outside.returncode:
         pytest.skip("rig: it fails outside too")
-    assert shell(client, line).split() == outside.stdout.decode().split()
+    without_colours = outside.stdout.decode().replace("\x1b[0m", "")
+    assert shell(client, line).split() == without_colours.split()
 
 
 def test_private_settings_are_out_of_sight(client):

@@ -199,7 +199,7 @@ def test_bad_arguments_are_refused_with_the_reason(client):
         ("write", {"uri": A + "a" * 300, "content": ""}, "255 bytes"),
         ("write", {"uri": "kb://home/notes/.kb-export/a", "content": ""}, "reserved"),
         ("write", {"uri": A}, "'content'"),
-        ("write", {"uri": A, "content": "", "restore": 1}, "either"),
+        ("write", {"uri": A, "content": "x", "restore": 1}, "either"),
         ("write", {"uri": A, "content": "a\0b"}, "NUL"),
         ("write", {"uri": A, "content": "x" * (8 * MIB + 1)}, "8 MiB"),
         ("write", {"uri": A, "content": "", "metadata": [1]}, "an object"),
