@@ -18,7 +18,8 @@ static struct profile *assemble(const char *name, struct settings *settings, str
         json_set(shape, json_key(member), json_copy(member));
     json_free(extra);
     const struct json *hosts = settings_get(settings, "network.allow");
-    json_set_bool(shape, "has_proxy", json_length(hosts) > 0);
+    json_set_bool(shape, "has_proxy",
+                  json_length(hosts) > 0 || json_true(settings_get(settings, "network.ask")));
 
     struct profile *profile = mem_alloc(sizeof *profile);
     *profile = (struct profile){mem_strdup(name), settings, spec_new(shape, err), users, 1};

@@ -75,14 +75,20 @@ static void add_network(struct buf *out, const struct profile *profile, bool for
 {
     const struct json *hosts = settings_get(profile->settings, "network.allow");
     bool direct = for_code && cluster_decides_network(profile->spec);
-    if (!json_length(hosts)) {
+    bool asks = json_true(settings_get(profile->settings, "network.ask"));
+    if (!json_length(hosts) && !asks) {
         buf_add_text(out, direct ? " Network: what the cluster allows." : " No network.");
         return;
     }
     buf_printf(out, " Network: %s by the preset HTTP proxy, to ",
                direct ? "what the cluster allows, and" : "only");
-    add_quoted(out, hosts);
-    buf_add_char(out, '.');
+    if (json_length(hosts)) {
+        add_quoted(out, hosts);
+        buf_add_text(out, asks ? " and " : ".");
+    }
+    if (asks)
+        buf_add_text(out, "public hosts that the user allows. Just connect: the user is asked "
+                          "about a new host while the connection waits.");
 }
 
 static void add_workspace(struct buf *out, const struct profile *profile)

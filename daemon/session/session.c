@@ -88,6 +88,7 @@ static void release(void *context)
     client_hello_free(session->hello);
     strv_free(&session->notices);
     strv_free(&session->told);
+    strv_free(&session->hosts);
     free(session->withdrawn);
     free(session->client);
     free(session->token);

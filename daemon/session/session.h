@@ -58,6 +58,7 @@ struct session {
     struct workspace_member member;
     struct strv notices; /* for the next result */
     struct strv told;    /* digests of the notices that are given only once */
+    struct strv hosts;   /* that the user allowed for its throwaway workspace */
 
     enum {
         SESSION_OPEN,
