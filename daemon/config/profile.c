@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "pool/toolchains_user.h"
 #include "proto/hello.h"
 
 #define DISK_WORKSPACE_SIZE ((int64_t)20 << 30)
@@ -147,6 +148,8 @@ struct profile *profile_for_session(const struct profile *base, const struct cli
         return NULL;
     }
     struct json *extra = json_new_object();
+    if (json_true(settings_get(base->settings, "toolchains")) && identity_is_owner(peer))
+        json_set(extra, TOOLCHAINS_USER, toolchains_user_variables(hello->env));
     if (json_length(mounts))
         add_mounts(extra, base, mounts);
     if (folder) {
