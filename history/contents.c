@@ -38,8 +38,8 @@ static const char *const statements[STATEMENTS] = {
     [NOTE_CHANGE] = "UPDATE contents SET changed_at = ? WHERE hash = ?",
     [GET_TOTAL] = "SELECT stored_bytes FROM folder",
     [SET_TOTAL] = "UPDATE folder SET stored_bytes = ?",
-    [LIST_OLDEST] = "SELECT id, hash, size, changed_at FROM contents WHERE changed_at < ? "
-                    "AND hash NOT IN (SELECT hash FROM baseline) ORDER BY changed_at, id",
+    [LIST_OLDEST] = ("SELECT id, hash, size, changed_at FROM contents WHERE changed_at < ? "
+                     "AND hash NOT IN (SELECT hash FROM baseline) ORDER BY changed_at, id"),
     [DROP] = "DELETE FROM contents WHERE id = ?",
     [DROP_SMALL] = "DELETE FROM small WHERE id = ?",
     [NOTE_DROPPED] = "INSERT INTO dropped (hash) VALUES (?)",
