@@ -5,7 +5,7 @@
 #define EACH_TOOL(X) \
     X(run_python) X(run_command) \
     X(read_file) X(write_file) X(edit_file) X(list_files) X(move_file) X(delete_file) \
-    X(undo) \
+    X(search_files) X(undo) \
     X(web_fetch) X(web_search) \
     X(kb_write) X(kb_read) X(kb_search) X(kb_delete)
 /* clang-format on */

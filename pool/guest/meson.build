@@ -6,6 +6,7 @@ kept_as_text = [
   'web',
   'files/gitignore.py',
   'files/globs.py',
+  'files/search.py',
   'init/bulk.py',
   'init/engine_check.py',
   'init/http_head.py',

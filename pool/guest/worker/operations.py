@@ -33,6 +33,7 @@ _TABLE: dict[str, Operation] = {
     "command": command.run,
     "read": read.read_file,
     "list": _lazy("files.listing", "list_files"),
+    "search": _lazy("files.search", "search_files"),
     "write": write.write_file,
     "edit": write.edit_file,
     "move": write.move_file,
