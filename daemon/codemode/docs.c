@@ -21,8 +21,7 @@ static struct json *identify(const struct server_list_entry *entry)
 void docs_report_faults(struct requests *requests)
 {
     struct session *session = requests->call->session;
-    SERVER_LIST_EACH(entry, task_server_list(requests))
-    {
+    SERVER_LIST_EACH (entry, task_server_list(requests)) {
         autofree char *words = entry->faulty ? server_list_explain(entry) : NULL;
         if (words)
             session_notice_once(session, words);
@@ -32,9 +31,9 @@ void docs_report_faults(struct requests *requests)
 void docs_list_servers(struct requests *requests, int64_t id, const struct json *request)
 {
     autojson struct json *rows = json_new_array();
-    SERVER_LIST_EACH(entry, task_server_list(requests))
-    if (entry->definition)
-        json_append(rows, identify(entry));
+    SERVER_LIST_EACH (entry, task_server_list(requests))
+        if (entry->definition)
+            json_append(rows, identify(entry));
     docs_report_faults(requests);
     task_reply(requests, id, rows, NULL);
 }

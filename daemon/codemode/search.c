@@ -194,8 +194,7 @@ static void add_sources(struct search *search, struct requests *requests)
 {
     const struct server_list *server_list = task_server_list(requests);
     search->sources = mem_alloc((server_list->count + 1) * sizeof *search->sources);
-    SERVER_LIST_EACH(entry, server_list)
-    {
+    SERVER_LIST_EACH (entry, server_list) {
         if (!entry->definition)
             continue;
         struct source *source = &search->sources[search->count++];

@@ -4,8 +4,9 @@
 #include "daemon/mcp/instructions.h"
 #include "daemon/upstream/server_list_reader.h"
 
-#define READ_TIMEOUT 1.0 /* seconds; servers are assumed if their definitions take longer to read  \
-                          */
+#define READ_TIMEOUT                                                                               \
+    1.0 /* seconds; servers are assumed if their definitions take longer to read                   \
+         */
 
 /* Clears the hint of the contained tools that can call servers, or of those that cannot. */
 static void clear_hints(struct json *result, const struct profile *profile, bool calls_servers)
@@ -33,8 +34,8 @@ static void on_read(void *context, struct server_list *server_list)
     struct request *request = context;
     request->listing.reader = NULL;
     bool has_servers = false;
-    SERVER_LIST_EACH(entry, server_list)
-    has_servers |= entry->definition != NULL;
+    SERVER_LIST_EACH (entry, server_list)
+        has_servers |= entry->definition != NULL;
     server_list_free(server_list);
     if (!has_servers)
         clear_hints(request->held, request->listing.profile, true);

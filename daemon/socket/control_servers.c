@@ -99,8 +99,7 @@ static void survey(void *context, struct server_list *server_list)
     const struct server_list_entry *only = name ? server_list_find(server_list, name, &err) : NULL;
     if (name && !only)
         inquiry->error = mem_strdup(err.text);
-    SERVER_LIST_EACH(entry, server_list)
-    {
+    SERVER_LIST_EACH (entry, server_list) {
         struct json *row =
             !name || entry == only ? json_append(inquiry->rows, describe(entry)) : NULL;
         if (row && testing && entry->definition)

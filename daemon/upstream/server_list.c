@@ -13,9 +13,9 @@
 static const struct server_list_entry *named(const struct server_list *server_list,
                                              const char *name)
 {
-    SERVER_LIST_EACH(entry, server_list)
-    if (entry->name && text_equal(entry->name, name))
-        return entry;
+    SERVER_LIST_EACH (entry, server_list)
+        if (entry->name && text_equal(entry->name, name))
+            return entry;
     return NULL;
 }
 
@@ -176,8 +176,7 @@ void server_list_free(struct server_list *server_list)
 {
     if (!server_list)
         return;
-    SERVER_LIST_EACH(entry, server_list)
-    {
+    SERVER_LIST_EACH (entry, server_list) {
         free(entry->name);
         free(entry->source);
         free(entry->problem);
@@ -192,9 +191,9 @@ static void refuse_unknown(const struct server_list *server_list, const char *na
                            struct error *err)
 {
     autostrv struct strv names = {0};
-    SERVER_LIST_EACH(entry, server_list)
-    if (entry->definition)
-        STRV_ADD(&names, entry->name);
+    SERVER_LIST_EACH (entry, server_list)
+        if (entry->definition)
+            STRV_ADD(&names, entry->name);
     autofree char *list = strv_join(&names, ", ");
     error_set(err, ENOENT, "Server '%.128s' is not available: it is unknown. %s%.1500s%s", name,
               names.count ? "The servers are: "
@@ -206,9 +205,9 @@ const struct server_list_entry *server_list_find(const struct server_list *serve
                                                  const char *name, struct error *err)
 {
     const struct server_list_entry *found = named(server_list, name);
-    SERVER_LIST_EACH(entry, server_list)
-    if (!found && entry->alias && text_equal(entry->alias, name))
-        found = entry;
+    SERVER_LIST_EACH (entry, server_list)
+        if (!found && entry->alias && text_equal(entry->alias, name))
+            found = entry;
     if (!found)
         refuse_unknown(server_list, name, err);
     else if (!found->definition)
