@@ -95,6 +95,38 @@ def test_a_module_gets_what_the_script_replaced_before_importing_it(client):
     )
 
 
+@pytest.mark.parametrize(
+    "change", ["setattr(sys, 'stdout', io.StringIO())", "sys.path.append(os.__file__)"]
+)
+def test_extensions_agree_with_their_modules_after_a_change_to_the_process(client, change):
+    client.call("write_file", path="change.py", content=f"import io, os, sys; {change}")
+    code = """
+        import change, sys
+        import asyncio, copyreg, decimal, numbers, pickle
+        sys.__dict__["stdout"] = sys.__stdout__
+        try:
+            asyncio.run(asyncio.wait_for(asyncio.sleep(9), 0.001))
+        except asyncio.TimeoutError:
+            copyreg.pickle(slice, lambda _: (int, (3,)))
+            copy = pickle.loads(pickle.dumps(slice(1)))
+            print(isinstance(decimal.Decimal(1), numbers.Number), copy)
+    """
+    assert warm_output(client, code, "asyncio") == "True 3"
+
+
+def test_a_module_gets_the_standard_output_that_the_script_has_set(with_library):
+    client = with_library(loud="from sys import stdout")
+    warm(client, "loud")
+    code = "import contextlib as c, io\nwith c.redirect_stdout(io.StringIO()) as s: import loud\n"
+    assert client.output(code + "loud.stdout is s") == "True"
+
+
+def test_configuring_logging_does_not_disable_the_logger_of_a_later_import(client):
+    warm(client, "asyncio", "logging.config")
+    code = "import logging.config as c; c.dictConfig({'version': 1}); import asyncio\n"
+    assert client.output(code + "asyncio.log.logger.disabled") == "False"
+
+
 def test_seeds_clocks_and_the_main_thread_are_new(client):
     code = """
         import time; start = time.time()
@@ -130,8 +162,12 @@ def test_numpy_is_as_new(client):
         ),
         ("import os; os.environ['ODD'] = '1'", "import os; assert os.getenv('ODD')"),
         ("import shlex; shlex.quote = None", "import shlex; assert shlex.quote is None"),
+        (
+            "import logging; logging.basicConfig()",
+            f"assert 'odd' not in {GIVEN}",
+        ),
     ],
-    ids=["prints", "warns", "pid", "descriptor", "thread", "environment", "patches"],
+    ids=["prints", "warns", "pid", "descriptor", "thread", "environment", "patches", "logging"],
 )
 def test_what_a_module_does_as_it_loads_happens_in_each_call(with_library, source, check):
     client = with_library(odd=source, plain="")

@@ -26,7 +26,9 @@ _COMMON = (
     " concurrent.futures.thread _strptime"
 ).split()
 # A script with one of these may change how a module loads, so it gets no template.
-_CHANGES_IMPORTS = (b"sys.modules[", b"meta_path", b"reload(", b"setlocale")
+_CHANGES_IMPORTS = (
+    b"sys.modules[ meta_path sys.path.insert reload( setlocale dictConfig fileConfig setLoggerClass"
+).split()
 # The same, for libraries: a native one reads its surroundings once in a process.
 _CHANGES_LIBRARIES = (b"environ", b"putenv", b"dotenv", b"chdir", b"sys.path", b"matplotlibrc")
 

@@ -11,7 +11,7 @@ import os
 import sys
 
 from ..common import folders
-from .imported import given
+from .imported import STANDARD_FOLDER, given
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,6 +31,8 @@ class Held:
         self.variables: dict[str, str | None] = {}  # of the environment
         self.files: dict[str, object] = {}  # the signatures of paths that code can write to
         self.uses_cwd = False
+        self.is_library = False
+        self.keeps_stream = False  # such as sys.stdout, as the default of an argument
         self.finders: list[Any] = []  # added to sys.meta_path
         self.filters: list[Any] = []  # added to warnings.filters
         self.exit_calls: list[Any] = []
@@ -51,6 +53,8 @@ class Bundle:
         self.variables = {k: v for each in members.values() for k, v in each.variables.items()}
         self.files = {k: v for each in members.values() for k, v in each.files.items()}
         self.uses_cwd = any(each.uses_cwd for each in members.values())
+        self.has_library = any(each.is_library for each in members.values())
+        self.uses_streams = self.has_library or any(each.keeps_stream for each in members.values())
         self.loads_once = any(each.is_library_extension for each in members.values())
         self.with_effects = [
             key
@@ -89,7 +93,7 @@ detached: dict[str, Any] = {}  # submodules taken out of their package: the pack
 files: dict[str, object] = {}  # what loading depended on: the signature of each, by path
 top_names: set[str] = set()  # every top-level name that loading looked for
 search_path: list[str] = []  # sys.path as the template had it
-_streams = sys.stdin, sys.stdout, sys.stderr
+streams = sys.stdin, sys.stdout, sys.stderr
 
 
 def signature(path: str, listed: bool = True) -> object:
@@ -141,20 +145,31 @@ def is_shadowed(script_words: set[str], script_folder: str) -> bool:
     )
 
 
+def _would_find_the_same(bundle: Bundle) -> bool:
+    paths = sys.path
+    if not bundle.has_library and STANDARD_FOLDER in paths:
+        paths = paths[: paths.index(STANDARD_FOLDER)]
+    elif [path for path in paths if path in search_path] != search_path:
+        return False
+    own = importable_names(paths)
+    return own is not None and own.isdisjoint(bundle.top_names)
+
+
 def _would_load_the_same(bundle: Bundle) -> bool:
+    """A needless no does harm, since some standard extensions are set up once in a process.
+
+    `_asyncio` would go on raising the held CancelledError, which a new asyncio does not catch.
+    """
     if bundle.loads_once:  # there is no other way to get it; see is_shadowed() for the prevention
         return True
     for name in bundle.modules.keys() & sys.modules.keys() | given.intersection(bundle.modules):
         if name not in given or sys.modules.get(name) is not bundle.modules[name]:
             return False
-    own = importable_names(sys.path)
     return (
-        own is not None
-        and own.isdisjoint(bundle.top_names)
-        and [path for path in sys.path if path in search_path] == search_path
+        _would_find_the_same(bundle)
         and (not bundle.uses_cwd or os.path.realpath("/proc/self/cwd") == folders.WORKSPACE)
         and not has_changed(bundle.files)
-        and _streams == (sys.stdin, sys.stdout, sys.stderr)
+        and (not bundle.uses_streams or streams == (sys.stdin, sys.stdout, sys.stderr))
         and all(os.environ.get(key) == value for key, value in bundle.variables.items())
     )
 

@@ -49,6 +49,18 @@ class Refused(Exception):
     """The module cannot be held, and the process that tried is no longer of use."""
 
 
+def _root_logging() -> object:
+    """None unless it is configured, after which a script's own basicConfig() would do nothing."""
+    logging = held["logging"].module if "logging" in held else sys.modules.get("logging")
+    if logging and (logging.root.handlers or logging.root.level != logging.WARNING):
+        return list(logging.root.handlers), logging.root.level
+    return None
+
+
+def _stream_references() -> int:
+    return sum(map(sys.getrefcount, held_modules.streams))
+
+
 def _process_state() -> object:
     return (
         dict(os.environ),
@@ -61,6 +73,7 @@ def _process_state() -> object:
         os.fstat(1).st_size,  # stderr is the same file
         _thread._count(),
         procs.has_children(),
+        _root_logging(),
     )
 
 
@@ -101,6 +114,7 @@ class _Recording:
         self.known = set(sys.modules)
         self.finders = list(sys.meta_path)
         self.filters = list(_filters())
+        self.stream_references = _stream_references()
         self.marked: list[Any] = []
         self.problem = ""
 
@@ -169,6 +183,9 @@ class _Recording:
         record.finders += [each for each in sys.meta_path if each not in self.finders]
         record.filters[:0] = [each for each in _filters() if each not in self.filters]
         self.finders, self.filters = list(sys.meta_path), list(_filters())
+        before, self.stream_references = self.stream_references, _stream_references()
+        if name != "threading":  # it keeps stderr, for use only if sys.stderr becomes None
+            record.keeps_stream |= self.stream_references > before
 
     def _mark(self, name: str) -> None:
         """Python reports the import of a loaded module only while it counts as initializing."""
@@ -248,6 +265,7 @@ def _hold(name: str, record: Held) -> None:
             raise Refused(f"{path} can be written to")
         watched = [os.path.dirname(path)]
         if imported.is_library(module):
+            record.is_library = True
             record.is_library_extension = path.endswith(".so")
             if not path.startswith(_SYSTEM_PACKAGES):
                 watched.append(path)

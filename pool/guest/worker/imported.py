@@ -9,7 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..common.frames import Message
 
-_STANDARD = os.path.dirname(os.__file__) + "/"
+STANDARD_FOLDER = os.path.dirname(os.__file__)
 _SEPARATORS = bytes.maketrans(b",.;:()'\"", b" " * 8)
 
 given: set[str] = set()  # the modules that a template has handed to this process
@@ -49,7 +49,7 @@ def file_of(module: object) -> str:
 def is_library(module: object) -> bool:
     """Whether it comes from a file that is not the standard library's."""
     path = file_of(module)
-    return bool(path) and (not path.startswith(_STANDARD) or "-packages/" in path)
+    return bool(path) and (not path.startswith(STANDARD_FOLDER + "/") or "-packages/" in path)
 
 
 def is_read_only(path: str) -> bool:
