@@ -70,6 +70,9 @@ def test_patterns(project):
         assert project.search(pattern).stdout == [f"f:{number}:{lines[number - 1].strip()}"]
     assert project.search("lait").stdout == ["latin:1:caf\ufffd au lait"]
     assert project.search("absent").notices == ["Nothing matches in 3 text files."]
+    codecs = ["utf-16-be", "utf-16-le", "utf-8"]
+    project.write({codec: "\ufeffusing Ü;\r\n".encode(codec) for codec in codecs})
+    assert project.search("^using Ü;$").stdout == [f"{codec}:1:using Ü;" for codec in codecs]
 
     fault = {"rg": "unclosed group", "grep": "missing closing parenthesis"}[project.program]
     assert fault in project.refusal("main(", glob="*.none")
@@ -131,3 +134,7 @@ def test_bounds(project):
     assert "stops at 200 lines" in result.notices[0] and "Narrow it" in result.notices[0]
     result = project.search("😀")
     assert f"stops at {len(result.stdout)} lines" in result.notices[0] and not result.breaches
+
+    project.write({"slow/a": "a" * 50 + "!\n", "slow/b": "aab\n"})
+    result = project.search(r"^(a+)+\1b|^(a+)+$", path="slow")
+    assert result.stdout == ["slow/b:1:aab"] and "Could not search slow/a" in result.notices[0]

@@ -27,7 +27,7 @@ _VERSION_CONTROL = (".git", ".hg", ".svn", ".bzr", ".jj", "_darcs", "CVS")
 _RULE_FILES = (".git", ".gitignore")
 
 
-def _compile(pattern: str, top: str) -> tuple[Globs, State]:
+def compile_pattern(pattern: str, top: str) -> tuple[Globs, State]:
     """The pattern, and its state in the folder that is listed."""
     from .globs import Globs
 
@@ -72,7 +72,7 @@ def _rules_above(top: str) -> Scope | None:
     return scope
 
 
-def _open_folder(real: str) -> int:
+def open_folder(real: str) -> int:
     """`real` is in the workspace and has no links. One that has appeared since is not followed."""
     names = _names_in_workspace(real)
     fd = os.open(folders.WORKSPACE, FOLDER_FLAGS)
@@ -105,24 +105,24 @@ def _is_link(entry: os.DirEntry[str]) -> bool:
         return False
 
 
-def _shown(name: str) -> str:
+def shown(name: str) -> str:
     return name if name.isprintable() else ascii(name)
 
 
 def _marked(path: str, error: OSError) -> str:
-    return f"{_shown(path)}\tcannot be examined: {error.strerror}"
+    return f"{shown(path)}\tcannot be examined: {error.strerror}"
 
 
 def _describe(path: str, name: str, folder: int) -> str:
     try:
         info = os.stat(name, dir_fd=folder, follow_symlinks=False)
         if stat.S_ISLNK(info.st_mode):
-            return f"{_shown(path)} -> {_shown(os.readlink(name, dir_fd=folder))}"
+            return f"{shown(path)} -> {shown(os.readlink(name, dir_fd=folder))}"
     except OSError as error:
         return _marked(path, error)
     if stat.S_ISDIR(info.st_mode):
-        return _shown(path)
-    return f"{_shown(path)}\t{info.st_size if stat.S_ISREG(info.st_mode) else 'special'}"
+        return shown(path)
+    return f"{shown(path)}\t{info.st_size if stat.S_ISREG(info.st_mode) else 'special'}"
 
 
 class Walk:
@@ -139,7 +139,7 @@ class Walk:
         self._globs: Globs | None = None
         state: State = frozenset()
         if pattern:
-            self._globs, state = _compile(pattern, self._top)
+            self._globs, state = compile_pattern(pattern, self._top)
         scope = None if self._all else _rules_above(self._top)
         # Each folder's shown and real path, pattern state, ignore rules, and whether it was named.
         self._queue = [("", self._top, state, scope, self._top != folders.WORKSPACE)]
@@ -151,7 +151,7 @@ class Walk:
         for prefix, real, state, scope, named in self._queue:
             fd = None
             try:
-                fd = _open_folder(real)
+                fd = open_folder(real)
                 with os.scandir(fd) as scan:
                     found = {entry.name: entry for entry in scan}
                 entries = {name: _is_folder(entry) for name, entry in found.items()}
@@ -205,7 +205,7 @@ class Walk:
         if hidden and not named:
             self.left_out += 1
             if self.left_out <= _EXAMPLES_MAX:
-                self.examples.append(_shown(prefix + name + "/" * is_folder)[-80:])
+                self.examples.append(shown(prefix + name + "/" * is_folder)[-80:])
             return False
         if descends:
             if target and not self._all:

@@ -6,8 +6,8 @@ search the same files. They get open descriptors, and never a name or a link to 
 
 from __future__ import annotations
 
+import codecs
 import contextlib
-import itertools
 import os
 import shutil
 import stat
@@ -31,6 +31,12 @@ _PATTERN_MAX = 16384
 _FAULT_MAX = 1000
 _BINARY_PROBE = 8000  # a NUL in this many bytes makes a file binary, as it does for git
 _FILES_AT_ONCE = 128
+_CONVERTED_MAX = 4 << 20  # bytes of a file with a byte order mark, which is converted in memory
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
 _DESCRIPTORS = "/dev/fd/"
 _ENVIRONMENT = {"LC_ALL": "C.UTF-8"}
 
@@ -90,6 +96,30 @@ def _line_starts(stream: IO[bytes]) -> Iterator[bytes]:
             start = stream.readline(1 << 16)
 
 
+class _ProgramFailed(Exception):
+    """Holds the first line of the program's errors."""
+
+
+def _run(command: list[str], fds: list[int]) -> Iterator[tuple[int, int, bytes]]:
+    """Each match's descriptor, line number and text. Closing the iterator kills the program."""
+    argv = [*command, *(f"{_DESCRIPTORS}{fd}" for fd in fds)]
+    with open(syscalls.memory_file(b""), "rb") as errors:
+        with subprocess.Popen(
+            argv, env=_ENVIRONMENT, stdout=subprocess.PIPE, stderr=errors, pass_fds=fds
+        ) as program:
+            assert program.stdout
+            try:
+                for line in _line_starts(program.stdout):
+                    file, number, text = line.split(b":", 2)
+                    yield int(file[len(_DESCRIPTORS) :]), int(number), text
+            except GeneratorExit:
+                program.kill()
+                raise
+        if program.returncode not in (0, 1):
+            fault = _fault(os.pread(errors.fileno(), _FAULT_MAX, 0)).partition("\n")[0]
+            raise _ProgramFailed(fault or "the search program was killed")
+
+
 def _shown_text(line: bytes) -> str:
     text = line.rstrip(b"\r\n").decode(errors="replace")
     return text if len(text) <= _TEXT_MAX else text[:_TEXT_MAX] + " [line cut]"
@@ -98,7 +128,7 @@ def _shown_text(line: bytes) -> str:
 def _open_entry(path: str) -> int | None:
     """Opens what the walk found, if it is a regular file."""
     folder, name = os.path.split(path)
-    parent = listing._open_folder(folder)
+    parent = listing.open_folder(folder)
     try:
         if not stat.S_ISREG(os.lstat(name, dir_fd=parent).st_mode):
             return None
@@ -107,12 +137,33 @@ def _open_entry(path: str) -> int | None:
         os.close(parent)
 
 
-def _is_binary(fd: int) -> bool:
-    return b"\0" in os.pread(fd, _BINARY_PROBE, 0)
+def _as_text(fd: int) -> int | None:
+    """Takes over an open file, and returns one with its text as UTF-8. None if it is binary."""
+    start = os.pread(fd, _BINARY_PROBE, 0)
+    codec = _MARKS.get(start[:2]) or _MARKS.get(start[:3])
+    if codec and os.fstat(fd).st_size <= _CONVERTED_MAX:
+        with open(fd, "rb") as file:
+            text = file.read(_CONVERTED_MAX).decode(codec, "replace").encode()
+        return None if b"\0" in text[:_BINARY_PROBE] else syscalls.memory_file(text)
+    if b"\0" not in start:
+        return fd
+    os.close(fd)
+    return None
+
+
+def _next_batch(files: Iterator[tuple[int, str]]) -> dict[int, str]:
+    """Files for one run of the program. Their size is bounded, as some may be in memory."""
+    batch, size = {}, 0
+    for fd, path in files:
+        batch[fd] = path
+        size += os.fstat(fd).st_size
+        if len(batch) == _FILES_AT_ONCE or size > _CONVERTED_MAX:
+            break
+    return batch
 
 
 def _relative(real: str) -> str:
-    return listing._shown(real.removeprefix(folders.WORKSPACE + "/"))
+    return listing.shown(real.removeprefix(folders.WORKSPACE + "/"))
 
 
 class Search:
@@ -126,7 +177,7 @@ class Search:
 
     def lines(self) -> Generator[str, None, None]:
         files = self._files()
-        while batch := dict(itertools.islice(files, _FILES_AT_ONCE)):
+        while batch := _next_batch(files):
             self.searched += len(batch)
             yield from self._match(batch)
             for fd in batch:
@@ -139,7 +190,7 @@ class Search:
         real = os.path.realpath(os.path.join(folders.WORKSPACE, path))
         if (info := place.stat()) and stat.S_ISDIR(info.st_mode):
             yield from self._files_below(real)
-        elif _is_binary(fd := place.open_file(os.O_RDONLY)):
+        elif (fd := _as_text(place.open_file(os.O_RDONLY))) is None:
             raise daemon_link.Failure(f"'{path}' is a binary file, and only text is searched")
         else:
             yield fd, _relative(real)
@@ -147,11 +198,8 @@ class Search:
     def _files_below(self, top: str) -> Iterator[tuple[int, str]]:
         for real in self._paths_below(top):
             try:
-                if (fd := _open_entry(real)) is None:
-                    continue
-                if _is_binary(fd):
-                    os.close(fd)
-                else:
+                fd = _open_entry(real)
+                if fd is not None and (fd := _as_text(fd)) is not None:
                     yield fd, _relative(real)
             except OSError as error:
                 self.failures.append(f"{_relative(real)[-200:]} ({error.strerror})")
@@ -177,38 +225,28 @@ class Search:
         self.ignored = walk.left_out
 
     def _match(self, files: dict[int, str]) -> Iterator[str]:
-        with open(syscalls.memory_file(b""), "rb") as errors:
-            with subprocess.Popen(
-                [*self._command, *(f"{_DESCRIPTORS}{fd}" for fd in files)],
-                env=_ENVIRONMENT,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                pass_fds=list(files),
-            ) as program:
-                assert program.stdout
-                try:
-                    for line in _line_starts(program.stdout):
-                        file, number, text = line.split(b":", 2)
-                        path = files[int(file[len(_DESCRIPTORS) :])]
-                        yield f"{path}:{int(number)}:{_shown_text(text)}"
-                except GeneratorExit:
-                    program.kill()
-                    raise
-            if program.returncode not in (0, 1):
-                fault = _fault(os.pread(errors.fileno(), _FAULT_MAX, 0)).partition("\n")[0]
-                file, _, cause = fault.partition(_DESCRIPTORS)[2].partition(": ")
-                self.failures.append(
-                    f"{files[int(file)][-200:]} ({cause})"
-                    if file.isdigit()
-                    else f"some files ({fault or 'the search program was killed'})"
-                )
+        order, done = list(files), 0
+        while done < len(order):
+            try:
+                for fd, number, text in _run(self._command, order[done:]):
+                    done = order.index(fd) + 1
+                    yield f"{files[fd]}:{number}:{_shown_text(text)}"
+                return
+            except _ProgramFailed as failure:
+                name, _, cause = str(failure).partition(_DESCRIPTORS)[2].partition(": ")
+                if not name.isdigit():
+                    self.failures.append(f"some files ({failure})")
+                    return
+                # grep stops at a file for which the pattern backtracks too much.
+                self.failures.append(f"{files[int(name)][-200:]} ({cause})")
+                done = max(done, order.index(int(name)) + 1)
 
 
 class _Exclusion:
     """A glob after a `!`. A folder that it matches is left out with all that it holds."""
 
     def __init__(self, glob: str, top: str) -> None:
-        self._globs, self._start = listing._compile(glob, top)
+        self._globs, self._start = listing.compile_pattern(glob, top)
 
     def has(self, path: str) -> bool:
         state = self._start
