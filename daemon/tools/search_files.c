@@ -14,7 +14,7 @@ const struct tool search_files_tool = {
             {0},
         },
     .traits = TOOL_READ_ONLY,
-    .subject = "pattern",
+    .subject = "path",
     .start = executor_start,
     .operation = "search",
 };

@@ -92,6 +92,9 @@ def test_which_files(project):
     assert project.paths("needle") == [".env", "a.py", "kept.log", "src/b.py", "src/c.md"]
     assert project.paths("needle", all=True) == names
     assert project.paths("needle", glob="*.py") == ["a.py", "src/b.py"]
+    assert project.client.call("search_files", query="ne+d", include="*.md").stdout == [
+        "src/c.md:1:needle"
+    ]
     assert project.paths("needle", glob="src/*.{md,txt}") == ["src/c.md"]
     assert project.paths("needle", glob="!*.{py,log}") == [".env", "src/c.md"]
     assert project.paths("needle", glob="!src") == [".env", "a.py", "kept.log"]
