@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 PASS_FLAGS = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 _LINKS_MAX = 40
-_FILE_OPERATIONS = ("read", "list", "write", "edit", "move", "delete")
+_FILE_OPERATIONS = ("read", "list", "search", "write", "edit", "move", "delete")
 
 
 class Place:
