@@ -27,7 +27,7 @@ static bool on_version(struct bootstrap *bootstrap, const struct frame *frame, s
     if (frame->length > VERSION_MAX || memchr(frame->payload, '\n', frame->length))
         return false;
     autofree char *version = mem_copy(frame->payload, frame->length);
-    bootstrap->key = bytecode_key(bootstrap->spec, version);
+    bootstrap->key = bootstrap->skips_cache ? NULL : bytecode_key(bootstrap->spec, version);
     const struct buf *code = bytecode_find(bootstrap->cache, bootstrap->key);
     bootstrap->state = code ? BOOTSTRAP_DONE : BOOTSTRAP_AWAITS_BYTECODE;
 
@@ -36,7 +36,7 @@ static bool on_version(struct bootstrap *bootstrap, const struct frame *frame, s
     if (!code)
         add_block(out, guest_compiled, guest_compiled_size);
     add_block(out, guest_text, guest_text_size);
-    guest_add_setup(out, bootstrap->spec, bootstrap->cgroup);
+    guest_add_setup(out, bootstrap->spec, bootstrap->cgroup, bootstrap->toolchains);
     stream_flush(guest);
     return true;
 }
@@ -63,4 +63,5 @@ bool bootstrap_received(struct bootstrap *bootstrap, const struct frame *frame,
 void bootstrap_free(struct bootstrap *bootstrap)
 {
     free(TAKE(bootstrap->key));
+    json_free(TAKE(bootstrap->toolchains));
 }

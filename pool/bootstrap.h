@@ -15,6 +15,8 @@ struct bootstrap {
     struct bytecode_cache *cache;
     const struct spec *spec;
     enum guest_cgroup cgroup;
+    struct json *toolchains; /* owned; see struct host_paths */
+    bool skips_cache;        /* its interpreter is not trusted to compile for other sandboxes */
 
     enum {
         BOOTSTRAP_AWAITS_VERSION,

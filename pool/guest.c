@@ -1,9 +1,11 @@
 #include "pool/guest.h"
 
+#include <inttypes.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include "pool/ca_bundle.h"
+#include "pool/runtime.h"
 #include "pool/syscall_filter.h"
 #include "pool/zone.h"
 #include "proto/frame.h"
@@ -60,6 +62,24 @@ static long numeric_threads(const struct spec *spec)
     return threads < 1 || most < 1 ? 1 : threads < most ? threads : most;
 }
 
+/* The profile's own options come last, and so take precedence. */
+static void prepend_option(struct json *env, const char *name, const char *option)
+{
+    const char *own = json_get_string(env, name);
+    autofree char *options = mem_printf("%s%s%s", option, own ? " " : "", own ? own : "");
+    json_set_string(env, name, options);
+}
+
+/* Node and the JVM size their heaps from the host's memory where they cannot read their cgroup. */
+static void size_heaps(struct json *env, uint64_t memory)
+{
+    uint64_t megabytes = memory / MIB;
+    autofree char *node = mem_printf("--max-old-space-size=%" PRIu64, megabytes * 3 / 4);
+    autofree char *java = mem_printf("-XX:MaxRAM=%" PRIu64 "m -XX:MaxRAMPercentage=50", megabytes);
+    prepend_option(env, "NODE_OPTIONS", node);
+    prepend_option(env, "JAVA_TOOL_OPTIONS", java);
+}
+
 static struct json *environment(const struct spec *spec)
 {
     static const char *const thread_counts[] = {"OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS",
@@ -76,6 +96,8 @@ static struct json *environment(const struct spec *spec)
     json_set_string(env, "USER", guest_user_name(spec));
     JSON_FOREACH (variable, spec->env)
         json_set(env, json_key(variable), json_copy(variable));
+    if (!spec->runtime->has_engine)
+        size_heaps(env, spec->memory);
     return env;
 }
 
@@ -111,11 +133,14 @@ static struct json *filter(const struct spec *spec)
     return offer;
 }
 
-void guest_add_setup(struct buf *out, const struct spec *spec, enum guest_cgroup cgroup)
+void guest_add_setup(struct buf *out, const struct spec *spec, enum guest_cgroup cgroup,
+                     const struct json *toolchains)
 {
     static const char *const cgroup_names[] = {"none", "daemon", "engine"};
     autojson struct json *setup = json_new_object();
     json_set(setup, "env", environment(spec));
+    if (toolchains)
+        json_set(setup, "toolchains", json_copy(toolchains));
     json_set(setup, "zone", time_zone(spec));
     json_set(setup, "preload", json_copy(spec->preload));
     json_set_string(setup, "cgroup", cgroup_names[cgroup]);

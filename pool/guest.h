@@ -36,5 +36,6 @@ void guest_arguments(struct strv *argv);
 /* Appends, as NAME=VALUE, the variables that the interpreter must start with. The runtime adds
  * PATH; the rest of the environment goes down the stream, where `ps` does not show it. */
 void guest_environment(struct strv *env);
-/* Appends the SETUP frame. */
-void guest_add_setup(struct buf *out, const struct spec *spec, enum guest_cgroup cgroup);
+/* Appends the SETUP frame. `toolchains` is that of struct host_paths. */
+void guest_add_setup(struct buf *out, const struct spec *spec, enum guest_cgroup cgroup,
+                     const struct json *toolchains);

@@ -2,6 +2,10 @@
 
 #include "pool/host_python.h"
 #include "pool/runtime.h"
+#include "pool/toolchains.h"
+#include "pool/toolchains_git.h"
+#include "pool/toolchains_mounts.h"
+#include "pool/toolchains_user.h"
 
 /* With copies of the parts of the site and the spec that it needs. */
 struct resolution {
@@ -14,6 +18,9 @@ struct resolution {
     bool workspace_read_only;
     char *storage_folder;
     bool tmp_on_disk;
+    bool has_toolchains;
+    bool follows_venv;
+    struct json *user; /* see toolchains_user.h; NULL unless the client is the owner */
 
     struct host_paths *paths; /* NULL if it failed */
     struct error err;
@@ -26,7 +33,26 @@ void host_paths_free(struct host_paths *paths)
         return;
     mounts_free(&paths->mounts);
     free(paths->python);
+    json_free(paths->toolchains);
     free(paths);
+}
+
+static void add_toolchains(const struct resolution *resolution, struct host_paths *paths)
+{
+    const char *project = resolution->workspace_folder;
+    paths->toolchains = json_new_object();
+    if (!resolution->user)
+        return;
+    json_set(paths->toolchains, "git", toolchains_git_identity(resolution->user, project));
+    if (!resolution->needs_python) /* the host's programs would not run in an image */
+        return;
+    toolchains_find(resolution->user, &resolution->site, &paths->mounts, paths->toolchains);
+    autofree char *base =
+        project && resolution->follows_venv ? toolchains_venv_base(project, &paths->mounts) : NULL;
+    if (base) {
+        mem_replace(&paths->python, base);
+        paths->python_is_projects = !toolchains_mounts_is_system(base);
+    }
 }
 
 static void resolve(void *job)
@@ -47,6 +73,8 @@ static void resolve(void *job)
     if ((resolution->needs_python && !paths->python) ||
         mounts_add_spec(&paths->mounts, &resolution->site, &spec, &resolution->err) < 0)
         host_paths_free(TAKE(resolution->paths));
+    else if (resolution->has_toolchains)
+        add_toolchains(resolution, paths);
 }
 
 static void release(void *job)
@@ -54,6 +82,7 @@ static void release(void *job)
     struct resolution *resolution = job;
     strv_free(&resolution->site.private_paths);
     free(resolution->python);
+    json_free(resolution->user);
     json_free(resolution->mounts);
     json_free(resolution->session_mounts);
     free(resolution->workspace_folder);
@@ -83,11 +112,14 @@ struct offload *host_paths_resolve(const struct site *site, const struct spec *s
         .workspace_read_only = spec->workspace_read_only,
         .storage_folder = spec->runtime->has_claims ? NULL : mem_strdup(spec->storage_folder),
         .tmp_on_disk = spec->tmp_on_disk,
+        .has_toolchains = json_true(json_get(spec->settings, "toolchains")),
+        .follows_venv = !spec->python && !json_length(spec->preload),
+        .user = json_copy(json_get(spec->settings, TOOLCHAINS_USER)),
         .done = done,
     };
     strv_extend(&resolution->site.private_paths, &site->private_paths);
 
-    if (!json_length(spec->mounts) && !spec->workspace_folder &&
+    if (!json_length(spec->mounts) && !spec->workspace_folder && !resolution->user &&
         !(resolution->needs_python && spec->python)) {
         resolve(resolution);
         deliver(context, resolution);

@@ -8,6 +8,8 @@
 struct host_paths {
     struct mounts mounts;
     char *python;
+    bool python_is_projects; /* the project's .venv chose it, and it is not the system's */
+    struct json *toolchains; /* for the guest's SETUP; NULL without that setting */
 };
 
 /* Takes over `paths`, which is NULL if there is a `failure`. */

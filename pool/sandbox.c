@@ -226,6 +226,8 @@ static void launch(struct sandbox *sandbox)
         sandbox->launcher =
             launcher_start(site, spec, sandbox->paths, sandbox->name, sandbox->runtime_state,
                            &guest_fd, on_launcher_exit, sandbox, &err);
+    sandbox->bootstrap.toolchains = TAKE(sandbox->paths->toolchains);
+    sandbox->bootstrap.skips_cache = sandbox->paths->python_is_projects;
     host_paths_free(TAKE(sandbox->paths));
     if (!sandbox->launcher) {
         sandbox_abort(sandbox, err.text);

@@ -7,6 +7,7 @@
 #include "client/autostart.h"
 #include "client/doctor/pods.h"
 #include "client/doctor/probe.h"
+#include "client/doctor/toolchains.h"
 #include "client/table.h"
 #include "client/verb.h"
 
@@ -157,6 +158,8 @@ static int run(const struct options *options)
     } else if (starts) {
         sound &= check_probe(checks, &route_probe, profile, &id);
     }
+    if (starts)
+        toolchains_check(checks, profile);
 
     if (options_get(options, "--json"))
         verb_print_json(checks);

@@ -153,6 +153,10 @@ def apply(request: Message, certificates: bytes) -> tuple[Message, Message]:
     try:
         _set_time_zone(request["zone"]["name"], bytes.fromhex(request["zone"]["rules"]))
         _add_python_commands("PATH" in request["env"])
+        if "toolchains" in request:
+            from . import setup_toolchains
+
+            setup_toolchains.apply(request["toolchains"], "PATH" in request["env"])
     except OSError as error:
         raise Unusable(
             f"cannot write to {folders.PRIVATE} ({error.strerror}); raise limits.tmp"
@@ -184,6 +188,7 @@ def apply(request: Message, certificates: bytes) -> tuple[Message, Message]:
     _preload(request["preload"])
     settings = {"rlimits": rlimits, "sampled": not all(holds.values()), "cgroup_version": version}
     settings["memory"], settings["memory_held"] = request["memory"], holds["memory"]
+    settings["virtual_env"] = "toolchains" in request
     settings["pids"] = request["pids"]
     settings["throttled"] = request["throttled"]
     settings["proxy"] = _proxy_maker(facts.get("network")) if request["proxy"] else None
