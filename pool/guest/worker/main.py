@@ -166,6 +166,11 @@ def _serve_one(settings: Message, interpreter: script.Interpreter, held: Any) ->
     if not interpreter.lasting:
         syscalls.prctl(syscalls.PR_SET_DUMPABLE, 1)
     script.enter_workspace()
+    other_python = None
+    if settings["virtual_env"] and request["op"] in ("python", "command"):
+        from . import virtual_env
+
+        other_python = virtual_env.prepare(request)
     if held and (objection := held.objection(request, body)):
         daemon_link.send(frames.DECLINE, {"objection": objection})
         return
@@ -173,7 +178,9 @@ def _serve_one(settings: Message, interpreter: script.Interpreter, held: Any) ->
         interpreter.lasting = True
         reimport.install()
 
-    if request["op"] == "python":
+    if other_python:
+        status = virtual_env.run_with(other_python, request, body, interpreter.folder)
+    elif request["op"] == "python":
         status = _run_python(request, body, interpreter)
     else:
         status = operations.perform(request, body)
