@@ -6,7 +6,7 @@ import textwrap
 
 import engines
 import pytest
-from harness import PYTHON, default_profile, descendants, wait_for
+from harness import PYTHON, default_profile, descendants, proc_read, wait_for
 
 needs_numpy = pytest.mark.skipif(not importlib.util.find_spec("numpy"), reason="rig: needs numpy")
 
@@ -58,13 +58,31 @@ def with_library(library, make_daemon):
     return connect
 
 
-@pytest.mark.warm_pool
-@pytest.mark.profile(warm=1)
-def test_the_common_modules_are_warm_before_the_lease(daemon):
+@pytest.fixture
+def prewarmed(daemon):
+    """A client whose first call will get a sandbox that has loaded the common modules."""
+
+    def has_only_a_warm_worker():
+        workers = descendants(init)
+        return len(workers) == 1 and "_sqlite3" in str(proc_read(workers.pop(), "maps"))
+
     daemon.wait_warm()
     [init] = daemon.inits()
-    wait_for(lambda: len(descendants(init)) >= 3, "a template and its worker, beside init's worker")
-    assert is_warm(daemon.client(), "asyncio")
+    wait_for(has_only_a_warm_worker, "one warm worker, in place of init's worker and the template")
+    return daemon.client()
+
+
+@pytest.mark.warm_pool
+@pytest.mark.profile(warm=1)
+class TestBeforeTheLease:
+    def test_the_common_modules_are_warm_for_the_first_script_and_later_ones(self, prewarmed):
+        assert is_warm(prewarmed, "statistics")
+        warm(prewarmed, "statistics")
+
+    def test_a_context_and_a_shadowing_file_work_as_ever(self, prewarmed):
+        assert prewarmed.output("import json; x = 1; x", context="a") == "1"
+        assert prewarmed.call("write_file", path="csv.py", content="mine = 7").run
+        assert prewarmed.output("import csv; csv.mine") == "7"
 
 
 def test_a_script_has_only_the_modules_and_submodules_that_it_imported(client):

@@ -35,9 +35,9 @@ _WARM_MEMORY_MIN = 128 << 20
 _WARM_PIDS_MIN = 64
 
 
-def _may_use_template(request: Message, payload: bytes) -> bool:
+def _may_use_template(request: Message) -> bool:
     """A context imports only once anyway. A call that goes on in frames could not start again."""
-    if request["op"] != "python" or not (b"import" in payload or b"await" in payload):
+    if request["op"] != "python":
         return False
     return request.keys().isdisjoint(("context", "body_length", "stdin_streamed"))
 
@@ -157,6 +157,9 @@ class Init:
         spare, self.spare = self.spare, None
         return None if spare and spare.saw_code and not self.is_usable(spare) else spare
 
+    def has_only_warm_spare(self) -> bool:
+        return not self.finished_calls and bool(self.warm and self.warm.first)
+
     def known_pids(self) -> set[int]:
         return {1, *self.workers, *self.retired, *(self.warm.pids() if self.warm else ())}
 
@@ -200,7 +203,9 @@ class Init:
         request = frames.head(payload)
         context = request.get("context")
         stdin_for = number if "stdin_streamed" in request else 0
-        imports = _may_use_template(request, payload)
+        # Any script may take the warm worker that waits in place of the first spare.
+        wants_warm = b"import" in payload or b"await" in payload or self.has_only_warm_spare()
+        imports = wants_warm and _may_use_template(request)
         try:
             worker = None
             if imports and may_be_warm and self.warm:
@@ -250,7 +255,7 @@ class Init:
             for call in self.calls.values():
                 if call.makes_files:
                     call.kill_for_memory(notice)
-        if self.warm and self.warm.templates.all:
+        if self.warm and (self.warm.templates.all or self.warm.first):
             self.warm.relieve()
         if self.memory.checks_total:
             self.enforce_total()
@@ -395,7 +400,8 @@ class Init:
         if self.finished_calls == 1:  # a session that makes only one call needs no second worker
             self.loop.exit_if_closed(milliseconds=10)
         try:  # first, so that it gets ready on another core while we do the rest
-            self.spare = self.spare or self.fork()
+            if not self.spare and not self.has_only_warm_spare():
+                self.spare = self.fork()
         except OSError:  # the next call tries again, and reports it
             pass
         if self.warm:
@@ -406,8 +412,8 @@ class Init:
         if not self.contexts.workers:
             syscalls.remove_shared_memory()
         self.in_burst = syscalls.wait_ready(self.loop.incoming, 1)
-        if self.spare and not self.in_burst:
-            warm_up(self.spare)
+        if (spare := self.spare or (self.warm and self.warm.first)) and not self.in_burst:
+            warm_up(spare)
             prefault.touch(_CALL_PATH)
 
 

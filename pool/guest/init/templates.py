@@ -19,11 +19,11 @@ if TYPE_CHECKING:
     from ..common.frames import Message
     from .loop import Loop
 
+# asyncio, unittest and hashlib are left out: they would add 4 MB to every idle sandbox.
 _COMMON = (
     "re json collections datetime math random itertools functools typing pathlib string textwrap"
-    " csv statistics decimal fractions dataclasses heapq bisect hashlib base64 subprocess shutil"
-    " tempfile glob logging argparse pprint traceback uuid urllib.parse sqlite3 unittest asyncio"
-    " concurrent.futures.thread _strptime"
+    " csv statistics decimal fractions dataclasses heapq bisect base64 subprocess shutil"
+    " tempfile glob logging argparse pprint traceback uuid urllib.parse sqlite3 _strptime"
 ).split()
 # A script with one of these may change how a module loads, so it gets no template.
 _CHANGES_IMPORTS = (
@@ -56,6 +56,11 @@ def _top(name: str) -> str:
     return name.partition(".")[0]
 
 
+def may_be_warm(source: bytes) -> bool:
+    changes_imports = any(text in source for text in _CHANGES_IMPORTS)
+    return not changes_imports and not imported.may_patch_before_import(source)
+
+
 class Templates:
     def __init__(
         self, loop: Loop, settings: Message, dismiss: Callable[[TemplateProcess, bool], None]
@@ -72,10 +77,6 @@ class Templates:
         self._failures = 0
 
     def choose(self, source: bytes, with_spare: Container[object]) -> TemplateProcess | None:
-        if any(text in source for text in _CHANGES_IMPORTS):
-            return None
-        if imported.may_patch_before_import(source):
-            return None
         words: set[str] = set()
         if any(each.packages for each in self.all):
             if not any(text in source for text in _CHANGES_LIBRARIES):
@@ -105,6 +106,9 @@ class Templates:
                 if packages:
                     own = [name for name in names if _top(name) in packages]
                     self._wishes.setdefault(packages, []).extend(own)
+        self.load_soon()
+
+    def load_soon(self) -> None:
         self.due = min(self.due, time.monotonic() + _DELAY)
 
     def _is_refused(self, name: str) -> bool:

@@ -9,7 +9,7 @@ import _signal
 import time
 
 from ..common import frames, procs
-from .templates import Templates
+from .templates import Templates, may_be_warm
 from .worker_process import WorkerProcess
 
 TYPE_CHECKING = False
@@ -27,6 +27,8 @@ class WarmImports:
         """`init` is the Init of main.py, which imports this module."""
         self._init = init
         self._spares: dict[TemplateProcess, WorkerProcess] = {}
+        self.first: WorkerProcess | None = None  # see _keep_only()
+        self._is_paused = False
         self.templates = Templates(init.loop, init.settings, self._dismiss)
 
     def pids(self) -> list[int]:
@@ -39,6 +41,23 @@ class WarmImports:
         if itself_too and template.pid:
             procs.signal([template.pid], _signal.SIGKILL)
             self._init.retired.add(template.pid)
+
+    def _keep_only(self, spare: WorkerProcess) -> None:
+        """Until its first call, a sandbox saves memory by having one worker and no template."""
+        self._spares.clear()
+        self.templates.drop_all()
+        self.first, self._is_paused = spare, True
+        if self._init.spare:
+            self._init.retire(self._init.spare)
+            self._init.spare = None
+
+    def _take_first(self) -> WorkerProcess | None:
+        first, self.first = self.first, None
+        return first if first and self._init.is_usable(first) else None
+
+    def _dismiss_first(self) -> None:
+        if first := self._take_first():
+            self._init.retire(first)
 
     def on_exit(self, pid: int) -> None:
         for template in self.templates.all:
@@ -58,8 +77,10 @@ class WarmImports:
             return None
 
     def worker_for(self, source: bytes) -> WorkerProcess | None:
-        if not (template := self.templates.choose(source, self._spares)):
+        if not may_be_warm(source):
             return None
+        if not (template := self.templates.choose(source, self._spares)):
+            return self._take_first()
         spare = self._spares.pop(template, None)
         return spare if spare and self._init.is_usable(spare) else self._fork(template)
 
@@ -68,12 +89,18 @@ class WarmImports:
 
     def tidy(self) -> None:
         """Forks the spare workers that are missing. No code is running."""
+        if self._is_paused and self._init.finished_calls:
+            self._is_paused = False
+            self.templates.load_soon()
         for template in list(self.templates.all):
             spare = self._spares.pop(template, None)
             if not spare or spare.pid not in self._init.workers:
                 spare = self._fork(template)
             if spare:
                 self._spares[template] = spare
+                self._dismiss_first()
+                if not self._init.finished_calls:
+                    self._keep_only(spare)
 
     def timeout(self) -> float | None:
         """The seconds for which an idle init may sleep."""
@@ -94,6 +121,7 @@ class WarmImports:
         room = init.memory.room(table, spares) - init.memory.limit // 4
         if room < 0 or procs.tasks(table) > init.settings["pids"] // 2:
             self.templates.drop_all()
+            self._dismiss_first()
             return False
         init.memory.check_within(room + init.memory.limit // 8, _CHECK_INTERVAL_MIN)
         return True
