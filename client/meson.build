@@ -24,6 +24,7 @@ verbs = [
   'diff',
   'undo',
   'approvals',
+  'network',
   'servers',
   'kb',
   'config',

@@ -33,6 +33,7 @@ enum statement {
     FINISH_RUN,
     ADD_BREACH,
     ADD_EVENT,
+    ADD_CONNECTION,
     /* One pending write runs these three statements, with the same values. */
     ADD_REFUSAL,
     ADD_REFUSED_RUN,
@@ -62,6 +63,8 @@ static const char *const statements[STATEMENTS] = {
                    "detail) VALUES (?, ?, ?, round(?, 3), ?, ?, ?)",
     [ADD_EVENT] = "INSERT INTO events (at, kind, session_id, run_id, detail) "
                   "VALUES (" GIVEN_TIME ", ?, ?, ?, ?)",
+    [ADD_CONNECTION] = "INSERT INTO connections (run_id, host, port, address, outcome, sent, "
+                       "received) SELECT id, ?2, ?3, ?4, ?5, ?6, ?7 FROM runs WHERE id = ?1",
     [ADD_REFUSAL] =
         "INSERT INTO sessions (uid, pid, client, profile, workspace, started_at, ended_at) "
         "SELECT ?3, ?4, ?5, ?6, ?7, " FIRST_TIME ", " FIRST_TIME " WHERE ?2 IS NULL",
@@ -175,11 +178,12 @@ static void drop_all_pending(struct audit *audit)
         timer_stop(audit->retry);
 }
 
-/* Events and refusals are dropped first, since only they are also in the daemon's log. */
+/* Events, connections and refusals are dropped first, since they are also in the daemon's log. */
 static struct pending_write *first_to_drop(const struct audit *audit)
 {
     LIST_EACH (struct pending_write, entry, &audit->pending)
-        if (entry->which == ADD_EVENT || entry->which == ADD_REFUSAL)
+        if (entry->which == ADD_EVENT || entry->which == ADD_CONNECTION ||
+            entry->which == ADD_REFUSAL)
             return entry;
     return TAILQ_FIRST(&audit->pending);
 }
@@ -399,6 +403,16 @@ void audit_add_refusal(struct audit *audit, const struct audit_session *session,
                           DB_INT(start->input.full_length), DB_TEXT(start->arguments),
                           DB_TEXT(start->input_name), DB_INT(start->abridged), DB_TEXT(status),
                           DB_TEXT(error)));
+    retry_later(audit);
+}
+
+void audit_add_connection(struct audit *audit, int64_t id,
+                          const struct audit_connection *connection)
+{
+    queue_write(audit, ADD_CONNECTION,
+                DB_VALUES(DB_INT(id), DB_TEXT(connection->host), DB_ID(connection->port),
+                          DB_TEXT(connection->address), DB_TEXT(connection->outcome),
+                          DB_INT(connection->sent), DB_INT(connection->received)));
     retry_later(audit);
 }
 

@@ -48,6 +48,15 @@ struct audit_breach {
     const char *detail;
 };
 
+struct audit_connection {
+    const char *host; /* NULL if it was not a valid name */
+    uint16_t port;
+    const char *address; /* NULL if none was connected to, or refused */
+    const char *outcome;
+    uint64_t sent;
+    uint64_t received;
+};
+
 /* A negative figure was not measured, and is stored as NULL. */
 struct audit_outcome {
     const char *status;
@@ -84,11 +93,14 @@ int64_t audit_start_run(struct audit *audit, const struct audit_start *run, stru
 int audit_finish_run(struct audit *audit, int64_t run, const struct audit_outcome *outcome,
                      struct error *err);
 
-/* No caller waits for the next five. A write that fails is queued, and retried until it
+/* No caller waits for the next six. A write that fails is queued, and retried until it
  * succeeds. */
 /* Records a call that was refused before it had a row. `session` is used if run->session is 0. */
 void audit_add_refusal(struct audit *audit, const struct audit_session *session,
                        const struct audit_start *run, const char *status, const char *error);
+/* It is committed with the next event. */
+void audit_add_connection(struct audit *audit, int64_t run,
+                          const struct audit_connection *connection);
 int audit_add_event(struct audit *audit, const char *kind, int64_t session, int64_t run,
                     const char *detail, struct error *err);
 int audit_name_client(struct audit *audit, int64_t session, const char *client, struct error *err);

@@ -117,6 +117,17 @@ static const char *const migrations[] = {
     ");\n"
     "CREATE INDEX changes_by_run ON changes (run_id);\n"
     "CREATE INDEX changes_by_content ON changes (hash_before) WHERE hash_before IS NOT NULL;\n",
+
+    "CREATE TABLE connections (\n"
+    "  run_id   INTEGER NOT NULL REFERENCES runs,\n"
+    "  host     TEXT,\n"
+    "  port     INTEGER,\n"
+    "  address  TEXT,\n"
+    "  outcome  TEXT NOT NULL,\n"
+    "  sent     INTEGER NOT NULL,\n"
+    "  received INTEGER NOT NULL\n"
+    ");\n"
+    "CREATE INDEX connections_by_run ON connections (run_id);\n",
 };
 
 const struct database_format audit_format = {

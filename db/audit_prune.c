@@ -19,6 +19,7 @@ enum step {
     OLDEST,
     DROP_BREACHES,
     DROP_CHANGES,
+    DROP_CONNECTIONS,
     DROP_EVENTS,
     DROP_RUNS,
     STEPS
@@ -31,6 +32,7 @@ static const char *const steps[STEPS] = {
                "ORDER BY started_at LIMIT 1",
     [DROP_BREACHES] = "DELETE FROM breaches WHERE run_id IN " FAMILY,
     [DROP_CHANGES] = "DELETE FROM changes WHERE run_id IN " FAMILY,
+    [DROP_CONNECTIONS] = "DELETE FROM connections WHERE run_id IN " FAMILY,
     [DROP_EVENTS] = "DELETE FROM events WHERE run_id IN " FAMILY,
     [DROP_RUNS] = "DELETE FROM runs WHERE id IN " FAMILY,
 };

@@ -38,27 +38,37 @@ static int run(const struct options *options)
     struct json *params = json_new_object();
     json_set_int(params, "id", id);
     json_set_bool(params, "approved", approve);
+    bool always = options_get(options, "--always");
+    json_set_bool(params, "always", always);
     autojson struct json *reply = NULL;
     failure = verb_ask("decide", params, &reply);
     if (failure || options_get(options, "--json"))
         return failure ? failure : verb_print_json(reply);
     bool retry = approve && !json_true(json_get(reply, "was_waiting"));
     printf("%s %" PRId64 "%s\n", approve ? "approved" : "denied", id,
-           retry ? ", for one retry with the same arguments" : "");
+           always  ? ", for its workspace"
+           : retry ? ", for one retry with the same arguments"
+                   : "");
     return 0;
 }
 
 const struct verb approvals_verb = {
     .name = "approvals",
-    .summary = "List the calls that need a person's approval, and decide them",
+    .summary = "List the calls and hosts that need approval, and decide them",
     .actions =
         (const struct action_row[]){
             {"list", NULL, "show the calls that wait, each with all its arguments"},
-            {"approve", "ID", "let the call run"},
-            {"deny", "ID", "refuse the call"},
+            {"approve", "ID", "let the call run, or reach the host"},
+            {"deny", "ID", "refuse the call, or the host"},
             {0},
         },
-    .options = (const struct option_row[]){OPTION_JSON, {0}},
+    .options =
+        (const struct option_row[]){
+            {"--always", NULL, "allow the host for its workspace from now on",
+             .actions = "approve"},
+            OPTION_JSON,
+            {0},
+        },
     .examples = "  sandboxctl approvals\n  sandboxctl approvals approve 17\n",
     .run = run,
 };

@@ -1,12 +1,14 @@
 #include "daemon/mcp/elicit.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 #include "base/text.h"
 #include "daemon/session/approvals.h"
 
-#define FIELD       "decision"
-#define CLIENT_GONE "the client can no longer answer"
+#define FIELD         "decision"
+#define FOR_WORKSPACE "for this workspace"
+#define CLIENT_GONE   "the client can no longer answer"
 
 bool elicit_is_possible(const struct json *capabilities)
 {
@@ -21,20 +23,23 @@ static struct approvals *approvals_of(const struct mcp *mcp)
 
 /* Some clients accept a form unseen if it has no required field, and some fill a field in with its
  * default or its first choice. So the one field is required, has no default, and starts with no. */
-static struct json *form(const char *message)
+static struct json *form(const struct approval_question *question)
 {
     struct json *params = json_new_object();
-    json_set_string(params, "message", message);
+    json_set_string(params, "message", question->message);
     struct json *schema = json_set(params, "requestedSchema", json_new_object());
     json_set_string(schema, "type", "object");
     json_append(json_set(schema, "required", json_new_array()), json_new_string(FIELD));
     struct json *field =
         json_set(json_set(schema, "properties", json_new_object()), FIELD, json_new_object());
     json_set_string(field, "type", "string");
-    json_set_string(field, "title", "Allow this call?");
+    json_set_string(field, "title",
+                    question->is_about_host ? "Allow this host?" : "Allow this call?");
     struct json *choices = json_set(field, "enum", json_new_array());
     json_append(choices, json_new_string("no"));
-    json_append(choices, json_new_string("yes"));
+    json_append(choices, json_new_string(question->is_about_host ? "once" : "yes"));
+    if (question->is_about_host)
+        json_append(choices, json_new_string(FOR_WORKSPACE));
     return params;
 }
 
@@ -44,16 +49,16 @@ static struct json *id_of(int64_t question)
     return json_new_string(text);
 }
 
-static void ask_by_result(struct request *request, int64_t question, const char *message)
+static void ask_by_result(struct request *request, const struct approval_question *question)
 {
     struct json *result = json_new_object();
     json_set_string(result, "resultType", "input_required");
     struct json *input = json_set(json_set(result, "inputRequests", json_new_object()), "approval",
                                   json_new_object());
     json_set_string(input, "method", "elicitation/create");
-    json_set(input, "params", form(message));
+    json_set(input, "params", form(question));
     json_set_string(json_edit(input, "params"), "mode", "form");
-    request->question = question;
+    request->question = question->id;
     request_suspend(request, result);
 }
 
@@ -63,19 +68,19 @@ static void ask(struct caller *caller)
     struct mcp *mcp = request->mcp;
     /* A suspended request asks its next question when it is resumed. */
     while (!request->resume_token && caller->call) {
-        autofree char *message = NULL;
-        int64_t question = approvals_take_question(approvals_of(mcp), caller->call, &message);
-        if (!question)
+        struct approval_question question;
+        if (!approvals_take_question(approvals_of(mcp), caller->call, &question))
             return;
-        autojson struct json *id = id_of(question);
+        autojson struct json *id = id_of(question.id);
         if (request->revision->stateless) {
-            ask_by_result(request, question, message);
+            ask_by_result(request, &question);
         } else if (!mcp->sink->is_reading(mcp->sink)) {
-            approvals_fall_back(approvals_of(mcp), question, CLIENT_GONE);
+            approvals_fall_back(approvals_of(mcp), question.id, CLIENT_GONE);
         } else {
-            json_set_int(mcp->questions, json_string(id), question);
-            mcp->sink->send(mcp->sink, jsonrpc_request(id, "elicitation/create", form(message)));
+            json_set_int(mcp->questions, json_string(id), question.id);
+            mcp->sink->send(mcp->sink, jsonrpc_request(id, "elicitation/create", form(&question)));
         }
+        free(question.message);
     }
 }
 
@@ -99,6 +104,15 @@ void elicit_enable(struct request *request)
     request->caller.withdraw = withdraw;
 }
 
+static enum approval_answer read_choice(const char *choice)
+{
+    if (text_equal(choice, "yes") || text_equal(choice, "once"))
+        return APPROVAL_ONCE;
+    if (text_equal(choice, FOR_WORKSPACE))
+        return APPROVAL_WORKSPACE;
+    return text_equal(choice, "no") ? APPROVAL_NO : APPROVAL_PENDING;
+}
+
 static void decide(struct mcp *mcp, int64_t question, const struct json *answer)
 {
     const struct session *session = mcp->session;
@@ -108,10 +122,10 @@ static void decide(struct mcp *mcp, int64_t question, const struct json *answer)
     const struct json *field = json_get(json_get(answer, "content"), FIELD);
     const char *choice =
         text_equal(action, "accept") && json_is_text(field) ? json_string(field) : NULL;
-    bool yes = text_equal(choice, "yes");
-    if (yes || text_equal(choice, "no") || text_equal(action, "decline"))
-        approvals_decide(approvals_of(mcp), question, session->identity.uid, yes, by, NULL);
-    else
+    enum approval_answer said = text_equal(action, "decline") ? APPROVAL_NO : read_choice(choice);
+    if (said == APPROVAL_PENDING ||
+        approvals_decide(approvals_of(mcp), question, session->identity.uid, said, by, NULL) ==
+            -EINVAL)
         approvals_fall_back(approvals_of(mcp), question,
                             text_equal(action, "cancel")
                                 ? "the client cancelled the question"

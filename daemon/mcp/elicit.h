@@ -1,4 +1,4 @@
-/* Asks the client's user to approve a call.
+/* Asks the client's user to approve a call, or a host that a call connects to.
  *
  * After a handshake, the question is a request from the daemon. In the stateless revision the
  * call's request is answered with "input_required", and the call goes on waiting, suspended, until

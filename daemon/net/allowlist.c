@@ -115,10 +115,51 @@ static int read_entry(const char *written, struct entry *entry, struct error *er
     return 0;
 }
 
+char *allowlist_entry_for(const struct destination *destination)
+{
+    uint16_t port = destination->port;
+    return port == 80 || port == 443 ? mem_strdup(destination->host)
+                                     : allowlist_spell(destination->host, port);
+}
+
+char *allowlist_canonical(const char *written, bool *is_private, struct error *err)
+{
+    struct entry entry = {0};
+    if (read_entry(written, &entry, err) < 0)
+        return NULL;
+    const struct destination *place = &entry.place;
+    if (is_private)
+        *is_private = place->address_count && !allowlist_may_be_public(place);
+    const char *wildcard = entry.kind == ENTRY_ANY          ? "*"
+                           : entry.kind == ENTRY_SUBDOMAINS ? "*."
+                                                            : "";
+    autofree char *host = mem_printf("%s%s", wildcard, place->host);
+    return place->port == WEB_PORTS ? TAKE(host) : allowlist_spell(host, place->port);
+}
+
+bool allowlist_may_be_public(const struct destination *destination)
+{
+    static const char *const private_domains[] = {"internal", "local", "localdomain", "home.arpa"};
+    if (destination->address_count)
+        return address_reach(&destination->addresses[0]) == ADDRESS_PUBLIC;
+    for (size_t i = 0; i < COUNT_OF(private_domains); i++)
+        if (is_beneath(destination->host, private_domains[i]))
+            return false;
+    return strchr(destination->host, '.') != NULL;
+}
+
 struct allowlist *allowlist_new(const struct json *entries, struct error *err)
 {
+    static const struct allowlist empty;
+    return allowlist_extend(&empty, entries, err);
+}
+
+struct allowlist *allowlist_extend(const struct allowlist *base, const struct json *entries,
+                                   struct error *err)
+{
     autofree struct allowlist *allowlist =
-        mem_alloc(sizeof *allowlist + json_length(entries) * sizeof(struct entry));
+        mem_alloc(sizeof *allowlist + (base->count + json_length(entries)) * sizeof(struct entry));
+    memcpy(allowlist, base, sizeof *base + base->count * sizeof(struct entry));
     JSON_FOREACH (entry, entries)
         if (read_entry(json_string(entry), &allowlist->entries[allowlist->count++], err) < 0)
             return NULL;

@@ -29,6 +29,9 @@ struct allowlist;
 
 /* `entries` is an array of strings. */
 struct allowlist *allowlist_new(const struct json *entries, struct error *err);
+/* A copy of `base` with more entries. */
+struct allowlist *allowlist_extend(const struct allowlist *base, const struct json *entries,
+                                   struct error *err);
 void allowlist_free(struct allowlist *allowlist);
 /* Validates the setting. */
 int allowlist_check(const struct json *entries, struct error *err);
@@ -37,6 +40,13 @@ int allowlist_check(const struct json *entries, struct error *err);
 bool allowlist_destination(const char *host, int64_t port, struct destination *destination);
 /* Formats a host and port as an entry: "example.com:443" or "[::1]:80". */
 char *allowlist_spell(const char *host, uint16_t port);
+/* The entry that allows this destination: its host alone if the port is 80 or 443. */
+char *allowlist_entry_for(const struct destination *destination);
+/* An entry in its one spelling, or NULL if it is not valid. `is_private`, which may be NULL, is set
+ * if it names an address that is not public. */
+char *allowlist_canonical(const char *written, bool *is_private, struct error *err);
+/* Whether it may be a public host, as far as can be told without a lookup. */
+bool allowlist_may_be_public(const struct destination *destination);
 
 enum allowlist_verdict allowlist_judge(const struct allowlist *allowlist,
                                        const struct destination *destination);

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "daemon/net/dial.h"
 #include "daemon/net/tunnel.h"
+#include "daemon/run/egress_consent.h"
 #include "pool/job.h"
 
 #define NO_FIGURE (-1)
@@ -22,12 +23,15 @@ enum http_status {
 struct connection {
     TAILQ_ENTRY(connection) link;
     struct egress *egress;
-    int64_t id; /* the guest's */
-    char *name; /* host:port */
-    uint16_t port;
+    int64_t id;               /* the guest's */
+    char *name;               /* host:port */
+    struct destination place; /* zeroed if it is not valid */
     struct address address;
-    struct dial *dial;     /* first this, */
-    struct tunnel *tunnel; /* then this */
+    bool has_address;
+    bool is_recorded;
+    struct allowlist *allowlist; /* the one that its dial uses */
+    struct dial *dial;           /* it waits for the user while it has neither this */
+    struct tunnel *tunnel;       /* nor this */
     uint64_t sent;
     uint64_t received;
 };
@@ -35,6 +39,7 @@ struct connection {
 struct egress {
     struct call *call;
     struct job *job;
+    struct consents *consents;
     TAILQ_HEAD(, connection) connections;
     size_t open;
     uint64_t asked;
@@ -67,9 +72,21 @@ static void tell_failure(const struct egress *egress, int64_t id, enum http_stat
     tell(egress, id, "failure", failure);
 }
 
-static void record(const struct egress *egress, const char *words)
+static void record(const struct connection *connection, const char *outcome, const char *words)
 {
-    const struct call *call = egress->call;
+    const struct call *call = connection->egress->call;
+    if (!connection->is_recorded)
+        return;
+    struct address_text address = address_format(&connection->address);
+    struct audit_connection row = {
+        .host = connection->place.port ? connection->place.host : NULL,
+        .port = connection->place.port,
+        .address = connection->has_address ? address.text : NULL,
+        .outcome = outcome,
+        .sent = connection->sent,
+        .received = connection->received,
+    };
+    audit_add_connection(call->session->env->audit, call->run, &row);
     env_event(call->session->env, "network", call->session->id, call->run, "%s", words);
 }
 
@@ -91,22 +108,6 @@ static void note(struct egress *egress, const struct breach *breach)
         STRV_ADD(&egress->told, breach->detail);
 }
 
-static void fail(const struct egress *egress, int64_t id, const char *name, const char *why)
-{
-    autofree char *words = mem_printf("%s cannot be reached: %s", name, why);
-    tell_failure(egress, id, HTTP_BAD_EGRESS, words);
-    record(egress, words);
-}
-
-static void refuse(struct egress *egress, int64_t id, struct breach breach)
-{
-    note(egress, &breach);
-    tell_failure(egress, id, HTTP_FORBIDDEN, breach.detail);
-    /* Otherwise repeated requests would fill the audit. */
-    if ((double)egress->asked <= limit(egress, "limits.connections") + 1)
-        record(egress, breach.detail);
-}
-
 static void forget(struct connection *connection)
 {
     TAILQ_REMOVE(&connection->egress->connections, connection, link);
@@ -114,12 +115,29 @@ static void forget(struct connection *connection)
     open_in_daemon--;
     dial_cancel(connection->dial);
     tunnel_free(connection->tunnel);
+    allowlist_free(connection->allowlist);
     free(connection->name);
     free(connection);
 }
 
-/* `remark` is for the record, and may be empty. */
-static void hang_up(struct connection *connection, const char *remark)
+static void fail(struct connection *connection, const char *why)
+{
+    autofree char *words = mem_printf("%s cannot be reached: %s", connection->name, why);
+    tell_failure(connection->egress, connection->id, HTTP_BAD_EGRESS, words);
+    record(connection, "failed", words);
+    forget(connection);
+}
+
+static void refuse(struct connection *connection, const char *outcome, struct breach breach)
+{
+    note(connection->egress, &breach);
+    tell_failure(connection->egress, connection->id, HTTP_FORBIDDEN, breach.detail);
+    record(connection, outcome, breach.detail);
+    forget(connection);
+}
+
+/* `outcome` and `remark` are for the record. The remark may be empty. */
+static void hang_up(struct connection *connection, const char *outcome, const char *remark)
 {
     autofree char *words =
         connection->tunnel
@@ -127,14 +145,14 @@ static void hang_up(struct connection *connection, const char *remark)
                          connection->name, address_format(&connection->address).text,
                          connection->sent, connection->received, remark)
             : mem_printf("%s was given up before it answered", connection->name);
-    record(connection->egress, words);
+    record(connection, connection->tunnel ? outcome : "abandoned", words);
     forget(connection);
 }
 
-static void reset(struct connection *connection, const char *remark)
+static void reset(struct connection *connection, const char *outcome, const char *remark)
 {
     tell(connection->egress, connection->id, "reset", json_new_bool(true));
-    hang_up(connection, remark);
+    hang_up(connection, outcome, remark);
 }
 
 static struct breach traffic_breach(const struct egress *egress, const char *name)
@@ -157,7 +175,7 @@ static bool charge(struct connection *connection, uint64_t *counter, size_t leng
     }
     struct breach breach = traffic_breach(egress, connection->name);
     note(egress, &breach);
-    reset(connection, "; cut off at limits.traffic");
+    reset(connection, "cut", "; cut off at limits.traffic");
     return false;
 }
 
@@ -186,9 +204,9 @@ static void on_ended(void *context)
 static void on_closed(void *context, bool broken)
 {
     if (broken)
-        reset(context, "; broken off by the other side");
+        reset(context, "broken", "; broken off by the other side");
     else
-        hang_up(context, "");
+        hang_up(context, "connected", "");
 }
 
 static void on_dialled(void *context, const struct dial_outcome *outcome)
@@ -199,6 +217,7 @@ static void on_dialled(void *context, const struct dial_outcome *outcome)
     struct egress *egress = connection->egress;
     connection->dial = NULL;
     connection->address = outcome->address;
+    connection->has_address = outcome->fd >= 0 || outcome->refused;
     if (outcome->fd >= 0) {
         connection->tunnel =
             tunnel_new(egress->call->session->env->site.loop, outcome->fd, &handlers, connection);
@@ -207,43 +226,97 @@ static void on_dialled(void *context, const struct dial_outcome *outcome)
     }
     if (outcome->refused) {
         autofree char *entry =
-            allowlist_spell(address_format(&outcome->address).text, connection->port);
-        refuse(egress, connection->id,
+            allowlist_spell(address_format(&outcome->address).text, connection->place.port);
+        refuse(connection, "refused",
                breach_of(NO_FIGURE, NO_FIGURE,
                          "%.120s was refused: it leads to %s, which is not a public address, and "
                          "is not itself in the profile's network.allow.",
                          connection->name, entry));
     } else {
-        fail(egress, connection->id, connection->name, outcome->failure);
+        fail(connection, outcome->failure);
     }
-    forget(connection);
 }
 
-static void connect_to(struct egress *egress, int64_t id, const struct destination *place)
+static struct connection *add(struct egress *egress, int64_t id, const struct destination *place)
 {
-    struct call *call = egress->call;
     struct connection *connection = mem_alloc(sizeof *connection);
+    egress->asked++;
     *connection = (struct connection){
         .egress = egress,
         .id = id,
-        .name = allowlist_spell(place->host, place->port),
-        .port = place->port,
-        .dial = dial_start(call->session->env->site.loop, call->profile->allowlist, place,
-                           on_dialled, connection),
+        .name =
+            place ? allowlist_spell(place->host, place->port) : mem_strdup("an invalid host name"),
+        /* Otherwise repeated requests would fill the audit. */
+        .is_recorded = (double)egress->asked <= limit(egress, "limits.connections") + 1,
     };
+    if (place)
+        connection->place = *place;
     TAILQ_INSERT_TAIL(&egress->connections, connection, link);
     egress->open++;
     open_in_daemon++;
+    return connection;
+}
+
+static void dial(struct connection *connection)
+{
+    struct call *call = connection->egress->call;
+    connection->allowlist = egress_consent_allowlist(call);
+    connection->dial = dial_start(call->session->env->site.loop, connection->allowlist,
+                                  &connection->place, on_dialled, connection);
+}
+
+static void refuse_because(struct connection *connection, const char *outcome, const char *why)
+{
+    refuse(connection, outcome,
+           breach_of(NO_FIGURE, NO_FIGURE, "%.200s was refused: %s", connection->name, why));
+}
+
+/* Nothing is looked up before the user's yes, since a DNS query can carry data out. */
+static void seek_consent(struct connection *connection)
+{
+    enum approval_answer answer =
+        egress_consent_seek(connection->egress->consents, &connection->place);
+    if (approvals_is_yes(answer))
+        dial(connection);
+    else if (answer == APPROVAL_NO)
+        refuse_because(connection, "denied", "the user said no.");
+    else if (answer == APPROVAL_UNANSWERED)
+        refuse_because(connection, "unanswered",
+                       "the user did not answer in time. They can still answer with `sandboxctl "
+                       "approvals`; then try again.");
+    else if (answer == APPROVAL_NOT_ASKED)
+        refuse_because(connection, "refused",
+                       "this call can ask the user no more. Try it in another call, or have them "
+                       "run `sandboxctl network allow`.");
+}
+
+static void on_consent(void *context)
+{
+    struct egress *egress = context;
+    autofree struct allowlist *allowlist = egress_consent_allowlist(egress->call);
+    LIST_EACH_SAFE (struct connection, connection, &egress->connections) {
+        bool waits = !connection->dial && !connection->tunnel;
+        bool allowed = allowlist_judge(allowlist, &connection->place) == ALLOWLIST_ALLOWED ||
+                       egress_consent_is_given(egress->consents, &connection->place);
+        if (waits && allowed)
+            dial(connection);
+        else if (waits)
+            seek_consent(connection);
+        else if (!allowed && connection->dial)
+            refuse_because(connection, "denied", "the user no longer allows it.");
+        else if (!allowed)
+            reset(connection, "cut", "; cut off, as the user no longer allows it");
+    }
 }
 
 /* A lookup takes two descriptors, and half of ours are kept for sandboxes and clients. */
 static bool daemon_has_room(void)
 {
     struct rlimit files;
-    return getrlimit(RLIMIT_NOFILE, &files) == 0 && open_in_daemon < files.rlim_cur / 4;
+    return getrlimit(RLIMIT_NOFILE, &files) == 0 && open_in_daemon <= files.rlim_cur / 4;
 }
 
-/* Returns whether one more connection would pass a limit, and then fills in `breach`. */
+/* Returns whether the newest connection passes a limit, and then fills in `breach`. */
 static bool is_over_limit(const struct egress *egress, const char *name, struct breach *breach)
 {
     double in_all = limit(egress, "limits.connections");
@@ -254,8 +327,8 @@ static bool is_over_limit(const struct egress *egress, const char *name, struct 
                       "%.150s was refused: one call may make %.0f connections, and each plain "
                       "http:// request is one. Make fewer, or raise limits.connections.",
                       name, in_all);
-    else if ((double)egress->open >= at_once)
-        *breach = breach_of(at_once, (double)egress->open + 1,
+    else if ((double)egress->open > at_once)
+        *breach = breach_of(at_once, (double)egress->open,
                             "%.150s was refused: one call may have %.0f connections open. Close "
                             "some, or raise limits.open_connections.",
                             name, at_once);
@@ -273,7 +346,7 @@ static void make_room(struct egress *egress)
         return;
     LIST_EACH (struct connection, connection, &egress->connections) {
         if (connection->tunnel && tunnel_is_half_closed(connection->tunnel)) {
-            reset(connection, "; half closed, and dropped for another");
+            reset(connection, "connected", "; half closed, and dropped for another");
             return;
         }
     }
@@ -292,29 +365,28 @@ static void open_connection(struct egress *egress, int64_t id, const struct json
     struct destination place;
     bool valid = allowlist_destination(json_get_string(message, "host"),
                                        json_get_int(message, "port", 0), &place);
-    enum allowlist_verdict verdict =
-        valid ? allowlist_judge(egress->call->profile->allowlist, &place) : ALLOWLIST_REFUSED;
+    autofree struct allowlist *allowlist = egress_consent_allowlist(egress->call);
+    enum allowlist_verdict verdict = valid ? allowlist_judge(allowlist, &place) : ALLOWLIST_REFUSED;
     if (verdict == ALLOWLIST_INSIDE) {
         send_inside(egress, id, &place);
         return;
     }
-    egress->asked++;
     make_room(egress);
-    autofree char *name =
-        valid ? allowlist_spell(place.host, place.port) : mem_strdup("an invalid host name");
+    struct connection *connection = add(egress, id, valid ? &place : NULL);
+    bool may_ask = valid && allowlist_may_be_public(&place) &&
+                   json_true(settings_get(egress->call->profile->settings, "network.ask"));
     struct breach breach;
-    if (verdict == ALLOWLIST_REFUSED)
-        refuse(egress, id,
-               breach_of(NO_FIGURE, NO_FIGURE,
-                         "%.200s was refused: it is not in the profile's network.allow. Only the "
-                         "user can add it there.",
-                         name));
-    else if (is_over_limit(egress, name, &breach))
-        refuse(egress, id, breach);
+    if (verdict == ALLOWLIST_REFUSED && !may_ask)
+        refuse_because(connection, "refused",
+                       "it is not in the profile's network.allow. Only the user can add it there.");
+    else if (is_over_limit(egress, connection->name, &breach))
+        refuse(connection, "refused", breach);
     else if (!daemon_has_room())
-        fail(egress, id, name, "the daemon has too many connections open; try again shortly");
+        fail(connection, "the daemon has too many connections open; try again shortly");
+    else if (verdict == ALLOWLIST_REFUSED)
+        seek_consent(connection);
     else
-        connect_to(egress, id, &place);
+        dial(connection);
 }
 
 static struct connection *find(const struct egress *egress, int64_t id)
@@ -339,7 +411,7 @@ bool egress_serve(struct egress *egress, const struct json *message, const char 
         return true;
 
     if (json_get(message, "reset"))
-        hang_up(connection, "");
+        hang_up(connection, "connected", "");
     else if (!connection->tunnel)
         return false;
     else if (json_get(message, "end"))
@@ -356,6 +428,7 @@ struct egress *egress_new(struct call *call, struct job *job)
     struct egress *egress = mem_alloc(sizeof *egress);
     egress->call = call;
     egress->job = job;
+    egress->consents = egress_consent_new(call, on_consent, egress);
     TAILQ_INIT(&egress->connections);
     return egress;
 }
@@ -365,7 +438,8 @@ void egress_free(struct egress *egress)
     if (!egress)
         return;
     LIST_EACH_SAFE (struct connection, connection, &egress->connections)
-        hang_up(connection, "");
+        hang_up(connection, "connected", "");
+    egress_consent_free(egress->consents);
     struct result *result = &egress->call->result;
     if (egress->told.count) {
         breach_add(&result->breaches, &egress->breaches.items[0]);

@@ -1,5 +1,6 @@
 /* The network connections that the guest's proxy asks for during one run. Each is checked against
- * the allowlist and the run's limits, and recorded. docs/architecture.md has the messages. */
+ * the allowlist and the run's limits, put to the user if need be, and recorded.
+ * docs/architecture.md has the messages. */
 #pragma once
 
 #include "daemon/session/session.h"

@@ -8,7 +8,9 @@
 #include "daemon/call/call.h"
 #include "daemon/env/audit_child.h"
 #include "daemon/kb/knowledge.h"
+#include "daemon/run/egress_consent.h"
 #include "daemon/session/approvals.h"
+#include "daemon/socket/control_network.h"
 #include "daemon/socket/control_servers.h"
 #include "daemon/socket/control_workspaces.h"
 #include "daemon/socket/shutdown.h"
@@ -165,14 +167,23 @@ static struct json *approvals(struct control *control, const struct json *params
 static struct json *decide(struct control *control, const struct json *params, struct error *err)
 {
     autofree char *by = mem_printf("uid %u (sandboxctl)", control->identity->uid);
-    int result =
-        approvals_decide(control->services->approvals, json_get_int(params, "id", 0),
-                         visible_uid(control), json_true(json_get(params, "approved")), by, err);
+    enum approval_answer answer = !json_true(json_get(params, "approved")) ? APPROVAL_NO
+                                  : json_true(json_get(params, "always"))  ? APPROVAL_WORKSPACE
+                                                                           : APPROVAL_ONCE;
+    int result = approvals_decide(control->services->approvals, json_get_int(params, "id", 0),
+                                  visible_uid(control), answer, by, err);
     if (result < 0)
         return NULL;
+    if (answer == APPROVAL_WORKSPACE)
+        egress_consent_review();
     struct json *reply = json_new_object();
     json_set_bool(reply, "was_waiting", result);
     return reply;
+}
+
+static struct json *network(struct control *control, const struct json *params, struct error *err)
+{
+    return control_network_act(control->target->sessions, control->identity, params, err);
 }
 
 static void drop_pending(struct control *control)
@@ -295,6 +306,7 @@ static const struct method {
     {"kill", .serve = kill_runs},
     {"approvals", .serve = approvals},
     {"decide", .serve = decide},
+    {"network", .serve = network},
     {"reload", .start = start_reload, .admin_only = true},
     {"stop", .start = start_stop, .admin_only = true},
     {"audit", .start = start_reader},

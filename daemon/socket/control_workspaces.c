@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "daemon/net/grants.h"
 #include "daemon/workspace/disk.h"
 #include "daemon/workspace/lifecycle.h"
 #include "pool/guest.h"
@@ -155,9 +156,12 @@ static int delete_unused(struct registry *registry, const struct kept *kept, uid
     if (workspace)
         registry_close(workspace);
     int result = kept_delete(registry->env, kept, err);
-    if (result == 0)
-        env_event(registry->env, "workspace", 0, 0, "uid %u deleted %s", by, kept->folder);
-    return result;
+    if (result < 0)
+        return result;
+    env_event(registry->env, "workspace", 0, 0, "uid %u deleted %s", by, kept->folder);
+    grants_forget(registry->env->state_folder, kept->uid,
+                  &(struct grant){.profile = kept->profile, .workspace = kept->name}, NULL);
+    return 0;
 }
 
 static int check_path(struct registry *registry, const struct kept *kept, uid_t by,

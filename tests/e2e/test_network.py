@@ -1,7 +1,6 @@
 """The way out. Only servers that these tests start on loopback are ever connected to."""
 
 import contextlib
-import ctypes
 import hashlib
 import io
 import os
@@ -14,6 +13,7 @@ import threading
 import zipfile
 
 import engines
+import own_names
 import pytest
 import sites
 from harness import MIB, PATIENCE, default_profile, needs_root, proc_status, wait_for
@@ -220,17 +220,7 @@ def test_kept_alive_client_never_sends_one_hosts_request_to_another(allowing, si
 
 @needs_root
 def test_name_is_checked_by_the_address_that_it_leads_to(allowing, unstarted, site, secure):
-    files = {"hosts": "127.0.0.1 a.example.test\n", "nsswitch.conf": "hosts: files\n"}
-    for name, text in files.items():
-        (unstarted.root / name).write_text(text)
-
-    def with_own_resolver():
-        libc, new_mounts, private_tree, bind = ctypes.CDLL(None), 0x20000, 0x44000, 0x1000
-        assert libc.unshare(new_mounts) == libc.mount(None, b"/", None, private_tree, None) == 0
-        for name in files:
-            ours = bytes(unstarted.root / name)
-            assert libc.mount(ours, f"/etc/{name}".encode(), None, bind, None) == 0
-
+    with_own_resolver = own_names.resolver(unstarted.root, "a.example.test")
     names = [f"*.example.test:{server.server_port}" for server in (site, secure)]
     client = allowing(*names, secure.place, start={"preexec_fn": with_own_resolver})
     code = f"""

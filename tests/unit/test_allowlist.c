@@ -32,6 +32,37 @@ static bool admits(const char *entries, const char *text, uint16_t port)
     return admitted;
 }
 
+static bool is_offered(const char *host)
+{
+    struct destination destination;
+    cr_assert(allowlist_destination(host, 443, &destination), "%s", host);
+    return allowlist_may_be_public(&destination);
+}
+
+Test(allowlist, only_public_hosts_are_put_to_the_user)
+{
+    const char *hidden[] = {"10.0.0.5",  "192.168.1.1",   "169.254.0.7",       "0xa000005",
+                            "[fe80::1]", "[fd00::5]",     "[::ffff:10.0.0.5]", "localhost",
+                            "intranet",  "wiki.internal", "printer.local"};
+    for (size_t i = 0; i < COUNT_OF(hidden); i++)
+        cr_expect_not(is_offered(hidden[i]), "%s", hidden[i]);
+    cr_expect(is_offered("example.com"));
+}
+
+Test(allowlist, an_entry_has_one_spelling)
+{
+    const char *cases[][2] = {{"Example.COM.", "example.com"},
+                              {"*.Example.com:8443", "*.example.com:8443"},
+                              {"*", "*"},
+                              {"[FD00:0::5]:81", "[fd00::5]:81"},
+                              {"[fd00::5]", "fd00::5"},
+                              {"fd00::5", "fd00::5"}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        autofree char *entry = allowlist_canonical(cases[i][0], NULL, NULL);
+        cr_expect_str_eq(entry, cases[i][1]);
+    }
+}
+
 /* Calls `check` with each of the words. */
 static void for_each(const char *words, void (*check)(const char *word))
 {

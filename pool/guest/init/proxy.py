@@ -23,6 +23,12 @@ if TYPE_CHECKING:
     from .loop import Loop
 
 _VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
+# Java ignores those variables. Maven reads Java's properties, since 3.9 only if it is told to.
+_JAVA_OPTIONS = (
+    "-Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort={port} -Dhttp.nonProxyHosts= "
+    "-Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort={port} "
+    "-Daether.connector.http.useSystemProperties=true"
+)
 # In the whole sandbox. Each may take two descriptors, and init needs some for its other work.
 _CLIENTS_MAX = min(1024, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
 _REFUSED_MAX = _CLIENTS_MAX // 4  # connections over that limit, which get a refusal
@@ -206,7 +212,9 @@ class Proxy:
     def variables(self) -> dict[str, str]:
         """What its worker's environment needs."""
         port = self._listener.getsockname()[1]
-        return dict.fromkeys(_VARIABLES, f"http://127.0.0.1:{port}")
+        java = f"{_JAVA_OPTIONS.format(port=port)} {os.environ.get('JAVA_TOOL_OPTIONS', '')}"
+        variables = dict.fromkeys(_VARIABLES, f"http://127.0.0.1:{port}")
+        return {**variables, "JAVA_TOOL_OPTIONS": java.rstrip()}
 
     def begin(self, call: int) -> None:
         self._call = call
