@@ -72,7 +72,6 @@ static int add(struct mounts *mounts, const struct site *site, const char *sourc
         .source = TAKE(real),
         .target = mem_strdup(target),
         .is_folder = S_ISDIR(info.st_mode),
-        .is_workspace = text_equal(target, GUEST_WORKSPACE),
         .writable = writable,
         .uid = info.st_uid,
         .gid = info.st_gid,
@@ -119,7 +118,6 @@ static int add_storage(struct mounts *mounts, const struct spec *spec, struct er
         if (result < 0)
             return result;
         struct mount_entry entry = mounts->entries[mounts->count - 1];
-        entry.is_workspace = false; /* that is for a user's folder, whose ids have to be mapped */
         memmove(mounts->entries + 1, mounts->entries, (mounts->count - 1) * sizeof entry);
         mounts->entries[0] = entry;
         if (!text_equal(entry.source, source))
@@ -143,6 +141,22 @@ static int check_session_mounts(const struct mounts *mounts, const struct spec *
     return 0;
 }
 
+static int add_workspace(struct mounts *mounts, const struct site *site, const struct spec *spec,
+                         struct error *err)
+{
+    const char *folder = spec->workspace_folder;
+    int result = add(mounts, site, folder, GUEST_WORKSPACE, spec_writes_to_host(spec), err);
+    if (result < 0)
+        return result;
+    struct mount_entry *entry = &mounts->entries[mounts->count - 1];
+    entry->is_workspace = true;
+    /* It was resolved when it was allowed. If it resolves differently now, a component was replaced
+     * with a link. */
+    if (!text_equal(entry->source, folder))
+        return error_set(err, ELOOP, "cannot mount %s: it has become a symbolic link", folder);
+    return 0;
+}
+
 int mounts_add_spec(struct mounts *mounts, const struct site *site, const struct spec *spec,
                     struct error *err)
 {
@@ -156,16 +170,33 @@ int mounts_add_spec(struct mounts *mounts, const struct site *site, const struct
     }
     if (check_session_mounts(mounts, spec, err) < 0)
         return -ELOOP;
-    const char *workspace = spec->workspace_folder;
-    int result = workspace
-                     ? add(mounts, site, workspace, GUEST_WORKSPACE, spec_writes_to_host(spec), err)
-                     : 0;
-    /* It was resolved when it was allowed. If it resolves differently now, a component was replaced
-     * with a link. */
-    if (workspace && result == 0 &&
-        !text_equal(mounts->entries[mounts->count - 1].source, workspace))
-        return error_set(err, ELOOP, "cannot mount %s: it has become a symbolic link", workspace);
+    int result = spec->workspace_folder ? add_workspace(mounts, site, spec, err) : 0;
     return result < 0 ? result : add_storage(mounts, spec, err);
+}
+
+int mounts_arrange(struct mounts *out, const struct mounts *mounts, const struct spec *spec,
+                   struct error *err)
+{
+    *out = *mounts;
+    if (!spec_has_host_path(spec))
+        return 0;
+    out->count = 0;
+    for (size_t i = 0; i < mounts->count; i++) {
+        const struct mount_entry *entry = &mounts->entries[i];
+        bool is_covered = paths_within(entry->target, spec->workspace_path);
+        if (is_covered && !text_equal(entry->source, entry->target))
+            return error_set(
+                err, EEXIST,
+                "cannot mount %s at %s: that is in the workspace; give it another target",
+                entry->source, entry->target);
+        if (!is_covered && !entry->is_workspace)
+            out->entries[out->count++] = *entry;
+    }
+    /* It goes last, since another mount may be above it. */
+    struct mount_entry *workspace = &out->entries[out->count++];
+    *workspace = *mounts_find(mounts, GUEST_WORKSPACE);
+    workspace->target = workspace->source;
+    return 0;
 }
 
 void mounts_free(struct mounts *mounts)

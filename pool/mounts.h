@@ -12,8 +12,8 @@ struct mount_entry {
     char *source; /* with symlinks resolved */
     char *target;
     bool is_folder;
-    bool is_workspace;
-    bool writable; /* only the workspace and the storage's folders can be */
+    bool is_workspace; /* the user's folder, whose ids have to be mapped */
+    bool writable;     /* only the workspace and the storage's folders can be */
     uid_t uid;
     gid_t gid;
 };
@@ -34,6 +34,10 @@ void mounts_parse(const char *entry, char **source, char **target);
 /* Adds the spec's `mounts`, its workspace folder and its storage's folders. */
 int mounts_add_spec(struct mounts *mounts, const struct site *site, const struct spec *spec,
                     struct error *err);
+/* Fills `out` with the mounts to make, in order: with host_path, the workspace folder is at its own
+ * path. `out` borrows the strings of `mounts`, and is not to be freed. */
+int mounts_arrange(struct mounts *out, const struct mounts *mounts, const struct spec *spec,
+                   struct error *err);
 /* Adds one read-only mount, unless it is there already. Fails if another has that target. */
 int mounts_add(struct mounts *mounts, const struct site *site, const char *source,
                const char *target, struct error *err);

@@ -4,7 +4,9 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/paths.h"
 #include "base/text.h"
+#include "pool/guest.h"
 #include "pool/runtime.h"
 
 static const char *optional_text(const struct json *settings, const char *name)
@@ -51,6 +53,18 @@ static int check_mounts(const struct spec *spec, struct error *err)
     return 0;
 }
 
+/* An engine cannot make the link, and a second mount of the folder would not be protected. */
+static const char *choose_workspace_path(const struct spec *spec)
+{
+    static const char *const reserved[] = {"/proc", "/dev", "/etc", GUEST_PRIVATE, GUEST_WORKSPACE};
+    const char *folder = spec->workspace_folder;
+    bool usable = folder && json_true(json_get(spec->settings, "host_path")) &&
+                  !spec->runtime->has_engine && !paths_within("/tmp", folder);
+    for (size_t i = 0; usable && i < COUNT_OF(reserved); i++)
+        usable = !paths_within(folder, reserved[i]);
+    return usable ? folder : GUEST_WORKSPACE;
+}
+
 struct spec *spec_new(struct json *settings, struct error *err)
 {
     struct spec *spec = mem_alloc(sizeof *spec);
@@ -85,6 +99,7 @@ struct spec *spec_new(struct json *settings, struct error *err)
         spec_unref(spec);
         return NULL;
     }
+    spec->workspace_path = choose_workspace_path(spec);
     spec->tmp_on_disk = spec->disk && !spec->runtime->has_claims;
     json_free(json_take(settings, "runtime")); /* "auto" equals what it stands for */
     return spec;
@@ -117,6 +132,11 @@ bool spec_writes_to_host(const struct spec *spec)
 bool spec_mounts_workspace(const struct spec *spec)
 {
     return spec->workspace_folder || spec->storage_folder;
+}
+
+bool spec_has_host_path(const struct spec *spec)
+{
+    return spec->workspace_path && !text_equal(spec->workspace_path, GUEST_WORKSPACE);
 }
 
 bool spec_equal(const struct spec *a, const struct spec *b)

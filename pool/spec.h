@@ -32,6 +32,7 @@ struct spec {
     bool loopback_only; /* it matters only to a runtime that has a network */
 
     const char *workspace_folder; /* a host folder in place of the tmpfs, or NULL */
+    const char *workspace_path;   /* in the sandbox: /workspace, or where that link leads */
     bool workspace_read_only;
     /* The folder in the state folder that holds HOME, and /workspace unless that is a host folder;
      * or NULL. Only a workspace's own spec has it. */
@@ -52,4 +53,6 @@ const char *spec_text(const struct spec *spec, const char *name);
 bool spec_writes_to_host(const struct spec *spec);
 /* Whether /workspace is a folder on the host, and not a tmpfs. */
 bool spec_mounts_workspace(const struct spec *spec);
+/* Whether the host folder is at its own path, and /workspace is a link to it. */
+bool spec_has_host_path(const struct spec *spec);
 bool spec_equal(const struct spec *a, const struct spec *b);
