@@ -1,13 +1,13 @@
 client_lib = static_library(
   'client',
-  files('autostart.c', 'complain.c', 'connection.c', 'mount_option.c'),
+  files('autostart.c', 'complain.c', 'connection.c', 'mount_option.c', 'project.c'),
   include_directories: top,
   implicit_include_directories: false,
 )
 
 shim_sources = files('relay.c', 'shim.c')
 
-ctl_sources = files(run_command('sh', '-c', 'ls *.c audit/*.c batch/*.c copy/*.c diff/*.c doctor/*.c install/*.c kb/*.c | grep -vE "^(autostart|complain|connection|mount_option|relay|shim).c"', check: true).stdout().split())
+ctl_sources = files(run_command('sh', '-c', 'ls *.c audit/*.c batch/*.c copy/*.c diff/*.c doctor/*.c install/*.c kb/*.c | grep -vE "^(autostart|complain|connection|mount_option|project|relay|shim).c"', check: true).stdout().split())
 
 # In the order of --help. verbs/NAME.c defines NAME_verb.
 verbs = [

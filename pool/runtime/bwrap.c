@@ -121,6 +121,8 @@ static void add_folders(struct strv *argv, const struct spec *spec, const struct
         STRV_ADD(argv, entry->writable ? "--bind" : "--ro-bind",
                  staging ? staging->paths[i] : entry->source, entry->target);
     }
+    if (spec_has_host_path(spec))
+        STRV_ADD(argv, "--symlink", spec->workspace_path, GUEST_WORKSPACE);
     /* Until now these two are writable, and of unlimited size. */
     STRV_ADD(argv, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/");
 }
@@ -192,10 +194,13 @@ static int bwrap_launch(void *state, struct launch *launch, struct error *err)
     autofree char *bwrap = paths_find_program("bwrap", NULL);
     if (!bwrap)
         return error_set(err, ENOENT, "bwrap was not found; install the bubblewrap package");
+    struct mounts mounts;
+    if (mounts_arrange(&mounts, &launch->paths->mounts, launch->spec, err) < 0)
+        return -EEXIST;
 
     STRV_ADD(&launch->spawn.argv, bwrap);
     int given = launch->spawn.fd_count;
-    int result = build_and_start(launch, state, launch->paths->python, &launch->paths->mounts, err);
+    int result = build_and_start(launch, state, launch->paths->python, &mounts, err);
     while (launch->spawn.fd_count > given)
         close(launch->spawn.fds[--launch->spawn.fd_count]);
     return result;
