@@ -197,7 +197,8 @@ int foreground_call(const struct options *options, const char *tool, struct json
         json_set_double(arguments, "timeout", timeout);
 
     autojson struct json *hello = make_hello(options);
-    if (mount_option_add_to_hello(options, hello, &err) < 0)
+    if (mount_option_add_to_hello(options, hello, &err) < 0 ||
+        project_add_to_hello(options, hello, &err) < 0)
         return verb_usage("%s", err.text);
     json_set_bool(hello, "streams_input",
                   text_equal(tool, "run_python") && !json_get(arguments, "stdin") &&

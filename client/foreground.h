@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/mount_option.h"
+#include "client/project.h"
 #include "client/verb.h"
 
 /* The options of every verb that runs a call in the foreground. */
@@ -10,6 +11,7 @@
     {"--timeout", "TIME", "stop it after this long (30s unless the profile says otherwise)", NULL}, \
     {"--profile", "NAME", "use this profile of the config", NULL},                                 \
     {"--workspace", "DIR[:ro]", "mount this folder as /workspace", NULL},                          \
+    OPTION_PROJECT,                                                                                \
     OPTION_MOUNT,                                                                                  \
     {"--keep", "NAME", "run in the kept workspace of this name", NULL},                            \
     {"--json", NULL, "print the result as JSON, and not the output as it comes", NULL}

@@ -7,15 +7,21 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/list.h"
+#include "base/text.h"
 #include "client/complain.h"
 #include "client/connection.h"
+#include "client/project.h"
 #include "proto/hello.h"
 
 #define READ_SIZE      (64 * KIB)
 #define DIRECT_WAIT_MS 10
 #define BACKLOG_MAX    (1 * MIB) /* queued for the daemon; past it, stdin waits */
+#define ROOTS_WAIT     5.0       /* seconds */
+#define ROOTS_CHECK_MS 100
+#define ROOTS_ID       "sandboxd-roots"
 
 struct unanswered {
     TAILQ_ENTRY(unanswered) link;
@@ -31,6 +37,10 @@ struct relay {
     bool client_gone;
     TAILQ_HEAD(, unanswered) unanswered;
     struct error failure; /* why there is no connection; may be empty */
+
+    bool wants_roots;  /* the folder of --project was refused, and the client was not yet asked */
+    bool asked_roots;  /* and has not answered */
+    double hold_until; /* for that answer, `unsent` waits until then; or 0 */
 
     /* Of the line being looked at. */
     const struct line *line;
@@ -90,6 +100,8 @@ static bool connect_to_daemon(struct relay *relay, bool start_daemon)
     }
     if (!json_get(relay->hello, "resume"))
         connection_show_warnings(welcome);
+    relay->wants_roots =
+        json_true(json_get(welcome, "no_project")) && !json_get(relay->hello, "revision");
     json_set(relay->hello, "resume", json_take(welcome, "resume"));
     relay->failure.text[0] = '\0';
     fcntl(relay->daemon.fd, F_SETFL, O_NONBLOCK);
@@ -123,6 +135,42 @@ static void note_params(struct relay *relay, const struct skim *skim)
     }
 }
 
+/* Once the handshake is over, and before the session has done anything. */
+static void ask_for_roots(struct relay *relay)
+{
+    static const char request[] =
+        "{\"jsonrpc\":\"2.0\",\"id\":\"" ROOTS_ID "\",\"method\":\"roots/list\"}\n";
+    relay->wants_roots = false;
+    if (!json_get(json_get(relay->hello, "capabilities"), "roots") ||
+        !TAILQ_EMPTY(&relay->unanswered))
+        return;
+    to_client(relay, request, strlen(request));
+    relay->asked_roots = true;
+    relay->hold_until = clock_now() + ROOTS_WAIT;
+}
+
+/* Returns whether the line answers ask_for_roots(). A root that comes in time gets a new session.
+ */
+static bool take_roots(struct relay *relay, const struct line *line)
+{
+    autojson struct json *answer = NULL;
+    json_parse(line->text, line->length, &answer, NULL);
+    if (json_get(answer, "method") || !text_equal(json_get_string(answer, "id"), ROOTS_ID))
+        return false;
+    bool in_time = relay->hold_until > 0;
+    relay->asked_roots = false;
+    relay->hold_until = 0;
+    if (!in_time || !project_use_roots(relay->hello, json_get(json_get(answer, "result"), "roots")))
+        return true;
+    connection_close(&relay->daemon);
+    json_free(json_take(relay->hello, "resume"));
+    if (!connect_to_daemon(relay, true)) {
+        buf_free(&relay->unsent);
+        fail_unanswered(relay, relay->failure.text);
+    }
+    return true;
+}
+
 static void on_client_message(void *context, const struct skim *skim)
 {
     struct relay *relay = context;
@@ -135,6 +183,8 @@ static void on_client_message(void *context, const struct skim *skim)
     }
     if (!skim->batch)
         note_params(relay, skim);
+    if (relay->wants_roots && skim_method_is(skim, "notifications/initialized"))
+        ask_for_roots(relay);
 }
 
 /* Writes a large line without copying it, while the daemon keeps up. Returns the bytes sent. */
@@ -159,6 +209,8 @@ static void from_client(struct relay *relay, const struct line *line)
                    "Invalid request: the message is larger than 16 MiB");
         return;
     }
+    if (relay->asked_roots && take_roots(relay, line))
+        return;
     /* Of several messages that are not a batch, the daemon refuses the last, and only that. */
     bool is_batch = line->text[strspn(line->text, " \t\r")] == '[';
     struct skim skim = {.found = is_batch ? on_client_message : NULL, .context = relay};
@@ -226,13 +278,17 @@ static void read_daemon(struct relay *relay)
 static void turn(struct relay *relay)
 {
     bool reading = !relay->input_ended && relay->unsent.length < BACKLOG_MAX;
+    if (relay->hold_until > 0 && (!reading || clock_now() >= relay->hold_until))
+        relay->hold_until = 0;
+    int wait_ms = relay->hold_until > 0 ? ROOTS_CHECK_MS : -1;
+    bool writing = relay->unsent.length && wait_ms < 0;
     /* poll(), because epoll refuses a regular file as stdin. */
     struct pollfd fds[] = {
-        {.fd = relay->daemon.fd, .events = relay->unsent.length ? POLLIN | POLLOUT : POLLIN},
+        {.fd = relay->daemon.fd, .events = writing ? POLLIN | POLLOUT : POLLIN},
         {.fd = reading ? STDIN_FILENO : -1, .events = POLLIN},
         {.fd = STDOUT_FILENO},
     };
-    if (poll(fds, COUNT_OF(fds), -1) < 0)
+    if (poll(fds, COUNT_OF(fds), wait_ms) < 0)
         return;
     relay->client_gone |= fds[2].revents != 0;
     /* The daemon first, so that a request is not sent to one that is already known to be gone. */
@@ -240,7 +296,9 @@ static void turn(struct relay *relay)
         read_daemon(relay);
     if (fds[1].revents)
         read_client(relay);
-    ssize_t written = relay->unsent.length ? buf_write(&relay->unsent, relay->daemon.fd) : 0;
+    ssize_t written = relay->unsent.length && relay->hold_until == 0
+                          ? buf_write(&relay->unsent, relay->daemon.fd)
+                          : 0;
     if (written < 0 && written != -EAGAIN) {
         /* This makes a live daemon close the connection. Its last output is still read. */
         shutdown(relay->daemon.fd, SHUT_WR);

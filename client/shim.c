@@ -4,6 +4,7 @@
 #include "client/complain.h"
 #include "client/connection.h"
 #include "client/mount_option.h"
+#include "client/project.h"
 #include "client/relay.h"
 
 static int run(const struct options *options)
@@ -13,7 +14,8 @@ static int run(const struct options *options)
                                                            options_get(options, "--workspace"));
     json_set_string(hello, "keep", options_get(options, "--keep"));
     struct error err;
-    if (mount_option_add_to_hello(options, hello, &err) < 0) {
+    if (mount_option_add_to_hello(options, hello, &err) < 0 ||
+        project_add_to_hello(options, hello, &err) < 0) {
         complain("%s", err.text);
         return EXIT_USAGE;
     }
@@ -23,6 +25,7 @@ static int run(const struct options *options)
 static const struct option_row rows[] = {
     {"--profile", "NAME", "use this profile of the config"},
     {"--workspace", "DIR[:ro]", "mount this folder as /workspace, read-only with :ro"},
+    OPTION_PROJECT,
     OPTION_MOUNT,
     {"--keep", "NAME", "use the kept workspace of this name, which outlasts the session"},
     OPTION_VERSION,
@@ -46,6 +49,7 @@ static const struct program program = {
                 "It relays to sandboxd, and starts one if none is running.\n",
             .options = rows,
             .examples = "  sandbox-mcp --profile code-mode\n"
+                        "  sandbox-mcp --profile dev --project\n"
                         "  sandbox-mcp --workspace ~/project:ro\n",
             .run = run,
         },

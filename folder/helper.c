@@ -53,6 +53,12 @@ static bool is_writable(const struct helper *helper)
     return !json_true(json_get(helper->setup, "read_only"));
 }
 
+/* The folder's path in the sandbox. */
+static const char *inside(const struct helper *helper)
+{
+    return json_get_string(helper->setup, "inside");
+}
+
 static void find_repository(struct helper *helper, const struct survey_rules *rules)
 {
     autofree char *registration = git_worktree_registration(rules->folder);
@@ -70,6 +76,7 @@ static void find_repository(struct helper *helper, const struct survey_rules *ru
     struct protection_options options = {
         .rules = {open_folder(helper->repository), helper->repository, rules->protect},
         .inside = VIEW_REPOSITORY,
+        .work_tree = inside(helper),
         .registration = helper->registration,
     };
     helper->repository_protection = protection_new(&options);
@@ -103,7 +110,7 @@ static void set_up(struct helper *helper)
     struct protection_options options = {
         .rules = {helper->root, folder, protect, json_get(helper->setup, "hide"),
                   &helper->global_configs},
-        .inside = GUEST_WORKSPACE,
+        .inside = inside(helper),
     };
     find_repository(helper, &options.rules);
     options.config = json_length(protect) ? helper->config : NULL;
@@ -116,12 +123,13 @@ static void plan_repository(const struct helper *helper, struct view_plan *plan)
     protection_add_to_plan(helper->repository_protection, plan);
     /* These two are the main worktree's. */
     STRV_ADD(&plan->read_only, VIEW_REPOSITORY "/HEAD", VIEW_REPOSITORY "/index");
-    STRV_ADD(&plan->replaced, GUEST_WORKSPACE "/.git");
+    strv_printf(&plan->replaced, "%s/.git", plan->workspace);
     strv_printf(&plan->replaced, "gitdir: " VIEW_REPOSITORY "/%s\n", helper->registration);
 }
 
 static void make_plan(struct helper *helper, struct view_plan *plan)
 {
+    plan->workspace = inside(helper);
     plan->writable = is_writable(helper);
     protection_add_to_plan(helper->workspace, plan);
     if (helper->repository)
@@ -197,7 +205,7 @@ static int begin(struct helper *helper, const struct json *request, struct json 
         if (helper->root < 0)
             return error_set(err, ENOENT, "the folder cannot be opened");
         view_close(&helper->view);
-        view_open(&helper->view, request, helper->root, &helper->view_error);
+        view_open(&helper->view, request, helper->root, inside(helper), &helper->view_error);
         mem_replace(&helper->sandbox, sandbox);
         helper->mounts_stale = true;
     }

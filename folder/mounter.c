@@ -24,8 +24,9 @@
 struct mounter {
     int scratch_namespace; /* a private copy of the host's, with a tmpfs of our own at /tmp */
     int sandbox_namespace;
-    int root;         /* the sandbox's */
-    int writable_own; /* VIEW_OWN, which is read-only in the sandbox */
+    int root;              /* the sandbox's */
+    int writable_own;      /* VIEW_OWN, which is read-only in the sandbox */
+    const char *workspace; /* in the sandbox */
     unsigned stand_ins;
 };
 
@@ -80,9 +81,8 @@ static int pin(const struct mounter *mounter, const char *path)
     return attach(copy, below, true) < 0 ? -1 : attach(above, copy, true);
 }
 
-static int pin_parents(const struct mounter *mounter, const char *path)
+static int pin_between(const struct mounter *mounter, const char *top, const char *path)
 {
-    const char *top = paths_within(path, GUEST_WORKSPACE) ? GUEST_WORKSPACE : VIEW_REPOSITORY;
     autofree char *parent = mem_strdup(path);
     for (char *slash; (slash = strrchr(parent, '/')) > parent + strlen(top);) {
         *slash = '\0';
@@ -90,6 +90,12 @@ static int pin_parents(const struct mounter *mounter, const char *path)
             return -1;
     }
     return 0;
+}
+
+static int pin_parents(const struct mounter *mounter, const char *path)
+{
+    bool in_workspace = paths_within(path, mounter->workspace);
+    return pin_between(mounter, in_workspace ? mounter->workspace : VIEW_REPOSITORY, path);
 }
 
 /* A file that reads as `text`; with no text, a file or folder that nobody may open. */
@@ -196,7 +202,7 @@ static bool failed(int result)
 
 int mounter_run(const struct view *view, const struct view_plan *plan, struct error *err)
 {
-    struct mounter mounter = {0};
+    struct mounter mounter = {.workspace = plan->workspace};
     if (enter_scratch_namespace(&mounter, view) < 0)
         return error_errno(err, "cannot enter the sandbox's namespaces");
     int repository = plan->repository ? clone_repository(view, plan->repository) : -1;
@@ -204,6 +210,10 @@ int mounter_run(const struct view *view, const struct view_plan *plan, struct er
         return error_errno(err, "cannot mount the worktree's repository %s", plan->repository);
     if (enter_sandbox(&mounter) < 0)
         return error_errno(err, "cannot mount " VIEW_OWN);
+    /* Only in /tmp could code rename what is above the workspace, and so lead later mounts astray.
+     */
+    if (paths_within(plan->workspace, "/tmp") && pin_between(&mounter, "/tmp", plan->workspace) < 0)
+        return error_errno(err, "cannot hold %s in place", plan->workspace);
     int place = open_inside(&mounter, VIEW_REPOSITORY);
     if (plan->repository && !is_mount_point(place) &&
         attach(repository, place, !plan->writable) < 0)

@@ -278,7 +278,7 @@ void protection_add_to_plan(const struct protection *protection, struct view_pla
         /* git prunes a registration unless the path in its gitdir file exists. */
         strv_printf(&plan->replaced, "%s/%s/gitdir", options->inside, path);
         if (text_equal(path, options->registration)) {
-            STRV_ADD(&plan->replaced, GUEST_WORKSPACE "/.git\n");
+            strv_printf(&plan->replaced, "%s/.git\n", options->work_tree);
         } else {
             strv_printf(&plan->replaced, "%s/%s\n", options->inside, path);
             /* Not the whole folder, in which git gc has to take locks. */

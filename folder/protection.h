@@ -20,6 +20,7 @@ struct protection_options {
     struct survey_rules rules;
     const char *inside;       /* the folder's path in the sandbox */
     const char *registration; /* the worktree that is the workspace, if this is its repository */
+    const char *work_tree;    /* that worktree's path in the sandbox */
     const char *config;       /* the host's path of a git config outside the folder that applies */
 };
 

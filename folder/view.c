@@ -54,18 +54,19 @@ static bool same_file(const struct stat *a, const struct stat *b)
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
-int view_open(struct view *view, const struct json *request, int folder, struct error *err)
+int view_open(struct view *view, const struct json *request, int folder, const char *inside,
+              struct error *err)
 {
     pid_t pid = find_init(request);
     autofree char *path = mem_printf("/proc/%d", pid);
     autoclose int process = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     view->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+    autofree char *mounted = mem_printf("root%s", inside);
     struct stat ours;
     struct stat theirs;
-    if (process < 0 || fstatat(process, "root" GUEST_WORKSPACE, &theirs, 0) < 0 ||
-        fstat(folder, &ours) < 0 || !same_file(&ours, &theirs) ||
-        fstatat(process, "ns/mnt", &theirs, 0) < 0 || stat("/proc/self/ns/mnt", &ours) < 0 ||
-        same_file(&ours, &theirs))
+    if (process < 0 || fstatat(process, mounted, &theirs, 0) < 0 || fstat(folder, &ours) < 0 ||
+        !same_file(&ours, &theirs) || fstatat(process, "ns/mnt", &theirs, 0) < 0 ||
+        stat("/proc/self/ns/mnt", &ours) < 0 || same_file(&ours, &theirs))
         return error_set(err, EPERM, "sandboxd cannot reach this sandbox's mounts");
     view->process = mem_take_fd(&process);
     view->maps_owner = geteuid() == 0 && !json_get(request, "engine");
@@ -107,8 +108,8 @@ int view_apply(const struct view *view, const struct view_plan *plan, struct err
 
 bool view_plan_is_empty(const struct view_plan *plan)
 {
-    return !plan->repository && !plan->read_only.count && !plan->hidden.count &&
-           !plan->replaced.count;
+    return !paths_within(plan->workspace, "/tmp") && !plan->repository && !plan->read_only.count &&
+           !plan->hidden.count && !plan->replaced.count;
 }
 
 void view_plan_free(struct view_plan *plan)

@@ -7,7 +7,8 @@
 #include "folder/view_plan.h"
 
 /* Finds the sandbox that `request` describes. It must have `folder` as its workspace. */
-int view_open(struct view *view, const struct json *request, int folder, struct error *err);
+int view_open(struct view *view, const struct json *request, int folder, const char *inside,
+              struct error *err);
 /* Has the engine kill the sandbox. */
 void view_kill(const char *engine, const char *sandbox);
 void view_close(struct view *view);

@@ -8,6 +8,7 @@
 
 /* What the sandbox should see. Paths are the sandbox's; those that are gone are skipped. */
 struct view_plan {
+    const char *workspace;  /* where the folder is */
     const char *repository; /* on the host; or NULL */
     bool writable;          /* the workspace, and so the repository */
     struct strv read_only;

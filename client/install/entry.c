@@ -7,6 +7,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "client/mount_option.h"
+#include "client/project.h"
 #include "proto/hello.h"
 
 #define SHIM "sandbox-mcp"
@@ -71,8 +72,10 @@ struct json *entry_new(const char *type, const struct options *options, struct e
         STRV_ADD(&args, "--profile", profile);
     if (keep)
         STRV_ADD(&args, "--keep", keep);
-    if (check_literal(shim, err) < 0 || (keep && hello_check_keep(keep, err) < 0) ||
-        (profile && check_literal(profile, err) < 0) ||
+    if (options_get(options, "--project"))
+        STRV_ADD(&args, "--project");
+    if (project_check_options(options, err) < 0 || check_literal(shim, err) < 0 ||
+        (keep && hello_check_keep(keep, err) < 0) || (profile && check_literal(profile, err) < 0) ||
         (workspace && add_workspace(&args, workspace, err) < 0) ||
         add_mounts(&args, options, err) < 0)
         return NULL;
@@ -108,17 +111,16 @@ static void set_option(struct strv *args, const char *name, const char *value)
         STRV_ADD(args, name, value);
 }
 
-/* The new mounts take the place of all the old ones. */
-static void replace_mounts(struct strv *args, const struct strv *mounts)
+static void remove_option(struct strv *args, const char *name, bool has_value)
 {
+    autofree char *joined = mem_printf("%s=", name);
     struct strv rest = {0};
     for (size_t i = 0; i < args->count; i++) {
-        if (text_equal(args->items[i], "--mount"))
-            i++;
-        else if (!text_after(args->items[i], "--mount="))
+        if (text_equal(args->items[i], name))
+            i += has_value;
+        else if (!text_after(args->items[i], joined))
             STRV_ADD(&rest, args->items[i]);
     }
-    strv_extend(&rest, mounts);
     strv_free(args);
     *args = rest;
 }
@@ -136,14 +138,25 @@ int entry_inherit(struct json *entry, const struct json *old, struct error *err)
     if (json_type(old_args) != JSON_ARRAY || args.count < json_length(old_args))
         return error_set(err, EINVAL, "the entry's args are not a list of plain strings");
     autostrv struct strv mounts = {0};
-    for (const struct json *name = json_first(new_args); name; name = json_next(json_next(name))) {
-        if (text_equal(json_string(name), "--mount"))
-            STRV_ADD(&mounts, "--mount", json_string(json_next(name)));
+    for (const struct json *name = json_first(new_args); name; name = json_next(name)) {
+        const char *option = json_string(name);
+        if (text_equal(option, "--project")) {
+            remove_option(&args, "--workspace", true);
+            if (!strv_contains(&args, option))
+                STRV_ADD(&args, option);
+            continue;
+        }
+        name = json_next(name);
+        if (text_equal(option, "--workspace"))
+            remove_option(&args, "--project", false);
+        if (text_equal(option, "--mount"))
+            STRV_ADD(&mounts, option, json_string(name));
         else
-            set_option(&args, json_string(name), json_string(json_next(name)));
+            set_option(&args, option, json_string(name));
     }
-    if (mounts.count)
-        replace_mounts(&args, &mounts);
+    if (mounts.count) /* they take the place of all the old ones */
+        remove_option(&args, "--mount", true);
+    strv_extend(&args, &mounts);
     json_set(entry, "args", json_new_strings(&args));
     return 0;
 }

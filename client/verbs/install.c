@@ -185,6 +185,7 @@ const struct verb install_verb = {
         (const struct option_row[]){
             {"--profile", "NAME", "have the client use this profile"},
             {"--workspace", "DIR[:ro]", "have this folder mounted as /workspace"},
+            {"--project", NULL, "have the project in which the client starts mounted"},
             OPTION_MOUNT,
             {"--keep", "NAME", "have the client use the kept workspace of this name"},
             {"--name", "NAME", "call the server this, and not \"" DEFAULT_NAME "\""},
@@ -194,6 +195,7 @@ const struct verb install_verb = {
             {0},
         },
     .examples = "  sandboxctl install claude-code\n"
+                "  sandboxctl install claude-code --profile dev --project\n"
                 "  sandboxctl install codex --workspace ~/project:ro --dry-run\n"
                 "  sandboxctl install cursor --remove\n",
     .run = run,

@@ -46,7 +46,9 @@ static int add_file(struct json *arguments, const struct options *options, struc
     if (result < 0)
         return result;
     add_source(arguments, &file);
-    autofree char *path = path_in_workspace(name, options_get(options, "--workspace"));
+    autofree char *project = options_get(options, "--project") ? project_find(".") : NULL;
+    autofree char *path =
+        path_in_workspace(name, project ? project : options_get(options, "--workspace"));
     json_set_string(arguments, "script_path", path);
     return 0;
 }

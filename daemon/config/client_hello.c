@@ -13,6 +13,8 @@ struct client_hello *client_hello_parse(struct json *params)
         .profile = json_get_string(params, "profile"),
         .folder = json_get_string(params, "workspace"),
         .read_only = json_true(json_get(params, "workspace_read_only")),
+        .is_project = json_true(json_get(params, "project")),
+        .is_root = json_true(json_get(params, "project_is_root")),
         .mounts = json_first(json_get(params, "mounts")) ? json_get(params, "mounts") : NULL,
         .keep = json_get_string(params, "keep"),
         .join = json_get_int(params, "join", 0),
@@ -35,6 +37,12 @@ struct client_hello *client_hello_parse(struct json *params)
 struct client_hello *client_hello_copy(const struct client_hello *hello)
 {
     return client_hello_parse(json_copy(hello->params));
+}
+
+void client_hello_drop_folder(struct client_hello *hello)
+{
+    json_free(json_take(hello->params, "workspace"));
+    hello->folder = NULL;
 }
 
 void client_hello_free(struct client_hello *hello)

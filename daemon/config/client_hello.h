@@ -30,6 +30,8 @@ struct client_hello {
     bool visit;
     bool must_exist; /* with `keep`: do not create it */
     bool read_only;  /* of `folder` */
+    bool is_project; /* `folder` comes from --project, so the session can do without it */
+    bool is_root;    /* and from the client's roots, after the handshake */
     bool is_doctor;
     bool streams_input;
 };
@@ -37,5 +39,6 @@ struct client_hello {
 /* Takes over `params`, which may be NULL. */
 struct client_hello *client_hello_parse(struct json *params);
 struct client_hello *client_hello_copy(const struct client_hello *hello);
+void client_hello_drop_folder(struct client_hello *hello);
 /* NULL is allowed. */
 void client_hello_free(struct client_hello *hello);

@@ -5,11 +5,8 @@
 
 #include "base/paths.h"
 #include "base/text.h"
+#include "daemon/config/profile_builtin.h"
 #include "proto/hello.h"
-
-/* The built-in profiles. The config can add to them. */
-static const char built_in_profiles[] =
-    "{\"code-mode\": {\"tools\": [\"run_python\"], \"output_mode\": \"compact\"}}";
 
 static int apply_environment(struct settings *settings, struct error *err)
 {
@@ -24,13 +21,24 @@ static int apply_environment(struct settings *settings, struct error *err)
     return 0;
 }
 
+static int apply_profile(const struct config *config, const char *name, const struct json *written,
+                         const struct json *built_in, struct settings *settings, struct error *err)
+{
+    const struct json *base = NULL;
+    if (profile_builtin_base(built_in, name, written, &base, err) < 0 ||
+        (base && settings_apply(settings, base, "the built-in profile", err) < 0))
+        return -EINVAL;
+    autojson struct json *own = json_copy(written);
+    json_free(json_take(own, "extends"));
+    return own ? settings_apply(settings, own, config->path, err) : 0;
+}
+
 static int add_profile(struct config *config, const char *name, struct settings *settings,
                        const struct json *built_in, struct error *err)
 {
     const struct json *written = json_get(settings_get(config->settings, "profiles"), name);
     struct profile *profile = NULL;
-    if ((built_in && settings_apply(settings, built_in, "the built-in profile", err) < 0) ||
-        (written && settings_apply(settings, written, config->path, err) < 0))
+    if (apply_profile(config, name, written, built_in, settings, err) < 0)
         settings_free(settings);
     else
         profile = profile_new(name, settings, err);
@@ -52,7 +60,8 @@ static struct profile *find(const struct config *config, const char *name)
     return NULL;
 }
 
-static int add_default_profile(struct config *config, struct error *err)
+static int add_default_profile(struct config *config, const struct json *built_in,
+                               struct error *err)
 {
     struct settings *settings = settings_new(settings_of_profile);
     settings_set(settings, "require_cgroups", settings_get(config->settings, "require_cgroups"),
@@ -60,7 +69,8 @@ static int add_default_profile(struct config *config, struct error *err)
     int result = apply_environment(settings, err);
     if (result < 0)
         settings_free(settings);
-    return result < 0 ? result : add_profile(config, CONFIG_DEFAULT_PROFILE, settings, NULL, err);
+    return result < 0 ? result
+                      : add_profile(config, CONFIG_DEFAULT_PROFILE, settings, built_in, err);
 }
 
 static int add_profiles(struct config *config, struct error *err)
@@ -69,10 +79,8 @@ static int add_profiles(struct config *config, struct error *err)
     if (json_type(written) != JSON_OBJECT)
         return error_set(err, EINVAL, "%s: profiles: must be an object of profiles by name, not %s",
                          config->path, json_type_name(json_type(written)));
-    autojson struct json *built_in = NULL;
-    json_parse(built_in_profiles, strlen(built_in_profiles), &built_in, NULL);
-
-    int result = add_default_profile(config, err);
+    autojson struct json *built_in = profile_builtin_all();
+    int result = add_default_profile(config, built_in, err);
     /* Its output_mode is only a default: one that the user chose for all profiles is inherited. */
     if (result == 0 && settings_origin(config->profiles[0]->settings, "output_mode"))
         json_free(json_take(json_edit(built_in, "code-mode"), "output_mode"));
@@ -83,7 +91,7 @@ static int add_profiles(struct config *config, struct error *err)
             if (result == 0 && !find(config, name))
                 result =
                     add_profile(config, name, settings_copy(config->profiles[0]->settings, true),
-                                json_get(built_in, name), err);
+                                built_in, err);
         }
     }
     return result;

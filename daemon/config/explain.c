@@ -123,7 +123,8 @@ static struct profile *resolve_profile(const struct config *config,
         return NULL;
     autojson struct json *mounts =
         host_mounts_allow(hello, roots, settings_get(base->settings, "hide"), &owner, &none, err);
-    return mounts ? profile_for_session(base, hello, &owner, folder, mounts, &none, err) : NULL;
+    struct session_folders folders = {.workspace = folder, .mounts = mounts};
+    return mounts ? profile_for_session(base, hello, &owner, &folders, &none, err) : NULL;
 }
 
 static struct json *inspect(const struct config *config, const struct json *query,

@@ -1,5 +1,7 @@
 #include "daemon/config/host_folder_check.h"
 
+#include <sys/stat.h>
+
 #include "base/paths.h"
 #include "daemon/config/host_folder.h"
 #include "daemon/config/host_mounts.h"
@@ -28,6 +30,9 @@ static void judge(void *job)
         !(verdict->folder = host_folder_allow(check->hello, roots, &check->identity,
                                               &check->secrets, &verdict->why_not)))
         return;
+    struct stat info;
+    if (verdict->folder && stat(verdict->folder, &info) == 0)
+        verdict->inode = mem_printf("%ju:%ju", (uintmax_t)info.st_dev, (uintmax_t)info.st_ino);
     verdict->mounts = host_mounts_allow(check->hello, roots, json_get(verdict->rules, "hide"),
                                         &check->identity, &check->secrets, &verdict->why_not);
     verdict->allowed = verdict->mounts != NULL;
@@ -41,6 +46,7 @@ static void release(void *job)
     json_free(check->verdict.rules);
     json_free(check->verdict.mounts);
     free(check->verdict.folder);
+    free(check->verdict.inode);
     free(check);
 }
 

@@ -10,6 +10,7 @@ struct folder_verdict {
     struct json *rules; /* from host_folder_check_rules() */
     bool allowed;
     char *folder;        /* with its links resolved; NULL if the hello names none */
+    char *inode;         /* its device and inode numbers */
     struct json *mounts; /* as host_mounts_allow() gives them */
     struct error why_not;
 };

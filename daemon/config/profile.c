@@ -132,10 +132,11 @@ static void add_mounts(struct json *extra, const struct profile *base, const str
 }
 
 struct profile *profile_for_session(const struct profile *base, const struct client_hello *hello,
-                                    const struct identity *peer, const char *folder,
-                                    const struct json *mounts, struct strv *warnings,
+                                    const struct identity *peer,
+                                    const struct session_folders *folders, struct strv *warnings,
                                     struct error *err)
 {
+    const char *folder = folders->workspace;
     autofree char *kept = NULL;
     if (choose_kept(base, hello, peer, folder, &kept, err) < 0)
         return NULL;
@@ -150,10 +151,11 @@ struct profile *profile_for_session(const struct profile *base, const struct cli
     struct json *extra = json_new_object();
     if (json_true(settings_get(base->settings, "toolchains")) && identity_is_owner(peer))
         json_set(extra, TOOLCHAINS_USER, toolchains_user_variables(hello->env));
-    if (json_length(mounts))
-        add_mounts(extra, base, mounts);
+    if (json_length(folders->mounts))
+        add_mounts(extra, base, folders->mounts);
     if (folder) {
         json_set_string(extra, "workspace_folder", folder);
+        json_set_string(extra, "workspace_inode", folders->inode);
         json_set_bool(extra, "workspace_read_only", hello->read_only);
     }
     struct profile *profile =

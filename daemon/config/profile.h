@@ -20,14 +20,21 @@ struct profile {
     char *kept; /* the name of the session's kept workspace, or NULL */
 };
 
+/* The host folders that a session was allowed. Each member may be NULL. */
+struct session_folders {
+    const char *workspace;
+    const char *inode; /* of `workspace`: a sandbox must not outlast a folder that was replaced */
+    const struct json *mounts;
+};
+
 /* Takes over `settings`, whether it succeeds or not. */
 struct profile *profile_new(const char *name, struct settings *settings, struct error *err);
-/* The profile as one session has it, given the "env" and "limits" of its hello, and the `folder`
- * and `mounts` that it was allowed. What that peer may not change is left as it is, and named in
+/* The profile as one session has it, given the "env" and "limits" of its hello, and its
+ * folders. What that peer may not change is left as it is, and named in
  * `warnings`. */
 struct profile *profile_for_session(const struct profile *base, const struct client_hello *hello,
-                                    const struct identity *peer, const char *folder,
-                                    const struct json *mounts, struct strv *warnings,
+                                    const struct identity *peer,
+                                    const struct session_folders *folders, struct strv *warnings,
                                     struct error *err);
 struct profile *profile_ref(struct profile *profile);
 void profile_unref(struct profile *profile);

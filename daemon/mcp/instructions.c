@@ -104,9 +104,11 @@ static void add_workspace(struct buf *out, const struct profile *profile)
         return;
     }
     autojson struct json *folder = json_new_string(spec->workspace_folder);
-    buf_add_text(out, " The user knows it as ");
+    bool has_host_path = spec_has_host_path(spec);
+    buf_add_text(out, has_host_path ? " It is a link to " : " The user knows it as ");
     add_quoted(out, folder);
-    buf_add_text(out, "; in calls, use paths under /workspace.");
+    buf_add_text(out, has_host_path ? ", the folder's path for the user too; calls take either."
+                                    : "; in calls, use paths under /workspace.");
 }
 
 static void add_mounts(struct buf *out, const struct spec *spec)
@@ -123,6 +125,13 @@ static void add_mounts(struct buf *out, const struct spec *spec)
     buf_add_text(out, " Code can also read these paths from the host: ");
     add_quoted(out, targets);
     buf_add_char(out, '.');
+}
+
+static void add_toolchains(struct buf *out, const struct spec *spec)
+{
+    if (json_true(json_get(spec->settings, "toolchains")) && !spec->runtime->has_engine)
+        buf_add_text(out, " The user's compilers and interpreters are on PATH, read-only; their "
+                          "caches are in HOME.");
 }
 
 static void add_lifetimes(struct buf *out, const struct profile *profile)
@@ -155,7 +164,7 @@ static void add_limits(struct buf *out, const struct profile *profile)
     buf_add_char(out, '.');
 }
 
-void instructions_set(struct json *result, const struct profile *profile)
+void instructions_set(struct json *result, const struct profile *profile, bool awaits_root)
 {
     bool has_code = offers_any(profile, runs_code);
     bool has_files = offers_any(profile, uses_workspace);
@@ -164,10 +173,14 @@ void instructions_set(struct json *result, const struct profile *profile)
         return;
     autobuf struct buf text = {0};
     buf_add_text(&text, "This session has one Linux sandbox, isolated from the user's computer.");
-    if (has_files)
+    if (has_files && awaits_root)
+        buf_add_text(&text, " /workspace is the user's real folder if their client has one open; "
+                            "the tools' descriptions say whether it is.");
+    else if (has_files)
         add_workspace(&text, profile);
     if (has_code) {
         add_mounts(&text, profile->spec);
+        add_toolchains(&text, profile->spec);
         add_lifetimes(&text, profile);
         add_limits(&text, profile);
     }

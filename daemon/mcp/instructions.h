@@ -7,8 +7,8 @@
 #include "daemon/schema/tool.h"
 
 /* Sets "instructions" in the result of initialize or server/discover, unless none of the profile's
- * tools uses the sandbox. */
-void instructions_set(struct json *result, const struct profile *profile);
+ * tools uses the sandbox. With `awaits_root`, the shim may yet mount the client's root. */
+void instructions_set(struct json *result, const struct profile *profile, bool awaits_root);
 /* The tool's entry in tools/list, for a session with this profile. */
 struct json *instructions_describe_tool(const struct tool *tool, const struct profile *profile);
 /* Whether all that the tool can change, upstream servers aside, ends with the session. */

@@ -52,7 +52,10 @@ static void initialize(struct request *request, struct json *params)
     json_set_string(result, "protocolVersion", mcp->handshake->name);
     json_set(result, "capabilities", capabilities());
     json_set(result, "serverInfo", revision_own_info());
-    instructions_set(result, mcp->session->profile);
+    const struct client_hello *hello = mcp->session->hello;
+    bool has_roots = json_get(json_get(params, "capabilities"), "roots");
+    instructions_set(result, mcp->session->profile,
+                     hello->is_project && !hello->folder && has_roots);
     request_answer(request, result);
 }
 
@@ -62,7 +65,7 @@ static void discover(struct request *request, struct json *params)
     request->revision = revision_newest(true);
     json_set(result, "supportedVersions", revision_names());
     json_set(result, "capabilities", capabilities());
-    instructions_set(result, request->mcp->session->profile);
+    instructions_set(result, request->mcp->session->profile, false);
     answer_cacheable(request, result);
 }
 

@@ -20,12 +20,12 @@
 #define TOLD_MAX        1024
 
 static struct profile *resolve_profile(struct env *env, const struct identity *identity,
-                                       const struct client_hello *hello, const char *folder,
-                                       const struct json *mounts, struct strv *warnings,
+                                       const struct client_hello *hello,
+                                       const struct session_folders *folders, struct strv *warnings,
                                        struct error *err)
 {
     const struct profile *base = config_profile(env->config, hello->profile, identity, err);
-    return base ? profile_for_session(base, hello, identity, folder, mounts, warnings, err) : NULL;
+    return base ? profile_for_session(base, hello, identity, folders, warnings, err) : NULL;
 }
 
 /* Whether the workspace is throwaway, and was made for this session. */
@@ -235,10 +235,12 @@ struct session *session_open(struct sessions *sessions, const struct identity *i
     struct workspace *workspace = NULL;
     if (find_visited(sessions, identity, hello, &workspace, err) < 0)
         return NULL;
-    struct profile *profile =
-        workspace ? profile_ref(workspace->profile)
-                  : resolve_profile(env, identity, hello, folder ? folder->folder : NULL,
-                                    folder ? folder->mounts : NULL, warnings, err);
+    struct session_folders folders = {0};
+    if (folder)
+        folders = (struct session_folders){folder->folder, folder->inode, folder->mounts};
+    struct profile *profile = workspace
+                                  ? profile_ref(workspace->profile)
+                                  : resolve_profile(env, identity, hello, &folders, warnings, err);
     if (profile && profile->kept && !workspace &&
         !(workspace = registry_open_kept(sessions->workspaces, profile, identity->uid, hello,
                                          warnings, err)))
@@ -294,6 +296,8 @@ struct session *session_open(struct sessions *sessions, const struct identity *i
         lifecycle_start_warming(session->workspace->lifecycle);
         sessions->activity(sessions->context, 0);
     }
+    if (profile->spec->workspace_folder && !session->member.is_visitor && !hello->resume)
+        registry_warm_project(sessions->workspaces, session->workspace);
     return session;
 }
 
@@ -351,9 +355,11 @@ void session_reload(struct session *session)
     }
     struct error err;
     autostrv struct strv warnings = {0};
-    struct profile *profile = resolve_profile(
-        session->env, &session->identity, session->hello, session->profile->spec->workspace_folder,
-        session->profile->spec->session_mounts, &warnings, &err);
+    const struct spec *spec = session->profile->spec;
+    struct session_folders folders = {spec->workspace_folder, spec_text(spec, "workspace_inode"),
+                                      spec->session_mounts};
+    struct profile *profile = resolve_profile(session->env, &session->identity, session->hello,
+                                              &folders, &warnings, &err);
     if (profile && !text_equal(profile->kept, session->profile->kept)) {
         error_set(&err, ESTALE, "the profile's \"keep\" is different; start a new session");
         profile_unref(TAKE(profile));

@@ -51,6 +51,7 @@ struct peer {
     struct json *hello_id;
     struct client_hello *hello;
     struct offload *folder_check;
+    char *no_project; /* why the folder of --project was refused, or NULL */
 
     /* For a session. */
     struct session *session;
@@ -104,6 +105,7 @@ static void release(struct peer *peer)
     timer_free(peer->review);
     timer_free(peer->queue_timeout);
     lines_free(&peer->lines);
+    free(peer->no_project);
     json_free(peer->hello_id);
     client_hello_free(peer->hello);
     identity_free(&peer->identity);
@@ -153,6 +155,23 @@ static void welcome(struct peer *peer, enum peer_state state, struct json *reply
     client_hello_free(TAKE(peer->hello));
 }
 
+static void tell_of_project(struct peer *peer, struct strv *warnings)
+{
+    const char *folder = peer->session->profile->spec->workspace_folder;
+    if (peer->no_project)
+        strv_printf(warnings, "--project mounts no folder: %s", peer->no_project);
+    if (peer->hello->resume || peer->hello->output) /* told before, or sandboxctl prints that */
+        return;
+    if (peer->no_project)
+        session_notice(peer->session,
+                       "No project is mounted (%s). For work on the user's files, ask them to "
+                       "start their client in the project's folder.",
+                       peer->no_project);
+    else if (peer->hello->is_root && folder)
+        session_notice(peer->session, "/workspace is the user's real folder %s: changes are real.",
+                       folder);
+}
+
 static void open_session(struct peer *peer, const struct folder_verdict *folder)
 {
     const struct client_hello *hello = peer->hello;
@@ -164,7 +183,9 @@ static void open_session(struct peer *peer, const struct folder_verdict *folder)
         refuse(peer, err.text);
         return;
     }
+    tell_of_project(peer, &warnings);
     struct json *reply = json_new_object();
+    json_set_bool(reply, "no_project", peer->no_project != NULL);
     json_set_string(reply, "resume", peer->session->token);
     json_set_bool(reply, "shares_workspaces", true);
     json_set_bool(reply, "takes_mounts", true);
@@ -176,12 +197,25 @@ static void open_session(struct peer *peer, const struct folder_verdict *folder)
     welcome(peer, PEER_SESSION, reply);
 }
 
+static int admit(struct peer *peer, const struct client_hello *hello, struct error *err);
+
+static void admit_without_project(struct peer *peer, const char *why)
+{
+    struct error err;
+    peer->no_project = mem_strdup(why);
+    client_hello_drop_folder(peer->hello);
+    if (admit(peer, peer->hello, &err) < 0)
+        refuse(peer, err.text);
+}
+
 static void on_folder_checked(void *context, const struct folder_verdict *verdict)
 {
     struct peer *peer = context;
     peer->folder_check = NULL;
     if (verdict->allowed)
         open_session(peer, verdict);
+    else if (peer->hello->is_project && peer->hello->folder && !verdict->folder)
+        admit_without_project(peer, verdict->why_not.text);
     else
         refuse(peer, verdict->why_not.text);
     timer_start(peer->review, 0);

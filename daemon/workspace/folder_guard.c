@@ -49,7 +49,7 @@ struct folder_guard {
 };
 
 /* Whether a line has the words, and is not about an absolute path outside the folder. */
-static bool blames_folder(const char *text, const char *words)
+static bool blames_folder(const char *folder, const char *text, const char *words)
 {
     autostrv struct strv lines = {0};
     if (text && strstr(text, words))
@@ -59,17 +59,20 @@ static bool blames_folder(const char *text, const char *words)
         const char *rest = colon ? colon : line;
         bool absolute = strstr(rest, " /") || strstr(rest, "'/") || strstr(rest, "\"/") ||
                         strstr(rest, "\u2018/");
-        if (strstr(line, words) &&
-            (!absolute || strstr(rest, GUEST_WORKSPACE) || strstr(rest, VIEW_REPOSITORY)))
+        if (strstr(line, words) && (!absolute || strstr(rest, GUEST_WORKSPACE) ||
+                                    strstr(rest, folder) || strstr(rest, VIEW_REPOSITORY)))
             return true;
     }
     return false;
 }
 
-static bool result_says(const struct result *result, const char *words)
+static bool result_says(const struct folder_guard *guard, const struct result *result,
+                        const char *words)
 {
-    return blames_folder(buf_text(&result->err), words) ||
-           blames_folder(buf_text(&result->out), words) || blames_folder(result->error, words);
+    const char *folder = json_get_string(guard->setup, "inside");
+    return blames_folder(folder, buf_text(&result->err), words) ||
+           blames_folder(folder, buf_text(&result->out), words) ||
+           blames_folder(folder, result->error, words);
 }
 
 /* The kernel's error messages do not say that sandboxd's protection caused them. */
@@ -77,9 +80,9 @@ static void explain_refusals(const struct folder_guard *guard, struct result *re
 {
     autofree char *protect = json_text(json_get(guard->setup, "protect"));
     autofree char *hide = json_text(json_get(guard->setup, "hide"));
-    if (guard->protects && (result_says(result, "Read-only file system") ||
-                            result_says(result, "Device or resource busy") ||
-                            result_says(result, "could not write config file")))
+    if (guard->protects && (result_says(guard, result, "Read-only file system") ||
+                            result_says(guard, result, "Device or resource busy") ||
+                            result_says(guard, result, "could not write config file")))
         strv_printf(&result->notices,
                     "Protected paths in /workspace are read-only, and the folders above them "
                     "cannot be renamed or removed, since tools on the host run what they hold. The "
@@ -87,7 +90,8 @@ static void explain_refusals(const struct folder_guard *guard, struct result *re
                     "names. Ask the user to make such a change. For a git setting, use `git -c "
                     "NAME=VALUE` or `git config --global`.",
                     protect);
-    if (json_length(json_get(guard->setup, "hide")) && result_says(result, "Permission denied"))
+    if (json_length(json_get(guard->setup, "hide")) &&
+        result_says(guard, result, "Permission denied"))
         strv_printf(&result->notices,
                     "Paths in /workspace that match the profile's \"hide\", %s, cannot be read.",
                     hide);
@@ -265,6 +269,7 @@ static struct json *describe_folder(const struct site *site, const struct spec *
 {
     struct json *setup = json_new_object();
     json_set_string(setup, "folder", spec->workspace_folder);
+    json_set_string(setup, "inside", spec->workspace_path);
     json_set_bool(setup, "read_only", spec->workspace_read_only);
     json_set(setup, "protect", json_copy(json_get(spec->settings, "protect")));
     json_set(setup, "hide", json_copy(json_get(spec->settings, "hide")));

@@ -470,6 +470,17 @@ void lifecycle_start_warming(struct lifecycle *lifecycle)
     pool_wake(lifecycle->warm_request);
 }
 
+void lifecycle_start_early(struct lifecycle *lifecycle)
+{
+    double most = settings_number(lifecycle->workspace->env->config->settings, "max_sandboxes");
+    if (lifecycle->state != STATE_NO_SANDBOX || (double)pool_count(lifecycle->pool) >= most)
+        return;
+    struct sandbox *sandbox;
+    struct error err; /* the first call tries again, and reports it */
+    lifecycle_use(lifecycle, &sandbox, &err);
+    lifecycle_rest(lifecycle);
+}
+
 struct lifecycle *lifecycle_new(struct workspace *workspace, struct pool *pool,
                                 const struct workspace_list *all,
                                 const struct lifecycle_handlers *handlers)

@@ -22,6 +22,8 @@ void lifecycle_free(struct lifecycle *lifecycle);
  * kept workspace's is replaced before its next call, if the spec differs. */
 void lifecycle_set_profile(struct lifecycle *lifecycle, struct profile *profile);
 void lifecycle_start_warming(struct lifecycle *lifecycle);
+/* Leases a sandbox before the first call, if there is room. A storage on disk has no warm ones. */
+void lifecycle_start_early(struct lifecycle *lifecycle);
 
 /* Gives the sandbox if it is ready. Otherwise *sandbox is NULL, and `changed` will follow. */
 int lifecycle_use(struct lifecycle *lifecycle, struct sandbox **sandbox, struct error *err);

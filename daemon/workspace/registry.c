@@ -189,8 +189,20 @@ void registry_leave(struct workspace *workspace, struct workspace_member *member
     timer_start(workspace->unused, 0);
 }
 
+void registry_warm_project(struct registry *registry, struct workspace *workspace)
+{
+    struct profile *profile = workspace->profile;
+    if (settings_number(profile->settings, "warm") == 0)
+        return;
+    if (workspace->folder)
+        lifecycle_start_early(workspace->lifecycle);
+    else if (!profile->spec->session_mounts) /* nothing would notice that one was replaced */
+        recent_projects_add(&registry->recent, registry->pool, profile);
+}
+
 void registry_note_reload(struct registry *registry, const struct config *next)
 {
+    recent_projects_clear(&registry->recent);
     const struct identity owner = {.uid = geteuid()};
     LIST_EACH (struct workspace, workspace, &registry->all) {
         const char *name = workspace->profile->name;
@@ -218,6 +230,7 @@ void registry_close(struct workspace *workspace)
 
 void registry_close_all(struct registry *registry)
 {
+    recent_projects_clear(&registry->recent);
     LIST_EACH_SAFE (struct workspace, workspace, &registry->all)
         registry_close(workspace);
 }

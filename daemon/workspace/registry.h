@@ -2,13 +2,19 @@
  * its last member leaves, and a kept one when it has neither a member nor a sandbox. */
 #pragma once
 
+#include "daemon/workspace/recent_projects.h"
 #include "daemon/workspace/workspace.h"
 
 struct registry {
     struct env *env;
     struct pool *pool;
     struct workspace_list all;
+    struct recent_projects recent;
 };
+
+/* A session has opened with a mounted folder. Sees to it that its first call, and that of the
+ * folder's next session, finds a sandbox started. */
+void registry_warm_project(struct registry *registry, struct workspace *workspace);
 
 /* A new throwaway workspace for the session with this token. An `id` other than 0 gets the files
  * that were parked under it. */

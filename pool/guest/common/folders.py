@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 
-WORKSPACE = "/workspace"
+WORKSPACE_LINK = "/workspace"  # with host_path a link to the folder, and else the folder itself
+WORKSPACE = os.path.realpath(WORKSPACE_LINK)
 PRIVATE = "/sandbox"  # HOME, and a folder for each worker
 HOME = PRIVATE + "/home"
 CERTIFICATES = PRIVATE + "/ca-certificates.pem"

@@ -35,6 +35,8 @@ def compile_pattern(pattern: str, top: str) -> tuple[Globs, State]:
         raise daemon_link.Failure(
             f"The pattern is longer than {_PATTERN_MAX} characters; shorten it"
         )
+    if pattern.startswith(folders.WORKSPACE_LINK + "/"):
+        top = folders.WORKSPACE_LINK + top.removeprefix(folders.WORKSPACE)
     names = [name for name in pattern.split("/") if name not in ("", ".")]
     absolute = pattern.startswith("/")
     if ".." in names or pattern.startswith("~/") or (absolute and names[:1] != top.split("/")[1:2]):

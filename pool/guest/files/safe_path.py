@@ -30,7 +30,7 @@ class Place:
         self.path = path
         self._fds = [os.open(folders.WORKSPACE, PASS_FLAGS)]
         self._names: list[str] = []  # below the workspace; those past _fds are not open folders
-        self._outside = False  # at /, on the way back in
+        self._outside = ""  # a folder above the workspace, on the way back in
         self._refuse_shell_syntax()
         self._walk(follow)
         self.is_workspace = not self._names
@@ -72,16 +72,19 @@ class Place:
     def _parts(self, path: str) -> list[str]:
         """The path's components, last first."""
         if path.startswith("/"):
-            self._outside = True
+            self._outside = "/"
             del self._names[:], self._fds[1:]
         return [name for name in reversed(path.split("/")) if name not in ("", ".")]
 
     def _step_outside(self, name: str) -> None:
-        if name == "..":
-            self._outside = self._outside or not self._names
+        if self._names:  # so the name is ".."
             del self._names[-1:], self._fds[len(self._names) + 1 :]
-        elif "/" + name == folders.WORKSPACE:
-            self._outside = False
+            return
+        path = os.path.normpath(os.path.join(self._outside or folders.WORKSPACE, name))
+        if path in (folders.WORKSPACE, folders.WORKSPACE_LINK):
+            self._outside = ""
+        elif path == "/" or folders.WORKSPACE.startswith(path + "/"):
+            self._outside = path
         else:
             self._refuse()
 
