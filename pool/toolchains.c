@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -25,6 +26,7 @@ static const char *const manager_parts[] = {"shims",   "bin",     "libexec", "ve
 
 struct search {
     const struct json *user;
+    const char *home;
     struct toolchains_mounts shown;
     struct strv path;
     struct strv programs; /* the names that have been found */
@@ -54,7 +56,7 @@ static char *user_folder(const struct search *search, const char *variable, cons
 {
     const char *named = json_get_string(search->user, variable);
     char *clean = named && named[0] == '/' ? paths_clean(named) : NULL;
-    return clean ? clean : mem_printf("%s/%s", search->shown.homes.items[0], usual);
+    return clean ? clean : mem_printf("%s/%s", search->home, usual);
 }
 
 static void pass_variable(struct search *search, const char *name)
@@ -228,16 +230,17 @@ static void add_home(struct strv *homes, const char *home)
 void toolchains_find(const struct json *user, const struct site *site, struct mounts *mounts,
                      struct json *setup)
 {
+    autofree char *daemons_home = paths_home();
+    const char *home = json_get_string(user, "HOME");
     struct search search = {
         .user = user,
+        .home = home && home[0] == '/' ? home : daemons_home,
         .shown = {site, mounts},
         .env = json_set(setup, "env", json_new_object()),
         .found = json_set(setup, "found", json_new_array()),
     };
-    autofree char *daemons_home = paths_home();
-    add_home(&search.shown.homes, json_get_string(user, "HOME"));
+    add_home(&search.shown.homes, search.home);
     add_home(&search.shown.homes, daemons_home);
-    add_home(&search.shown.homes, "/");
 
     autostrv struct strv entries = {0};
     if (json_get_string(user, "PATH"))
@@ -256,6 +259,14 @@ void toolchains_find(const struct json *user, const struct site *site, struct mo
     strv_free(&search.shown.homes);
 }
 
+/* A root daemon's sandboxes run as nobody. */
+static bool sandbox_can_run(const char *program)
+{
+    struct stat info;
+    return access(program, X_OK) == 0 && stat(program, &info) == 0 &&
+           (geteuid() != 0 || (info.st_mode & S_IXOTH));
+}
+
 char *toolchains_venv_base(const char *project, const struct mounts *mounts)
 {
     /* Code can change this link, so it only chooses among interpreters that code cannot change. */
@@ -271,5 +282,6 @@ char *toolchains_venv_base(const char *project, const struct mounts *mounts)
         toolchains_mounts_is_system(real) ||
         (mounts_cover(mounts, real) && mounts_cover(mounts, library) && file_exists(library));
     bool fixed = !toolchains_mounts_is_writable(mounts, prefix);
-    return shown && fixed && !has(prefix, "pyvenv.cfg") ? TAKE(real) : NULL;
+    return shown && fixed && sandbox_can_run(real) && !has(prefix, "pyvenv.cfg") ? TAKE(real)
+                                                                                 : NULL;
 }

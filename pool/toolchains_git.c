@@ -33,7 +33,7 @@ static char *take_value(const char **at)
             quoted = !quoted;
         } else if (*next == '\\' && next[1]) {
             if (*++next != '\n')
-                buf_add_char(&value, strchr("ntb", *next) ? ' ' : *next);
+                buf_add_char(&value, (char)(strchr("ntb", *next) ? ' ' : *next));
         } else if (!is_space || value.length) {
             buf_add_char(&value, *next);
         }

@@ -40,7 +40,7 @@ static const char route_code[] =
 
 /* clang-format off */
 static const struct probe probes[] = {
-    {"sandbox", "{}", "assert 6 * 7 == 42", NULL,
+    {"sandbox", "{}", "assert 6 * 7 == 42\n" TOOLCHAINS_LIST_CODE, NULL,
      "a sandbox starts and runs Python", NULL},
     {"isolation", "{}", isolation_code, NULL,
      "not root, no capabilities, a read-only system",
@@ -90,6 +90,8 @@ static bool check_probe(struct json *checks, const struct probe *probe, const ch
     else
         probe_report(checks, probe->name, "failed",
                      result < 0 ? err.text : probe_failure_reason(fields), probe->fix);
+    if (probe == &probes[0])
+        toolchains_report(checks, fields);
     return holds;
 }
 
@@ -158,8 +160,6 @@ static int run(const struct options *options)
     } else if (starts) {
         sound &= check_probe(checks, &route_probe, profile, &id);
     }
-    if (starts)
-        toolchains_check(checks, profile);
 
     if (options_get(options, "--json"))
         verb_print_json(checks);
