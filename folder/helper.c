@@ -59,6 +59,16 @@ static const char *inside(const struct helper *helper)
     return json_get_string(helper->setup, "inside");
 }
 
+/* With host_path it is at its own path too, which the relative paths of submodules need. */
+static const char *repository_inside(const struct helper *helper)
+{
+    const char *repository = helper->repository;
+    bool has_own_path =
+        !text_equal(inside(helper), GUEST_WORKSPACE) && spec_allows_host_path(repository) &&
+        !paths_within(inside(helper), repository) && !paths_within(repository, inside(helper));
+    return has_own_path ? repository : VIEW_REPOSITORY;
+}
+
 static void find_repository(struct helper *helper, const struct survey_rules *rules)
 {
     autofree char *registration = git_worktree_registration(rules->folder);
@@ -75,7 +85,7 @@ static void find_repository(struct helper *helper, const struct survey_rules *ru
     helper->repository = TAKE(repository);
     struct protection_options options = {
         .rules = {open_folder(helper->repository), helper->repository, rules->protect},
-        .inside = VIEW_REPOSITORY,
+        .inside = repository_inside(helper),
         .work_tree = inside(helper),
         .registration = helper->registration,
     };
@@ -120,11 +130,13 @@ static void set_up(struct helper *helper)
 static void plan_repository(const struct helper *helper, struct view_plan *plan)
 {
     plan->repository = helper->repository;
+    plan->repository_inside = repository_inside(helper);
     protection_add_to_plan(helper->repository_protection, plan);
     /* These two are the main worktree's. */
-    STRV_ADD(&plan->read_only, VIEW_REPOSITORY "/HEAD", VIEW_REPOSITORY "/index");
+    strv_printf(&plan->read_only, "%s/HEAD", plan->repository_inside);
+    strv_printf(&plan->read_only, "%s/index", plan->repository_inside);
     strv_printf(&plan->replaced, "%s/.git", plan->workspace);
-    strv_printf(&plan->replaced, "gitdir: " VIEW_REPOSITORY "/%s\n", helper->registration);
+    strv_printf(&plan->replaced, "gitdir: %s/%s\n", plan->repository_inside, helper->registration);
 }
 
 static void make_plan(struct helper *helper, struct view_plan *plan)

@@ -24,9 +24,9 @@
 struct mounter {
     int scratch_namespace; /* a private copy of the host's, with a tmpfs of our own at /tmp */
     int sandbox_namespace;
-    int root;              /* the sandbox's */
-    int writable_own;      /* VIEW_OWN, which is read-only in the sandbox */
-    const char *workspace; /* in the sandbox */
+    int root;         /* the sandbox's */
+    int writable_own; /* VIEW_OWN, which is read-only in the sandbox */
+    const struct view_plan *plan;
     unsigned stand_ins;
 };
 
@@ -94,8 +94,9 @@ static int pin_between(const struct mounter *mounter, const char *top, const cha
 
 static int pin_parents(const struct mounter *mounter, const char *path)
 {
-    bool in_workspace = paths_within(path, mounter->workspace);
-    return pin_between(mounter, in_workspace ? mounter->workspace : VIEW_REPOSITORY, path);
+    const struct view_plan *plan = mounter->plan;
+    bool in_workspace = paths_within(path, plan->workspace);
+    return pin_between(mounter, in_workspace ? plan->workspace : plan->repository_inside, path);
 }
 
 /* A file that reads as `text`; with no text, a file or folder that nobody may open. */
@@ -162,17 +163,70 @@ static int clone_repository(const struct view *view, const char *path)
 }
 
 /* As the owner of its parent, since root may have no id on the sandbox's file systems. */
-static int make_own_place(void)
+static int make_folder(int parent, const char *name, mode_t mode)
 {
-    struct stat parent;
-    if (stat(GUEST_PRIVATE, &parent) < 0)
+    struct stat info;
+    if (fstat(parent, &info) < 0)
         return -1;
-    int gid = setfsgid(parent.st_gid);
-    int uid = setfsuid(parent.st_uid);
-    int result = mkdir(VIEW_OWN, 0555) < 0 && errno != EEXIST ? -1 : 0;
+    int gid = setfsgid(info.st_gid);
+    int uid = setfsuid(info.st_uid);
+    int result = mkdirat(parent, name, mode) < 0 && errno != EEXIST ? -1 : 0;
     setfsuid((uid_t)uid);
     setfsgid((gid_t)gid);
     return result;
+}
+
+static int make_own_place(const struct mounter *mounter)
+{
+    autoclose int parent = open_inside(mounter, GUEST_PRIVATE);
+    return make_folder(parent, beneath_name(VIEW_OWN), 0555);
+}
+
+static int clone_writable(int folder)
+{
+    struct mount_attr writable = {.attr_clr = MOUNT_ATTR_RDONLY};
+    autoclose int tree = clone_tree(folder, "", AT_RECURSIVE);
+    return mount_setattr(tree, "", AT_EMPTY_PATH, &writable, sizeof writable) < 0
+               ? -1
+               : mem_take_fd(&tree);
+}
+
+/* Opens a folder, after making what is missing of its path. Of the read-only mounts, only the
+ * sandbox's own root is written to. */
+static int open_mount_point(const struct mounter *mounter, const char *path)
+{
+    autostrv struct strv names = {0};
+    strv_split(&names, path + 1, "/");
+    struct stat root;
+    autoclose int folder = fstat(mounter->root, &root) < 0 ? -1 : dup(mounter->root);
+    STRV_FOREACH (name, &names) {
+        autoclose int parent = mem_take_fd(&folder);
+        struct stat info;
+        if (fstat(parent, &info) < 0)
+            return -1;
+        if ((folder = beneath_open(parent, name, O_PATH | O_DIRECTORY)) >= 0)
+            continue;
+        autoclose int writable = info.st_dev == root.st_dev ? clone_writable(parent) : dup(parent);
+        if (make_folder(writable, name, 0755) < 0)
+            return -1;
+        folder = beneath_open(parent, name, O_PATH | O_DIRECTORY);
+    }
+    return mem_take_fd(&folder);
+}
+
+/* Only in /tmp could code rename what is above a mount, and so lead later mounts astray. */
+static int hold_in_place(const struct mounter *mounter, const char *path)
+{
+    return paths_within(path, "/tmp") ? pin_between(mounter, "/tmp", path) : 0;
+}
+
+static int show_repository(const struct mounter *mounter, int tree)
+{
+    const struct view_plan *plan = mounter->plan;
+    autoclose int place = open_mount_point(mounter, plan->repository_inside);
+    if (!is_mount_point(place) && attach(tree, place, !plan->writable) < 0)
+        return -1;
+    return hold_in_place(mounter, plan->repository_inside);
 }
 
 static int enter_sandbox(struct mounter *mounter)
@@ -183,7 +237,7 @@ static int enter_sandbox(struct mounter *mounter)
         return -1;
     autoclose int fresh = clone_tree(AT_FDCWD, "/tmp/own", 0);
     if (setns(mounter->sandbox_namespace, CLONE_NEWNS) < 0 ||
-        (mounter->root = open("/", O_PATH | O_CLOEXEC)) < 0 || make_own_place() < 0)
+        (mounter->root = open("/", O_PATH | O_CLOEXEC)) < 0 || make_own_place(mounter) < 0)
         return -1;
     autoclose int place = open_inside(mounter, VIEW_OWN);
     if (!is_mount_point(place) && attach(fresh, place, true) < 0)
@@ -202,7 +256,7 @@ static bool failed(int result)
 
 int mounter_run(const struct view *view, const struct view_plan *plan, struct error *err)
 {
-    struct mounter mounter = {.workspace = plan->workspace};
+    struct mounter mounter = {.plan = plan};
     if (enter_scratch_namespace(&mounter, view) < 0)
         return error_errno(err, "cannot enter the sandbox's namespaces");
     int repository = plan->repository ? clone_repository(view, plan->repository) : -1;
@@ -210,13 +264,9 @@ int mounter_run(const struct view *view, const struct view_plan *plan, struct er
         return error_errno(err, "cannot mount the worktree's repository %s", plan->repository);
     if (enter_sandbox(&mounter) < 0)
         return error_errno(err, "cannot mount " VIEW_OWN);
-    /* Only in /tmp could code rename what is above the workspace, and so lead later mounts astray.
-     */
-    if (paths_within(plan->workspace, "/tmp") && pin_between(&mounter, "/tmp", plan->workspace) < 0)
+    if (hold_in_place(&mounter, plan->workspace) < 0)
         return error_errno(err, "cannot hold %s in place", plan->workspace);
-    int place = open_inside(&mounter, VIEW_REPOSITORY);
-    if (plan->repository && !is_mount_point(place) &&
-        attach(repository, place, !plan->writable) < 0)
+    if (plan->repository && show_repository(&mounter, repository) < 0)
         return error_errno(err, "cannot mount the worktree's repository %s", plan->repository);
 
     STRV_FOREACH (path, &plan->read_only)

@@ -4,13 +4,15 @@
 #include "pool/guest.h"
 
 #define VIEW_OWN        GUEST_PRIVATE "/.mounts"
-#define VIEW_REPOSITORY VIEW_OWN "/git" /* where a linked worktree's repository is shown */
+#define VIEW_REPOSITORY VIEW_OWN "/git" /* for a linked worktree's repository, without host_path   \
+                                         */
 
 /* What the sandbox should see. Paths are the sandbox's; those that are gone are skipped. */
 struct view_plan {
-    const char *workspace;  /* where the folder is */
-    const char *repository; /* on the host; or NULL */
-    bool writable;          /* the workspace, and so the repository */
+    const char *workspace;         /* where the folder is */
+    const char *repository;        /* on the host; or NULL */
+    const char *repository_inside; /* where it is shown */
+    bool writable;                 /* the workspace, and so the repository */
     struct strv read_only;
     struct strv hidden;
     struct strv replaced; /* pairs: a file, and the text that it reads as */

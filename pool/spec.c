@@ -53,15 +53,21 @@ static int check_mounts(const struct spec *spec, struct error *err)
     return 0;
 }
 
+bool spec_allows_host_path(const char *folder)
+{
+    static const char *const reserved[] = {"/proc", "/dev", "/etc", GUEST_PRIVATE, GUEST_WORKSPACE};
+    for (size_t i = 0; i < COUNT_OF(reserved); i++)
+        if (paths_within(folder, reserved[i]))
+            return false;
+    return !paths_within("/tmp", folder);
+}
+
 /* An engine cannot make the link, and a second mount of the folder would not be protected. */
 static const char *choose_workspace_path(const struct spec *spec)
 {
-    static const char *const reserved[] = {"/proc", "/dev", "/etc", GUEST_PRIVATE, GUEST_WORKSPACE};
     const char *folder = spec->workspace_folder;
     bool usable = folder && json_true(json_get(spec->settings, "host_path")) &&
-                  !spec->runtime->has_engine && !paths_within("/tmp", folder);
-    for (size_t i = 0; usable && i < COUNT_OF(reserved); i++)
-        usable = !paths_within(folder, reserved[i]);
+                  !spec->runtime->has_engine && spec_allows_host_path(folder);
     return usable ? folder : GUEST_WORKSPACE;
 }
 

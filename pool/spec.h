@@ -53,6 +53,8 @@ const char *spec_text(const struct spec *spec, const char *name);
 bool spec_writes_to_host(const struct spec *spec);
 /* Whether /workspace is a folder on the host, and not a tmpfs. */
 bool spec_mounts_workspace(const struct spec *spec);
+/* False if the sandbox needs that path for itself. */
+bool spec_allows_host_path(const char *folder);
 /* Whether the host folder is at its own path, and /workspace is a link to it. */
 bool spec_has_host_path(const struct spec *spec);
 bool spec_equal(const struct spec *a, const struct spec *b);

@@ -59,8 +59,9 @@ static bool blames_folder(const char *folder, const char *text, const char *word
         const char *rest = colon ? colon : line;
         bool absolute = strstr(rest, " /") || strstr(rest, "'/") || strstr(rest, "\"/") ||
                         strstr(rest, "\u2018/");
-        if (strstr(line, words) && (!absolute || strstr(rest, GUEST_WORKSPACE) ||
-                                    strstr(rest, folder) || strstr(rest, VIEW_REPOSITORY)))
+        if (strstr(line, words) &&
+            (!absolute || strstr(rest, GUEST_WORKSPACE) || strstr(rest, folder) ||
+             strstr(rest, VIEW_REPOSITORY) || strstr(rest, ".git/")))
             return true;
     }
     return false;

@@ -3,16 +3,19 @@
 import json
 import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
-from harness import initialize_params, wait_for
+from harness import initialize_params, needs_root, wait_for
 
 DEV = "--profile", "dev", "--project"
 IDENTITY = "-c", "user.name=A", "-c", "user.email=a@example.test"
 
 
 def git(folder, *args):
-    argv = ["git", "-C", folder, *IDENTITY, "-c", "protocol.file.allow=always", *args]
+    trust = "-c", "protocol.file.allow=always", "-c", "safe.directory=*"
+    argv = ["git", "-C", folder, *IDENTITY, *trust, *args]
     env = {"PATH": "/usr/bin:/bin", "HOME": "/nonexistent"}
     return subprocess.run(argv, env=env, check=True, capture_output=True, text=True).stdout
 
@@ -77,15 +80,31 @@ def test_the_repository_is_at_its_own_path(project, daemon):
     assert client.call("run_command", command=f"mv {daemon.root} /tmp/moved").exit_code
 
 
-def test_submodules_and_linked_worktrees_work(project, daemon):
-    git(project, "submodule", "add", "-q", repository(daemon.home / "library"), "library")
-    git(project, "commit", "-qm", "second")
-    git(project, "worktree", "add", "-q", "../linked")
-    commit = f"git {' '.join(IDENTITY)} commit -q --allow-empty -m inside"
-    for start, top in (project / "library", project), (daemon.home / "linked",) * 2:
-        client = daemon.client(*DEV, cwd=start)
-        assert shell(client, f"pwd; cd '{start}' && {commit}") == [str(top)]
-        assert git(start, "log", "-1", "--format=%s") == "inside\n"
+@pytest.mark.parametrize(
+    ("place", "user"), [("/tmp", None), pytest.param("/var/tmp", 65533, marks=needs_root)]
+)
+def test_submodules_and_linked_worktrees_work(make_daemon, request, place, user):
+    top = Path(tempfile.mkdtemp(dir=place))
+    request.addfinalizer(lambda: shutil.rmtree(top))
+    main, linked = repository(top / "main"), top / "linked"
+    git(main, "submodule", "add", "-q", repository(top / "library"), "library")
+    git(main, "commit", "-qm", "second")
+    git(main, "worktree", "add", "-q", linked)
+    git(linked, "submodule", "update", "-q", "--init")
+    if user:
+        subprocess.run(["chown", "-R", f"{user}:{user}", top], check=True)
+    daemon = make_daemon(user=user).start()
+    commit = f"git {' '.join(IDENTITY)} commit -qam inside"
+    for folder in main, linked:
+        client = daemon.client(*DEV, cwd=folder / "library")
+        work = f"pwd && cd library && echo two > src/a.txt && {commit} && cd .. && {commit}"
+        assert shell(client, work) == [str(folder)]
+        for each in folder, folder / "library":
+            assert git(each, "log", "-1", "--format=%s") == "inside\n"
+            refused = client.call("run_command", command="git config a.b c", cwd=str(each))
+            assert "Protected paths" in " ".join(refused.notices), refused
+        assert client.call("run_command", command=f"mv -T {main} {top}/moved").exit_code
+    assert shell(client, f"ls -A {main}") == [".git"]
 
 
 def test_each_project_has_a_home_that_lasts(project, daemon):
