@@ -50,7 +50,7 @@ static void check_session(const struct profile *base, const struct json *limits)
     struct identity stranger = {.uid = geteuid() + 1};
     struct client_hello *parsed = client_hello_parse(json_copy(hello));
     struct profile *profile =
-        profile_for_session(base, parsed, &stranger, NULL, NULL, &warnings, &err);
+        profile_for_session(base, parsed, &stranger, &(struct session_folders){0}, &warnings, &err);
     client_hello_free(parsed);
     HOLDS(profile || *err.text);
     for (const struct setting *row = settings_of_profile; profile && row->name; row++) {
