@@ -163,7 +163,8 @@ def test_curses_draws_on_a_terminal(client):
 def test_program_runs_as_it_does_outside(client, line):
     need(line.split()[0])
     line = f"exec 2>&1; {line}"
-    outside = subprocess.run(["sh", "-c", line], env={"PATH": SYSTEM_PATH}, capture_output=True)
+    env = {"PATH": SYSTEM_PATH, "JAVA_TOOL_OPTIONS": "-XX:MaxRAM=512m -XX:MaxRAMPercentage=50"}
+    outside = subprocess.run(["sh", "-c", line], env=env, capture_output=True)
     if outside.returncode:
         pytest.skip("rig: it fails outside too")
     without_colours = outside.stdout.decode().replace("\x1b[0m", "")
