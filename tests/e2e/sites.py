@@ -14,14 +14,15 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.server.seen.append(self)
         self.server.serve(self)
 
-    do_POST = do_GET
+    do_POST = do_HEAD = do_GET
 
     def answer(self, body, status=200, **headers):
         self.send_response(status)
         for name, value in {"Content_Length": len(body), **headers}.items():
             self.send_header(name.replace("_", "-"), value)
         self.end_headers()
-        self.wfile.write(body)
+        if self.command != "HEAD":
+            self.wfile.write(body)
 
     def log_message(self, *_):
         pass
