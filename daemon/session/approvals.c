@@ -392,9 +392,10 @@ static int decide_host(struct approval *approval, enum approval_answer answer, c
     if (result < 0) {
         error_set(err, -result, "%s is not allowed for the workspace: %s", subject(approval),
                   why.text);
-        if (approval->call)
-            session_notice(approval->call->session, "%s is allowed for this call only: %s.",
-                           subject(approval), why.text);
+        if (!approval->call)
+            return result;
+        session_notice(approval->call->session, "%s is allowed for this call only: %s.",
+                       subject(approval), why.text);
         answer = APPROVAL_ONCE;
     }
     env_event(approval->owner->env, "policy", approval->session, approval->run, "%s %s by %s",

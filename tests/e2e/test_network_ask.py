@@ -129,6 +129,30 @@ def test_stateless_client_is_asked(asking, site):
     ]
 
 
+def test_stateless_answer_counts_although_the_program_gave_up(asking, site):
+    daemon = asking()
+    client = daemon.client(revision=MODERN, handshake=False)
+    call = {"name": "run_command", "arguments": {"command": f"curl -m 0.3 http://{site.host}/"}}
+    asked = client.request("tools/call", {**call, **CAN_ASK})["result"]
+    wait_for(lambda: daemon.statuses() == ["error"], "curl to give up")
+    always = {"action": "accept", "content": {"decision": "for this workspace"}}
+    assert (
+        Result(client.request("tools/call", retry(asked, always, call))["result"]).status == "error"
+    )
+    assert [host for host, _ in granted(daemon)] == [site.host]
+
+
+def test_answer_counts_although_the_program_gave_up(asking, site):
+    daemon = asking()
+    client = daemon.client()
+    result = client.call("run_command", command=f"curl -m 0.3 http://{site.host}/")
+    assert "before the user had answered" in repr(result.raw)
+    [row] = daemon.ctl_json("approvals")
+    assert daemon.ctl("approvals", "approve", row["id"], "--always").returncode == 0
+    assert client.output(site.fetch) == "hello"
+    assert outcomes(daemon) == ["abandoned", "connected"]
+
+
 def test_waiting_is_not_the_runs_time_and_a_late_answer_counts(asking, site):
     daemon = asking({"approval_timeout": 1.2})
     client = daemon.client()
