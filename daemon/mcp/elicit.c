@@ -174,6 +174,8 @@ void elicit_resume(struct request *retry, const struct tool *tool, struct json *
     }
     int64_t question = request->question;
     const struct json *answer = json_get(json_get(params, "inputResponses"), "approval");
+    if (request->held) /* the call has ended, but a yes still covers the next try */
+        decide(mcp, question, answer);
     if (!request_resume(request, retry, json_get(json_get(params, "_meta"), "progressToken")))
         return;
     /* Other inner calls may be waiting. They are asked from the loop, since the decision may end
