@@ -6,6 +6,8 @@
 #include "base/text.h"
 #include "base/units.h"
 
+#define MEMORY_MIN (16 * MIB) /* as for limits.memory */
+
 static const struct field {
     const char *name;
     enum json_type type;
@@ -45,6 +47,8 @@ static int check(const struct json *object, struct error *err)
     if (has_code == (json_get(object, "argv") != NULL))
         return error_set(err, EINVAL, "give either \"code\" or \"argv\", not %s",
                          has_code ? "both" : "neither");
+    if (!has_code && !json_first(json_get(object, "argv")))
+        return error_set(err, EINVAL, "\"argv\" is empty, and must name a program");
     return 0;
 }
 
@@ -62,6 +66,9 @@ static int read_memory(const struct json *object, char **memory, struct error *e
     uint64_t bytes = 0;
     if (text && units_parse_size(text, &bytes, err) < 0)
         return error_wrap(err, -EINVAL, "\"memory\"");
+    if (text && bytes < MEMORY_MIN)
+        return error_set(err, EINVAL,
+                         "\"memory\" must be at least 16 MiB; give a unit, as in \"512m\"");
     *memory = text ? mem_printf("%" PRIu64, bytes) : NULL;
     return 0;
 }

@@ -109,10 +109,10 @@ def test_a_bad_line_gets_a_result_and_the_rest_go_on(daemon):
         ({"code": "", "timout": 1}, 'unknown key "timout"'),
         ({"code": "", "timeout": 0}, '"timeout"'),
         ({"code": "", "memory": "lots"}, '"memory"'),
-        ({"code": "", "memory": 1}, "MEMORY"),
+        ({"code": "", "memory": 1}, 'line 10: "memory" must be at least'),
         ({"code": "", "files": {"f": 1}}, 'the file "f"'),
         ({"code": "", "files": {"/usr/f": ""}}, 'cannot write the file "/usr/f"'),
-        ({"argv": []}, "argv"),
+        ({"argv": []}, '"argv" is empty'),
         (b" " * (16 * MIB) + b"{}", "16 MiB"),
     ]
     *bad, good = batch(daemon, [*(job for job, _ in faults), {"code": "print(1)"}], status=1)
