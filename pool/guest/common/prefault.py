@@ -1,10 +1,16 @@
-"""Takes page faults ahead of a call, for code that a dry run cannot execute.
+"""Avoids page faults in a call, or takes them ahead for code that a dry run cannot execute.
 
 After a fork, the first write to each page copies it. Running a function writes to the reference
 counts of its code and constants, and so does copying a tuple that holds them.
 """
 
 from __future__ import annotations
+
+_BLOCK_SIZES = range(48, 513, 16)  # of Python's small-object allocator
+_PAGE = 4096
+_FILLERS_MAX = 50_000
+
+_fillers: list[bytes] = []
 
 
 def objects_of(*owners: object) -> tuple[object, ...]:
@@ -20,3 +26,18 @@ def objects_of(*owners: object) -> tuple[object, ...]:
 
 def touch(objects: tuple[object, ...]) -> None:
     list(objects)
+
+
+def fill_free_blocks() -> None:
+    """Occupies the free blocks that lie scattered over the heap.
+
+    After a fork, each new object in such a block would copy a page. Now they lie side by side.
+    """
+    for size in _BLOCK_SIZES:
+        length = size - b"".__sizeof__()
+        adjacent = last = 0
+        while adjacent * size < _PAGE and len(_fillers) < _FILLERS_MAX:
+            _fillers.append(filler := bytes(length))
+            adjacent = adjacent + 1 if id(filler) - last == size else 0
+            last = id(filler)
+        del _fillers[len(_fillers) - adjacent :]

@@ -63,6 +63,7 @@ class Init:
         self.untidy = True
         self.in_burst = False  # the last call followed the one before it at once
         self.child_changed = False
+        self.is_heap_filled = False
 
         wakeups, wake = loop.pipe()
         os.set_blocking(wake, False)
@@ -399,6 +400,11 @@ class Init:
         self.untidy = False
         if self.finished_calls == 1:  # a session that makes only one call needs no second worker
             self.loop.exit_if_closed(milliseconds=10)
+        if self.finished_calls > 1 and not self.is_heap_filled:  # too slow for every start
+            self.is_heap_filled = True
+            gc.collect()
+            prefault.fill_free_blocks()
+            gc.freeze()
         try:  # first, so that it gets ready on another core while we do the rest
             if not self.spare and not self.has_only_warm_spare():
                 self.spare = self.fork()

@@ -52,6 +52,8 @@ def _load(names: list[str]) -> Message:
                 held_modules.bundles[name] = held_modules.Bundle(name)
     libraries = {n.partition(".")[0] for n in held if imported.is_library(held[n].module)}
     gc.collect()
+    if libraries:  # the standard modules leave few free blocks
+        prefault.fill_free_blocks()
     gc.freeze()
     syscalls.release_free_memory()
     _signal.alarm(0)
