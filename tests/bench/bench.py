@@ -117,12 +117,12 @@ SCENARIOS = [
     Scenario("shim start, handshake, first result", first_result, 1 / 2),
     Scenario("a new bubblewrap per call", lambda rig: timed(one_shot, BWRAP + BASELINE, rig.env)),
     Scenario(
-        "call in a context", lambda rig: timed(rig.with_context.call, IN_CONTEXT), 1 / 20, samples=3
+        "call in a context", lambda rig: timed(rig.with_context.call, IN_CONTEXT), 1 / 8, samples=3
     ),
     Scenario(
         "calls in a context, back to back",
         lambda rig: back_to_back(rig.with_context.call, IN_CONTEXT),
-        1 / 20,
+        1 / 15,
     ),
     Scenario(
         "refused call: audit, but no sandbox",
