@@ -85,7 +85,8 @@ static const char *const migrations[] = {
     "    total(duration_ms) AS duration_ms, total(cpu_ms) AS cpu_ms\n"
     "  FROM sessions s LEFT JOIN runs r ON session_id = s.id GROUP BY s.id;\n",
 
-    /* session_totals names its columns, so that the new one does not shift those after it. */
+    /* Version 2. session_totals names its columns, so that the new one does not shift those after
+       it. */
     "DROP VIEW session_totals;\n"
     "ALTER TABLE sessions ADD COLUMN kept TEXT;\n"
     "CREATE VIEW session_totals AS\n"
@@ -93,8 +94,7 @@ static const char *const migrations[] = {
     "    count(r.id) AS runs,\n"
     "    count(*) FILTER (WHERE status NOT IN ('success', 'running')) AS failed,\n"
     "    total(duration_ms) AS duration_ms, total(cpu_ms) AS cpu_ms\n"
-    "  FROM sessions s LEFT JOIN runs r ON session_id = s.id GROUP BY s.id;\n",
-
+    "  FROM sessions s LEFT JOIN runs r ON session_id = s.id GROUP BY s.id;\n"
     "CREATE TABLE changes (\n"
     "  run_id      INTEGER NOT NULL REFERENCES runs,\n"
     "  path        TEXT NOT NULL,\n"
@@ -116,8 +116,7 @@ static const char *const migrations[] = {
     "  gid_after   INTEGER\n"
     ");\n"
     "CREATE INDEX changes_by_run ON changes (run_id);\n"
-    "CREATE INDEX changes_by_content ON changes (hash_before) WHERE hash_before IS NOT NULL;\n",
-
+    "CREATE INDEX changes_by_content ON changes (hash_before) WHERE hash_before IS NOT NULL;\n"
     "CREATE TABLE connections (\n"
     "  run_id   INTEGER NOT NULL REFERENCES runs,\n"
     "  host     TEXT,\n"
