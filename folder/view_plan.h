@@ -3,9 +3,9 @@
 
 #include "pool/guest.h"
 
-#define VIEW_OWN        GUEST_PRIVATE "/.mounts"
-#define VIEW_REPOSITORY VIEW_OWN "/git" /* for a linked worktree's repository, without host_path   \
-                                         */
+#define VIEW_OWN GUEST_PRIVATE "/.mounts"
+/* For a linked worktree's repository, without host_path. */
+#define VIEW_REPOSITORY VIEW_OWN "/git"
 
 /* What the sandbox should see. Paths are the sandbox's; those that are gone are skipped. */
 struct view_plan {

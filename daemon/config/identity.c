@@ -39,6 +39,11 @@ bool identity_is_owner(const struct identity *identity)
     return identity->uid == geteuid();
 }
 
+bool identity_is_admin(const struct identity *identity)
+{
+    return identity_is_owner(identity) || identity->uid == 0;
+}
+
 /* Negative if there is no such user or group. */
 static int64_t look_up(const char *name, bool is_group)
 {

@@ -34,20 +34,15 @@ struct control {
     struct json *pending_id; /* of the one request that is answered later */
 };
 
-bool control_is_admin(const struct identity *identity)
-{
-    return identity_is_owner(identity) || identity->uid == 0;
-}
-
 /* The one uid whose things it may see; negative for all. */
 static int64_t visible_uid(const struct control *control)
 {
-    return control_is_admin(control->identity) ? -1 : (int64_t)control->identity->uid;
+    return identity_is_admin(control->identity) ? -1 : (int64_t)control->identity->uid;
 }
 
 static bool can_see(const struct control *control, const struct session *session)
 {
-    return control_is_admin(control->identity) || session->identity.uid == control->identity->uid;
+    return identity_is_admin(control->identity) || session->identity.uid == control->identity->uid;
 }
 
 static struct json *visible_pools(const struct control *control)
@@ -55,7 +50,7 @@ static struct json *visible_pools(const struct control *control)
     autojson struct json *all = pool_describe(control->target->sessions->workspaces->pool);
     struct json *visible = json_new_array();
     JSON_FOREACH (row, all)
-        if (control_is_admin(control->identity) ||
+        if (identity_is_admin(control->identity) ||
             config_profile(control->env->config, json_get_string(row, "profile"), control->identity,
                            NULL))
             json_append(visible, json_copy(row));
@@ -251,7 +246,7 @@ static struct json *workspace(struct control *control, const struct json *params
 {
     uid_t own = control->identity->uid;
     uid_t uid = (uid_t)json_get_int(params, "uid", own);
-    if (uid == own || control_is_admin(control->identity))
+    if (uid == own || identity_is_admin(control->identity))
         return control_workspaces_act(control->target->sessions->workspaces, uid, own, params, err);
     error_set(err, EPERM, "only the daemon's owner and root may name another user's workspace");
     return NULL;
@@ -282,7 +277,7 @@ static int start_kb(struct control *control, struct json *params, struct error *
     const char *uri = json_get_string(json_get(params, "arguments"), "uri");
     if (!operation || json_type(json_get(params, "arguments")) != JSON_OBJECT)
         return refuse_unknown(control, err);
-    if (!control_is_admin(control->identity) && !is_offered(control, operation->tool))
+    if (!identity_is_admin(control->identity) && !is_offered(control, operation->tool))
         return error_set(err, EPERM, "no profile that admits uid %u lists %s in its \"tools\"",
                          control->identity->uid, operation->tool);
     if (operation->changes)
@@ -339,7 +334,7 @@ void control_receive(struct control *control, const struct line *line)
     struct json *result = NULL;
     if (!method)
         refuse_unknown(control, &err);
-    else if (method->admin_only && !control_is_admin(control->identity))
+    else if (method->admin_only && !identity_is_admin(control->identity))
         error_set(&err, EPERM, "only the daemon's owner and root may %s it", name);
     else if (method->serve)
         result = method->serve(control, json_get(message, "params"), &err);

@@ -24,7 +24,6 @@ struct control_sink {
     void (*finish)(struct control_sink *sink);
 };
 
-bool control_is_admin(const struct identity *identity);
 /* `identity` and `sink` must outlive it. */
 struct control *control_new(struct control_target *target, const struct identity *identity,
                             struct control_sink *sink);

@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "daemon/net/grants.h"
 #include "daemon/run/egress_consent.h"
-#include "daemon/socket/control.h"
 
 static bool asks(const struct profile *profile)
 {
@@ -146,7 +145,7 @@ static int change(struct json *rows, struct sessions *sessions, const struct ide
     autofree char *host = allowlist_canonical(grant.host ? grant.host : "", &is_private, err);
     if (!host)
         return -EINVAL;
-    if (allowing && is_private && !control_is_admin(identity))
+    if (allowing && is_private && !identity_is_admin(identity))
         return error_set(err, EPERM,
                          "%s is not a public address, so only the daemon's owner may allow it",
                          host);

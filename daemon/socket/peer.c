@@ -228,7 +228,7 @@ static int admit(struct peer *peer, const struct client_hello *hello, struct err
         return refuse_protocol(env, hello->protocol, err);
 
     if (hello->is_control) {
-        if (!control_is_admin(&peer->identity) && !config_serves(env->config, &peer->identity))
+        if (!identity_is_admin(&peer->identity) && !config_serves(env->config, &peer->identity))
             return error_set(err, EPERM, "no profile of this daemon lists uid %u in its \"users\"",
                              peer->identity.uid);
         peer->control = control_new(peer->peers->control, &peer->identity, &peer->control_sink);
