@@ -40,6 +40,13 @@ static bool has(const char *folder, const char *name)
     return file_exists(path);
 }
 
+static bool has_program(const char *folder, const char *name)
+{
+    autofree char *path = mem_printf("%s/%s", folder, name);
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISREG(info.st_mode) && access(path, X_OK) == 0;
+}
+
 static bool is_named(const char *path, const char *name)
 {
     return text_equal(strrchr(path, '/') + 1, name);
@@ -110,7 +117,8 @@ static const char *show_folder(struct search *search, const char *folder)
     const char *problem = NULL;
     if (toolchains_mounts_is_writable(search->shown.mounts, folder))
         return "code can write there";
-    if (has(prefix, "shims") && has(prefix, "versions"))
+    if (has(prefix, "shims") && has(prefix, "versions") &&
+        !toolchains_mounts_is_shared(&search->shown, prefix))
         show_manager(search, prefix);
     else if ((is_named(folder, "bin") || is_named(folder, "condabin")) &&
              is_installation(search, prefix))
@@ -163,7 +171,7 @@ static void add_programs(struct search *search, const char *folder, bool alone)
     for (size_t i = 0; i < COUNT_OF(programs); i++) {
         const char *name = programs[i];
         autofree char *program = mem_printf("%s/%s", folder, name);
-        if (strv_contains(&search->programs, name) || access(program, X_OK) < 0 ||
+        if (strv_contains(&search->programs, name) || !has_program(folder, name) ||
             (alone && !show_alone(search, folder, name)))
             continue;
         if (!alone)
@@ -188,7 +196,7 @@ static bool is_for_building(const struct search *search, const char *folder)
     bool builds = toolchains_mounts_is_system(folder) || paths_within(folder, "/opt") ||
                   fnmatch("*/go/bin", folder, 0) == 0 || mounts_cover(search->shown.mounts, folder);
     for (size_t i = 0; !builds && i < COUNT_OF(programs); i++)
-        builds = has(folder, programs[i]);
+        builds = has_program(folder, programs[i]);
     return builds;
 }
 
@@ -281,7 +289,8 @@ char *toolchains_venv_base(const char *project, const struct mounts *mounts)
     bool shown =
         toolchains_mounts_is_system(real) ||
         (mounts_cover(mounts, real) && mounts_cover(mounts, library) && file_exists(library));
-    bool fixed = !toolchains_mounts_is_writable(mounts, prefix);
+    bool fixed = toolchains_mounts_is_never_workspace(real) &&
+                 !toolchains_mounts_is_writable(mounts, prefix);
     return shown && fixed && sandbox_can_run(real) && !has(prefix, "pyvenv.cfg") ? TAKE(real)
                                                                                  : NULL;
 }

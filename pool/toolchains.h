@@ -11,5 +11,5 @@
 void toolchains_find(const struct json *user, const struct site *site, struct mounts *mounts,
                      struct json *setup);
 /* The installed interpreter that the project's .venv was made with. NULL unless the guest can run
- * on it, and it is in the system or in a toolchain of `mounts`. */
+ * on it, and it is in the system, or in a toolchain of `mounts` where no project can be. */
 char *toolchains_venv_base(const char *project, const struct mounts *mounts);

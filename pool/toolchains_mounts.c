@@ -1,6 +1,8 @@
 #include "pool/toolchains_mounts.h"
 
 #include <dirent.h>
+#include <fnmatch.h>
+#include <glob.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -20,6 +22,13 @@ static const char *const credentials[] = {
     "etc/gemrc", "etc/pip.conf", "condarc.d",         "settings.xml",
 };
 
+/* Patterns for those of the environments in a conda installation, or in pyenv's `versions`. */
+static const char *const nested_credentials[] = {
+    "envs/*/.condarc", "envs/*/pip.conf", "envs/*/etc/npmrc", "*/pip.conf", "init.d/*.gradle*"};
+
+/* Packages are installed here, and link to one another. */
+static const char *const package_folders[] = {"/etc", "/gnu", "/nix", "/opt", "/snap"};
+
 /* From a home folder. */
 static const char *const shared_in_home[] = {"",        "/.local", "/.local/share", "/.config",
                                              "/.cache", "/.cargo", "/.m2",          "/.gradle"};
@@ -30,6 +39,47 @@ static const char *const shared_folders[] = {"/opt", "/home", "/srv", "/mnt", "/
 bool toolchains_mounts_is_system(const char *path)
 {
     return paths_within(path, "/usr") || paths_within(path, "/bin") || paths_within(path, "/sbin");
+}
+
+static char *real_home(void)
+{
+    autofree char *home = paths_home();
+    char *real = realpath(home, NULL);
+    return real ? real : TAKE(home);
+}
+
+bool toolchains_mounts_is_never_workspace(const char *real)
+{
+    autofree char *home = real_home();
+    const char *rest = text_after(real, home);
+    return toolchains_mounts_is_system(real) || (rest && text_after(rest, "/."));
+}
+
+/* Whether the folder is where people keep projects, to which other sandboxes may write. */
+static bool may_be_project(const char *real)
+{
+    autofree char *home = real_home();
+    autofree char *programs = mem_printf("%s/bin", home);
+    bool other = toolchains_mounts_is_never_workspace(real) || paths_within(programs, real) ||
+                 fnmatch("/home/*/.*", real, FNM_PATHNAME | FNM_LEADING_DIR) == 0;
+    for (size_t i = 0; i < COUNT_OF(package_folders); i++)
+        other |= paths_within(real, package_folders[i]);
+    return !other;
+}
+
+static bool is_in_repository(const char *real)
+{
+    autofree char *git = mem_printf("%s/.git", real);
+    autofree char *parent = paths_parent(real);
+    return !text_equal(real, "/") && may_be_project(real) &&
+           (file_exists(git) || is_in_repository(parent));
+}
+
+/* Code in another project could have made such a link, to have any folder shown. */
+static bool leaves_project(const char *folder, const char *target)
+{
+    autofree char *real = realpath(folder, NULL);
+    return real && target && may_be_project(real) && !paths_within(target, real);
 }
 
 /* Code could put a link where the mount point is to be made, as in a /tmp that is on disk. */
@@ -67,7 +117,8 @@ static bool passes_writable(const struct mounts *mounts, const char *path, int *
         if (readlink(step, target, sizeof target - 1) < 0)
             continue;
         autofree char *next = mem_printf("%s%s", target[0] == '/' ? "" : parent, target);
-        if (--*links_left < 0 || passes_writable(mounts, next, links_left))
+        if (--*links_left < 0 || leaves_project(parent, real) ||
+            passes_writable(mounts, next, links_left))
             return true;
     }
     return false;
@@ -137,6 +188,35 @@ static const char *add_except(struct toolchains_mounts *shown, const char *path,
                : NULL;
 }
 
+static void add_matches(struct strv *paths, const char *folder, const char *pattern)
+{
+    autobuf struct buf whole = {0};
+    for (const char *letter = folder; *letter; letter++)
+        buf_printf(&whole, "%s%c", strchr("\\*?[", *letter) ? "\\" : "", *letter);
+    buf_printf(&whole, "/%s", pattern);
+    glob_t found = {0};
+    if (glob(buf_text(&whole), 0, NULL, &found) == 0)
+        strv_add_all(paths, (const char *const *)found.gl_pathv);
+    globfree(&found);
+}
+
+static void find_credentials(struct strv *hidden, const char *folder)
+{
+    for (size_t i = 0; i < COUNT_OF(credentials); i++)
+        add_matches(hidden, folder, credentials[i]);
+    for (size_t i = 0; i < COUNT_OF(nested_credentials); i++)
+        add_matches(hidden, folder, nested_credentials[i]);
+    /* `conda env config vars` keeps its values in conda-meta/state. The whole folder is hidden,
+     * since it has more files than a sandbox has mounts. */
+    autostrv struct strv states = {0};
+    add_matches(&states, folder, "conda-meta/state");
+    add_matches(&states, folder, "envs/*/conda-meta/state");
+    STRV_FOREACH (state, &states) {
+        autofree char *metadata = paths_parent(state);
+        STRV_ADD(hidden, metadata);
+    }
+}
+
 const char *toolchains_mounts_add(struct toolchains_mounts *shown, const char *path)
 {
     autofree char *real = realpath(path, NULL);
@@ -148,12 +228,10 @@ const char *toolchains_mounts_add(struct toolchains_mounts *shown, const char *p
         return NULL;
     if (toolchains_mounts_is_shared(shown, real))
         return "it holds more than a toolchain";
+    if (is_in_repository(real))
+        return "it is part of another project";
     const char *place = toolchains_mounts_is_system(path) ? real : path;
     autostrv struct strv hidden = {0};
-    for (size_t i = 0; i < COUNT_OF(credentials); i++) {
-        autofree char *secret = mem_printf("%s/%s", place, credentials[i]);
-        if (file_exists(secret))
-            STRV_ADD(&hidden, secret);
-    }
+    find_credentials(&hidden, place);
     return add_except(shown, place, &hidden);
 }

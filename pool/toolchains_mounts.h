@@ -12,6 +12,8 @@ struct toolchains_mounts {
 
 /* Whether every sandbox sees this path already. */
 bool toolchains_mounts_is_system(const char *path);
+/* Whether the default rules for a workspace refuse this place, as /usr or a dot-folder at home. */
+bool toolchains_mounts_is_never_workspace(const char *real);
 /* Whether code can change what the path leads to, through any link on the way. */
 bool toolchains_mounts_is_writable(const struct mounts *mounts, const char *path);
 /* Whether the folder holds more than one toolchain, as a home folder and ~/.local do. */

@@ -99,6 +99,31 @@ def test_a_folder_that_code_can_redirect_is_not_mounted(daemon, project):
     assert sum("code can write there" in line for line in shell(client, "cat /sandbox/tool*")) == 2
 
 
+@with_toolchains
+def test_other_projects_and_their_links_are_not_shown(daemon, project):
+    home = daemon.home
+    put(home / "work/repository/.git/HEAD")
+    put(home / "work/repository/tools/notes", SECRET)
+    put(home / ".ssh/key", SECRET)
+    put(home / "downloads/go/notes", SECRET)
+    folders = [program(home / "work/repository/tools/make"), home / "downloads"]
+    folders.append(program(home / "work/plain/shims/make"))
+    (home / "work/plain/versions").symlink_to(home / ".ssh")
+    client = connect(daemon, project, *folders)
+    assert shell(client, f"grep -rl {SECRET} {home}; true") == []
+
+
+@with_toolchains
+def test_the_settings_of_conda_environments_are_not_shown(daemon, project):
+    conda = daemon.home / "conda [3]"
+    for name in "conda-meta/state", "envs/a/conda-meta/state", "envs/a/pip.conf", "envs/a/.condarc":
+        put(conda / name, SECRET)
+    put(conda / "lib/data")
+    put(conda / "envs/a/lib/data", "shown\n")
+    client = connect(daemon, project, program(conda / "bin/conda"))
+    assert shell(client, f"grep -rh -e {SECRET} -e shown '{conda}'") == ["shown"]
+
+
 def test_the_default_profile_gets_only_heap_sizes(daemon, project):
     put(daemon.home / ".gitconfig", "[user]\nname = Test User\n")
     client = connect(daemon, project, folder := program(daemon.home / "sdk/bin/zig"))
@@ -169,6 +194,22 @@ def test_an_interpreter_in_the_project_never_runs_init(daemon, project):
     (project / ".venv/bin").mkdir(parents=True)
     (project / ".venv/bin/python").symlink_to(project / "python/bin/python3.12")
     assert shell(connect(daemon, project, project / "python/bin"), "echo up") == ["up"]
+
+
+@with_toolchains
+@pytest.mark.parametrize("place, runs_init", [("work/other", False), (".pythons/3", True)])
+def test_init_runs_only_on_an_interpreter_that_no_project_can_hold(
+    daemon, project, place, runs_init
+):
+    prefix, real = daemon.home / place, os.path.realpath(PYTHON)
+    name = os.path.basename(real)
+    program(prefix / "bin" / name, f'exec {real} -X mine "$@"')
+    put(prefix / "lib" / name / "os.py")
+    (prefix / "bin/python3").symlink_to(name)
+    (project / ".venv/bin").mkdir(parents=True)
+    (project / ".venv/bin/python").symlink_to(prefix / "bin" / name)
+    client = connect(daemon, project, prefix / "bin")
+    assert client.output("import sys; print('mine' in sys._xoptions)") == str(runs_init)
 
 
 @with_toolchains
