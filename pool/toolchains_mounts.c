@@ -48,11 +48,19 @@ static char *real_home(void)
     return real ? real : TAKE(home);
 }
 
+static bool is_in_dot_folder(const char *real, const char *home)
+{
+    const char *rest = home ? text_after(real, home) : NULL;
+    return rest && text_after(rest, "/.");
+}
+
 bool toolchains_mounts_is_never_workspace(const char *real)
 {
+    struct stat info;
     autofree char *home = real_home();
-    const char *rest = text_after(real, home);
-    return toolchains_mounts_is_system(real) || (rest && text_after(rest, "/."));
+    autofree char *owners_home = stat(real, &info) == 0 ? paths_home_of(info.st_uid) : NULL;
+    return toolchains_mounts_is_system(real) || is_in_dot_folder(real, home) ||
+           is_in_dot_folder(real, owners_home);
 }
 
 /* Whether the folder is where people keep projects, to which other sandboxes may write. */
