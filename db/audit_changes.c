@@ -4,9 +4,14 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "base/utf8.h"
+
+/* The daemon's loop waits while the audit is locked. */
+#define BURST 200  /* rows */
+#define PAUSE 3000 /* microseconds */
 
 #define VERSION_COLUMNS(side)    "mode_" side ", uid_" side ", gid_" side ", size_" side ", hash_" side
 #define BOTH_VERSIONS            VERSION_COLUMNS("before") ", " VERSION_COLUMNS("after")
@@ -145,6 +150,30 @@ int audit_changes_net(sqlite3 *db, const int64_t *runs, size_t count, change_vis
     free(merger.path);
     free(merger.scope);
     return result < 0 ? result : 0;
+}
+
+static int add_burst(void *bursts, sqlite3_stmt *row)
+{
+    int64_t range[] = {sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1)};
+    buf_add(bursts, range, sizeof range);
+    return 0;
+}
+
+int audit_changes_lose_folder(sqlite3 *db, const char *folder, struct error *err)
+{
+    autobuf struct buf bursts = {0};
+    int result = database_run(
+        db, NULL,
+        "SELECT min(id), max(id) FROM changes WHERE folder = ? AND restorable GROUP BY id / ?",
+        DB_VALUES(DB_TEXT(folder), DB_INT(BURST)), add_burst, &bursts, err);
+    const int64_t *ids = (const void *)buf_text(&bursts);
+    for (size_t i = 0; result == 0 && i < bursts.length / sizeof *ids; i += 2) {
+        result = database_run(
+            db, NULL, "UPDATE changes SET restorable = 0 WHERE folder = ? AND id BETWEEN ? AND ?",
+            DB_VALUES(DB_TEXT(folder), DB_INT(ids[i]), DB_INT(ids[i + 1])), NULL, NULL, err);
+        usleep(PAUSE);
+    }
+    return result;
 }
 
 int audit_changes_lose_content(sqlite3 *db, const char *folder, const char *hash, struct error *err)

@@ -54,6 +54,8 @@ int audit_changes_net(sqlite3 *db, const int64_t *runs, size_t count, change_vis
 /* Visits each row of these runs, by folder, then by path, then in order. */
 int audit_changes_each(sqlite3 *db, const int64_t *runs, size_t count, change_visitor *visit,
                        void *context, struct error *err);
+/* Marks as not restorable all of the folder's changes, in many short transactions with pauses. */
+int audit_changes_lose_folder(sqlite3 *db, const char *folder, struct error *err);
 /* Marks as not restorable the folder's changes that started from this content. */
 int audit_changes_lose_content(sqlite3 *db, const char *folder, const char *hash,
                                struct error *err);

@@ -41,6 +41,8 @@ static bool serve(struct recorder *recorder, const struct json *request, struct 
     autojson struct json *answer = json_new_object();
     bool done = recorder && perform(recorder, request, answer, err) >= 0;
     json_set_string(answer, done ? "gap" : "error", done ? recorder_gap(recorder) : err->text);
+    if (done && recorder_is_full(recorder))
+        json_set_bool(answer, "full", true);
     autobuf struct buf line = {0};
     json_write(&line, answer);
     buf_add_char(&line, '\n');

@@ -159,6 +159,17 @@ int outbox_read_sent(struct outbox *outbox, int64_t run, change_visitor *visit, 
     return result < 0 ? result : audit_changes_net(outbox->audit, &run, 1, visit, context, err);
 }
 
+int outbox_report_deletion(const char *state_folder, const char *folder, struct error *err)
+{
+    autofree char *path = mem_printf("%s/" AUDIT_FILE, state_folder);
+    struct outbox outbox = {.audit_path = path};
+    int result = open_audit(&outbox, err);
+    if (result == 0)
+        result = audit_changes_lose_folder(outbox.audit, folder, err);
+    close_audit(&outbox);
+    return result;
+}
+
 struct outbox *outbox_new(struct store *store, const char *state_folder, const char *folder)
 {
     struct outbox *outbox = mem_alloc(sizeof *outbox);

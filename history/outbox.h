@@ -12,6 +12,8 @@ void outbox_free(struct outbox *outbox);
 int outbox_add(struct outbox *outbox, const struct change *change, struct error *err);
 /* Moves all that waits to the audit, and marks there the changes whose contents were dropped. */
 int outbox_send(struct outbox *outbox, struct error *err);
+/* Marks all of the folder's changes as not restorable. It needs no store. */
+int outbox_report_deletion(const char *state_folder, const char *folder, struct error *err);
 /* As audit_changes_net(), for one run. */
 int outbox_read_sent(struct outbox *outbox, int64_t run, change_visitor *visit, void *context,
                      struct error *err);

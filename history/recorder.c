@@ -28,6 +28,7 @@ struct recorder {
     bool has_unsent;        /* the outbox may not be empty */
     bool saw_activity;      /* since this process last had no runs */
     char *gap;
+    bool is_full;
 };
 
 static int lock(struct recorder *recorder, struct error *err)
@@ -101,6 +102,7 @@ static int find_gap(struct recorder *recorder, struct error *err)
     autofree char *quoted = json_text(name);
     free(recorder->gap);
     recorder->gap = gap > 0 ? mem_printf("%s %s", quoted, reasons[gap]) : NULL;
+    recorder->is_full = gap == GAP_NO_ROOM;
     return gap < 0 ? gap : 0;
 }
 
@@ -178,6 +180,11 @@ bool recorder_has_runs(const struct recorder *recorder)
 const char *recorder_gap(const struct recorder *recorder)
 {
     return recorder->gap;
+}
+
+bool recorder_is_full(const struct recorder *recorder)
+{
+    return recorder->is_full;
 }
 
 /* Whether no other process records the folder, and none has looked at it for max_age. */

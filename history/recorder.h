@@ -25,6 +25,8 @@ int recorder_end(struct recorder *recorder, int64_t run, struct json *summary, s
 bool recorder_has_runs(const struct recorder *recorder);
 /* Why some file's content was not stored at the last update; NULL if every one was. */
 const char *recorder_gap(const struct recorder *recorder);
+/* Whether the reason is a lack of room, which may affect any number of files. */
+bool recorder_is_full(const struct recorder *recorder);
 /* Drops the contents that are past a limit, or that no run and no file refers to. The baseline of a
  * folder that has been unused for max_age goes too, and the store once it is empty. */
 int recorder_prune(struct recorder *recorder, struct error *err);

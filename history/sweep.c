@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "folder/beneath.h"
+#include "history/outbox.h"
 #include "history/recorder.h"
 #include "history/running.h"
 #include "history/store.h"
@@ -43,13 +44,25 @@ static int sweep_store(struct json *setup, const char *path)
     return result < 0;
 }
 
+static int report_deletion(const char *state_folder, const char *folder)
+{
+    struct error err;
+    int result = outbox_report_deletion(state_folder, folder, &err);
+    if (result < 0)
+        log_warning("cannot record that the history of %s is gone: %s", folder, err.text);
+    return result < 0;
+}
+
 /* Each folder has a process with a time limit, so that a hung mount does not hold up the others. */
 int sweep_main(void)
 {
     autojson struct json *setup = NULL;
     if (json_parse_file("/dev/stdin", &setup, NULL) < 0)
         return 1;
-    autofree char *top = mem_printf("%s/history", json_get_string(setup, "state_folder"));
+    const char *state_folder = json_get_string(setup, "state_folder");
+    if (json_get_string(setup, "deleted"))
+        return report_deletion(state_folder, json_get_string(setup, "deleted"));
+    autofree char *top = mem_printf("%s/history", state_folder);
     DIR *listing = opendir(top);
     if (!listing)
         return 0;

@@ -35,11 +35,11 @@ static bool can_restore(struct undo_step *step, struct store *store)
     return false;
 }
 
-/* What --force overwrites must be in history, unless the runs themselves left a file too large. */
+/* What an undo replaces or deletes must be in history, even with --force. */
 static void check_overwrite(struct undo_step *step, const struct file_version *now,
                             struct store *store)
 {
-    if (!*now->hash || (lacks_content(&step->after) && now->size == step->after.size))
+    if (!*now->hash)
         return;
     autoclose int content = store_read(store, now->hash, NULL);
     if (content < 0)
@@ -82,19 +82,21 @@ static void check_step(const struct undo_plan *plan, int root, struct store *sto
     }
     struct file_version now;
     int result = restore_inspect(root, step->path, &step->found, &now);
-    const char *conflict = NULL;
     if (result < 0)
         undo_plan_mark(step, STEP_FAILED, strerror(-result));
     else if (is_restored(&now, step->before))
         step->state = STEP_NEEDLESS;
     else if (!can_restore(step, store))
         return;
-    else if (force)
+    else if (force || (lacks_content(&step->after) && now.mode))
         check_overwrite(step, &now, store);
-    else if (lacks_content(&step->after) && now.mode)
-        undo_plan_mark(step, STEP_FAILED,
-                       "history could not store its present content, which --force would discard");
-    else if ((conflict = find_conflict(plan, root, step, &now)))
+    if (step->state != STEP_PENDING || force)
+        return;
+    /* The runs may only have made the file unreadable, which its earlier hash then shows. */
+    if (lacks_content(&step->after))
+        memcpy(step->after.hash, step->before.hash, sizeof step->after.hash);
+    const char *conflict = find_conflict(plan, root, step, &now);
+    if (conflict)
         undo_plan_mark(step, STEP_CONFLICT, conflict);
 }
 

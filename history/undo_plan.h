@@ -33,7 +33,7 @@ struct undo_plan {
 
 #define UNDO_PLAN_EACH(step, plan)                                                                 \
     for (struct undo_step *step = (plan)->steps; /* NOLINT */                                      \
-         step && step < (plan)->steps + (plan)->count; step++)
+         (step) && (step) < (plan)->steps + (plan)->count; (step)++)
 
 /* `request` is described in undo.h. */
 int undo_plan_load(struct undo_plan *plan, const struct json *request, struct error *err);

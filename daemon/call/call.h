@@ -29,6 +29,7 @@ struct caller {
      * approvals_take_question() has a question; `withdraw`, that one no longer needs an answer. */
     void (*ask)(struct caller *caller);
     void (*withdraw)(struct caller *caller, int64_t question);
+    bool is_agent;     /* an MCP client, not sandboxctl */
     struct call *call; /* set by dispatch_call(), and NULL again once the call is answered */
 };
 

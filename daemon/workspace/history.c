@@ -40,11 +40,13 @@ struct history {
     struct error failure; /* what to say at the deadline */
     double paused_until;
 
-    int64_t next_run; /* "begin" has been sent for it, and it has not started */
-    size_t begins;    /* that have not been answered */
-    size_t running;   /* recorded runs that have started */
-    char *gap;        /* why the folder is not covered; NULL if it is */
-    int64_t told;     /* the workspace's id when the agent was told of that; 0 if it was not */
+    int64_t next_run;    /* "begin" has been sent for it, and it has not started */
+    bool next_is_agents; /* whether an agent asked for that run */
+    size_t begins;       /* that have not been answered */
+    size_t running;      /* recorded runs that have started */
+    char *gap;           /* why the folder is not covered; NULL if it is */
+    bool is_uncovered;   /* the gap is more than files that are too large or unreadable */
+    int64_t told;        /* the workspace's id when the agent was told of that; 0 if it was not */
 };
 
 char *history_folder(const struct workspace *workspace)
@@ -75,29 +77,52 @@ struct json *history_setup(const struct env *env, const char *folder, const stru
     return setup;
 }
 
-static void set_gap(struct history *history, const char *gap)
+static void set_gap(struct history *history, const char *gap, bool is_uncovered)
 {
     const struct workspace *workspace = history->workspace;
-    if (gap && !history->gap)
+    bool has_grown = is_uncovered && !history->is_uncovered;
+    if (gap && (!history->gap || has_grown))
         env_event(workspace->env, "history", workspace->id, 0, "%s is not fully covered: %s",
                   json_get_string(history->setup, "folder"), gap);
-    if (!gap)
+    if (!gap || has_grown)
         history->told = 0;
+    history->is_uncovered = is_uncovered;
     mem_replace(&history->gap, gap);
+}
+
+/* NULL if there is no gap, or the agent has been told of it. */
+static char *take_gap_notice(struct history *history)
+{
+    if (!history->gap || history->told == history->workspace->id)
+        return NULL;
+    history->told = history->workspace->id;
+    return mem_printf("History does not cover all of /workspace: %s. Undo cannot take back changes "
+                      "to what it does not cover.",
+                      history->gap);
 }
 
 /* `call` is about to start. The notice is in its result, and a client that shows progress shows it
  * first. */
 static void tell_of_gap(struct history *history, struct call *call)
 {
-    if (!history->gap || history->told == history->workspace->id)
+    autofree char *notice = take_gap_notice(history);
+    if (!notice)
         return;
-    history->told = history->workspace->id;
-    autofree char *notice = mem_printf("History does not cover all of /workspace: %s. Undo cannot "
-                                       "take back changes to what it does not cover.",
-                                       history->gap);
     call_progress(call, notice);
     STRV_ADD(&call->result.notices, notice);
+}
+
+/* A model reads only results, so the way to warn it before a change is to refuse the waiting calls
+ * once. Returns their error, or NULL if they can start. */
+static char *take_refusal(struct history *history)
+{
+    bool applies =
+        history->is_uncovered && history->next_run && history->next_is_agents && !history->begins;
+    autofree char *notice = applies ? take_gap_notice(history) : NULL;
+    return notice ? mem_printf("This call was not run. %s Tell the user. To go ahead, send the "
+                               "call again.",
+                               notice)
+                  : NULL;
 }
 
 static void take_summary(struct result *result, const struct json *answer, const char *failure)
@@ -114,10 +139,12 @@ static void take_summary(struct result *result, const struct json *answer, const
 static void settle(struct history *history, struct history_check *request,
                    const struct json *answer, const char *failure)
 {
-    set_gap(history, failure ? failure : json_get_string(answer, "gap"));
+    set_gap(history, failure ? failure : json_get_string(answer, "gap"),
+            failure || json_true(json_get(answer, "full")));
     if (request->is_begin) {
         history->begins--;
-        history->changed(history->workspace, NULL);
+        autofree char *refusal = take_refusal(history);
+        history->changed(history->workspace, refusal);
     } else if (request->ended) {
         take_summary(request->result, answer, failure);
         request->ended(request->context);
@@ -221,7 +248,7 @@ static bool prepare_helper(struct history *history)
     autofree char *folder = history_folder(workspace);
     if (!folder) {
         stop_helper(history);
-        set_gap(history, NULL);
+        set_gap(history, NULL, false);
         return false;
     }
     autojson struct json *setup = history_setup(
@@ -272,6 +299,7 @@ bool history_admits(struct history *history, struct call *call)
         if (!prepare_helper(history))
             return true;
         history->next_run = call->run;
+        history->next_is_agents = call->caller && call->caller->is_agent;
         history->begins++;
         ask(history, "begin", call->run, (struct history_check){.is_begin = true});
     }

@@ -1,6 +1,6 @@
 /* The daemon's side of the helper process that records what a workspace's runs change (see
  * history/helper.h). It applies to a folder that is mounted read-write and to a kept workspace. If
- * the folder cannot be covered, the agent and the user are told, and the runs go ahead. */
+ * the folder cannot be covered, the agent and the user are told before the first change. */
 #pragma once
 
 #include "daemon/call/call.h"

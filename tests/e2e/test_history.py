@@ -194,6 +194,16 @@ def test_a_kept_workspace_has_history(daemon):
     assert "changed" not in shell(daemon.client(), "touch a").data
 
 
+def test_a_deleted_workspaces_changes_are_not_restorable(daemon, agent):
+    other = shell(agent, "rm .env")
+    kept = daemon.client("--keep", "work")
+    run = shell(kept, "seq 450 | xargs touch")
+    kept.close()
+    wait_for(lambda: not daemon.ctl("workspace", "delete", "work").returncode, "the deletion")
+    wait_for(lambda: set(changes(daemon, run, "restorable").values()) == {0}, "the rows' update")
+    assert changes(daemon, other, "restorable") == {".env": 1}
+
+
 @pytest.mark.profile(history=False)
 def test_history_can_be_turned_off(daemon, agent):
     assert changes(daemon, shell(agent, "rm .env")) == {}
@@ -236,12 +246,16 @@ def test_max_size_drops_the_oldest_contents_and_keeps_the_rows(daemon, agent):
 
 
 @pytest.mark.config(history={"max_size": "64k"})
-def test_a_folder_that_does_not_fit_is_reported_once(daemon, folder):
+def test_a_folder_that_does_not_fit_is_reported_before_the_first_change(daemon, folder):
     (folder / "big").write_bytes(bytes(100_000))
     agent = mount(daemon, folder)
-    assert "does not fit in history.max_size" in shell(agent, "true").notices[0]
-    assert shell(agent, "true").notices == []
+    assert "does not fit in history.max_size" in shell(agent, "touch new").error
+    assert not (folder / "new").exists()
+    again = shell(agent, "touch new")
+    assert (again.data["changed"], again.notices) == (["new"], [])
     assert len(daemon.sql("SELECT * FROM events WHERE kind = 'history'")) == 1
+    done = daemon.ctl("exec", "--workspace", folder, "--", "rm", "new")
+    assert done.returncode == 0 and "does not fit" in done.stderr and not (folder / "new").exists()
 
 
 def test_history_goes_on_when_its_folder_is_deleted(daemon, agent):

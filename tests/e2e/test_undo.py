@@ -182,6 +182,27 @@ def test_files_that_cannot_be_restored_are_named(daemon, folder):
     assert (folder / ".env").exists() and not (folder / "large").exists()
 
 
+@pytest.mark.config(history={"max_file": "1k"})
+def test_not_even_force_discards_a_file_that_history_lacks(daemon, folder, agent):
+    run = shell(agent, "seq 999 > large; seq 999 >> .env")
+    left = tree(folder)
+    for flags in [], ["--force"]:
+        assert "large" in refused(daemon, run, *flags) and tree(folder) == left
+    (folder / "large").unlink()
+    (folder / ".env").unlink()
+    undo(daemon, run, "--force")
+    assert (folder / ".env").read_text() == "A=1\n"
+
+
+@needs_root
+def test_a_file_that_a_run_made_unreadable_is_restored(make_daemon):
+    daemon = make_daemon(user=65534).start()
+    agent = daemon.client("--keep", "work")
+    shell(agent, "echo a > a")
+    undo(daemon, shell(agent, "chmod 0 a"))
+    assert agent.call("run_command", command="cat a").stdout == ["a"]
+
+
 @needs_root
 def test_restored_files_are_the_folder_owners_and_never_setuid(daemon, folder):
     (folder / "tool").write_text("x")
