@@ -12,7 +12,7 @@
 
 #include "base/file.h"
 #include "daemon/workspace/disk.h"
-#include "history/store.h"
+#include "daemon/workspace/history_deletion.h"
 #include "pool/guest.h"
 
 #define FOLDER "workspaces"
@@ -169,8 +169,7 @@ int kept_delete(const struct env *env, const struct kept *kept, struct error *er
 {
     autofree char *path = record_path(kept);
     autofree char *files = mem_printf("%s/workspace", kept->folder);
-    autofree char *history = store_path(env->state_folder, files);
-    if ((errno = -disk_discard(env, history)) ||
+    if ((errno = -history_delete(env, files)) ||
         (errno = -disk_discard_storage(env, kept->folder)) || unlink(path) < 0)
         return error_errno(err, "cannot delete %s", kept->folder);
     return 0;
