@@ -1,6 +1,17 @@
 folder_lib = static_library(
   'folder',
-  files(run_command('sh', '-c', 'ls *.c', check: true).stdout().split()),
+  files(
+    'beneath.c',
+    'git.c',
+    'helper.c',
+    'launch_mounts.c',
+    'mounter.c',
+    'protection.c',
+    'survey.c',
+    'tree.c',
+    'view.c',
+    'watch.c',
+  ),
   include_directories: top,
   implicit_include_directories: false,
 )

@@ -5,9 +5,6 @@
 
 #include "pool/spec.h"
 
-#define GUEST_WORKSPACE "/workspace"
-#define GUEST_PRIVATE   "/sandbox" /* a tmpfs as large as /tmp, for HOME and the scripts */
-
 /* A folder that code can write to. Each is a tmpfs, unless a host folder is the workspace. */
 struct guest_folder {
     const char *name; /* for a runtime that names its volumes */

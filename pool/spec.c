@@ -6,7 +6,6 @@
 
 #include "base/paths.h"
 #include "base/text.h"
-#include "pool/guest.h"
 #include "pool/runtime.h"
 
 static const char *optional_text(const struct json *settings, const char *name)

@@ -6,6 +6,9 @@
 
 #include "proto/json.h"
 
+#define GUEST_WORKSPACE "/workspace"
+#define GUEST_PRIVATE   "/sandbox" /* a tmpfs as large as /tmp, for HOME and the scripts */
+
 #define SPEC_NOBODY 65534
 
 struct runtime;
