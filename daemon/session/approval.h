@@ -2,7 +2,8 @@
  * the rest of the daemon uses approvals.h. */
 #pragma once
 
-#include "daemon/session/approvals.h"
+#include "daemon/session/approval_answer.h"
+#include "daemon/session/session.h"
 
 #define RETRY_WINDOW 900.0
 

@@ -6,27 +6,17 @@
  * any of this. */
 #pragma once
 
+#include "daemon/session/approval_answer.h"
 #include "daemon/session/session.h"
 
 struct approval;
 struct approvals;
-
-enum approval_answer {
-    APPROVAL_PENDING,
-    APPROVAL_NO,
-    APPROVAL_ONCE,      /* for this call */
-    APPROVAL_WORKSPACE, /* from now on; only for a host */
-    APPROVAL_UNANSWERED,
-    APPROVAL_NOT_ASKED, /* there have been too many questions */
-};
 
 struct approval_question {
     int64_t id;
     char *message;
     bool is_about_host;
 };
-
-typedef void approval_answered(void *context, enum approval_answer answer);
 
 static inline bool approvals_is_yes(enum approval_answer answer)
 {

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "daemon/net/grants.h"
 #include "daemon/session/approval.h"
+#include "daemon/session/approvals.h"
 
 static struct approval *add_host(struct approvals *approvals, struct call *call, const char *host)
 {

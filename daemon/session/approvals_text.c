@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/utf8.h"
 #include "daemon/session/approval.h"
+#include "daemon/session/approvals.h"
 
 #define SHOWN_MAX (16 * KIB)
 
