@@ -119,6 +119,7 @@ daemon_lib = static_library(
     'workspace/disk_quota.c',
     'workspace/folder_guard.c',
     'workspace/history.c',
+    'workspace/history_deletion.c',
     'workspace/history_upkeep.c',
     'workspace/kept.c',
     'workspace/lifecycle.c',
