@@ -353,7 +353,9 @@ def test_min_free_stops_the_writer_and_deleting_still_works(daemon):
     daemon.ctl("reload")
     result = client.run(FILL.format(path="big"))
     assert result.status == "error" and "min_free" in result.text
-    client.output("import os; os.remove('big')")
+    if "History does not cover" in (deleted := client.call("delete_file", path="big")).error:
+        deleted = client.call("delete_file", path="big")  # it warns once that this is final
+    assert deleted.status == "success"
     assert "too full" in refusal(daemon, "--keep", "another")
     assert list(listed(daemon)) == ["work"]
 

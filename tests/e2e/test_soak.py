@@ -16,6 +16,7 @@ SESSIONS, ROUNDS = (2000, 10) if THOROUGH else (8, 2)
 CALLS_EACH = 50
 AT_ONCE = 4
 WARM = 2
+RECENT_FOLDERS = 4  # each of the latest mounted folders keeps a sandbox ready
 # From the end of the first round. SQLite's caches may still be filling then, in a short run.
 GROWTH_MAX = (1 if THOROUGH else 4) * MIB
 
@@ -174,6 +175,9 @@ def test_soak_ends_flat_with_a_row_for_every_call(make_daemon, report):
     daemon = make_daemon(CONFIG).start()
     pid, gauge = daemon.pid, Gauge(daemon)
     expected = Counter({("run_python", "success"): 1})  # the gauge's
+    for number in range(RECENT_FOLDERS):
+        (daemon.root / f"earlier-{number}").mkdir()
+        assert daemon.client("--workspace", daemon.root / f"earlier-{number}").close() == 0
     each_round = SESSIONS // ROUNDS
     deck = list(Counter(MIX).elements()) * (each_round * CALLS_EACH // sum(MIX.values()))
     shuffle = random.Random(1).shuffle
@@ -186,7 +190,7 @@ def test_soak_ends_flat_with_a_row_for_every_call(make_daemon, report):
         with ThreadPoolExecutor(AT_ONCE) as threads:
             expected += sum(threads.map(hold_session, *zip(*hands)), Counter())
         daemon.wait_warm()
-        footprint = gauge.settle(warm=WARM, servers=1)
+        footprint = gauge.settle(warm=WARM + RECENT_FOLDERS, servers=1)
         sizes.append(memory(pid))
         report(f"{first + each_round} sessions: {sizes[-1] / MIB:.2f} MiB, {footprint}")
 
@@ -194,7 +198,9 @@ def test_soak_ends_flat_with_a_row_for_every_call(make_daemon, report):
     assert {(row["tool"], row["status"]): row["n"] for row in rows} == expected
     [runs] = daemon.sql("SELECT count(*) AS n, count(parent_id) AS inside FROM runs WHERE id > 1")
     assert runs["n"] - runs["inside"] == SESSIONS * CALLS_EACH
-    assert daemon.sql("SELECT count(ended_at) AS n FROM sessions") == [{"n": SESSIONS + 1}]
+    assert daemon.sql("SELECT count(ended_at) AS n FROM sessions") == [
+        {"n": SESSIONS + RECENT_FOLDERS + 1}
+    ]
     assert daemon.sql("SELECT * FROM resumable") == []
     report(
         f"{SESSIONS * CALLS_EACH} calls, {runs['inside']} inner calls and {runs['n']} rows "

@@ -65,7 +65,7 @@ def test_config_beats_the_daemons_variable_and_a_shims_beats_both(unstarted):
 @pytest.mark.warm_pool
 def test_own_spec_warms_on_connecting_and_is_shared_by_equal_ones(daemon):
     def own_pools():
-        return daemon.status()["pools"][1:]
+        return [pool for pool in daemon.status()["pools"] if pool["profile"] == "default"][1:]
 
     clients = [daemon.client(env={"MCP_BRIDGE_MEMORY": size}) for size in ("1g", "1024m")]
     wait_for(lambda: [pool["warm"] for pool in own_pools()] == [1], "one more pool to warm")
