@@ -23,6 +23,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "limits(**keys): limits of its default profile")
     config.addinivalue_line("markers", "warm_pool: keeps the default number of warm sandboxes")
     config.addinivalue_line("markers", "same_c: differs from another test only inside the sandbox")
+    config.addinivalue_line("markers", "plain_build: CI runs it without the sanitizers")
     harness.adopt_orphans()
     os.umask(0o022)
     # A shell starts background jobs with it ignored, and our programs would inherit that.
@@ -39,6 +40,9 @@ def pytest_collection_modifyitems(items):
             item.add_marker("same_c")
         if item.originalname not in NOT_ONLY_GUEST:
             seen.add(test)
+        measures_memory = hasattr(item.module, "is_sanitized")
+        if item.get_closest_marker("same_c") or measures_memory or item.path.parent.name != "e2e":
+            item.add_marker("plain_build")
 
 
 @pytest.hookimpl(hookwrapper=True)
