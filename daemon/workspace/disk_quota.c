@@ -13,6 +13,8 @@
 /* Seconds between routine measurements, which catch growth that others' deletions hide. */
 #define ROUTINE_INTERVAL 5.0
 #define ROUTINE_SHARE    10 /* and they take at most this fraction (1/N) of the time */
+/* A change in free space counts this many times over, since others' deletions offset it. */
+#define GROWTH_MARGIN 16
 
 /* A run that has ended, and whose answer waits for a measurement. */
 struct waiter {
@@ -65,7 +67,7 @@ static bool may_have_breached(struct disk_quota *quota)
 {
     const struct spec *spec = quota->workspace->spec;
     read_disk(quota);
-    int64_t growth = quota->written + quota->unmeasured;
+    int64_t growth = GROWTH_MARGIN * (quota->written + quota->unmeasured);
     return growth && (quota->usage.files + growth > (int64_t)spec->workspace_size ||
                       (spec->tmp_on_disk && quota->usage.tmp + growth > (int64_t)spec->tmp_size) ||
                       quota->available < quota->min_free);

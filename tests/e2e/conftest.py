@@ -24,6 +24,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "warm_pool: keeps the default number of warm sandboxes")
     config.addinivalue_line("markers", "same_c: differs from another test only inside the sandbox")
     config.addinivalue_line("markers", "plain_build: CI runs it without the sanitizers")
+    config.addinivalue_line("markers", "hangs_sanitizers: cannot end in a sanitized build")
     harness.adopt_orphans()
     os.umask(0o022)
     # A shell starts background jobs with it ignored, and our programs would inherit that.
@@ -41,7 +42,8 @@ def pytest_collection_modifyitems(items):
         if item.originalname not in NOT_ONLY_GUEST:
             seen.add(test)
         measures_memory = hasattr(item.module, "is_sanitized")
-        if item.get_closest_marker("same_c") or measures_memory or item.path.parent.name != "e2e":
+        is_marked = any(map(item.get_closest_marker, ("same_c", "hangs_sanitizers")))
+        if is_marked or measures_memory or item.path.parent.name != "e2e":
             item.add_marker("plain_build")
 
 

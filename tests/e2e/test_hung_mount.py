@@ -81,6 +81,7 @@ def test_the_servers_definitions(daemon, client):
     assert "not available" in stalled.result(call).error
 
 
+@pytest.mark.hangs_sanitizers  # at exit, LeakSanitizer waits for the thread that is stuck
 def test_the_config_and_the_daemon_still_stops(daemon, client):
     with hung(daemon, daemon.home / "config"):
         daemon.spawn("sandboxctl", "reload")

@@ -245,9 +245,10 @@ def test_calls_go_on_when_code_has_killed_or_stopped_the_templates(client):
     for signal in "SIGKILL", "SIGSTOP":
         warm(client, "json")
         client.output(f"""
-            import os, signal
+            import contextlib, os, signal
             for pid in {{int(n) for n in os.listdir('/proc') if n.isdigit()}} - {{1, os.getpid()}}:
-                os.kill(pid, signal.{signal})
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.{signal})
         """)
         assert client.output("print(1)") == "1"
         assert [client.output("import json; json.dumps(1)") for _ in range(2)] == ["'1'"] * 2
