@@ -79,7 +79,7 @@ bool embeddings_ask(struct embeddings *request, struct env *env, const struct st
         strv_printf(&headers, "Authorization: Bearer %s", request->key);
 
     struct error err;
-    struct http_request post = {"POST", url, &headers, body, strlen(body), timeout};
+    struct http_request post = {"POST", url, &headers, body, strlen(body), .timeout = timeout};
     if (!(request->transfer = http_start(env->http, &post, &handlers, request, &err)))
         request->failure = mem_strdup(err.text);
     return request->transfer != NULL;
