@@ -401,6 +401,14 @@ def test_what_is_written_while_the_endpoint_is_down_is_embedded_later(semantic, 
     assert hits(semantic.client(), "feline") == [B]
 
 
+def test_search_gives_up_on_an_endpoint_that_never_answers(semantic, endpoint):
+    client = semantic.client()
+    write(client, A, "car")
+    wait_embedded(semantic)
+    endpoint.open.clear()
+    assert "1 result by keyword" in done(client, "search", query="car").text
+
+
 def test_search_that_waits_for_the_endpoint_can_be_cancelled(semantic, endpoint):
     client = semantic.client()
     endpoint.open.clear()
