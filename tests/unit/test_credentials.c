@@ -137,7 +137,8 @@ Test(credentials, ordinary_text_stays)
         "http://localhost:8080/a@b http://h:80?to=a@b ssh://git@h:22/x https://h/a:b@c",
         "f'pg://{user}:{password}@db' pg://me:$PASSWORD@db pg://%s:%s@db",
         "Authorization: Bearer $TOKEN, the bearer of news, Bearer authentication-scheme",
-        ("if line == '" BEGIN "': pass"),
+        // NOLINTNEXTLINE(bugprone-suspicious-missing-comma): one text, joined around a macro
+        "if line == '" BEGIN "': pass",
         "-----BEGIN CERTIFICATE-----\n^^^^",
         "^^^^^^ eyJ^",
         "connect(password=password, token=access_token) ?password={pw}&page_token=^&sig=1",
