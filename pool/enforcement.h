@@ -1,7 +1,7 @@
 /* Which mechanisms enforce a sandbox's limits. They can differ from what the profile asked for. */
 #pragma once
 
-#include "pool/site.h"
+#include "pool/pool_env.h"
 #include "pool/spec.h"
 
 struct enforcement {

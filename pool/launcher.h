@@ -4,7 +4,7 @@
 
 #include "pool/cgroup.h"
 #include "pool/host_paths.h"
-#include "pool/site.h"
+#include "pool/pool_env.h"
 
 struct launcher;
 

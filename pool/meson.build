@@ -20,7 +20,7 @@ pool_lib = static_library(
     'mounts.c',
     'pool.c',
     'sandbox.c',
-    'site.c',
+    'pool_env.c',
     'spec.c',
     'stop_timeout.c',
     'stopwatch.c',

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "pool/site.h"
+#include "pool/pool_env.h"
 #include "pool/spec.h"
 
 #define MOUNTS_MAX 64

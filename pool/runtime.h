@@ -10,7 +10,7 @@
 
 #include "base/child.h"
 #include "base/list.h"
-#include "pool/site.h"
+#include "pool/pool_env.h"
 
 struct host_paths;
 struct spec;

@@ -4,7 +4,7 @@
 
 #include "base/offload.h"
 #include "daemon/config/config.h"
-#include "pool/site.h"
+#include "pool/pool_env.h"
 
 struct folder_verdict {
     struct json *rules; /* from host_folder_check_rules() */

@@ -6,7 +6,7 @@
 #include "base/list.h"
 #include "daemon/config/config.h"
 #include "db/audit.h"
-#include "pool/site.h"
+#include "pool/pool_env.h"
 
 struct env {
     struct site site; /* has the event loop */

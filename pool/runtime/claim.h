@@ -2,7 +2,7 @@
  * only the claim's note: its name, and the kubectl command that reaches its namespace. */
 #pragma once
 
-#include "pool/site.h"
+#include "pool/pool_env.h"
 #include "pool/spec.h"
 
 /* Whether the storage in this folder has a note. */

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "pool/site.h"
+#include "pool/pool_env.h"
 
 struct container_tracker;
 

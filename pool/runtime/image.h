@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/strv.h"
-#include "pool/site.h"
+#include "pool/pool_env.h"
 
 #define IMAGE_DEFAULT "docker.io/library/python:3.14-slim"
 

@@ -5,7 +5,7 @@
  * the loop, and is freed when that returns. */
 #pragma once
 
-#include "pool/site.h"
+#include "pool/pool_env.h"
 
 struct machine_task;
 

@@ -1,4 +1,4 @@
-#include "pool/site.h"
+#include "pool/pool_env.h"
 
 void site_event(const struct site *site, const char *kind, const char *format, ...)
 {
