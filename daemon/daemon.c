@@ -51,7 +51,7 @@ struct daemon {
     size_t calls;
 };
 
-static void on_site_event(void *context, const char *kind, const char *detail)
+static void on_pool_event(void *context, const char *kind, const char *detail)
 {
     env_event(context, kind, 0, 0, "%s", detail);
 }
@@ -132,7 +132,7 @@ static void apply_config(struct daemon *daemon)
     drop_warm_requests(old, old_count);
     pool_set_limit(daemon->workspaces.pool,
                    (size_t)settings_number(config->settings, "max_sandboxes"));
-    instances_site(daemon->services.instances)->idle_timeout =
+    instances_server_env(daemon->services.instances)->idle_timeout =
         settings_number(config->settings, "server_idle_timeout");
     struct error err;
     if (audit_set_durable(daemon->env.audit,
@@ -229,7 +229,7 @@ static void watch_signals(struct daemon *daemon)
 {
     static const int numbers[COUNT_OF(daemon->signals)] = {SIGTERM, SIGINT, SIGHUP};
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
-        daemon->signals[i] = evsignal_new(daemon->env.site.loop, numbers[i], on_signal, daemon);
+        daemon->signals[i] = evsignal_new(daemon->env.loop, numbers[i], on_signal, daemon);
         event_add(daemon->signals[i], NULL);
     }
 }
@@ -237,13 +237,13 @@ static void watch_signals(struct daemon *daemon)
 static void find_private_paths(struct daemon *daemon)
 {
     autofree char *servers = paths_absolute("~/MCPs");
-    paths_add_resolved(&daemon->env.site.private_paths, daemon->env.socket_path);
-    paths_add_resolved(&daemon->env.site.private_paths, daemon->env.state_folder);
-    paths_add_resolved(&daemon->env.site.private_paths, daemon->env.config->path);
-    paths_add_resolved(&daemon->env.site.private_paths, servers);
+    paths_add_resolved(&daemon->env.pool_env.private_paths, daemon->env.socket_path);
+    paths_add_resolved(&daemon->env.pool_env.private_paths, daemon->env.state_folder);
+    paths_add_resolved(&daemon->env.pool_env.private_paths, daemon->env.config->path);
+    paths_add_resolved(&daemon->env.pool_env.private_paths, servers);
     if (paths_variable("MCP_SERVERS_CONFIG")) {
         autofree char *named = paths_absolute(paths_variable("MCP_SERVERS_CONFIG"));
-        paths_add_resolved(&daemon->env.site.private_paths, named);
+        paths_add_resolved(&daemon->env.pool_env.private_paths, named);
     }
 }
 
@@ -251,13 +251,13 @@ static int open_cgroups(struct daemon *daemon, struct error *err)
 {
     struct error why_no_scope;
     bool no_scope = cgroup_root_needs_delegation() && systemd_enter_scope(&why_no_scope) < 0;
-    int result = cgroup_root_open(daemon->instance, &daemon->env.site.cgroups, err);
-    if (result < 0 || daemon->env.site.cgroups)
+    int result = cgroup_root_open(daemon->instance, &daemon->env.pool_env.cgroups, err);
+    if (result < 0 || daemon->env.pool_env.cgroups)
         return result;
     daemon->no_cgroups = *err;
     if (no_scope)
         error_wrap(&daemon->no_cgroups, 0, "%s, and", why_no_scope.text);
-    daemon->env.site.no_cgroups = daemon->no_cgroups.text;
+    daemon->env.pool_env.no_cgroups = daemon->no_cgroups.text;
     log_warning("no cgroups, so limits fall back to rlimits: %s", daemon->no_cgroups.text);
     return 0;
 }
@@ -275,7 +275,7 @@ static int open_parts(struct daemon *daemon, struct error *err)
         !(daemon->services.codemode = codemode_new(&daemon->env, err)))
         return -EINVAL;
     daemon->env.audit =
-        audit_open(daemon->env.site.loop, daemon->env.state_folder, daemon->instance, err);
+        audit_open(daemon->env.loop, daemon->env.state_folder, daemon->instance, err);
     return daemon->env.audit ? listener_start(daemon->peers.listener, err) : -EINVAL;
 }
 
@@ -293,11 +293,11 @@ static void release(struct daemon *daemon)
     http_free(daemon->env.http);
     codemode_free(daemon->services.codemode);
     audit_close(daemon->env.audit);
-    cgroup_root_close(daemon->env.site.cgroups);
+    cgroup_root_close(daemon->env.pool_env.cgroups);
     listener_free(daemon->peers.listener); /* last, since its lock keeps the next daemon out */
     config_free(daemon->env.config);
-    event_base_free(daemon->env.site.loop);
-    strv_free(&daemon->env.site.private_paths);
+    event_base_free(daemon->env.loop);
+    strv_free(&daemon->env.pool_env.private_paths);
     free(daemon->instance);
     free(daemon->env.socket_path);
     free(daemon->env.state_folder);
@@ -335,10 +335,11 @@ struct daemon *daemon_new(struct error *err)
     daemon->env.socket_path = paths_socket();
     daemon->env.state_folder = paths_state_folder();
     daemon->instance = text_digest(daemon->env.socket_path);
-    daemon->env.site = (struct site){.loop = loop,
-                                     .instance = daemon->instance,
-                                     .event = on_site_event,
-                                     .context = &daemon->env};
+    daemon->env.loop = loop;
+    daemon->env.pool_env = (struct pool_env){.loop = loop,
+                                             .instance = daemon->instance,
+                                             .event = on_pool_event,
+                                             .context = &daemon->env};
     daemon->idle = timer_new(loop, on_idle, daemon);
     daemon->quiet = timer_new(loop, on_quiet, NULL);
     daemon->expiry = timer_new(loop, on_expiry, daemon);
@@ -358,9 +359,9 @@ struct daemon *daemon_new(struct error *err)
     daemon->reload = reload_new(loop, on_config_read, daemon);
     daemon->env.http = http_new(loop);
     daemon->services.knowledge = knowledge_new(&daemon->env);
-    daemon->services.instances = instances_new(&(struct server_site){
+    daemon->services.instances = instances_new(&(struct server_env){
         .loop = loop, .http = daemon->env.http, .event = on_server_event, .context = &daemon->env});
-    daemon->workspaces.pool = pool_new(&daemon->env.site);
+    daemon->workspaces.pool = pool_new(&daemon->env.pool_env);
     apply_config(daemon);
     return daemon;
 }
@@ -368,7 +369,7 @@ struct daemon *daemon_new(struct error *err)
 void daemon_run(struct daemon *daemon)
 {
     log_info("sandboxd " VERSION " is listening on %s", daemon->env.socket_path);
-    daemon->systemd = systemd_ready(daemon->env.site.loop);
-    event_base_dispatch(daemon->env.site.loop);
+    daemon->systemd = systemd_ready(daemon->env.loop);
+    event_base_dispatch(daemon->env.loop);
     release(daemon);
 }

@@ -21,9 +21,9 @@ static struct enforcement describe(int version, bool memory, bool pids, bool cpu
     return made;
 }
 
-struct enforcement enforcement_of_site(const struct site *site, const struct spec *spec)
+struct enforcement enforcement_of_host(const struct pool_env *pool_env, const struct spec *spec)
 {
-    const struct cgroup_root *cgroup_root = site->cgroups;
+    const struct cgroup_root *cgroup_root = pool_env->cgroups;
     return describe(cgroup_root ? cgroup_root->version : 0, cgroup_root, cgroup_root,
                     spec->cpus == 0 || (cgroup_root && cgroup_root->folders[CONTROLLER_CPU]), true);
 }
@@ -60,7 +60,7 @@ struct enforcement enforcement_of_engine(const struct json *ready, const struct 
     return made;
 }
 
-int enforcement_check(const struct enforcement *enforcement, const struct site *site,
+int enforcement_check(const struct enforcement *enforcement, const struct pool_env *pool_env,
                       const struct spec *spec, struct error *err)
 {
     if (spec->loopback_only && enforcement->networked)
@@ -77,8 +77,8 @@ int enforcement_check(const struct enforcement *enforcement, const struct site *
     if (!spec->require_cgroups || (enforcement->memory && enforcement->pids && enforcement->cpus))
         return 0;
     const char *cause = spec->runtime->has_engine ? "the engine did not apply every limit"
-                        : site->cgroups           ? "the cpu controller is not available"
-                                                  : site->no_cgroups;
+                        : pool_env->cgroups       ? "the cpu controller is not available"
+                                                  : pool_env->no_cgroups;
     return error_set(err, EPERM,
                      "require_cgroups is set, and the limits would be held by \"%s\" because %s; "
                      "`sandboxctl doctor` says how to get cgroups",

@@ -15,10 +15,10 @@ struct enforcement {
 };
 
 /* For a runtime without an engine. */
-struct enforcement enforcement_of_site(const struct site *site, const struct spec *spec);
+struct enforcement enforcement_of_host(const struct pool_env *pool_env, const struct spec *spec);
 /* From what the guest read back, before any code ran in it. */
 struct enforcement enforcement_of_engine(const struct json *ready, const struct spec *spec);
 /* Fails if the sandbox lacks something that the spec requires: a cgroup for each limit, the seccomp
  * filter, or a network with only the loopback interface. */
-int enforcement_check(const struct enforcement *enforcement, const struct site *site,
+int enforcement_check(const struct enforcement *enforcement, const struct pool_env *pool_env,
                       const struct spec *spec, struct error *err);

@@ -7,9 +7,9 @@
 #include "pool/toolchains_mounts.h"
 #include "pool/toolchains_user.h"
 
-/* With copies of the parts of the site and the spec that it needs. */
+/* With copies of the parts of the environment and the spec that it needs. */
 struct resolution {
-    struct site site;
+    struct pool_env pool_env;
     bool needs_python;
     char *python;
     struct json *mounts;
@@ -46,7 +46,7 @@ static void add_toolchains(const struct resolution *resolution, struct host_path
     json_set(paths->toolchains, "git", toolchains_git_identity(resolution->user, project));
     if (!resolution->needs_python) /* the host's programs would not run in an image */
         return;
-    toolchains_find(resolution->user, &resolution->site, &paths->mounts, paths->toolchains);
+    toolchains_find(resolution->user, &resolution->pool_env, &paths->mounts, paths->toolchains);
     autofree char *base =
         project && resolution->follows_venv ? toolchains_venv_base(project, &paths->mounts) : NULL;
     if (base) {
@@ -68,10 +68,10 @@ static void resolve(void *job)
     };
     struct host_paths *paths = resolution->paths = mem_alloc(sizeof *paths);
     if (resolution->needs_python)
-        paths->python = host_python_find(resolution->python, &resolution->site, &paths->mounts,
+        paths->python = host_python_find(resolution->python, &resolution->pool_env, &paths->mounts,
                                          &resolution->err);
     if ((resolution->needs_python && !paths->python) ||
-        mounts_add_spec(&paths->mounts, &resolution->site, &spec, &resolution->err) < 0)
+        mounts_add_spec(&paths->mounts, &resolution->pool_env, &spec, &resolution->err) < 0)
         host_paths_free(TAKE(resolution->paths));
     else if (resolution->has_toolchains)
         add_toolchains(resolution, paths);
@@ -80,7 +80,7 @@ static void resolve(void *job)
 static void release(void *job)
 {
     struct resolution *resolution = job;
-    strv_free(&resolution->site.private_paths);
+    strv_free(&resolution->pool_env.private_paths);
     free(resolution->python);
     json_free(resolution->user);
     json_free(resolution->mounts);
@@ -98,7 +98,7 @@ static void deliver(void *context, void *job)
     resolution->done(context, TAKE(resolution->paths), failure);
 }
 
-struct offload *host_paths_resolve(const struct site *site, const struct spec *spec,
+struct offload *host_paths_resolve(const struct pool_env *pool_env, const struct spec *spec,
                                    host_paths_resolved *done, void *context)
 {
     static const struct offload_type type = {.work = resolve, .free = release};
@@ -117,7 +117,7 @@ struct offload *host_paths_resolve(const struct site *site, const struct spec *s
         .user = json_copy(json_get(spec->settings, TOOLCHAINS_USER)),
         .done = done,
     };
-    strv_extend(&resolution->site.private_paths, &site->private_paths);
+    strv_extend(&resolution->pool_env.private_paths, &pool_env->private_paths);
 
     if (!json_length(spec->mounts) && !spec->workspace_folder && !resolution->user &&
         !(resolution->needs_python && spec->python)) {
@@ -127,7 +127,8 @@ struct offload *host_paths_resolve(const struct site *site, const struct spec *s
         return NULL;
     }
     struct error err;
-    struct offload *offload = offload_start(site->loop, &type, resolution, deliver, context, &err);
+    struct offload *offload =
+        offload_start(pool_env->loop, &type, resolution, deliver, context, &err);
     if (!offload)
         done(context, NULL, err.text);
     return offload;

@@ -16,7 +16,7 @@ struct host_paths {
 typedef void host_paths_resolved(void *context, struct host_paths *paths, const char *failure);
 
 /* Returns the work that is under way; or NULL, having called `done` already. */
-struct offload *host_paths_resolve(const struct site *site, const struct spec *spec,
+struct offload *host_paths_resolve(const struct pool_env *pool_env, const struct spec *spec,
                                    host_paths_resolved *done, void *context);
 /* NULL is allowed. */
 void host_paths_free(struct host_paths *paths);

@@ -62,8 +62,8 @@ static bool is_in_prefix(const char *link)
 }
 
 /* Mounts PREFIX, for an interpreter at PREFIX/bin/python. */
-static int mount_prefix(const char *interpreter, const struct site *site, struct mounts *mounts,
-                        struct error *err)
+static int mount_prefix(const char *interpreter, const struct pool_env *pool_env,
+                        struct mounts *mounts, struct error *err)
 {
     autofree char *bin = paths_parent(interpreter);
     autofree char *prefix = paths_parent(bin);
@@ -75,10 +75,10 @@ static int mount_prefix(const char *interpreter, const struct site *site, struct
                          "python: running %s would take mounting all of %s; name an interpreter "
                          "inside a virtual environment or a prefix of its own",
                          interpreter, prefix);
-    return mounts_add(mounts, site, prefix, prefix, err);
+    return mounts_add(mounts, pool_env, prefix, prefix, err);
 }
 
-char *host_python_find(const char *setting, const struct site *site, struct mounts *mounts,
+char *host_python_find(const char *setting, const struct pool_env *pool_env, struct mounts *mounts,
                        struct error *err)
 {
     autofree char *interpreter = find_interpreter(setting);
@@ -100,7 +100,7 @@ char *host_python_find(const char *setting, const struct site *site, struct moun
     for (int links = 0; hop && links < LINKS_MAX; links++) {
         char *next = follow(hop);
         bool needed = !next || is_in_prefix(hop);
-        int result = needed ? mount_prefix(hop, site, mounts, err) : 0;
+        int result = needed ? mount_prefix(hop, pool_env, mounts, err) : 0;
         if (needed && !interpreter)
             interpreter = mem_strdup(hop);
         else if (!needed && interpreter)

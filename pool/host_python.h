@@ -5,5 +5,5 @@
 
 /* `setting` is an interpreter, a virtual environment or a conda prefix; NULL is the system's own,
  * whatever PATH says. Returns the interpreter's path, having added its folders to `mounts`. */
-char *host_python_find(const char *setting, const struct site *site, struct mounts *mounts,
+char *host_python_find(const char *setting, const struct pool_env *pool_env, struct mounts *mounts,
                        struct error *err);

@@ -205,7 +205,7 @@ struct job *job_start(struct sandbox *sandbox, const struct json *request, const
     job->channel = (struct channel){
         .received = on_frame, .lost = on_lost, .breached = on_breached, .context = job};
     job->limits = *limits;
-    job->timer = timer_new(sandbox_site(sandbox)->loop, on_timer, job);
+    job->timer = timer_new(sandbox_pool_env(sandbox)->loop, on_timer, job);
     job->handlers = handlers;
     job->context = context;
 

@@ -96,8 +96,8 @@ static void on_child_exit(void *context, int status)
         launcher->notify(launcher->context);
 }
 
-static int start(struct launcher *launcher, const struct site *site, const struct host_paths *paths,
-                 int *guest_fd, struct error *err)
+static int start(struct launcher *launcher, const struct pool_env *pool_env,
+                 const struct host_paths *paths, int *guest_fd, struct error *err)
 {
     int stream[2] = {-1, -1};
     int errors[2] = {-1, -1};
@@ -111,7 +111,7 @@ static int start(struct launcher *launcher, const struct site *site, const struc
         return error_errno(err, "cannot make the sandbox's pipes");
 
     struct launch launch = {
-        .site = site,
+        .pool_env = pool_env,
         .spec = launcher->spec,
         .paths = paths,
         .name = launcher->name,
@@ -128,13 +128,13 @@ static int start(struct launcher *launcher, const struct site *site, const struc
 
     launcher->child = launch.child;
     launcher->stderr_fd = mem_take_fd(&our_errors);
-    launcher->stderr_stream =
-        stream_new(site->loop, launcher->stderr_fd, &launcher->output, &output_handlers, launcher);
+    launcher->stderr_stream = stream_new(pool_env->loop, launcher->stderr_fd, &launcher->output,
+                                         &output_handlers, launcher);
     *guest_fd = mem_take_fd(&our_stream);
     return 0;
 }
 
-struct launcher *launcher_start(const struct site *site, struct spec *spec,
+struct launcher *launcher_start(const struct pool_env *pool_env, struct spec *spec,
                                 const struct host_paths *paths, const char *name,
                                 void *runtime_state, int *guest_fd, void (*exited)(void *context),
                                 void *context, struct error *err)
@@ -145,14 +145,14 @@ struct launcher *launcher_start(const struct site *site, struct spec *spec,
         .runtime_state = runtime_state,
         .name = mem_strdup(name),
         .status = -1,
-        .timer = timer_new(site->loop, on_timer, launcher),
+        .timer = timer_new(pool_env->loop, on_timer, launcher),
         .notify = exited,
         .context = context,
     };
-    bool limited = site->cgroups && !spec->runtime->has_engine;
+    bool limited = pool_env->cgroups && !spec->runtime->has_engine;
     if (limited)
-        launcher->cgroup = cgroup_new(site->cgroups, launcher->name, spec, err);
-    if ((!limited || launcher->cgroup) && start(launcher, site, paths, guest_fd, err) == 0)
+        launcher->cgroup = cgroup_new(pool_env->cgroups, launcher->name, spec, err);
+    if ((!limited || launcher->cgroup) && start(launcher, pool_env, paths, guest_fd, err) == 0)
         return launcher;
     if (spec->runtime->remove)
         spec->runtime->remove(runtime_state, spec, name, true);

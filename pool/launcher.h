@@ -10,7 +10,7 @@ struct launcher;
 
 /* On success *guest_fd is the daemon's end of the guest's stream. `exited` is called if the process
  * ends before launcher_end(). */
-struct launcher *launcher_start(const struct site *site, struct spec *spec,
+struct launcher *launcher_start(const struct pool_env *pool_env, struct spec *spec,
                                 const struct host_paths *paths, const char *name,
                                 void *runtime_state, int *guest_fd, void (*exited)(void *context),
                                 void *context, struct error *err);

@@ -42,7 +42,7 @@ bool mounts_cover(const struct mounts *mounts, const char *path)
     return false;
 }
 
-static int add(struct mounts *mounts, const struct site *site, const char *source,
+static int add(struct mounts *mounts, const struct pool_env *pool_env, const char *source,
                const char *target, bool writable, struct error *err)
 {
     autofree char *real = realpath(source, NULL);
@@ -52,7 +52,7 @@ static int add(struct mounts *mounts, const struct site *site, const char *sourc
     if (!S_ISDIR(info.st_mode) && !S_ISREG(info.st_mode))
         return error_set(err, EINVAL, "cannot mount %s: it is neither a folder nor a file", source);
     /* Read-only is no protection here: a socket can be connected to all the same. */
-    STRV_FOREACH (secret, &site->private_paths)
+    STRV_FOREACH (secret, &pool_env->private_paths)
         if (paths_within(secret, real) || paths_within(real, secret))
             return error_set(err, EPERM,
                              "cannot mount %s: it would show sandboxd's own %s to the sandbox; "
@@ -79,7 +79,7 @@ static int add(struct mounts *mounts, const struct site *site, const char *sourc
     return 0;
 }
 
-int mounts_add(struct mounts *mounts, const struct site *site, const char *source,
+int mounts_add(struct mounts *mounts, const struct pool_env *pool_env, const char *source,
                const char *target, struct error *err)
 {
     static const char *const reserved[] = {"/proc", "/dev", GUEST_PRIVATE, GUEST_WORKSPACE};
@@ -92,7 +92,7 @@ int mounts_add(struct mounts *mounts, const struct site *site, const char *sourc
                          "cannot mount %s at %s: the sandbox needs that place itself; write "
                          "\"%s:/data\" to mount it elsewhere",
                          source, target, source);
-    return add(mounts, site, source, clean, false, err);
+    return add(mounts, pool_env, source, clean, false, err);
 }
 
 void mounts_parse(const char *entry, char **source, char **target)
@@ -114,7 +114,7 @@ static int add_storage(struct mounts *mounts, const struct spec *spec, struct er
         autofree char *source = mounts_stored_source(spec, *target);
         if (!source)
             continue;
-        int result = add(mounts, &(struct site){0}, source, *target, true, err);
+        int result = add(mounts, &(struct pool_env){0}, source, *target, true, err);
         if (result < 0)
             return result;
         struct mount_entry entry = mounts->entries[mounts->count - 1];
@@ -141,11 +141,11 @@ static int check_session_mounts(const struct mounts *mounts, const struct spec *
     return 0;
 }
 
-static int add_workspace(struct mounts *mounts, const struct site *site, const struct spec *spec,
-                         struct error *err)
+static int add_workspace(struct mounts *mounts, const struct pool_env *pool_env,
+                         const struct spec *spec, struct error *err)
 {
     const char *folder = spec->workspace_folder;
-    int result = add(mounts, site, folder, GUEST_WORKSPACE, spec_writes_to_host(spec), err);
+    int result = add(mounts, pool_env, folder, GUEST_WORKSPACE, spec_writes_to_host(spec), err);
     if (result < 0)
         return result;
     struct mount_entry *entry = &mounts->entries[mounts->count - 1];
@@ -157,20 +157,20 @@ static int add_workspace(struct mounts *mounts, const struct site *site, const s
     return 0;
 }
 
-int mounts_add_spec(struct mounts *mounts, const struct site *site, const struct spec *spec,
+int mounts_add_spec(struct mounts *mounts, const struct pool_env *pool_env, const struct spec *spec,
                     struct error *err)
 {
     JSON_FOREACH (entry, spec->mounts) {
         autofree char *source = NULL;
         autofree char *target = NULL;
         mounts_parse(json_string(entry), &source, &target);
-        int result = mounts_add(mounts, site, source, target, err);
+        int result = mounts_add(mounts, pool_env, source, target, err);
         if (result < 0)
             return result;
     }
     if (check_session_mounts(mounts, spec, err) < 0)
         return -ELOOP;
-    int result = spec->workspace_folder ? add_workspace(mounts, site, spec, err) : 0;
+    int result = spec->workspace_folder ? add_workspace(mounts, pool_env, spec, err) : 0;
     return result < 0 ? result : add_storage(mounts, spec, err);
 }
 

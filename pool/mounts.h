@@ -32,14 +32,14 @@ char *mounts_stored_source(const struct spec *spec, const char *target);
 /* The two paths of one of a spec's `mounts`. The caller frees them. */
 void mounts_parse(const char *entry, char **source, char **target);
 /* Adds the spec's `mounts`, its workspace folder and its storage's folders. */
-int mounts_add_spec(struct mounts *mounts, const struct site *site, const struct spec *spec,
+int mounts_add_spec(struct mounts *mounts, const struct pool_env *pool_env, const struct spec *spec,
                     struct error *err);
 /* Fills `out` with the mounts to make, in order: with host_path, the workspace folder is at its own
  * path. `out` borrows the strings of `mounts`, and is not to be freed. */
 int mounts_arrange(struct mounts *out, const struct mounts *mounts, const struct spec *spec,
                    struct error *err);
 /* Adds one read-only mount, unless it is there already. Fails if another has that target. */
-int mounts_add(struct mounts *mounts, const struct site *site, const char *source,
+int mounts_add(struct mounts *mounts, const struct pool_env *pool_env, const char *source,
                const char *target, struct error *err);
 /* The one with this target, or NULL. */
 const struct mount_entry *mounts_find(const struct mounts *mounts, const char *target);

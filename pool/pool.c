@@ -65,7 +65,7 @@ struct set {
 };
 
 struct pool {
-    const struct site *site;
+    const struct pool_env *pool_env;
     void **runtime_states;
     struct bytecode_cache *bytecode;
     TAILQ_HEAD(, set) sets;
@@ -194,8 +194,8 @@ static void on_ready(void *context)
     timer_start(set->warm_imports, IMPORTS_DELAY);
     mem_replace(&set->progress, NULL);
     if (set->error) {
-        site_event(set->pool->site, "runtime", "%s sandboxes start again",
-                   set->spec->runtime->name);
+        pool_env_event(set->pool->pool_env, "runtime", "%s sandboxes start again",
+                       set->spec->runtime->name);
         mem_replace(&set->error, NULL);
         timer_start(set->refill, 0);
     }
@@ -216,16 +216,16 @@ static void on_progress(void *context, const char *message)
 static void note_failure(struct lease *lease, const char *reason)
 {
     struct set *set = lease->set;
-    const struct site *site = set->pool->site;
+    const struct pool_env *pool_env = set->pool->pool_env;
     if (lease->ready_at) {
-        site_event(site, "sandbox", "warm sandbox %s died: %s", sandbox_name(lease->sandbox),
-                   reason);
+        pool_env_event(pool_env, "sandbox", "warm sandbox %s died: %s",
+                       sandbox_name(lease->sandbox), reason);
         if (clock_now() - lease->ready_at > STABLE_AFTER)
             set->failures = 0;
     } else {
         if (!set->error)
-            site_event(site, "runtime", "a %s sandbox failed to start: %s",
-                       set->spec->runtime->name, reason);
+            pool_env_event(pool_env, "runtime", "a %s sandbox failed to start: %s",
+                           set->spec->runtime->name, reason);
         mem_replace(&set->error, reason);
         mem_replace(&set->progress, NULL);
     }
@@ -253,7 +253,7 @@ static void start_one(struct set *set)
     struct pool *pool = set->pool;
     struct lease *lease = mem_alloc(sizeof *lease);
     lease->set = set;
-    lease->sandbox = sandbox_new(pool->site, set->spec, runtime_state(pool, set->spec->runtime),
+    lease->sandbox = sandbox_new(pool->pool_env, set->spec, runtime_state(pool, set->spec->runtime),
                                  pool->bytecode, &handlers, lease);
     TAILQ_INSERT_TAIL(&set->warm, lease, link);
     set->warm_count++;
@@ -316,18 +316,18 @@ static void on_warm_imports(void *context)
     }
 }
 
-struct pool *pool_new(const struct site *site)
+struct pool *pool_new(const struct pool_env *pool_env)
 {
     size_t count = 0;
     while (runtimes[count])
         count++;
     struct pool *pool = mem_alloc(sizeof *pool);
-    pool->site = site;
+    pool->pool_env = pool_env;
     pool->cores = cpus_available();
     pool->bytecode = bytecode_cache_new();
     pool->runtime_states = mem_resize(NULL, count, sizeof(void *));
     for (size_t i = 0; i < count; i++)
-        pool->runtime_states[i] = runtimes[i]->open ? runtimes[i]->open(site) : NULL;
+        pool->runtime_states[i] = runtimes[i]->open ? runtimes[i]->open(pool_env) : NULL;
     TAILQ_INIT(&pool->sets);
     return pool;
 }
@@ -367,9 +367,9 @@ static struct set *set_for(struct pool *pool, struct spec *spec)
     struct set *set = mem_alloc(sizeof *set);
     set->pool = pool;
     set->spec = spec_ref(spec);
-    set->refill = timer_new(pool->site->loop, on_refill, set);
-    set->warm_imports = timer_new(pool->site->loop, on_warm_imports, set);
-    set->shrink = timer_new(pool->site->loop, on_shrink, set);
+    set->refill = timer_new(pool->pool_env->loop, on_refill, set);
+    set->warm_imports = timer_new(pool->pool_env->loop, on_warm_imports, set);
+    set->shrink = timer_new(pool->pool_env->loop, on_shrink, set);
     TAILQ_INIT(&set->warm_requests);
     TAILQ_INIT(&set->warm);
     TAILQ_INSERT_TAIL(&pool->sets, set, link);
@@ -478,7 +478,8 @@ void pool_sleep(struct pool *pool)
         trim(set, 0);
     }
     if (before > pool->count)
-        site_event(pool->site, "sandbox", "idle: stopped %zu warm sandboxes", before - pool->count);
+        pool_env_event(pool->pool_env, "sandbox", "idle: stopped %zu warm sandboxes",
+                       before - pool->count);
     settle(pool);
 }
 

@@ -12,7 +12,7 @@ struct pool;
 struct warm_request;
 struct lease;
 
-struct pool *pool_new(const struct site *site);
+struct pool *pool_new(const struct pool_env *pool_env);
 /* Every warm request and lease must have been released. Warm sandboxes end in the background. */
 void pool_free(struct pool *pool);
 /* Warm sandboxes count towards the limit, and are evicted when a lease needs room. */

@@ -1,15 +1,15 @@
 #include "pool/pool_env.h"
 
-void site_event(const struct site *site, const char *kind, const char *format, ...)
+void pool_env_event(const struct pool_env *pool_env, const char *kind, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     autofree char *detail = mem_vprintf(format, args);
     va_end(args);
-    site->event(site->context, kind, detail);
+    pool_env->event(pool_env->context, kind, detail);
 }
 
-char *site_name_prefix(const struct site *site)
+char *pool_env_name_prefix(const struct pool_env *pool_env)
 {
-    return mem_printf("sandboxd-%.8s-", site->instance);
+    return mem_printf("sandboxd-%.8s-", pool_env->instance);
 }

@@ -7,7 +7,7 @@
 struct cgroup_root;
 struct event_base;
 
-struct site {
+struct pool_env {
     struct event_base *loop;
     /* Sixteen hexadecimal digits that are the same at each start of this daemon and differ from any
      * other's. Names and labels hold it, so that leftovers can be told from other people's things.
@@ -24,6 +24,7 @@ struct site {
     void *context;
 };
 
-void site_event(const struct site *site, const char *kind, const char *format, ...) PRINTF(3, 4);
+void pool_env_event(const struct pool_env *pool_env, const char *kind, const char *format, ...)
+    PRINTF(3, 4);
 /* What the name of each of its sandboxes starts with. The caller frees it. */
-char *site_name_prefix(const struct site *site);
+char *pool_env_name_prefix(const struct pool_env *pool_env);

@@ -31,7 +31,7 @@ struct runtime_waiter {
 
 /* What a runtime is asked to launch. */
 struct launch {
-    const struct site *site;
+    const struct pool_env *pool_env;
     const struct spec *spec;
     const struct host_paths *paths;
     const char *name; /* unique; lower-case letters, digits and hyphens */
@@ -58,7 +58,7 @@ struct runtime {
     int (*check)(const struct spec *spec, struct error *err);
     /* Called once, when the daemon starts. It removes what a killed daemon left behind. It returns
      * the `state` that the others are given. */
-    void *(*open)(const struct site *site);
+    void *(*open)(const struct pool_env *pool_env);
     /* Calls the waiter's `done` once, and perhaps before returning, unless it is cancelled first.
      */
     void (*prepare)(void *state, struct runtime_waiter *waiter);

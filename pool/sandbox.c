@@ -26,7 +26,7 @@ enum state {
 
 struct sandbox {
     enum state state;
-    const struct site *site;
+    const struct pool_env *pool_env;
     struct spec *spec;
     char *name;
     void *runtime_state;
@@ -162,7 +162,7 @@ static bool on_ready(struct sandbox *sandbox, const struct frame *frame)
     if (sandbox->spec->runtime->has_engine)
         sandbox->enforcement = enforcement_of_engine(facts, sandbox->spec);
     struct error err;
-    if (enforcement_check(&sandbox->enforcement, sandbox->site, sandbox->spec, &err) < 0) {
+    if (enforcement_check(&sandbox->enforcement, sandbox->pool_env, sandbox->spec, &err) < 0) {
         sandbox_abort(sandbox, err.text);
         return true;
     }
@@ -211,20 +211,20 @@ static const struct stream_handlers stream_handlers = {.received = on_received,
 
 static void launch(struct sandbox *sandbox)
 {
-    const struct site *site = sandbox->site;
+    const struct pool_env *pool_env = sandbox->pool_env;
     struct spec *spec = sandbox->spec;
     enum guest_cgroup cgroup = GUEST_CGROUP_ENGINE;
     struct error err;
     int guest_fd = -1;
     int result = 0;
     if (!spec->runtime->has_engine) {
-        cgroup = site->cgroups ? GUEST_CGROUP_DAEMON : GUEST_CGROUP_NONE;
-        sandbox->enforcement = enforcement_of_site(site, spec);
-        result = enforcement_check(&sandbox->enforcement, site, spec, &err);
+        cgroup = pool_env->cgroups ? GUEST_CGROUP_DAEMON : GUEST_CGROUP_NONE;
+        sandbox->enforcement = enforcement_of_host(pool_env, spec);
+        result = enforcement_check(&sandbox->enforcement, pool_env, spec, &err);
     }
     if (result == 0)
         sandbox->launcher =
-            launcher_start(site, spec, sandbox->paths, sandbox->name, sandbox->runtime_state,
+            launcher_start(pool_env, spec, sandbox->paths, sandbox->name, sandbox->runtime_state,
                            &guest_fd, on_launcher_exit, sandbox, &err);
     sandbox->bootstrap.toolchains = TAKE(sandbox->paths->toolchains);
     sandbox->bootstrap.skips_cache = sandbox->paths->python_is_projects;
@@ -234,7 +234,7 @@ static void launch(struct sandbox *sandbox)
         return;
     }
     sandbox->guest_stream =
-        stream_new(site->loop, guest_fd, &sandbox->input, &stream_handlers, sandbox);
+        stream_new(pool_env->loop, guest_fd, &sandbox->input, &stream_handlers, sandbox);
     sandbox->bootstrap.cgroup = cgroup;
     bootstrap_begin(sandbox->guest_stream);
     timer_start(sandbox->timer, spec->runtime->start_timeout);
@@ -277,7 +277,8 @@ static void on_timer(void *context)
     if (sandbox->state == STATE_NEW) {
         sandbox->state = STATE_RESOLVING;
         timer_start(sandbox->timer, RESOLVE_WAIT);
-        sandbox->resolver = host_paths_resolve(sandbox->site, sandbox->spec, on_resolved, sandbox);
+        sandbox->resolver =
+            host_paths_resolve(sandbox->pool_env, sandbox->spec, on_resolved, sandbox);
     } else if (sandbox->state == STATE_RESOLVING) {
         sandbox_abort(sandbox,
                       "the file system of its workspace, its mounts or its Python does not "
@@ -295,23 +296,23 @@ static void on_timer(void *context)
     }
 }
 
-struct sandbox *sandbox_new(const struct site *site, struct spec *spec, void *runtime_state,
+struct sandbox *sandbox_new(const struct pool_env *pool_env, struct spec *spec, void *runtime_state,
                             struct bytecode_cache *bytecode,
                             const struct sandbox_handlers *handlers, void *context)
 {
-    autofree char *prefix = site_name_prefix(site);
+    autofree char *prefix = pool_env_name_prefix(pool_env);
     struct buf name = {0};
     buf_add_text(&name, prefix);
     text_add_random(&name, 5);
 
     struct sandbox *sandbox = mem_alloc(sizeof *sandbox);
     *sandbox = (struct sandbox){
-        .site = site,
+        .pool_env = pool_env,
         .spec = spec_ref(spec),
         .name = buf_take(&name),
         .runtime_state = runtime_state,
         .waiter = {.spec = spec, .progress = on_progress, .done = on_prepared, .context = sandbox},
-        .timer = timer_new(site->loop, on_timer, sandbox),
+        .timer = timer_new(pool_env->loop, on_timer, sandbox),
         .bootstrap = {.cache = bytecode, .spec = spec},
         .relayed = {.cpu = -1},
         .handlers = handlers,
@@ -344,9 +345,9 @@ const struct spec *sandbox_spec(const struct sandbox *sandbox)
     return sandbox->spec;
 }
 
-const struct site *sandbox_site(const struct sandbox *sandbox)
+const struct pool_env *sandbox_pool_env(const struct sandbox *sandbox)
 {
-    return sandbox->site;
+    return sandbox->pool_env;
 }
 
 const struct enforcement *sandbox_enforcement(const struct sandbox *sandbox)

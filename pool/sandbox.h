@@ -40,7 +40,7 @@ struct channel {
 };
 
 /* `runtime_state` is what the spec's runtime returned from its open(). */
-struct sandbox *sandbox_new(const struct site *site, struct spec *spec, void *runtime_state,
+struct sandbox *sandbox_new(const struct pool_env *pool_env, struct spec *spec, void *runtime_state,
                             struct bytecode_cache *bytecode,
                             const struct sandbox_handlers *handlers, void *context);
 /* Ends it in the background, and calls `gone` when nothing is left of it. */
@@ -53,7 +53,7 @@ void sandbox_report_breach(struct sandbox *sandbox, const struct breach *breach)
 bool sandbox_is_ready(const struct sandbox *sandbox);
 const char *sandbox_name(const struct sandbox *sandbox);
 const struct spec *sandbox_spec(const struct sandbox *sandbox);
-const struct site *sandbox_site(const struct sandbox *sandbox);
+const struct pool_env *sandbox_pool_env(const struct sandbox *sandbox);
 /* Known once it is ready. */
 const struct enforcement *sandbox_enforcement(const struct sandbox *sandbox);
 

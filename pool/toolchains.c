@@ -235,15 +235,15 @@ static void add_home(struct strv *homes, const char *home)
         STRV_ADD(homes, real);
 }
 
-void toolchains_find(const struct json *user, const struct site *site, struct mounts *mounts,
-                     struct json *setup)
+void toolchains_find(const struct json *user, const struct pool_env *pool_env,
+                     struct mounts *mounts, struct json *setup)
 {
     autofree char *daemons_home = paths_home();
     const char *home = json_get_string(user, "HOME");
     struct search search = {
         .user = user,
         .home = home && home[0] == '/' ? home : daemons_home,
-        .shown = {site, mounts},
+        .shown = {pool_env, mounts},
         .env = json_set(setup, "env", json_new_object()),
         .found = json_set(setup, "found", json_new_array()),
     };

@@ -191,7 +191,7 @@ static const char *add_except(struct toolchains_mounts *shown, const char *path,
     if (shown->mounts->count == MOUNTS_MAX)
         return "the sandbox has too many mounts";
     struct error err;
-    return mounts_add(shown->mounts, shown->site, path, path, &err) < 0
+    return mounts_add(shown->mounts, shown->pool_env, path, path, &err) < 0
                ? "it overlaps a folder of sandboxd's own"
                : NULL;
 }

@@ -5,7 +5,7 @@
 #include "pool/mounts.h"
 
 struct toolchains_mounts {
-    const struct site *site;
+    const struct pool_env *pool_env;
     struct mounts *mounts;
     struct strv homes; /* with links resolved */
 };

@@ -2,7 +2,7 @@
 
 struct codemode *codemode_new(struct env *env, struct error *err)
 {
-    struct work_queue *work_queue = work_queue_new(env->site.loop, err);
+    struct work_queue *work_queue = work_queue_new(env->loop, err);
     if (!work_queue)
         return NULL;
     struct codemode *codemode = mem_alloc(sizeof *codemode);

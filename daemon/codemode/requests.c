@@ -65,9 +65,9 @@ static int read_server_list(struct requests *requests, server_list_read *done, s
     struct client_env client_env = client_env_of(
         identity_is_owner(&session->identity), session->hello->env, session->hello->cwd,
         spec_writes_to_host(spec) ? spec->workspace_folder : NULL);
-    requests->reader = server_list_reader_start(session->env->site.loop,
-                                                settings_get(config->settings, "mcpServers"),
-                                                config->path, &client_env, done, requests, err);
+    requests->reader =
+        server_list_reader_start(session->env->loop, settings_get(config->settings, "mcpServers"),
+                                 config->path, &client_env, done, requests, err);
     return requests->reader ? 0 : -EAGAIN;
 }
 

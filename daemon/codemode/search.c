@@ -222,7 +222,7 @@ void search_tools(struct requests *requests, int64_t id, const struct json *requ
     search->codemode = requests->call->session->services->codemode;
     search->work_item =
         (struct work_item){.work = consult, .done = on_consulted, .context = search};
-    search->timer = timer_new(search->codemode->env->site.loop, stop_waiting, search);
+    search->timer = timer_new(search->codemode->env->loop, stop_waiting, search);
     search->query = mem_strdup(json_string(query));
     search->limit = limit < 1 ? 1 : limit < HITS_MAX ? (int)limit : HITS_MAX;
     search->hits = json_new_object();

@@ -66,7 +66,8 @@ struct json *host_folder_check_rules(const struct profile *profile,
     return rules;
 }
 
-struct offload *host_folder_check_start(const struct config *config, const struct site *site,
+struct offload *host_folder_check_start(const struct config *config,
+                                        const struct pool_env *pool_env,
                                         const struct identity *identity,
                                         const struct client_hello *hello, folder_checked *done,
                                         void *context, struct error *err)
@@ -78,8 +79,8 @@ struct offload *host_folder_check_start(const struct config *config, const struc
     struct check *check = mem_alloc(sizeof *check);
     check->hello = client_hello_copy(hello);
     check->identity = (struct identity){.uid = identity->uid, .pid = identity->pid};
-    strv_extend(&check->secrets, &site->private_paths);
+    strv_extend(&check->secrets, &pool_env->private_paths);
     check->verdict.rules = host_folder_check_rules(profile, hello);
     check->done = done;
-    return offload_start(site->loop, &type, check, on_judged, context, err);
+    return offload_start(pool_env->loop, &type, check, on_judged, context, err);
 }

@@ -20,7 +20,8 @@ typedef void folder_checked(void *context, const struct folder_verdict *verdict)
 /* The settings that the verdict depends on. It holds until they change. */
 struct json *host_folder_check_rules(const struct profile *profile,
                                      const struct client_hello *hello);
-struct offload *host_folder_check_start(const struct config *config, const struct site *site,
+struct offload *host_folder_check_start(const struct config *config,
+                                        const struct pool_env *pool_env,
                                         const struct identity *identity,
                                         const struct client_hello *hello, folder_checked *done,
                                         void *context, struct error *err);

@@ -28,7 +28,7 @@ static int add(struct json *allowed, struct mounts *tried, const char *source, c
         return error_set(err, EINVAL,
                          "cannot mount %s: a colon in it could be taken for a separator", entry);
     json_append(allowed, json_new_string(entry));
-    return mounts_add(tried, &(struct site){0}, source, target, err);
+    return mounts_add(tried, &(struct pool_env){0}, source, target, err);
 }
 
 /* Only the workspace can have paths covered, so a mount that would show a hidden one is refused. */

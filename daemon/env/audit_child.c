@@ -25,5 +25,5 @@ struct child *audit_child_start(const struct env *env, const struct strv *argume
     STRV_ADD(&spawn.argv, program);
     strv_extend(&spawn.argv, arguments);
     strv_printf(&spawn.argv, "--database=%s/" AUDIT_FILE, env->state_folder);
-    return child_start(env->site.loop, &spawn, exited, context, err);
+    return child_start(env->loop, &spawn, exited, context, err);
 }

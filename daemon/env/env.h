@@ -9,7 +9,8 @@
 #include "pool/pool_env.h"
 
 struct env {
-    struct site site; /* has the event loop */
+    struct event_base *loop;
+    struct pool_env pool_env;
     char *socket_path;
     char *state_folder;
     struct config *config; /* a reload replaces it: keep no pointer into it across the loop */

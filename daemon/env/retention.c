@@ -59,7 +59,7 @@ struct retention *retention_new(struct env *env)
 {
     struct retention *retention = mem_alloc(sizeof *retention);
     retention->env = env;
-    retention->timer = timer_new(env->site.loop, prune, retention);
+    retention->timer = timer_new(env->loop, prune, retention);
     return retention;
 }
 

@@ -158,7 +158,7 @@ int knowledge_submit(struct knowledge *knowledge, const struct knowledge_request
         .request = *request,
         .user_store = user_store,
         .load = json_weight(arguments) + (searching ? SEARCH_LOAD : KB_JOB_LOAD),
-        .timeout = timer_new(user_store->env->site.loop, embed_query, job),
+        .timeout = timer_new(user_store->env->loop, embed_query, job),
         .query = {.done = submit, .context = job},
         .context = {.arguments = arguments, .reply = json_new_object()},
         .work_item = {.work = work, .done = on_worked, .context = job},

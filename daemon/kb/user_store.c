@@ -8,7 +8,7 @@
 
 struct user_store *user_store_new(struct env *env, uid_t uid, struct error *err)
 {
-    struct work_queue *work_queue = work_queue_new(env->site.loop, err);
+    struct work_queue *work_queue = work_queue_new(env->loop, err);
     if (!work_queue)
         return NULL;
     struct user_store *store = mem_alloc(sizeof *store);

@@ -58,7 +58,7 @@ static struct offload *read_servers(struct request *request)
     struct client_env client_env = client_env_of(identity_is_owner(&session->identity),
                                                  session->hello->env, session->hello->cwd, NULL);
     struct error err;
-    return server_list_reader_start(session->env->site.loop,
+    return server_list_reader_start(session->env->loop,
                                     settings_get(config->settings, "mcpServers"), config->path,
                                     &client_env, on_read, request, &err);
 }
@@ -76,6 +76,6 @@ void annotations_settle(struct request *request, struct json *result,
     request->listing.profile = profile_ref(session->profile);
     request->listing.answer = answer;
     request->held = result;
-    request->later = timer_new(session->env->site.loop, finish, request);
+    request->later = timer_new(session->env->loop, finish, request);
     timer_start(request->later, READ_TIMEOUT);
 }

@@ -116,7 +116,7 @@ static void report_progress(struct request *request, const struct json *token)
         return;
     request->progress_token = json_copy(token);
     request->started = clock_now();
-    request->ticker = timer_new(request->mcp->session->env->site.loop, tick, request);
+    request->ticker = timer_new(request->mcp->session->env->loop, tick, request);
     timer_start(request->ticker, PROGRESS_INTERVAL);
 }
 
@@ -161,7 +161,7 @@ void request_suspend(struct request *request, struct json *result)
     TAILQ_INSERT_TAIL(&mcp->suspended, request, link);
     timer_free(TAKE(request->ticker));
     if (!request->later) {
-        request->later = timer_new(mcp->session->env->site.loop, on_later, request);
+        request->later = timer_new(mcp->session->env->loop, on_later, request);
         request->tool = request->caller.call->tool;
         request->arguments = json_copy(request->caller.call->arguments);
     }

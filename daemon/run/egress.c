@@ -220,7 +220,7 @@ static void on_dialled(void *context, const struct dial_outcome *outcome)
     connection->has_address = outcome->fd >= 0 || outcome->refused;
     if (outcome->fd >= 0) {
         connection->tunnel =
-            tunnel_new(egress->call->session->env->site.loop, outcome->fd, &handlers, connection);
+            tunnel_new(egress->call->session->env->loop, outcome->fd, &handlers, connection);
         tell(egress, connection->id, "opened", json_new_bool(true));
         return;
     }
@@ -261,7 +261,7 @@ static void dial(struct connection *connection)
 {
     struct call *call = connection->egress->call;
     connection->allowlist = egress_consent_allowlist(call);
-    connection->dial = dial_start(call->session->env->site.loop, connection->allowlist,
+    connection->dial = dial_start(call->session->env->loop, connection->allowlist,
                                   &connection->place, on_dialled, connection);
 }
 

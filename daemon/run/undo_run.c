@@ -109,7 +109,7 @@ static void launch(struct run *run, struct sandbox *sandbox)
         if (getenv(*name))
             strv_printf(&spawn.env, "%s=%s", *name, getenv(*name));
     struct error err = {"history cannot record this undo, so it could not be undone"};
-    struct event_base *loop = run->workspace->env->site.loop;
+    struct event_base *loop = run->workspace->env->loop;
     if (run->call->result.has_history)
         undo->helper = child_start(loop, &spawn, on_helper_exit, undo, &err);
     if (!undo->helper)
@@ -139,7 +139,7 @@ static void start(struct call *call, struct json *request, bool by_person)
         .request = request,
         .by_person = by_person,
         .output = -1,
-        .deadline = timer_new(workspace->env->site.loop, on_deadline, undo),
+        .deadline = timer_new(workspace->env->loop, on_deadline, undo),
     };
     autofree char *folder = history_folder(workspace);
     json_set_string(request, "folder", folder);

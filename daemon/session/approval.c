@@ -90,7 +90,7 @@ struct approval *approval_new(struct approvals *approvals, struct call *call, co
         .owner = approvals,
         .id = call->run,
         .run = call->run,
-        .timer = timer_new(approvals->env->site.loop, on_timer, approval),
+        .timer = timer_new(approvals->env->loop, on_timer, approval),
         .since = clock_now(),
         .session = call->session->id,
         .uid = call->session->identity.uid,

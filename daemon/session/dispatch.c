@@ -111,7 +111,7 @@ void dispatch_call(struct session *session, const struct call_request *request,
                    struct caller *caller)
 {
     struct dispatch *dispatch = mem_alloc(sizeof *dispatch);
-    dispatch->conclude = timer_new(session->env->site.loop, conclude, dispatch);
+    dispatch->conclude = timer_new(session->env->loop, conclude, dispatch);
     struct call *call = &dispatch->call;
     *call = (struct call){
         .session = session,

@@ -153,7 +153,7 @@ static void check_folder_again(struct session *session)
         return;
     struct error err = {"the workspace is being checked against the new config; try again"};
     session->folder_check =
-        host_folder_check_start(session->env->config, &session->env->site, &session->identity,
+        host_folder_check_start(session->env->config, &session->env->pool_env, &session->identity,
                                 session->hello, on_folder_checked, session, &err);
     mem_replace(&session->withdrawn, err.text);
 }
@@ -272,7 +272,7 @@ struct session *session_open(struct sessions *sessions, const struct identity *i
         .hello = client_hello_copy(hello),
         .profile = profile,
         .checked_rules = folder ? json_copy(folder->rules) : NULL,
-        .settle = timer_new(env->site.loop, on_settle, session),
+        .settle = timer_new(env->loop, on_settle, session),
     };
     session->identity.groups =
         (gid_t *)(void *)mem_copy(identity->groups, identity->group_count * sizeof(gid_t));

@@ -76,7 +76,7 @@ static void check_repository(struct inquiry *inquiry)
     struct repository_search *search = mem_alloc(sizeof *search);
     search->folder = mem_strdup(call->profile->spec->workspace_folder);
     inquiry->search =
-        offload_start(call->session->env->site.loop, &type, search, on_searched, inquiry, NULL);
+        offload_start(call->session->env->loop, &type, search, on_searched, inquiry, NULL);
     if (!inquiry->search)
         conclude(inquiry, false);
 }

@@ -77,8 +77,8 @@ static struct json *status(struct control *control, const struct json *params, s
     json_set_string(reply, "config", env->config->path);
     json_set_string(reply, "database", database);
     json_set_string(reply, "enforcement",
-                    enforcement_of_site(&env->site, env->config->profiles[0]->spec).text);
-    json_set_string(reply, "no_cgroups", env->site.no_cgroups);
+                    enforcement_of_host(&env->pool_env, env->config->profiles[0]->spec).text);
+    json_set_string(reply, "no_cgroups", env->pool_env.no_cgroups);
     json_set_int(reply, "sessions", sessions);
     json_set_int(reply, "running", running);
     json_set_int(reply, "sandboxes",

@@ -59,7 +59,7 @@ static void try_server(struct inquiry *inquiry, struct definition *definition, s
 {
     struct trial *trial = mem_alloc(sizeof *trial);
     trial->inquiry = inquiry;
-    trial->server = server_new(instances_site(inquiry->instances), definition, 0);
+    trial->server = server_new(instances_server_env(inquiry->instances), definition, 0);
     trial->wait = (struct server_wait){.over = on_tried, .context = trial};
     trial->row = row;
     TAILQ_INSERT_TAIL(&inquiry->trials, trial, link);
@@ -116,9 +116,9 @@ static void start_survey(struct inquiry *inquiry, const struct identity *asker)
                       json_get_string(inquiry->params, "cwd"), NULL);
     const struct config *config = inquiry->env->config;
     struct error err;
-    inquiry->reader = server_list_reader_start(inquiry->env->site.loop,
-                                               settings_get(config->settings, "mcpServers"),
-                                               config->path, &client_env, survey, inquiry, &err);
+    inquiry->reader =
+        server_list_reader_start(inquiry->env->loop, settings_get(config->settings, "mcpServers"),
+                                 config->path, &client_env, survey, inquiry, &err);
     if (!inquiry->reader) {
         inquiry->error = mem_strdup(err.text);
         end_part(inquiry);
@@ -146,7 +146,7 @@ struct inquiry *control_servers_start(struct env *env, const struct services *se
         .rows = json_new_array(),
         .started = clock_now(),
         .open = 1,
-        .timer = timer_new(env->site.loop, answer, inquiry),
+        .timer = timer_new(env->loop, answer, inquiry),
         .answered = asker->answered,
         .context = asker->context,
     };

@@ -162,8 +162,8 @@ static void watch_folder(struct listener *listener)
         return;
     }
     if (!listener->watch)
-        listener->watch = event_new(listener->env->site.loop, listener->watch_fd,
-                                    EV_READ | EV_PERSIST, on_folder_change, listener);
+        listener->watch = event_new(listener->env->loop, listener->watch_fd, EV_READ | EV_PERSIST,
+                                    on_folder_change, listener);
     event_add(listener->watch, NULL);
 }
 
@@ -172,8 +172,8 @@ static void accept_connections(struct listener *listener)
     if (listener->event)
         event_free(listener->event);
     evutil_make_socket_nonblocking(listener->fd);
-    listener->event = event_new(listener->env->site.loop, listener->fd, EV_READ | EV_PERSIST,
-                                on_connection, listener);
+    listener->event =
+        event_new(listener->env->loop, listener->fd, EV_READ | EV_PERSIST, on_connection, listener);
     resume(listener);
     lstat(listener->path, &listener->file);
     state_lock_publish(listener->env->state_folder, listener->path);
@@ -187,7 +187,7 @@ static int remake_socket(struct listener *listener, struct error *err)
     if (paths_prepare_socket_folder(listener->path, NULL) < 0) {
         free(listener->path);
         listener->path = paths_socket();
-        paths_add_resolved(&listener->env->site.private_paths, listener->path);
+        paths_add_resolved(&listener->env->pool_env.private_paths, listener->path);
     }
     autoclose int old = mem_take_fd(&listener->fd);
     int result = take_lock(listener, 0, err);
@@ -245,7 +245,7 @@ int listener_start(struct listener *listener, struct error *err)
     int result = listener->fd < 0 ? bind_socket(listener, err) : 0;
     if (result < 0)
         return result;
-    struct event_base *loop = listener->env->site.loop;
+    struct event_base *loop = listener->env->loop;
     listener->pause = timer_new(loop, resume, listener);
     listener->check = timer_new(loop, check_socket, listener);
     listener_reclaim_spare(listener); /* before the warm sandboxes can take the last one */

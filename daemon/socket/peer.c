@@ -190,8 +190,8 @@ static void open_session(struct peer *peer, const struct folder_verdict *folder)
     json_set_bool(reply, "shares_workspaces", true);
     json_set_bool(reply, "takes_mounts", true);
     json_set(reply, "warnings", json_new_strings(&warnings));
-    if (peer->env->site.no_cgroups && !peer->session->profile->spec->runtime->has_engine)
-        json_set_string(reply, "no_cgroups", peer->env->site.no_cgroups);
+    if (peer->env->pool_env.no_cgroups && !peer->session->profile->spec->runtime->has_engine)
+        json_set_string(reply, "no_cgroups", peer->env->pool_env.no_cgroups);
     peer->mcp = mcp_new(&peer->mcp_sink, peer->session, hello);
     peer->lines.has_blocks = hello->streams_input;
     welcome(peer, PEER_SESSION, reply);
@@ -245,8 +245,8 @@ static int admit(struct peer *peer, const struct client_hello *hello, struct err
     }
     peer->state = PEER_CHECKING;
     timer_start(peer->deadline, FOLDER_WAIT);
-    peer->folder_check = host_folder_check_start(env->config, &env->site, &peer->identity, hello,
-                                                 on_folder_checked, peer, err);
+    peer->folder_check = host_folder_check_start(env->config, &env->pool_env, &peer->identity,
+                                                 hello, on_folder_checked, peer, err);
     return peer->folder_check ? 0 : -EPERM;
 }
 
@@ -439,7 +439,7 @@ void peers_accept(void *context, int fd, bool on_spare)
         close(fd);
         return;
     }
-    struct event_base *loop = peers->sessions->env->site.loop;
+    struct event_base *loop = peers->sessions->env->loop;
     struct peer *peer = mem_alloc(sizeof *peer);
     *peer = (struct peer){
         .peers = peers,

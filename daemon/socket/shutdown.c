@@ -104,7 +104,7 @@ void shutdown_start(const struct shutdown_request *request)
 {
     struct shutdown *shutdown = mem_alloc(sizeof *shutdown);
     shutdown->request = *request;
-    shutdown->check = timer_new(request->sessions->env->site.loop, on_check, shutdown);
+    shutdown->check = timer_new(request->sessions->env->loop, on_check, shutdown);
     TAILQ_INSERT_TAIL(&under_way, shutdown, link);
     timer_start(shutdown->check, 0);
 }

@@ -193,7 +193,7 @@ static void start(struct call *call)
         .key = settings_text(settings, "web_search.key"),
         .url = base ? search_provider_url(provider, base, query) : NULL,
         .started = clock_now(),
-        .retry = timer_new(call->session->env->site.loop, ask, search),
+        .retry = timer_new(call->session->env->loop, ask, search),
     };
     call_begin(call, CALL_RUNNING, &ops, search);
     if (!base)

@@ -9,14 +9,14 @@ struct member {
 };
 
 struct instances {
-    struct server_site site;
+    struct server_env env;
     TAILQ_HEAD(, member) members;
 };
 
-struct instances *instances_new(const struct server_site *site)
+struct instances *instances_new(const struct server_env *env)
 {
     struct instances *instances = mem_alloc(sizeof *instances);
-    instances->site = *site;
+    instances->env = *env;
     TAILQ_INIT(&instances->members);
     return instances;
 }
@@ -26,9 +26,9 @@ void instances_free(struct instances *instances)
     free(instances);
 }
 
-struct server_site *instances_site(struct instances *instances)
+struct server_env *instances_server_env(struct instances *instances)
 {
-    return &instances->site;
+    return &instances->env;
 }
 
 /* The program may have been installed or moved since. Clients with other PATHs still share one. */
@@ -49,7 +49,7 @@ struct server *instances_server(struct instances *instances, const void *session
 
     struct member *member = mem_alloc(sizeof *member);
     member->owner = owner;
-    member->server = server_new(&instances->site, definition, owner ? id : 0);
+    member->server = server_new(&instances->env, definition, owner ? id : 0);
     TAILQ_INSERT_TAIL(&instances->members, member, link);
     return member->server;
 }

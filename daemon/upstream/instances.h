@@ -5,10 +5,10 @@
 
 struct instances;
 
-struct instances *instances_new(const struct server_site *site);
+struct instances *instances_new(const struct server_env *env);
 /* Every server has been dismissed, and the loop has ended. NULL is allowed. */
 void instances_free(struct instances *instances);
-struct server_site *instances_site(struct instances *instances);
+struct server_env *instances_server_env(struct instances *instances);
 
 /* The session's server for a definition, perhaps not started. It lasts as long as the session. The
  * pointer `session` is used only as a key, and `id` only for the audit. */

@@ -21,7 +21,7 @@ enum state {
 
 struct server {
     struct question page;
-    struct server_site *site;
+    struct server_env *env;
     struct definition *definition;
     int64_t session;
     enum state state;
@@ -45,12 +45,12 @@ struct server {
 static void report(const struct server *server, const char *what)
 {
     autofree char *detail = mem_printf("Server '%s' %s", server->definition->name, what);
-    server->site->event(server->site->context, server->session, detail);
+    server->env->event(server->env->context, server->session, detail);
 }
 
 static void start_idling(struct server *server)
 {
-    double timeout = server->site->idle_timeout;
+    double timeout = server->env->idle_timeout;
     if (timeout > 0)
         timer_start(server->timer, timeout);
     else
@@ -73,7 +73,7 @@ static void stop(struct server *server, const char *why)
 {
     server->state = STOPPED;
     server->maybe_stuck = false;
-    server->site->running -= server->conversation != NULL;
+    server->env->running -= server->conversation != NULL;
     timer_stop(server->timer);
     conversation_withdraw(&server->page);
     tool_list_free(&server->draft);
@@ -189,23 +189,23 @@ static void start(struct server *server)
 {
     static const struct conversation_handlers handlers = {
         .ready = list, .tools_changed = on_tools_changed, .renewed = on_renewed, .lost = fail};
-    struct server_site *site = server->site;
+    struct server_env *env = server->env;
     struct error err;
     server->state = STARTING;
     server->listed_at = 0;
-    if (site->running >= RUNNING_MAX)
+    if (env->running >= RUNNING_MAX)
         error_set(&err, EAGAIN,
                   "%d servers are running already; mark some \"shared\", or lower "
                   "server_idle_timeout",
                   RUNNING_MAX);
     else
         server->conversation =
-            conversation_open(site->loop, site->http, server->definition, &handlers, server, &err);
+            conversation_open(env->loop, env->http, server->definition, &handlers, server, &err);
     if (!server->conversation) {
         fail(server, err.text);
         return;
     }
-    site->running++;
+    env->running++;
     timer_start(server->timer, ANSWER_WAIT);
     report(server, "was started");
 }
@@ -309,14 +309,14 @@ void server_note_use(struct server *server, bool answered)
         start_idling(server);
 }
 
-struct server *server_new(struct server_site *site, struct definition *definition, int64_t session)
+struct server *server_new(struct server_env *env, struct definition *definition, int64_t session)
 {
     struct server *server = mem_alloc(sizeof *server);
     server->page.answered = on_page;
-    server->site = site;
+    server->env = env;
     server->definition = definition_ref(definition);
     server->session = session;
-    server->timer = timer_new(site->loop, on_timer, server);
+    server->timer = timer_new(env->loop, on_timer, server);
     TAILQ_INIT(&server->waits);
     return server;
 }

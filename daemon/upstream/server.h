@@ -10,7 +10,7 @@
 struct server;
 
 /* What all servers share. */
-struct server_site {
+struct server_env {
     struct event_base *loop;
     struct http *http;
     /* For the log and the audit. */
@@ -31,7 +31,7 @@ struct server_wait {
 };
 
 /* `session` is for the audit, and may be 0. */
-struct server *server_new(struct server_site *site, struct definition *definition, int64_t session);
+struct server *server_new(struct server_env *env, struct definition *definition, int64_t session);
 /* It must have no waits or open questions. NULL is allowed. */
 void server_free(struct server *server);
 

@@ -60,7 +60,7 @@ struct disk_measurement *disk_measure(const struct env *env, const struct strv *
     autospawn struct spawn spawn = {
         .fds = {input, measurement->output, STDERR_FILENO}, .fd_count = 3, .death_signal = SIGKILL};
     STRV_ADD(&spawn.argv, SELF, "--measure-helper");
-    measurement->child = child_start(env->site.loop, &spawn, on_measured, measurement, err);
+    measurement->child = child_start(env->loop, &spawn, on_measured, measurement, err);
     if (!measurement->child)
         disk_cancel(TAKE(measurement));
     return measurement;
@@ -90,7 +90,7 @@ static void empty_trash(const struct env *env)
         .fds = {-1, -1, STDERR_FILENO}, .fd_count = 3, .death_signal = SIGKILL};
     STRV_ADD(&spawn.argv, SELF, "--delete-helper", trash);
     struct error err;
-    if (!child_start(env->site.loop, &spawn, on_emptied, NULL, &err))
+    if (!child_start(env->loop, &spawn, on_emptied, NULL, &err))
         log_warning("cannot empty %s: %s", trash, err.text);
 }
 
@@ -116,7 +116,7 @@ int disk_discard_storage(const struct env *env, const char *folder)
         int result = claim_release(folder, released);
         if (result < 0)
             return result;
-        claim_delete_released(&env->site, released);
+        claim_delete_released(&env->pool_env, released);
     }
     return disk_discard(env, folder);
 }
@@ -124,6 +124,6 @@ int disk_discard_storage(const struct env *env, const char *folder)
 void disk_clear_leftovers(const struct env *env)
 {
     autofree char *released = disk_path(env, RELEASED_CLAIMS);
-    claim_delete_released(&env->site, released);
+    claim_delete_released(&env->pool_env, released);
     empty_trash(env);
 }

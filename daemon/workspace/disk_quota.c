@@ -241,8 +241,8 @@ static void *open_quota(struct workspace *workspace, run_hook_changed *changed)
     *quota = (struct disk_quota){
         .workspace = workspace,
         .changed = changed,
-        .check = timer_new(workspace->env->site.loop, on_check, quota),
-        .refusal = timer_new(workspace->env->site.loop, on_refusal, quota),
+        .check = timer_new(workspace->env->loop, on_check, quota),
+        .refusal = timer_new(workspace->env->loop, on_refusal, quota),
         .usage.files = workspace->kept ? workspace->kept->size : 0,
     };
     TAILQ_INIT(&quota->waiters);

@@ -30,7 +30,7 @@ struct question {
 
 struct folder_guard {
     struct workspace *workspace;
-    const struct site *site;
+    const struct pool_env *pool_env;
     enum state state;
     struct json *setup; /* what the helper was started with; NULL if there is no folder */
     char *sandbox;      /* the one that `state` is about */
@@ -215,11 +215,12 @@ static void start_helper(struct folder_guard *guard)
         if (!spawn_is_service_variable(name))
             STRV_ADD(&spawn.env, *variable);
     }
-    guard->helper = child_start(guard->site->loop, &spawn, on_helper_exit, guard, &guard->failure);
+    guard->helper =
+        child_start(guard->pool_env->loop, &spawn, on_helper_exit, guard, &guard->failure);
     if (!guard->helper)
         return;
     guard->stream =
-        stream_new(guard->site->loop, mem_take_fd(&ours), &guard->input, &handlers, guard);
+        stream_new(guard->pool_env->loop, mem_take_fd(&ours), &guard->input, &handlers, guard);
     stream_send(guard->stream, json_copy(guard->setup));
 }
 
@@ -266,7 +267,7 @@ static void ask_begin(struct folder_guard *guard, const struct sandbox *sandbox)
     ask(guard, request, (struct question){.is_begin = true});
 }
 
-static struct json *describe_folder(const struct site *site, const struct spec *spec)
+static struct json *describe_folder(const struct pool_env *pool_env, const struct spec *spec)
 {
     struct json *setup = json_new_object();
     json_set_string(setup, "folder", spec->workspace_folder);
@@ -274,7 +275,7 @@ static struct json *describe_folder(const struct site *site, const struct spec *
     json_set_bool(setup, "read_only", spec->workspace_read_only);
     json_set(setup, "protect", json_copy(json_get(spec->settings, "protect")));
     json_set(setup, "hide", json_copy(json_get(spec->settings, "hide")));
-    json_set(setup, "secrets", json_new_strings(&site->private_paths));
+    json_set(setup, "secrets", json_new_strings(&pool_env->private_paths));
     return setup;
 }
 
@@ -288,7 +289,7 @@ static bool admits(void *state, const struct sandbox *sandbox)
     /* Each answer, and the end of each call, leads to another try. */
     if (guard->calls || !TAILQ_EMPTY(&guard->questions))
         return false;
-    autojson struct json *setup = describe_folder(guard->site, spec);
+    autojson struct json *setup = describe_folder(guard->pool_env, spec);
     if (!guard->stream || !json_equal(setup, guard->setup)) {
         stop_helper(guard);
         json_free(guard->setup);
@@ -328,8 +329,8 @@ static void *open_guard(struct workspace *workspace, run_hook_changed *changed)
 {
     struct folder_guard *guard = mem_alloc(sizeof *guard);
     guard->workspace = workspace;
-    guard->site = &workspace->env->site;
-    guard->deadline = timer_new(guard->site->loop, give_up, guard);
+    guard->pool_env = &workspace->env->pool_env;
+    guard->deadline = timer_new(guard->pool_env->loop, give_up, guard);
     guard->changed = changed;
     TAILQ_INIT(&guard->questions);
     return guard;

@@ -221,7 +221,7 @@ static void on_received(void *context)
 static void start_helper(struct history *history)
 {
     static const struct stream_handlers handlers = {.received = on_received, .closed = on_closed};
-    struct event_base *loop = history->workspace->env->site.loop;
+    struct event_base *loop = history->workspace->env->loop;
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
         error_errno(&history->failure, "cannot make a socket for its helper process");
@@ -356,8 +356,8 @@ struct history *history_new(struct workspace *workspace, run_hook_changed *chang
     struct history *history = mem_alloc(sizeof *history);
     history->workspace = workspace;
     history->changed = changed;
-    history->start = timer_new(workspace->env->site.loop, start_baseline, history);
-    history->deadline = timer_new(workspace->env->site.loop, on_deadline, history);
+    history->start = timer_new(workspace->env->loop, start_baseline, history);
+    history->deadline = timer_new(workspace->env->loop, on_deadline, history);
     TAILQ_INIT(&history->requests);
     timer_start(history->start, 0);
     return history;

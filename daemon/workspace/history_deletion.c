@@ -25,7 +25,7 @@ static void report_to_audit(const struct env *env, const char *folder)
     autospawn struct spawn spawn = {.fds = {input, -1, STDERR_FILENO}, .fd_count = 3};
     STRV_ADD(&spawn.argv, "/proc/self/exe", "--history-sweep");
     struct error err;
-    if (!child_start(env->site.loop, &spawn, on_reported, NULL, &err))
+    if (!child_start(env->loop, &spawn, on_reported, NULL, &err))
         log_warning("cannot record that the history of %s is gone: %s", folder, err.text);
 }
 

@@ -38,7 +38,7 @@ static void sweep(void *context)
     autospawn struct spawn spawn = {.fds = {input, -1, STDERR_FILENO}, .fd_count = 3};
     STRV_ADD(&spawn.argv, "/proc/self/exe", "--history-sweep");
     struct error err;
-    upkeep->sweeper = child_start(env->site.loop, &spawn, on_sweeper_exit, upkeep, &err);
+    upkeep->sweeper = child_start(env->loop, &spawn, on_sweeper_exit, upkeep, &err);
     if (!upkeep->sweeper)
         log_warning("cannot maintain the folders' histories: %s", err.text);
 }
@@ -47,7 +47,7 @@ struct history_upkeep *history_upkeep_new(struct env *env)
 {
     struct history_upkeep *upkeep = mem_alloc(sizeof *upkeep);
     upkeep->env = env;
-    upkeep->timer = timer_new(env->site.loop, sweep, upkeep);
+    upkeep->timer = timer_new(env->loop, sweep, upkeep);
     return upkeep;
 }
 

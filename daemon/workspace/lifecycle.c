@@ -377,7 +377,7 @@ void lifecycle_rest(struct lifecycle *lifecycle)
 void lifecycle_park(struct lifecycle *lifecycle, void (*done)(void *context), void *context)
 {
     lifecycle->park_requested = true;
-    lifecycle->parked = timer_new(lifecycle->workspace->env->site.loop, done, context);
+    lifecycle->parked = timer_new(lifecycle->workspace->env->loop, done, context);
     park(lifecycle);
 }
 
@@ -490,8 +490,8 @@ struct lifecycle *lifecycle_new(struct workspace *workspace, struct pool *pool,
         .workspace = workspace,
         .pool = pool,
         .all = all,
-        .idle = timer_new(workspace->env->site.loop, park, lifecycle),
-        .retry = timer_new(workspace->env->site.loop, on_retry, lifecycle),
+        .idle = timer_new(workspace->env->loop, park, lifecycle),
+        .retry = timer_new(workspace->env->loop, on_retry, lifecycle),
         .handlers = handlers,
     };
     workspace->storage->saved = on_saved;

@@ -45,7 +45,7 @@ static struct workspace *assemble(struct registry *registry, struct profile *pro
         .id = id,
         .profile = profile_ref(profile),
         .kept = kept,
-        .unused = timer_new(registry->env->site.loop, close_if_unused, workspace),
+        .unused = timer_new(registry->env->loop, close_if_unused, workspace),
     };
     workspace->folder = folder;
     TAILQ_INIT(&workspace->members);

@@ -218,9 +218,9 @@ static char *bwrap_explain(void *state, const struct spec *spec, const char *out
     return *output ? mem_strdup(output) : runtime_explain_silence(spec->runtime, status);
 }
 
-static void *bwrap_open(const struct site *site)
+static void *bwrap_open(const struct pool_env *pool_env)
 {
-    return etc_new(site);
+    return etc_new(pool_env);
 }
 
 static void bwrap_close(void *state)

@@ -17,7 +17,7 @@
 #define DELETE_TIMEOUT 30.0 /* seconds */
 
 struct deletion {
-    const struct site *site;
+    const struct pool_env *pool_env;
     char *note;
 };
 
@@ -113,13 +113,13 @@ static void on_deleted(void *context, const struct command_result *result)
     if (result->succeeded)
         unlink(deletion->note);
     else
-        site_event(deletion->site, "runtime", "the volume claim %s is not deleted yet: %s",
-                   basename(deletion->note), result->error_text);
+        pool_env_event(deletion->pool_env, "runtime", "the volume claim %s is not deleted yet: %s",
+                       basename(deletion->note), result->error_text);
     free(deletion->note);
     free(deletion);
 }
 
-static void delete_noted(const struct site *site, const char *note)
+static void delete_noted(const struct pool_env *pool_env, const char *note)
 {
     autostrv struct strv words = {0};
     read_note(note, &words);
@@ -128,17 +128,17 @@ static void delete_noted(const struct site *site, const char *note)
     STRV_ADD(&words, "delete", "persistentvolumeclaims", "--wait=false", "--ignore-not-found", "--",
              words.items[0]);
     struct deletion *deletion = mem_alloc(sizeof *deletion);
-    *deletion = (struct deletion){site, mem_strdup(note)};
-    command_start(site->loop, &(struct command_plan){
-                                  .program = words.items[1],
-                                  .arguments = (const char *const *)words.items + 2,
-                                  .timeout = DELETE_TIMEOUT,
-                                  .done = on_deleted,
-                                  .context = deletion,
-                              });
+    *deletion = (struct deletion){pool_env, mem_strdup(note)};
+    command_start(pool_env->loop, &(struct command_plan){
+                                      .program = words.items[1],
+                                      .arguments = (const char *const *)words.items + 2,
+                                      .timeout = DELETE_TIMEOUT,
+                                      .done = on_deleted,
+                                      .context = deletion,
+                                  });
 }
 
-void claim_delete_released(const struct site *site, const char *released)
+void claim_delete_released(const struct pool_env *pool_env, const char *released)
 {
     DIR *listing = opendir(released);
     if (!listing)
@@ -146,7 +146,7 @@ void claim_delete_released(const struct site *site, const char *released)
     for (const struct dirent *entry; (entry = readdir(listing));) {
         autofree char *note = mem_printf("%s/%s", released, entry->d_name);
         if (*entry->d_name != '.')
-            delete_noted(site, note);
+            delete_noted(pool_env, note);
     }
     closedir(listing);
 }

@@ -19,4 +19,4 @@ void claim_set_created(const struct spec *spec);
 /* Moves the folder's note, if it has one, into `released`. Returns 0 or -errno. */
 int claim_release(const char *folder, const char *released);
 /* Starts to delete the claims whose notes are in `released`. A note stays until that has worked. */
-void claim_delete_released(const struct site *site, const char *released);
+void claim_delete_released(const struct pool_env *pool_env, const char *released);

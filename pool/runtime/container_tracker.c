@@ -17,7 +17,7 @@
 #define CLIENT_FILE      "client" /* in the folder, with a word on each line */
 
 struct container_tracker {
-    const struct site *site;
+    const struct pool_env *pool_env;
     const struct tracker_commands *commands;
     struct strv client;
     struct strv labels;
@@ -44,7 +44,7 @@ static char *host_digest(void)
     return text_digest(buf_text(&identity));
 }
 
-struct container_tracker *tracker_new(const struct site *site, const char *name,
+struct container_tracker *tracker_new(const struct pool_env *pool_env, const char *name,
                                       const struct strv *client,
                                       const struct tracker_commands *commands,
                                       void (*settled)(void *context), void *context)
@@ -53,7 +53,7 @@ struct container_tracker *tracker_new(const struct site *site, const char *name,
     autofree char *host = host_digest();
     struct container_tracker *tracker = mem_alloc(sizeof *tracker);
     *tracker = (struct container_tracker){
-        .site = site,
+        .pool_env = pool_env,
         .commands = commands,
         .folder = paths_in_state(folder_name),
         .live = json_new_object(),
@@ -61,7 +61,7 @@ struct container_tracker *tracker_new(const struct site *site, const char *name,
         .context = context,
     };
     strv_extend(&tracker->client, client);
-    tracker_add_label(tracker, "sandboxd.daemon", site->instance);
+    tracker_add_label(tracker, "sandboxd.daemon", pool_env->instance);
     tracker_add_label(tracker, "sandboxd.host", host);
     tracker->needs_sweep = file_exists(tracker->folder);
     return tracker;
@@ -156,7 +156,7 @@ static void run(struct container_tracker *tracker, const struct strv *arguments,
         .done = done,
         .context = tracker,
     };
-    command_start(tracker->site->loop, &plan);
+    command_start(tracker->pool_env->loop, &plan);
 }
 
 static void on_command_ended(struct container_tracker *tracker)
@@ -209,15 +209,15 @@ static void on_listed(void *context, const struct command_result *result)
     autostrv struct strv names = {0};
     strv_split(&names, result->succeeded ? result->output : "", "\n");
     /* Labels can be inherited, by way of an image committed from one of our containers. */
-    autofree char *prefix = site_name_prefix(tracker->site);
+    autofree char *prefix = pool_env_name_prefix(tracker->pool_env);
     size_t before = tracker->to_remove.count;
     STRV_FOREACH (name, &names)
         if (text_after(name, prefix) && !json_get(tracker->live, name))
             STRV_ADD(&tracker->to_remove, name);
     if (tracker->to_remove.count > before)
-        site_event(tracker->site, "runtime", "sweeping %zu leftover %s %s",
-                   tracker->to_remove.count - before, tracker->client.items[0],
-                   tracker->commands->noun);
+        pool_env_event(tracker->pool_env, "runtime", "sweeping %zu leftover %s %s",
+                       tracker->to_remove.count - before, tracker->client.items[0],
+                       tracker->commands->noun);
     on_command_ended(tracker);
 }
 

@@ -21,7 +21,7 @@ struct tracker_commands {
 
 /* `name` is unique among trackers. `client` is a program and the options that it always needs.
  * `settled` is called, from the loop, each time that the last removal or sweep under way ends. */
-struct container_tracker *tracker_new(const struct site *site, const char *name,
+struct container_tracker *tracker_new(const struct pool_env *pool_env, const char *name,
                                       const struct strv *client,
                                       const struct tracker_commands *commands,
                                       void (*settled)(void *context), void *context);

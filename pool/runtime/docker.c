@@ -104,9 +104,9 @@ static const struct engine_ops docker = {
     .add_tmpfs_owner = add_tmpfs_owner,
 };
 
-static void *docker_open(const struct site *site)
+static void *docker_open(const struct pool_env *pool_env)
 {
-    return engine_open(site, &docker);
+    return engine_open(pool_env, &docker);
 }
 
 const struct runtime docker_runtime = {.name = "docker", .open = docker_open, ENGINE_RUNTIME};

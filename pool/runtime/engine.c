@@ -37,7 +37,7 @@ struct engine {
         GOAL_IDLE,
         GOAL_CLOSE
     } goal;
-    const struct site *site;
+    const struct pool_env *pool_env;
     const struct engine_ops *ops;
     struct engine_facts facts;
     struct container_tracker *tracker;
@@ -148,7 +148,7 @@ static void on_probed(void *context, const struct command_result *info)
                engine->ops->has_machine && engine->facts.remote) {
         engine->state = STATE_STARTING_MACHINE;
         engine->machine =
-            machine_start(engine->site, may_create_machine(engine), &handlers, engine);
+            machine_start(engine->pool_env, may_create_machine(engine), &handlers, engine);
     } else {
         fail_requests(engine, engine->probe_error.text);
     }
@@ -162,7 +162,7 @@ static void probe(struct engine *engine, enum state state)
                                 .done = on_probed,
                                 .context = engine};
     engine->state = state;
-    engine->probe = command_start(engine->site->loop, &plan);
+    engine->probe = command_start(engine->pool_env->loop, &plan);
 }
 
 static void on_machine_stopped(void *context, enum machine_outcome outcome, const char *why)
@@ -172,7 +172,7 @@ static void on_machine_stopped(void *context, enum machine_outcome outcome, cons
     engine->state = STATE_UNKNOWN;
     mem_replace(&engine->progress, NULL);
     if (why && engine->recheck_after == RECHECK_FIRST)
-        site_event(engine->site, "runtime", "the podman machine is left running: %s", why);
+        pool_env_event(engine->pool_env, "runtime", "the podman machine is left running: %s", why);
     if (engine->goal == GOAL_IDLE && why) {
         timer_start(engine->recheck, engine->recheck_after);
         double longer = 2 * engine->recheck_after;
@@ -194,8 +194,8 @@ static void serve(struct engine *engine)
         else if (engine->state == STATE_UNKNOWN)
             probe(engine, STATE_PROBING);
         else if (engine->state == STATE_UP)
-            request->search =
-                image_find(engine->site, engine->ops->program, request->name, &handlers, request);
+            request->search = image_find(engine->pool_env, engine->ops->program, request->name,
+                                         &handlers, request);
     }
 }
 
@@ -209,7 +209,7 @@ static void stop_machine_unless_busy(struct engine *engine)
     if (!engine->ops->has_machine || !(engine->facts.remote || machine_was_started()))
         return;
     engine->state = STATE_STOPPING_MACHINE;
-    engine->machine = machine_stop(engine->site, &handlers, engine);
+    engine->machine = machine_stop(engine->pool_env, &handlers, engine);
 }
 
 static void close_unless_busy(struct engine *engine)
@@ -249,15 +249,15 @@ static const struct tracker_commands commands = {
     .removal = COMMAND_WORDS("rm", "--force", "--volumes", "--"),
 };
 
-void *engine_open(const struct site *site, const struct engine_ops *ops)
+void *engine_open(const struct pool_env *pool_env, const struct engine_ops *ops)
 {
     autostrv struct strv client = {0};
     STRV_ADD(&client, ops->program);
     struct engine *engine = mem_alloc(sizeof *engine);
-    engine->site = site;
+    engine->pool_env = pool_env;
     engine->ops = ops;
-    engine->tracker = tracker_new(site, ops->program, &client, &commands, advance, engine);
-    engine->recheck = timer_new(site->loop, advance, engine);
+    engine->tracker = tracker_new(pool_env, ops->program, &client, &commands, advance, engine);
+    engine->recheck = timer_new(pool_env->loop, advance, engine);
     TAILQ_INIT(&engine->requests);
     if (tracker_needs_sweep(engine->tracker))
         tracker_sweep(engine->tracker);

@@ -7,7 +7,7 @@
 
 #include "pool/runtime/container.h"
 
-void *engine_open(const struct site *site, const struct engine_ops *ops);
+void *engine_open(const struct pool_env *pool_env, const struct engine_ops *ops);
 void engine_prepare(void *state, struct runtime_waiter *waiter);
 void engine_cancel(void *state, struct runtime_waiter *waiter);
 int engine_launch(void *state, struct launch *launch, struct error *err);

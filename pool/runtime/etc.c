@@ -48,7 +48,7 @@ static const char *const opened_patterns[] = {
 static const char *const install_folders[] = {"/etc", "/usr/bin", "/usr/lib", "/usr/share"};
 
 struct etc {
-    const struct site *site;
+    const struct pool_env *pool_env;
     struct strv wanted;
     struct strv shown;
     struct strv examined;
@@ -118,7 +118,7 @@ static bool choose(struct etc *etc, const char *path, struct strv *shown)
 {
     struct stat info;
     if ((!is_within_any(path, &etc->wanted) && !holds_any(path, &etc->wanted)) ||
-        is_within_any(path, &etc->site->private_paths) || !examine(etc, path, &info) ||
+        is_within_any(path, &etc->pool_env->private_paths) || !examine(etc, path, &info) ||
         etc_private(path, &info))
         return false;
     autostrv struct strv parts = {0};
@@ -143,7 +143,7 @@ static void forget(struct etc *etc)
     strv_free(&etc->wanted);
     strv_free(&etc->shown);
     strv_free(&etc->examined);
-    *etc = (struct etc){.site = etc->site};
+    *etc = (struct etc){.pool_env = etc->pool_env};
 }
 
 static void choose_again(struct etc *etc)
@@ -183,10 +183,10 @@ void etc_add_options(struct etc *etc, const struct mounts *mounts, struct strv *
             STRV_ADD(argv, "--ro-bind-try", public_paths[i], public_paths[i]);
 }
 
-struct etc *etc_new(const struct site *site)
+struct etc *etc_new(const struct pool_env *pool_env)
 {
     struct etc *etc = mem_alloc(sizeof *etc);
-    *etc = (struct etc){.site = site};
+    *etc = (struct etc){.pool_env = pool_env};
     return etc;
 }
 

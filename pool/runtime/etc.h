@@ -7,7 +7,7 @@
 
 struct etc;
 
-struct etc *etc_new(const struct site *site);
+struct etc *etc_new(const struct pool_env *pool_env);
 /* Appends bubblewrap's options, but none for what `mounts` covers. The choice is made again only
  * when a file behind it has changed. */
 void etc_add_options(struct etc *etc, const struct mounts *mounts, struct strv *argv);

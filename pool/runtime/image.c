@@ -9,7 +9,7 @@
 #define VOLUMES_MAX  64
 
 struct image_search {
-    const struct site *site;
+    const struct pool_env *pool_env;
     const char *program;
     char *name;
     struct command *command;
@@ -56,14 +56,14 @@ static void on_pulled(void *context, const struct command_result *result)
              search->name, result->error_text, search->program);
         return;
     }
-    site_event(search->site, "runtime", "%s pulled %s", search->program, search->name);
+    pool_env_event(search->pool_env, "runtime", "%s pulled %s", search->program, search->name);
     search->pulled = true;
     inspect(search);
 }
 
 static void pull(struct image_search *search)
 {
-    site_event(search->site, "runtime", "%s is pulling %s", search->program, search->name);
+    pool_env_event(search->pool_env, "runtime", "%s is pulling %s", search->program, search->name);
     struct command_plan plan = {
         .program = search->program,
         .arguments = COMMAND_WORDS("pull", "--", search->name),
@@ -73,7 +73,7 @@ static void pull(struct image_search *search)
         .done = on_pulled,
         .context = search,
     };
-    search->command = command_start(search->site->loop, &plan);
+    search->command = command_start(search->pool_env->loop, &plan);
     on_progress(search, "");
 }
 
@@ -117,14 +117,15 @@ static void inspect(struct image_search *search)
         .done = on_inspected,
         .context = search,
     };
-    search->command = command_start(search->site->loop, &plan);
+    search->command = command_start(search->pool_env->loop, &plan);
 }
 
-struct image_search *image_find(const struct site *site, const char *program, const char *name,
-                                const struct image_handlers *handlers, void *context)
+struct image_search *image_find(const struct pool_env *pool_env, const char *program,
+                                const char *name, const struct image_handlers *handlers,
+                                void *context)
 {
     struct image_search *search = mem_alloc(sizeof *search);
-    *search = (struct image_search){site, program, mem_strdup(name), .handlers = handlers,
+    *search = (struct image_search){pool_env, program, mem_strdup(name), .handlers = handlers,
                                     .context = context};
     inspect(search);
     return search;

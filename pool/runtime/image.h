@@ -22,7 +22,8 @@ struct image_handlers {
     void (*done)(void *context, const struct image *image, const char *failure, bool engine_failed);
 };
 
-struct image_search *image_find(const struct site *site, const char *program, const char *name,
-                                const struct image_handlers *handlers, void *context);
+struct image_search *image_find(const struct pool_env *pool_env, const char *program,
+                                const char *name, const struct image_handlers *handlers,
+                                void *context);
 /* No callback is made. NULL is allowed. */
 void image_cancel(struct image_search *search);

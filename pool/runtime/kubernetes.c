@@ -45,7 +45,7 @@ struct pod_watch {
 };
 
 struct kubernetes {
-    const struct site *site;
+    const struct pool_env *pool_env;
     TAILQ_HEAD(, kube_namespace) namespaces;
     TAILQ_HEAD(, pod_watch) watches;
     bool closing;
@@ -96,7 +96,7 @@ static struct kube_namespace *namespace_for_client(struct kubernetes *kubernetes
     ns->kubernetes = kubernetes;
     strv_extend(&ns->client, client);
     ns->tracker =
-        tracker_new(kubernetes->site, name, client, &commands, close_unless_busy, kubernetes);
+        tracker_new(kubernetes->pool_env, name, client, &commands, close_unless_busy, kubernetes);
     /* Two contexts can lead to one namespace, and neither may sweep the other's pods. */
     tracker_add_label(ns->tracker, "sandboxd.client", digest);
     TAILQ_INSERT_TAIL(&kubernetes->namespaces, ns, link);
@@ -136,7 +136,7 @@ static void run(struct pod_watch *watch, struct command_plan plan)
     plan.program = client->items[0];
     plan.arguments = (const char *const *)words.items + 1;
     plan.context = watch;
-    watch->command = command_start(watch->ns->kubernetes->site->loop, &plan);
+    watch->command = command_start(watch->ns->kubernetes->pool_env->loop, &plan);
 }
 
 /* Ends the watch. With no `failure`, a pod that was starting is launched. */
@@ -259,7 +259,7 @@ static struct pod_watch *watch_new(struct kubernetes *kubernetes, struct runtime
     watch->ns = namespace_for_spec(kubernetes, waiter->spec);
     watch->name = mem_strdup(waiter->name);
     watch->waiter = waiter;
-    watch->timer = timer_new(kubernetes->site->loop, on_timer, watch);
+    watch->timer = timer_new(kubernetes->pool_env->loop, on_timer, watch);
     watch->state = POD_STARTING;
     TAILQ_INSERT_TAIL(&kubernetes->watches, watch, link);
     return watch;
@@ -362,10 +362,10 @@ static void on_unswept(void *context, const struct strv *client)
     sweep_if_due(namespace_for_client(context, client));
 }
 
-static void *kubernetes_open(const struct site *site)
+static void *kubernetes_open(const struct pool_env *pool_env)
 {
     struct kubernetes *kubernetes = mem_alloc(sizeof *kubernetes);
-    kubernetes->site = site;
+    kubernetes->pool_env = pool_env;
     TAILQ_INIT(&kubernetes->namespaces);
     TAILQ_INIT(&kubernetes->watches);
     tracker_find_unswept("kubernetes-", on_unswept, kubernetes);

@@ -21,7 +21,7 @@
 #define START_RECORD   "podman-machine-started" /* in the state folder */
 
 struct machine_task {
-    const struct site *site;
+    const struct pool_env *pool_env;
     bool stopping;
     bool may_create;
     struct command *command; /* NULL between two polls */
@@ -77,14 +77,14 @@ static void run(struct machine_task *task, const char *const *arguments, double 
         .done = next,
         .context = task,
     };
-    task->command = command_start(task->site->loop, &plan);
+    task->command = command_start(task->pool_env->loop, &plan);
     task->committed = false;
 }
 
 static void announce(struct machine_task *task, const char *doing)
 {
     autofree char *message = mem_printf("%s the podman machine %s", doing, task->name);
-    site_event(task->site, "runtime", "%s", message);
+    pool_env_event(task->pool_env, "runtime", "%s", message);
     task->handlers->progress(task->context, message);
 }
 
@@ -112,7 +112,7 @@ static void on_created(void *context, const struct command_result *result)
              result->error_text);
         return;
     }
-    site_event(task->site, "runtime", "created the podman machine %s", task->name);
+    pool_env_event(task->pool_env, "runtime", "created the podman machine %s", task->name);
     list_connections(task);
 }
 
@@ -146,13 +146,13 @@ static void record_start(struct machine_task *task, const struct json *machine)
 {
     autofree char *path = paths_in_state(START_RECORD);
     autofree char *start = describe_start(machine);
-    site_event(task->site, "runtime", "started the podman machine %s", task->name);
+    pool_env_event(task->pool_env, "runtime", "started the podman machine %s", task->name);
     autoclose int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     int result = fd < 0 ? -errno : file_write_all(fd, start, strlen(start));
     if (result < 0)
-        site_event(task->site, "runtime",
-                   "cannot write %s, so the machine will be left running: %s", path,
-                   strerror(-result));
+        pool_env_event(task->pool_env, "runtime",
+                       "cannot write %s, so the machine will be left running: %s", path,
+                       strerror(-result));
 }
 
 static bool start_is_ours(const struct json *machine)
@@ -212,7 +212,7 @@ static void on_stopped(void *context, const struct command_result *result)
         return;
     }
     forget_start();
-    site_event(task->site, "runtime", "stopped the podman machine %s", task->name);
+    pool_env_event(task->pool_env, "runtime", "stopped the podman machine %s", task->name);
     finish(task, MACHINE_STOPPED, NULL);
 }
 
@@ -294,8 +294,8 @@ static void bring_down(struct machine_task *task, const struct json *machine)
         finish(task, MACHINE_STOPPED, NULL);
     } else if (!start_is_ours(machine)) {
         forget_start();
-        site_event(task->site, "runtime",
-                   "the podman machine is left running: someone else started it");
+        pool_env_event(task->pool_env, "runtime",
+                       "the podman machine is left running: someone else started it");
         finish(task, MACHINE_RUNNING, NULL);
     } else if (!task->unchecked) {
         finish(task, MACHINE_ABSENT, NULL);
@@ -366,13 +366,13 @@ static void on_connections(void *context, const struct command_result *result)
         list_machines(task);
 }
 
-static struct machine_task *begin(const struct site *site, const struct machine_handlers *handlers,
-                                  void *context)
+static struct machine_task *begin(const struct pool_env *pool_env,
+                                  const struct machine_handlers *handlers, void *context)
 {
     struct machine_task *task = mem_alloc(sizeof *task);
     *task = (struct machine_task){
-        .site = site,
-        .poll = timer_new(site->loop, list_machines, task),
+        .pool_env = pool_env,
+        .poll = timer_new(pool_env->loop, list_machines, task),
         .deadline = clock_now() + CHANGE_TIMEOUT,
         .handlers = handlers,
         .context = context,
@@ -381,18 +381,18 @@ static struct machine_task *begin(const struct site *site, const struct machine_
     return task;
 }
 
-struct machine_task *machine_start(const struct site *site, bool may_create,
+struct machine_task *machine_start(const struct pool_env *pool_env, bool may_create,
                                    const struct machine_handlers *handlers, void *context)
 {
-    struct machine_task *task = begin(site, handlers, context);
+    struct machine_task *task = begin(pool_env, handlers, context);
     task->may_create = may_create;
     return task;
 }
 
-struct machine_task *machine_stop(const struct site *site, const struct machine_handlers *handlers,
-                                  void *context)
+struct machine_task *machine_stop(const struct pool_env *pool_env,
+                                  const struct machine_handlers *handlers, void *context)
 {
-    struct machine_task *task = begin(site, handlers, context);
+    struct machine_task *task = begin(pool_env, handlers, context);
     task->stopping = true;
     return task;
 }

@@ -22,14 +22,14 @@ struct machine_handlers {
     void (*done)(void *context, enum machine_outcome outcome, const char *why);
 };
 
-struct machine_task *machine_start(const struct site *site, bool may_create,
+struct machine_task *machine_start(const struct pool_env *pool_env, bool may_create,
                                    const struct machine_handlers *handlers, void *context);
 /* Whether the state folder has a record of a start. The machine may have stopped since. */
 bool machine_was_started(void);
 /* Stops it if machine_start() started it, and it has no container running, no build and no client.
  */
-struct machine_task *machine_stop(const struct site *site, const struct machine_handlers *handlers,
-                                  void *context);
+struct machine_task *machine_stop(const struct pool_env *pool_env,
+                                  const struct machine_handlers *handlers, void *context);
 /* Ends the task without a callback, and returns true. A start or stop that Podman has begun would
  * leave a broken machine if cut short: then it returns false, and the task goes on. */
 bool machine_cancel(struct machine_task *task);

@@ -98,9 +98,9 @@ static const struct engine_ops podman = {
     .add_tmpfs_owner = add_tmpfs_owner,
 };
 
-static void *podman_open(const struct site *site)
+static void *podman_open(const struct pool_env *pool_env)
 {
-    return engine_open(site, &podman);
+    return engine_open(pool_env, &podman);
 }
 
 const struct runtime podman_runtime = {.name = "podman", .open = podman_open, ENGINE_RUNTIME};

@@ -41,7 +41,7 @@ const struct runtime *runtime_choose(const char *name, bool needs_engine, struct
 int runtime_start(struct launch *launch, struct error *err)
 {
     launch->child =
-        child_start(launch->site->loop, &launch->spawn, launch->exited, launch->context, err);
+        child_start(launch->pool_env->loop, &launch->spawn, launch->exited, launch->context, err);
     return launch->child ? 0 : -ECHILD;
 }
 

@@ -164,31 +164,31 @@ static void perform(struct scene *scene, const char *line, size_t length)
 void fuzz_guest(const char *data, size_t size)
 {
     static const struct sandbox_handlers handlers = {.ready = on_ready, .lost = on_lost};
-    static struct site site = {.instance = "0123456789abcdef"};
+    static struct pool_env pool_env = {.instance = "0123456789abcdef"};
     static struct profile *profile;
     if (!profile) {
         HOLDS(profile = profile_new("test", settings_new(settings_of_profile), NULL));
-        site.loop = event_base_new();
+        pool_env.loop = event_base_new();
     }
     /* Only an engine's guest is asked about its limits. */
     profile->spec->runtime = text_after(data, "R0{\"") ? &engine : &plain;
     struct scene scene = {.profile = profile, .guest = -1};
     struct bytecode_cache *bytecode = bytecode_cache_new();
-    scene.sandbox = sandbox_new(&site, profile->spec, &scene, bytecode, &handlers, &scene);
+    scene.sandbox = sandbox_new(&pool_env, profile->spec, &scene, bytecode, &handlers, &scene);
     while (scene.guest < 0)
-        event_base_loop(site.loop, EVLOOP_ONCE);
+        event_base_loop(pool_env.loop, EVLOOP_ONCE);
 
     for (const char *line = data, *end; scene.sandbox && line < data + size; line = end + 1) {
         end = memchr(line, '\n', (size_t)(data + size - line));
         end = end ? end : data + size;
         perform(&scene, line, (size_t)(end - line));
-        event_base_loop(site.loop, EVLOOP_ONCE | EVLOOP_NONBLOCK);
+        event_base_loop(pool_env.loop, EVLOOP_ONCE | EVLOOP_NONBLOCK);
     }
     if (scene.sandbox)
         sandbox_abort(scene.sandbox, "the script is over");
 
     /* Every job has ended, and nothing is left on the loop. */
-    HOLDS(event_base_dispatch(site.loop) == 1);
+    HOLDS(event_base_dispatch(pool_env.loop) == 1);
     HOLDS(scene.gone && !scene.runs[0].job && !scene.runs[1].job);
     bytecode_cache_free(bytecode);
     mem_close_at(&scene.guest);

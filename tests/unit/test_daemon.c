@@ -153,7 +153,7 @@ Test(enforcement, names_a_quota_that_cannot_be_held)
 {
     struct cgroup_root cgroups = {.version = 2};
     struct enforcement held =
-        enforcement_of_site(&(struct site){.cgroups = &cgroups}, &(struct spec){.cpus = 1});
+        enforcement_of_host(&(struct pool_env){.cgroups = &cgroups}, &(struct spec){.cpus = 1});
     cr_assert(held.memory && held.pids && !held.cpus);
     cr_assert_str_eq(held.text, "cgroup-v2, no cpu quota");
 }

@@ -18,23 +18,23 @@ static int fail_and_leave_busy(void *inner, struct launch *launch, struct error 
 Test(launcher, that_fails_to_start_removes_its_cgroup_once_that_is_free)
 {
     struct error err;
-    struct site site = {0};
+    struct pool_env pool_env = {0};
     autofree char *instance = mem_printf("unit%d", getpid());
     /* On v2, a branch would move this process. */
     if (file_exists("/sys/fs/cgroup/cgroup.controllers") ||
-        cgroup_root_open(instance, &site.cgroups, &err) < 0 || !site.cgroups)
+        cgroup_root_open(instance, &pool_env.cgroups, &err) < 0 || !pool_env.cgroups)
         cr_skip_test("rig: needs cgroup v1, and root");
-    site.loop = event_base_new();
-    autofree char *folder = mem_printf("%s/box", site.cgroups->folders[CONTROLLER_PIDS]);
+    pool_env.loop = event_base_new();
+    autofree char *folder = mem_printf("%s/box", pool_env.cgroups->folders[CONTROLLER_PIDS]);
     autofree char *inner = mem_printf("%s/inner", folder);
     struct runtime runtime = {.launch = fail_and_leave_busy};
     struct spec spec = {.runtime = &runtime, .memory = 64 * MIB, .pids = 8, .references = 1};
     int line = -1;
 
-    cr_expect_null(launcher_start(&site, &spec, NULL, "box", inner, &line, NULL, NULL, &err));
+    cr_expect_null(launcher_start(&pool_env, &spec, NULL, "box", inner, &line, NULL, NULL, &err));
     cr_expect_eq(rmdir(inner), 0);
-    event_base_dispatch(site.loop);
+    event_base_dispatch(pool_env.loop);
     cr_expect_not(file_exists(folder));
-    cgroup_root_close(site.cgroups);
-    event_base_free(site.loop);
+    cgroup_root_close(pool_env.cgroups);
+    event_base_free(pool_env.loop);
 }
