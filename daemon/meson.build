@@ -120,6 +120,7 @@ daemon_lib = static_library(
     'workspace/folder_guard.c',
     'workspace/history.c',
     'workspace/history_deletion.c',
+    'workspace/history_shelf.c',
     'workspace/history_upkeep.c',
     'workspace/kept.c',
     'workspace/lifecycle.c',

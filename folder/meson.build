@@ -2,6 +2,7 @@ folder_lib = static_library(
   'folder',
   files(
     'beneath.c',
+    'file_watch.c',
     'git.c',
     'helper.c',
     'launch_mounts.c',

@@ -130,6 +130,11 @@ static bool take_events(struct watch *watch)
     return queued > 0;
 }
 
+void watch_require_walk(struct watch *watch)
+{
+    watch->must_walk = true;
+}
+
 enum watch_result watch_look(struct watch *watch)
 {
     bool changed = take_events(watch);

@@ -27,4 +27,6 @@ void watch_set_filter(struct watch *watch, watch_filter *enter);
 void watch_free(struct watch *watch);
 /* Readable when there are changes. Negative if only a walk can find them. */
 int watch_fd(const struct watch *watch);
+/* Makes the next scan a walk. */
+void watch_require_walk(struct watch *watch);
 enum watch_result watch_look(struct watch *watch);

@@ -13,7 +13,9 @@
 
 #include "base/text.h"
 #include "folder/beneath.h"
+#include "folder/file_watch.h"
 #include "folder/watch.h"
+#include "history/caches.h"
 #include "history/exclusions.h"
 
 #define SECOND INT64_C(1000000000)
@@ -31,6 +33,10 @@ struct comparison {
     struct stat root_info;
     bool is_remote; /* the kernel has no notice of what other machines change */
     struct watch *watch;
+    struct file_watch *files;
+    struct strv unwatched; /* files that have other names, and that `files` could not take */
+    struct caches *caches;
+    int64_t paths;
 
     /* Of the one that is going on. */
     int result;
@@ -159,37 +165,66 @@ static bool note_visit(struct comparison *comparison, const char *path, int64_t 
     return changed;
 }
 
+/* Completes `after`, and makes it the path's baseline. */
+static int update_entry(struct comparison *comparison, const char *path, int fd, bool has_links,
+                        const struct baseline_entry *before, struct baseline_entry *after)
+{
+    const struct comparison_options *options = &comparison->options;
+    /* A write through mmap may leave the times as they were, so a notice counts for more. */
+    bool has_content = after->version.mode && !S_ISDIR(after->version.mode);
+    bool looks_same = same_status(before, after);
+    if (looks_same && (!has_content || (comparison->walking && !before->gap))) {
+        *after = *before;
+        return 0;
+    }
+    int result = has_content ? store_content(comparison, fd, &before->version, after) : 0;
+    if (result < 0)
+        return result;
+    bool changed = before->gap || after->gap
+                       ? !looks_same
+                       : !file_version_equal(&before->version, &after->version);
+    if (changed && has_content && has_links && !comparison->walking)
+        strv_printf(&comparison->inodes, "%" PRId64, after->inode);
+    if (changed &&
+        (result = options->found(options->context, path, before, after, comparison->err)) < 0)
+        return result;
+    return baseline_set(options->baseline, path, after, comparison->err);
+}
+
+/* What has come from a cache also counts as deleted there, so that an undo puts it back. */
+static int report_origin(struct comparison *comparison, const char *path,
+                         const struct baseline_entry *entry)
+{
+    const struct comparison_options *options = &comparison->options;
+    autofree char *origin = entry->version.mode ? caches_origin(comparison->caches, path) : NULL;
+    return origin ? options->found(options->context, origin, entry, &(struct baseline_entry){0},
+                                   comparison->err)
+                  : 0;
+}
+
 static int compare_entry(struct comparison *comparison, const char *path, int fd,
                          const struct stat *info)
 {
-    const struct comparison_options *options = &comparison->options;
     struct baseline_entry before;
     struct baseline_entry after = describe(info);
-    int result = baseline_get(options->baseline, path, &before, comparison->err);
+    int result = baseline_get(comparison->options.baseline, path, &before, comparison->err);
     if (result < 0)
         return result;
-    /* A folder that is covered stays so, or code could mark one as a cache and then delete it. */
-    if (S_ISDIR(before.version.mode))
+    bool was_folder = S_ISDIR(before.version.mode);
+    bool has_links = info->st_nlink > 1;
+    if (was_folder)
         STRV_ADD(&comparison->folders, path);
-    else if (S_ISDIR(info->st_mode) && exclusions_is_cache(comparison->root, path))
+    if (S_ISDIR(info->st_mode) &&
+        caches_examine(comparison->caches, comparison->root, path, info, was_folder))
         after = (struct baseline_entry){0};
+    if (S_ISREG(info->st_mode) && !file_watch_add(comparison->files, fd) && has_links)
+        STRV_ADD(&comparison->unwatched, path);
+    comparison->paths += (after.version.mode != 0) - (before.version.mode && !comparison->walking);
 
-    /* A write through mmap may leave the times as they were, so a notice counts for more. */
-    bool has_content = after.version.mode && !S_ISDIR(after.version.mode);
-    bool looks_same = same_status(&before, &after);
-    if (looks_same && (!has_content || (comparison->walking && !before.gap)))
-        return 0;
-    if (has_content && (result = store_content(comparison, fd, &before.version, &after)) < 0)
+    if ((result = update_entry(comparison, path, fd, has_links, &before, &after)) < 0 ||
+        (result = report_origin(comparison, path, &after)) < 0)
         return result;
-    bool changed = before.gap || after.gap ? !looks_same
-                                           : !file_version_equal(&before.version, &after.version);
-    if (changed && has_content && info->st_nlink > 1 && !comparison->walking)
-        strv_printf(&comparison->inodes, "%" PRId64, after.inode);
-    if (changed &&
-        (result = options->found(options->context, path, &before, &after, comparison->err)) < 0)
-        return result;
-    result = baseline_set(options->baseline, path, &after, comparison->err);
-    return result < 0 ? result : contents_commit_if_large(options->contents, comparison->err);
+    return contents_commit_if_large(comparison->options.contents, comparison->err);
 }
 
 /* Returns whether the comparison can go on. */
@@ -220,18 +255,43 @@ static bool should_enter(void *context, const char *path)
 {
     struct comparison *comparison = context;
     struct baseline_entry entry;
-    comparison->walking |= !*path;
+    if (!*path) {
+        comparison->walking = true;
+        comparison->paths = 0;
+    }
     if (!prepare(comparison) || !*path)
         return comparison->result == 0;
     comparison->result = baseline_get(comparison->options.baseline, path, &entry, comparison->err);
     return S_ISDIR(entry.version.mode) && !exclusions_is_hidden(comparison->options.hide, path);
 }
 
-static void compare_unvisited(struct comparison *comparison, const struct strv *paths)
+static bool was_visited(struct comparison *comparison, const char *path)
 {
-    STRV_FOREACH (path, paths)
-        if (!tfind(&(struct visit){path}, &comparison->visits, compare_visits))
+    return tfind(&(struct visit){path}, &comparison->visits, compare_visits) != NULL;
+}
+
+static bool looks_unchanged(struct comparison *comparison, const char *path)
+{
+    struct stat info;
+    struct baseline_entry before;
+    if (!beneath_stat(comparison->root, path, &info) ||
+        baseline_get(comparison->options.baseline, path, &before, NULL) < 0)
+        return false;
+    struct baseline_entry now = describe(&info);
+    return same_status(&before, &now);
+}
+
+/* Whichever is compared is listed again then, if it has to be. */
+static void check_unwatched(struct comparison *comparison, const struct strv *paths)
+{
+    STRV_FOREACH (path, paths) {
+        if (was_visited(comparison, path))
+            continue;
+        if (looks_unchanged(comparison, path))
+            STRV_ADD(&comparison->unwatched, path);
+        else
             compare_path(comparison, path);
+    }
 }
 
 /* Looks at the paths that can change with no notice of their own: those in a folder that was moved
@@ -250,7 +310,25 @@ static void compare_implied(struct comparison *comparison)
     if (comparison->inodes.count && comparison->result == 0)
         comparison->result =
             baseline_list_links(baseline, &comparison->inodes, &paths, comparison->err);
-    compare_unvisited(comparison, &paths);
+    STRV_FOREACH (path, &paths)
+        if (!was_visited(comparison, path))
+            compare_path(comparison, path);
+}
+
+static void compare_changed(struct comparison *comparison)
+{
+    autostrv struct strv unwatched = comparison->unwatched;
+    comparison->unwatched = (struct strv){0};
+    file_watch_collect(comparison->files);
+    watch_look(comparison->watch);
+    if (!comparison->walking && file_watch_has_strays(comparison->files)) {
+        watch_require_walk(comparison->watch);
+        watch_look(comparison->watch);
+    }
+    check_unwatched(comparison, &unwatched);
+    compare_implied(comparison);
+    if (comparison->walking)
+        file_watch_dismiss_strays(comparison->files);
 }
 
 static bool is_remote(int folder)
@@ -283,6 +361,7 @@ static int open_root(struct comparison *comparison, struct error *err)
     comparison->is_remote = is_remote(comparison->root);
     comparison->watch = watch_new(comparison->root, compare_path, comparison);
     watch_set_filter(comparison->watch, should_enter);
+    comparison->files = file_watch_new(comparison->root);
     return 0;
 }
 
@@ -292,8 +371,8 @@ int comparison_run(struct comparison *comparison, struct error *err)
         return comparison->result;
     comparison->err = err;
     comparison->prepared = comparison->walking = false;
-    watch_look(comparison->watch);
-    compare_implied(comparison);
+    compare_changed(comparison);
+    caches_forget_moves(comparison->caches);
     tdestroy(TAKE(comparison->visits), free);
     strv_free(&comparison->folders);
     strv_free(&comparison->inodes);
@@ -302,10 +381,18 @@ int comparison_run(struct comparison *comparison, struct error *err)
     return comparison->result;
 }
 
+int64_t comparison_paths(const struct comparison *comparison)
+{
+    return comparison->paths;
+}
+
 void comparison_reset(struct comparison *comparison)
 {
-    if (comparison->watch)
+    if (comparison->watch) {
         watch_free(TAKE(comparison->watch));
+        file_watch_free(TAKE(comparison->files));
+    }
+    strv_free(&comparison->unwatched);
     mem_close_at(&comparison->root);
 }
 
@@ -315,6 +402,7 @@ struct comparison *comparison_new(const struct comparison_options *options)
     comparison->options = *options;
     comparison->host_root = open("/", O_PATH | O_CLOEXEC);
     comparison->root = -1;
+    comparison->caches = caches_new();
     return comparison;
 }
 
@@ -323,6 +411,7 @@ void comparison_free(struct comparison *comparison)
     if (!comparison)
         return;
     comparison_reset(comparison);
+    caches_free(comparison->caches);
     mem_close_at(&comparison->host_root);
     free(comparison);
 }

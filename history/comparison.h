@@ -29,5 +29,7 @@ void comparison_free(struct comparison *comparison);
 /* Its cost depends on how much has changed, unless the kernel's notices are missing. Fails with
  * -ENOENT if there is no such folder. */
 int comparison_run(struct comparison *comparison, struct error *err);
+/* About how many paths the folder has. */
+int64_t comparison_paths(const struct comparison *comparison);
 /* Makes the next one walk the whole folder, as it must if the transaction was rolled back. */
 void comparison_reset(struct comparison *comparison);

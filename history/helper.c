@@ -38,9 +38,15 @@ static int perform(struct recorder *recorder, const struct json *request, struct
 
 static bool serve(struct recorder *recorder, const struct json *request, struct error *err)
 {
+    if (recorder && text_equal(json_get_string(request, "op"), "rest")) {
+        recorder_rest(recorder);
+        return true;
+    }
     autojson struct json *answer = json_new_object();
     bool done = recorder && perform(recorder, request, answer, err) >= 0;
     json_set_string(answer, done ? "gap" : "error", done ? recorder_gap(recorder) : err->text);
+    if (done)
+        json_set_int(answer, "paths", recorder_paths(recorder));
     if (done && recorder_is_full(recorder))
         json_set_bool(answer, "full", true);
     autobuf struct buf line = {0};

@@ -1,14 +1,16 @@
 /* The process that records a workspace's folder, so that the daemon never touches its files.
  *
  * It reads one JSON object a line from the socket on its standard input. The first is the setup of
- * its recorder (see recorder.h). It answers each of the others with one line:
+ * its recorder (see recorder.h). It answers the others with one line each:
  *
  *   {"op": "update"}
  *   {"op": "begin", "run"}
  *   {"op": "end", "run"}      the answer is also the run's summary (see summary.h)
+ *   {"op": "rest"}            has no answer; it gives back memory before a long wait
  *
- * An answer has "gap" if some content is not stored. After one with "error", the helper exits. If
- * the daemon dies during a run, the helper records what that run changed. */
+ * An answer has the number of "paths" in the folder, and "gap" if some content is not stored. After
+ * one with "error", the helper exits. If the daemon dies during a run, the helper records what that
+ * run changed. */
 #pragma once
 
 /* Returns the exit status. */

@@ -2,6 +2,7 @@ history_lib = static_library(
   'history',
   files(
     'baseline.c',
+    'caches.c',
     'comparison.c',
     'content_hash.c',
     'contents.c',

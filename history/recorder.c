@@ -177,6 +177,17 @@ bool recorder_has_runs(const struct recorder *recorder)
     return running_count(recorder->running) > 0;
 }
 
+int64_t recorder_paths(const struct recorder *recorder)
+{
+    return comparison_paths(recorder->comparison);
+}
+
+void recorder_rest(struct recorder *recorder)
+{
+    sqlite3_db_release_memory(recorder->store->db);
+    mem_shed();
+}
+
 const char *recorder_gap(const struct recorder *recorder)
 {
     return recorder->gap;

@@ -23,6 +23,10 @@ int recorder_begin(struct recorder *recorder, int64_t run, struct error *err);
 /* Fills in `summary`, unless it is NULL, as summary.h says. A `run` of 0 ends all of this one's. */
 int recorder_end(struct recorder *recorder, int64_t run, struct json *summary, struct error *err);
 bool recorder_has_runs(const struct recorder *recorder);
+/* About how many paths the folder had at the last update. */
+int64_t recorder_paths(const struct recorder *recorder);
+/* Frees its caches. */
+void recorder_rest(struct recorder *recorder);
 /* Why some file's content was not stored at the last update; NULL if every one was. */
 const char *recorder_gap(const struct recorder *recorder);
 /* Whether the reason is a lack of room, which may affect any number of files. */

@@ -152,10 +152,7 @@ static int delete_unused(struct registry *registry, const struct kept *kept, uid
 {
     if (check_unused(registry, kept, by, err) < 0)
         return -EBUSY;
-    struct workspace *workspace = find_open(registry, kept);
-    if (workspace)
-        registry_close(workspace);
-    int result = kept_delete(registry->env, kept, err);
+    int result = registry_delete(registry, kept, err);
     if (result < 0)
         return result;
     env_event(registry->env, "workspace", 0, 0, "uid %u deleted %s", by, kept->folder);

@@ -15,6 +15,8 @@
 
 #define ANSWER_TIMEOUT 120.0 /* seconds; the first answer waits for the baseline */
 #define HUNG_PAUSE     600.0 /* seconds without history after that has passed */
+/* A new helper looks at this many in less time than a sandbox takes to start. */
+#define FEW_PATHS 1000
 
 /* A request to the helper that has not been answered. Whoever waits for it has set one callback. */
 struct history_check {
@@ -27,7 +29,7 @@ struct history_check {
 };
 
 struct history {
-    struct workspace *workspace;
+    struct workspace *workspace; /* NULL while it is detached */
     run_hook_changed *changed;
     struct timer *start;
 
@@ -39,6 +41,7 @@ struct history {
     struct timer *deadline;
     struct error failure; /* what to say at the deadline */
     double paused_until;
+    int64_t paths; /* in the folder, by the helper's last answer */
 
     int64_t next_run;    /* "begin" has been sent for it, and it has not started */
     bool next_is_agents; /* whether an agent asked for that run */
@@ -210,6 +213,7 @@ static void on_received(void *context)
             give_up(history);
             return;
         }
+        history->paths = json_get_int(answer, "paths", 0);
         buf_consume(&history->input, length + 1);
         TAILQ_REMOVE(&history->requests, request, link);
         if (TAILQ_EMPTY(&history->requests))
@@ -363,8 +367,32 @@ struct history *history_new(struct workspace *workspace, run_hook_changed *chang
     return history;
 }
 
+bool history_detach(struct history *history)
+{
+    const struct workspace *workspace = history->workspace;
+    /* A helper would keep a mounted folder's file system busy. */
+    if (!history->stream || !TAILQ_EMPTY(&history->requests) || history->paths <= FEW_PATHS ||
+        !workspace->kept ||
+        !text_after(json_get_string(history->setup, "folder"), workspace->folder))
+        return false;
+    struct json *message = json_new_object();
+    json_set_string(message, "op", "rest");
+    stream_send(history->stream, message);
+    timer_stop(history->start);
+    history->workspace = NULL;
+    return true;
+}
+
+void history_attach(struct history *history, struct workspace *workspace)
+{
+    history->workspace = workspace;
+    timer_start(history->start, 0);
+}
+
 void history_free(struct history *history)
 {
+    if (!history)
+        return;
     stop_helper(history);
     LIST_EACH_SAFE (struct history_check, request, &history->requests)
         free(request);

@@ -16,8 +16,12 @@ struct json *history_setup(const struct env *env, const char *folder, const stru
 
 /* Starts on the baseline at the next turn of the loop. */
 struct history *history_new(struct workspace *workspace, run_hook_changed *changed);
-/* No history_end() may be pending, and no check. */
+/* No history_end() may be pending, and no check. NULL is allowed. */
 void history_free(struct history *history);
+/* Its workspace is being freed. Returns true if it has a helper that would spare the kept workspace
+ * a long walk when that is opened again. Then it can only be attached, or freed. */
+bool history_detach(struct history *history);
+void history_attach(struct history *history, struct workspace *workspace);
 /* These are as a run hook's functions. A call that is admitted starts at once. */
 bool history_admits(struct history *history, struct call *call);
 bool history_end(struct history *history, struct call *call, void (*done)(void *context),

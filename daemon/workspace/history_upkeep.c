@@ -7,12 +7,12 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/timer.h"
-#include "daemon/workspace/history.h"
 
 #define INTERVAL_MAX 3600.0 /* seconds */
 
 struct history_upkeep {
     struct env *env;
+    struct history_shelf *shelf;
     struct timer *timer;
     struct child *sweeper;
 };
@@ -26,8 +26,11 @@ static void sweep(void *context)
 {
     struct history_upkeep *upkeep = context;
     const struct env *env = upkeep->env;
-    double wait = settings_number(env->config->settings, "history.max_age") / 4;
+    double max_age = settings_number(env->config->settings, "history.max_age");
+    double wait = max_age / 4;
     timer_start(upkeep->timer, wait > 0 && wait < INTERVAL_MAX ? wait : INTERVAL_MAX);
+    if (max_age > 0) /* a history that has a helper counts as being in use */
+        history_shelf_expire(upkeep->shelf, max_age);
     autofree char *top = mem_printf("%s/history", env->state_folder);
     if (upkeep->sweeper || !file_exists(top))
         return;
@@ -43,10 +46,11 @@ static void sweep(void *context)
         log_warning("cannot maintain the folders' histories: %s", err.text);
 }
 
-struct history_upkeep *history_upkeep_new(struct env *env)
+struct history_upkeep *history_upkeep_new(struct env *env, struct history_shelf *shelf)
 {
     struct history_upkeep *upkeep = mem_alloc(sizeof *upkeep);
     upkeep->env = env;
+    upkeep->shelf = shelf;
     upkeep->timer = timer_new(env->loop, sweep, upkeep);
     return upkeep;
 }

@@ -2,11 +2,11 @@
  * starts, at a reload, and at least every hour. */
 #pragma once
 
-#include "daemon/env/env.h"
+#include "daemon/workspace/history_shelf.h"
 
 struct history_upkeep;
 
-struct history_upkeep *history_upkeep_new(struct env *env);
+struct history_upkeep *history_upkeep_new(struct env *env, struct history_shelf *shelf);
 /* NULL is allowed. */
 void history_upkeep_free(struct history_upkeep *upkeep);
 /* The config has been read. */

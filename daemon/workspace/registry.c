@@ -41,6 +41,7 @@ static struct workspace *assemble(struct registry *registry, struct profile *pro
     struct workspace *workspace = mem_alloc(sizeof *workspace);
     *workspace = (struct workspace){
         .all = &registry->all,
+        .shelf = &registry->shelf,
         .env = registry->env,
         .id = id,
         .profile = profile_ref(profile),
@@ -214,7 +215,7 @@ void registry_note_reload(struct registry *registry, const struct config *next)
 
 void registry_close(struct workspace *workspace)
 {
-    scheduler_free(workspace->scheduler);
+    scheduler_free(workspace);
     lifecycle_free(workspace->lifecycle);
     TAILQ_REMOVE(workspace->all, workspace, link);
     if (workspace->storage->type->close)
@@ -233,6 +234,16 @@ void registry_close_all(struct registry *registry)
     recent_projects_clear(&registry->recent);
     LIST_EACH_SAFE (struct workspace, workspace, &registry->all)
         registry_close(workspace);
+    history_shelf_expire(&registry->shelf, 0);
+}
+
+int registry_delete(struct registry *registry, const struct kept *kept, struct error *err)
+{
+    struct workspace *workspace = registry_find(registry, kept->uid, kept->profile, kept->name);
+    if (workspace)
+        registry_close(workspace);
+    history_shelf_drop(&registry->shelf, kept->folder);
+    return kept_delete(registry->env, kept, err);
 }
 
 static void expire(struct registry *registry, const struct kept *kept)
@@ -242,10 +253,8 @@ static void expire(struct registry *registry, const struct kept *kept)
         kept_touch(workspace->kept);
         return;
     }
-    if (workspace)
-        registry_close(workspace);
     struct error err;
-    if (kept_delete(registry->env, kept, &err) < 0)
+    if (registry_delete(registry, kept, &err) < 0)
         log_warning("%s", err.text);
     else
         env_event(registry->env, "workspace", 0, 0, "deleted %s, which was unused for keep_for",

@@ -2,6 +2,7 @@
  * its last member leaves, and a kept one when it has neither a member nor a sandbox. */
 #pragma once
 
+#include "daemon/workspace/history_shelf.h"
 #include "daemon/workspace/recent_projects.h"
 #include "daemon/workspace/workspace.h"
 
@@ -10,6 +11,7 @@ struct registry {
     struct pool *pool;
     struct workspace_list all;
     struct recent_projects recent;
+    struct history_shelf shelf;
 };
 
 /* A session has opened with a mounted folder. Sees to it that its first call, and that of the
@@ -43,6 +45,8 @@ void registry_note_reload(struct registry *registry, const struct config *next);
 void registry_close(struct workspace *workspace);
 /* For the daemon's stop. None may have members. */
 void registry_close_all(struct registry *registry);
+/* Closes and deletes a kept workspace, which must have no members. */
+int registry_delete(struct registry *registry, const struct kept *kept, struct error *err);
 /* Deletes the kept workspaces that have been unused for `keep_for`. Returns the seconds after which
  * to do so again, or 0 for never. */
 double registry_expire(struct registry *registry);

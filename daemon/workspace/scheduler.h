@@ -25,7 +25,7 @@ extern const struct lifecycle_handlers scheduler_handlers;
 
 struct scheduler *scheduler_new(struct workspace *workspace);
 /* The queue must be empty. */
-void scheduler_free(struct scheduler *scheduler);
+void scheduler_free(struct workspace *workspace);
 struct history *scheduler_history(const struct workspace *workspace);
 
 /* The queue must not be full. */

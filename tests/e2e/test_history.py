@@ -11,6 +11,7 @@ import sqlite3
 import stat
 import subprocess
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -106,6 +107,61 @@ def test_moves_swaps_hard_links_and_odd_names(daemon, agent):
     assert changes(daemon, shell(agent, "mv lib node_modules; ln -s /etc lib")) == swapped
     odd = agent.run(r"open(b'\xff\n', 'w')")
     assert changes(daemon, odd, "raw_path") == {"\ufffd\n": b"\xff\n"}
+
+
+@pytest.mark.parametrize("user", [None, pytest.param(65534, marks=needs_root)])
+def test_a_write_through_any_hard_link_is_recorded(make_daemon, user):
+    daemon = make_daemon(user=user).start()
+    agent = daemon.client("--keep", "work")
+    shell(agent, "mkdir node_modules; echo > a")
+    for command in (
+        "ln a b; echo >> b; rm b",
+        "mkdir t; ln a t/b; echo >> t/b; rm -r t",
+        "ln a b; exec 3>> b; rm b; echo >&3",
+        "ln a b; chmod +x b; rm b",
+        "ln a node_modules/b; echo >> node_modules/b",
+        "echo >> node_modules/b",
+    ):
+        assert changes(daemon, shell(agent, command)) == {"a": "modified"}, command
+    assert changes(daemon, shell(agent, "mv a node_modules/a")) == {"a": "deleted"}
+    assert changes(daemon, shell(agent, "echo >> node_modules/a")) == {}
+    assert changes(daemon, shell(agent, "mv node_modules/a a")) == {"a": "added"}
+    assert changes(daemon, shell(agent, "echo >> node_modules/b")) == {"a": "modified"}
+
+
+def test_the_users_edit_through_a_link_outside_is_not_blamed_on_a_run(daemon, folder, agent):
+    shell(agent, "true")
+    os.link(folder / "src/a", folder.with_name("outside"))
+    folder.with_name("outside").write_text("mine")
+    assert changes(daemon, shell(agent, "rm src/a"), "hash_before") == {"src/a": digest("mine")}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "mv node_modules x",
+        "mkdir d; mv node_modules y; mv y d/x",
+        "rm -r src; mv node_modules src",
+        "mv venv x; mv x/pyvenv.cfg x/gone",
+    ],
+)
+def test_an_undo_puts_back_a_cache_that_was_moved_to_a_covered_name(daemon, folder, command):
+    for name in "node_modules/a", "node_modules/p/node_modules/q", "venv/pyvenv.cfg", "venv/lib":
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text("a")
+    before = snapshot(folder)
+    run = shell(mount(daemon, folder), command)
+    assert daemon.ctl("undo", str(run.data["run"])).returncode == 0
+    after = snapshot(folder)
+    if "venv/gone" in after:  # what a run does inside a cache is not recorded
+        after["venv/pyvenv.cfg"] = after.pop("venv/gone")
+    assert after == before
+
+
+def test_a_cache_that_is_replaced_or_deleted_is_not_put_back(daemon, agent):
+    replaced = shell(agent, "mv node_modules old; mkdir node_modules")
+    assert changes(daemon, replaced) == {"old": "added"}
+    assert changes(daemon, shell(agent, "rmdir node_modules; mkdir new")) == {"new": "added"}
 
 
 @pytest.mark.profile(hide=[".env"])
@@ -284,11 +340,29 @@ def ask_helper(daemon, folder, steps, wrapper=(), **limits):
         return answers
 
 
-def test_changes_are_found_when_the_watches_run_out(daemon, folder):
-    limit = 'echo 1 > /proc/sys/user/max_inotify_watches && exec "$@"'  # in a namespace of its own
+def with_limit(name, value):
+    """A wrapper that lowers one of the kernel's limits, in a namespace of its own."""
+    limit = f'echo {value} > /proc/sys/user/{name} && exec "$@"'
     wrapper = "unshare", "--map-root-user", "sh", "-c", limit, "sh"
     if subprocess.run([*wrapper, "true"], check=False).returncode:
         pytest.skip("rig: no user namespace with limits of its own")
+    return wrapper
+
+
+@pytest.mark.parametrize("limit", ["max_fanotify_groups", "max_fanotify_marks"])
+def test_a_file_with_several_names_is_checked_when_it_cannot_be_watched(daemon, folder, limit):
+    link = folder / "node_modules/link"
+    os.link(folder / "src/a", link)
+    steps = []
+    for run in 1, 2:
+        steps += [{"op": "begin", "run": run}, partial(link.write_text, str(run))]
+        steps += [{"op": "end", "run": run}]
+    answers = ask_helper(daemon, folder, steps, with_limit(limit, 0))
+    assert [answer.get("changed") for answer in answers] == [None, ["src/a"]] * 2
+
+
+def test_changes_are_found_when_the_watches_run_out(daemon, folder):
+    wrapper = with_limit("max_inotify_watches", 1)
     steps = [{"op": "begin", "run": 1}, lambda: (folder / "src/a").write_text("b")]
     steps += [(folder / ".env").unlink, {"op": "end", "run": 1}]
     assert ask_helper(daemon, folder, steps, wrapper)[-1]["changed"] == [".env", "src/a"]

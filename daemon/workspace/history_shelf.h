@@ -1,0 +1,30 @@
+/* Keeps the histories of the large kept workspaces that were closed last.
+ *
+ * A new helper has to look at every file before a run may start, since a run can destroy an edit
+ * that the user made meanwhile. One that stays has the kernel's notices of those edits, so waking
+ * its workspace costs the same whatever it holds. */
+#pragma once
+
+#include "daemon/workspace/history.h"
+
+#define HISTORY_SHELF_MAX 16
+
+/* A zeroed struct is empty. */
+struct history_shelf {
+    struct shelved_history {
+        char *folder; /* of the workspace's storage */
+        struct history *history;
+        time_t since;
+    } items[HISTORY_SHELF_MAX]; /* the latest first */
+};
+
+/* As history_new(), but it is the workspace's old history if that is here. */
+struct history *history_shelf_take(struct history_shelf *shelf, struct workspace *workspace,
+                                   run_hook_changed *changed);
+/* As history_free(), unless the history is worth keeping. */
+void history_shelf_put(struct history_shelf *shelf, const struct workspace *workspace,
+                       struct history *history);
+/* For a workspace that is being deleted. */
+void history_shelf_drop(struct history_shelf *shelf, const char *folder);
+/* Drops those that have been here for `age` seconds; with 0, all. */
+void history_shelf_expire(struct history_shelf *shelf, double age);

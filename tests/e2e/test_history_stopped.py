@@ -1,0 +1,84 @@
+"""The history of a kept workspace while that is stopped, and when it wakes."""
+
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from harness import alive, wait_for
+from test_history import changes, helpers, shell
+
+MANY = "mkdir many; cd many; seq 1000 | xargs touch"
+
+
+def run_and_stop(daemon, command):
+    client = daemon.client("--keep", "work")
+    result = shell(client, command)
+    assert client.close() == 0 and result.status == "success", result.text
+    wait_for(lambda: not daemon.ctl_json("sessions"), "the session to end")
+    assert daemon.ctl("workspace", "stop", "work").returncode == 0
+    return result
+
+
+def folder_of(daemon):
+    return Path(daemon.ctl("workspace", "path", "work").stdout.strip())
+
+
+def nothing(daemon):
+    pass
+
+
+def kill_the_helper(daemon):
+    [helper] = helpers(daemon)
+    os.kill(helper, signal.SIGKILL)
+    wait_for(lambda: not Path(f"/proc/{helper}").exists(), "the helper to be reaped")
+
+
+def restart(daemon):
+    daemon.stop()
+    daemon.start()
+
+
+def restore_a_backup(daemon):
+    top = folder_of(daemon)
+    shutil.copytree(top.rename(top.with_name("old")), top)
+
+
+@pytest.mark.parametrize("mishap", [nothing, kill_the_helper, restart, restore_a_backup])
+def test_edits_by_hand_survive_the_undo_of_the_run_that_destroyed_them(daemon, mishap):
+    run_and_stop(daemon, f"echo old | tee edited deleted spared; {MANY}")
+    top = folder_of(daemon)
+    owner = top.stat()
+    mishap(daemon)
+    (top / "deleted").unlink()
+    (top / "new").mkdir()
+    mine = "edited", "spared", "new/added"
+    for name in mine:
+        (top / name).write_text("mine")
+    for path in top, *top.rglob("*"):  # under root, to the user that code runs as
+        os.chown(path, owner.st_uid, owner.st_gid)
+    run = run_and_stop(daemon, "rm -f edited; touch deleted; mv new moved")
+    assert "spared" not in changes(daemon, run)
+    assert daemon.ctl("undo", str(run.data["run"])).returncode == 0
+    assert sorted(os.listdir(top)) == ["edited", "many", "new", "spared"]
+    assert [(top / name).read_text() for name in mine] == ["mine"] * 3
+
+
+def test_only_a_large_workspace_keeps_its_helper_until_it_is_deleted(daemon):
+    run_and_stop(daemon, "touch one")
+    wait_for(lambda: not helpers(daemon), "the helper to end")
+    run_and_stop(daemon, MANY)
+    [helper] = helpers(daemon)
+    run_and_stop(daemon, "touch two")
+    assert helpers(daemon) == [helper]
+    assert daemon.ctl("workspace", "delete", "work").returncode == 0
+    wait_for(lambda: not alive(helper), "the helper to end")
+    assert run_and_stop(daemon, "touch one").data["changed"] == ["one"]
+
+
+@pytest.mark.config(history={"max_age": 1})
+def test_a_helper_does_not_keep_an_unused_history_past_max_age(daemon):
+    run_and_stop(daemon, MANY)
+    wait_for(lambda: not any(daemon.state.glob("history/*")), "the history to go")
+    assert not helpers(daemon)
