@@ -56,12 +56,21 @@ static char *recall(struct caches *caches, int root, const char *path, ino_t ino
     return last_path;
 }
 
+static bool is_in_moved(const struct caches *caches, const char *path)
+{
+    STRV_FOREACH (top, &caches->moved_to) {
+        const char *rest = text_after(path, top);
+        if (rest && *rest == '/')
+            return true;
+    }
+    return false;
+}
+
 bool caches_examine(struct caches *caches, int root, const char *path, const struct stat *info,
                     bool was_covered)
 {
     autofree char *last_path = recall(caches, root, path, info->st_ino);
-    autofree char *origin = caches_origin(caches, path);
-    if (origin) /* the caches inside a moved one have to go back with it */
+    if (is_in_moved(caches, path)) /* the caches inside a moved one have to go back with it */
         return false;
     if (!was_covered && (text_equal(last_path, path) || exclusions_is_cache(root, path))) {
         remember(caches, root, path, info->st_ino);
@@ -75,18 +84,12 @@ bool caches_examine(struct caches *caches, int root, const char *path, const str
     return false;
 }
 
-char *caches_origin(const struct caches *caches, const char *path)
+void caches_take_moves(struct caches *caches,
+                       void (*moved)(void *context, const char *from, const char *to),
+                       void *context)
 {
-    for (size_t i = 0; i < caches->moved_to.count; i++) {
-        const char *rest = text_after(path, caches->moved_to.items[i]);
-        if (rest && (!*rest || *rest == '/'))
-            return mem_printf("%s%s", caches->moved_from.items[i], rest);
-    }
-    return NULL;
-}
-
-void caches_forget_moves(struct caches *caches)
-{
+    for (size_t i = 0; i < caches->moved_to.count; i++)
+        moved(context, caches->moved_from.items[i], caches->moved_to.items[i]);
     strv_free(&caches->moved_from);
     strv_free(&caches->moved_to);
 }
@@ -99,6 +102,7 @@ struct caches *caches_new(void)
 void caches_free(struct caches *caches)
 {
     tdestroy(caches->known, free_cache);
-    caches_forget_moves(caches);
+    strv_free(&caches->moved_from);
+    strv_free(&caches->moved_to);
     free(caches);
 }

@@ -14,7 +14,7 @@ void caches_free(struct caches *caches);
  * could mark it as a cache and then delete it. */
 bool caches_examine(struct caches *caches, int root, const char *path, const struct stat *info,
                     bool was_covered);
-/* Where the path was, if it is in a cache that has just been moved; otherwise NULL. */
-char *caches_origin(const struct caches *caches, const char *path);
-/* The moves have been recorded. */
-void caches_forget_moves(struct caches *caches);
+/* Reports each move that was found since the last time. */
+void caches_take_moves(struct caches *caches,
+                       void (*moved)(void *context, const char *from, const char *to),
+                       void *context);

@@ -173,10 +173,8 @@ static int update_entry(struct comparison *comparison, const char *path, int fd,
     /* A write through mmap may leave the times as they were, so a notice counts for more. */
     bool has_content = after->version.mode && !S_ISDIR(after->version.mode);
     bool looks_same = same_status(before, after);
-    if (looks_same && (!has_content || (comparison->walking && !before->gap))) {
-        *after = *before;
+    if (looks_same && (!has_content || (comparison->walking && !before->gap)))
         return 0;
-    }
     int result = has_content ? store_content(comparison, fd, &before->version, after) : 0;
     if (result < 0)
         return result;
@@ -189,17 +187,6 @@ static int update_entry(struct comparison *comparison, const char *path, int fd,
         (result = options->found(options->context, path, before, after, comparison->err)) < 0)
         return result;
     return baseline_set(options->baseline, path, after, comparison->err);
-}
-
-/* What has come from a cache also counts as deleted there, so that an undo puts it back. */
-static int report_origin(struct comparison *comparison, const char *path,
-                         const struct baseline_entry *entry)
-{
-    const struct comparison_options *options = &comparison->options;
-    autofree char *origin = entry->version.mode ? caches_origin(comparison->caches, path) : NULL;
-    return origin ? options->found(options->context, origin, entry, &(struct baseline_entry){0},
-                                   comparison->err)
-                  : 0;
 }
 
 static int compare_entry(struct comparison *comparison, const char *path, int fd,
@@ -221,10 +208,9 @@ static int compare_entry(struct comparison *comparison, const char *path, int fd
         STRV_ADD(&comparison->unwatched, path);
     comparison->paths += (after.version.mode != 0) - (before.version.mode && !comparison->walking);
 
-    if ((result = update_entry(comparison, path, fd, has_links, &before, &after)) < 0 ||
-        (result = report_origin(comparison, path, &after)) < 0)
-        return result;
-    return contents_commit_if_large(comparison->options.contents, comparison->err);
+    result = update_entry(comparison, path, fd, has_links, &before, &after);
+    return result < 0 ? result
+                      : contents_commit_if_large(comparison->options.contents, comparison->err);
 }
 
 /* Returns whether the comparison can go on. */
@@ -315,6 +301,27 @@ static void compare_implied(struct comparison *comparison)
             compare_path(comparison, path);
 }
 
+/* What has come from a cache also counts as deleted there, so that an undo puts it back. */
+static void report_moved_cache(void *context, const char *from, const char *to)
+{
+    struct comparison *comparison = context;
+    const struct comparison_options *options = &comparison->options;
+    autostrv struct strv paths = {0};
+    STRV_ADD(&paths, to);
+    int result = comparison->result;
+    if (result == 0)
+        result = baseline_list(options->baseline, to, &paths, comparison->err);
+    STRV_FOREACH (path, &paths) {
+        struct baseline_entry entry;
+        autofree char *origin = mem_printf("%s%s", from, path + strlen(to));
+        if (result == 0 &&
+            (result = baseline_get(options->baseline, path, &entry, comparison->err)) == 0)
+            result = options->found(options->context, origin, &entry, &(struct baseline_entry){0},
+                                    comparison->err);
+    }
+    comparison->result = result;
+}
+
 static void compare_changed(struct comparison *comparison)
 {
     autostrv struct strv unwatched = comparison->unwatched;
@@ -372,7 +379,7 @@ int comparison_run(struct comparison *comparison, struct error *err)
     comparison->err = err;
     comparison->prepared = comparison->walking = false;
     compare_changed(comparison);
-    caches_forget_moves(comparison->caches);
+    caches_take_moves(comparison->caches, report_moved_cache, comparison);
     tdestroy(TAKE(comparison->visits), free);
     strv_free(&comparison->folders);
     strv_free(&comparison->inodes);

@@ -140,8 +140,8 @@ def test_the_users_edit_through_a_link_outside_is_not_blamed_on_a_run(daemon, fo
     "command",
     [
         "mv node_modules x",
-        "mkdir d; mv node_modules y; mv y d/x",
-        "rm -r src; mv node_modules src",
+        "mkdir d; mv node_modules y; mv y d/x; mkdir e",
+        "rm src/a; rmdir src; mv node_modules src",
         "mv venv x; mv x/pyvenv.cfg x/gone",
     ],
 )
