@@ -6,8 +6,8 @@
 #define VERSION_MAX 1024
 
 /* Generated from pool/guest/ by tools/embed.c. */
-extern const char guest_boot[], guest_compiled[], guest_text[];
-extern const size_t guest_boot_size, guest_compiled_size, guest_text_size;
+extern const char guest_boot[], guest_compiler[], guest_compiled[], guest_text[];
+extern const size_t guest_boot_size, guest_compiler_size, guest_compiled_size, guest_text_size;
 
 void bootstrap_begin(struct stream *guest)
 {
@@ -32,10 +32,14 @@ static bool on_version(struct bootstrap *bootstrap, const struct frame *frame, s
     bootstrap->state = code ? BOOTSTRAP_DONE : BOOTSTRAP_AWAITS_BYTECODE;
 
     struct buf *out = stream_output(guest);
-    add_block(out, code ? buf_text(code) : "", code ? code->length : 0);
-    if (!code)
+    if (code) {
+        add_block(out, "", 0);
+        buf_add(out, buf_text(code), code->length);
+    } else {
+        add_block(out, guest_compiler, guest_compiler_size);
         add_block(out, guest_compiled, guest_compiled_size);
-    add_block(out, guest_text, guest_text_size);
+        add_block(out, guest_text, guest_text_size);
+    }
     guest_add_setup(out, bootstrap->spec, bootstrap->cgroup, bootstrap->toolchains);
     stream_flush(guest);
     return true;

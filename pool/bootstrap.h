@@ -1,8 +1,8 @@
 /* What the daemon and a guest exchange before READY. pool/guest/boot.py is the other end.
  *
  * The daemon sends boot.py, which answers with its interpreter's VERSION. The daemon then sends the
- * guest's modules and SETUP. If it had no bytecode for that interpreter, the guest compiles the
- * modules and returns their BYTECODE, before it loads anything that the profile names. */
+ * guest's modules and SETUP. If it has no bytecode for that interpreter, it sends their text after
+ * boot_compiler.py, which returns their BYTECODE before it loads anything that the profile names. */
 #pragma once
 
 #include "pool/bytecode.h"

@@ -5,31 +5,27 @@ from __future__ import annotations
 import marshal
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 _PREFIX = "_guest."
 
 
 class Importer:
     """Modules are named `package.module`. A package's __init__.py has no code, and is not sent."""
 
-    def __init__(self, compiled: dict[str, bytes], sources: bytearray) -> None:
-        """`sources` has each uncompiled module's name and text, with a NUL after each."""
+    def __init__(self, compiled: dict[str, bytes], texts: dict[str, bytes]) -> None:
         self.compiled = compiled
-        self.sources = b"\0" + sources
-        self.packages = {name.partition(".")[0] for name in compiled}
-
-    def source(self, name: str) -> bytes:
-        after = self.sources.partition(b"\0%b\0" % name.encode())[2]
-        return after.partition(b"\0")[0]
+        self.texts = texts
+        self.packages = {name.partition(".")[0] for name in (*compiled, *texts)}
 
     def find_spec(self, full_name: str, *_: object) -> object:
         if not full_name.startswith(_PREFIX):
             return None
         name = full_name.removeprefix(_PREFIX)
-        is_package = "." not in name
-        if is_package:
-            exists = name in self.packages or b"\0%b." % name.encode() in self.sources
-        else:
-            exists = name in self.compiled or b"\0%b\0" % name.encode() in self.sources
+        is_package = name in self.packages
+        exists = is_package or name in self.compiled or name in self.texts
         spec = sys.modules["_frozen_importlib"].ModuleSpec
         return spec(full_name, self, is_package=is_package) if exists else None
 
@@ -40,5 +36,15 @@ class Importer:
         name = vars(module)["__name__"].removeprefix(_PREFIX)
         if name in self.compiled:
             exec(marshal.loads(self.compiled.pop(name)), vars(module))
-        elif "." in name:
-            exec(compile(self.source(name), f"<guest {name}>", "exec", optimize=2), vars(module))
+        elif name in self.texts:
+            exec(compile(self.texts[name], f"<guest {name}>", "exec", optimize=2), vars(module))
+
+
+def load_init(compiled: dict[str, bytes], texts: dict[str, bytes]) -> None:
+    package = sys.modules["_guest"] = type(sys)("_guest")
+    package.__path__ = []
+    importer: Any = Importer(compiled, texts)
+    sys.meta_path.append(importer)
+    sys.meta_path.insert(0, importer)  # for now, so that the other finders are not asked in vain
+    __import__("_guest.init.main")
+    sys.meta_path.remove(importer)

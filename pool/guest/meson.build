@@ -118,6 +118,11 @@ guest_sources = [
     command: [embed, '@OUTPUT@', 'guest_boot', '@INPUT@'],
   ),
   custom_target(
+    input: 'boot_compiler.py',
+    output: 'boot_compiler.c',
+    command: [embed, '@OUTPUT@', 'guest_compiler', '@INPUT@'],
+  ),
+  custom_target(
     input: compiled_modules,
     output: 'compiled_modules.c',
     command: [embed, '@OUTPUT@', 'guest_compiled', '--modules', '@CURRENT_SOURCE_DIR@', '@INPUT@'],

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import _ctypes
 import _signal
-import ctypes
 import fcntl
 import os
 import select
 import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 PR_SET_DUMPABLE = 4
 PR_SET_SECCOMP = 22
@@ -16,20 +20,41 @@ WAIT_ALL = 0x40000000  # __WALL: also children that were cloned with an unusual 
 
 _FIONREAD = 0x541B
 _MFD_CLOEXEC = 1
+_SIGSET_WORDS = 32  # enough for a sigset_t, whatever the size of a word
 
-_libc = ctypes.CDLL(None, use_errno=True)
+# The little that is needed of ctypes, whose Python half takes a twentieth of a sandbox's start.
+_c: Any = _ctypes
+_Int = type("_Int", (_c._SimpleCData,), {"_type_": "i"})
+_UnsignedLong: Any = type("_UnsignedLong", (_c._SimpleCData,), {"_type_": "L"})
+_Function = type(
+    "_Function",
+    (_c.CFuncPtr,),
+    {"_flags_": _c.FUNCFLAG_CDECL | _c.FUNCFLAG_USE_ERRNO, "_restype_": _Int},
+)
+
+
+class _Libc:
+    _handle = _c.dlopen(None, os.RTLD_LOCAL)
+
+    def __getattr__(self, name: str) -> Any:
+        function = vars(self)[name] = _Function((name, self))
+        return function
+
+
+_libc = _Libc()
 _prctl = _libc.prctl
-_prctl.argtypes = [ctypes.c_int] + [ctypes.c_ulong] * 4
+_prctl.argtypes = [_Int] + [_UnsignedLong] * 4
 _fflush = _libc.fflush
 
 
 def prctl(option: int, value: int) -> None:
     if _prctl(option, value, 0, 0, 0) != 0:
-        raise OSError(ctypes.get_errno(), f"prctl({option}) failed")
+        raise OSError(_c.get_errno(), f"prctl({option}) failed")
 
 
 def add_filter(program: bytes) -> bool:
     """Adds a seccomp filter to those in force. A further filter can only refuse more."""
+    import ctypes
 
     class Program(ctypes.Structure):
         _fields_ = [("length", ctypes.c_ushort), ("instructions", ctypes.c_char_p)]
@@ -41,7 +66,7 @@ def add_filter(program: bytes) -> bool:
 
 def _checked(result: int) -> int:
     if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        raise OSError(_c.get_errno(), os.strerror(_c.get_errno()))
     return result
 
 
@@ -56,7 +81,7 @@ def memory_file(data: bytes) -> int:
 def signal_descriptor(number: int) -> int:
     """Blocks a signal, and returns a non-blocking signalfd for it."""
     _signal.pthread_sigmask(_signal.SIG_BLOCK, [number])
-    mask = ctypes.create_string_buffer(128)
+    mask = (_UnsignedLong * _SIGSET_WORDS)()
     _libc.sigaddset(mask, number)
     return _checked(_libc.signalfd(-1, mask, os.O_NONBLOCK | os.O_CLOEXEC))
 

@@ -427,12 +427,16 @@ class Init:
 _CALL_PATH = prefault.objects_of(Init, Loop, WorkerProcess, Output, sys.modules[__name__])
 
 
-def main() -> None:
+def main(received: bytes) -> None:
+    """`received` is what boot.py has already read of the daemon's frames."""
+    gc.freeze()
+    gc.enable()
     # Process 1 gets only the signals that it has a handler for, and Python has one for this.
     _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
     syscalls.prctl(syscalls.PR_SET_DUMPABLE, 0)
 
     loop = Loop()
+    loop.pending += received
     while (frame := frames.take(loop.pending)) is None:
         loop.fill()
     try:
