@@ -143,6 +143,9 @@ static int compile(bool writes_to_host, struct buf *program, struct error *err)
     int result = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS));
     if (result < 0)
         error_set(err, -result, "cannot close the seccomp filter to other architectures");
+    /* A tree of comparisons, where the library can make one. The kernel runs the filter for every
+     * call number as it is installed, and a list makes that slow. */
+    seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2);
     if (result == 0)
         result = add_rules(filter, always, COUNT_OF(always), err);
     if (result == 0)
