@@ -40,7 +40,8 @@ static bool on_version(struct bootstrap *bootstrap, const struct frame *frame, s
         add_block(out, guest_compiled, guest_compiled_size);
         add_block(out, guest_text, guest_text_size);
     }
-    guest_add_setup(out, bootstrap->spec, bootstrap->cgroup, bootstrap->toolchains);
+    guest_add_setup(out, bootstrap->spec, bootstrap->cgroup, bootstrap->toolchains,
+                    bootstrap->hurried);
     stream_flush(guest);
     return true;
 }

@@ -2,7 +2,8 @@
  *
  * The daemon sends boot.py, which answers with its interpreter's VERSION. The daemon then sends the
  * guest's modules and SETUP. If it has no bytecode for that interpreter, it sends their text after
- * boot_compiler.py, which returns their BYTECODE before it loads anything that the profile names. */
+ * boot_compiler.py, which returns their BYTECODE before it loads anything that the profile names.
+ */
 #pragma once
 
 #include "pool/bytecode.h"
@@ -17,6 +18,7 @@ struct bootstrap {
     enum guest_cgroup cgroup;
     struct json *toolchains; /* owned; see struct host_paths */
     bool skips_cache;        /* its interpreter is not trusted to compile for other sandboxes */
+    bool hurried;
 
     enum {
         BOOTSTRAP_AWAITS_VERSION,

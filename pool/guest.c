@@ -134,7 +134,7 @@ static struct json *filter(const struct spec *spec)
 }
 
 void guest_add_setup(struct buf *out, const struct spec *spec, enum guest_cgroup cgroup,
-                     const struct json *toolchains)
+                     const struct json *toolchains, bool hurried)
 {
     static const char *const cgroup_names[] = {"none", "daemon", "engine"};
     autojson struct json *setup = json_new_object();
@@ -146,6 +146,7 @@ void guest_add_setup(struct buf *out, const struct spec *spec, enum guest_cgroup
     json_set_string(setup, "cgroup", cgroup_names[cgroup]);
     json_set_int(setup, "memory", (int64_t)spec->memory);
     json_set_bool(setup, "throttled", spec->cpus > 0);
+    json_set_bool(setup, "hurried", hurried);
     json_set_int(setup, "pids", (int64_t)spec->pids);
     json_set_bool(setup, "shared_workspace", spec_mounts_workspace(spec));
     json_set_bool(setup, "tmp_on_disk", spec->tmp_on_disk);

@@ -33,6 +33,7 @@ void guest_arguments(struct strv *argv);
 /* Appends, as NAME=VALUE, the variables that the interpreter must start with. The runtime adds
  * PATH; the rest of the environment goes down the stream, where `ps` does not show it. */
 void guest_environment(struct strv *env);
-/* Appends the SETUP frame. `toolchains` is that of struct host_paths. */
+/* Appends the SETUP frame. `toolchains` is that of struct host_paths. `hurried`: see
+ * sandbox_hurry(). */
 void guest_add_setup(struct buf *out, const struct spec *spec, enum guest_cgroup cgroup,
-                     const struct json *toolchains);
+                     const struct json *toolchains, bool hurried);

@@ -255,6 +255,8 @@ static void start_one(struct set *set)
     lease->set = set;
     lease->sandbox = sandbox_new(pool->pool_env, set->spec, runtime_state(pool, set->spec->runtime),
                                  pool->bytecode, &handlers, lease);
+    if (set->extra)
+        sandbox_hurry(lease->sandbox);
     TAILQ_INSERT_TAIL(&set->warm, lease, link);
     set->warm_count++;
     pool->count++;

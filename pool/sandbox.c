@@ -324,6 +324,11 @@ struct sandbox *sandbox_new(const struct pool_env *pool_env, struct spec *spec, 
     return sandbox;
 }
 
+void sandbox_hurry(struct sandbox *sandbox)
+{
+    sandbox->bootstrap.hurried = true;
+}
+
 void sandbox_report_breach(struct sandbox *sandbox, const struct breach *breach)
 {
     LIST_EACH (struct channel, channel, &sandbox->channels)

@@ -43,6 +43,9 @@ struct channel {
 struct sandbox *sandbox_new(const struct pool_env *pool_env, struct spec *spec, void *runtime_state,
                             struct bytecode_cache *bytecode,
                             const struct sandbox_handlers *handlers, void *context);
+/* Before it starts: has its guest put off the preparations that cost more than they save in one
+ * call, until that call is over or it is told to warm its imports. */
+void sandbox_hurry(struct sandbox *sandbox);
 /* Ends it in the background, and calls `gone` when nothing is left of it. */
 void sandbox_free(struct sandbox *sandbox, void (*gone)(void *context), void *context);
 /* Kills it now; the `lost` callbacks are made before this returns. */

@@ -185,6 +185,18 @@ def test_pool_grows_with_demand_and_shrinks_after_it(daemon):
     wait_for(lambda: daemon.pool()["warm"] == daemon.pool()["target"] == 1, "the pool to shrink")
 
 
+@pytest.mark.profile(warm=1)
+def test_sandbox_started_in_a_hurry_serves_every_kind_of_call(daemon):
+    clients = [daemon.client() for _ in range(8)]
+    calls = [client.start("1") for client in clients[:4]]
+    for client, call in zip(clients, calls):
+        assert client.result(call).status == "success"
+    for client in clients:
+        assert client.call("write_file", path="a", content="text").status == "success"
+        assert client.call("run_command", command="cat a").stdout == ["text"]
+        assert client.output("import json; print(json.dumps(open('a').read()))") == '"text"'
+
+
 def marking_python(folder, mark):
     """An environment whose compile() marks the guest."""
     subprocess.run([PYTHON, "-m", "venv", "--without-pip", folder], check=True)

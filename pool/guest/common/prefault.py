@@ -24,7 +24,7 @@ def objects_of(*owners: object) -> tuple[object, ...]:
     return tuple(found.values())
 
 
-def touch(objects: tuple[object, ...]) -> None:
+def touch(objects: tuple[object, ...] | list[object]) -> None:
     list(objects)
 
 

@@ -13,6 +13,7 @@ import sys
 import time
 
 from ..common import cgroup, cleanup_notices, folders, frames, prefault, procs, syscalls
+from ..worker.main import load_tools
 from . import memory, setup
 from .call import Call, warm_up
 from .contexts import CONTEXTS_MAX, Contexts
@@ -115,6 +116,8 @@ class Init:
             if kind == frames.START:
                 self.start(number, payload)
             elif kind == frames.WARM:
+                if self.settings["hurried"]:
+                    self.settle()
                 if warm := self.warm_imports():
                     warm.templates.want_common()
             elif call := self.calls.get(number):
@@ -395,11 +398,21 @@ class Init:
                 if len(procs.tree(procs.scan(), [context.pid])) > 1:
                     self.retire(context, "it left processes running")
 
+    def settle(self) -> None:
+        """Does the work that only pays over several calls. A hurried sandbox puts it off."""
+        self.settings["hurried"] = False
+        load_tools()
+        gc.collect()
+        gc.freeze()  # a worker's collections then leave the shared pages alone
+        syscalls.release_free_memory()
+
     def tidy(self) -> None:
         """Makes ready for the next call. No code is running."""
         self.untidy = False
         if self.finished_calls == 1:  # a session that makes only one call needs no second worker
             self.loop.exit_if_closed(milliseconds=10)
+        if self.finished_calls and self.settings["hurried"]:
+            self.settle()
         if self.finished_calls > 1 and not self.is_heap_filled:  # too slow for every start
             self.is_heap_filled = True
             gc.collect()
@@ -417,7 +430,7 @@ class Init:
         self.full = folders.tidy(bool(self.contexts.workers))
         if not self.contexts.workers:
             syscalls.remove_shared_memory()
-        self.in_burst = syscalls.wait_ready(self.loop.incoming, 1)
+        self.in_burst = self.settings["hurried"] or syscalls.wait_ready(self.loop.incoming, 1)
         if (spare := self.spare or (self.warm and self.warm.first)) and not self.in_burst:
             warm_up(spare)
             prefault.touch(_CALL_PATH)
@@ -446,9 +459,9 @@ def main(received: bytes) -> None:
 
     del frame
     init = Init(loop, settings)
-    gc.collect()
-    gc.freeze()  # a worker's collections then leave the shared pages alone
-    syscalls.release_free_memory()
+    if not settings["hurried"]:
+        init.settle()
+    gc.freeze()
     init.tidy()
     loop.send_message(frames.READY, 0, facts)
     init.run()

@@ -191,5 +191,6 @@ def apply(request: Message, certificates: bytes) -> tuple[Message, Message]:
     settings["virtual_env"] = "toolchains" in request
     settings["pids"] = request["pids"]
     settings["throttled"] = request["throttled"]
+    settings["hurried"] = request["hurried"]
     settings["proxy"] = _proxy_maker(facts.get("network")) if request["proxy"] else None
     return settings, facts

@@ -20,13 +20,10 @@ from ..common import (
     syscalls,
     write_order,
 )
-from ..files import atomic_write, charsets, safe_path, write
 from . import (
-    command,
     figures,
     import_advice,
     imported,
-    operations,
     reimport,
     script,
     script_exit,
@@ -40,7 +37,15 @@ if TYPE_CHECKING:
     from ..common.frames import Message
 
 _UNFLUSHED = 120  # Python's exit status when its standard streams cannot be flushed
-_TOOLS = prefault.objects_of(command, write, atomic_write, safe_path, safe_path.Place, charsets)
+_tools_path: list[object] = []  # see load_tools()
+
+
+def load_tools() -> None:
+    """Loads the common operations other than Python, so that later workers have them ready."""
+    if not _tools_path:
+        from . import operations
+
+        _tools_path.extend(operations.COMMON_PATH)
 
 
 def keep_only(ends: tuple[int, ...], highest_fd: int) -> None:
@@ -124,6 +129,14 @@ def _run_python(request: Message, source: bytes, interpreter: script.Interpreter
     return status
 
 
+def _perform(request: Message, body: bytes) -> int:
+    # Operations import library modules, which a file in the workspace must not shadow.
+    sys.path.remove(folders.WORKSPACE)
+    from . import operations
+
+    return operations.perform(request, body)
+
+
 def _reset_multiprocessing() -> None:
     """multiprocessing's own processes were killed with the rest, and must be started anew."""
     for module, name in ("resource_tracker", "_resource_tracker"), ("forkserver", "_forkserver"):
@@ -183,7 +196,7 @@ def _serve_one(settings: Message, interpreter: script.Interpreter, held: Any) ->
     elif request["op"] == "python":
         status = _run_python(request, body, interpreter)
     else:
-        status = operations.perform(request, body)
+        status = _perform(request, body)
 
     try:
         summary = _conclude(settings, interpreter, status)
@@ -202,7 +215,7 @@ def _warm_up(folder: str) -> None:
     script.enter_workspace()
     codemode.begin(frames.warm_up({"window": 0, "servers": {}}), {})
     script.warm_up(folder)
-    prefault.touch(_TOOLS)
+    prefault.touch(_tools_path)
     frames.warm_up({"full": folders.full(), "exiting": procs.has_children(), "usage": _usage()})
 
 
@@ -221,7 +234,8 @@ def serve(settings: Message, ends: tuple[int, ...], highest_fd: int, held: Any =
         folder = folders.of_worker(daemon_link.owner)
         try:
             os.mkdir(folder)
-            if not syscalls.wait_ready(daemon_link.INCOMING, 1):  # no call is waiting
+            # With no call waiting, there is time for a dry run.
+            if not settings["hurried"] and not syscalls.wait_ready(daemon_link.INCOMING, 1):
                 _warm_up(folder)
                 if held:
                     held.warm_up()

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import errno
-import sys
 
-from ..common import daemon_link, folders
-from ..files import read, safe_path, write
+from ..common import daemon_link, prefault
+from ..files import atomic_write, charsets, read, safe_path, write
 from . import command
 
 TYPE_CHECKING = False
@@ -16,6 +15,10 @@ if TYPE_CHECKING:
     from ..common.frames import Message
 
     Operation = Callable[[Message, bytes], int]
+
+COMMON_PATH = prefault.objects_of(
+    command, write, atomic_write, safe_path, safe_path.Place, charsets
+)
 
 
 def _lazy(module: str, function: str) -> Operation:
@@ -49,8 +52,6 @@ _TABLE: dict[str, Operation] = {
 
 
 def perform(request: Message, body: bytes) -> int:
-    # Operations import library modules, which a file in the workspace must not shadow.
-    sys.path.remove(folders.WORKSPACE)
     try:
         safe_path.correct_spelling(request)
         return _TABLE[request["op"]](request, body)
