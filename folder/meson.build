@@ -10,6 +10,7 @@ folder_lib = static_library(
     'protection.c',
     'survey.c',
     'tree.c',
+    'unnamed.c',
     'view.c',
     'watch.c',
   ),

@@ -9,15 +9,18 @@
 #include "base/spawn.h"
 #include "base/text.h"
 #include "folder/beneath.h"
+#include "folder/unnamed.h"
 #include "proto/json.h"
 
 #define MEASURE_DEPTH 2048 /* no path can name what is deeper */
 #define DELETE_DEPTH  64   /* what is deeper is moved to the top */
 #define BLOCK         512
 
-static uint64_t measure_entry(int parent, const char *name, unsigned depth);
+static uint64_t measure_entry(const struct unnamed_folder *top, int parent, const char *name,
+                              unsigned depth);
 
-static uint64_t measure_contents(int parent, const char *name, unsigned depth)
+static uint64_t measure_contents(const struct unnamed_folder *top, int parent, const char *name,
+                                 unsigned depth)
 {
     autoclose int folder = beneath_open(parent, name, O_PATH | O_DIRECTORY);
     DIR *listing = beneath_list(folder, "");
@@ -26,7 +29,7 @@ static uint64_t measure_contents(int parent, const char *name, unsigned depth)
         listing = beneath_list(folder, "");
     uint64_t bytes = 0;
     for (const struct dirent *entry; listing && (entry = beneath_next(listing));)
-        bytes += measure_entry(folder, entry->d_name, depth + 1);
+        bytes += measure_entry(top, folder, entry->d_name, depth + 1);
     if (listing)
         closedir(listing);
     beneath_relock(folder, mode);
@@ -34,15 +37,23 @@ static uint64_t measure_contents(int parent, const char *name, unsigned depth)
 }
 
 /* An empty file counts as one block, since it uses an inode. */
-static uint64_t measure_entry(int parent, const char *name, unsigned depth)
+static uint64_t measure_entry(const struct unnamed_folder *top, int parent, const char *name,
+                              unsigned depth)
 {
     struct stat info;
-    if (fstatat(parent, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
+    if (fstatat(parent, name, &info, AT_SYMLINK_NOFOLLOW) < 0 || unnamed_has(top, info.st_ino))
         return 0;
     uint64_t bytes = BLOCK * (uint64_t)(info.st_blocks ? info.st_blocks : 1);
     if (!S_ISDIR(info.st_mode))
         return bytes / (info.st_nlink ? info.st_nlink : 1);
-    return bytes + (depth < MEASURE_DEPTH ? measure_contents(parent, name, depth) : 0);
+    return bytes + (depth < MEASURE_DEPTH ? measure_contents(top, parent, name, depth) : 0);
+}
+
+static uint64_t measure_folder(const struct unnamed_folder *folder)
+{
+    autofree char *parent_path = beneath_parent(folder->path);
+    autoclose int parent = open(parent_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return folder->bytes + measure_contents(folder, parent, beneath_name(folder->path), 0);
 }
 
 int tree_measure_main(void)
@@ -50,16 +61,21 @@ int tree_measure_main(void)
     autobuf struct buf input = {0};
     while (buf_read(&input, STDIN_FILENO, 64 * KIB) > 0)
         continue;
-    autojson struct json *paths = NULL;
-    if (json_parse(buf_text(&input), input.length, &paths, NULL) < 0)
+    autojson struct json *list = NULL;
+    if (json_parse(buf_text(&input), input.length, &list, NULL) < 0)
         return 1;
     spawn_raise_fd_limit();
+    autofree struct unnamed_folder *folders =
+        mem_resize(NULL, json_length(list) + 1, sizeof *folders);
+    size_t count = 0;
+    JSON_FOREACH (item, list)
+        folders[count++] =
+            (struct unnamed_folder){json_get_string(item, "path"), json_get_string(item, "target")};
+    unnamed_find(folders, count);
     autojson struct json *sizes = json_new_array();
-    JSON_FOREACH (path, paths) {
-        autofree char *parent_path = beneath_parent(json_string(path));
-        autoclose int parent = open(parent_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-        uint64_t bytes = measure_contents(parent, beneath_name(json_string(path)), 0);
-        json_append(sizes, json_new_int((int64_t)bytes));
+    for (size_t i = 0; i < count; i++) {
+        json_append(sizes, json_new_int((int64_t)measure_folder(&folders[i])));
+        unnamed_free(&folders[i]);
     }
     autofree char *text = json_text(sizes);
     return puts(text) < 0;

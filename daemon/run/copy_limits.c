@@ -24,7 +24,7 @@ void copy_limits_add(struct json *request, const struct call *call)
     if (!identity_is_owner(&session->identity) && judges_paths(call))
         json_set_bool(request, "files_only", true);
 
-    /* A file has no name until it is whole, so the disk quota does not see it grow. */
+    /* A file that cannot fit is refused before any of it is sent. */
     const struct spec *spec = session->workspace->spec;
     if (!spec->storage_folder || spec->workspace_folder || spec->runtime->has_claims)
         return;

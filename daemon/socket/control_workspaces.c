@@ -65,8 +65,7 @@ static void on_measured(void *context, const struct json *sizes)
     autojson struct json *rows = json_new_array();
     const struct json *size = json_first(sizes);
     LIST_EACH (struct kept, kept, &listing->kept) {
-        kept->size = json_int(size, 0) + json_int(json_next(size), 0);
-        size = json_next(json_next(size));
+        kept->size = disk_next_usage(&size).files;
         json_append(rows, describe(listing->registry, kept));
     }
     listing->done(listing->context, rows, NULL);
@@ -81,7 +80,7 @@ struct workspace_listing *control_workspaces_list(const struct registry *registr
     kept_load_all(registry->env, uid, &listing->kept);
     autostrv struct strv folders = {0};
     LIST_EACH (struct kept, kept, &listing->kept)
-        disk_add_counted(&folders, kept->folder);
+        STRV_ADD(&folders, kept->folder);
     listing->measurement = disk_measure(registry->env, &folders, on_measured, listing, err);
     if (!listing->measurement)
         control_workspaces_free(TAKE(listing));

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "pool/mounts.h"
 #include "pool/runtime/claim.h"
 
 #define SELF            "/proc/self/exe"
@@ -29,10 +30,28 @@ char *disk_path(const struct env *env, const char *name)
     return mem_printf("%s/%s", real ? real : env->state_folder, name);
 }
 
-void disk_add_counted(struct strv *folders, const char *storage_folder)
+static char *describe_folders(const struct strv *storages)
 {
-    strv_printf(folders, "%s/workspace", storage_folder);
-    strv_printf(folders, "%s/home", storage_folder);
+    autojson struct json *list = json_new_array();
+    STRV_FOREACH (storage, storages) {
+        for (const char *const *target = mounts_stored; *target; target++) {
+            autofree char *path = mem_printf("%s%s", storage, strrchr(*target, '/'));
+            struct json *folder = json_new_object();
+            json_set_string(folder, "path", path);
+            json_set_string(folder, "target", *target);
+            json_append(list, folder);
+        }
+    }
+    return json_text(list);
+}
+
+struct disk_usage disk_next_usage(const struct json **sizes)
+{
+    const struct json *home = json_next(*sizes);
+    const struct json *tmp = json_next(home);
+    struct disk_usage usage = {json_int(*sizes, 0) + json_int(home, 0), json_int(tmp, 0)};
+    *sizes = json_next(tmp);
+    return usage;
 }
 
 static void on_measured(void *context, int status)
@@ -49,11 +68,10 @@ static void on_measured(void *context, int status)
     disk_cancel(measurement);
 }
 
-struct disk_measurement *disk_measure(const struct env *env, const struct strv *folders,
+struct disk_measurement *disk_measure(const struct env *env, const struct strv *storages,
                                       disk_measured *done, void *context, struct error *err)
 {
-    autojson struct json *list = json_new_strings(folders);
-    autofree char *text = json_text(list);
+    autofree char *text = describe_folders(storages);
     autoclose int input = file_in_memory(text, strlen(text));
     struct disk_measurement *measurement = mem_alloc(sizeof *measurement);
     *measurement = (struct disk_measurement){NULL, file_in_memory("", 0), done, context};

@@ -6,16 +6,23 @@
 
 struct disk_measurement;
 
-/* `sizes` has the bytes of each folder, or is NULL if the helper failed. */
+/* The bytes that a storage takes up, with the files that are open and have no name. */
+struct disk_usage {
+    int64_t files; /* /workspace and HOME */
+    int64_t tmp;
+};
+
+/* `sizes` is an array for disk_next_usage(), or NULL if the helper failed. */
 typedef void disk_measured(void *context, const struct json *sizes);
 
 /* An entry of the state folder, with the links in its path resolved. */
 char *disk_path(const struct env *env, const char *name);
 
-/* Appends the two folders of a storage that limits.workspace counts: /workspace's and HOME's. */
-void disk_add_counted(struct strv *folders, const char *storage_folder);
-struct disk_measurement *disk_measure(const struct env *env, const struct strv *folders,
+/* `storages` has the folder of each. */
+struct disk_measurement *disk_measure(const struct env *env, const struct strv *storages,
                                       disk_measured *done, void *context, struct error *err);
+/* Reads one storage's usage, and moves on to the next. Start at the array's first item. */
+struct disk_usage disk_next_usage(const struct json **sizes);
 /* `done` will not be called. NULL is allowed. */
 void disk_cancel(struct disk_measurement *measurement);
 

@@ -25,11 +25,6 @@ struct waiter {
     bool covered; /* the measurement under way started after the run's end */
 };
 
-struct usage {
-    int64_t files; /* /workspace and HOME */
-    int64_t tmp;
-};
-
 struct disk_quota {
     struct workspace *workspace;
     run_hook_changed *changed;
@@ -39,10 +34,10 @@ struct disk_quota {
     size_t running;
     TAILQ_HEAD(, waiter) waiters;
 
-    struct usage usage; /* as last measured */
-    int64_t available;  /* on the disk, at the last check */
-    int64_t written;    /* or deleted, by anyone, since the last measurement started */
-    int64_t unmeasured; /* what `written` was then, while that measurement lasts */
+    struct disk_usage usage; /* as last measured */
+    int64_t available;       /* on the disk, at the last check */
+    int64_t written;         /* or deleted, by anyone, since the last measurement started */
+    int64_t unmeasured;      /* what `written` was then, while that measurement lasts */
     int64_t min_free;
     struct disk_measurement *measurement;
     double measurement_started;
@@ -73,11 +68,11 @@ static bool may_have_breached(struct disk_quota *quota)
                       quota->available < quota->min_free);
 }
 
-static bool find_breach(const struct disk_quota *quota, const struct usage *now,
+static bool find_breach(const struct disk_quota *quota, const struct disk_usage *now,
                         struct breach *breach)
 {
     const struct spec *spec = quota->workspace->spec;
-    const struct usage *before = &quota->usage;
+    const struct disk_usage *before = &quota->usage;
     if (now->files > before->files && now->files > (int64_t)spec->workspace_size)
         *breach = (struct breach){BREACH_DISK, BREACH_BY_DAEMON, (double)spec->workspace_size,
                                   (double)now->files, .detail = GUEST_WORKSPACE};
@@ -107,9 +102,8 @@ static void report(struct disk_quota *quota, const struct breach *breach)
 
 static void take_sizes(struct disk_quota *quota, const struct json *sizes)
 {
-    const struct json *files = json_first(sizes);
-    const struct json *home = json_next(files);
-    struct usage now = {json_int(files, 0) + json_int(home, 0), json_int(json_next(home), 0)};
+    const struct json *first = json_first(sizes);
+    struct disk_usage now = disk_next_usage(&first);
     struct breach breach;
     read_disk(quota);
     if (find_breach(quota, &now, &breach))
@@ -146,8 +140,7 @@ static void measure(struct disk_quota *quota)
 {
     const struct workspace *workspace = quota->workspace;
     autostrv struct strv folders = {0};
-    disk_add_counted(&folders, workspace->folder);
-    strv_printf(&folders, "%s/tmp", workspace->folder);
+    STRV_ADD(&folders, workspace->folder);
     LIST_EACH (struct waiter, waiter, &quota->waiters)
         waiter->covered = true;
     quota->unmeasured = quota->written;

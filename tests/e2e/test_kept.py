@@ -1,5 +1,6 @@
 """Kept workspaces, and storage on disk."""
 
+import itertools
 import os
 import pty
 import shutil
@@ -11,6 +12,7 @@ import pytest
 from harness import MIB, PATIENCE, default_profile, needs_root, wait_for
 
 KEEP = "--keep", "work"
+SMALL = {"workspace": "8m", "tmp": "8m"}
 WRITE = """
 import os
 for path in "file", os.path.expanduser("~/file"), "/tmp/file":
@@ -27,6 +29,32 @@ with open({path!r}, "wb") as file:
     for _ in range(200):
         file.write(bytes(1 << 20))
         time.sleep(0.01)
+"""
+# Each way makes `fd` a file with no name in `folder`, and `grow` adds a MiB to it.
+UNNAMED = {
+    "O_TMPFILE": "fd = os.open(folder, os.O_TMPFILE | os.O_RDWR)",
+    "unlinked": "fd = os.open(folder + '/f', os.O_CREAT | os.O_RDWR); os.remove(folder + '/f')",
+    "child": "os.fork() and os.wait(); fd = os.open(folder, os.O_TMPFILE | os.O_RDWR)",
+    "mapped": """
+import ctypes
+fd = os.open(folder, os.O_TMPFILE | os.O_RDWR)
+os.ftruncate(fd, 200 << 20)
+mmap = ctypes.CDLL(None).mmap
+mmap.restype = ctypes.c_void_p
+start = mmap(None, ctypes.c_size_t(200 << 20), 3, 1, fd, ctypes.c_long(0))
+os.close(fd)
+grow = lambda number: ctypes.memset(start + (number << 20), 1, 1 << 20)
+""",
+}
+FILL_UNNAMED = """
+import os, time
+folder = {folder!r}
+grow = lambda number: os.write(fd, bytes(1 << 20))
+{making}
+for number in range(200):
+    grow(number)
+    time.sleep(0.01)
+print("not stopped")
 """
 
 
@@ -335,8 +363,7 @@ def test_a_throwaway_on_disk_outlasts_a_restart_but_not_a_crash(make_daemon):
 
 @pytest.mark.parametrize("path", ["/workspace/big", "/sandbox/home/big", "/tmp/big"])
 def test_a_limit_stops_the_writer_and_deleting_still_works(make_daemon, path):
-    limits = {"workspace": "8m", "tmp": "8m"}
-    client = make_daemon(default_profile(disk=True, limits=limits)).start().client()
+    client = make_daemon(default_profile(disk=True, limits=SMALL)).start().client()
     result = client.run(FILL.format(path=path))
     assert result.status == "error" and "disk" in str(result.breaches)
     assert int(client.output(f"import os; print(os.path.getsize({path!r}))")) < 200 * MIB
@@ -344,6 +371,34 @@ def test_a_limit_stops_the_writer_and_deleting_still_works(make_daemon, path):
     client.output(f"import os; os.remove({path!r})")
     client.output(f"open({path!r}, 'wb').write(bytes({MIB}))")
     assert client.run(f"open({path!r}, 'wb').write(bytes({9 * MIB}))").breaches
+
+
+def check_unnamed_files_are_stopped(daemon, ways):
+    client = daemon.client()
+    for way, folder in zip(ways, itertools.cycle(["/workspace", "/tmp", "/sandbox/home"])):
+        result = client.run(FILL_UNNAMED.format(folder=folder, making=UNNAMED[way]))
+        assert (result.status, result.stdout) == ("error", []), way
+        assert "disk" in str(result.breaches) and ("/tmp" in result.text) == (folder == "/tmp")
+    client.output(f"open('fits', 'wb').write(bytes({7 * MIB}))")
+
+
+@pytest.mark.parametrize("user", [None, pytest.param(4321, marks=needs_root)])
+def test_a_file_with_no_name_counts_towards_the_limit(make_daemon, user):
+    daemon = make_daemon(default_profile(disk=True, limits=SMALL), user=user).start()
+    check_unnamed_files_are_stopped(daemon, UNNAMED)
+
+
+def test_a_file_with_no_name_counts_once_and_only_where_it_is(make_daemon, tmp_path):
+    daemon = make_daemon(default_profile(disk=True, limits=SMALL)).start()
+    hold = "import os; fd = os.open({!r}, os.O_TMPFILE | os.O_RDWR); os.dup(fd)\n"
+    hold += "os.write(fd, bytes({} << 20))"
+    assert not daemon.client(*KEEP).run(hold.format(".", 5), context="c").breaches
+    other = daemon.client("--keep", "other", "--workspace", str(tmp_path))
+    assert not other.run(hold.format(".", 20), context="c").breaches
+    assert {name: row["size"] // MIB for name, row in listed(daemon).items()} == {
+        "work": 5,
+        "other": 0,
+    }
 
 
 def test_min_free_stops_the_writer_and_deleting_still_works(daemon):
@@ -372,6 +427,11 @@ class TestOnEngines(engines.OnEngines):
 
     def test_files_on_disk_outlast_the_daemon(self, make_daemon):
         self.check_kept(make_daemon(default_profile(disk=True)).start())
+
+    @engines.only("podman", "docker", "gvisor")
+    def test_a_file_with_no_name_counts_towards_the_limit(self, make_daemon):
+        daemon = make_daemon(default_profile(disk=True, limits=SMALL)).start()
+        check_unnamed_files_are_stopped(daemon, ["unlinked"])
 
     @engines.only("docker")
     def test_the_same_under_a_user_who_may_use_docker(self, make_daemon, engine):
