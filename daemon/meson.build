@@ -125,6 +125,7 @@ daemon_lib = static_library(
     'workspace/kept.c',
     'workspace/lifecycle.c',
     'workspace/parked.c',
+    'workspace/parking_places.c',
     'workspace/queue.c',
     'workspace/recent_projects.c',
     'workspace/registry.c',

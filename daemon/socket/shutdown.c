@@ -4,6 +4,7 @@
 
 #include "base/timer.h"
 #include "daemon/workspace/lifecycle.h"
+#include "daemon/workspace/storage.h"
 
 #define CHECK_INTERVAL 0.005 /* seconds */
 
@@ -24,15 +25,18 @@ static void release(struct shutdown *shutdown)
 
 static void thaw_sessions(struct sessions *sessions)
 {
-    LIST_EACH (struct workspace, workspace, &sessions->workspaces->all)
+    LIST_EACH (struct workspace, workspace, &sessions->workspaces->all) {
+        workspace->storage->is_ending = false;
         if (!workspace->closing)
             lifecycle_thaw(workspace->lifecycle);
+    }
 }
 
 /* Takes the next step in saving the session's workspace. Returns whether it is done. */
-static bool save_session(struct session *session)
+static bool save_session(struct session *session, bool force)
 {
     struct lifecycle *lifecycle = session->workspace->lifecycle;
+    session->workspace->storage->is_ending |= force;
     if (lifecycle_freeze(lifecycle))
         LIST_EACH (struct session, member, &session->sessions->all)
             if (member->workspace == session->workspace)
@@ -40,11 +44,11 @@ static bool save_session(struct session *session)
     return !session->workspace->queue.running_count && lifecycle_save(lifecycle);
 }
 
-static bool save_sessions(struct sessions *sessions)
+static bool save_sessions(struct sessions *sessions, bool force)
 {
     bool finished = true;
     LIST_EACH (struct session, session, &sessions->all)
-        if (session->state == SESSION_OPEN && !save_session(session))
+        if (session->state == SESSION_OPEN && !save_session(session, force))
             finished = false;
     return finished;
 }
@@ -84,13 +88,13 @@ static void on_check(void *context)
     autostrv struct strv losses = {0};
     if (sessions->env->stopping) {
         answer_all(&losses, "a signal is stopping the daemon; its log says what it could not save");
-    } else if (!save_sessions(sessions)) {
+    } else if (!save_sessions(sessions, request.force)) {
         timer_start(shutdown->check, CHECK_INTERVAL);
     } else if (list_losses(sessions, &losses) && !request.force) {
         autofree char *causes = strv_join(&losses, "; ");
         autofree char *refusal = mem_printf(
             "the daemon keeps running, because a stop would lose files. Mend the cause and try "
-            "again, or give them up with `sandboxctl stop --force`: %s",
+            "again, or risk them with `sandboxctl stop --force`: %s",
             causes);
         thaw_sessions(sessions);
         answer_all(&losses, refusal);

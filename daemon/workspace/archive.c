@@ -7,11 +7,11 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/paths.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "base/utf8.h"
 #include "daemon/workspace/parked.h"
+#include "daemon/workspace/parking_places.h"
 #include "pool/job.h"
 
 #define TRANSFER_TIMEOUT 300.0 /* seconds */
@@ -21,12 +21,15 @@
 
 struct archive {
     struct job *job;
+    const struct env *env;
+    unsigned place; /* where it is written */
     char *path;
     char *partial_path; /* NULL unless it is being written */
     int fd;
     uint64_t bytes;
     uint64_t most;
     bool failed;
+    bool is_unwritable;
     struct buf skipped;
     bool tmp_files;
     bool home_files;
@@ -43,15 +46,18 @@ static struct error *fail(struct archive *archive)
     return first ? &archive->failure : NULL;
 }
 
+static void fail_to_write(struct archive *archive, const char *path)
+{
+    archive->is_unwritable |= !archive->failed;
+    error_errno(fail(archive), "cannot write %s", path);
+}
+
 /* The file is opened only when there is something to save, so that an empty workspace needs no
  * room. */
 static int open_partial(struct archive *archive)
 {
-    if (archive->fd < 0) {
-        autofree char *folder = paths_parent(archive->path);
-        file_make_folders(folder);
+    if (archive->fd < 0 && !(errno = -parking_places_make(archive->env, archive->place)))
         archive->fd = open(archive->partial_path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    }
     return archive->fd;
 }
 
@@ -59,10 +65,10 @@ static int open_partial(struct archive *archive)
 static void commit(struct archive *archive)
 {
     if (close(archive->fd) < 0)
-        error_errno(fail(archive), "cannot write %s", archive->partial_path);
+        fail_to_write(archive, archive->partial_path);
     archive->fd = -1;
     if (!archive->failed && rename(archive->partial_path, archive->path) < 0)
-        error_errno(fail(archive), "cannot make %s", archive->path);
+        fail_to_write(archive, archive->path);
     unlink(archive->partial_path);
 }
 
@@ -76,7 +82,7 @@ static void on_output(void *context, bool is_stderr, const char *data, size_t le
         error_set(fail(archive), EFBIG, "its archive is larger than %s",
                   units_size(archive->most).text);
     else if (open_partial(archive) < 0 || (errno = -file_write_all(archive->fd, data, length)))
-        error_errno(fail(archive), "cannot write %s", archive->partial_path);
+        fail_to_write(archive, archive->partial_path);
     if (archive->failed)
         job_cancel(archive->job);
 }
@@ -120,6 +126,7 @@ static void on_done(void *context, const struct job_outcome *outcome)
     archive->done(archive->context,
                   &(struct archive_outcome){
                       .failure = archive->failed ? archive->failure.text : NULL,
+                      .is_unwritable = archive->is_unwritable,
                       .bytes = archive->bytes,
                       .skipped = archive->skipped.length ? buf_text(&archive->skipped) : NULL,
                       .tmp_files = archive->tmp_files,
@@ -146,13 +153,16 @@ static struct archive *start(struct archive *plan, struct sandbox *sandbox,
     return archive;
 }
 
-struct archive *archive_save(struct env *env, int64_t session, struct sandbox *sandbox,
-                             archive_done *done, void *context)
+struct archive *archive_save(struct env *env, int64_t session, unsigned place,
+                             struct sandbox *sandbox, archive_done *done, void *context)
 {
     const struct spec *spec = sandbox_spec(sandbox);
+    autofree char *folder = parking_places_path(env, place);
     struct archive plan = {
-        .path = parked_path(env, session, PARKED_ARCHIVE),
-        .partial_path = parked_path(env, session, PARKED_PARTIAL),
+        .env = env,
+        .place = place,
+        .path = parked_path_in(folder, session, PARKED_ARCHIVE),
+        .partial_path = parked_path_in(folder, session, PARKED_PARTIAL),
         .fd = -1,
         /* Names and attributes count against the memory limit, and not against the tmpfs. */
         .most = 2 * spec->workspace_size + spec->memory,

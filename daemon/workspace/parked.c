@@ -14,18 +14,29 @@
 #include "base/log.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "daemon/workspace/parking_places.h"
 
-#define FOLDER  "/parked"
-#define NOTICES ".notices"
+#define NOTICES    ".notices"
+#define UNRESTORED ".unrestored-%u"
+
+char *parked_path_in(const char *folder, int64_t session, const char *suffix)
+{
+    return mem_printf("%s/%" PRId64 "%s", folder, session, suffix);
+}
 
 char *parked_path(const struct env *env, int64_t session, const char *suffix)
 {
-    return mem_printf("%s" FOLDER "/%" PRId64 "%s", env->state_folder, session, suffix);
+    for (unsigned place = PARKING_PLACES - 1;; place--) {
+        autofree char *folder = parking_places_find(env, place);
+        autofree char *path = folder ? parked_path_in(folder, session, suffix) : NULL;
+        if (place == 0 || (path && file_exists(path)))
+            return TAKE(path);
+    }
 }
 
 static char *unrestored_path(const struct env *env, int64_t session, unsigned number)
 {
-    autofree char *suffix = mem_printf(".unrestored-%u", number);
+    autofree char *suffix = mem_printf(UNRESTORED, number);
     return parked_path(env, session, suffix);
 }
 
@@ -41,7 +52,8 @@ static unsigned count_unrestored(const struct env *env, int64_t session)
 static void remove_file(const struct env *env, int64_t session, const char *suffix)
 {
     autofree char *path = parked_path(env, session, suffix);
-    unlink(path);
+    if (unlink(path) == 0)
+        parking_places_tidy(env);
 }
 
 bool parked_has_archive(const struct env *env, int64_t session)
@@ -61,17 +73,18 @@ void parked_remove_all(const struct env *env, int64_t session)
     remove_file(env, session, PARKED_PARTIAL);
     remove_file(env, session, NOTICES);
     for (unsigned number = count_unrestored(env, session); number; number--) {
-        autofree char *path = unrestored_path(env, session, number);
-        unlink(path);
+        autofree char *suffix = mem_printf(UNRESTORED, number);
+        remove_file(env, session, suffix);
     }
 }
 
-static void make_orphan(const struct env *env, const char *path)
+static void make_orphan(const char *path)
 {
     autobuf struct buf suffix = {0};
     buf_add_char(&suffix, '.');
     text_add_random(&suffix, 4);
-    autofree char *orphan = parked_path(env, 0, buf_text(&suffix));
+    autofree char *folder = paths_parent(path);
+    autofree char *orphan = parked_path_in(folder, 0, buf_text(&suffix));
     if (rename(path, orphan) == 0)
         log_warning("%s belongs to no session of this audit, and is kept as %s", path, orphan);
 }
@@ -79,10 +92,10 @@ static void make_orphan(const struct env *env, const char *path)
 void parked_disown(const struct env *env, int64_t session)
 {
     autofree char *archive = parked_path(env, session, PARKED_ARCHIVE);
-    make_orphan(env, archive);
+    make_orphan(archive);
     for (unsigned number = count_unrestored(env, session); number; number--) {
         autofree char *path = unrestored_path(env, session, number);
-        make_orphan(env, path);
+        make_orphan(path);
     }
     remove_file(env, session, NOTICES);
 }
@@ -90,7 +103,9 @@ void parked_disown(const struct env *env, int64_t session)
 int parked_set_aside(const struct env *env, int64_t session)
 {
     autofree char *path = parked_path(env, session, PARKED_ARCHIVE);
-    autofree char *aside = unrestored_path(env, session, count_unrestored(env, session) + 1);
+    autofree char *folder = paths_parent(path);
+    autofree char *suffix = mem_printf(UNRESTORED, count_unrestored(env, session) + 1);
+    autofree char *aside = parked_path_in(folder, session, suffix);
     return file_exists(path) && rename(path, aside) < 0 ? -errno : 0;
 }
 
@@ -100,19 +115,28 @@ char *parked_last_unrestored(const struct env *env, int64_t session)
     return count ? unrestored_path(env, session, count) : NULL;
 }
 
+static bool write_notices(const char *folder, int64_t session, const char *text)
+{
+    autofree char *path = parked_path_in(folder, session, NOTICES);
+    autoclose int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    bool written = fd >= 0 && file_write_all(fd, text, strlen(text)) == 0;
+    if (!written)
+        unlink(path);
+    return written;
+}
+
 void parked_save_notices(const struct env *env, int64_t session, const struct strv *notices)
 {
-    if (!notices->count) {
-        remove_file(env, session, NOTICES);
+    remove_file(env, session, NOTICES);
+    if (!notices->count)
         return;
-    }
-    autofree char *path = parked_path(env, session, NOTICES);
-    autofree char *folder = paths_parent(path);
     autofree char *text = strv_join(notices, "\n");
-    file_make_folders(folder);
-    autoclose int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    if (fd < 0 || file_write_all(fd, text, strlen(text)) < 0)
-        log_warning("cannot write %s, so a session will not hear of a loss", path);
+    for (unsigned place = 0; place < PARKING_PLACES; place++) {
+        autofree char *folder = parking_places_path(env, place);
+        if (parking_places_make(env, place) == 0 && write_notices(folder, session, text))
+            return;
+    }
+    log_warning("cannot save a notice, so session %" PRId64 " will not hear of a loss", session);
 }
 
 void parked_take_notices(const struct env *env, int64_t session, struct strv *notices)
@@ -121,12 +145,11 @@ void parked_take_notices(const struct env *env, int64_t session, struct strv *no
     autobuf struct buf text = {0};
     if (file_read(path, 64 * KIB, &text) == 0 && text.length)
         strv_split(notices, buf_text(&text), "\n");
-    unlink(path);
+    remove_file(env, session, NOTICES);
 }
 
-size_t parked_remove_orphans(const struct env *env, const struct strv *owners, double age)
+static size_t remove_orphans_in(const char *path, const struct strv *owners, double age)
 {
-    autofree char *path = mem_printf("%s" FOLDER, env->state_folder);
     DIR *folder = opendir(path);
     if (!folder)
         return 0;
@@ -143,5 +166,16 @@ size_t parked_remove_orphans(const struct env *env, const struct strv *owners, d
             unlinkat(dirfd(folder), entry->d_name, 0);
     }
     closedir(folder);
+    return left;
+}
+
+size_t parked_remove_orphans(const struct env *env, const struct strv *owners, double age)
+{
+    size_t left = 0;
+    for (unsigned place = 0; place < PARKING_PLACES; place++) {
+        autofree char *folder = parking_places_find(env, place);
+        left += folder ? remove_orphans_in(folder, owners, age) : 0;
+    }
+    parking_places_tidy(env);
     return left;
 }

@@ -1,4 +1,5 @@
-/* The files in parked/ in the state folder. Each one's name starts with its session's id.
+/* The files of parked sessions (see parking_places.h). Each one's name starts with its session's
+ * id.
  *
  *   ID               the archive of its workspace
  *   ID.partial       the same, while it is written
@@ -11,7 +12,10 @@
 #define PARKED_ARCHIVE ""
 #define PARKED_PARTIAL ".partial"
 
+/* Where the file is. For one that does not exist, it is in the state folder. */
 char *parked_path(const struct env *env, int64_t session, const char *suffix);
+/* Its path in this one of the parking places. */
+char *parked_path_in(const char *folder, int64_t session, const char *suffix);
 bool parked_has_archive(const struct env *env, int64_t session);
 void parked_remove_archive(const struct env *env, int64_t session);
 void parked_remove_all(const struct env *env, int64_t session);

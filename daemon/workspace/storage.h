@@ -8,7 +8,8 @@
 struct storage {
     const struct storage_type *type;
     struct workspace *workspace;
-    bool has_copy; /* a saved copy of the files exists, or should */
+    bool has_copy;  /* a saved copy of the files exists, or should */
+    bool is_ending; /* the daemon is about to stop, even if the files cannot be saved */
 
     /* Set by the workspace's lifecycle, and called from the loop. */
     void (*saved)(struct workspace *workspace, const struct archive_outcome *outcome);

@@ -5,11 +5,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "daemon/workspace/disk.h"
 #include "daemon/workspace/storage.h"
@@ -19,7 +20,7 @@
 #include "pool/runtime/claim.h"
 
 #define THROWAWAY "throwaway"
-#define PARKED    "/parked" /* holds the id of the session */
+#define PARKED    "parked" /* a link to the session's id, since that takes no room on a full disk */
 
 char *storage_disk_folder(const struct env *env, const char *token)
 {
@@ -32,14 +33,22 @@ void storage_disk_park(const struct workspace *workspace)
 {
     if (!workspace->folder || workspace->kept)
         return;
-    autofree char *path = mem_printf("%s" PARKED, workspace->folder);
-    autoclose int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    dprintf(fd, "%" PRId64, workspace->id);
+    autofree char *path = beneath_join(workspace->folder, PARKED);
+    autofree char *id = mem_printf("%" PRId64, workspace->id);
+    if (symlink(id, path) < 0 && errno != ENOENT && errno != EEXIST)
+        log_warning("cannot make %s, so the workspace is lost: %s", path, strerror(errno));
+}
+
+/* NULL if it is not parked. */
+static char *parked_for(const char *folder)
+{
+    autoclose int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return beneath_read_link(fd, PARKED);
 }
 
 bool storage_disk_unpark(const struct workspace *workspace)
 {
-    autofree char *path = workspace->folder ? mem_printf("%s" PARKED, workspace->folder) : NULL;
+    autofree char *path = workspace->folder ? beneath_join(workspace->folder, PARKED) : NULL;
     return path && unlink(path) == 0;
 }
 
@@ -49,9 +58,8 @@ static bool is_wanted(const char *folder, const struct workspace_list *all,
     LIST_EACH (struct workspace, workspace, all)
         if (text_equal(workspace->folder, folder))
             return true;
-    autofree char *path = mem_printf("%s" PARKED, folder);
-    autobuf struct buf id = {0};
-    return file_read(path, KIB, &id) == 0 && strv_contains(sessions, buf_text(&id));
+    autofree char *id = parked_for(folder);
+    return id && strv_contains(sessions, id);
 }
 
 void storage_disk_sweep(const struct env *env, const struct workspace_list *all,
@@ -145,8 +153,8 @@ static void cancel_save(struct storage *storage)
 static void close_disk(struct storage *storage)
 {
     const struct workspace *workspace = storage->workspace;
-    autofree char *parked = mem_printf("%s" PARKED, workspace->folder);
-    if (!workspace->kept && !file_exists(parked))
+    autofree char *parked = parked_for(workspace->folder);
+    if (!workspace->kept && !parked)
         disk_discard_storage(workspace->env, workspace->folder);
 }
 

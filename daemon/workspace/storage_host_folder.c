@@ -33,7 +33,7 @@ static void save(struct storage *storage)
 {
     struct workspace *workspace = storage->workspace;
     ((struct host_folder *)storage)->survey = archive_save(
-        workspace->env, workspace->id, workspace_sandbox(workspace), on_surveyed, storage);
+        workspace->env, workspace->id, 0, workspace_sandbox(workspace), on_surveyed, storage);
 }
 
 static void cancel_save(struct storage *storage)

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "daemon/workspace/parked.h"
+#include "daemon/workspace/parking_places.h"
 #include "daemon/workspace/storage.h"
 
 #define RESTORE_TRIES 3 /* for an archive whose sandbox dies while it is unpacked */
@@ -12,6 +13,7 @@
 struct memory {
     struct storage storage;
     struct archive *saving;
+    unsigned place;      /* the parking place of that save */
     bool has_unrestored; /* there may be an archive that failed to unpack in an earlier sandbox */
     char recovery_folder[32];
     unsigned interrupted_restores;
@@ -35,19 +37,37 @@ static void drop_copy(struct storage *storage)
     storage->has_copy = false;
 }
 
+static archive_done on_saved;
+
+static void save_in(struct memory *memory, unsigned place)
+{
+    struct workspace *workspace = memory->storage.workspace;
+    memory->place = place;
+    memory->saving = archive_save(workspace->env, workspace->id, place,
+                                  workspace_sandbox(workspace), on_saved, memory);
+}
+
 static void on_saved(void *context, const struct archive_outcome *outcome)
 {
     struct memory *memory = context;
+    struct workspace *workspace = memory->storage.workspace;
+    bool is_last_chance = workspace->env->stopping || memory->storage.is_ending;
+    if (outcome->failure)
+        parking_places_tidy(workspace->env);
+    if (outcome->is_unwritable && is_last_chance && workspace->lease &&
+        memory->place + 1 < PARKING_PLACES) {
+        WORKSPACE_EVENT(workspace, "another folder is tried: %s", outcome->failure);
+        save_in(memory, memory->place + 1);
+        return;
+    }
     memory->interrupted_restores = 0;
     memory->storage.has_copy = !outcome->failure && outcome->bytes;
-    memory->storage.saved(memory->storage.workspace, outcome);
+    memory->storage.saved(workspace, outcome);
 }
 
 static void save(struct storage *storage)
 {
-    struct workspace *workspace = storage->workspace;
-    ((struct memory *)storage)->saving = archive_save(
-        workspace->env, workspace->id, workspace_sandbox(workspace), on_saved, storage);
+    save_in((struct memory *)storage, 0);
 }
 
 static void cancel_save(struct storage *storage)

@@ -1,10 +1,13 @@
 """What a parked workspace keeps, and who is told of what it does not."""
 
+import contextlib
 import io
 import os
 import resource
 import signal
+import subprocess
 import tarfile
+from pathlib import Path
 
 import pytest
 from engines import wait_for_event
@@ -137,6 +140,52 @@ def test_a_forced_stop_tells_both_of_the_loss(daemon, client):
     assert done.returncode == 1 and "could not be saved" in done.stderr and not daemon.pid
     daemon.start()
     assert "/workspace is empty again" in client.run("pass").notices[0]
+
+
+@contextlib.contextmanager
+def small_disk(folder):
+    folder.mkdir(exist_ok=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m,mode=700", "-", folder], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@contextlib.contextmanager
+def full(folder):
+    with pytest.raises(OSError, match="No space"):
+        (folder / "filler").write_bytes(bytes(8 * MIB))
+    yield
+    (folder / "filler").unlink()
+
+
+def refuges(daemon):
+    folders = daemon.socket.parent, Path("/dev/shm")
+    return {path for folder in folders for path in folder.glob("sandboxd-parked-*")}
+
+
+@needs_root
+@pytest.mark.parametrize("how", ["signal", "force", "signal, and no room by the socket"])
+def test_a_stop_that_cannot_be_refused_loses_nothing_on_a_full_disk(make_daemon, how):
+    daemon = make_daemon({"min_free": 0, "profiles": {"disk": {"disk": True}}})
+    with small_disk(daemon.state), small_disk(daemon.socket.parent):
+        others = refuges(daemon)
+        in_memory, on_disk = daemon.start().client(), daemon.client("--profile", "disk")
+        size = 9 * MIB if "socket" in how else 0
+        in_memory.output(f"{WRITE}; open('big', 'wb').write(bytes({size}))", context="c")
+        on_disk.output(WRITE)
+        with full(daemon.state):
+            assert (
+                daemon.ctl("stop", "--force").returncode if how == "force" else daemon.stop()
+            ) == 0
+        daemon.start()
+        result = in_memory.run(READ)
+        assert result.stdout == ["kept"] and "contexts were lost" in result.notices[0]
+        assert on_disk.output(READ) == "kept"
+        assert refuges(daemon) <= others
+        in_memory.close()
+        daemon.stop()
 
 
 def test_stop_saves_a_busy_session(daemon, client):

@@ -1,0 +1,16 @@
+/* The folders that can hold parked files. The first is parked/ in the state folder. The others are
+ * for when the daemon has to stop and that cannot be written: one beside the socket, and one in
+ * /dev/shm. They do not outlast a reboot, but neither does a session. */
+#pragma once
+
+#include "daemon/env/env.h"
+
+#define PARKING_PLACES 3
+
+char *parking_places_path(const struct env *env, unsigned place);
+/* The same, but NULL for one of the others, unless it exists and is this user's alone. */
+char *parking_places_find(const struct env *env, unsigned place);
+/* Makes the folder if need be. Returns 0 or -errno. */
+int parking_places_make(const struct env *env, unsigned place);
+/* Removes those of the others that are empty. */
+void parking_places_tidy(const struct env *env);
