@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/sendfile.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -17,7 +18,9 @@
 #include "proto/hello.h"
 #include "proto/jsonrpc.h"
 
-#define PROGRESS_INTERVAL 0.2 /* seconds */
+#define PROGRESS_INTERVAL 0.2                        /* seconds */
+#define IN_FLIGHT         (COPY_WINDOW * COPY_PIECE) /* the most bytes that are on their way */
+#define READ_SIZE         (256 * KIB)
 #define ERASE_LINE        "\r\033[K"
 
 volatile sig_atomic_t channel_signal;
@@ -52,7 +55,7 @@ static int next_line(struct channel *channel, struct line *line, struct error *e
     struct connection *connection = channel->connection;
     while (!channel_signal && !lines_next(&connection->lines, line))
         if (poll(&(struct pollfd){.fd = connection->fd, .events = POLLIN}, 1, 1000) > 0 &&
-            buf_read(&connection->lines.pending, connection->fd, COPY_PIECE) <= 0)
+            buf_read(&connection->lines.pending, connection->fd, READ_SIZE) <= 0)
             return lost(err);
     return channel_signal ? error_set(err, EINTR, "interrupted") : 0;
 }
@@ -101,6 +104,7 @@ int channel_start(struct channel *channel, const char *method, struct json *para
     autojson struct json *id = json_new_int(1);
     channel->connection->lines.has_blocks = true;
     channel->started = clock_now();
+    setsockopt(channel->connection->fd, SOL_SOCKET, SO_SNDBUF, &(int){IN_FLIGHT}, sizeof(int));
     return connection_send(channel->connection, jsonrpc_request(id, method, params), err);
 }
 

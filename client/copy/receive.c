@@ -15,6 +15,8 @@
 #include "base/units.h"
 #include "client/copy/entry.h"
 
+#define RESERVE_MIN MIB
+
 struct entry {
     mode_t mode;
     uint64_t size;
@@ -105,6 +107,8 @@ static int make_file(struct channel *channel, const struct entry *entry, struct 
     if (fd < 0)
         return error_errno(err, "cannot write %s", entry->path);
 
+    if (entry->size >= RESERVE_MIN) /* it works without, but writing is quicker with it */
+        fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)entry->size);
     result = channel_read_file(channel, fd, entry->size, entry->path, err);
     set_attributes(fd, entry);
     if (result == 0 && unnamed &&

@@ -194,6 +194,8 @@ static void open_session(struct peer *peer, const struct folder_verdict *folder)
         json_set_string(reply, "no_cgroups", peer->env->pool_env.no_cgroups);
     peer->mcp = mcp_new(&peer->mcp_sink, peer->session, hello);
     peer->lines.has_blocks = hello->streams_input;
+    if (hello->streams_input && (hello->visit || hello->join)) /* so that a whole block fits */
+        setsockopt(peer->fd, SOL_SOCKET, SO_SNDBUF, &(int){BACKLOG_MAX}, sizeof(int));
     welcome(peer, PEER_SESSION, reply);
 }
 
@@ -363,11 +365,16 @@ static void send_mcp(struct mcp_sink *sink, struct json *message)
 
 static void send_block(struct mcp_sink *sink, const char *data, size_t length)
 {
-    struct stream *stream = CONTAINER_OF(sink, struct peer, mcp_sink)->stream;
+    struct peer *peer = CONTAINER_OF(sink, struct peer, mcp_sink);
+    struct stream *stream = peer->stream;
     if (!stream)
         return;
     lines_begin_block(stream_output(stream), length);
-    buf_add(stream_output(stream), data, length);
+    stream_flush(stream);
+    /* What the socket takes at once need not be copied. After an error, the stream meets it too. */
+    ssize_t count = stream_backlog(stream) ? 0 : write(peer->fd, data, length);
+    size_t sent = count < 0 ? 0 : (size_t)count;
+    buf_add(stream_output(stream), data + sent, length - sent);
     stream_flush(stream);
 }
 

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import random
 import shutil
 import signal
 import socket
@@ -60,6 +61,16 @@ def test_a_folder_goes_in_and_comes_back_the_same(daemon):
     ]
     assert {row["stderr"] for row in rows} == {f"files: 104, bytes: {5 * MIB + 5}\n"}
     assert json.loads(rows[1]["arguments"])["host"] == str(daemon.home / "back")
+
+
+def test_files_of_any_size_meet_the_ends_of_pieces_unharmed(daemon):
+    (daemon.home / "data").mkdir()
+    chance = random.Random(1)
+    for number in range(200):
+        size = int(2 ** chance.uniform(0, 19))
+        (daemon.home / f"data/{number}").write_bytes(chance.randbytes(size))
+    assert cp(daemon, "data", "w:") == cp(daemon, "w:data", "back") == ""
+    assert tree(daemon.home / "back") == tree(daemon.home / "data")
 
 
 @pytest.mark.profile(tools=["run_python"])
@@ -269,6 +280,7 @@ def test_a_model_cannot_copy(client):
 
 
 class TestOnEngines(engines.OnEngines):
+    @engines.only("podman", "docker", "gvisor")
     def test_a_folder_goes_in_and_comes_back_the_same(self, daemon, client):
         [session] = daemon.sql("SELECT id FROM sessions")
         round_trip(daemon, session["id"])

@@ -19,22 +19,29 @@ if TYPE_CHECKING:
 
 _WINDOW = 8  # COPY_WINDOW of proto/copy.h
 _PIPE_SIZE = 1 << 20
+_READ_AHEAD = 256
 _ANSWER_HEAD = len(frames.frame(frames.ANSWER, 0, b"null\n"))
 
 
 class _Input:
-    """The client's bytes. Pieces are asked for ahead of need, and read into one buffer."""
+    """The client's bytes. Pieces are asked for ahead of need."""
 
     def __init__(self) -> None:
-        self._buffer = memoryview(bytearray(_PIPE_SIZE))
+        self._buffer = memoryview(bytearray(frames.READ_SIZE))
         self._held = self._buffer[:0]
         self._left_in_piece = 0
         self._asked = 0
+        self._can_splice = hasattr(os, "splice")  # from Python 3.10
+        # A pipe is locked while it is spliced to a file, and init must not wait for that.
+        self._relay = os.pipe()
         copying.widen_pipe(daemon_link.INCOMING, _PIPE_SIZE)
+        copying.widen_pipe(self._relay[1], _PIPE_SIZE)
 
     def _take(self, most: int) -> memoryview:
+        """It is valid until the next is taken. Little is read ahead, so the rest can be spliced."""
         if not self._held:
-            count = os.readv(daemon_link.INCOMING, [self._buffer]) or os._exit(1)
+            room = self._buffer[: max(most, _READ_AHEAD)]
+            count = os.readv(daemon_link.INCOMING, [room]) or os._exit(1)
             self._held = self._buffer[:count]
         taken, self._held = self._held[:most], self._held[most:]
         return taken
@@ -50,18 +57,46 @@ class _Input:
         self._left_in_piece = int.from_bytes(head[:4], "little") - len(b"null\n")
         self._asked -= 1
 
-    def parts(self, size: int) -> Iterator[memoryview]:
-        """Each is valid until the next is taken."""
+    def _spans(self, size: int) -> Iterator[int]:
+        """How many of the next `size` bytes each piece has. The caller takes them all."""
         while size:
             while not self._left_in_piece:
                 self._begin_piece()
-            part = self._take(min(size, self._left_in_piece))
-            self._left_in_piece -= len(part)
-            size -= len(part)
-            yield part
+            span = min(size, self._left_in_piece)
+            self._left_in_piece -= span
+            size -= span
+            yield span
+
+    def _splice(self, fd: int, most: int) -> int:
+        left = count = 0
+        try:
+            left = count = os.splice(daemon_link.INCOMING, self._relay[1], most) or os._exit(1)
+            while left:
+                left -= os.splice(self._relay[0], fd, left)
+        except OSError:  # a write does it, or says why it cannot be done
+            self._can_splice = False
+            syscalls.write_all(fd, os.read(self._relay[0], left))
+        return count
+
+    def _move(self, fd: int, most: int) -> int:
+        if self._can_splice and not self._held:
+            return self._splice(fd, most)
+        part = self._take(most)
+        syscalls.write_all(fd, part)
+        return len(part)
 
     def read(self, size: int) -> bytes:
-        return b"".join(map(bytes, self.parts(size)))
+        data = b""
+        for span in self._spans(size):
+            end = len(data) + span
+            while len(data) < end:
+                data += self._take(end - len(data))
+        return data
+
+    def write_to(self, fd: int, size: int) -> None:
+        for left in self._spans(size):
+            while left:
+                left -= self._move(fd, left)
 
 
 class _Entry:
@@ -113,8 +148,7 @@ class _Receiver:
         self._check_room(entry.size, folder, name)
         draft = Draft(_Name(folder, name), 0o600)
         try:
-            for part in self.source.parts(entry.size):
-                syscalls.write_all(draft.fd, part)
+            self.source.write_to(draft.fd, entry.size)
             entry.apply(draft.fd)
             draft.publish()
         except OSError:

@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..common.frames import Message
 
-_PIPE_SIZE = 1 << 18
+_PIPE_SIZE = 1 << 19
 
 
 def _send_head(name: str, info: os.stat_result, size: int = 0, rest: bytes = b"") -> None:
