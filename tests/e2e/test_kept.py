@@ -168,6 +168,30 @@ def test_other_users_need_the_setting_and_share_nothing(make_daemon):
 
 
 @needs_root
+def test_a_workspace_from_start_to_end_under_an_unprivileged_daemon(make_daemon):
+    daemon = make_daemon(user=4321).start()
+    as_user = {"user": 4321, "cwd": daemon.home}
+    (daemon.home / "data").write_text("mine")
+    assert daemon.ctl("cp", "data", "work:", **as_user).returncode == 0
+    assert daemon.ctl("run", *KEEP, "-c", WRITE, **as_user).returncode == 0
+    daemon.stop(signal.SIGKILL)
+    daemon.start()
+    assert daemon.ctl("run", *KEEP, "-c", FIND, **as_user).stdout == "True True False\n"
+    top = Path(daemon.ctl("workspace", "path", "work", **as_user).stdout.strip())
+    assert {path.stat().st_uid for path in top.parent.rglob("*")} == {4321}
+    assert daemon.ctl("exec", *KEEP, "--", "rm", "data", **as_user).returncode == 0
+    assert daemon.ctl("workspace", "stop", "work", **as_user).returncode == 0
+    [run] = daemon.sql("SELECT run_id FROM changes WHERE kind = 'deleted'")
+    assert daemon.ctl("undo", str(run["run_id"]), **as_user).returncode == 0
+    assert daemon.ctl("cp", "work:data", "back", **as_user).returncode == 0
+    assert (daemon.home / "back").read_text() == "mine"
+    wait_for(
+        lambda: not daemon.ctl("workspace", "delete", "work", **as_user).returncode, "it to go"
+    )
+    assert not top.exists()
+
+
+@needs_root
 def test_an_unprivileged_daemon_measures_and_deletes_what_code_has_locked(make_daemon):
     daemon = make_daemon(user=4321).start()
     outside = daemon.home / "outside"
