@@ -1,33 +1,18 @@
 """list_files in a sandbox. tests/guest/ compares its globs with bash, and its rules with git."""
 
 import os
-import subprocess
 
 import pytest
-from harness import PATIENCE
+from host_folder import HostFolder
 
 
-class Folder:
+class Folder(HostFolder):
     """A folder of the host, and a session that has it as its workspace."""
 
     def __init__(self, daemon):
-        self.path = daemon.home / "project"
+        super().__init__(daemon.home / "project")
         self.path.mkdir()
-        self.home = daemon.home
         self.client = daemon.client("--workspace", self.path)
-
-    def write(self, path, data=b""):
-        (self.path / path).parent.mkdir(parents=True, exist_ok=True)
-        (self.path / path).write_bytes(data)
-
-    def touch(self, paths):
-        for path in paths.split():
-            self.write(path)
-
-    def run(self, *command, input=None):
-        env = {"PATH": os.environ["PATH"], "HOME": str(self.home), "LC_ALL": "C.UTF-8"}
-        options = {"cwd": self.path, "env": env, "timeout": PATIENCE, "encoding": "utf-8"}
-        return subprocess.check_output(command, input=input, **options)
 
     def call(self, **arguments):
         return self.client.call("list_files", **arguments)

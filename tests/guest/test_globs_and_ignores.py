@@ -4,35 +4,22 @@ import os
 import random
 import re
 import shutil
-import subprocess
 
 import pytest
 from guest.files import listing
+from host_folder import HostFolder
 
 SEEDS = range(20 if os.environ.get("SANDBOXD_TEST_THOROUGH") else 1)
 
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="rig: needs git")
 
 
-class Folder:
+class Folder(HostFolder):
     """The workspace, and what list_files, bash and git say of it."""
 
     def __init__(self, path, call):
-        self.path, self.home, self.call = path, path.parent, call
-
-    def write(self, path, data=b""):
-        (self.path / path).parent.mkdir(parents=True, exist_ok=True)
-        (self.path / path).write_bytes(data)
-
-    def touch(self, paths):
-        for path in paths.split():
-            self.write(path)
-
-    def run(self, *command, input=None):
-        env = {"PATH": os.environ["PATH"], "HOME": str(self.home), "LC_ALL": "C.UTF-8"}
-        env["GIT_CONFIG_NOSYSTEM"] = "1"
-        options = {"cwd": self.path, "env": env, "timeout": 60, "encoding": "utf-8"}
-        return subprocess.check_output(command, input=input, **options)
+        super().__init__(path)
+        self.call = call
 
     def git(self, line):
         return self.run("git", "-c", "user.name=t", "-c", "user.email=t@test", *line.split())
