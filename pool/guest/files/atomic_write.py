@@ -152,6 +152,10 @@ def append(place: Place, data: bytes) -> None:
 
 
 def pieces(place: Place) -> Iterator[bytes]:
-    with open(place.open_file(os.O_RDONLY), "rb", buffering=0) as file:
-        while piece := file.read(PIECE):
+    fd = place.open_file(os.O_RDONLY)
+    try:
+        size = min(os.fstat(fd).st_size + 1, PIECE)  # a large buffer would be mapped for each read
+        while piece := os.read(fd, size):
             yield piece
+    finally:
+        os.close(fd)

@@ -44,12 +44,15 @@ def is_binary(start: bytes) -> bool:
 
 
 def is_utf8(pieces: Iterable[bytes]) -> bool:
+    cut = b""  # the start of a character that the last piece ended in
     try:
-        for _ in codecs.iterdecode(pieces, "utf-8"):
-            pass
+        for piece in pieces:
+            if cut or not piece.isascii():
+                data = cut + piece
+                cut = data[codecs.utf_8_decode(data)[1] :]
     except UnicodeDecodeError:
         return False
-    return True
+    return not cut
 
 
 def splice(data: bytes, splices: Iterable[Splice]) -> bytearray:

@@ -115,12 +115,21 @@ def _encode_whole(place: Place, start: bytes, content: str, named: str | None) -
     return data
 
 
+def _is_plain(place: Place, start: bytes) -> bool:
+    """Whether the file is UTF-8 with no mark and LF line ends, so that new text needs no change."""
+    if b"\r" in start or b"\0" in start or charsets.Encoding(start, None).is_known:
+        return False
+    is_whole = len(start) < atomic_write.PIECE
+    return charsets.is_utf8([start] if is_whole else atomic_write.pieces(place))
+
+
 def _encode(place: Place, content: bytes, named: str | None, append: bool) -> bytes:
     if named and named.lower() == "base64":
         return _decode_base64(content)
     start = _start(place)
-    if not (start or named or b"coding" in content[: charsets.SAMPLE_SIZE]):
-        return content
+    if not (named or b"coding" in content[: charsets.SAMPLE_SIZE]):
+        if not start or (not append and b"\r" not in content and _is_plain(place, start)):
+            return content
     encode = _encode_addition if append and start else _encode_whole
     try:
         return encode(place, start, content.decode(), named)
