@@ -61,6 +61,8 @@ def is_read_only(path: str) -> bool:
 
 def loaded_here(inherited: int) -> list[str]:
     """Leaves out the given modules: looking at each would copy its pages."""
+    if len(sys.modules) <= inherited:  # even listing the names copies their pages
+        return []
     return [name for name in list(sys.modules)[inherited:] if name not in given]
 
 
