@@ -43,13 +43,13 @@ static struct noticed from_handle(const struct file_handle *handle)
     return file;
 }
 
-static bool identify(int fd, struct noticed *file)
+static bool identify(int fd, const char *name, struct noticed *file)
 {
     union {
         struct file_handle handle;
         char room[sizeof(struct file_handle) + MAX_HANDLE_SZ];
     } buffer = {.handle.handle_bytes = MAX_HANDLE_SZ};
-    if (name_to_handle_at(fd, "", &buffer.handle, &(int){0}, AT_EMPTY_PATH) < 0)
+    if (name_to_handle_at(fd, name, &buffer.handle, &(int){0}, AT_EMPTY_PATH) < 0)
         return false;
     *file = from_handle(&buffer.handle);
     return true;
@@ -104,11 +104,23 @@ void file_watch_collect(struct file_watch *watch)
             at += take_event(watch, events + at);
 }
 
+static void account_for(struct file_watch *watch, int fd, const char *name)
+{
+    struct noticed file;
+    if (watch->noticed && identify(fd, name, &file))
+        forget(watch, &file);
+}
+
+bool file_watch_add_at(struct file_watch *watch, int folder, const char *name)
+{
+    account_for(watch, folder, name);
+    return watch->group >= 0 && fanotify_mark(watch->group, FAN_MARK_ADD | FAN_MARK_DONT_FOLLOW,
+                                              EVENTS, folder, name) == 0;
+}
+
 bool file_watch_add(struct file_watch *watch, int file)
 {
-    struct noticed identity;
-    if (watch->noticed && identify(file, &identity))
-        forget(watch, &identity);
+    account_for(watch, file, "");
     char name[16];
     snprintf(name, sizeof name, "%d", file);
     return watch->group >= 0 &&
@@ -136,7 +148,7 @@ struct file_watch *file_watch_new(int root)
 {
     struct file_watch *watch = mem_alloc(sizeof *watch);
     watch->descriptors = open("/proc/self/fd", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    watch->group = identify(root, &(struct noticed){0})
+    watch->group = identify(root, "", &(struct noticed){0})
                        ? fanotify_init(FAN_REPORT_FID | FAN_NONBLOCK | FAN_CLOEXEC, O_RDONLY)
                        : -1;
     return watch;

@@ -19,6 +19,8 @@ void file_watch_collect(struct file_watch *watch);
 /* Watches a file, which may be open as O_PATH, and accounts for its notices. Returns false if it
  * cannot be watched: the kernel or the file system does not allow it, or the marks are used up. */
 bool file_watch_add(struct file_watch *watch, int file);
+/* The same for an entry of a folder, which need not be opened. */
+bool file_watch_add_at(struct file_watch *watch, int folder, const char *name);
 /* Whether any notice is not accounted for. */
 bool file_watch_has_strays(const struct file_watch *watch);
 /* Those files have left the folder. Their notices are ignored until they are added again. */

@@ -24,7 +24,9 @@ struct watch {
     void *folders; /* a search tree of struct watched_folder */
     bool must_walk;
     watch_visitor *visit;
-    watch_filter *enter; /* or NULL */
+    watch_filter *enter;  /* or NULL */
+    watch_visitor *moved; /* or NULL */
+    int open_folder;
     void *context;
 };
 
@@ -86,7 +88,9 @@ static void walk(struct watch *watch, const char *path) /* NOLINT(misc-no-recurs
         add_watch(watch, folder, path);
         for (const struct dirent *entry; (entry = beneath_next(listing));) {
             autofree char *child = beneath_join(path, entry->d_name);
+            watch->open_folder = folder;
             watch->visit(watch->context, child);
+            watch->open_folder = -1;
             if (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN)
                 walk(watch, child);
         }
@@ -105,6 +109,8 @@ static void take_event(struct watch *watch, const struct inotify_event *event)
     } else if (folder && !watch->must_walk) {
         autofree char *path = beneath_join(folder->path, event->len ? event->name : "");
         watch->visit(watch->context, path);
+        if (watch->moved && event->mask & IN_ISDIR && event->mask & (IN_DELETE | IN_MOVE))
+            watch->moved(watch->context, path);
         if (event->mask & IN_ISDIR && event->mask & (IN_CREATE | IN_MOVED_TO))
             walk(watch, path);
     }
@@ -152,6 +158,7 @@ struct watch *watch_new(int root, watch_visitor *visit, void *context)
         .root = root,
         .inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC),
         .must_walk = true,
+        .open_folder = -1,
         .visit = visit,
         .context = context,
     };
@@ -161,6 +168,16 @@ struct watch *watch_new(int root, watch_visitor *visit, void *context)
 void watch_set_filter(struct watch *watch, watch_filter *enter)
 {
     watch->enter = enter;
+}
+
+void watch_set_move_visitor(struct watch *watch, watch_visitor *moved)
+{
+    watch->moved = moved;
+}
+
+int watch_open_folder(const struct watch *watch)
+{
+    return watch->open_folder;
 }
 
 void watch_free(struct watch *watch)

@@ -24,6 +24,11 @@ struct watch *watch_new(int root, watch_visitor *visit, void *context);
 /* Only the folders that `enter` accepts are listed and watched. It is asked about one after that
  * has been reported, and about "" when a walk of the whole folder starts. */
 void watch_set_filter(struct watch *watch, watch_filter *enter);
+/* `moved` is also told of each folder that was moved, either way, or removed, except in a walk of
+ * the whole folder. What such a folder had in it is not reported. */
+void watch_set_move_visitor(struct watch *watch, watch_visitor *moved);
+/* For a visitor: the folder that holds the path, if that is open for a walk; otherwise -1. */
+int watch_open_folder(const struct watch *watch);
 void watch_free(struct watch *watch);
 /* Readable when there are changes. Negative if only a walk can find them. */
 int watch_fd(const struct watch *watch);

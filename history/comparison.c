@@ -197,12 +197,9 @@ static int compare_entry(struct comparison *comparison, const char *path, int fd
     int result = baseline_get(comparison->options.baseline, path, &before, comparison->err);
     if (result < 0)
         return result;
-    bool was_folder = S_ISDIR(before.version.mode);
     bool has_links = info->st_nlink > 1;
-    if (was_folder)
-        STRV_ADD(&comparison->folders, path);
-    if (S_ISDIR(info->st_mode) &&
-        caches_examine(comparison->caches, comparison->root, path, info, was_folder))
+    if (S_ISDIR(info->st_mode) && caches_examine(comparison->caches, comparison->root, path, info,
+                                                 S_ISDIR(before.version.mode)))
         after = (struct baseline_entry){0};
     if (S_ISREG(info->st_mode) && !file_watch_add(comparison->files, fd) && has_links)
         STRV_ADD(&comparison->unwatched, path);
@@ -223,10 +220,36 @@ static bool prepare(struct comparison *comparison)
     return comparison->result == 0;
 }
 
+static bool looks_unchanged(struct comparison *comparison, const char *path,
+                            const struct stat *info)
+{
+    struct baseline_entry before;
+    struct baseline_entry now = describe(info);
+    return baseline_get(comparison->options.baseline, path, &before, NULL) == 0 && !before.gap &&
+           same_status(&before, &now);
+}
+
+/* Most of what a walk finds are files that have not changed, and those need not be opened. */
+static bool pass_over(struct comparison *comparison, const char *path)
+{
+    int folder = watch_open_folder(comparison->watch);
+    const char *name = beneath_name(path);
+    struct stat info;
+    if (!comparison->walking || folder < 0 ||
+        fstatat(folder, name, &info, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(info.st_mode) ||
+        info.st_nlink > 1 || !looks_unchanged(comparison, path, &info))
+        return false;
+    file_watch_add_at(comparison->files, folder, name);
+    note_visit(comparison, path, nanoseconds(info.st_ctim));
+    comparison->paths++;
+    return true;
+}
+
 static void compare_path(void *context, const char *path)
 {
     struct comparison *comparison = context;
-    if (!*path || exclusions_is_hidden(comparison->options.hide, path) || !prepare(comparison))
+    if (!*path || exclusions_is_hidden(comparison->options.hide, path) || !prepare(comparison) ||
+        pass_over(comparison, path))
         return;
     struct stat info = {0};
     autoclose int fd = open_unlocking(comparison->root, path, O_PATH);
@@ -251,20 +274,14 @@ static bool should_enter(void *context, const char *path)
     return S_ISDIR(entry.version.mode) && !exclusions_is_hidden(comparison->options.hide, path);
 }
 
+static void note_move(void *context, const char *path)
+{
+    STRV_ADD(&((struct comparison *)context)->folders, path);
+}
+
 static bool was_visited(struct comparison *comparison, const char *path)
 {
     return tfind(&(struct visit){path}, &comparison->visits, compare_visits) != NULL;
-}
-
-static bool looks_unchanged(struct comparison *comparison, const char *path)
-{
-    struct stat info;
-    struct baseline_entry before;
-    if (!beneath_stat(comparison->root, path, &info) ||
-        baseline_get(comparison->options.baseline, path, &before, NULL) < 0)
-        return false;
-    struct baseline_entry now = describe(&info);
-    return same_status(&before, &now);
 }
 
 /* Whichever is compared is listed again then, if it has to be. */
@@ -273,7 +290,8 @@ static void check_unwatched(struct comparison *comparison, const struct strv *pa
     STRV_FOREACH (path, paths) {
         if (was_visited(comparison, path))
             continue;
-        if (looks_unchanged(comparison, path))
+        struct stat info;
+        if (beneath_stat(comparison->root, path, &info) && looks_unchanged(comparison, path, &info))
             STRV_ADD(&comparison->unwatched, path);
         else
             compare_path(comparison, path);
@@ -368,6 +386,7 @@ static int open_root(struct comparison *comparison, struct error *err)
     comparison->is_remote = is_remote(comparison->root);
     comparison->watch = watch_new(comparison->root, compare_path, comparison);
     watch_set_filter(comparison->watch, should_enter);
+    watch_set_move_visitor(comparison->watch, note_move);
     comparison->files = file_watch_new(comparison->root);
     return 0;
 }

@@ -173,6 +173,17 @@ def test_caches_and_hidden_files_are_left_out(daemon, agent):
     assert changes(daemon, shell(agent, "rm src/a")) == {"src/a": "deleted"}
 
 
+def test_a_change_to_a_folder_itself_does_not_read_its_files(daemon, folder, agent):
+    def bytes_read():
+        return int(proc_read(helper, "io").split()[1])
+
+    shell(agent, "head -c 4M /dev/zero > src/big")
+    [helper] = helpers(daemon)
+    before = bytes_read()
+    assert changes(daemon, shell(agent, "touch src; chmod 700 src")) == {"src": "modified"}
+    assert bytes_read() - before < 1 << 20
+
+
 def test_the_users_edits_are_not_blamed_on_a_run(daemon, folder, agent):
     shell(agent, "true")
     (folder / "src/a").write_text("mine")
