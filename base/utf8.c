@@ -98,6 +98,14 @@ size_t utf8_ceiling(const char *text, size_t length, size_t offset)
     return offset < length ? offset : length;
 }
 
+size_t utf8_without_cut_character(const char *text, size_t length)
+{
+    size_t last = length ? utf8_floor(text, length, length - 1) : 0;
+    unsigned char lead = length ? (unsigned char)text[last] : 0;
+    size_t needed = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : lead >= 0xC0 ? 2 : 0;
+    return length - last < needed ? last : length;
+}
+
 size_t utf8_blank_length(const char *text)
 {
     uint32_t c = 0;

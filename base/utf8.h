@@ -16,6 +16,8 @@ void utf8_add_repaired(struct buf *out, const char *text, size_t length);
 /* The nearest offset at or before, and at or after, `offset` that is not inside a character. */
 size_t utf8_floor(const char *text, size_t length, size_t offset);
 size_t utf8_ceiling(const char *text, size_t length, size_t offset);
+/* The length of `text` without the first bytes of a character that it may end in. */
+size_t utf8_without_cut_character(const char *text, size_t length);
 /* The length of the blank outside ASCII that `text` starts with, or 0: the no-break and zero-width
  * spaces that come along with text from a page. */
 size_t utf8_blank_length(const char *text);

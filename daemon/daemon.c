@@ -213,6 +213,8 @@ static void stop(void *context)
     }
     drop_warm_requests(TAKE(daemon->warm_requests), daemon->warm_request_count);
     peers_wind_down(&daemon->peers);
+    LIST_EACH (struct session, session, &daemon->sessions.all) /* those that had ended already */
+        call_stop_all(&session->calls, STATUS_INTERRUPTED, SESSION_STOPPED);
     on_session_end(daemon);
 }
 

@@ -182,3 +182,9 @@ int audit_changes_lose_content(sqlite3 *db, const char *folder, const char *hash
                         "UPDATE changes SET restorable = 0 WHERE hash_before = ? AND folder = ?",
                         DB_VALUES(DB_TEXT(hash), DB_TEXT(folder)), NULL, NULL, err);
 }
+
+bool audit_scope_is_shared(const char *scope)
+{
+    return scope &&
+           text_is_among(scope, " " SCOPE_OVERLAP " " SCOPE_BACKGROUND " " SCOPE_BESIDE_CALL " ");
+}

@@ -15,6 +15,13 @@
 #define SCOPE_RUN       "run"       /* no other run was going on in the folder */
 #define SCOPE_OVERLAP   "overlap"   /* another was, and may have made the change */
 #define SCOPE_RECOVERED "recovered" /* found after a crash, so the user may have made it since */
+/* For a background process, which may run for hours. Undo takes a change that was found during a
+ * call for that call's, and doubts any other, since the user may have made it. */
+#define SCOPE_BACKGROUND  "background"
+#define SCOPE_BESIDE_CALL "beside_call"
+
+/* Whether other runs may have a row for the same change. */
+bool audit_scope_is_shared(const char *scope);
 
 /* A regular file, a symbolic link or a folder. A link's content is its target. */
 struct file_version {

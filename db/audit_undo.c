@@ -22,11 +22,13 @@ int audit_undo_select(sqlite3 *db, const struct undo_filter *filter, database_ro
 int audit_undo_shared(sqlite3 *db, const char *folder, const char *runs, database_row *each,
                       void *context, struct error *err)
 {
-    return database_run(
-        db, NULL,
-        "SELECT coalesce(raw_path, path), max(run_id) FILTER (WHERE run_id NOT IN " CHOSEN ") other"
-        " FROM changes WHERE folder = ?2 AND scope = '" SCOPE_OVERLAP "'"
-        " GROUP BY 1, mode_before, hash_before, mode_after, hash_after"
-        " HAVING other AND max(run_id IN " CHOSEN ")",
-        DB_VALUES(DB_TEXT(runs), DB_TEXT(folder)), each, context, err);
+    return database_run(db, NULL,
+                        "SELECT coalesce(raw_path, path), "
+                        " max(run_id) FILTER (WHERE run_id NOT IN " CHOSEN
+                        " AND scope = '" SCOPE_OVERLAP "') other"
+                        " FROM changes WHERE folder = ?2 AND scope IN ('" SCOPE_OVERLAP
+                        "', '" SCOPE_BESIDE_CALL "')"
+                        " GROUP BY 1, mode_before, hash_before, mode_after, hash_after"
+                        " HAVING other AND max(run_id IN " CHOSEN ")",
+                        DB_VALUES(DB_TEXT(runs), DB_TEXT(folder)), each, context, err);
 }

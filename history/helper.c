@@ -27,8 +27,9 @@ static int perform(struct recorder *recorder, const struct json *request, struct
 {
     const char *op = json_get_string(request, "op");
     int64_t run = json_get_int(request, "run", 0);
-    if (text_equal(op, "begin"))
-        return recorder_begin(recorder, run, err);
+    bool is_background = text_equal(op, "begin background");
+    if (is_background || text_equal(op, "begin"))
+        return recorder_begin(recorder, run, is_background, err);
     if (text_equal(op, "end"))
         return recorder_end(recorder, run, answer, err);
     int result = recorder_update(recorder, err);

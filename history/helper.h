@@ -4,7 +4,7 @@
  * its recorder (see recorder.h). It answers the others with one line each:
  *
  *   {"op": "update"}
- *   {"op": "begin", "run"}
+ *   {"op": "begin" or "begin background", "run"}
  *   {"op": "end", "run"}      the answer is also the run's summary (see summary.h)
  *   {"op": "rest"}            has no answer; it gives back memory before a long wait
  *

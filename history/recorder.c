@@ -60,14 +60,28 @@ static const struct json *suspects(const struct json *process, const char *path)
     return exclusions_is_hidden(json_get(process, "hide"), path) ? NULL : json_get(process, "runs");
 }
 
+static const char *scope_of(const struct json *process, int64_t run, size_t runs, size_t calls)
+{
+    if (json_get(process, "abandoned"))
+        return SCOPE_RECOVERED;
+    if (running_is_background(process, run))
+        return calls ? SCOPE_BESIDE_CALL : SCOPE_BACKGROUND;
+    return runs > 1 ? SCOPE_OVERLAP : SCOPE_RUN;
+}
+
 static int record_change(void *context, const char *path, const struct baseline_entry *before,
                          const struct baseline_entry *after, struct error *err)
 {
     struct recorder *recorder = context;
-    size_t count = 0;
-    JSON_FOREACH (process, recorder->processes)
-        count += json_length(suspects(process, path));
-    if (!count)
+    size_t runs = 0;
+    size_t calls = 0; /* the runs that are not in the background */
+    JSON_FOREACH (process, recorder->processes) {
+        JSON_FOREACH (run, suspects(process, path)) {
+            runs++;
+            calls += !running_is_background(process, json_int(run, 0));
+        }
+    }
+    if (!runs)
         return 0;
     struct change change = {.path = path,
                             .before = before->version,
@@ -77,11 +91,9 @@ static int record_change(void *context, const char *path, const struct baseline_
     if (result == 0)
         result = contents_note_change(recorder->contents, after->version.hash, err);
     JSON_FOREACH (process, recorder->processes) {
-        change.scope = json_get(process, "abandoned") ? SCOPE_RECOVERED
-                       : count > 1                    ? SCOPE_OVERLAP
-                                                      : SCOPE_RUN;
         JSON_FOREACH (run, suspects(process, path)) {
             change.run = json_int(run, 0);
+            change.scope = scope_of(process, change.run, runs, calls);
             if (result == 0)
                 result = outbox_add(recorder->outbox, &change, err);
         }
@@ -146,14 +158,14 @@ int recorder_update(struct recorder *recorder, struct error *err)
     return unlock(recorder, result);
 }
 
-int recorder_begin(struct recorder *recorder, int64_t run, struct error *err)
+int recorder_begin(struct recorder *recorder, int64_t run, bool is_background, struct error *err)
 {
     int result = lock_and_update(recorder, err);
     if (result < 0)
         return unlock(recorder, result);
     send_to_audit(recorder, NULL);
     recorder->saw_activity &= recorder_has_runs(recorder);
-    return unlock(recorder, running_add(recorder->running, run, err));
+    return unlock(recorder, running_add(recorder->running, run, is_background, err));
 }
 
 int recorder_end(struct recorder *recorder, int64_t run, struct json *summary, struct error *err)

@@ -19,7 +19,7 @@ void recorder_close(struct recorder *recorder);
 /* Brings the baseline up to date. Returns whether anything may have changed, or -errno. */
 int recorder_update(struct recorder *recorder, struct error *err);
 /* `run` is a row of the audit. */
-int recorder_begin(struct recorder *recorder, int64_t run, struct error *err);
+int recorder_begin(struct recorder *recorder, int64_t run, bool is_background, struct error *err);
 /* Fills in `summary`, unless it is NULL, as summary.h says. A `run` of 0 ends all of this one's. */
 int recorder_end(struct recorder *recorder, int64_t run, struct json *summary, struct error *err);
 bool recorder_has_runs(const struct recorder *recorder);

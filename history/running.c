@@ -36,6 +36,7 @@ struct running *running_open(const char *store_path, const struct json *hide, st
     running->state = json_new_object();
     json_set(running->state, "hide", json_copy(hide));
     json_set(running->state, "runs", json_new_array());
+    json_set(running->state, "background", json_new_array());
     if (running->fd >= 0 && flock(running->fd, LOCK_EX) == 0)
         return running;
     error_errno(err, "cannot create a file in %s", folder);
@@ -55,19 +56,27 @@ void running_close(struct running *running)
     free(running);
 }
 
-int running_add(struct running *running, int64_t run, struct error *err)
+int running_add(struct running *running, int64_t run, bool is_background, struct error *err)
 {
     json_append(json_edit(running->state, "runs"), json_new_int(run));
+    if (is_background)
+        json_append(json_edit(running->state, "background"), json_new_int(run));
     return save(running, err);
+}
+
+static void remove_from(struct running *running, const char *list, int64_t run)
+{
+    struct json *others = json_new_array();
+    JSON_FOREACH (item, json_get(running->state, list))
+        if (run && json_int(item, 0) != run)
+            json_append(others, json_copy(item));
+    json_set(running->state, list, others);
 }
 
 int running_remove(struct running *running, int64_t run, struct error *err)
 {
-    struct json *others = json_new_array();
-    JSON_FOREACH (item, json_get(running->state, "runs"))
-        if (run && json_int(item, 0) != run)
-            json_append(others, json_copy(item));
-    json_set(running->state, "runs", others);
+    remove_from(running, "runs", run);
+    remove_from(running, "background", run);
     return save(running, err);
 }
 
@@ -102,6 +111,14 @@ struct json *running_list(const char *store_path)
     }
     closedir(listing);
     return list;
+}
+
+bool running_is_background(const struct json *process, int64_t run)
+{
+    JSON_FOREACH (item, json_get(process, "background"))
+        if (json_int(item, 0) == run)
+            return true;
+    return false;
 }
 
 void running_clear_abandoned(const struct json *list)

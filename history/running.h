@@ -12,7 +12,7 @@ struct running;
 struct running *running_open(const char *store_path, const struct json *hide, struct error *err);
 /* NULL is allowed. */
 void running_close(struct running *running);
-int running_add(struct running *running, int64_t run, struct error *err);
+int running_add(struct running *running, int64_t run, bool is_background, struct error *err);
 /* A `run` of 0 stands for all of this process's. */
 int running_remove(struct running *running, int64_t run, struct error *err);
 /* How many this process has. */
@@ -21,5 +21,7 @@ size_t running_count(const struct running *running);
 /* An array with an object for each process: its "runs", its "hide", and if it has died, the
  * "abandoned" file. */
 struct json *running_list(const char *store_path);
+/* `process` is an item of such a list. */
+bool running_is_background(const struct json *process, int64_t run);
 /* Deletes the abandoned files of such a list. */
 void running_clear_abandoned(const struct json *list);

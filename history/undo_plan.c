@@ -42,8 +42,7 @@ static bool skips_an_edit(const struct undo_step *step, const struct change *nex
 {
     return !file_version_equal(&next->before, &step->after) &&
            !file_version_equal(&next->before, &step->before) &&
-           !(text_equal(next->scope, SCOPE_OVERLAP) &&
-             file_version_equal(&next->after, &step->after));
+           !(audit_scope_is_shared(next->scope) && file_version_equal(&next->after, &step->after));
 }
 
 static int add_change(void *context, const struct change *change)
@@ -59,7 +58,10 @@ static int add_change(void *context, const struct change *change)
         mem_replace(&step->doubt, "something else changed it between the runs");
     if (text_equal(change->scope, SCOPE_RECOVERED))
         mem_replace(&step->doubt, "the change was found after a crash, and may not be the run's");
-    loader->overlapped |= text_equal(change->scope, SCOPE_OVERLAP);
+    if (text_equal(change->scope, SCOPE_BACKGROUND))
+        mem_replace(&step->doubt, "it changed between calls, while a background process was "
+                                  "running, so the change may be the user's");
+    loader->overlapped |= audit_scope_is_shared(change->scope);
     step->after = change->after;
     return 0;
 }

@@ -1,6 +1,7 @@
 #include "pool/job.h"
 
 #include <signal.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/timer.h"
@@ -8,8 +9,10 @@
 #include "pool/stop_timeout.h"
 #include "pool/stopwatch.h"
 
-#define CHECK_INTERVAL     0.1 /* seconds */
-#define CHECK_INTERVAL_MIN 0.005
+#define CHECK_INTERVAL      0.1 /* seconds */
+#define CHECK_INTERVAL_MIN  0.005
+#define LONG_CHECK_INTERVAL 1.0
+#define IN_FLIGHT_MAX       (8 * MIB) /* of output that was on its way when it was paused */
 /* Answers that a guest has asked for and not read. */
 #define BACKLOG_MAX (256 * MIB)
 #define CPU_OVERRUN 1.0        /* seconds that a call may use between its limit and its end */
@@ -29,6 +32,8 @@ struct job {
     struct stopwatch stopwatch;
     struct stop_timeout stop_timeout; /* once it is asked to stop */
     bool wants_stdin;
+    bool is_paused;
+    uint64_t output_at_pause;
 
     const struct job_handlers *handlers;
     void *context;
@@ -65,8 +70,8 @@ static void await_confirmation(struct job *job)
 static void schedule_check(struct job *job)
 {
     double left = job->limits.wall_time - job->stopwatch.counted;
-    left = left < CHECK_INTERVAL_MIN ? CHECK_INTERVAL_MIN : left;
-    timer_start(job->timer, left < CHECK_INTERVAL ? left : CHECK_INTERVAL);
+    double most = job->limits.is_long_lived ? LONG_CHECK_INTERVAL : CHECK_INTERVAL;
+    timer_start(job->timer, MIN(MAX(left, CHECK_INTERVAL_MIN), most));
 }
 
 static void check_limits(struct job *job)
@@ -88,7 +93,7 @@ static void on_timer(void *context)
         await_confirmation(job);
 }
 
-static void finish(struct job *job, const struct json *done, const char *lost)
+static struct job_outcome measure(struct job *job, const struct json *done, const char *lost)
 {
     meter_update(&job->meter, done);
     struct job_outcome outcome = {
@@ -103,7 +108,14 @@ static void finish(struct job *job, const struct json *done, const char *lost)
     };
     bool killed = job->end == JOB_EXITED && outcome.exit_code == 128 + SIGKILL;
     outcome.cpu = meter_finish(&job->meter, done, killed, &outcome.breaches);
+    return outcome;
+}
 
+static void finish(struct job *job, const struct json *done, const char *lost)
+{
+    struct job_outcome outcome = measure(job, done, lost);
+    if (job->is_paused)
+        sandbox_pause(job->sandbox, false);
     /* Capped at the call's allowance. Otherwise a guest could overstate one call's CPU time to hide
      * another's. */
     double due = job->limits.cpu_time + CPU_OVERRUN;
@@ -118,6 +130,9 @@ static void on_output(struct job *job, const struct frame *frame)
 {
     job->output += frame->length;
     job->handlers->output(job->context, frame->type == FRAME_STDERR, frame->payload, frame->length);
+    if (job->is_paused && job->end == JOB_EXITED &&
+        job->output - job->output_at_pause > IN_FLIGHT_MAX)
+        sandbox_pause(job->sandbox, true);
     if (job->output > job->limits.output)
         stop(job, JOB_BREACHED,
              &(struct breach){BREACH_OUTPUT, BREACH_BY_DAEMON, (double)job->limits.output,
@@ -135,6 +150,15 @@ static void ask_for_stdin(struct job *job)
 {
     job->wants_stdin = true;
     job->handlers->want_stdin(job->context);
+}
+
+/* A job that is being stopped goes on to its DONE instead. */
+static void on_left(struct job *job, const struct json *message)
+{
+    if (job->end != JOB_EXITED)
+        return;
+    struct job_outcome outcome = measure(job, message, NULL);
+    job->handlers->left(job->context, &outcome, json_get_string(message, "commands"));
 }
 
 static bool on_frame(void *context, const struct frame *frame)
@@ -160,6 +184,11 @@ static bool on_frame(void *context, const struct frame *frame)
         on_usage(job, message);
     else if (frame->type == FRAME_REPORT && job->handlers->report)
         job->handlers->report(job->context, message);
+    else if (frame->type == FRAME_EVENT && job->handlers->event)
+        job->handlers->event(job->context, message);
+    else if (frame->type == FRAME_LEFT && job->handlers->left &&
+             json_get_string(message, "commands"))
+        on_left(job, message);
     else if (frame->type == FRAME_REQUEST && job->handlers->request && reads_answers)
         job->handlers->request(job->context, message);
     else if (frame->type == FRAME_WANT_STDIN && job->handlers->want_stdin && !job->wants_stdin &&
@@ -196,6 +225,20 @@ static void send_start(struct job *job, const struct json *request, const char *
                      length - at < BODY_PIECE ? length - at : BODY_PIECE);
 }
 
+static void begin(struct job *job, const struct job_limits *limits,
+                  const struct job_handlers *handlers, void *context)
+{
+    job->limits = *limits;
+    job->handlers = handlers;
+    job->context = context;
+    job->output = 0;
+    job->started = clock_now();
+    if (limits->is_long_lived)
+        sandbox_prolong(job->sandbox, &job->channel);
+    meter_start(&job->meter, job->sandbox, &job->channel, limits->cpu_time);
+    stopwatch_start(&job->stopwatch, job->sandbox);
+}
+
 struct job *job_start(struct sandbox *sandbox, const struct json *request, const void *body,
                       size_t length, const struct job_limits *limits,
                       const struct job_handlers *handlers, void *context)
@@ -204,18 +247,20 @@ struct job *job_start(struct sandbox *sandbox, const struct json *request, const
     job->sandbox = sandbox;
     job->channel = (struct channel){
         .received = on_frame, .lost = on_lost, .breached = on_breached, .context = job};
-    job->limits = *limits;
     job->timer = timer_new(sandbox_pool_env(sandbox)->loop, on_timer, job);
-    job->handlers = handlers;
-    job->context = context;
-
     sandbox_open(sandbox, &job->channel);
-    meter_start(&job->meter, sandbox, &job->channel, limits->cpu_time);
-    job->started = clock_now();
-    stopwatch_start(&job->stopwatch, sandbox);
+    begin(job, limits, handlers, context);
     send_start(job, request, body, length);
     schedule_check(job);
     return job;
+}
+
+void job_hand_over(struct job *job, const struct job_limits *limits,
+                   const struct job_handlers *handlers, void *context)
+{
+    job_pause_output(job, false);
+    begin(job, limits, handlers, context);
+    schedule_check(job);
 }
 
 void job_cancel(struct job *job)
@@ -223,10 +268,23 @@ void job_cancel(struct job *job)
     stop(job, JOB_CANCELLED, NULL);
 }
 
-void job_pause_output(struct job *job)
+void job_pause_output(struct job *job, bool paused)
 {
-    if (job->end == JOB_EXITED)
-        sandbox_pause(job->sandbox, true);
+    if (paused == job->is_paused)
+        return;
+    job->is_paused = paused;
+    job->output_at_pause = job->output;
+    job_hold_clock(job, paused);
+    autojson struct json *message = json_new_object();
+    json_set_bool(message, "paused", paused);
+    job_control(job, message, NULL, 0);
+    if (!paused)
+        sandbox_pause(job->sandbox, false);
+}
+
+void job_control(struct job *job, const struct json *message, const void *data, size_t length)
+{
+    sandbox_send(job->sandbox, &job->channel, FRAME_CONTROL, message, data, length);
 }
 
 void job_answer(struct job *job, const struct json *message, const void *body, size_t length)

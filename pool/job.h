@@ -12,9 +12,10 @@
 struct job;
 
 struct job_limits {
-    double wall_time; /* seconds */
-    double cpu_time;  /* seconds; 0 is none */
-    uint64_t output;  /* bytes past which it is stopped */
+    double wall_time;   /* seconds */
+    double cpu_time;    /* seconds; 0 is none */
+    uint64_t output;    /* bytes past which it is stopped */
+    bool is_long_lived; /* as a background process is; it is checked less often */
 };
 
 enum job_end {
@@ -46,6 +47,11 @@ struct job_handlers {
     bool (*outbound)(void *context, const struct json *message, const char *data, size_t length);
     /* Optional: the code has read all of its streamed input, and waits for job_give_stdin(). */
     void (*want_stdin)(void *context);
+    /* Optional: an EVENT, which answers job_control(). */
+    void (*event)(void *context, const struct json *message);
+    /* Optional: the command has exited, and left processes running that `commands` names. The job
+     * goes on with those, so this must call job_hand_over(). */
+    void (*left)(void *context, const struct job_outcome *outcome, const char *commands);
 };
 
 /* The sandbox must be ready. `request` names the operation, and `body` is its bulk input. */
@@ -54,9 +60,14 @@ struct job *job_start(struct sandbox *sandbox, const struct json *request, const
                       const struct job_handlers *handlers, void *context);
 /* Sends SIGTERM, then SIGKILL. If the guest does not confirm the exit, the sandbox is killed. */
 void job_cancel(struct job *job);
-/* Stops reading frames from the whole sandbox, until sandbox_pause() resumes that or the job is
- * stopped. That wait does not count towards the timeout. */
-void job_pause_output(struct job *job);
+/* The job starts again, with these in the place of job_start()'s. */
+void job_hand_over(struct job *job, const struct job_limits *limits,
+                   const struct job_handlers *handlers, void *context);
+/* Has the guest stop reading this job's output, or go on. The wait does not count towards the
+ * timeout. If the guest sends much more anyway, its whole stream is left unread. */
+void job_pause_output(struct job *job, bool paused);
+/* Sends a CONTROL frame; docs/architecture.md lists the messages. */
+void job_control(struct job *job, const struct json *message, const void *data, size_t length);
 void job_answer(struct job *job, const struct json *message, const void *body, size_t length);
 void job_inbound(struct job *job, const struct json *message, const void *data, size_t length);
 /* An empty piece is the end of the input. A piece that was not asked for is dropped. */

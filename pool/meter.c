@@ -38,9 +38,10 @@ static bool cpu_exceeded(const struct meter *meter, const struct counters *now,
     *breach = (struct breach){BREACH_CPU_TIME, BREACH_BY_KERNEL, meter->cpu_limit,
                               sandbox_cpu(meter, now), .shared = overlaps > 0};
     /* This check does not trust the guest: together, the calls may use no more than the sum of
-     * their limits. */
+     * their limits. A long-lived one has none. */
     breach->observed -= meter->channel->neighbours_cpu;
-    if (breach->observed > meter->cpu_limit * (meter->channel->neighbours + 1))
+    if (!meter->channel->met_long_lived &&
+        breach->observed > meter->cpu_limit * (meter->channel->neighbours + 1))
         return true;
     *breach = (struct breach){BREACH_CPU_TIME, BREACH_BY_GUEST, meter->cpu_limit, meter->guest_cpu,
                               .shared = false};
@@ -73,7 +74,10 @@ static void add_memory(struct meter *meter, const struct counters *now, const st
                        bool killed, struct breaches *breaches)
 {
     struct breach breach = sampled(meter, BREACH_MEMORY);
-    if (now->oom_kills > meter->at_start.oom_kills) {
+    /* Hours may have passed, so another call's kill is no evidence against a long-lived one. */
+    bool is_suspect =
+        killed || !done || !meter->channel->is_long_lived || !meter->channel->overlaps;
+    if (is_suspect && now->oom_kills > meter->at_start.oom_kills) {
         uint64_t peak = sandbox_peak_memory(meter->sandbox);
         breach.source = BREACH_BY_KERNEL;
         breach.observed = peak ? (double)peak : breach.limit;

@@ -368,8 +368,16 @@ void sandbox_open(struct sandbox *sandbox, struct channel *channel)
         other->neighbours++;
         channel->overlaps++;
         channel->neighbours++;
+        channel->met_long_lived |= other->is_long_lived;
     }
     TAILQ_INSERT_TAIL(&sandbox->channels, channel, link);
+}
+
+void sandbox_prolong(struct sandbox *sandbox, struct channel *channel)
+{
+    channel->is_long_lived = true;
+    LIST_EACH (struct channel, other, &sandbox->channels)
+        other->met_long_lived |= other != channel;
 }
 
 void sandbox_close(struct sandbox *sandbox, struct channel *channel, double cpu)

@@ -36,6 +36,8 @@ struct channel {
     unsigned overlaps;     /* how many other channels have been open at the same time */
     unsigned neighbours;   /* how many of those are open now */
     double neighbours_cpu; /* CPU seconds charged to the closed ones */
+    bool is_long_lived;    /* see sandbox_prolong() */
+    bool met_long_lived;   /* one of the others was */
     TAILQ_ENTRY(channel) link;
 };
 
@@ -61,6 +63,8 @@ const struct pool_env *sandbox_pool_env(const struct sandbox *sandbox);
 const struct enforcement *sandbox_enforcement(const struct sandbox *sandbox);
 
 void sandbox_open(struct sandbox *sandbox, struct channel *channel);
+/* Marks an open channel's call as one that has no limit on CPU time, and may outlast all others. */
+void sandbox_prolong(struct sandbox *sandbox, struct channel *channel);
 /* `cpu` is the seconds that its call is known to have used. */
 void sandbox_close(struct sandbox *sandbox, struct channel *channel, double cpu);
 void sandbox_send(struct sandbox *sandbox, const struct channel *channel, enum frame_type type,

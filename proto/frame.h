@@ -17,6 +17,7 @@ enum frame_type {
     FRAME_INBOUND = 6,
     FRAME_STDIN = 7,
     FRAME_WARM = 8,
+    FRAME_CONTROL = 9,
     /* From the guest. */
     FRAME_READY = 16,
     FRAME_STDOUT = 17,
@@ -27,6 +28,8 @@ enum frame_type {
     FRAME_DONE = 22,
     FRAME_OUTBOUND = 23,
     FRAME_WANT_STDIN = 24,
+    FRAME_EVENT = 25,
+    FRAME_LEFT = 26,
     /* From boot.py, before READY. Their payloads are raw bytes. */
     FRAME_VERSION = 32,
     FRAME_BYTECODE = 33,

@@ -51,7 +51,7 @@ static int note_edit(void *context, const struct change *step)
         return 0;
     /* Runs that overlap each have a row for the same step. */
     if (text_equal(step->path, reader->path) && !is_same(&reader->after, &step->before) &&
-        !(text_equal(step->scope, SCOPE_OVERLAP) && is_same(&reader->after, &step->after)))
+        !(audit_scope_is_shared(step->scope) && is_same(&reader->after, &step->after)))
         STRV_ADD(&reader->net->edited, step->path);
     mem_replace(&reader->path, step->path);
     reader->after = step->after;

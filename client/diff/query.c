@@ -80,7 +80,9 @@ static const char *describe_doubt(const struct net *net, const struct change *ch
 {
     if (net_was_edited(net, change->path))
         return "includes edits that something else made between these runs";
-    if (text_equal(change->scope, SCOPE_OVERLAP))
+    if (text_equal(change->scope, SCOPE_BACKGROUND))
+        return "changed between calls, while a background process was running";
+    if (audit_scope_is_shared(change->scope))
         return "changed while another run was going on";
     if (text_equal(change->scope, SCOPE_RECOVERED))
         return "found after a crash, so it may include later edits";

@@ -88,3 +88,9 @@ void call_give_stdin(struct call *call, const char *data, size_t length)
     if (call->state == CALL_RUNNING && call->ops && call->ops->give_stdin)
         call->ops->give_stdin(call, data, length);
 }
+
+void call_resume_output(struct call *call)
+{
+    if (call->ops && call->ops->resume_output)
+        call->ops->resume_output(call);
+}

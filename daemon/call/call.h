@@ -21,7 +21,7 @@ struct caller {
     void (*done)(struct caller *caller, const struct call *call);
     /* Optional: says what the call is waiting for. */
     void (*progress)(struct caller *caller, const char *message);
-    /* Optional: streams the output. Returning false pauses it until workspace_resume_output(). */
+    /* Optional: streams the output. Returning false pauses it until call_resume_output(). */
     bool (*output)(struct caller *caller, bool is_stderr, const char *data, size_t length);
     /* Optional: the code wants more standard input. Answer with call_give_stdin(). */
     void (*want_stdin)(struct caller *caller);
@@ -39,6 +39,7 @@ struct call_ops {
     void (*stop)(struct call *call);
     void (*hold_clock)(struct call *call, bool held);
     void (*give_stdin)(struct call *call, const char *data, size_t length);
+    void (*resume_output)(struct call *call);
 };
 
 TAILQ_HEAD(call_list, call);
@@ -56,6 +57,7 @@ struct call {
     double submitted; /* by clock_now() */
     struct result result;
     struct caller *caller; /* NULL once nobody waits */
+    bool is_background;    /* its workspace owns it, and its caller has had an answer */
 
     const struct call_ops *ops; /* these two are set by call_begin() */
     void *work;
@@ -81,3 +83,4 @@ void call_progress(struct call *call, const char *message);
 /* Pauses or resumes the timeout of a call whose code is running. */
 void call_hold_clock(struct call *call, bool held);
 void call_give_stdin(struct call *call, const char *data, size_t length);
+void call_resume_output(struct call *call);

@@ -36,6 +36,10 @@ struct result {
     size_t image_bytes;
     struct json *payload; /* for a caller that wants more than text: an upstream's own result */
 
+    int64_t process; /* the background process that it is about, or 0 */
+    bool is_running; /* that process goes on */
+    bool is_relayed; /* the breaches are that process's, and are on record with its run */
+
     bool has_history;      /* its changes are being recorded */
     struct json *changed;  /* the first few paths; NULL if there are none */
     int64_t changed_count; /* of them all */

@@ -202,7 +202,8 @@ static struct verdict judge_by_built_in_rules(const struct policy_case *call,
     if (recursive && json_true(json_get(call->arguments, recursive)))
         return ask_unless_undoable(
             call, "the built-in rule for recursive deletes in a mounted folder", LOSS_OF_FILES);
-    return call->tool->runs_code ? judge_commands(call, budget) : (struct verdict){ACTION_ALLOW};
+    bool has_commands = call->tool->runs_code || call->tool->types_input;
+    return has_commands ? judge_commands(call, budget) : (struct verdict){ACTION_ALLOW};
 }
 
 /* A later rule may deny the call, so it is denied even if this rule would only ask. */

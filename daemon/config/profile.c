@@ -185,6 +185,18 @@ void profile_unref(struct profile *profile)
     free(profile);
 }
 
+bool profile_equal(const struct profile *a, const struct profile *b)
+{
+    autojson struct json *of_a = settings_select(a->settings, 0);
+    autojson struct json *of_b = settings_select(b->settings, 0);
+    return json_equal(of_a, of_b) && spec_equal(a->spec, b->spec);
+}
+
+bool profile_has_background(const struct profile *profile)
+{
+    return settings_number(profile->settings, "limits.background") > 0;
+}
+
 bool profile_admits(const struct profile *profile, const struct identity *peer)
 {
     return identity_is_owner(peer) || identity_is_listed(peer, profile->users);
@@ -207,7 +219,8 @@ static bool lists(const struct profile *profile, const char *tool)
 
 bool profile_offers(const struct profile *profile, const char *tool)
 {
-    return lists(profile, tool) && (!text_equal(tool, "undo") || has_history(profile));
+    return lists(profile, tool) && (!text_equal(tool, "undo") || has_history(profile)) &&
+           (!text_equal(tool, "process") || profile_has_background(profile));
 }
 
 struct verdict profile_judge(const struct profile *profile, const struct tool *tool,

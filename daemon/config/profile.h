@@ -39,6 +39,8 @@ struct profile *profile_for_session(const struct profile *base, const struct cli
 struct profile *profile_ref(struct profile *profile);
 void profile_unref(struct profile *profile);
 
+bool profile_equal(const struct profile *a, const struct profile *b);
+bool profile_has_background(const struct profile *profile);
 bool profile_admits(const struct profile *profile, const struct identity *peer);
 bool profile_offers(const struct profile *profile, const char *tool);
 /* Checks a call with valid arguments against the profile's `tools` and policy. */

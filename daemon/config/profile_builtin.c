@@ -14,9 +14,9 @@ static const char profiles[] =
     " \"dev\": {\"keep\": true, \"disk\": true, \"host_path\": true, \"toolchains\": true,"
     "  \"ask_if_undoable\": false, \"network\": {\"ask\": true},"
     "  \"tools\": [\"run_python\", \"run_command\", \"*_file\", \"list_files\","
-    "   \"search_files\", \"undo\"],"
+    "   \"search_files\", \"process\", \"undo\"],"
     "  \"limits\": {\"pids\": 2048, \"workspace\": \"20g\", \"tmp\": \"20g\", \"cpu_time\": 0,"
-    "   \"timeout\": 120, \"max_timeout\": 1800}}}";
+    "   \"timeout\": 120, \"max_timeout\": 1800, \"background\": 16}}}";
 
 /* Half the host's, in whole MiB. */
 static int64_t dev_memory(void)

@@ -144,7 +144,14 @@ static void add_lifetimes(struct buf *out, const struct profile *profile)
     else
         buf_printf(out, " /tmp and HOME (%s each) last", tmp.text);
     buf_add_text(out, " as long as the sandbox, which may be stopped when idle; the next result "
-                      "then says so. Processes end with their call, background ones too.");
+                      "then says so.");
+    if (profile_has_background(profile))
+        buf_printf(out,
+                   " Processes end with their call, but for up to %.0f that run_command starts "
+                   "with background or leaves running.",
+                   settings_number(profile->settings, "limits.background"));
+    else
+        buf_add_text(out, " Processes end with their call, background ones too.");
     if (profile_offers(profile, "run_python"))
         buf_add_text(out, " Python variables last only between calls that name the same context.");
 }
@@ -207,13 +214,14 @@ static void describe_timeout(struct json *entry, const struct profile *profile)
 
 struct json *instructions_describe_tool(const struct tool *tool, const struct profile *profile)
 {
-    struct json *entry = tool_describe(tool);
+    struct json *entry = tool_describe(tool, profile_has_background(profile));
     autobuf struct buf text = {0};
     buf_add_text(&text, tool->description);
     if (uses_workspace(tool))
         buf_printf(&text, "\n%s", workspace_sentence(profile));
     if (tool->runs_code) {
-        buf_printf(&text, " /tmp lasts until idle; processes end with the call. %s RAM, %s output.",
+        buf_printf(&text, " /tmp lasts until idle%s. %s RAM, %s output.",
+                   profile_has_background(profile) ? "" : "; processes end with the call",
                    size_limit(profile, "limits.memory").text,
                    size_limit(profile, "limits.output").text);
         describe_timeout(entry, profile);

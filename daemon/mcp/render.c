@@ -70,6 +70,9 @@ static char *explain(const struct breach *breach)
     struct units_text time = units_duration(breach->limit);
     switch (breach->kind) {
     case BREACH_WALL_TIME:
+        if (*breach->detail)
+            return mem_printf("the process was stopped after %s. Start it again, or raise %s.",
+                              time.text, breach->detail);
         return mem_printf("the run was stopped after %s. Do less in one call, or pass a larger "
                           "timeout (up to limits.max_timeout) or raise limits.timeout.",
                           time.text);
@@ -164,8 +167,13 @@ static struct json *structure(const struct call *call, bool streamed, bool compa
         result_status_name(result->status < STATUS_CANCELLED ? result->status : STATUS_ERROR));
     json_set(fields, "stdout", streamed ? NULL : split_lines(&result->out, compact));
     json_set(fields, "stderr", streamed ? NULL : split_lines(&result->err, compact));
-    if (result->exit_code > 0)
+    bool process_ended = result->process && !result->is_running;
+    if (result->exit_code > 0 || (process_ended && result->exit_code == 0))
         json_set_int(fields, "exitCode", result->exit_code);
+    if (result->process)
+        json_set_int(fields, "process", result->process);
+    if (result->is_running)
+        json_set_bool(fields, "running", true);
 
     json_set(fields, "breaches", breach_kinds(result, streamed));
     const struct breach *timeout = breach_find(&result->breaches, BREACH_WALL_TIME);
@@ -204,6 +212,13 @@ static void narrate(struct buf *text, const struct result *result, const struct 
         begin_line(text);
         buf_add_text(text, words);
     }
+    if (result->process) {
+        begin_line(text);
+        buf_printf(text, "Process %lld %s.", (long long)result->process,
+                   result->is_running  ? "is running in the background"
+                   : result->exit_code ? "has ended"
+                                       : "has ended with exit code 0");
+    }
     add_lines(text, json_get(fields, "notices"));
 }
 
@@ -213,7 +228,8 @@ static void add_changed(struct buf *text, const struct call *call)
     const struct result *result = &call->result;
     long long more = result->changed_count - (int64_t)json_length(result->changed);
     begin_line(text);
-    buf_printf(text, "Run %lld changed ", (long long)call->run);
+    buf_printf(text, "Run %lld changed ",
+               (long long)(result->is_relayed ? result->process : call->run));
     json_write(text, result->changed);
     if (more)
         buf_printf(text, " and %lld more", more);

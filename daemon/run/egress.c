@@ -433,18 +433,36 @@ struct egress *egress_new(struct call *call, struct job *job)
     return egress;
 }
 
-void egress_free(struct egress *egress)
+static void report(struct egress *egress)
 {
-    if (!egress)
-        return;
-    LIST_EACH_SAFE (struct connection, connection, &egress->connections)
-        hang_up(connection, "connected", "");
-    egress_consent_free(egress->consents);
+    egress_consent_free(TAKE(egress->consents));
     struct result *result = &egress->call->result;
     if (egress->told.count) {
         breach_add(&result->breaches, &egress->breaches.items[0]);
         strv_add_all(&result->notices, (const char *const *)egress->told.items + 1);
     }
     strv_free(&egress->told);
+    egress->breaches.count = 0;
+}
+
+void egress_hand_over(struct egress *egress, struct call *call)
+{
+    if (!egress)
+        return;
+    report(egress);
+    egress->call = call;
+    egress->consents = egress_consent_new(call, on_consent, egress);
+    LIST_EACH_SAFE (struct connection, connection, &egress->connections)
+        if (!connection->dial && !connection->tunnel)
+            seek_consent(connection);
+}
+
+void egress_free(struct egress *egress)
+{
+    if (!egress)
+        return;
+    LIST_EACH_SAFE (struct connection, connection, &egress->connections)
+        hang_up(connection, "connected", "");
+    report(egress);
     free(egress);
 }

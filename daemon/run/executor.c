@@ -1,45 +1,34 @@
 #include "daemon/run/executor.h"
 
-#include <string.h>
+#include <errno.h>
 
+#include "base/clock.h"
 #include "base/text.h"
-#include "base/units.h"
+#include "base/timer.h"
 #include "daemon/codemode/requests.h"
-#include "daemon/run/copy_limits.h"
+#include "daemon/run/adoption.h"
 #include "daemon/run/egress.h"
-#include "daemon/run/transcript.h"
-#include "daemon/session/session.h"
+#include "daemon/run/job_request.h"
+#include "daemon/run/outcome.h"
+#include "daemon/run/process.h"
+#include "daemon/session/dispatch.h"
 #include "daemon/workspace/scheduler.h"
-#include "pool/job.h"
 #include "pool/runtime.h"
 #include "proto/copy.h"
 
-#define COPY_TIME_MAX (24 * 3600.0) /* seconds; a person is watching, and can interrupt it */
-
-enum mode {
-    MODE_TOOL,
-    MODE_RESOURCE,
-    MODE_COPY,
-};
-
-struct execution {
-    struct run run;
-    enum mode mode;
-    unsigned pieces_wanted;    /* by a copy's worker, and not yet given */
-    struct job *job;           /* NULL while it is queued, and once it has ended */
-    struct requests *requests; /* NULL unless its code may call MCP servers */
-    struct egress *egress;     /* NULL until its code makes a connection */
-    bool lacks_proxy;          /* its sandbox started before the profile allowed any host */
-    struct transcript output;
-};
+#define CONTEXT_NAME_MAX  64
+#define FIRST_ANSWER_WAIT 1.0 /* seconds */
+#define QUESTION_CHECK    0.1
 
 static void finish(struct run *run)
 {
     struct execution *execution = (struct execution *)run;
-    struct call *call = run->call;
     requests_free(execution->requests);
     transcript_free(&execution->output);
-    call_finish(call);
+    timer_free(execution->first_answer);
+    call_finish(run->call); /* first, so that the end is on record before anybody is told of it */
+    if (execution->process)
+        process_end(execution->process);
     free(execution);
 }
 
@@ -47,11 +36,14 @@ static void on_output(void *context, bool is_stderr, const char *data, size_t le
 {
     struct execution *execution = context;
     struct caller *caller = execution->run.call->caller;
-    if (execution->mode != MODE_COPY || is_stderr)
+    if (execution->mode != EXECUTION_COPY || is_stderr)
         transcript_add(&execution->output, is_stderr, data, length);
-    bool flooding = transcript_length(&execution->output) > JOB_FLOOD;
+    if (execution->process)
+        process_take_output(execution->process, is_stderr, data, length);
+    bool flooding =
+        !execution->run.entry.is_long_lived && transcript_length(&execution->output) > JOB_FLOOD;
     if (caller && caller->output && !flooding && !caller->output(caller, is_stderr, data, length))
-        job_pause_output(execution->job);
+        job_pause_output(execution->job, true);
 }
 
 static void on_report(void *context, const struct json *report)
@@ -91,120 +83,116 @@ static void on_want_piece(void *context, const struct json *request)
     on_want_stdin(execution);
 }
 
-static void judge(struct result *result, const struct job_outcome *outcome)
+static void on_event(void *context, const struct json *event)
 {
-    for (size_t i = 0; i < outcome->breaches.count; i++) {
-        const struct breach *breach = &outcome->breaches.items[i];
-        if (breach->stopped && breach->kind == BREACH_WALL_TIME)
-            result_fail(result, STATUS_TIMEOUT, "Execution timed out after %s",
-                        units_duration(breach->limit).text);
-        else if (breach->stopped)
-            result_fail(result, STATUS_ERROR, "Execution was stopped at the %s limit",
-                        breach_kind_name(breach->kind));
-    }
-    result->only_exit_code_failed =
-        result->status == STATUS_SUCCESS && result->exit_code > 0 && !outcome->signal;
-    if (outcome->end == JOB_LOST)
-        result_fail(result, STATUS_ERROR, "The sandbox was lost: %s", outcome->sandbox_lost);
-    else if (outcome->signal && sigabbrev_np(outcome->signal))
-        result_fail(result, STATUS_ERROR, "Killed by SIG%s (exit code %d)",
-                    sigabbrev_np(outcome->signal), outcome->exit_code);
-    else if (outcome->exit_code)
-        result_fail(result, STATUS_ERROR, "Exit code %d", outcome->exit_code);
+    struct execution *execution = context;
+    if (execution->process)
+        process_take_event(execution->process, event);
 }
 
 static void on_done(void *context, const struct job_outcome *outcome)
 {
     struct execution *execution = context;
-    struct call *call = execution->run.call;
-
-    struct result *result = &call->result;
-
-    result->duration = outcome->duration;
-    result->cpu = outcome->cpu;
-    result->peak_memory = outcome->peak_memory;
-    result->breaches = outcome->breaches;
-    /* If the daemon stopped the run, its exit code says nothing about the code. */
-    if (call->tool->runs_code && outcome->end == JOB_EXITED)
-        result->exit_code = outcome->exit_code;
-    transcript_write(&execution->output, result);
-    judge(result, outcome);
-    if (execution->lacks_proxy && result->status == STATUS_ERROR)
-        STRV_ADD(&result->notices, "This session's sandbox was started before network.allow had "
-                                   "any host, so it has no proxy. A new session has one.");
+    outcome_write(execution, outcome);
     if (outcome->done)
         execution->run.workspace->contexts = json_get_int(outcome->done, "contexts", 0);
 
     /* The job is freed when this returns, and the answer may still wait for a run hook. */
     execution->job = NULL;
-    call_set_state(call, CALL_ENDING);
+    if (execution->process)
+        execution->process->job = NULL;
+    call_set_state(execution->run.call, CALL_ENDING);
     requests_free(TAKE(execution->requests));
     egress_free(TAKE(execution->egress));
     scheduler_end_run(&execution->run, outcome->sandbox_lost);
 }
 
+static void on_left(void *context, const struct job_outcome *outcome, const char *commands);
+
 #define JOB_HANDLERS                                                                               \
     .output = on_output, .report = on_report, .done = on_done, .outbound = on_outbound,            \
-    .want_stdin = on_want_stdin
-
-static struct job_limits limits_for(const struct execution *execution)
-{
-    const struct call *call = execution->run.call;
-    if (execution->mode == MODE_COPY)
-        return (struct job_limits){COPY_TIME_MAX, COPY_TIME_MAX, UINT64_MAX};
-    return (struct job_limits){
-        .wall_time =
-            profile_timeout(call->profile, json_double(json_get(call->arguments, "timeout"), 0)),
-        .cpu_time = settings_number(call->profile->settings, "limits.cpu_time"),
-        .output = JOB_FLOOD,
-    };
-}
+    .want_stdin = on_want_stdin, .event = on_event
 
 static const struct job_handlers *handlers_for(const struct execution *execution)
 {
     static const struct job_handlers plain = {JOB_HANDLERS};
     static const struct job_handlers with_requests = {JOB_HANDLERS, .request = on_request};
     static const struct job_handlers copying = {JOB_HANDLERS, .request = on_want_piece};
-    if (execution->mode == MODE_COPY)
+    static const struct job_handlers adopting = {JOB_HANDLERS, .left = on_left};
+    if (execution->mode == EXECUTION_COPY)
         return &copying;
+    if (job_request_may_leave(execution))
+        return &adopting;
     return execution->requests ? &with_requests : &plain;
+}
+
+/* While the user is asked about a host, the question needs its caller. */
+static void on_first_answer(void *context)
+{
+    struct execution *execution = context;
+    struct call *call = execution->run.call;
+    if (call->state != CALL_RUNNING || !call->caller)
+        return;
+    if (execution->questions && call->caller->ask) {
+        timer_start(execution->first_answer, QUESTION_CHECK);
+        return;
+    }
+    struct result result;
+    result_init(&result);
+    result.duration = clock_now() - execution->process->started;
+    process_read(execution->process, &result);
+    dispatch_answer_early(call, &result);
+    result_free(&result);
+}
+
+static void await_first_answer(struct execution *execution)
+{
+    struct call *call = execution->run.call;
+    double wait = json_double(json_get(call->arguments, "wait"), FIRST_ANSWER_WAIT);
+    if (json_get(call->arguments, "timeout"))
+        STRV_ADD(&call->result.notices, "'timeout' does not apply to a background process.");
+    execution->process->job = execution->job;
+    execution->first_answer = timer_new(call->session->env->loop, on_first_answer, execution);
+    timer_start(execution->first_answer, wait > 0 ? profile_timeout(call->profile, wait) : 0);
+}
+
+/* With nobody to type more, the end of the input follows. */
+static void type_stdin(const struct execution *execution)
+{
+    const struct json *text = json_get(execution->run.call->arguments, "stdin");
+    autojson struct json *message = json_new_object();
+    json_set_string(message, "input", execution->run.entry.is_long_lived ? "more" : "last");
+    job_control(execution->job, message, json_string(text), json_length(text));
+}
+
+static void prepare(struct execution *execution, const struct sandbox *sandbox)
+{
+    struct call *call = execution->run.call;
+    execution->output.cap = execution->mode == EXECUTION_RESOURCE
+                                ? EXECUTOR_RESOURCE_MAX
+                                : (size_t)settings_number(call->profile->settings, "limits.output");
+    execution->output.as_terminal = call->tool->runs_code && !call->session->hello->output;
+    if (execution->has_tty && execution->output.as_terminal)
+        transcript_use_tty(&execution->output);
+    execution->lacks_proxy = call->profile->spec->has_proxy && !sandbox_spec(sandbox)->has_proxy;
+    call->result.runtime = sandbox_spec(sandbox)->runtime->name;
+    call->result.enforcement = mem_strdup(sandbox_enforcement(sandbox)->text);
 }
 
 static void launch(struct run *run, struct sandbox *sandbox)
 {
     struct execution *execution = (struct execution *)run;
-    struct call *call = run->call;
-    const struct settings *settings = call->profile->settings;
-    call_set_state(call, CALL_RUNNING);
-
-    const struct json *body = call->tool->body ? json_get(call->arguments, call->tool->body) : NULL;
-    autojson struct json *request = json_new_object();
-    JSON_FOREACH (argument, call->arguments)
-        if (argument != body && (run->entry.context || !text_equal(json_key(argument), "context")))
-            json_add(request, json_key(argument), json_copy(argument));
-    json_set_string(request, "op", call->tool->operation);
-    if (execution->mode == MODE_COPY)
-        copy_limits_add(request, call);
-    if (execution->requests)
-        requests_brief(execution->requests, request);
-    if (call->caller && call->caller->want_stdin && call->tool->runs_code && !run->entry.context)
-        json_set_bool(request, "stdin_streamed", true);
-
-    execution->output.cap = execution->mode == MODE_RESOURCE
-                                ? EXECUTOR_RESOURCE_MAX
-                                : (size_t)settings_number(settings, "limits.output");
-    execution->output.as_terminal = call->tool->runs_code && !call->session->hello->output;
-    /* A rule has judged the path as it was given, so no similar name may stand in for it. */
-    if (!call->tool->runs_code && json_length(settings_get(settings, "policy")))
-        json_set_bool(request, "exact_names", true);
-    if (!call->tool->runs_code) /* it pages its own output */
-        json_set_int(request, "cap", (int64_t)execution->output.cap);
-    struct job_limits limits = limits_for(execution);
-    execution->lacks_proxy = call->profile->spec->has_proxy && !sandbox_spec(sandbox)->has_proxy;
-    call->result.runtime = sandbox_spec(sandbox)->runtime->name;
-    call->result.enforcement = mem_strdup(sandbox_enforcement(sandbox)->text);
+    call_set_state(run->call, CALL_RUNNING);
+    prepare(execution, sandbox);
+    autojson struct json *request = job_request_new(execution);
+    const struct json *body = job_request_body(execution);
+    struct job_limits limits = job_request_limits(execution);
     execution->job = job_start(sandbox, request, json_string(body), json_length(body), &limits,
                                handlers_for(execution), execution);
+    if (execution->has_tty)
+        type_stdin(execution);
+    if (execution->process)
+        await_first_answer(execution);
 }
 
 static void stop(struct call *call)
@@ -219,6 +207,7 @@ static void stop(struct call *call)
 static void hold_clock(struct call *call, bool held)
 {
     struct execution *execution = call->work;
+    execution->questions += held ? 1 : -1;
     if (execution->job)
         job_hold_clock(execution->job, held);
 }
@@ -226,7 +215,7 @@ static void hold_clock(struct call *call, bool held)
 static void give_stdin(struct call *call, const char *data, size_t length)
 {
     struct execution *execution = call->work;
-    if (execution->mode != MODE_COPY) {
+    if (execution->mode != EXECUTION_COPY) {
         job_give_stdin(execution->job, data, length);
     } else if (execution->pieces_wanted) {
         execution->pieces_wanted--;
@@ -234,15 +223,60 @@ static void give_stdin(struct call *call, const char *data, size_t length)
     }
 }
 
-/* Escapes can make the arguments several times as long as they were when they came. */
-static bool fits_in_frame(const struct call *call)
+static void resume_output(struct call *call)
 {
-    const struct json *body = call->tool->body ? json_get(call->arguments, call->tool->body) : NULL;
-    autobuf struct buf text = {0};
-    JSON_FOREACH (argument, call->arguments)
-        if (argument != body)
-            json_write(&text, argument);
-    return text.length <= FRAME_PAYLOAD_MAX - 3 * MIB;
+    struct execution *execution = call->work;
+    if (execution->job)
+        job_pause_output(execution->job, false);
+}
+
+static const struct call_ops ops = {
+    .stop = stop,
+    .hold_clock = hold_clock,
+    .give_stdin = give_stdin,
+    .resume_output = resume_output,
+};
+
+static struct execution *create(struct call *call, enum execution_mode mode)
+{
+    struct execution *execution = mem_alloc(sizeof *execution);
+    const char *context = json_get_string(call->arguments, "context");
+    execution->mode = mode;
+    execution->has_tty = json_true(json_get(call->arguments, "tty"));
+    execution->run = (struct run){
+        .entry = {.context = context && *context ? context : NULL,
+                  .size = json_weight(call->arguments),
+                  .is_long_lived = mode == EXECUTION_BACKGROUND || mode == EXECUTION_ATTACHED},
+        .workspace = call->session->workspace,
+        .call = call,
+        .start = launch,
+        .finish = finish,
+    };
+    return execution;
+}
+
+/* The job goes on as a new call's, and the present call ends. */
+static void on_left(void *context, const struct job_outcome *outcome, const char *commands)
+{
+    struct execution *old = context;
+    autofree char *refusal = NULL;
+    struct call *call = adoption_new_call(old->run.call, commands, &refusal);
+    struct execution *execution = create(call, EXECUTION_BACKGROUND);
+    prepare(execution, workspace_sandbox(old->run.workspace));
+    execution->job = TAKE(old->job);
+    execution->egress = TAKE(old->egress);
+    if (!refusal) {
+        execution->process = process_new(call, old->has_tty, old->has_tty);
+        execution->process->job = execution->job;
+    }
+    call_begin(call, CALL_RUNNING, &ops, execution);
+    scheduler_adopt(&execution->run);
+    struct job_limits limits = job_request_limits(execution);
+    job_hand_over(execution->job, &limits, handlers_for(execution), execution);
+    egress_hand_over(execution->egress, call);
+    on_done(old, outcome);
+    if (refusal)
+        call_stop(call, STATUS_DENIED, refusal);
 }
 
 static void on_requests_ready(void *run)
@@ -250,33 +284,32 @@ static void on_requests_ready(void *run)
     scheduler_unblock(run);
 }
 
-static void start(struct call *call, enum mode mode)
+static void admit(struct execution *execution)
 {
-    static const struct call_ops ops = {
-        .stop = stop, .hold_clock = hold_clock, .give_stdin = give_stdin};
-    struct workspace *workspace = call->session->workspace;
-    struct execution *execution = mem_alloc(sizeof *execution);
-    const char *context = json_get_string(call->arguments, "context");
-    execution->mode = mode;
-    execution->run = (struct run){
-        .entry = {.context = context && *context ? context : NULL,
-                  .size = json_weight(call->arguments)},
-        .workspace = workspace,
-        .call = call,
-        .start = launch,
-        .finish = finish,
-    };
-    if (!fits_in_frame(call))
+    struct call *call = execution->run.call;
+    const struct queue *queue = &execution->run.workspace->queue;
+    struct error err;
+    if (!job_request_fits(execution))
         result_fail(&call->result, STATUS_INVALID,
                     "The arguments are too large once their control characters are escaped; send "
                     "less at once");
-    else if (queue_is_full(&workspace->queue))
+    else if (queue_is_full(queue))
         result_fail(&call->result, STATUS_ERROR,
                     "The queue is full: %zu calls of this session are waiting already. Wait for "
                     "some of their results, then send this one again.",
-                    workspace->queue.waiting_count);
+                    queue->waiting_count);
+    else if (execution->mode == EXECUTION_BACKGROUND && process_check_room(call, &err) < 0)
+        result_fail(&call->result, STATUS_DENIED, "%s", err.text);
+    else if (execution->mode == EXECUTION_BACKGROUND)
+        execution->process = process_new(call, execution->has_tty, !job_request_body(execution));
     else if (call->tool->calls_servers)
         execution->requests = requests_new(call, on_requests_ready, &execution->run);
+}
+
+static void start(struct call *call, enum execution_mode mode)
+{
+    struct execution *execution = create(call, mode);
+    admit(execution);
     if (call->result.status != STATUS_SUCCESS) {
         finish(&execution->run);
         return;
@@ -288,15 +321,31 @@ static void start(struct call *call, enum mode mode)
 
 void executor_start(struct call *call)
 {
-    start(call, MODE_TOOL);
+    bool is_background =
+        json_true(json_get(call->arguments, "background")) ||
+        (json_true(json_get(call->arguments, "tty")) && profile_has_background(call->profile));
+    start(call, is_background ? EXECUTION_BACKGROUND : EXECUTION_TOOL);
 }
 
 void executor_start_resource(struct call *call)
 {
-    start(call, MODE_RESOURCE);
+    start(call, EXECUTION_RESOURCE);
 }
 
 void executor_start_copy(struct call *call)
 {
-    start(call, MODE_COPY);
+    start(call, EXECUTION_COPY);
+}
+
+void executor_start_attached(struct call *call)
+{
+    start(call, EXECUTION_ATTACHED);
+}
+
+int executor_check_context(const struct json *arguments, struct error *err)
+{
+    if (json_length(json_get(arguments, "context")) > CONTEXT_NAME_MAX)
+        return error_set(err, EINVAL, "Argument 'context' must be a name of at most %d bytes",
+                         CONTEXT_NAME_MAX);
+    return 0;
 }

@@ -13,3 +13,9 @@ void executor_start_resource(struct call *call);
 /* For `sandboxctl cp`. The limits on a run's time and output do not apply. Its standard output goes
  * only to the caller, who also answers the worker's requests, each with a piece of input. */
 void executor_start_copy(struct call *call);
+/* For a command of the user's that lasts until they end it. It has no limit on time or output, and
+ * holds up no other call. */
+void executor_start_attached(struct call *call);
+
+/* For the `check` of a tool that has a "context" argument. */
+int executor_check_context(const struct json *arguments, struct error *err);

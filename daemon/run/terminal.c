@@ -210,7 +210,7 @@ static size_t take_after_return(struct terminal *terminal, char byte)
 {
     terminal->state = TERMINAL_TEXT;
     if (byte == '\n' && !terminal->moved) {
-        buf_add_text(&terminal->text, "\r\n");
+        buf_add_text(&terminal->text, terminal->is_tty ? "\n" : "\r\n");
         return 1;
     }
     locate_cursor(terminal);
@@ -222,7 +222,7 @@ static size_t take_text(struct terminal *terminal, const char *data, size_t leng
 {
     size_t plain = 0;
     while (plain < length && data[plain] != '\r' && data[plain] != '\b' && data[plain] != ESC &&
-           (data[plain] != '\n' || !terminal->moved))
+           (data[plain] != '\n' || !terminal->moved) && (data[plain] != '\a' || !terminal->is_tty))
         plain++;
     if (plain && terminal->moved) {
         plain = overwrite(terminal, data, plain);
@@ -233,7 +233,7 @@ static size_t take_text(struct terminal *terminal, const char *data, size_t leng
     } else if (*data == '\b') {
         locate_cursor(terminal);
         move_left(terminal, 1);
-    } else {
+    } else if (*data != '\a') {
         terminal->state = *data == ESC ? TERMINAL_ESCAPE : TERMINAL_RETURN;
     }
     return plain ? plain : 1;

@@ -13,6 +13,7 @@ struct terminal {
     bool moved;      /* the cursor is at `line` and `column`; otherwise it is at the end */
     size_t line;     /* an offset in `text` */
     size_t column;   /* a character is one column, and a tab reaches the next tab stop */
+    bool is_tty;     /* the stream is a real terminal's, so CRLF becomes LF */
     bool moved_up;   /* at any time */
     enum {
         TERMINAL_TEXT,

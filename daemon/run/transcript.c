@@ -70,6 +70,11 @@ static void start_terminals(struct transcript *transcript)
     transcript_free(&plain);
 }
 
+void transcript_use_tty(struct transcript *transcript)
+{
+    transcript->uses_terminals = transcript->terminals[0].is_tty = true;
+}
+
 void transcript_add(struct transcript *transcript, bool is_stderr, const char *data, size_t length)
 {
     if (transcript->as_terminal && !transcript->uses_terminals &&
@@ -90,6 +95,18 @@ static const struct capture *exact_streams(const struct transcript *transcript)
 uint64_t transcript_length(const struct transcript *transcript)
 {
     return exact_streams(transcript)[0].total + exact_streams(transcript)[1].total;
+}
+
+bool transcript_shows(const struct transcript *transcript, const char *text)
+{
+    for (int i = 0; i < 2; i++) {
+        const struct buf *drawn = &transcript->terminals[i].text;
+        autobuf struct buf shown = capture_excerpt(&transcript->streams[i], transcript->cap).text;
+        buf_add(&shown, buf_text(drawn), drawn->length);
+        if (memmem(buf_text(&shown), shown.length, text, strlen(text)))
+            return true;
+    }
+    return false;
 }
 
 static void interleave(const struct transcript *transcript, const struct excerpt excerpts[2],
@@ -140,6 +157,18 @@ void transcript_write(struct transcript *transcript, struct result *result)
         breach_add(&result->breaches,
                    &(struct breach){BREACH_OUTPUT, BREACH_BY_DAEMON, (double)transcript->cap,
                                     (double)transcript_length(transcript), .shared = false});
+}
+
+void transcript_restart(struct transcript *transcript)
+{
+    struct transcript old = *transcript;
+    *transcript = (struct transcript){
+        .cap = old.cap, .as_terminal = old.as_terminal, .uses_terminals = old.uses_terminals};
+    for (int i = 0; i < 2; i++) {
+        transcript->terminals[i].is_tty = old.terminals[i].is_tty;
+        transcript->terminals[i].state = old.terminals[i].state;
+    }
+    transcript_free(&old);
 }
 
 void transcript_free(struct transcript *transcript)

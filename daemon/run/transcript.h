@@ -23,9 +23,15 @@ struct transcript {
     bool stderr_came_last;
 };
 
+/* For an empty transcript whose stdout is a real terminal's. */
+void transcript_use_tty(struct transcript *transcript);
 void transcript_add(struct transcript *transcript, bool is_stderr, const char *data, size_t length);
 /* Bytes that came, kept or not. */
 uint64_t transcript_length(const struct transcript *transcript);
+/* Whether transcript_write() would give a stream that has the text. */
+bool transcript_shows(const struct transcript *transcript, const char *text);
 /* Fills in the result's output, and adds a breach if some was left out. */
 void transcript_write(struct transcript *transcript, struct result *result);
+/* Empties it for the rest of the same streams, which may go on inside an escape sequence. */
+void transcript_restart(struct transcript *transcript);
 void transcript_free(struct transcript *transcript);

@@ -11,6 +11,7 @@ static const struct {
     [ARGUMENT_STRING] = {JSON_STRING, "a string"},
     [ARGUMENT_TEXT] = {JSON_STRING, "a string without NUL characters"},
     [ARGUMENT_SECONDS] = {JSON_NUMBER, "a number of seconds above 0"},
+    [ARGUMENT_WAIT] = {JSON_NUMBER, "a number of seconds"},
     [ARGUMENT_COUNT] = {JSON_NUMBER, "a whole number from 1"},
     [ARGUMENT_BOOLEAN] = {JSON_BOOL, "true or false"},
     [ARGUMENT_TEXTS] = {JSON_ARRAY, "an array of strings without NUL characters"},
@@ -49,6 +50,8 @@ static struct json *normalise(enum argument_type type, struct json *given)
         return json_is_text(value) ? TAKE(value) : NULL;
     case ARGUMENT_SECONDS:
         return number > 0 ? json_new_double(number < 1e9 ? number : 1e9) : NULL;
+    case ARGUMENT_WAIT:
+        return number >= 0 ? TAKE(value) : NULL;
     case ARGUMENT_COUNT:
         return number >= 1 && number == (double)json_int(value, 0)
                    ? json_new_int(json_int(value, 0))

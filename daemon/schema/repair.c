@@ -32,6 +32,8 @@ static const struct {
     {"cwd", " workdir workingdir workingdirectory directory dir "},
     {"env", " environment envvars "},
     {"timeout", " timeoutseconds timeoutsecs timeoutsec timeouts timeoutms "},
+    {"background", " runinbackground isbackground "},
+    {"id", " process processid run "},
     {"url", " uri link "},
     {"query", " q searchquery searchterm "},
 };
@@ -73,7 +75,7 @@ static bool is_empty(const struct argument *argument, const struct json *value)
     const char *text = json_string(value);
     bool takes_text = argument->type == ARGUMENT_STRING || argument->type == ARGUMENT_TEXT;
     if (json_type(value) == JSON_NUMBER)
-        return !takes_text && json_double(value, 1) == 0;
+        return !takes_text && argument->type != ARGUMENT_WAIT && json_double(value, 1) == 0;
     if (text && !takes_text && json_length(value) <= strlen("null") && *text != ' ' &&
         text_is_among(text, " 0 [] {} null "))
         return true;

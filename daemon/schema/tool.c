@@ -42,6 +42,7 @@ static struct json *describe_argument(const struct argument *argument)
         [ARGUMENT_SECONDS] = "number",   [ARGUMENT_COUNT] = "integer",
         [ARGUMENT_BOOLEAN] = "boolean",  [ARGUMENT_TEXTS] = "array",
         [ARGUMENT_VARIABLES] = "object", [ARGUMENT_OBJECT] = "object",
+        [ARGUMENT_WAIT] = "number",
     };
     struct json *schema = json_new_object();
     json_set_string(schema, "type", types[argument->type]);
@@ -56,7 +57,7 @@ static struct json *describe_argument(const struct argument *argument)
     return schema;
 }
 
-struct json *tool_describe(const struct tool *tool)
+struct json *tool_describe(const struct tool *tool, bool has_background)
 {
     struct json *entry = json_new_object();
     json_set_string(entry, "name", tool->name);
@@ -67,7 +68,7 @@ struct json *tool_describe(const struct tool *tool)
     struct json *properties = json_set(schema, "properties", json_new_object());
     autostrv struct strv required = {0};
     for (const struct argument *argument = tool->arguments; argument->name; argument++) {
-        if (!argument->unlisted)
+        if (!argument->unlisted && (has_background || !argument->needs_background))
             json_set(properties, argument->name, describe_argument(argument));
         if (argument->required)
             STRV_ADD(&required, argument->name);

@@ -10,6 +10,7 @@ enum argument_type {
     ARGUMENT_STRING,
     ARGUMENT_TEXT,    /* a string without NULs, such as a path */
     ARGUMENT_SECONDS, /* a number above 0 */
+    ARGUMENT_WAIT,    /* a number of seconds from 0 */
     ARGUMENT_COUNT,   /* a whole number from 1 */
     ARGUMENT_BOOLEAN,
     ARGUMENT_TEXTS,     /* an array of texts */
@@ -30,6 +31,7 @@ struct argument {
     const char *description; /* NULL where the name says it all */
     const char *choices;     /* the valid values, between spaces */
     bool unlisted;           /* it is for sandboxctl, and models are not told of it */
+    bool needs_background;   /* it is listed only in a profile that has background processes */
     bool takes_json;         /* an object or an array stands for its JSON text */
     enum language language;  /* for code, which may come in a Markdown fence */
     /* An empty optional argument counts as absent. With this, it has a meaning of its own, unless
@@ -54,6 +56,7 @@ struct tool {
     const char *subject;         /* the argument that the audit keeps as the run's input */
     const char *other_subject;   /* optional: an argument that may be given in its place */
     const char *deletes_tree_if; /* optional: a boolean argument, which policy then asks about */
+    bool types_input;            /* to a program, which may be a shell */
     /* Optional: rewrites that span arguments. Their types have not been checked yet. */
     void (*repair)(struct json *arguments);
     /* Optional: rules that span arguments. */
@@ -79,7 +82,7 @@ const struct tool *tool_find(const char *name);
 /* The call's subject, or else its other subject, or else NULL. */
 const struct json *tool_subject(const struct tool *tool, const struct json *arguments);
 /* Its entry in tools/list. */
-struct json *tool_describe(const struct tool *tool);
+struct json *tool_describe(const struct tool *tool, bool has_background);
 /* Drops nulls, applies repair.h, converts arguments that came as JSON text, and checks them. */
 int tool_validate(const struct tool *tool, struct json *arguments, struct error *err);
 /* Checks a profile's "tools". */

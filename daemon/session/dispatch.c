@@ -107,8 +107,8 @@ static struct verdict screen(struct call *call, const char *judged_as)
     return verdict;
 }
 
-void dispatch_call(struct session *session, const struct call_request *request,
-                   struct caller *caller)
+static struct call *create(struct session *session, const struct call_request *request,
+                           struct caller *caller)
 {
     struct dispatch *dispatch = mem_alloc(sizeof *dispatch);
     dispatch->conclude = timer_new(session->env->loop, conclude, dispatch);
@@ -125,9 +125,14 @@ void dispatch_call(struct session *session, const struct call_request *request,
         .finished = on_finished,
     };
     result_init(&call->result);
-    caller->call = call;
     session_add_call(session, call);
+    return call;
+}
 
+void dispatch_call(struct session *session, const struct call_request *request,
+                   struct caller *caller)
+{
+    struct call *call = caller->call = create(session, request, caller);
     struct verdict verdict = screen(call, request->judged_as);
     struct error err;
     bool denied = call->result.status == STATUS_DENIED;
@@ -151,4 +156,28 @@ void dispatch_call(struct session *session, const struct call_request *request,
         undoable_start(call, verdict);
     else
         call->tool->start(call);
+}
+
+struct call *dispatch_adopted(struct session *session, const struct tool *tool,
+                              struct json *arguments)
+{
+    struct call *call =
+        create(session, &(struct call_request){.tool = tool, .arguments = arguments}, NULL);
+    call->is_background = true;
+    record_start(call, NULL);
+    return call;
+}
+
+void dispatch_answer_early(struct call *call, struct result *result)
+{
+    struct call shown = *call;
+    struct caller *caller = TAKE(call->caller);
+    call->is_background = true;
+    strv_extend(&result->notices, &call->result.notices);
+    strv_extend(&result->notices, &call->session->notices);
+    strv_free(&call->result.notices);
+    strv_free(&call->session->notices);
+    shown.result = *result;
+    caller->call = NULL;
+    caller->done(caller, &shown);
 }

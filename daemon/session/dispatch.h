@@ -19,3 +19,9 @@ struct call_request {
 
 void dispatch_call(struct session *session, const struct call_request *request,
                    struct caller *caller);
+/* Records a background call for processes that another call has left running. The policy judged
+ * that call. The new one takes over `arguments`; its `run` is 0 if it could not be recorded. */
+struct call *dispatch_adopted(struct session *session, const struct tool *tool,
+                              struct json *arguments);
+/* Answers the caller with `result` and the notices so far. The call goes on in the background. */
+void dispatch_answer_early(struct call *call, struct result *result);

@@ -103,12 +103,17 @@ static struct audit_text stream_text(const struct call *call, const struct buf *
     return (struct audit_text){buf_text(kept), kept->length, printed ? printed : text->length};
 }
 
+static size_t own_breaches(const struct result *result)
+{
+    return result->is_relayed ? 0 : result->breaches.count;
+}
+
 int record_outcome(const struct call *call, struct error *err)
 {
     const struct result *result = &call->result;
     struct audit_breach breaches[BREACH_KINDS];
     autostrv struct strv details = {0};
-    for (size_t i = 0; i < result->breaches.count; i++) {
+    for (size_t i = 0; i < own_breaches(result); i++) {
         const struct breach *breach = &result->breaches.items[i];
         autobuf struct buf detail = {0};
         redaction_add(call->session->env->config->redaction, &detail, breach->detail,
@@ -143,14 +148,14 @@ int record_outcome(const struct call *call, struct error *err)
         .err = stream_text(call, result->exact_err.length ? &result->exact_err : &result->err,
                            result->err_bytes, &errors),
         .breaches = breaches,
-        .breach_count = result->breaches.count,
+        .breach_count = own_breaches(result),
     };
     return audit_finish_run(call->session->env->audit, call->run, &outcome, err);
 }
 
 void record_log_breaches(const struct call *call)
 {
-    for (size_t i = 0; i < call->result.breaches.count; i++) {
+    for (size_t i = 0; i < own_breaches(&call->result); i++) {
         const struct breach *breach = &call->result.breaches.items[i];
         struct log_fields fields = {call->session->id, call->run, breach_kind_name(breach->kind)};
         log_write(LOG_LEVEL_WARNING, &fields, "breach of %s: limit %.12g, observed %.12g %s",

@@ -16,7 +16,7 @@
 
 #define CLIENT_NAME_MAX 100
 #define DESCRIBED_MAX   32 /* calls */
-#define NOTICES_MAX     8
+#define NOTICES_MAX     24
 #define TOLD_MAX        1024
 
 static struct profile *resolve_profile(struct env *env, const struct identity *identity,
@@ -59,18 +59,10 @@ int session_record(struct session *session, struct error *err)
     return id < 0 ? (int)id : 0;
 }
 
-static void release(void *context)
+static void record_end(struct session *session)
 {
-    struct session *session = context;
-    struct sessions *sessions = session->sessions;
     struct env *env = session->env;
     struct error err;
-    bool is_kept = session->workspace->kept != NULL;
-    if (session->resumable && owns_workspace(session))
-        storage_disk_park(session->workspace);
-    registry_leave(session->workspace, &session->member, &session->notices);
-    if (is_kept) /* the workspace has them now */
-        strv_free(&session->notices);
     instances_release(session->services->instances, session);
     if (session->id && !session->resumable)
         parked_remove_all(env, session->id);
@@ -78,6 +70,20 @@ static void release(void *context)
         parked_save_notices(env, session->id, &session->notices);
     if (session->id && audit_end_session(env->audit, session->id, session->resumable, &err) < 0)
         log_warning("the end of a session is not on record yet: %s", err.text);
+}
+
+static void release(void *context)
+{
+    struct session *session = context;
+    struct sessions *sessions = session->sessions;
+    bool is_kept = session->workspace->kept != NULL;
+    if (session->resumable && owns_workspace(session))
+        storage_disk_park(session->workspace);
+    registry_leave(session->workspace, &session->member, &session->notices);
+    if (is_kept) /* the workspace has them now */
+        strv_free(&session->notices);
+    if (session->state != SESSION_ENDED)
+        record_end(session);
 
     TAILQ_REMOVE(&sessions->all, session, link);
     timer_free(session->settle);
@@ -96,9 +102,27 @@ static void release(void *context)
     sessions->ended(sessions->context);
 }
 
+static bool outlives_session(const struct call *call)
+{
+    return call->is_background && call->session->workspace->kept && !call->session->env->stopping;
+}
+
+static bool has_only_background(const struct session *session)
+{
+    LIST_EACH (struct call, call, &session->calls)
+        if (!outlives_session(call))
+            return false;
+    return !TAILQ_EMPTY(&session->calls);
+}
+
 static void on_settle(void *context)
 {
     struct session *session = context;
+    if (session->state == SESSION_DRAINING && has_only_background(session)) {
+        session->state = SESSION_ENDED;
+        registry_make_visitor(session->workspace, &session->member, &session->notices);
+        record_end(session);
+    }
     if (!TAILQ_EMPTY(&session->calls) || session->state == SESSION_PARKING)
         return;
     if (session->resumable && owns_workspace(session)) {
@@ -191,7 +215,9 @@ static int find_visited(const struct sessions *sessions, const struct identity *
                      : NULL;
     LIST_EACH (struct session, host, &sessions->all) {
         bool allowed = identity_is_owner(identity) || host->identity.uid == identity->uid;
-        if (!allowed || host->state != SESSION_OPEN || host->member.is_visitor ||
+        bool is_agent = host->state == SESSION_OPEN && !host->member.is_visitor;
+        bool has_processes = host->state == SESSION_ENDED && !host->workspace->profile_is_stale;
+        if (!allowed || !(is_agent || has_processes) ||
             !(hello->join ? host->id == hello->join : host->workspace == named))
             continue;
         if (host->withdrawn)
@@ -306,8 +332,14 @@ void session_close(struct session *session, bool resumable)
     session->state = SESSION_DRAINING;
     session->resumable = resumable;
     session->workspace->closing |= owns_workspace(session);
-    call_stop_all(&session->calls, resumable ? STATUS_INTERRUPTED : STATUS_CANCELLED,
-                  resumable ? SESSION_STOPPED : "The client went away");
+    /* Newest first, so that no queued call starts in the place of one that was just stopped. */
+    for (struct call *call = TAILQ_LAST(&session->calls, call_list); call;
+         call = TAILQ_PREV(call, call_list, link))
+        if (!outlives_session(call))
+            call_stop(call, resumable ? STATUS_INTERRUPTED : STATUS_CANCELLED,
+                      resumable ? SESSION_STOPPED : "The client went away");
+    if (owns_workspace(session))
+        workspace_stop_long_lived(session->workspace, "the workspace's session ended");
     timer_start(session->settle, 0);
 }
 
@@ -349,6 +381,8 @@ static bool decides_sandbox(const struct session *session, const struct profile 
 
 void session_reload(struct session *session)
 {
+    if (session->state == SESSION_ENDED)
+        return;
     if (session->member.is_visitor) {
         withdraw_visitor(session);
         return;

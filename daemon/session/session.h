@@ -64,6 +64,7 @@ struct session {
         SESSION_OPEN,
         SESSION_DRAINING, /* closed, and waiting for its calls to finish */
         SESSION_PARKING,
+        SESSION_ENDED, /* only its background processes are left, in a kept workspace */
     } state;
     bool resumable;
     bool has_called;
@@ -75,7 +76,8 @@ struct session {
 struct session *session_open(struct sessions *sessions, const struct identity *identity,
                              const struct client_hello *hello, const struct folder_verdict *folder,
                              struct strv *warnings, struct error *err);
-/* Stops its calls, and frees it on a later turn of the loop. A resumable one saves its files. */
+/* Stops its calls, and frees it on a later turn of the loop. A resumable one saves its files. In a
+ * kept workspace its background processes go on, and it is freed after the last of them. */
 void session_close(struct session *session, bool resumable);
 void session_reload(struct session *session);
 

@@ -64,7 +64,7 @@ static struct json *status(struct control *control, const struct json *params, s
     int64_t running = 0;
     LIST_EACH (struct session, session, &control->target->sessions->all) {
         autojson struct json *row = can_see(control, session) ? session_describe(session) : NULL;
-        sessions += row != NULL;
+        sessions += row && session->state != SESSION_ENDED;
         running += (int64_t)json_length(json_get(row, "running"));
     }
     autofree char *database = mem_printf("%s/" AUDIT_FILE, env->state_folder);

@@ -342,7 +342,8 @@ static void review(void *context)
         return;
     }
     if (peer->session && !peer_is_behind(peer))
-        workspace_resume_output(peer->session->workspace);
+        LIST_EACH (struct call, call, &peer->session->calls)
+            call_resume_output(call);
     if (peer->state != PEER_DRAINING)
         regulate_input(peer);
     else if (!mcp_owes_answers(peer->mcp) && !stream_backlog(peer->stream))

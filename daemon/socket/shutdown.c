@@ -41,7 +41,8 @@ static bool save_session(struct session *session, bool force)
         LIST_EACH (struct session, member, &session->sessions->all)
             if (member->workspace == session->workspace)
                 call_stop_all(&member->calls, STATUS_INTERRUPTED, SESSION_STOPPED);
-    return !session->workspace->queue.running_count && lifecycle_save(lifecycle);
+    const struct queue *queue = &session->workspace->queue;
+    return !queue->running_count && !queue->long_lived_count && lifecycle_save(lifecycle);
 }
 
 static bool save_sessions(struct sessions *sessions, bool force)

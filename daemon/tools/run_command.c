@@ -19,7 +19,7 @@ static int check(const struct tool *tool, const struct json *arguments, struct e
                          argv ? "both" : "neither");
     if (argv && !json_length(json_first(argv)))
         return error_set(err, EINVAL, "Argument 'argv' must start with the name of a program");
-    return 0;
+    return executor_check_context(arguments, err);
 }
 
 static const struct argument arguments[] = {
@@ -29,6 +29,13 @@ static const struct argument arguments[] = {
     {"env", ARGUMENT_VARIABLES},
     {"stdin", ARGUMENT_STRING, .takes_json = true},
     {"timeout", ARGUMENT_SECONDS, .description = "Seconds"},
+    {"context", ARGUMENT_TEXT, .description = "Calls with the same name share a shell"},
+    {"background", ARGUMENT_BOOLEAN, .needs_background = true,
+     .description = "Keep it running after this call, as a server or a long build; see `process`"},
+    {"tty", ARGUMENT_BOOLEAN, .needs_background = true,
+     .description = "Run it in the background on a terminal, for a REPL, a debugger or a prompt"},
+    {"wait", ARGUMENT_WAIT, .needs_background = true,
+     .description = "Seconds before a background call answers; default 1"},
     {0},
 };
 

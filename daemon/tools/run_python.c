@@ -1,16 +1,9 @@
-#include <errno.h>
-
 #include "daemon/run/executor.h"
 #include "daemon/schema/tool.h"
 
-#define CONTEXT_NAME_MAX 64
-
 static int check(const struct tool *tool, const struct json *arguments, struct error *err)
 {
-    if (json_length(json_get(arguments, "context")) > CONTEXT_NAME_MAX)
-        return error_set(err, EINVAL, "Argument 'context' must be a name of at most %d bytes",
-                         CONTEXT_NAME_MAX);
-    return 0;
+    return executor_check_context(arguments, err);
 }
 
 static const struct argument arguments[] = {

@@ -3,7 +3,7 @@
 
 /* clang-format off */
 #define EACH_TOOL(X) \
-    X(run_python) X(run_command) \
+    X(run_python) X(run_command) X(process) \
     X(read_file) X(write_file) X(edit_file) X(list_files) X(move_file) X(delete_file) \
     X(search_files) X(undo) \
     X(web_fetch) X(web_search) \

@@ -86,7 +86,7 @@ static bool find_breach(const struct disk_quota *quota, const struct disk_usage 
     else
         return false;
     breach->stopped = true;
-    breach->shared = quota->workspace->queue.running_count > 1;
+    breach->shared = quota->running > 1;
     return true;
 }
 

@@ -12,7 +12,8 @@
 #include "pool/runtime.h"
 #include "proto/stream.h"
 
-#define ANSWER_TIMEOUT 120.0 /* seconds; the first answer waits for a walk of the whole folder */
+#define ANSWER_TIMEOUT  120.0 /* seconds; the first answer waits for a walk of the whole folder */
+#define REVIEW_INTERVAL 2.0   /* seconds between checks for what a long-lived run has created */
 
 enum state {
     STATE_IDLE,      /* the helper attributes changes to the user */
@@ -43,6 +44,7 @@ struct folder_guard {
     struct buf input;
     TAILQ_HEAD(question_list, question) questions;
     struct timer *deadline;
+    struct timer *review;
     struct error failure; /* what to say at the deadline */
 
     run_hook_changed *changed;
@@ -129,6 +131,8 @@ static void settle(struct folder_guard *guard, struct question *question, const 
     if (question->is_begin) {
         settle_begin(guard, json_get(answer, "mounts"), failure);
     } else if (!question->result) {
+        JSON_FOREACH (notice, json_get(answer, "notices"))
+            workspace_notice(guard->workspace, "%s", json_string(notice));
         guard->changed(guard->workspace, NULL);
     } else {
         JSON_FOREACH (notice, json_get(answer, "notices"))
@@ -160,6 +164,7 @@ static void give_up(void *context)
     struct question_list questions = TAILQ_HEAD_INITIALIZER(questions);
     TAILQ_CONCAT(&questions, &guard->questions, link);
     stop_helper(guard);
+    workspace_stop_long_lived(guard->workspace, "the folder could no longer be protected");
     LIST_EACH_SAFE (struct question, question, &questions)
         settle(guard, question, NULL, failure.text);
 }
@@ -300,11 +305,25 @@ static bool admits(void *state, const struct sandbox *sandbox)
     return false;
 }
 
+/* The end of a call has the same check, so none is needed while one runs. */
+static void review(void *context)
+{
+    struct folder_guard *guard = context;
+    const struct queue *queue = &guard->workspace->queue;
+    if (!queue->long_lived_count)
+        return;
+    if (!queue->running_count && guard->stream && TAILQ_EMPTY(&guard->questions))
+        ask_end(guard, false, (struct question){0});
+    timer_start(guard->review, REVIEW_INTERVAL);
+}
+
 static void begin_run(void *state)
 {
     struct folder_guard *guard = state;
     guard->served = true;
     guard->calls++;
+    if (guard->setup && guard->workspace->queue.long_lived_count && !timer_running(guard->review))
+        timer_start(guard->review, REVIEW_INTERVAL);
 }
 
 static bool end_run(void *state, struct result *result, bool sandbox_lost,
@@ -331,6 +350,7 @@ static void *open_guard(struct workspace *workspace, run_hook_changed *changed)
     guard->workspace = workspace;
     guard->pool_env = &workspace->env->pool_env;
     guard->deadline = timer_new(guard->pool_env->loop, give_up, guard);
+    guard->review = timer_new(guard->pool_env->loop, review, guard);
     guard->changed = changed;
     TAILQ_INIT(&guard->questions);
     return guard;
@@ -343,6 +363,7 @@ static void free_guard(void *state)
     LIST_EACH_SAFE (struct question, question, &guard->questions)
         free(question);
     timer_free(guard->deadline);
+    timer_free(guard->review);
     json_free(guard->setup);
 
     free(guard->sandbox);

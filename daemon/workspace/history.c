@@ -171,6 +171,8 @@ static void give_up(struct history *history)
     struct request_list requests = TAILQ_HEAD_INITIALIZER(requests);
     TAILQ_CONCAT(&requests, &history->requests, link);
     stop_helper(history);
+    if (history->running)
+        workspace_stop_long_lived(history->workspace, "its changes could no longer be recorded");
     LIST_EACH_SAFE (struct history_check, request, &requests)
         settle(history, request, NULL, failure.text);
 }
@@ -292,7 +294,7 @@ static void forget_next_run(struct history *history)
     history->next_run = 0;
 }
 
-bool history_admits(struct history *history, struct call *call)
+bool history_admits(struct history *history, struct call *call, bool is_long_lived)
 {
     if (call->tool->traits & TOOL_READ_ONLY || !call->run) {
         tell_of_gap(history, call);
@@ -305,7 +307,8 @@ bool history_admits(struct history *history, struct call *call)
         history->next_run = call->run;
         history->next_is_agents = call->caller && call->caller->is_agent;
         history->begins++;
-        ask(history, "begin", call->run, (struct history_check){.is_begin = true});
+        ask(history, is_long_lived ? "begin background" : "begin", call->run,
+            (struct history_check){.is_begin = true});
     }
     if (history->begins)
         return false;
@@ -314,6 +317,14 @@ bool history_admits(struct history *history, struct call *call)
     history->running += call->result.has_history;
     tell_of_gap(history, call);
     return true;
+}
+
+void history_adopt(struct history *history, struct call *call)
+{
+    call->result.has_history = history->stream && call->run;
+    history->running += call->result.has_history;
+    if (call->result.has_history)
+        ask(history, "begin background", call->run, (struct history_check){0});
 }
 
 bool history_end(struct history *history, struct call *call, void (*done)(void *context),

@@ -23,9 +23,11 @@ void history_free(struct history *history);
 bool history_detach(struct history *history);
 void history_attach(struct history *history, struct workspace *workspace);
 /* These are as a run hook's functions. A call that is admitted starts at once. */
-bool history_admits(struct history *history, struct call *call);
+bool history_admits(struct history *history, struct call *call, bool is_long_lived);
 bool history_end(struct history *history, struct call *call, void (*done)(void *context),
                  void *context);
+/* Begins a long-lived run that is going on already. */
+void history_adopt(struct history *history, struct call *call);
 /* The call leaves the queue, perhaps without having started. */
 void history_withdraw(struct history *history, const struct call *call);
 

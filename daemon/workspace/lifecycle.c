@@ -199,10 +199,10 @@ static void park(void *context)
         report_parked(lifecycle);
     else if (lifecycle->state == STATE_SAVED)
         finish_parking(lifecycle);
-    else if (lifecycle->state == STATE_READY)
+    else if (lifecycle->state == STATE_READY && queue_is_empty(&lifecycle->workspace->queue))
         start_saving(lifecycle);
     else if (lifecycle->park_requested)
-        timer_start(lifecycle->idle, 0.1); /* a transfer is under way */
+        timer_start(lifecycle->idle, 0.1); /* a transfer, or a visitor's run, is under way */
 }
 
 /* Parks the workspace that has been idle longest, unless enough are being parked for all that wait.
@@ -321,7 +321,9 @@ int lifecycle_use(struct lifecycle *lifecycle, struct sandbox **sandbox, struct 
     lifecycle->save_failed = false;
     struct storage *storage = lifecycle->workspace->storage;
     if (lifecycle->outdated && lifecycle->state == STATE_READY) {
-        if (lifecycle->workspace->queue.running_count)
+        const struct queue *queue = &lifecycle->workspace->queue;
+        workspace_stop_long_lived(lifecycle->workspace, "the sandbox's settings have changed");
+        if (queue->running_count || queue->long_lived_count)
             return 0;
         lifecycle_stop(lifecycle, "its settings have changed");
     }

@@ -7,6 +7,7 @@ void queue_init(struct queue *queue)
     *queue = (struct queue){0};
     TAILQ_INIT(&queue->waiting);
     TAILQ_INIT(&queue->running);
+    TAILQ_INIT(&queue->long_lived);
 }
 
 bool queue_is_full(const struct queue *queue)
@@ -16,7 +17,7 @@ bool queue_is_full(const struct queue *queue)
 
 bool queue_is_empty(const struct queue *queue)
 {
-    return !queue->waiting_count && !queue->running_count;
+    return !queue->waiting_count && !queue->running_count && !queue->long_lived_count;
 }
 
 void queue_add(struct queue *queue, struct queue_entry *entry)
@@ -50,14 +51,22 @@ struct queue_entry *queue_next(const struct queue *queue, size_t parallel)
 void queue_start(struct queue *queue, struct queue_entry *entry)
 {
     queue_remove(queue, entry);
-    TAILQ_INSERT_TAIL(&queue->running, entry, link);
-    queue->running_count++;
+    if (entry->is_long_lived) {
+        TAILQ_INSERT_TAIL(&queue->long_lived, entry, link);
+        queue->long_lived_count++;
+    } else {
+        TAILQ_INSERT_TAIL(&queue->running, entry, link);
+        queue->running_count++;
+    }
     entry->running = true;
 }
 
 void queue_remove(struct queue *queue, struct queue_entry *entry)
 {
-    if (entry->running) {
+    if (entry->running && entry->is_long_lived) {
+        TAILQ_REMOVE(&queue->long_lived, entry, link);
+        queue->long_lived_count--;
+    } else if (entry->running) {
         TAILQ_REMOVE(&queue->running, entry, link);
         queue->running_count--;
     } else {

@@ -1,5 +1,6 @@
 /* The order in which a workspace's runs start: first come, first served, but only one at a time in
- * each context. The number and total size of those that wait are bounded. */
+ * each context. The number and total size of those that wait are bounded. Once a long-lived run has
+ * started, it holds up no other. */
 #pragma once
 
 #include <stdbool.h>
@@ -16,15 +17,18 @@ struct queue_entry {
     size_t size;         /* bytes that it holds while it waits */
     bool blocked;        /* it cannot start yet, and nothing behind it may overtake it */
     bool exclusive;      /* nothing else may run beside it, or overtake it */
+    bool is_long_lived;  /* a background process, a terminal or a forwarded port */
     bool running;        /* set by queue_start() */
 };
 
 struct queue {
     TAILQ_HEAD(, queue_entry) waiting;
     TAILQ_HEAD(, queue_entry) running;
+    TAILQ_HEAD(, queue_entry) long_lived; /* running too, but not in that list */
     size_t waiting_count;
     size_t waiting_bytes;
     size_t running_count;
+    size_t long_lived_count;
 };
 
 void queue_init(struct queue *queue);

@@ -108,9 +108,9 @@ static int check_sharing(const struct profile *held, const struct profile *wante
     if (!conflict)
         return 0;
     return error_set(err, EBUSY,
-                     "another session is using the kept workspace \"%s\" with a different %s, and "
-                     "they would share one sandbox; use the same, end that session, or give --keep "
-                     "another name",
+                     "another session or a background process is using the kept workspace \"%s\" "
+                     "with a different %s, and they would share one sandbox; use the same, end the "
+                     "other, or give --keep another name",
                      wanted->kept, conflict);
 }
 
@@ -145,7 +145,8 @@ struct workspace *registry_open_kept(struct registry *registry, struct profile *
         return load_kept(registry, profile, uid, hello->must_exist, err);
     if (kept_check(workspace->kept, err) < 0)
         return NULL;
-    if (workspace_is_in_use(workspace))
+    if (workspace_is_in_use(workspace) ||
+        (workspace->queue.long_lived_count && !workspace->profile_is_stale))
         return check_sharing(workspace->profile, profile, warnings, err) < 0 ? NULL : workspace;
     /* A visitor does not know the last session's mounts and limits, and must not cost it its
      * contexts. */
@@ -169,6 +170,21 @@ void registry_join(struct workspace *workspace, struct workspace_member *member)
     kept_save(kept);
 }
 
+void registry_make_visitor(struct workspace *workspace, struct workspace_member *member,
+                           const struct strv *unheard)
+{
+    bool was_agent = !member->is_visitor;
+    member->is_visitor = true;
+    kept_touch(workspace->kept);
+    if (workspace_is_in_use(workspace))
+        return;
+    workspace->id = 0;
+    STRV_FOREACH (notice, unheard)
+        if (was_agent)
+            workspace_notice(workspace, "%s", notice);
+    timer_start(workspace->unused, 0);
+}
+
 void registry_leave(struct workspace *workspace, struct workspace_member *member,
                     const struct strv *unheard)
 {
@@ -178,16 +194,8 @@ void registry_leave(struct workspace *workspace, struct workspace_member *member
         return;
     }
     TAILQ_REMOVE(&workspace->members, member, link);
-    if (!workspace->kept)
-        return;
-    kept_touch(workspace->kept);
-    if (workspace_is_in_use(workspace))
-        return;
-    workspace->id = 0;
-    STRV_FOREACH (notice, unheard)
-        if (!member->is_visitor)
-            workspace_notice(workspace, "%s", notice);
-    timer_start(workspace->unused, 0);
+    if (workspace->kept)
+        registry_make_visitor(workspace, member, unheard);
 }
 
 void registry_warm_project(struct registry *registry, struct workspace *workspace)
@@ -210,11 +218,15 @@ void registry_note_reload(struct registry *registry, const struct config *next)
         const struct profile *before = config_profile(registry->env->config, name, &owner, NULL);
         const struct profile *after = config_profile(next, name, &owner, NULL);
         workspace->profile_is_stale |= !before || !after || !spec_equal(before->spec, after->spec);
+        if (!before || !after || !profile_equal(before, after))
+            workspace_stop_long_lived(workspace, "a reload of the config changed its profile");
     }
 }
 
 void registry_close(struct workspace *workspace)
 {
+    if (workspace->processes)
+        workspace->free_processes(workspace->processes);
     scheduler_free(workspace);
     lifecycle_free(workspace->lifecycle);
     TAILQ_REMOVE(workspace->all, workspace, link);

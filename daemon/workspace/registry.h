@@ -33,6 +33,10 @@ struct workspace *registry_find(const struct registry *registry, uid_t uid, cons
 
 /* Follows each registry_open_*(). The member gets the notices that nobody has heard. */
 void registry_join(struct workspace *workspace, struct workspace_member *member);
+/* For a member of a kept workspace whose session has ended, but whose background processes go on.
+ * `unheard` is as for registry_leave(). */
+void registry_make_visitor(struct workspace *workspace, struct workspace_member *member,
+                           const struct strv *unheard);
 /* The member must have no calls, and can still get notices during this. `unheard` are those that it
  * has not passed on. */
 void registry_leave(struct workspace *workspace, struct workspace_member *member,

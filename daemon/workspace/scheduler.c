@@ -44,16 +44,24 @@ static bool hooks_admit(struct scheduler *scheduler, const struct sandbox *sandb
     return true;
 }
 
+static void begin(struct run *run)
+{
+    struct workspace *workspace = run->workspace;
+    queue_start(&workspace->queue, &run->entry);
+    for (size_t i = 0; i < COUNT_OF(hooks); i++)
+        hooks[i]->begin(workspace->scheduler->hook_states[i]);
+    if (run->entry.is_long_lived)
+        workspace_record_contexts(workspace);
+}
+
 static void start_runs(struct workspace *workspace, struct sandbox *sandbox)
 {
     size_t parallel = (size_t)settings_number(workspace->profile->settings, "limits.parallel");
     struct run *run;
     while ((run = (struct run *)queue_next(&workspace->queue, parallel)) &&
            hooks_admit(workspace->scheduler, sandbox) &&
-           history_admits(workspace->scheduler->history, run->call)) {
-        queue_start(&workspace->queue, &run->entry);
-        for (size_t i = 0; i < COUNT_OF(hooks); i++)
-            hooks[i]->begin(workspace->scheduler->hook_states[i]);
+           history_admits(workspace->scheduler->history, run->call, run->entry.is_long_lived)) {
+        begin(run);
         run->start(run, sandbox);
     }
 }
@@ -78,6 +86,13 @@ void scheduler_submit(struct run *run)
 {
     queue_add(&run->workspace->queue, &run->entry);
     schedule(run->workspace);
+}
+
+void scheduler_adopt(struct run *run)
+{
+    queue_add(&run->workspace->queue, &run->entry);
+    history_adopt(run->workspace->scheduler->history, run->call);
+    begin(run);
 }
 
 void scheduler_unblock(struct run *run)
@@ -110,8 +125,8 @@ static void continue_ending(void *context)
         history_end(workspace->scheduler->history, run->call, continue_ending, run))
         return;
     autofree char *sandbox_lost = run->sandbox_lost;
-    workspace_record_contexts(workspace);
     finish(run);
+    workspace_record_contexts(workspace);
     /* This run's result has reported the loss. The notice repeats it in the next result. */
     if (sandbox_lost)
         lifecycle_report_loss(workspace->lifecycle, sandbox_lost);

@@ -1,25 +1,8 @@
 /* Starts a workspace's queued runs when the queue, the sandbox and the run hooks all allow it. */
 #pragma once
 
-#include "daemon/call/call.h"
 #include "daemon/workspace/history.h"
 #include "daemon/workspace/lifecycle.h"
-
-/* A call that needs the sandbox. It is the first member of its owner's struct. */
-struct run {
-    struct queue_entry entry;
-    struct workspace *workspace;
-    struct call *call;
-    /* Its turn has come. The owner starts a job, and calls scheduler_end_run() when that ends. */
-    void (*start)(struct run *run, struct sandbox *sandbox);
-    /* It has left the queue, whether or not it started. The owner frees it, and finishes the call.
-     */
-    void (*finish)(struct run *run);
-
-    /* Private. */
-    size_t hooks_ended;
-    char *sandbox_lost;
-};
 
 extern const struct lifecycle_handlers scheduler_handlers;
 
@@ -30,6 +13,8 @@ struct history *scheduler_history(const struct workspace *workspace);
 
 /* The queue must not be full. */
 void scheduler_submit(struct run *run);
+/* Takes in a long-lived run whose processes a run that is still going has started. */
+void scheduler_adopt(struct run *run);
 /* For a run that was submitted with `entry.blocked`. */
 void scheduler_unblock(struct run *run);
 /* Takes a run that has not started out of the queue. */

@@ -1,16 +1,17 @@
 #include "daemon/workspace/workspace.h"
 
-#define UNHEARD_MAX 8
+#define UNHEARD_MAX 24
 
 struct sandbox *workspace_sandbox(const struct workspace *workspace)
 {
     return workspace->lease ? pool_leased(workspace->lease) : NULL;
 }
 
-void workspace_resume_output(struct workspace *workspace)
+void workspace_stop_long_lived(struct workspace *workspace, const char *reason)
 {
-    if (workspace->lease)
-        sandbox_pause(workspace_sandbox(workspace), false);
+    autofree char *error = mem_printf("Stopped because %s", reason);
+    LIST_EACH (struct queue_entry, entry, &workspace->queue.long_lived)
+        call_stop(((struct run *)entry)->call, STATUS_CANCELLED, error);
 }
 
 bool workspace_is_in_use(const struct workspace *workspace)
@@ -24,9 +25,10 @@ bool workspace_is_in_use(const struct workspace *workspace)
 void workspace_record_contexts(struct workspace *workspace)
 {
     struct kept *kept = workspace->kept;
-    if (!kept || kept->has_contexts == (workspace->contexts > 0))
+    bool has_any = workspace->contexts > 0 || workspace->queue.long_lived_count;
+    if (!kept || kept->has_contexts == has_any)
         return;
-    kept->has_contexts = workspace->contexts > 0;
+    kept->has_contexts = has_any;
     kept_save(kept);
 }
 

@@ -8,11 +8,12 @@
 
 #include "daemon/env/env.h"
 #include "daemon/workspace/kept.h"
-#include "daemon/workspace/queue.h"
+#include "daemon/workspace/run.h"
 #include "pool/pool.h"
 
 #define WORKSPACE_RESTARTED                                                                        \
-    "sandboxd was restarted, so any contexts and files in /tmp are gone. Files in /workspace and " \
+    "sandboxd was restarted, so any processes, contexts and files in /tmp are gone. Files in "     \
+    "/workspace and "                                                                              \
     "HOME are kept."
 
 struct workspace_member {
@@ -51,15 +52,19 @@ struct workspace {
     struct queue queue;
     struct lifecycle *lifecycle;
     struct scheduler *scheduler;
+    struct processes *processes; /* see run/process.h; NULL until it has had one */
+    void (*free_processes)(struct processes *processes);
 };
 
 /* NULL while it has none. */
 struct sandbox *workspace_sandbox(const struct workspace *workspace);
-/* Undoes job_pause_output(). */
-void workspace_resume_output(struct workspace *workspace);
+/* Stops its background processes, terminals and forwarded ports. They end on later turns of the
+ * loop. `reason` follows "Stopped because". */
+void workspace_stop_long_lived(struct workspace *workspace, const char *reason);
 /* Whether it has a member that is not a visitor. */
 bool workspace_is_in_use(const struct workspace *workspace);
-/* Notes in a kept workspace's record whether it has contexts, in case the daemon is killed. */
+/* Notes in a kept workspace's record whether it has contexts or background processes, in case the
+ * daemon is killed. */
 void workspace_record_contexts(struct workspace *workspace);
 /* Gives every member a notice. A kept workspace that is not in use saves it for the next. */
 void workspace_notice(struct workspace *workspace, const char *format, ...) PRINTF(2, 3);

@@ -14,7 +14,7 @@ GUEST_MODULES = {"test_files", "test_listing", "test_python", "test_web_fetch"}
 # The cases of these take different paths through the daemon as well.
 NOT_ONLY_GUEST = {"test_images_come_back_as_images", "test_a_stopped_write_leaves_all_or_nothing"}
 # These take longest. Started first, they do not leave one worker running alone at the end.
-SLOW_MODULES = {"test_runtimes", "test_engines", "test_machine", "test_limits", "test_kb"}
+SLOW_MODULES = {"test_runtimes", "test_engines", "test_machine", "test_limits"}
 
 
 def pytest_configure(config):

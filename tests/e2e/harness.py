@@ -156,6 +156,8 @@ class Result:
         self.stderr = self.data.get("stderr", [])
         self.breaches = self.data.get("breaches", [])
         self.notices = self.data.get("notices", [])
+        self.process = self.data.get("process")
+        self.running = self.data.get("running", False)
 
     def __repr__(self):
         return f"Result({self.raw!r:.3000})"

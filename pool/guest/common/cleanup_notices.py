@@ -40,21 +40,29 @@ def _name(line: bytes) -> str:
     return line.replace(b"\0", b" ").decode("utf-8", "replace").strip()[:_COMMAND_MAX]
 
 
-def describe_processes(parent: int, spared: Collection[int]) -> str | None:
-    """The notice for what procs.kill_children() is about to kill, if that is anything."""
-    commands = [
+def running_commands(parent: int, spared: Collection[int]) -> list[str]:
+    """The descendants of `parent`, but for the trees of `spared`."""
+    return [
         _name(line)
         for line in _survivors(parent, spared).values()
         if line and not any(name in line for name in _PYTHONS_OWN)
     ]
-    if not commands:
-        return None
+
+
+def join_commands(commands: list[str]) -> str:
     distinct = list(dict.fromkeys(commands))
-    named = "; ".join(distinct[:_NAMED_MAX]) + ("; and more" if distinct[_NAMED_MAX:] else "")
+    return "; ".join(distinct[:_NAMED_MAX]) + ("; and more" if distinct[_NAMED_MAX:] else "")
+
+
+def describe_processes(parent: int, spared: Collection[int]) -> str | None:
+    """The notice for what procs.kill_children() is about to kill, if that is anything."""
+    if not (commands := running_commands(parent, spared)):
+        return None
     count = "1 process was" if len(commands) == 1 else f"{len(commands)} processes were"
     return (
-        f"{count} still running when the call ended, and killed: {named}. "
-        "No process outlives its call: start it, use it and wait for it in one call."
+        f"{count} still running when the call ended, and killed: {join_commands(commands)}. "
+        "Start it, use it and wait for it in one call, or start it with run_command's background "
+        "if the profile has that."
     )
 
 

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 # High enough to leave the low numbers to the code, and low enough for the initial fd table.
 INCOMING = 62
 OUTGOING = 63
+SHELL_STATE = 64  # these two are a lasting shell's: see init/shells.py
+SHELL_SCRIPT = 65
 
 pending = bytearray()
 call = 0  # the number of the call being served

@@ -11,9 +11,11 @@ if TYPE_CHECKING:
 
     Message = dict[str, Any]
 
-SETUP, START, STOP, ANSWER, BODY, INBOUND, STDIN, WARM = range(1, 9)
+SETUP, START, STOP, ANSWER, BODY, INBOUND, STDIN, WARM, CONTROL = range(1, 10)
 READY, STDOUT, STDERR, USAGE, REQUEST, REPORT, DONE, OUTBOUND, WANT_STDIN = range(16, 25)
+EVENT, LEFT = range(25, 27)
 DECLINE = 32  # from a worker to init only: its template must not serve this call
+STATUS = 33  # likewise: the command has exited, and the worker or its children go on
 
 PAYLOAD_MAX = 20 << 20
 READ_SIZE = 1 << 16

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 PR_SET_DUMPABLE = 4
+PR_SET_NAME = 15
 PR_SET_SECCOMP = 22
 PR_SET_CHILD_SUBREAPER = 36
 WAIT_ALL = 0x40000000  # __WALL: also children that were cloned with an unusual exit signal
@@ -50,6 +51,11 @@ _fflush = _libc.fflush
 def prctl(option: int, value: int) -> None:
     if _prctl(option, value, 0, 0, 0) != 0:
         raise OSError(_c.get_errno(), f"prctl({option}) failed")
+
+
+def set_process_name(name: bytes) -> None:
+    text = (_UnsignedLong * 4).from_buffer_copy(name.ljust(32, b"\0"))
+    _prctl(PR_SET_NAME, _c.addressof(text), 0, 0, 0)
 
 
 def add_filter(program: bytes) -> bool:

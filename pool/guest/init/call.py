@@ -5,11 +5,12 @@ from __future__ import annotations
 import _signal
 import time
 
-from ..common import cleanup_notices, folders, frames, procs
+from ..common import cleanup_notices, folders, frames, procs, syscalls
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..common.frames import Message
+    from .controls import Controls
     from .worker_process import WorkerProcess
 
 GRACE = 0.5  # seconds from SIGTERM to SIGKILL
@@ -22,6 +23,10 @@ _NEVER = float("inf")
 class Call:
     def __init__(self, worker: WorkerProcess, context: str | None, full_before: list[str]) -> None:
         self.makes_files = False
+        self.is_long_lived = False
+        self.may_leave = False  # what its command leaves running goes on in the background
+        self.controls: Controls | None = None
+        self.command_exit: int | None = None  # it counts, whatever then happens to the worker
         self.worker = worker
         self.context = context
         self.notices: list[str | None] = []
@@ -44,6 +49,8 @@ class Call:
         """Takes a frame from the daemon."""
         if kind == frames.STOP:
             self._stop()
+        elif kind == frames.CONTROL:
+            self._control(frames.head(payload), frames.body(payload))
         elif kind == frames.STDIN:
             if self.worker.stdin:
                 self.worker.stdin.take(frames.body(payload))
@@ -51,6 +58,16 @@ class Call:
             self.worker.send(kind, payload)
         elif self.worker.proxy:
             self.worker.proxy.on_frame(payload)
+
+    def _control(self, message: Message, data: bytes) -> None:
+        if "paused" in message:
+            self.worker.output.pause(message["paused"])
+            return
+        if not self.controls:
+            from .controls import Controls
+
+            self.controls = Controls(self.worker)
+        self.controls.take(message, data)
 
     def _stop(self) -> None:
         if self.kill_at != _NEVER or self.ended is not None:
@@ -78,13 +95,15 @@ class Call:
 
     @property
     def due(self) -> float:
-        return min(self.relay_at, self.kill_at)
+        return min(self.relay_at, self.kill_at, self.controls.due if self.controls else _NEVER)
 
     def run_timers(self, now: float) -> bool:
         """Acts on expired timers. Returns whether the grace period after SIGTERM has just ended."""
         if now >= self.relay_at:
             self.relay_at = _NEVER
             self.worker.output.stream()
+        if self.controls and now >= self.controls.due:
+            self.controls.check_ports()
         if now < self.kill_at:
             return False
         self.kill_at = _NEVER
@@ -147,9 +166,38 @@ class Call:
             self._usage = {"cpu": 0.0, "peak": 0}
             raise ValueError("not a summary") from error
 
+    def take_status(self, payload: bytes) -> int:
+        """The exit code in a STATUS frame. Code can forge one: a bad one raises ValueError."""
+        try:
+            code = int(frames.head(payload)["exit"])
+        except Exception as error:
+            raise ValueError("not a status") from error
+        is_expected = self.may_leave or (self.worker.shell and not self.is_long_lived)
+        if not is_expected or not 0 <= code < 256:
+            raise ValueError("not a status")
+        return code
+
+    def end_shell_command(self, code: int) -> None:
+        """A shell sends no summary."""
+        if stat := syscalls.read(f"/proc/{self.worker.pid}/stat"):
+            shell = procs.Process(stat)
+            self.used(shell.cpu, shell.resident)
+        self._full.update(folders.full())
+        self.ended = {"exit": code}
+
+    def leave(self, code: int) -> Message:
+        """Returns the command's outcome. What it left running goes on, as a call of its own."""
+        outcome = {**self.sample(procs.scan()), "exit": code}
+        self.worker.cpu += outcome["cpu"]
+        self._usage = {"cpu": 0.0, "peak": 0}
+        self.may_leave = False
+        self.is_long_lived = True
+        return outcome
+
     def outcome(self, full_now: list[str]) -> Message:
         assert self.ended is not None
-        outcome = {**self._usage, **self.ended}
+        ended = self.ended if self.command_exit is None else {"exit": self.command_exit}
+        outcome = {**self._usage, **ended}
         if self._killed_for_memory:
             outcome["killed_for_memory"] = True
         # A folder that an earlier call filled is reported only if this call failed.

@@ -66,6 +66,8 @@ class Loop:
             data = os.read(fd, frames.READ_SIZE)
         except BlockingIOError:
             return b""
+        except OSError:  # how a terminal says that it has ended
+            data = b""
         if not data:
             self.unwatch(fd)
         return data

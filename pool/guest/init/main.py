@@ -26,10 +26,12 @@ if TYPE_CHECKING:
     from resource import struct_rusage
 
     from ..common.frames import Message
+    from .commands import Commands
     from .template_process import TemplateProcess
     from .warm_imports import WarmImports
 
 _SAMPLE_EVERY = 0.25  # seconds, while a call runs
+_SAMPLE_LONG_LIVED = 1.0
 _MAKE_FILES = ("python", "command", "write", "fetch", "copy to")
 # Under lower limits, templates would take too much of what code may use.
 _WARM_MEMORY_MIN = 128 << 20
@@ -43,6 +45,12 @@ def _may_use_template(request: Message) -> bool:
     return request.keys().isdisjoint(("context", "body_length", "stdin_streamed"))
 
 
+def _needs_own_worker(request: Message) -> bool:
+    return request["op"] == "command" and not request.keys().isdisjoint(
+        ("context", "background", "tty")
+    )
+
+
 class Init:
     def __init__(self, loop: Loop, settings: Message) -> None:
         self.loop = loop
@@ -53,7 +61,10 @@ class Init:
         self.awake: list[WorkerProcess] = []  # contexts whose call has just ended
         self.spare: WorkerProcess | None = None
         self.calls: dict[int, Call] = {}
+        self.long_lived = 0  # how many of those are, such as background processes
+        self.long_lived_pids: set[int] = set()  # their processes, as of the last sample
         self.contexts = Contexts()
+        self.commands: Commands | None = None
         self.warm: WarmImports | None = None
         self.full: list[str] = []
         self.sample_at = 0.0
@@ -75,11 +86,16 @@ class Init:
         loop.watch(loop.incoming, self.on_daemon)
         loop.on_stall = self.check_memory
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether somebody waits for a call to end."""
+        return len(self.calls) > self.long_lived
+
     def run(self) -> None:
         while True:
-            if self.untidy and not self.calls:
+            if self.untidy and not self.is_busy:
                 self.tidy()
-            if self.warm and not self.calls:
+            if self.warm and not self.is_busy:
                 self.warm.advance()
             self.loop.turn(self.next_timeout())
             self.stop_contexts()
@@ -95,10 +111,12 @@ class Init:
                 self.sample()
 
     def next_timeout(self) -> float | None:
+        warming = self.warm.timeout() if self.warm and not self.is_busy else None
         if not self.calls:
-            return self.warm.timeout() if self.warm else None
+            return warming
         due = [call.due for call in self.calls.values()]
-        return min(self.sample_at, self.memory_at, *due) - time.monotonic()
+        left = min(self.sample_at, self.memory_at, *due) - time.monotonic()
+        return left if warming is None else min(left, warming)
 
     def on_signal(self, fd: int) -> None:
         os.read(fd, 4096)
@@ -135,10 +153,35 @@ class Init:
         call = self.calls[number]
         if kind == frames.DONE:
             call.take_summary(payload)
+        elif kind == frames.STATUS:
+            self.on_command_exit(number, call, call.take_status(payload))
         elif call.worker.template and self.warm and not call.was_stopped:
             self.start_again(number, call.worker)
             if payload == b'{"objection":"outdated"}':
                 self.warm.templates.drop(call.worker.template)
+
+    def on_command_exit(self, number: int, call: Call, code: int) -> None:
+        """The worker goes on: it is a lasting shell, or the command has left processes running."""
+        worker = call.worker
+        may_have_left = not procs.pids() <= self.known_pids()
+        left = cleanup_notices.running_commands(worker.pid, ()) if may_have_left else []
+        if left and call.may_leave and not call.was_stopped:
+            self.send_left(number, call, code, left)
+        elif left or not worker.shell:  # init inherits them, and kills them
+            call.command_exit = code
+            worker.signal(_signal.SIGKILL)
+        else:
+            call.end_shell_command(code)
+
+    def send_left(self, number: int, call: Call, code: int, commands: list[str]) -> None:
+        call.worker.output.flush()
+        if call.worker.shell and self.commands:
+            self.commands.shells.forget(call.worker)
+            call.worker.shell.become_reaper(call.worker)
+        self.long_lived += not call.is_long_lived
+        self.untidy = True
+        outcome = {**call.leave(code), "commands": cleanup_notices.join_commands(commands)}
+        self.send_outcome(frames.LEFT, number, outcome)
 
     def start_again(self, number: int, declined: WorkerProcess) -> None:
         """Gives the call to a worker that has no template. None of its code has run."""
@@ -149,8 +192,13 @@ class Init:
         self.unclosed.append(declined)
         self.start(number, declined.request, may_be_warm=False)
 
-    def fork(self, stdin_for: int = 0, template: TemplateProcess | None = None) -> WorkerProcess:
-        worker = WorkerProcess(self.loop, self.settings, self.on_worker, stdin_for, template)
+    def fork(
+        self,
+        stdin_for: int = 0,
+        template: TemplateProcess | None = None,
+        extra: tuple[int, ...] = (),
+    ) -> WorkerProcess:
+        worker = WorkerProcess(self.loop, self.settings, self.on_worker, stdin_for, template, extra)
         self.workers[worker.pid] = worker
         return worker
 
@@ -159,19 +207,23 @@ class Init:
 
     def take_spare(self) -> WorkerProcess | None:
         spare, self.spare = self.spare, None
-        return None if spare and spare.saw_code and not self.is_usable(spare) else spare
+        is_suspect = spare and (spare.saw_code or self.long_lived)
+        return None if spare and is_suspect and not self.is_usable(spare) else spare
 
     def has_only_warm_spare(self) -> bool:
         return not self.finished_calls and bool(self.warm and self.warm.first)
 
     def known_pids(self) -> set[int]:
-        return {1, *self.workers, *self.retired, *(self.warm.pids() if self.warm else ())}
+        templates = self.warm.pids() if self.warm else ()
+        return {1, *self.workers, *self.retired, *self.long_lived_pids, *templates}
 
-    def fork_for_call(self, context: str | None, stdin_for: int = 0) -> WorkerProcess:
+    def fork_for_call(
+        self, context: str | None, stdin_for: int = 0, extra: tuple[int, ...] = ()
+    ) -> WorkerProcess:
         """At the pids limit, evicts idle contexts to make room, unless the call is a context's."""
         while True:
             try:
-                return self.fork(stdin_for)
+                return self.fork(stdin_for, None, extra)
             except BlockingIOError:
                 if self.warm:
                     self.warm.templates.drop_all()
@@ -203,9 +255,18 @@ class Init:
             self.contexts.workers[context] = worker
         return worker
 
+    def worker_for_command(self, number: int, request: Message) -> WorkerProcess:
+        if not self.commands:
+            from .commands import Commands
+
+            self.commands = Commands(self)
+        if notice := self.commands.shells.take_loss_notice(request.get("context", "")):
+            self.loop.send_message(frames.REPORT, number, {"notice": notice})
+        return self.commands.worker_for(number, request)
+
     def start(self, number: int, payload: bytes, may_be_warm: bool = True) -> None:
         request = frames.head(payload)
-        context = request.get("context")
+        context = request.get("context") if request["op"] == "python" else None
         stdin_for = number if "stdin_streamed" in request else 0
         # Any script may take the warm worker that waits in place of the first spare.
         wants_warm = b"import" in payload or b"await" in payload or self.has_only_warm_spare()
@@ -214,12 +275,14 @@ class Init:
             worker = None
             if imports and may_be_warm and self.warm:
                 worker = self.warm.worker_for(frames.body(payload))
+            elif _needs_own_worker(request):
+                worker = self.worker_for_command(number, request)
             if not worker:
                 worker = self.fork_for_call(None, number) if stdin_for else self.worker_for(context)
         except OSError as error:
             refusal = {"error": f"The sandbox cannot start another process: {error.strerror}"}
             self.loop.send_message(frames.REPORT, number, refusal)
-            self.send_done(number, {"exit": 0})
+            self.send_outcome(frames.DONE, number, {"exit": 0})
             return
         self.memory.admit(len(payload))
         worker.begin(number, payload, request["op"] == "command")
@@ -227,11 +290,16 @@ class Init:
             worker.request = payload
         if self.spare:
             self.spare.saw_code = True
-        if not self.calls:
+        if not self.is_busy:
             self.sample_at = time.monotonic() + _SAMPLE_EVERY
+        if not self.calls:
             self.memory_at += time.monotonic() - self.idle_since
         call = self.calls[number] = Call(worker, context, self.full)
         call.makes_files = request["op"] in _MAKE_FILES
+        call.may_leave = "may_leave" in request
+        if "long_lived" in request:
+            call.is_long_lived = self.untidy = True
+            self.long_lived += 1
         if request["op"] in ("copy", "copy to") and hasattr(os, "splice"):  # from Python 3.10
             worker.is_bulk = worker.output.is_bulk = True
         if context is not None:
@@ -242,15 +310,18 @@ class Init:
             message["counters"] = cgroup.counters(self.settings["cgroup_version"])
         self.loop.send_message(kind, number, message)
 
-    def send_done(self, number: int, outcome: Message) -> None:
-        outcome["contexts"] = len(self.contexts.workers)
-        self.send_with_counters(frames.DONE, number, outcome)
+    def send_outcome(self, kind: int, number: int, outcome: Message) -> None:
+        shells = len(self.commands.shells.states) if self.commands else 0
+        outcome["contexts"] = len(self.contexts.workers) + shells
+        self.send_with_counters(kind, number, outcome)
 
     def sample(self) -> None:
         table = procs.scan()
         for number, call in self.calls.items():
             self.send_with_counters(frames.USAGE, number, call.sample(table))
-        self.sample_at = time.monotonic() + _SAMPLE_EVERY
+        roots = [call.worker.pid for call in self.calls.values() if call.is_long_lived]
+        self.long_lived_pids = set(procs.tree(table, roots))
+        self.sample_at = time.monotonic() + (_SAMPLE_EVERY if self.is_busy else _SAMPLE_LONG_LIVED)
 
     def check_memory(self) -> None:
         if not self.calls or time.monotonic() < self.memory_at:
@@ -268,7 +339,9 @@ class Init:
     def enforce_total(self) -> None:
         """Ends the largest call or context, as a cgroup would. Calls that add no files go on."""
         makers = [call.worker for call in self.calls.values() if call.makes_files]
-        workers = {worker.pid: worker for worker in (*makers, *self.contexts.workers.values())}
+        shells = self.commands.shells.workers.values() if self.commands else ()
+        candidates = (*makers, *shells, *self.contexts.workers.values())
+        workers = {worker.pid: worker for worker in candidates}
         if not (largest := self.memory.largest_if_over(list(workers))):
             return
         if workers[largest].call:
@@ -305,6 +378,7 @@ class Init:
         self.contexts.lose(worker, "it was killed" if code < 0 else "its process exited")
         if worker is self.spare:
             self.spare = None
+        self.forget(worker)
         if not worker.call:
             worker.close()
             return
@@ -326,7 +400,15 @@ class Init:
         if len(exited) == 1:
             exited[0].add_reaped(cpu)
 
+    def forget(self, worker: WorkerProcess) -> None:
+        """The worker has gone, so its descendants are orphans."""
+        if worker.pid in self.long_lived_pids:
+            self.long_lived_pids.clear()
+        if worker.shell and self.commands:
+            self.commands.shells.forget(worker)
+
     def dismiss(self, worker: WorkerProcess) -> None:
+        self.forget(worker)
         if self.workers.pop(worker.pid, None):
             worker.signal(_signal.SIGKILL)
             self.retired.add(worker.pid)
@@ -349,11 +431,13 @@ class Init:
         alive = worker.pid in self.workers
         if self.memory.checks_total and call.peak > self.memory.limit:  # between two checks
             self.contexts.lose(worker, "it passed the memory limit")
-        kept = alive and worker in self.contexts.workers.values()
+        is_shell = worker.shell is not None and not call.is_long_lived
+        kept = alive and (is_shell or worker in self.contexts.workers.values())
         if not kept and call.context is not None:
             call.notices.append(self.contexts.take_loss_notice(call.context))
         worker.end()
         self.finished_calls += 1
+        self.long_lived -= call.is_long_lived
         del self.calls[number]
         self.idle_since = time.monotonic()
 
@@ -361,13 +445,13 @@ class Init:
         outcome = call.outcome([] if alive else folders.full())
         for notice in filter(None, call.notices):
             self.loop.send_message(frames.REPORT, number, {"notice": notice})
-        self.send_done(number, outcome)
+        self.send_outcome(frames.DONE, number, outcome)
         self.loop.flush()
 
         # Clearing up and forking would take CPU from the delivery of the reply, so init waits a
         # millisecond first. In a burst it does not wait if the next call will need a new worker.
         wait_ms = 0 if self.in_burst and not kept else 1
-        next_call_waiting = not self.calls and syscalls.wait_ready(self.loop.incoming, wait_ms)
+        next_call_waiting = not self.is_busy and syscalls.wait_ready(self.loop.incoming, wait_ms)
         self.untidy = True
         if isinstance(call.imported, dict) and worker.request and (warm := self.warm_imports()):
             warm.learn(call.imported, worker)
@@ -376,7 +460,7 @@ class Init:
             self.awake.append(worker)
             if not next_call_waiting:
                 self.stop_contexts()
-        elif self.calls:
+        elif self.is_busy:
             self.retire(worker)
         else:
             self.dismiss(worker)
@@ -407,7 +491,7 @@ class Init:
         syscalls.release_free_memory()
 
     def tidy(self) -> None:
-        """Makes ready for the next call. No code is running."""
+        """Makes ready for the next call. No code is running, but for long-lived calls."""
         self.untidy = False
         if self.finished_calls == 1:  # a session that makes only one call needs no second worker
             self.loop.exit_if_closed(milliseconds=10)
@@ -427,8 +511,8 @@ class Init:
             self.warm.tidy()
         while self.unclosed:
             self.unclosed.pop().close()
-        self.full = folders.tidy(bool(self.contexts.workers))
-        if not self.contexts.workers:
+        self.full = folders.full(2) if self.calls else folders.tidy(bool(self.contexts.workers))
+        if not self.contexts.workers and not self.calls:
             syscalls.remove_shared_memory()
         self.in_burst = self.settings["hurried"] or syscalls.wait_ready(self.loop.incoming, 1)
         if (spare := self.spare or (self.warm and self.warm.first)) and not self.in_burst:

@@ -22,13 +22,21 @@ class Output:
         self._stderr = stderr
         self._kinds = {stdout: frames.STDOUT, stderr: frames.STDERR}
         self._call = 0
+        self._is_terminal = False
+        self._is_paused = False
         self.is_bulk = False  # see bulk.py
         self._writes: list[int] | None = None  # for a command: see write_order.py
         for fd in self._kinds:
             os.set_blocking(fd, False)
 
+    def use_terminal(self, fd: int) -> None:
+        """Reads stdout from a terminal, in place of the pipe."""
+        os.dup2(fd, self._stdout, inheritable=False)
+        self._is_terminal = True
+
     def log_writes(self) -> None:
-        self._writes = self._loop.write_log.follow((self._stdout, self._stderr))
+        if self._writes is None and not self._is_terminal:
+            self._writes = self._loop.write_log.follow((self._stdout, self._stderr))
 
     def begin(self, call: int) -> None:
         self._call = call
@@ -36,10 +44,24 @@ class Output:
 
     def stream(self) -> None:
         """From now on, stdout too is relayed as it comes."""
-        self._loop.watch(self._stdout, self._relay)
+        if not self._is_paused:
+            self._loop.watch(self._stdout, self._relay)
+
+    def pause(self, paused: bool) -> None:
+        """While its reader is behind. Code that prints then waits, and nothing else does."""
+        self._is_paused = paused
+        for fd in self._kinds:
+            if paused:
+                self._loop.unwatch(fd)
+            else:
+                self._loop.watch(fd, self._relay)
+
+    def flush(self) -> None:
+        self._relay(self._stderr)
 
     def end(self) -> None:
-        self._relay(self._stderr)
+        self.flush()
+        self._is_paused = False
         for fd in self._kinds:
             self._loop.unwatch(fd)
 
@@ -55,7 +77,7 @@ class Output:
         data = b""
         for _ in range(_READS_MAX):
             data += (piece := self._loop.read(fd))
-            if len(piece) < frames.READ_SIZE:
+            if len(piece) < (1 if self._is_terminal else frames.READ_SIZE):
                 break
         return data
 

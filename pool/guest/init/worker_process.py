@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
     from ..common.frames import Message
     from .loop import Loop
+    from .process_input import ProcessInput
     from .proxy import Proxy
+    from .shells import Shell
     from .stdin_pipe import StdinPipe
     from .template_process import TemplateProcess
 
@@ -32,10 +34,12 @@ class WorkerProcess:
         tell: Callable[[int, int, bytes], None],
         stdin_for: int = 0,
         template: TemplateProcess | None = None,
+        extra: tuple[int, ...] = (),
     ) -> None:
         """`stdin_for` is the call, if any, whose standard input is streamed to this worker.
 
         `tell` gets the frames that are for init itself. A `template` forks it in place of init.
+        The worker also gets copies of `extra`: see commands.py.
         """
         self.template = template
         self.request = b""  # of its call, if that is a script which a template could serve
@@ -44,6 +48,8 @@ class WorkerProcess:
         self.cpu = 0.0  # seconds used by earlier calls
         self.has_asked = False  # its call has sent the daemon a request
         self.is_bulk = False  # see bulk.py
+        self.input: ProcessInput | None = None
+        self.shell: Shell | None = None
         self._loop = loop
         self._tell = tell
         self._received = bytearray()
@@ -68,7 +74,7 @@ class WorkerProcess:
         if self.pid == 0:
             if variables:
                 os.environ.update(variables)
-            worker.serve(settings, theirs, loop.highest_fd)
+            worker.serve(settings, theirs + extra, loop.highest_fd)
 
         for fd in theirs:
             os.close(fd)
@@ -100,16 +106,24 @@ class WorkerProcess:
         self.output.end()
         if self.stdin:
             self.stdin.end()
+        if self.input:
+            self.input.close()
         if self.proxy:
             self.proxy.end()
         self.call = 0
 
     def send(self, kind: int, payload: bytes) -> None:
+        if self.shell:
+            self.shell.take(self, kind, payload)
+            return
         self._unsent += frames.frame(kind, self.call, payload)
         self._write(self._commands)
         # Waiting a moment for a worker that is reading costs less than holding a large body.
         while kind == frames.BODY and self._unsent and syscalls.wait_ready(self._commands, 5, True):
             self._write(self._commands)
+
+    def report_event(self, message: Message) -> None:
+        self._loop.send_message(frames.EVENT, self.call, message)
 
     def send_bytes(self, data: bytes) -> None:
         self._unsent += data
@@ -140,9 +154,11 @@ class WorkerProcess:
         try:
             while self.call and (frame := frames.take(self._received)):
                 kind, call, payload = frame
-                if kind not in (frames.DONE, frames.REQUEST, frames.REPORT, frames.DECLINE):
+                if kind == frames.STATUS:  # a shell does not know its call's number
+                    self._tell(kind, self.call, payload)
+                elif kind not in (frames.DONE, frames.REQUEST, frames.REPORT, frames.DECLINE):
                     raise ValueError("not a worker's frame")
-                if call == self.call and kind in (frames.DONE, frames.DECLINE):
+                elif call == self.call and kind in (frames.DONE, frames.DECLINE):
                     self._tell(kind, call, payload)
                 elif call == self.call:
                     self.has_asked |= kind == frames.REQUEST
@@ -167,6 +183,8 @@ class WorkerProcess:
         for fd in self._fds:
             self._loop.unwatch(fd)
             os.close(fd)
+        if self.shell:
+            self.shell.close()
         if self.proxy:
             self.proxy.close()
         folders.remove(folders.of_worker(self.pid))

@@ -4,26 +4,39 @@ from __future__ import annotations
 
 import _signal
 import errno
+import fcntl
 import os
 
-from ..common import daemon_link, syscalls
+from ..common import daemon_link, frames, procs, syscalls
 from . import streams
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import NoReturn
+
     from ..common.frames import Message
 
 # As shells have them.
 _CANNOT_RUN = 126
 _NOT_FOUND = 127
 
+_TIOCSCTTY = 0x540E
+# An ignored signal would stay so in the program.
+_IGNORED_BY_PYTHON = (_signal.SIGPIPE, _signal.SIGXFSZ)
+# A terminal whose size nobody gave is read as text, which has no pages and no redrawn prompts.
+_FOR_A_MODEL = {"PAGER": "cat", "GIT_PAGER": "cat", "PYTHON_BASIC_REPL": "1"}
+
+
+def _has_bash() -> bool:
+    """Agents write bash, whatever they are told."""
+    return os.access("/bin/bash", os.X_OK)
+
 
 def _prepare_shell(command: str) -> list[str]:
     """Returns the shell's arguments. They do not hold the command, or `pgrep -f` would find it."""
     fd = syscalls.memory_file(command.encode())
     os.set_inheritable(fd, True)
-    # Agents write bash, whatever they are told.
-    has_bash = os.access("/bin/bash", os.X_OK)
+    has_bash = _has_bash()
     text = f'"$(</dev/fd/{fd})"' if has_bash else f'"$(/bin/cat <&{fd})"'
     if has_bash and command.endswith("\n"):  # which $() drops
         text += r"$'\n'"
@@ -42,7 +55,12 @@ def _explain(program: str, error: OSError) -> str:
     return f"Cannot run '{program}': {error.strerror}"
 
 
-def run(request: Message, stdin: bytes) -> int:
+def _exit_code(status: int) -> int:
+    code = os.waitstatus_to_exitcode(status)
+    return code if code >= 0 else 128 - code
+
+
+def _enter(request: Message) -> None:
     try:
         os.chdir(request.get("cwd") or ".")
     except OSError as error:
@@ -50,19 +68,83 @@ def run(request: Message, stdin: bytes) -> int:
             f"Cannot use '{request['cwd']}' as cwd: {error.strerror}", 1
         ) from error
     os.environ.update(request.get("env", {}))
-    if stdin:
-        streams.give_input(stdin)
 
-    argv = list(request["argv"]) if "argv" in request else _prepare_shell(request["command"])
+
+def _replace_self(argv: list[str]) -> NoReturn:
+    for number in _IGNORED_BY_PYTHON:
+        _signal.signal(number, _signal.SIG_DFL)
+    os.execvp(argv[0], argv)
+
+
+def _spawn_on_terminal(argv: list[str]) -> int:
+    """Standard input is the terminal. The program leads a session of its own on it."""
+    if child := os.fork():
+        return child
     try:
-        # Python ignores these two, and an ignored signal would stay so in the program.
-        ignored = (_signal.SIGPIPE, _signal.SIGXFSZ)
-        child = os.posix_spawnp(argv[0], argv, os.environ, setsigdef=ignored)
+        os.setsid()
+        fcntl.ioctl(0, _TIOCSCTTY, 0)
+        os.dup2(0, 1)
+        os.dup2(0, 2)
+        _replace_self(argv)
+    except OSError as error:
+        os.write(2, _explain(argv[0], error).encode() + b"\n")
+        os._exit(_NOT_FOUND if error.errno == errno.ENOENT else _CANNOT_RUN)
+
+
+def _spawn(argv: list[str]) -> int:
+    try:
+        return os.posix_spawnp(argv[0], argv, os.environ, setsigdef=_IGNORED_BY_PYTHON)
     except OSError as error:
         status = _NOT_FOUND if error.errno == errno.ENOENT else _CANNOT_RUN
         raise daemon_link.Failure(_explain(argv[0], error), status) from error
 
+
+def _wait_for_all() -> int:
+    """Returns the exit code of the last."""
+    status = 0
+    try:
+        while True:
+            status = os.wait()[1]
+    except ChildProcessError:
+        return _exit_code(status)
+
+
+def _wait(child: int, request: Message) -> int:
     while (ended := os.wait())[0] != child:  # the others are orphans that this worker inherited
         pass
-    code = os.waitstatus_to_exitcode(ended[1])
-    return code if code >= 0 else 128 - code
+    code = _exit_code(ended[1])
+    if "background" in request:
+        _wait_for_all()
+    elif "may_leave" in request and procs.has_children():
+        daemon_link.send(frames.STATUS, {"exit": code})
+        return _wait_for_all()
+    return code
+
+
+def _prepare_context(request: Message) -> list[str]:
+    """Returns only for a command that gets a copy of the lasting shell."""
+    from . import shell
+
+    is_lasting = request.keys().isdisjoint(("background", "tty"))
+    argv = _prepare_shell(shell.script(request["context"], _has_bash(), is_lasting))
+    for fd in daemon_link.SHELL_STATE, daemon_link.SHELL_SCRIPT:
+        os.set_inheritable(fd, is_lasting or fd == daemon_link.SHELL_SCRIPT)
+    if is_lasting:
+        os.set_inheritable(daemon_link.INCOMING, True)
+        os.set_inheritable(daemon_link.OUTGOING, True)
+        _replace_self(argv)
+    return argv
+
+
+def run(request: Message, stdin: bytes) -> int:
+    syscalls.set_process_name(b"sandboxd")  # or `pkill python` would end other commands too
+    if stdin:
+        streams.give_input(stdin)
+    if "context" in request:
+        argv = _prepare_context(request)
+    else:
+        if "tty" in request and "rows" not in request:
+            os.environ.update(_FOR_A_MODEL)
+        _enter(request)
+        argv = list(request["argv"]) if "argv" in request else _prepare_shell(request["command"])
+    return _wait(_spawn_on_terminal(argv) if "tty" in request else _spawn(argv), request)

@@ -37,6 +37,15 @@ if TYPE_CHECKING:
     from ..common.frames import Message
 
 _UNFLUSHED = 120  # Python's exit status when its standard streams cannot be flushed
+_PLACES = (
+    1,
+    2,
+    daemon_link.INCOMING,
+    daemon_link.OUTGOING,
+    0,
+    daemon_link.SHELL_STATE,
+    daemon_link.SHELL_SCRIPT,
+)
 _tools_path: list[object] = []  # see load_tools()
 
 
@@ -49,12 +58,12 @@ def load_tools() -> None:
 
 
 def keep_only(ends: tuple[int, ...], highest_fd: int) -> None:
-    wanted = zip(ends, (1, 2, daemon_link.INCOMING, daemon_link.OUTGOING, 0))
-    copies = [(fcntl.fcntl(fd, fcntl.F_DUPFD, daemon_link.OUTGOING + 1), to) for fd, to in wanted]
+    first_free = max(_PLACES[: len(ends)]) + 1
+    copies = [(fcntl.fcntl(fd, fcntl.F_DUPFD, first_free), to) for fd, to in zip(ends, _PLACES)]
     for copy, to in copies:
         os.dup2(copy, to, inheritable=to < 3)
     os.closerange(3, daemon_link.INCOMING)
-    os.closerange(daemon_link.OUTGOING + 1, max(highest_fd, copies[-1][0]) + 1)
+    os.closerange(first_free, max(highest_fd, copies[-1][0]) + 1)
 
 
 def set_subreaper(wanted: bool) -> None:
@@ -187,7 +196,7 @@ def _serve_one(settings: Message, interpreter: script.Interpreter, held: Any) ->
     if held and (objection := held.objection(request, body)):
         daemon_link.send(frames.DECLINE, {"objection": objection})
         return
-    if "context" in request and not interpreter.lasting:
+    if "context" in request and request["op"] == "python" and not interpreter.lasting:
         interpreter.lasting = True
         reimport.install()
 
@@ -222,7 +231,8 @@ def _warm_up(folder: str) -> None:
 def serve(settings: Message, ends: tuple[int, ...], highest_fd: int, held: Any = None) -> NoReturn:
     """Runs in the child of init's fork. Init kills a worker that has nothing more to do.
 
-    `ends` are its stdout, its stderr, its pipes from and to init, and perhaps its stdin.
+    `ends` are its stdout, its stderr, its pipes from and to init, and perhaps its stdin and a
+    lasting shell's two files.
     `held` is a template.Check, if a template has forked it.
     """
     try:

@@ -1,0 +1,30 @@
+/* A call that the executor runs. Only the modules of this folder use it. */
+#pragma once
+
+#include "daemon/run/transcript.h"
+#include "daemon/workspace/run.h"
+
+enum execution_mode {
+    EXECUTION_TOOL,
+    EXECUTION_RESOURCE,
+    EXECUTION_COPY,
+    EXECUTION_BACKGROUND,
+    EXECUTION_ATTACHED, /* it lasts as long as a person's command, which streams its output */
+};
+
+struct execution {
+    struct run run;
+    enum execution_mode mode;
+    struct job *job;           /* NULL while it is queued, and once it has ended */
+    struct requests *requests; /* NULL unless its code may call MCP servers */
+    struct egress *egress;     /* NULL until its code makes a connection */
+    struct transcript output;
+    bool has_tty;
+    bool lacks_proxy;       /* its sandbox started before the profile allowed any host */
+    unsigned pieces_wanted; /* by a copy's worker, and not yet given */
+
+    /* For a background process. */
+    struct process *process;
+    struct timer *first_answer;
+    int questions; /* that it has put to the user, and that are open */
+};

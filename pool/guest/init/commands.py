@@ -1,0 +1,78 @@
+"""Workers for the commands that a spare cannot serve, as they need descriptors of their own: a
+terminal, an input that stays open, or a lasting shell's files."""
+
+from __future__ import annotations
+
+import os
+
+from ..common import syscalls
+from .process_input import ProcessInput
+from .shells import Shell, Shells, command_text, script_for
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..common.frames import Message
+    from .main import Init
+    from .worker_process import WorkerProcess
+
+_ROWS, _COLUMNS = 50, 200  # wide, so that programs seldom wrap the lines that a model reads
+
+
+class Commands:
+    def __init__(self, init: Init) -> None:
+        self.shells = Shells()
+        self._init = init
+
+    def worker_for(self, number: int, request: Message) -> WorkerProcess:
+        if "tty" in request or "background" in request:
+            return self._with_input(number, request)
+        return self._shell(request["context"])
+
+    def _state_of(self, name: str) -> int:
+        state = self.shells.state_of(name)
+        self._init.loop.note(state)
+        return state
+
+    def _shell(self, name: str) -> WorkerProcess:
+        state = self._state_of(name)
+        worker = self.shells.workers.pop(name, None) or self._start_shell(state)
+        self.shells.workers[name] = worker
+        return worker
+
+    def _start_shell(self, state: int) -> WorkerProcess:
+        while idle := self.shells.next_to_end():
+            self._init.retire(idle)
+        shell = Shell()
+        self._init.loop.note(max(shell.input, shell.script))
+        try:
+            worker = self._init.fork_for_call(None, extra=(shell.input, state, shell.script))
+        except OSError:
+            shell.close()
+            raise
+        worker.shell = shell
+        return worker
+
+    def _with_input(self, number: int, request: Message) -> WorkerProcess:
+        """With a context, the command gets a copy of that shell."""
+        loop = self._init.loop
+        is_terminal = "tty" in request
+        ours, theirs = os.openpty() if is_terminal else os.pipe()[::-1]
+        stdin = ProcessInput(loop, ours, number, is_terminal)
+        stdin.resize(request.get("rows", _ROWS), request.get("columns", _COLUMNS))
+        given = [theirs]
+        try:
+            if "context" in request:
+                given.append(os.dup(self._state_of(request["context"])))
+                given.append(syscalls.memory_file(script_for(command_text(request), True)))
+            loop.note(max(given))
+            worker = self._init.fork_for_call(None, extra=tuple(given))
+        except OSError:
+            stdin.close()
+            raise
+        finally:
+            for fd in given:
+                os.close(fd)
+        worker.input = stdin
+        if is_terminal:
+            worker.output.use_terminal(ours)
+        return worker

@@ -1,0 +1,127 @@
+"""Init's side of the lasting shells. worker/shell.py has the script that they run.
+
+A shell is a worker that has become bash, and is stopped between its calls as any context is. After
+each command it saves its state in a file that init holds. So the process can be ended at any time:
+the next one of that name starts from the file.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from ..common import folders, frames, syscalls
+from ..common.shell_words import quote
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..common.frames import Message
+    from .worker_process import WorkerProcess
+
+SHELLS_MAX = 64
+_PROCESSES_MAX = 8
+_REMEMBERED_LOSSES = 256
+
+# What a shell becomes once its command has left processes running. They are its descendants, and
+# bash would wait only for those that it started itself.
+_REAPER = """
+import os
+try:
+    os.write(os.open("/proc/self/comm", os.O_WRONLY), b"sandboxd")
+except OSError:
+    pass
+code = 0
+try:
+    while True:
+        code = os.waitstatus_to_exitcode(os.wait()[1])
+except ChildProcessError:
+    os._exit(code if code >= 0 else 128 - code)
+"""
+
+
+def command_text(request: Message) -> str:
+    """The line that the shell evaluates. `cwd` and `env` stay, as after cd and export."""
+    text: str = request.get("command") or " ".join(map(quote, request["argv"]))
+    steps = [f"export {quote(f'{name}={value}')}" for name, value in request.get("env", {}).items()]
+    if "cwd" in request:
+        steps.append(f"cd -- {quote(os.path.join(folders.WORKSPACE, request['cwd']))}")
+    return " && ".join([*steps, f"eval {quote(text)}"]) if steps else text
+
+
+def script_for(command: str, has_input: bool) -> bytes:
+    """Some programs, such as rg, would take an empty file for their input."""
+    stdin = "/dev/fd/0" if has_input else os.devnull
+    return f"__sandboxd_command={quote(command)} __sandboxd_input={stdin}".encode()
+
+
+def _replace(fd: int, data: bytes) -> None:
+    os.ftruncate(fd, 0)
+    os.pwrite(fd, data, 0)
+
+
+class Shell:
+    """Passes calls to one shell process, through two files that it shares with init."""
+
+    def __init__(self) -> None:
+        self.input = syscalls.memory_file(b"")
+        self.script = syscalls.memory_file(b"")
+        self._start: Message | None = None
+        self._has_started = False
+        self._length = self._received = 0  # of the call's input
+
+    def take(self, worker: WorkerProcess, kind: int, payload: bytes) -> None:
+        """Takes a START frame, or a BODY frame that follows it."""
+        data = frames.body(payload)
+        if kind == frames.START:
+            request = frames.head(payload)
+            self._length, self._received = request.pop("body_length", len(data)), 0
+            self._start = None if self._has_started else request
+            _replace(self.script, script_for(command_text(request), self._length > 0))
+            os.ftruncate(self.input, 0)
+        self._received += os.pwrite(self.input, data, self._received)
+        if self._received < self._length:
+            return
+        self._has_started = True
+        if self._start:
+            worker.send_bytes(frames.frame(frames.START, worker.call, frames.encode(self._start)))
+        else:
+            worker.send_bytes(b"\n")
+
+    def become_reaper(self, worker: WorkerProcess) -> None:
+        command = f"exec {quote(sys.executable)} -I -S -c {quote(_REAPER)}"
+        _replace(self.script, script_for(command, False))
+        worker.send_bytes(b"\n")
+
+    def close(self) -> None:
+        os.close(self.input)
+        os.close(self.script)
+
+
+class Shells:
+    def __init__(self) -> None:
+        self.states: dict[str, int] = {}  # descriptors; the least recently used first
+        self.workers: dict[str, WorkerProcess] = {}  # likewise
+        self._dropped: list[str] = []
+
+    def state_of(self, name: str) -> int:
+        state = self.states.pop(name) if name in self.states else syscalls.memory_file(b"")
+        self.states[name] = state
+        if len(self.states) > SHELLS_MAX:
+            oldest = next(iter(self.states))
+            os.close(self.states.pop(oldest))
+            self._dropped = [*self._dropped[-_REMEMBERED_LOSSES:], oldest]
+        return state
+
+    def take_loss_notice(self, name: str) -> str | None:
+        if name not in self._dropped:
+            return None
+        self._dropped.remove(name)
+        return f"Shell '{name}' is new: a workspace keeps the {SHELLS_MAX} most recently used."
+
+    def next_to_end(self) -> WorkerProcess | None:
+        """The least recently used idle process, if there is no room for a new one."""
+        idle = (worker for worker in self.workers.values() if not worker.call)
+        return next(idle, None) if len(self.workers) >= _PROCESSES_MAX else None
+
+    def forget(self, worker: WorkerProcess) -> None:
+        self.workers = {name: other for name, other in self.workers.items() if other is not worker}
