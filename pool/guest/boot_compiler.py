@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from typing import BinaryIO
 
 _BYTECODE_FRAME = 33
+_FUTURE = "\nfrom __future__ import annotations\n"
 
 
 def _read_block(stream: BinaryIO) -> bytes:
@@ -26,7 +27,9 @@ def _by_name(block: bytes) -> dict[str, bytes]:
 
 
 def _compile(name: str, text: bytes) -> bytes:
-    return marshal.dumps(compile(text.decode(), f"<guest {name}>", "exec", optimize=2))
+    source = text.decode().replace(_FUTURE, "\n\n")  # as a flag, it costs no import at each start
+    flags = annotations.compiler_flag
+    return marshal.dumps(compile(source, f"<guest {name}>", "exec", flags, optimize=2))
 
 
 def compile_modules(stream: BinaryIO) -> object:
