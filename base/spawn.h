@@ -12,7 +12,7 @@
 #include "base/strv.h"
 
 #define SPAWN_FAILED  127
-#define SPAWN_FDS_MAX 16
+#define SPAWN_FDS_MAX 32
 
 struct spawn {
     struct strv argv; /* argv[0] is the program's path */

@@ -134,6 +134,7 @@ static void add_guest(struct spawn *spawn, const char *python)
     bool is_system = paths_within(bin, "/usr/bin");
     strv_printf(&spawn->env, "PATH=%s%s/usr/bin:/bin:/usr/local/bin", is_system ? "" : bin,
                 is_system ? "" : ":");
+    STRV_ADD(&spawn->env, "HOME=" GUEST_PRIVATE "/home"); /* or Python would look it up */
     guest_environment(&spawn->env);
     STRV_ADD(&spawn->argv, "--", python);
     guest_arguments(&spawn->argv);
@@ -160,7 +161,7 @@ static int build_and_start(struct launch *launch, struct etc *etc, const char *p
     STRV_ADD(&spawn->argv, "--seccomp");
     result = pass(spawn, syscall_filter_open(spec_writes_to_host(spec), err));
     add_system(&spawn->argv);
-    etc_add_options(etc, mounts, &spawn->argv);
+    etc_add_options(etc, mounts, spawn);
     add_local_time(&spawn->argv, spec, mounts);
     if (result < 0 || (result = add_made_up_files(spawn, spec, err)) < 0)
         return result;

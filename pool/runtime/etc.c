@@ -1,6 +1,7 @@
 #include "pool/runtime/etc.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
 #include <unistd.h>
@@ -9,6 +10,9 @@
 #include "base/text.h"
 #include "pool/runtime/etc_links.h"
 #include "pool/runtime/etc_private.h"
+
+#define COPIED_SIZE_MAX (64 * KIB)
+#define FDS_LEFT        8 /* for what the caller passes afterwards */
 
 /* Tables that say nothing about the host or its users, and are shown without a check of their
  * contents. Of /etc/ssl/certs only the authorities are here, since the host's own certificates name
@@ -164,7 +168,23 @@ static bool is_world_readable(const char *path)
     return stat(path, &info) == 0 && (info.st_mode & S_IROTH);
 }
 
-void etc_add_options(struct etc *etc, const struct mounts *mounts, struct strv *argv)
+/* bubblewrap reads the whole table of mounts after it makes each, so a small file is copied. */
+static void add_path(struct spawn *spawn, const char *path)
+{
+    struct stat info;
+    autoclose int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &info) < 0 || !S_ISREG(info.st_mode) || !(info.st_mode & S_IROTH) ||
+        (uint64_t)info.st_size > COPIED_SIZE_MAX || spawn->fd_count >= SPAWN_FDS_MAX - FDS_LEFT) {
+        STRV_ADD(&spawn->argv, "--ro-bind-try", path, path);
+        return;
+    }
+    STRV_ADD(&spawn->argv, "--perms", info.st_mode & S_IXOTH ? "0755" : "0644", "--file");
+    strv_printf(&spawn->argv, "%d", spawn->fd_count);
+    STRV_ADD(&spawn->argv, path);
+    spawn->fds[spawn->fd_count++] = mem_take_fd(&fd);
+}
+
+void etc_add_options(struct etc *etc, const struct mounts *mounts, struct spawn *spawn)
 {
     if (!is_current(etc))
         choose_again(etc);
@@ -174,13 +194,13 @@ void etc_add_options(struct etc *etc, const struct mounts *mounts, struct strv *
         /* A link stays a link, since what it leads to has not been checked. */
         char target[PATH_MAX] = {0};
         if (readlink(path, target, sizeof target - 1) > 0)
-            STRV_ADD(argv, "--symlink", target, path);
+            STRV_ADD(&spawn->argv, "--symlink", target, path);
         else
-            STRV_ADD(argv, "--ro-bind-try", path, path);
+            add_path(spawn, path);
     }
     for (size_t i = 0; i < COUNT_OF(public_paths); i++)
         if (is_world_readable(public_paths[i]) && !mounts_cover(mounts, public_paths[i]))
-            STRV_ADD(argv, "--ro-bind-try", public_paths[i], public_paths[i]);
+            add_path(spawn, public_paths[i]);
 }
 
 struct etc *etc_new(const struct pool_env *pool_env)

@@ -3,12 +3,14 @@
  * of its files are shown. */
 #pragma once
 
+#include "base/spawn.h"
 #include "pool/mounts.h"
 
 struct etc;
 
 struct etc *etc_new(const struct pool_env *pool_env);
-/* Appends bubblewrap's options, but none for what `mounts` covers. The choice is made again only
+/* Appends bubblewrap's options, but none for what `mounts` covers. The caller closes the
+ * descriptors that this adds. The choice is made again only
  * when a file behind it has changed. */
-void etc_add_options(struct etc *etc, const struct mounts *mounts, struct strv *argv);
+void etc_add_options(struct etc *etc, const struct mounts *mounts, struct spawn *spawn);
 void etc_free(struct etc *etc);

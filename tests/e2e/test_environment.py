@@ -216,6 +216,25 @@ def test_links_from_usr_show_what_is_not_private(unstarted):
     assert shell(unstarted.client(), look) == "main.conf"
 
 
+@needs_root
+def test_settings_are_shown_whatever_their_size_and_number(unstarted):
+    etc, program = unstarted.root / "etc", unstarted.root / "usr/share/demo-1.0"
+    files = {"large": "x" * 100_000, **{f"small{n}": str(n) for n in range(40)}}
+    for name, text in files.items():
+        put(etc / "demo" / name, text)
+        put(program / name, link=f"/etc/demo/{name}")
+    put(etc / "demo/unlinked")
+    (etc / "demo/small0").chmod(0o755)
+    unstarted.configure(default_profile(warm=0))
+    unstarted.start(preexec_fn=laid_over(unstarted.root, "/etc", "/usr/share"))
+
+    client = unstarted.client()
+    listed = shell(client, "cd /etc/demo; stat -c '%n %s' *").splitlines()
+    assert set(listed) == {f"{name} {len(text)}" for name, text in files.items()}
+    assert shell(client, "cd /etc/demo; find * -writable") == ""
+    assert shell(client, "cd /etc/demo; find * -executable") == "small0"
+
+
 @needs_zones
 def test_profiles_mounts_replace_ours(unstarted):
     put(unstarted.root / "ssl/mine")
