@@ -19,16 +19,20 @@ if TYPE_CHECKING:
 
 _WINDOW = 8  # COPY_WINDOW of proto/copy.h
 _PIPE_SIZE = 1 << 20
-_READ_AHEAD = 256
 _ANSWER_HEAD = len(frames.frame(frames.ANSWER, 0, b"null\n"))
+
+
+def _read_exactly(size: int) -> bytes:
+    data = b""
+    while len(data) < size:
+        data += os.read(daemon_link.INCOMING, size - len(data)) or os._exit(1)
+    return data
 
 
 class _Input:
     """The client's bytes. Pieces are asked for ahead of need."""
 
     def __init__(self) -> None:
-        self._buffer = memoryview(bytearray(frames.READ_SIZE))
-        self._held = self._buffer[:0]
         self._left_in_piece = 0
         self._asked = 0
         self._can_splice = hasattr(os, "splice")  # from Python 3.10
@@ -37,23 +41,12 @@ class _Input:
         copying.widen_pipe(daemon_link.INCOMING, _PIPE_SIZE)
         copying.widen_pipe(self._relay[1], _PIPE_SIZE)
 
-    def _take(self, most: int) -> memoryview:
-        """It is valid until the next is taken. Little is read ahead, so the rest can be spliced."""
-        if not self._held:
-            room = self._buffer[: max(most, _READ_AHEAD)]
-            count = os.readv(daemon_link.INCOMING, [room]) or os._exit(1)
-            self._held = self._buffer[:count]
-        taken, self._held = self._held[:most], self._held[most:]
-        return taken
-
     def _begin_piece(self) -> None:
         if self._asked <= _WINDOW // 2:
             ask = frames.frame(frames.REQUEST, daemon_link.call, b"{}")
             syscalls.write_all(daemon_link.OUTGOING, ask * (_WINDOW - self._asked))
             self._asked = _WINDOW
-        head = b""
-        while len(head) < _ANSWER_HEAD:
-            head += self._take(_ANSWER_HEAD - len(head))
+        head = _read_exactly(_ANSWER_HEAD)
         self._left_in_piece = int.from_bytes(head[:4], "little") - len(b"null\n")
         self._asked -= 1
 
@@ -78,25 +71,15 @@ class _Input:
             syscalls.write_all(fd, os.read(self._relay[0], left))
         return count
 
-    def _move(self, fd: int, most: int) -> int:
-        if self._can_splice and not self._held:
-            return self._splice(fd, most)
-        part = self._take(most)
-        syscalls.write_all(fd, part)
-        return len(part)
-
     def read(self, size: int) -> bytes:
-        data = b""
-        for span in self._spans(size):
-            end = len(data) + span
-            while len(data) < end:
-                data += self._take(end - len(data))
-        return data
+        return b"".join(map(_read_exactly, self._spans(size)))
 
     def write_to(self, fd: int, size: int) -> None:
         for left in self._spans(size):
-            while left:
-                left -= self._move(fd, left)
+            while left and self._can_splice:
+                left -= self._splice(fd, left)
+            if left:
+                syscalls.write_all(fd, _read_exactly(left))
 
 
 class _Entry:
