@@ -184,6 +184,21 @@ def test_a_change_to_a_folder_itself_does_not_read_its_files(daemon, folder, age
     assert bytes_read() - before < 1 << 20
 
 
+def test_ordinary_changes_do_not_have_the_folder_walked(daemon, folder, agent):
+    def causes_a_walk(command):
+        os.utime(folder / "untouched", (0, 1))
+        shell(agent, command)
+        return (folder / "untouched").stat().st_atime != 0
+
+    shell(agent, "mkdir untouched; touch b c d e")
+    if not causes_a_walk("ln b link; echo >> link; rm link"):
+        pytest.skip("rig: no fanotify, or no times of access")
+    for command in "echo >> b; chmod +x b", "sed -i s/x/y/ b", "mv b c", "rm d", "mv src lib":
+        assert not causes_a_walk(command), command
+    assert not causes_a_walk("echo >> e; ln e f; mv e g; echo > t; rm t")
+    assert not causes_a_walk("rm lib/a; rmdir lib")
+
+
 def test_the_users_edits_are_not_blamed_on_a_run(daemon, folder, agent):
     shell(agent, "true")
     (folder / "src/a").write_text("mine")

@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import alive, wait_for
+from harness import alive, thorough, wait_for
 from test_history import changes, helpers, shell
 
 MANY = "mkdir many; cd many; seq 1000 | xargs touch"
@@ -75,6 +75,21 @@ def test_only_a_large_workspace_keeps_its_helper_until_it_is_deleted(daemon):
     assert daemon.ctl("workspace", "delete", "work").returncode == 0
     wait_for(lambda: not alive(helper), "the helper to end")
     assert run_and_stop(daemon, "touch one").data["changed"] == ["one"]
+
+
+@thorough
+def test_the_helpers_that_stay_are_bounded(daemon):
+    def stop_large(name):
+        assert daemon.ctl("exec", "--keep", name, "--", "sh", "-c", MANY).returncode == 0
+        wait_for(lambda: not daemon.ctl_json("sessions"), "the session to end")
+        daemon.ctl("workspace", "stop", name)
+
+    stop_large("oldest")
+    [oldest] = helpers(daemon)
+    for number in range(16):
+        stop_large(f"w{number}")
+    wait_for(lambda: not alive(oldest), "the oldest helper to end")
+    assert len(helpers(daemon)) == 16
 
 
 @pytest.mark.config(history={"max_age": 1})
