@@ -31,6 +31,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = (ROOT / os.environ.get("SANDBOXD_BUILD", "build")).resolve()
 SLOWDOWN = float(os.environ.get("SANDBOXD_TEST_SLOWDOWN", "1"))
+GUEST_PYTHON = os.environ.get("SANDBOXD_TEST_PYTHON")  # in place of the system's
 THOROUGH = bool(os.environ.get("SANDBOXD_TEST_THOROUGH"))
 PATIENCE = 20 * SLOWDOWN
 PYTHON = "/usr/bin/python3"
