@@ -74,6 +74,7 @@ modules = [
   'worker/figures.py',
   'worker/held_modules.py',
   'worker/import_advice.py',
+  'worker/import_hook.py',
   'worker/import_recorder.py',
   'worker/imported.py',
   'worker/last_value.py',

@@ -69,7 +69,7 @@ def make_daemon(request, runtime):
     """Makes daemons that are not started yet. Afterwards, nothing of theirs may be left."""
     # Filling and refilling the pool would be most of a short test's CPU time.
     pool = {} if request.node.get_closest_marker("warm_pool") else {"warm": 0}
-    python = {"python": harness.GUEST_PYTHON} if harness.GUEST_PYTHON and not runtime else {}
+    python = {"python": harness.PYTHON_PREFIX} if harness.PYTHON_PREFIX and not runtime else {}
     keys = {**pool, **python, **runtime}
     base = harness.default_profile(**keys) if keys else {}
     if harness.SLOWDOWN != 1:

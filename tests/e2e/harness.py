@@ -31,10 +31,10 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = (ROOT / os.environ.get("SANDBOXD_BUILD", "build")).resolve()
 SLOWDOWN = float(os.environ.get("SANDBOXD_TEST_SLOWDOWN", "1"))
-GUEST_PYTHON = os.environ.get("SANDBOXD_TEST_PYTHON")  # in place of the system's
 THOROUGH = bool(os.environ.get("SANDBOXD_TEST_THOROUGH"))
 PATIENCE = 20 * SLOWDOWN
-PYTHON = "/usr/bin/python3"
+PYTHON_PREFIX = os.environ.get("SANDBOXD_TEST_PYTHON")  # for sandboxes, in place of the system's
+PYTHON = f"{PYTHON_PREFIX or '/usr'}/bin/python3"
 KIB, MIB = 1 << 10, 1 << 20
 
 HANDSHAKE_REVISIONS = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"]

@@ -196,3 +196,13 @@ def test_reload_and_a_packages_attribute_give_the_new_module_too(client):
     write(client, m="X = 2", pkg_sub="X = 2")
     result = client.run("reload(m); m.X, pkg.sub.X, hasattr(pkg, 'other')", context="a")
     assert (result.stdout, result.notices) == (["(2, 2, False)"], [])
+
+
+def test_a_process_pool_runs_the_functions_of_earlier_calls(client):
+    client.output("def double(x): return 2 * x", context="a")
+    code = """
+        from concurrent.futures import ProcessPoolExecutor
+        with ProcessPoolExecutor(2) as pool:
+            print(list(pool.map(double, [1, 2])))
+    """
+    assert [client.output(code, context="a") for _ in range(2)] == ["[2, 4]"] * 2

@@ -148,7 +148,16 @@ SCRIPTS = {
     },
     "process left running": """
         import multiprocessing, time
-        multiprocessing.Process(target=lambda: (time.sleep(0.05), print("joined"))).start()
+        def work():
+            time.sleep(0.05)
+            print("joined")
+        if __name__ == "__main__":
+            multiprocessing.Process(target=work).start()
+    """,
+    "annotations": """
+        import __main__
+        number: int = 1
+        print(__main__.__annotations__, __annotations__)
     """,
     "pty and tempfile": """
         import os, tempfile

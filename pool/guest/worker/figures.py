@@ -1,7 +1,4 @@
-"""Returns matplotlib's figures as images: at each plt.show(), and those left open at the end.
-
-It also has the import hook that adapts pyplot and pandas.
-"""
+"""Returns matplotlib's figures as images: at each plt.show(), and those left open at the end."""
 
 from __future__ import annotations
 
@@ -9,6 +6,7 @@ import io
 import sys
 
 from ..common import daemon_link, images
+from . import import_hook
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,7 +15,6 @@ if TYPE_CHECKING:
 _PYPLOT = "matplotlib.pyplot"
 _MOST = 8
 _BYTES_MAX = 5 << 20  # of one call's figures together
-_PathFinder = sys.modules["_frozen_importlib_external"].PathFinder
 
 _sizes: list[int] = []  # of those sent in this call
 _left_out = 0
@@ -95,25 +92,6 @@ def _adapt_pandas(module: Any) -> None:
         module.DataFrame.__repr__ = describe
 
 
-_ADAPTERS = {_PYPLOT: _adapt_pyplot, "pandas": _adapt_pandas}
-
-
-class _Hook:
-    """Adapts a module as it is loaded, whether for a call or ahead of one."""
-
-    @staticmethod
-    def find_spec(name: str, path: object = None, target: object = None) -> Any:
-        spec = _PathFinder.find_spec(name, path, target) if name in _ADAPTERS else None
-        if spec is not None and spec.loader is not None:
-            load = spec.loader.exec_module
-
-            def load_and_replace(module: Any) -> None:
-                load(module)
-                _ADAPTERS[name](module)
-
-            spec.loader.exec_module = load_and_replace
-        return spec
-
-
 def install() -> None:
-    sys.meta_path.insert(sys.meta_path.index(_PathFinder), _Hook)
+    import_hook.when_loaded(_PYPLOT, _adapt_pyplot)
+    import_hook.when_loaded("pandas", _adapt_pandas)

@@ -23,6 +23,7 @@ from ..common import (
 from . import (
     figures,
     import_advice,
+    import_hook,
     imported,
     reimport,
     script,
@@ -146,6 +147,12 @@ def _perform(request: Message, body: bytes) -> int:
     return operations.perform(request, body)
 
 
+def _fork_by_default(module: Any) -> None:
+    """From Python 3.14, a child would run the last script again, and lack a context's functions."""
+    if default := getattr(module, "_default_context", None):
+        default._default_context = default.get_context("fork")
+
+
 def _reset_multiprocessing() -> None:
     """multiprocessing's own processes were killed with the rest, and must be started anew."""
     for module, name in ("resource_tracker", "_resource_tracker"), ("forkserver", "_forkserver"):
@@ -199,6 +206,7 @@ def _serve_one(settings: Message, interpreter: script.Interpreter, held: Any) ->
     if "context" in request and request["op"] == "python" and not interpreter.lasting:
         interpreter.lasting = True
         reimport.install()
+        import_hook.when_loaded("multiprocessing.context", _fork_by_default)
 
     if other_python:
         status = virtual_env.run_with(other_python, request, body, interpreter.folder)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _CO_COROUTINE = 0x80
+_ANNOTATES_LAZILY = sys.version_info >= (3, 14)
 _SourceFileLoader = sys.modules["_frozen_importlib_external"].SourceFileLoader
 
 
@@ -110,9 +111,9 @@ class Interpreter:
         loader = _SourceFileLoader("__main__", folder + "/main.py")
         self.marker = _weakref.ref(loader)
         self.module = sys.modules["__main__"] = type(sys)("__main__")
-        vars(self.module).update(
-            __loader__=loader, __annotations__={}, __builtins__=builtins, __cached__=None
-        )
+        vars(self.module).update(__loader__=loader, __builtins__=builtins, __cached__=None)
+        if not _ANNOTATES_LAZILY:
+            self.module.__annotations__ = {}
         self.inherited_modules = len(sys.modules)
 
     def _store(self, name: str, source: bytes) -> str:
@@ -162,6 +163,8 @@ class Interpreter:
     def _execute(self, source: str | bytes, path: str, echo: bool) -> None:
         code = _compile_with_magics(source, path, echo)
         namespace = vars(self.module)
+        if _ANNOTATES_LAZILY:  # an earlier script's would hide this one's
+            namespace.pop("__annotations__", None)
         _signal.signal(_signal.SIGINT, self.on_interrupt)
         try:
             outcome = eval(code, namespace)
