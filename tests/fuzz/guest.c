@@ -3,7 +3,8 @@
  * The sandbox and its jobs are the real ones, under a runtime that starts nothing and leaves the
  * guest's end of the line to us. So that mutations keep their framing, the input is a script. Each
  * line is a letter of FRAME_LETTERS, the digit of a call, and a payload, in which a tab stands for
- * the newline. A line that starts with "!" cancels a call; any other is sent as it is. */
+ * the newline. A line that starts with "!" cancels a call, and one with "|" or ">" pauses or
+ * resumes its output; any other is sent as it is. */
 #include <endian.h>
 #include <event2/event.h>
 #include <fcntl.h>
@@ -17,7 +18,7 @@
 #include "pool/runtime.h"
 #include "tests/fuzz/fuzz.h"
 
-#define FRAME_LETTERS "ROEUQPDN" /* from FRAME_READY on */
+#define FRAME_LETTERS "ROEUQPDNWVL" /* from FRAME_READY on */
 #define OUTPUT_CAP    64
 #define FLOOD         256
 
@@ -25,6 +26,7 @@ struct run {
     struct job *job; /* NULL before it starts, and once it has ended */
     struct call call;
     struct transcript output;
+    bool has_left;
 };
 
 struct scene {
@@ -87,11 +89,9 @@ static void check_reply(const struct call *call)
     HOLDS(json_true(json_get(reply, "isError")) == (call->result.error != NULL));
 }
 
-static void on_done(void *context, const struct job_outcome *outcome)
+static void answer(struct run *run, const struct job_outcome *outcome)
 {
-    struct run *run = context;
     struct result *result = &run->call.result;
-    HOLDS(TAKE(run->job));
     HOLDS(!outcome->done != !outcome->sandbox_lost);
     HOLDS(outcome->exit_code <= 255 && (outcome->exit_code >= 0) == !!outcome->done);
     HOLDS(outcome->cpu < 1e9 && outcome->breaches.count <= BREACH_KINDS);
@@ -110,10 +110,41 @@ static void on_done(void *context, const struct job_outcome *outcome)
     result_free(result);
 }
 
+static void on_done(void *context, const struct job_outcome *outcome)
+{
+    struct run *run = context;
+    HOLDS(TAKE(run->job));
+    answer(run, outcome);
+}
+
+static void on_event(void *context, const struct json *event)
+{
+    struct run *run = context;
+    HOLDS(run->job);
+    fuzz_check_round_trip(event);
+}
+
+/* The call is answered, and its job goes on as another's, which cannot leave anything. */
+static void on_left(void *context, const struct job_outcome *outcome, const char *commands)
+{
+    static const struct job_handlers handlers = {on_output, on_report,   NULL,
+                                                 on_done,   on_outbound, .event = on_event};
+    struct run *run = context;
+    HOLDS(run->job && !run->has_left && outcome->end == JOB_EXITED && outcome->done);
+    HOLDS(fuzz_is_utf8(commands, strlen(commands)));
+    run->has_left = true;
+    job_hand_over(run->job,
+                  &(struct job_limits){.wall_time = 60, .output = FLOOD, .is_long_lived = true},
+                  &handlers, run);
+    answer(run, outcome);
+    run->output = (struct transcript){0};
+    result_init(&run->call.result);
+}
+
 static void on_ready(void *context)
 {
-    static const struct job_handlers handlers = {on_output, on_report, on_request, on_done,
-                                                 on_outbound};
+    static const struct job_handlers handlers = {
+        on_output, on_report, on_request, on_done, on_outbound, .event = on_event, .left = on_left};
     struct scene *scene = context;
     HOLDS(!sandbox_enforcement(scene->sandbox)->networked);
     autojson struct json *request = json_new_object();
@@ -143,10 +174,12 @@ static void on_lost(void *context, const char *reason)
 static void perform(struct scene *scene, const char *line, size_t length)
 {
     const char *letter = length >= 2 && line[0] ? strchr(FRAME_LETTERS, line[0]) : NULL;
-    if (length >= 2 && line[0] == '!') {
+    if (length >= 2 && line[0] && strchr("!|>", line[0])) {
         struct job *job = scene->runs[line[1] != '1'].job;
-        if (job)
+        if (job && line[0] == '!')
             job_cancel(job);
+        else if (job)
+            job_pause_output(job, line[0] == '|');
         return;
     }
     autobuf struct buf bytes = {0};

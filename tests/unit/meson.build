@@ -23,6 +23,7 @@ if criterion.found()
       'test_repair.c',
       'test_streams.c',
       'test_terminal.c',
+      'test_unread_output.c',
       'test_upstream.c',
     ),
     include_directories: top,

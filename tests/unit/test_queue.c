@@ -76,3 +76,33 @@ Test(queue, is_full_by_the_size_of_waiting_entries)
     start_next(1);
     cr_assert_eq(queue.waiting_bytes, 0);
 }
+
+Test(queue, a_long_lived_entry_waits_its_turn_and_then_holds_up_nothing)
+{
+    struct queue_entry entries[] = {{.context = "a"},
+                                    {.context = "a", .is_long_lived = true},
+                                    {.context = "a"},
+                                    {.exclusive = true}};
+    fill(entries, COUNT_OF(entries));
+    cr_assert_eq(start_next(8), &entries[0]);
+    cr_assert_null(start_next(8));
+    queue_remove(&queue, &entries[0]);
+    cr_assert_eq(start_next(1), &entries[1]);
+    cr_assert_eq(start_next(1), &entries[2]);
+    queue_remove(&queue, &entries[2]);
+    cr_assert_eq(start_next(1), &entries[3]);
+}
+
+Test(queue, is_not_empty_while_a_long_lived_entry_runs)
+{
+    struct queue_entry entries[] = {{.is_long_lived = true, .size = 1},
+                                    {.is_long_lived = true, .size = 2}};
+    fill(entries, COUNT_OF(entries));
+    start_next(1);
+    queue_remove(&queue, &entries[1]); /* which was still waiting */
+    cr_assert_eq(queue.long_lived_count, 1);
+    cr_assert_eq(queue.running_count + queue.waiting_count + queue.waiting_bytes, 0);
+    cr_assert_not(queue_is_empty(&queue));
+    queue_remove(&queue, &entries[0]);
+    cr_assert(queue_is_empty(&queue));
+}
