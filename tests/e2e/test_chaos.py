@@ -4,6 +4,7 @@ SANDBOXD_TEST_SEED chooses the victims, the pauses and the calls. The scheduler 
 """
 
 import contextlib
+import json
 import os
 import random
 import signal
@@ -37,7 +38,9 @@ SEED = int(os.environ.get("SANDBOXD_TEST_SEED", "1"))
 KEEP = "--keep", "chaos"
 CONFIG = {
     "mcpServers": {"own": scripted(), "common": scripted(shared=True)},
-    **default_profile(warm=1, tools=["run_*", "write_file", "kb_write"]),
+    **default_profile(
+        warm=1, tools=["run_*", "write_file", "kb_write", "process"], limits={"background": 8}
+    ),
 }
 
 
@@ -45,16 +48,26 @@ def name_of(pid):
     return proc_read(pid, "comm").strip()
 
 
+def command(text, **arguments):
+    return {"name": "run_command", "arguments": {"command": text, **arguments}}
+
+
 def choose_call(chance, mark):
     """The mark is in the main argument, and so in the audit's `input`."""
     pause = f"import time; time.sleep({chance.uniform(0, 0.2):.3f})"
     server = chance.choice(list(CONFIG["mcpServers"]))
+    lasts = chance.choice([0.01, 0.1, 0.5, 300])
     calls = [
         run_params(f"{pause}; print('{mark}')"),
         run_params(f"{pause}; print('{mark}')", context="kept"),
         run_params(f"open('{mark}', 'w').write('x'); print('{mark}')"),
         run_params(f"await mcp_{server}.echo(); print('{mark}')", servers=[server]),
-        {"name": "run_command", "arguments": {"command": f"sleep 0.05; echo {mark}"}},
+        command(f"sleep 0.05; echo {mark}"),
+        command(f"sleep 0.05; echo {mark}", context="kept"),
+        command(f"sleep {lasts} & echo {mark}", **chance.choice([{}, {"context": "kept"}])),
+        command(
+            f"sleep {lasts}; echo {mark}", wait=0.05, **{chance.choice(["background", "tty"]): True}
+        ),
         {"name": "write_file", "arguments": {"path": mark, "content": "x"}},
         {"name": "kb_write", "arguments": {"uri": f"kb://chaos/notes/{mark}", "content": "x"}},
     ]
@@ -184,7 +197,15 @@ def check_audit(daemon, answers):
             kinds["no daemon"] += 1
             continue
         result, row = Result(reply["result"]), rows[mark]
-        assert (result.run, result.status) == (row["id"], row["status"])
+        assert result.run == row["id"]
+        if result.process == result.run and result.running:  # its row has how it ended later
+            assert row["status"] != "success" or row["stdout"].split() == [mark]
+            kinds["background"] += 1
+            continue
+        assert result.status == row["status"]
+        if result.running:
+            assert json.loads(daemon.row(result.process)["arguments"])["left_by"] == result.run
+            kinds["adopted"] += 1
         if result.status == "success" and row["tool"].startswith("run_"):
             assert result.stdout == [mark] == row["stdout"].split()
         kinds[result.status] += 1
@@ -224,6 +245,7 @@ def test_random_kills_lose_no_answer_and_no_record_and_leave_nothing(make_daemon
     last = daemon.client()
     # The last victim may have been a warm sandbox, whose end the daemon has yet to notice.
     wait_for(lambda: last.run("1").stdout == ["1"], "a call to succeed")
+    assert last.call("run_command", command="sleep 300", background=True, wait=0).running
     branches = cgroup_branches(chaos.watch_daemon())
     last.close()
     wait_for(lambda: daemon.status()["sessions"] == 0, "the sessions to end")

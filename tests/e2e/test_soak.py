@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from footprint import Gauge, is_sanitized, memory
-from harness import LEGACY, MIB, MODERN, THOROUGH, default_profile
+from harness import LEGACY, MIB, MODERN, PATIENCE, THOROUGH, default_profile
 from upstreams import scripted
 
 pytestmark = pytest.mark.warm_pool
@@ -24,9 +24,9 @@ CONFIG = {
     "mcpServers": {"own": scripted(), "common": scripted(shared=True)},
     **default_profile(
         warm=WARM,
-        tools=["run_*", "*_file", "list_files", "kb_*"],
+        tools=["run_*", "*_file", "list_files", "kb_*", "process"],
         policy=[{"tool": "run_command", "match": "forbidden", "action": "deny"}],
-        limits={"memory": "96m", "tmp": "1m"},
+        limits={"memory": "96m", "tmp": "1m", "background": CALLS_EACH},
     ),
 }
 
@@ -39,6 +39,8 @@ class Session:
         self.rows = Counter()
         self.counted = 0
         self.written = None
+        self.shell_count = 0
+        self.unasked = 0  # rows that are no call of the mix
 
     def call(self, tool, status="success", /, **arguments):
         result = self.client.call(tool, **arguments)
@@ -67,7 +69,46 @@ class Session:
         assert self.call("run_command", argv=["cat"], stdin=str(n)).stdout == [str(n)]
 
     def failed_command(self, n):
-        assert self.call("run_command", "error", command="sleep 60 & exit 3").exit_code == 3
+        assert self.call("run_command", "error", command="exit 3").exit_code == 3
+
+    def shell(self, n, then=""):
+        self.shell_count += 1
+        result = self.call("run_command", command=f"echo $((++count)); {then}", context="kept")
+        assert result.stdout == [str(self.shell_count)], result
+        return result
+
+    def start(self, command, ends_as, **arguments):
+        result = self.client.call("run_command", command=command, wait=0, **arguments)
+        assert result.running, result
+        self.rows["run_command", ends_as] += 1
+        return result.process
+
+    def end(self, id, **arguments):
+        result = self.call("process", id=id, wait=PATIENCE, **arguments)
+        assert not result.running, result
+        self.unasked += 1
+        return result
+
+    def background(self, n):
+        id = self.start("cat", "success", background=True)
+        assert self.end(id, input=f"{n}\n\x04").stdout == [str(n)]
+
+    def terminal(self, n):
+        id = self.start("read x; echo $((x + 1))", "success", tty=True)
+        assert self.end(id, input=f"{n}\n").stdout == [str(n), str(n + 1)]
+
+    def abandoned(self, n):
+        self.start("echo unread; sleep 300", "cancelled", background=True)
+
+    def adopted(self, n):
+        assert self.call("run_command", command="sleep 300 &").running
+        self.rows["run_command", "cancelled"] += 1
+        self.unasked += 1
+
+    def adopted_from_shell(self, n):
+        assert self.shell(n, "sleep 300 &").running
+        self.rows["run_command", "cancelled"] += 1
+        self.unasked += 1
 
     def write(self, n):
         self.written = f"file-{n}"
@@ -128,12 +169,18 @@ class Session:
 
 # Of every 200 calls.
 MIX = {
-    Session.python: 60,
+    Session.python: 42,
     Session.exception: 12,
     Session.crash: 2,
     Session.context: 16,
     Session.command: 12,
     Session.failed_command: 4,
+    Session.shell: 8,
+    Session.background: 2,
+    Session.terminal: 2,
+    Session.abandoned: 2,
+    Session.adopted: 2,
+    Session.adopted_from_shell: 2,
     Session.write: 14,
     Session.read: 14,
     Session.listing: 6,
@@ -168,7 +215,7 @@ def hold_session(daemon, number, kinds):
     else:
         assert client.close() == 0
     assert client.inbox == []
-    return session.rows
+    return session
 
 
 def test_soak_ends_flat_with_a_row_for_every_call(make_daemon, report):
@@ -181,14 +228,16 @@ def test_soak_ends_flat_with_a_row_for_every_call(make_daemon, report):
     each_round = SESSIONS // ROUNDS
     deck = list(Counter(MIX).elements()) * (each_round * CALLS_EACH // sum(MIX.values()))
     shuffle = random.Random(1).shuffle
-    sizes = []
+    sizes, unasked = [], 0
     started = time.monotonic()
 
     for first in range(0, SESSIONS, each_round):
         shuffle(deck)
         hands = [(daemon, first + n, deck[n::each_round]) for n in range(each_round)]
         with ThreadPoolExecutor(AT_ONCE) as threads:
-            expected += sum(threads.map(hold_session, *zip(*hands)), Counter())
+            for session in threads.map(hold_session, *zip(*hands)):
+                expected += session.rows
+                unasked += session.unasked
         daemon.wait_warm()
         footprint = gauge.settle(warm=WARM + RECENT_FOLDERS, servers=1)
         sizes.append(memory(pid))
@@ -197,7 +246,7 @@ def test_soak_ends_flat_with_a_row_for_every_call(make_daemon, report):
     rows = daemon.sql("SELECT tool, status, count(*) AS n FROM runs GROUP BY 1, 2")
     assert {(row["tool"], row["status"]): row["n"] for row in rows} == expected
     [runs] = daemon.sql("SELECT count(*) AS n, count(parent_id) AS inside FROM runs WHERE id > 1")
-    assert runs["n"] - runs["inside"] == SESSIONS * CALLS_EACH
+    assert runs["n"] - runs["inside"] == SESSIONS * CALLS_EACH + unasked
     assert daemon.sql("SELECT count(ended_at) AS n FROM sessions") == [
         {"n": SESSIONS + RECENT_FOLDERS + 1}
     ]
