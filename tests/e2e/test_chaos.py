@@ -66,7 +66,9 @@ def choose_call(chance, mark):
         command(f"sleep 0.05; echo {mark}", context="kept"),
         command(f"sleep {lasts} & echo {mark}", **chance.choice([{}, {"context": "kept"}])),
         command(
-            f"sleep {lasts}; echo {mark}", wait=0.05, **{chance.choice(["background", "tty"]): True}
+            f"sleep {lasts} && echo {mark}",
+            wait=0.05,
+            **{chance.choice(["background", "tty"]): True},
         ),
         {"name": "write_file", "arguments": {"path": mark, "content": "x"}},
         {"name": "kb_write", "arguments": {"uri": f"kb://chaos/notes/{mark}", "content": "x"}},
