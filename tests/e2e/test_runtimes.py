@@ -10,15 +10,21 @@ import signal
 
 import engines
 import pytest
+import test_background
 import test_environment
 import test_isolation
+import test_lasting_shell
 import test_limits
 import test_python
+import test_tty
 from engines import CLUSTER, events, wait_for_event
 from harness import alive, scaled, wait_for
 from test_isolation import inside
 
 BORROWED = {
+    test_background: "waits_for_a_text_and_for_a_port",
+    test_lasting_shell: "a_background_command_gets_a_copy_of_it",
+    test_tty: "a_password_is_not_echoed",
     test_environment: "time_zone_python_and_terminal",
     test_isolation: """
         code_has_no_privileges sessions_share_no_files_or_processes network_is_a_private_loopback
@@ -118,6 +124,13 @@ class TestEveryRuntime(engines.OnEngines):
         assert daemon.stop() == 0
         daemon.start()
         assert client.output(LOOK) == before
+
+    @pytest.mark.profile(limits={"background": 1}, tools=["*"])
+    def test_what_a_shell_leaves_running_is_adopted(self, client):
+        left = test_lasting_shell.sh(client, "sleep 300 & pid=$!")
+        assert left.running, left
+        test_lasting_shell.said(client, 'kill "$pid"')
+        assert test_background.end(client, left.process).exit_code == 128 + signal.SIGTERM
 
     def test_busy_sandbox_ends_with_a_killed_daemon(self, daemon, client, engine):
         client.start("while True: pass")
