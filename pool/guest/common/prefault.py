@@ -1,10 +1,12 @@
 """Avoids page faults in a call, or takes them ahead for code that a dry run cannot execute.
 
 After a fork, the first write to each page copies it. Running a function writes to the reference
-counts of its code and constants, and so does copying a tuple that holds them.
+counts of its code, its constants and what it names. So does copying a tuple that holds them.
 """
 
 from __future__ import annotations
+
+import os
 
 _BLOCK_SIZES = range(48, 513, 16)  # of Python's small-object allocator
 _PAGE = 4096
@@ -20,7 +22,9 @@ def objects_of(*owners: object) -> tuple[object, ...]:
         for value in vars(owner).values():
             if type(value) is type(objects_of):
                 code = value.__code__
-                found.update((id(each), each) for each in (value, code, *code.co_consts))
+                scopes = value.__globals__, vars(os)
+                named = [scope[name] for name in code.co_names for scope in scopes if name in scope]
+                found.update((id(each), each) for each in (value, code, *code.co_consts, *named))
     return tuple(found.values())
 
 

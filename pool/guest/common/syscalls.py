@@ -45,6 +45,7 @@ class _Libc:
 _libc = _Libc()
 _prctl = _libc.prctl
 _prctl.argtypes = [_Int] + [_UnsignedLong] * 4
+_prctl_with_text = _Function(("prctl", _libc))
 _fflush = _libc.fflush
 
 
@@ -54,8 +55,7 @@ def prctl(option: int, value: int) -> None:
 
 
 def set_process_name(name: bytes) -> None:
-    text = (_UnsignedLong * 4).from_buffer_copy(name.ljust(32, b"\0"))
-    _prctl(PR_SET_NAME, _c.addressof(text), 0, 0, 0)
+    _prctl_with_text(PR_SET_NAME, name)
 
 
 def add_filter(program: bytes) -> bool:

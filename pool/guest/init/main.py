@@ -134,10 +134,9 @@ class Init:
             if kind == frames.START:
                 self.start(number, payload)
             elif kind == frames.WARM:
-                if self.settings["hurried"]:
-                    self.settle()
                 if warm := self.warm_imports():
                     warm.templates.want_common()
+                self.settle()
             elif call := self.calls.get(number):
                 call.on_frame(kind, payload)
 

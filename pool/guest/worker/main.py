@@ -233,6 +233,7 @@ def _warm_up(folder: str) -> None:
     codemode.begin(frames.warm_up({"window": 0, "servers": {}}), {})
     script.warm_up(folder)
     prefault.touch(_tools_path)
+    prefault.touch(_CALL_PATH)
     frames.warm_up({"full": folders.full(), "exiting": procs.has_children(), "usage": _usage()})
 
 
@@ -267,3 +268,7 @@ def serve(settings: Message, ends: tuple[int, ...], highest_fd: int, held: Any =
         os.write(2, f"sandboxd: the worker failed: {error!r}\n".encode("utf-8", "replace"))
     finally:
         os._exit(1)
+
+
+# The code of a call that _warm_up() cannot run.
+_CALL_PATH = prefault.objects_of(sys.modules[__name__], daemon_link, script_exit, streams)

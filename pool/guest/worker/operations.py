@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import errno
 
-from ..common import daemon_link, prefault
+from ..common import daemon_link, prefault, syscalls
 from ..files import atomic_write, charsets, read, safe_path, write
 from . import command
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     Operation = Callable[[Message, bytes], int]
 
 COMMON_PATH = prefault.objects_of(
-    command, write, atomic_write, safe_path, safe_path.Place, charsets
+    command, syscalls, write, atomic_write, safe_path, safe_path.Place, charsets
 )
 
 
