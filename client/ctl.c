@@ -12,7 +12,7 @@ static const struct verb *const verbs[] = {VERB_LIST NULL};
 
 static const struct term guesses[] = {
     {"logs", "audit"},
-    {"ps", "sessions"},
+    {"port-forward", "forward"},
     {"uninstall", "install CLIENT --remove"},
     {"version", "--version"},
     {0},
@@ -24,7 +24,7 @@ static const struct term statuses[] = {
     {"2", "bad usage"},
     {"3", "no daemon is running"},
     {"124", "run, exec: the code timed out"},
-    {"125", "run, exec: it could not run to its end; otherwise they exit as the code did"},
+    {"125", "run, exec, shell: it could not run to its end; otherwise they exit as the code did"},
     {0},
 };
 

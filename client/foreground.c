@@ -87,9 +87,9 @@ static void cancel(struct connection *connection)
         buf_truncate(&rest, 0);
 }
 
-/* Says once what a run is waiting for, such as an image or an approval. */
-static void show_wait(const char *progress, bool *told)
+void foreground_show_wait(const struct json *notification, bool *told)
 {
+    const char *progress = json_get_string(json_get(notification, "params"), "message");
     if (*told || !progress || text_after(progress, "Running") || text_after(progress, "Waiting ("))
         return;
     complain("%s", progress);
@@ -114,7 +114,7 @@ static int await_result(struct connection *connection, struct json **reply, stru
         else if (text_equal(json_get_string(message, "method"), HELLO_WANT_INPUT))
             input_note_wanted(&input);
         else if (json_get(message, "method"))
-            show_wait(json_get_string(json_get(message, "params"), "message"), &told);
+            foreground_show_wait(message, &told);
         else
             *reply = json_take(message, "result");
     }
@@ -148,7 +148,7 @@ static void save_image(const struct json *block, int64_t run, int number)
     }
 }
 
-static int conclude(const struct json *reply, bool quiet)
+int foreground_conclude(const struct json *reply, bool quiet)
 {
     const struct json *fields = json_get(reply, "structuredContent");
     const char *status = json_get_string(fields, "status");
@@ -181,6 +181,13 @@ static struct json *make_hello(const struct options *options)
     return hello;
 }
 
+int foreground_hello(const struct options *options, struct json **hello, struct error *err)
+{
+    *hello = make_hello(options);
+    int result = mount_option_add_to_hello(options, *hello, err);
+    return result < 0 ? result : project_add_to_hello(options, *hello, err);
+}
+
 int foreground_call(const struct options *options, const char *tool, struct json *arguments)
 {
     autojson struct json *params = json_new_object();
@@ -196,9 +203,8 @@ int foreground_call(const struct options *options, const char *tool, struct json
     if (asked)
         json_set_double(arguments, "timeout", timeout);
 
-    autojson struct json *hello = make_hello(options);
-    if (mount_option_add_to_hello(options, hello, &err) < 0 ||
-        project_add_to_hello(options, hello, &err) < 0)
+    autojson struct json *hello = NULL;
+    if (foreground_hello(options, &hello, &err) < 0)
         return verb_usage("%s", err.text);
     json_set_bool(hello, "streams_input",
                   text_equal(tool, "run_python") && !json_get(arguments, "stdin") &&
@@ -228,5 +234,5 @@ int foreground_call(const struct options *options, const char *tool, struct json
     bool as_json = options_get(options, "--json");
     if (as_json)
         verb_print_json(json_get(reply, "structuredContent"));
-    return conclude(reply, as_json);
+    return foreground_conclude(reply, as_json);
 }

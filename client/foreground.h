@@ -5,15 +5,19 @@
 #include "client/project.h"
 #include "client/verb.h"
 
-/* The options of every verb that runs a call in the foreground. */
 /* clang-format off */
-#define FOREGROUND_OPTIONS                                                                         \
-    {"--timeout", "TIME", "stop it after this long (30s unless the profile says otherwise)", NULL}, \
+/* The options that choose a workspace. */
+#define WORKSPACE_OPTIONS                                                                          \
     {"--profile", "NAME", "use this profile of the config", NULL},                                 \
     {"--workspace", "DIR[:ro]", "mount this folder as /workspace", NULL},                          \
     OPTION_PROJECT,                                                                                \
     OPTION_MOUNT,                                                                                  \
-    {"--keep", "NAME", "run in the kept workspace of this name", NULL},                            \
+    {"--keep", "NAME", "run in the kept workspace of this name", NULL}
+
+/* The options of every verb that runs a call in the foreground. */
+#define FOREGROUND_OPTIONS                                                                         \
+    {"--timeout", "TIME", "stop it after this long (30s unless the profile says otherwise)", NULL}, \
+    WORKSPACE_OPTIONS,                                                                             \
     {"--json", NULL, "print the result as JSON, and not the output as it comes", NULL}
 /* clang-format on */
 
@@ -21,3 +25,11 @@
 int foreground_call(const struct options *options, const char *tool, struct json *arguments);
 /* Reads a file, or with "-" stdin, that has to fit in a message. */
 int foreground_read(const char *path, struct buf *out, struct error *err);
+
+/* The steps of foreground_call() that a shell and a forwarded port share. */
+/* The hello for WORKSPACE_OPTIONS. The caller frees it, also after a failure. */
+int foreground_hello(const struct options *options, struct json **hello, struct error *err);
+/* Says once what a run is waiting for, such as an image or an approval. */
+void foreground_show_wait(const struct json *notification, bool *told);
+/* Prints the error and the notices unless `quiet`, and returns the exit status. */
+int foreground_conclude(const struct json *reply, bool quiet);

@@ -8,6 +8,11 @@ client_lib = static_library(
 shim_sources = files('relay.c', 'shim.c')
 
 ctl_sources = files(
+  'attach/attachment.c',
+  'attach/console.c',
+  'attach/modes.c',
+  'attach/shell.c',
+  'attach/signals.c',
   'audit/export.c',
   'audit/list.c',
   'audit/prune.c',
@@ -41,6 +46,9 @@ ctl_sources = files(
   'doctor/probe.c',
   'doctor/toolchains.c',
   'foreground.c',
+  'forward/forwarder.c',
+  'forward/link.c',
+  'forward/listeners.c',
   'input.c',
   'inspect.c',
   'install/clients.c',
@@ -55,18 +63,23 @@ ctl_sources = files(
   'kb/key_files.c',
   'kb/reading.c',
   'kb/remote.c',
+  'process_table.c',
   'table.c',
   'verb.c',
+  'visit.c',
 )
 
 # In the order of --help. verbs/NAME.c defines NAME_verb.
 verbs = [
   'run',
   'exec',
+  'shell',
   'batch',
   'cp',
+  'forward',
   'status',
   'sessions',
+  'ps',
   'workspace',
   'top',
   'kill',

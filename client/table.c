@@ -121,10 +121,15 @@ void table_print(const struct column *columns, const struct json *rows)
     bool terminal = isatty(STDOUT_FILENO);
     for (size_t i = 0; i < cells.count; i++) {
         size_t width;
-        measure(cells.items[i], i % count == count - 1 || !terminal ? LINE_MOST : CELL_MAX, &width);
+        bool is_wide = i % count == count - 1 || columns[i % count].is_wide || !terminal;
+        measure(cells.items[i], is_wide ? LINE_MOST : CELL_MAX, &width);
         widths[i % count] = width > widths[i % count] ? width : widths[i % count];
     }
-    fit_terminal(widths, count);
+    size_t fitted[COLUMNS_MAX];
+    memcpy(fitted, widths, sizeof fitted);
+    fit_terminal(fitted, count);
+    for (size_t i = 0; i < count; i++)
+        widths[i] = columns[i].is_wide ? widths[i] : fitted[i];
     for (size_t i = 0; i < cells.count; i++) {
         bool coloured = i >= count && columns[i % count].is_status;
         print_cell(cells.items[i], coloured ? colour_of(cells.items[i]) : "", widths[i % count],

@@ -9,6 +9,7 @@ struct column {
     /* Optional: the cell's text, in place of the value's own. */
     char *(*format)(const struct json *value);
     bool is_status; /* a run's; coloured on a terminal, unless NO_COLOR is set */
+    bool is_wide;   /* it has a name to copy, so it is never cut */
 };
 
 /* `columns` ends with one whose heading is NULL. The last is cut to fit a terminal. */

@@ -10,6 +10,7 @@
 #include "client/copy/receive.h"
 #include "client/copy/send.h"
 #include "client/verb.h"
+#include "client/visit.h"
 #include "proto/copy.h"
 
 /* The length of NAME in NAME:PATH, or 0 for a path of the host. */
@@ -100,17 +101,8 @@ static char *find_workspace(const struct strv *words)
 static int join(struct connection *connection, const char *workspace, const char *profile,
                 bool must_exist, struct error *err)
 {
-    autojson struct json *hello = connection_session_hello(profile, NULL);
-    json_set_string(json_set(hello, "client", json_new_object()), "name", "sandboxctl");
-    json_set_bool(hello, "streams_input", true);
-    bool is_session = !workspace[strspn(workspace, "0123456789")];
-    json_set_bool(hello, "visit", true);
-    json_set_bool(hello, "must_exist", must_exist);
-    if (is_session)
-        json_set_int(hello, "join", strtoll(workspace, NULL, 10));
-    else
-        json_set_string(hello, "keep", workspace);
-    return connection_open(connection, hello, !is_session, NULL, err);
+    autojson struct json *hello = visit_hello(workspace, profile, must_exist);
+    return connection_open(connection, hello, !visit_is_session(workspace), NULL, err);
 }
 
 static void on_signal(int number)

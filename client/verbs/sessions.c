@@ -2,9 +2,16 @@
 #include "client/verb.h"
 
 static const struct column columns[] = {
-    {"ID", "id"},           {"UID", "uid"},         {"PID", "pid"},
-    {"PROFILE", "profile"}, {"RUNNING", "running"}, {"QUEUED", "queued"},
-    {"SANDBOX", "sandbox"}, {"CLIENT", "client"},   {0},
+    {"ID", "id"},
+    {"UID", "uid"},
+    {"PID", "pid"},
+    {"PROFILE", "profile"},
+    {"RUNNING", "running"},
+    {"QUEUED", "queued"},
+    {"BACKGROUND", "background"},
+    {"SANDBOX", "sandbox"},
+    {"CLIENT", "client"},
+    {0},
 };
 
 static int run(const struct options *options)

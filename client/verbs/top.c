@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "client/process_table.h"
 #include "client/table.h"
 #include "client/verb.h"
 
@@ -34,8 +35,11 @@ static int fetch_state(struct json *view)
 {
     struct json *status = NULL;
     struct json *sessions = NULL;
+    struct json *processes = NULL;
     int failure = verb_ask("status", NULL, &status);
     failure = failure ? failure : verb_ask("sessions", NULL, &sessions);
+    failure = failure ? failure : verb_ask("processes", NULL, &processes);
+    json_set(view, "processes", processes);
     json_set(view, "status", status);
     json_set(view, "sessions", sessions);
     struct json *calls = json_set(view, "calls", json_new_array());
@@ -58,6 +62,10 @@ static void draw(const struct json *view)
     table_print(session_columns, json_get(view, "sessions"));
     putchar('\n');
     table_print(call_columns, json_get(view, "calls"));
+    if (json_length(json_get(view, "processes"))) {
+        puts("\nIn the background:");
+        process_table_print(json_get(view, "processes"));
+    }
 }
 
 static int run(const struct options *options)

@@ -94,3 +94,9 @@ void call_resume_output(struct call *call)
     if (call->ops && call->ops->resume_output)
         call->ops->resume_output(call);
 }
+
+void call_resize(struct call *call, uint16_t rows, uint16_t columns)
+{
+    if (call->state == CALL_RUNNING && call->ops && call->ops->resize)
+        call->ops->resize(call, rows, columns);
+}

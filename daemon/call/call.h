@@ -40,6 +40,7 @@ struct call_ops {
     void (*hold_clock)(struct call *call, bool held);
     void (*give_stdin)(struct call *call, const char *data, size_t length);
     void (*resume_output)(struct call *call);
+    void (*resize)(struct call *call, uint16_t rows, uint16_t columns);
 };
 
 TAILQ_HEAD(call_list, call);
@@ -84,3 +85,5 @@ void call_progress(struct call *call, const char *message);
 void call_hold_clock(struct call *call, bool held);
 void call_give_stdin(struct call *call, const char *data, size_t length);
 void call_resume_output(struct call *call);
+/* Sets the size of the terminal that its code runs on. */
+void call_resize(struct call *call, uint16_t rows, uint16_t columns);

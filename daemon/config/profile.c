@@ -94,6 +94,13 @@ static char *name_after_folder(const char *folder)
     return name;
 }
 
+bool profile_lacks_its_folder(const struct profile *profile)
+{
+    const char *digest = profile->kept ? strrchr(profile->kept, '-') : NULL;
+    return digest && strlen(digest + 1) == 16 && strspn(digest + 1, "0123456789abcdef") == 16 &&
+           json_true(settings_get(profile->settings, "keep")) && !profile->spec->workspace_folder;
+}
+
 static int choose_kept(const struct profile *base, const struct client_hello *hello,
                        const struct identity *peer, const char *folder, char **name,
                        struct error *err)
@@ -233,6 +240,16 @@ struct verdict profile_judge(const struct profile *profile, const struct tool *t
     call.trusts_undo =
         has_history(profile) && !json_true(settings_get(profile->settings, "ask_if_undoable"));
     return policy_judge(profile->policy, &call);
+}
+
+bool profile_matches_arguments(const struct profile *profile, const char *tool)
+{
+    JSON_FOREACH (rule, settings_get(profile->settings, "policy")) {
+        const char *pattern = json_get_string(rule, "tool");
+        if (json_get(rule, "match") && (!pattern || fnmatch(pattern, tool, 0) == 0))
+            return true;
+    }
+    return false;
 }
 
 double profile_timeout(const struct profile *profile, double seconds)

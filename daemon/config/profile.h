@@ -48,3 +48,7 @@ struct verdict profile_judge(const struct profile *profile, const struct tool *t
                              const char *name, const struct json *arguments, bool inner);
 /* The timeout of a call that asks for `seconds`. 0 gives the default. */
 double profile_timeout(const struct profile *profile, double seconds);
+/* Whether a rule of its policy for that tool has a "match". */
+bool profile_matches_arguments(const struct profile *profile, const char *tool);
+/* Whether its kept workspace is named after a folder, and it mounts none. */
+bool profile_lacks_its_folder(const struct profile *profile);

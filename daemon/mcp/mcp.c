@@ -4,8 +4,11 @@
 
 #include "base/base64.h"
 #include "base/text.h"
+#include "daemon/mcp/attach.h"
+#include "daemon/mcp/copy.h"
 #include "daemon/mcp/elicit.h"
 #include "daemon/mcp/methods.h"
+#include "proto/attach.h"
 #include "proto/hello.h"
 
 #define BATCH_MAX 256
@@ -116,6 +119,12 @@ static void take_input(struct mcp *mcp, const struct json *encoded)
         call_give_stdin(request->caller.call, buf_text(&piece), piece.length);
 }
 
+void mcp_take_block(struct mcp *mcp, const struct line *block)
+{
+    if (!attach_take_block(mcp, block))
+        copy_take_block(mcp, block);
+}
+
 static void take_message(struct mcp *mcp, struct batch *batch, struct json *message)
 {
     struct error err;
@@ -130,6 +139,8 @@ static void take_message(struct mcp *mcp, struct batch *batch, struct json *mess
         cancel(mcp, json_get(json_get(message, "params"), "requestId"));
     else if (text_equal(json_get_string(message, "method"), HELLO_INPUT))
         take_input(mcp, json_get(json_get(message, "params"), "stdin"));
+    else if (text_equal(json_get_string(message, "method"), ATTACH_RESIZE))
+        attach_resize(mcp, json_get(message, "params"));
 }
 
 static void take_batch(struct mcp *mcp, const struct json *messages)

@@ -12,5 +12,6 @@ struct mcp *mcp_new(struct mcp_sink *sink, struct session *session,
 void mcp_free(struct mcp *mcp);
 /* Returns false once the shim has said that no more is coming. */
 bool mcp_receive(struct mcp *mcp, const struct line *line);
+void mcp_take_block(struct mcp *mcp, const struct line *block);
 /* NULL is allowed. */
 bool mcp_owes_answers(const struct mcp *mcp);

@@ -2,11 +2,13 @@
 
 #include "base/text.h"
 #include "daemon/mcp/annotations.h"
+#include "daemon/mcp/attach.h"
 #include "daemon/mcp/copy.h"
 #include "daemon/mcp/elicit.h"
 #include "daemon/mcp/instructions.h"
 #include "daemon/mcp/resources.h"
 #include "daemon/mcp/undo.h"
+#include "proto/attach.h"
 #include "proto/copy.h"
 #include "proto/hello.h"
 
@@ -130,6 +132,8 @@ static const struct {
     {"ping", ping},
     {COPY_IN_METHOD, copy_in},
     {COPY_OUT_METHOD, copy_out},
+    {ATTACH_SHELL_METHOD, attach_shell},
+    {ATTACH_FORWARD_METHOD, attach_forward},
     {HELLO_UNDO, undo_serve},
 };
 

@@ -229,3 +229,21 @@ void request_call(struct request *request, const struct tool *tool, struct json 
     dispatch_call(request->mcp->session,
                   &(struct call_request){.tool = tool, .arguments = arguments}, &request->caller);
 }
+
+static bool on_raw_output(struct caller *caller, bool is_stderr, const char *data, size_t length)
+{
+    struct mcp_sink *sink = ((struct request *)caller)->mcp->sink;
+    if (!is_stderr)
+        sink->send_block(sink, data, length);
+    return !sink->is_behind(sink);
+}
+
+void request_attach(struct request *request, const struct call_request *call)
+{
+    request->caller = (struct caller){.done = on_done,
+                                      .progress = on_progress,
+                                      .output = on_raw_output,
+                                      .want_stdin = on_want_stdin};
+    report_progress(request, request->id);
+    dispatch_call(request->mcp->session, call, &request->caller);
+}

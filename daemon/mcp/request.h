@@ -50,6 +50,9 @@ void request_cancel(struct request *request, const char *reason);
 /* Runs a tool, and answers with its result. It takes over `arguments`. */
 void request_call(struct request *request, const struct tool *tool, struct json *arguments,
                   const struct json *progress_token);
+/* The same for a call that exchanges blocks with sandboxctl. Its standard error is only recorded.
+ */
+void request_attach(struct request *request, const struct call_request *call);
 
 /* Answers with `result` and a new requestState, and keeps the call going for a while. */
 void request_suspend(struct request *request, struct json *result);

@@ -1,27 +1,17 @@
 #include "daemon/run/copy_limits.h"
 
-#include <fnmatch.h>
 #include <sys/statvfs.h>
 
 #include "daemon/session/session.h"
 #include "pool/runtime.h"
 
-/* Whether the policy could treat a file differently from the folder that holds it. */
-static bool judges_paths(const struct call *call)
-{
-    const char *judged_as = call->tool->traits & TOOL_READ_ONLY ? "read_file" : "write_file";
-    JSON_FOREACH (rule, settings_get(call->profile->settings, "policy")) {
-        const char *tool = json_get_string(rule, "tool");
-        if (json_get(rule, "match") && (!tool || fnmatch(tool, judged_as, 0) == 0))
-            return true;
-    }
-    return false;
-}
-
 void copy_limits_add(struct json *request, const struct call *call)
 {
     const struct session *session = call->session;
-    if (!identity_is_owner(&session->identity) && judges_paths(call))
+    /* The policy could treat a file differently from the folder that holds it. */
+    const char *judged_as = call->tool->traits & TOOL_READ_ONLY ? "read_file" : "write_file";
+    if (!identity_is_owner(&session->identity) &&
+        profile_matches_arguments(call->profile, judged_as))
         json_set_bool(request, "files_only", true);
 
     /* A file that cannot fit is refused before any of it is sent. */

@@ -9,7 +9,8 @@ enum execution_mode {
     EXECUTION_RESOURCE,
     EXECUTION_COPY,
     EXECUTION_BACKGROUND,
-    EXECUTION_ATTACHED, /* it lasts as long as a person's command, which streams its output */
+    EXECUTION_SHELL, /* these two last as long as the user's command */
+    EXECUTION_FORWARD,
 };
 
 struct execution {
@@ -21,7 +22,11 @@ struct execution {
     struct transcript output;
     bool has_tty;
     bool lacks_proxy;       /* its sandbox started before the profile allowed any host */
-    unsigned pieces_wanted; /* by a copy's worker, and not yet given */
+    unsigned pieces_wanted; /* by the worker of a copy or a forward, and not yet given */
+
+    /* For a shell: bytes that its caller may send, and those that the guest has yet to take. */
+    size_t keys_allowed;
+    size_t keys_untaken;
 
     /* For a background process. */
     struct process *process;

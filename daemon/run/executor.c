@@ -9,6 +9,7 @@
 #include "daemon/run/adoption.h"
 #include "daemon/run/egress.h"
 #include "daemon/run/job_request.h"
+#include "daemon/run/keyboard.h"
 #include "daemon/run/outcome.h"
 #include "daemon/run/process.h"
 #include "daemon/session/dispatch.h"
@@ -32,11 +33,18 @@ static void finish(struct run *run)
     free(execution);
 }
 
+/* Whether its worker asks for its input in pieces, and its standard output is not for the record.
+ */
+static bool carries_bytes(const struct execution *execution)
+{
+    return execution->mode == EXECUTION_COPY || execution->mode == EXECUTION_FORWARD;
+}
+
 static void on_output(void *context, bool is_stderr, const char *data, size_t length)
 {
     struct execution *execution = context;
     struct caller *caller = execution->run.call->caller;
-    if (execution->mode != EXECUTION_COPY || is_stderr)
+    if (!carries_bytes(execution) || is_stderr)
         transcript_add(&execution->output, is_stderr, data, length);
     if (execution->process)
         process_take_output(execution->process, is_stderr, data, length);
@@ -88,6 +96,8 @@ static void on_event(void *context, const struct json *event)
     struct execution *execution = context;
     if (execution->process)
         process_take_event(execution->process, event);
+    else if (execution->mode == EXECUTION_SHELL)
+        keyboard_take_event(execution, event);
 }
 
 static void on_done(void *context, const struct job_outcome *outcome)
@@ -119,7 +129,7 @@ static const struct job_handlers *handlers_for(const struct execution *execution
     static const struct job_handlers with_requests = {JOB_HANDLERS, .request = on_request};
     static const struct job_handlers copying = {JOB_HANDLERS, .request = on_want_piece};
     static const struct job_handlers adopting = {JOB_HANDLERS, .left = on_left};
-    if (execution->mode == EXECUTION_COPY)
+    if (carries_bytes(execution))
         return &copying;
     if (job_request_may_leave(execution))
         return &adopting;
@@ -189,7 +199,9 @@ static void launch(struct run *run, struct sandbox *sandbox)
     struct job_limits limits = job_request_limits(execution);
     execution->job = job_start(sandbox, request, json_string(body), json_length(body), &limits,
                                handlers_for(execution), execution);
-    if (execution->has_tty)
+    if (execution->mode == EXECUTION_SHELL)
+        keyboard_allow(execution);
+    else if (execution->has_tty)
         type_stdin(execution);
     if (execution->process)
         await_first_answer(execution);
@@ -215,7 +227,9 @@ static void hold_clock(struct call *call, bool held)
 static void give_stdin(struct call *call, const char *data, size_t length)
 {
     struct execution *execution = call->work;
-    if (execution->mode != EXECUTION_COPY) {
+    if (execution->mode == EXECUTION_SHELL) {
+        keyboard_type(execution, data, length);
+    } else if (!carries_bytes(execution)) {
         job_give_stdin(execution->job, data, length);
     } else if (execution->pieces_wanted) {
         execution->pieces_wanted--;
@@ -230,11 +244,21 @@ static void resume_output(struct call *call)
         job_pause_output(execution->job, false);
 }
 
+static void resize(struct call *call, uint16_t rows, uint16_t columns)
+{
+    struct execution *execution = call->work;
+    autojson struct json *message = json_new_object();
+    json_set_int(message, "rows", rows);
+    json_set_int(message, "columns", columns);
+    job_control(execution->job, message, NULL, 0);
+}
+
 static const struct call_ops ops = {
     .stop = stop,
     .hold_clock = hold_clock,
     .give_stdin = give_stdin,
     .resume_output = resume_output,
+    .resize = resize,
 };
 
 static struct execution *create(struct call *call, enum execution_mode mode)
@@ -246,7 +270,8 @@ static struct execution *create(struct call *call, enum execution_mode mode)
     execution->run = (struct run){
         .entry = {.context = context && *context ? context : NULL,
                   .size = json_weight(call->arguments),
-                  .is_long_lived = mode == EXECUTION_BACKGROUND || mode == EXECUTION_ATTACHED},
+                  .is_long_lived = mode == EXECUTION_BACKGROUND || mode == EXECUTION_SHELL ||
+                                   mode == EXECUTION_FORWARD},
         .workspace = call->session->workspace,
         .call = call,
         .start = launch,
@@ -337,9 +362,14 @@ void executor_start_copy(struct call *call)
     start(call, EXECUTION_COPY);
 }
 
-void executor_start_attached(struct call *call)
+void executor_start_shell(struct call *call)
 {
-    start(call, EXECUTION_ATTACHED);
+    start(call, EXECUTION_SHELL);
+}
+
+void executor_start_forward(struct call *call)
+{
+    start(call, EXECUTION_FORWARD);
 }
 
 int executor_check_context(const struct json *arguments, struct error *err)

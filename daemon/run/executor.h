@@ -13,9 +13,10 @@ void executor_start_resource(struct call *call);
 /* For `sandboxctl cp`. The limits on a run's time and output do not apply. Its standard output goes
  * only to the caller, who also answers the worker's requests, each with a piece of input. */
 void executor_start_copy(struct call *call);
-/* For a command of the user's that lasts until they end it. It has no limit on time or output, and
- * holds up no other call. */
-void executor_start_attached(struct call *call);
+/* For `sandboxctl shell` and `forward`, which last until the user ends them. They have no limit on
+ * time or output, and hold up no other call. A forward's bytes travel as a copy's do. */
+void executor_start_shell(struct call *call);
+void executor_start_forward(struct call *call);
 
 /* For the `check` of a tool that has a "context" argument. */
 int executor_check_context(const struct json *arguments, struct error *err);

@@ -86,7 +86,7 @@ struct job_limits job_request_limits(const struct execution *execution)
     const struct settings *settings = call->profile->settings;
     if (execution->mode == EXECUTION_COPY)
         return (struct job_limits){COPY_TIME_MAX, COPY_TIME_MAX, UINT64_MAX};
-    if (execution->mode == EXECUTION_ATTACHED)
+    if (execution->mode == EXECUTION_SHELL || execution->mode == EXECUTION_FORWARD)
         return (struct job_limits){INFINITY, 0, UINT64_MAX, .is_long_lived = true};
     if (execution->mode == EXECUTION_BACKGROUND)
         return (struct job_limits){settings_number(settings, "limits.background_time"), 0,

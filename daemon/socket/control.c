@@ -11,6 +11,7 @@
 #include "daemon/run/egress_consent.h"
 #include "daemon/session/approvals.h"
 #include "daemon/socket/control_network.h"
+#include "daemon/socket/control_processes.h"
 #include "daemon/socket/control_servers.h"
 #include "daemon/socket/control_workspaces.h"
 #include "daemon/socket/shutdown.h"
@@ -92,7 +93,17 @@ static struct json *sessions(struct control *control, const struct json *params,
     struct json *rows = json_new_array();
     LIST_EACH (struct session, session, &control->target->sessions->all)
         if (can_see(control, session) && session->state == SESSION_OPEN)
-            json_append(rows, session_describe(session));
+            json_set(json_append(rows, session_describe(session)), "background",
+                     control_processes_long_lived(session->workspace));
+    return rows;
+}
+
+static struct json *processes(struct control *control, const struct json *params, struct error *err)
+{
+    struct json *rows = json_new_array();
+    LIST_EACH (struct session, session, &control->target->sessions->all)
+        if (can_see(control, session))
+            control_processes_list(session, rows);
     return rows;
 }
 
@@ -121,7 +132,8 @@ static struct json *kill_runs(struct control *control, const struct json *params
         if (whole || found)
             return TAKE(killed);
     }
-    error_set(err, ENOENT, "%s %" PRId64 " is not running; `sandboxctl sessions` shows what is",
+    error_set(err, ENOENT,
+              "%s %" PRId64 " is not running; `sandboxctl sessions` and `ps` show what is",
               id ? "session" : "run", id ? id : run);
     return NULL;
 }
@@ -298,6 +310,7 @@ static const struct method {
 } methods[] = {
     {"status", .serve = status},
     {"sessions", .serve = sessions},
+    {"processes", .serve = processes},
     {"kill", .serve = kill_runs},
     {"approvals", .serve = approvals},
     {"decide", .serve = decide},

@@ -23,11 +23,18 @@ static struct workspace *find_open(const struct registry *registry, const struct
     return registry_find(registry, kept->uid, kept->profile, kept->name);
 }
 
+static bool has_only_background(const struct workspace *workspace)
+{
+    return workspace->queue.long_lived_count && !workspace_is_in_use(workspace);
+}
+
 static const char *state_of(const struct registry *registry, const struct kept *kept)
 {
     const struct workspace *workspace = find_open(registry, kept);
     if (kept_check(kept, NULL) < 0)
         return "missing";
+    if (workspace && has_only_background(workspace))
+        return "background";
     if (workspace && !TAILQ_EMPTY(&workspace->members))
         return "in use";
     if (!config_profile(registry->env->config, kept->profile, &(struct identity){.uid = geteuid()},
@@ -140,6 +147,12 @@ static int check_unused(struct registry *registry, const struct kept *kept, uid_
     const struct workspace *workspace = find_open(registry, kept);
     if (!workspace || TAILQ_EMPTY(&workspace->members))
         return 0;
+    if (has_only_background(workspace))
+        return error_set(
+            err, EBUSY,
+            "the workspace \"%s\" is in use by background processes, which `sandboxctl ps` lists; "
+            "`sandboxctl workspace stop` ends them",
+            kept->name);
     return error_set(err, EBUSY,
                      "the workspace \"%s\" is in use; close its clients first, which `sandboxctl "
                      "sessions` lists",
@@ -172,10 +185,16 @@ static int check_path(struct registry *registry, const struct kept *kept, uid_t 
     return kept_check(kept, err);
 }
 
+static int find(struct registry *registry, const struct kept *kept, uid_t by, struct error *err)
+{
+    return 0;
+}
+
 static const struct {
     const char *name;
     int (*run)(struct registry *registry, const struct kept *kept, uid_t by, struct error *err);
 } actions[] = {
+    {"find", find},
     {"path", check_path},
     {"stop", stop},
     {"check-unused", check_unused},

@@ -7,7 +7,6 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "base/timer.h"
-#include "daemon/mcp/copy.h"
 #include "daemon/mcp/mcp.h"
 #include "daemon/session/keep_hint.h"
 #include "daemon/socket/listener.h"
@@ -314,7 +313,7 @@ static void on_received(void *context)
         else if (peer->state == PEER_CONTROL)
             control_receive(peer->control, &line);
         else if (line.is_block)
-            copy_take_block(peer->mcp, &line);
+            mcp_take_block(peer->mcp, &line);
         else if (!mcp_receive(peer->mcp, &line))
             peer_finish(peer);
     }

@@ -72,6 +72,7 @@ modules = [
   'worker/command.py',
   'worker/display.py',
   'worker/figures.py',
+  'worker/forward.py',
   'worker/held_modules.py',
   'worker/import_advice.py',
   'worker/import_hook.py',
@@ -111,6 +112,7 @@ kept_as_text = [
   'init/setup_pod.py',
   'init/shells.py',
   'init/tunnel.py',
+  'worker/forward.py',
   'worker/shell.py',
 ]
 

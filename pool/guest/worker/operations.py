@@ -46,6 +46,7 @@ _TABLE: dict[str, Operation] = {
     "index": _lazy("archive.resources", "list_page"),
     "copy to": _lazy("archive.copy_in", "run"),
     "copy": _lazy("archive.copy_out", "run"),
+    "forward": _lazy("worker.forward", "run"),
     "save": _lazy("archive.transfer", "save"),
     "restore": _lazy("archive.transfer", "restore"),
 }

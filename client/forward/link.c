@@ -1,0 +1,153 @@
+#include "client/forward/link.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "proto/copy.h"
+
+/* A block holds whole messages: up to this many bytes of them, and then the data of the last. */
+#define MESSAGES_MAX (256 * sizeof(struct message))
+#define DATA_MAX     (COPY_PIECE - MESSAGES_MAX)
+
+void link_post(struct outbox *outbox, enum message_kind kind, uint32_t id, size_t count)
+{
+    struct message message = {htole32(kind), htole32(id), htole32((uint32_t)count)};
+    buf_add(&outbox->messages, &message, sizeof message);
+}
+
+static void send_block(struct outbox *outbox, const char *data, size_t length)
+{
+    size_t head = MIN(outbox->messages.length, MESSAGES_MAX);
+    outbox->attachment->grants--;
+    attachment_send(outbox->attachment, buf_text(&outbox->messages), head, data, length);
+    buf_consume(&outbox->messages, head);
+}
+
+void link_flush(struct outbox *outbox)
+{
+    while (outbox->messages.length && outbox->attachment->grants)
+        send_block(outbox, "", 0);
+}
+
+void link_open(struct link *link, struct outbox *outbox, uint32_t id, int fd)
+{
+    *link = (struct link){.id = id, .fd = fd, .outbox = outbox};
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    link_post(outbox, MESSAGE_OPEN, id, 0);
+}
+
+void link_close(struct link *link)
+{
+    if (!link->server_ended || link->unwritten.length)
+        setsockopt(link->fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+    close(link->fd);
+    buf_free(&link->unwritten);
+}
+
+bool link_is_finished(const struct link *link)
+{
+    return link->is_closed && !link->unwritten.length;
+}
+
+static void abandon(struct link *link)
+{
+    if (!link->is_closed)
+        link_post(link->outbox, MESSAGE_CLOSE, link->id, 0);
+    link->is_closed = true;
+    buf_free(&link->unwritten);
+}
+
+static bool may_read(const struct link *link)
+{
+    const struct outbox *outbox = link->outbox;
+    return !link->client_ended && !link->is_closed && link->unacknowledged < MESSAGE_WINDOW &&
+           outbox->attachment->grants && outbox->messages.length < MESSAGES_MAX;
+}
+
+struct pollfd link_pollfd(const struct link *link)
+{
+    short events = (short)((may_read(link) ? POLLIN : 0) | (link->unwritten.length ? POLLOUT : 0));
+    return (struct pollfd){events ? link->fd : -1, events, 0};
+}
+
+static void read_some(struct link *link)
+{
+    static char data[DATA_MAX];
+    ssize_t count = read(link->fd, data, MIN(sizeof data, MESSAGE_WINDOW - link->unacknowledged));
+    if (count > 0) {
+        link->unacknowledged += (size_t)count;
+        link_post(link->outbox, MESSAGE_DATA, link->id, (size_t)count);
+        send_block(link->outbox, data, (size_t)count);
+    } else if (count == 0) {
+        link->client_ended = true;
+        link_post(link->outbox, MESSAGE_END, link->id, 0);
+    } else if (errno != EAGAIN) {
+        abandon(link);
+    }
+}
+
+/* Returns how many bytes are dealt with. */
+static size_t write_some(struct link *link, const char *data, size_t length)
+{
+    ssize_t count = write(link->fd, data, length);
+    if (count < 0 && errno == EAGAIN)
+        return 0;
+    if (count < 0) {
+        abandon(link);
+        return length;
+    }
+    link->owed += (size_t)count;
+    if (link->owed >= MESSAGE_WINDOW / 4) {
+        link_post(link->outbox, MESSAGE_ACK, link->id, link->owed);
+        link->owed = 0;
+    }
+    return (size_t)count;
+}
+
+static void pass_on_end(struct link *link)
+{
+    if (link->server_ended && !link->unwritten.length)
+        shutdown(link->fd, SHUT_WR);
+}
+
+void link_transfer(struct link *link, short revents)
+{
+    struct buf *unwritten = &link->unwritten;
+    if (revents & ~POLLIN && unwritten->length) {
+        buf_consume(unwritten, write_some(link, buf_text(unwritten), unwritten->length));
+        pass_on_end(link);
+    }
+    if (revents & ~POLLOUT && may_read(link))
+        read_some(link);
+}
+
+bool link_take_data(struct link *link, const char *data, size_t length)
+{
+    if (link->is_closed)
+        return true;
+    if (link->server_ended || link->unwritten.length + length > MESSAGE_WINDOW)
+        return false;
+    size_t written = link->unwritten.length ? 0 : write_some(link, data, length);
+    buf_add(&link->unwritten, data + written, length - written);
+    return true;
+}
+
+bool link_take_message(struct link *link, enum message_kind kind, size_t count)
+{
+    if (kind == MESSAGE_ACK && count <= link->unacknowledged) {
+        link->unacknowledged -= count;
+    } else if (kind == MESSAGE_END) {
+        link->server_ended = true;
+        pass_on_end(link);
+    } else if (kind == MESSAGE_CLOSE || kind == MESSAGE_REFUSED) {
+        link->is_closed = true;
+    } else {
+        return false;
+    }
+    return true;
+}

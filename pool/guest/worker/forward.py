@@ -1,0 +1,258 @@
+"""The sandbox's end of `sandboxctl forward`: it joins each connection to a port on loopback.
+
+Messages come in the answers to its requests, and leave on standard output. It reads all that comes,
+so a server that stalls holds up only its own connection. client/forward/message.h has the format.
+"""
+
+from __future__ import annotations
+
+import _socket
+import _struct
+import errno
+import os
+import select
+
+from ..archive.copying import widen_pipe
+from ..common import daemon_link, frames, syscalls
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..common.frames import Message
+
+_OPEN, _DATA, _ACK, _END, _CLOSE, _REFUSED, _QUIT = range(7)
+_MESSAGE = _struct.Struct("<III")
+_WINDOW = 1 << 20
+_PIECES = 8  # COPY_WINDOW in proto/copy.h
+_PIECE_MAX = 128 << 10  # with its frame's head
+_READ_MAX = 256 << 10
+_PIPE_SIZE = 1 << 20
+_LOOPBACK = ((_socket.AF_INET, "127.0.0.1"), (_socket.AF_INET6, "::1"))
+_REACHED = (0, errno.ECONNRESET, errno.EPIPE)  # a server may answer and close before we look
+_AT_ONCE = _struct.pack("ii", 1, 0)
+
+
+def _tell(kind: int, number: int, count: int = 0) -> None:
+    os.write(1, _MESSAGE.pack(kind, number, count))
+
+
+class _Connection:
+    def __init__(self, forwarder: _Forwarder, number: int) -> None:
+        self._forwarder = forwarder
+        self._number = number
+        self._addresses = list(_LOOPBACK)
+        self._socket: _socket.socket | None = None
+        self._is_connected = False
+        self._unsent = bytearray()
+        self._unacknowledged = 0  # bytes, of those sent to the client
+        self._owed = 0  # bytes, of those passed on to the server
+        self._client_ended = False
+        self._server_ended = False
+        self._is_writable = True
+
+    def connect(self) -> None:
+        """Tries the next address. A server with a full backlog makes even loopback wait."""
+        while self._addresses:
+            family, address = self._addresses.pop(0)
+            self._drop_socket()
+            try:
+                self._socket = socket = _socket.socket(family)
+            except OSError:
+                continue
+            socket.setblocking(False)
+            socket.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
+            if socket.connect_ex((address, self._forwarder.port)) in (0, errno.EINPROGRESS):
+                self._forwarder.watch(socket.fileno(), self, select.POLLOUT)
+                return
+        self._close(_REFUSED)
+
+    def take(self, kind: int, count: int, data: memoryview) -> None:
+        if kind == _CLOSE:
+            self._reset()
+            return
+        if kind == _ACK:
+            self._unacknowledged -= count
+        elif kind == _END:
+            self._client_ended = True
+        else:
+            is_next = self._is_connected and not self._unsent
+            self._unsent += data[self._send(data) :] if is_next else data
+        self._settle()
+
+    def on_ready(self, events: int) -> None:
+        assert self._socket
+        if not self._is_connected:
+            if self._socket.getsockopt(_socket.SOL_SOCKET, _socket.SO_ERROR) not in _REACHED:
+                self.connect()
+                return
+            self._is_connected = True
+        if self._unsent:
+            del self._unsent[: self._send(self._unsent)]
+        try:
+            if events & ~select.POLLOUT and self._may_receive():
+                self._receive(self._socket.fileno())
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._close(_CLOSE)
+            return
+        self._settle()
+
+    def _send(self, data: memoryview | bytearray) -> int:
+        """Drops what a server no longer reads, since its answer may still be waiting."""
+        assert self._socket
+        try:
+            count = self._socket.send(data)
+        except BlockingIOError:
+            return 0
+        except OSError:
+            self._is_writable = False
+            count = len(data)
+        self._owed += count
+        if self._owed >= _WINDOW // 4:
+            _tell(_ACK, self._number, self._owed)
+            self._owed = 0
+        return count
+
+    def _may_receive(self) -> bool:
+        return not self._server_ended and self._unacknowledged < _WINDOW
+
+    def _receive(self, fd: int) -> None:
+        most = min(_READ_MAX, _WINDOW - self._unacknowledged)
+        count = self._forwarder.pass_on(fd, self._number, most)
+        self._unacknowledged += count
+        if not count:
+            self._server_ended = True
+            _tell(_END, self._number)
+
+    def _settle(self) -> None:
+        if not self._is_connected:
+            return
+        assert self._socket
+        if self._client_ended and not self._unsent and self._is_writable:
+            self._is_writable = False
+            try:
+                self._socket.shutdown(_socket.SHUT_WR)
+            except OSError:  # the server has reset it, which the next read reports
+                pass
+        if self._server_ended and not self._is_writable:
+            self._close(_CLOSE)
+        else:
+            events = select.POLLIN * self._may_receive() | select.POLLOUT * bool(self._unsent)
+            self._forwarder.watch(self._socket.fileno(), self, events)
+
+    def _reset(self) -> None:
+        if self._socket:
+            self._socket.setsockopt(_socket.SOL_SOCKET, _socket.SO_LINGER, _AT_ONCE)
+        self._close(_CLOSE)
+
+    def _drop_socket(self) -> None:
+        if self._socket:
+            self._forwarder.watch(self._socket.fileno(), self, 0)
+            self._socket.close()
+            self._socket = None
+
+    def _close(self, kind: int) -> None:
+        self._drop_socket()
+        del self._forwarder.connections[self._number]
+        _tell(kind, self._number)
+
+
+class _Forwarder:
+    def __init__(self, port: int) -> None:
+        self.port = port
+        self.connections: dict[int, _Connection] = {}
+        self._watched: dict[int, _Connection] = {}
+        self._poll = select.poll()
+        self._piece = bytearray(_PIECE_MAX)
+        self._staged, self._staging = os.pipe()
+        self._can_splice = hasattr(os, "splice")  # from Python 3.10
+        self._is_running = True
+        self._opened = self._received = self._sent = 0
+        for fd in 1, daemon_link.INCOMING, self._staging:
+            widen_pipe(fd, _PIPE_SIZE)
+
+    def watch(self, fd: int, connection: _Connection, events: int) -> None:
+        if events:
+            self._watched[fd] = connection
+            self._poll.register(fd, events)
+        elif self._watched.pop(fd, None):
+            self._poll.unregister(fd)
+
+    def pass_on(self, fd: int, number: int, most: int) -> int:
+        """Sends the client what the server has written, and returns its length."""
+        try:
+            count = (
+                self._splice(fd, number, most) if self._can_splice else self._copy(fd, number, most)
+            )
+        except OSError as error:
+            if not self._can_splice or error.errno not in (errno.EINVAL, errno.ENOSYS):
+                raise
+            self._can_splice = False
+            count = self._copy(fd, number, most)
+        self._sent += count
+        return count
+
+    def _splice(self, fd: int, number: int, most: int) -> int:
+        """The bytes wait in a pipe, since their count goes before them."""
+        left = count = os.splice(fd, self._staging, most)
+        if count:
+            _tell(_DATA, number, count)
+        while left:
+            left -= os.splice(self._staged, 1, left)
+        return count
+
+    def _copy(self, fd: int, number: int, most: int) -> int:
+        if data := os.read(fd, most):
+            syscalls.write_all(1, _MESSAGE.pack(_DATA, number, len(data)) + data)
+        return len(data)
+
+    def _read(self, length: int) -> memoryview:
+        view = memoryview(self._piece)[:length]
+        done = 0
+        while done < length:
+            done += os.readv(daemon_link.INCOMING, [view[done:]]) or os._exit(1)
+        return view
+
+    def _take_piece(self) -> None:
+        """A piece holds whole messages."""
+        length = frames.HEADER.unpack(self._read(frames.HEADER.size))[0]
+        piece = self._read(length)
+        daemon_link.send(frames.REQUEST, {})
+        at = self._piece.index(b"\n") + 1
+        while at < length:
+            kind, number, count = _MESSAGE.unpack_from(piece, at)
+            at += _MESSAGE.size
+            data = piece[at : at + (count if kind == _DATA else 0)]
+            at += len(data)
+            self._received += len(data)
+            self._take_message(kind, number, count, data)
+
+    def _take_message(self, kind: int, number: int, count: int, data: memoryview) -> None:
+        if kind == _QUIT:
+            self._is_running = False
+        elif kind == _OPEN:
+            self._opened += 1
+            self.connections[number] = _Connection(self, number)
+            self.connections[number].connect()
+        elif connection := self.connections.get(number):
+            connection.take(kind, count, data)
+
+    def serve(self) -> None:
+        self._poll.register(daemon_link.INCOMING, select.POLLIN)
+        for _ in range(_PIECES):
+            daemon_link.send(frames.REQUEST, {})
+        while self._is_running:
+            ready = dict(self._poll.poll())
+            has_piece = ready.pop(daemon_link.INCOMING, 0)
+            for fd, events in ready.items():
+                self._watched[fd].on_ready(events)
+            if has_piece:  # last, since it may close any of those
+                self._take_piece()
+        totals = f"connections: {self._opened}, bytes in: {self._received}, out: {self._sent}\n"
+        os.write(2, totals.encode())
+
+
+def run(request: Message, _body: bytes) -> int:
+    syscalls.set_process_name(b"sandboxd")  # or `pkill python` would end it with the server
+    _Forwarder(request["port"]).serve()
+    return 0
