@@ -11,17 +11,27 @@ from .shells import Shell, Shells, command_text, script_for
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Callable
+
     from ..common.frames import Message
-    from .main import Init
+    from .loop import Loop
     from .worker_process import WorkerProcess
 
 _ROWS, _COLUMNS = 50, 200  # wide, so that programs seldom wrap the lines that a model reads
 
 
 class Commands:
-    def __init__(self, init: Init) -> None:
+    def __init__(
+        self,
+        loop: Loop,
+        fork: Callable[[tuple[int, ...]], WorkerProcess],
+        retire: Callable[[WorkerProcess], None],
+    ) -> None:
+        """`fork` makes a worker that gets copies of some descriptors."""
         self.shells = Shells()
-        self._init = init
+        self._loop = loop
+        self._fork = fork
+        self._retire = retire
 
     def worker_for(self, number: int, request: Message) -> WorkerProcess:
         if "tty" in request or "background" in request:
@@ -30,7 +40,7 @@ class Commands:
 
     def _state_of(self, name: str) -> int:
         state = self.shells.state_of(name)
-        self._init.loop.note(state)
+        self._loop.note(state)
         return state
 
     def _shell(self, name: str) -> WorkerProcess:
@@ -41,11 +51,11 @@ class Commands:
 
     def _start_shell(self, state: int) -> WorkerProcess:
         while idle := self.shells.next_to_end():
-            self._init.retire(idle)
+            self._retire(idle)
         shell = Shell()
-        self._init.loop.note(max(shell.input, shell.script))
+        self._loop.note(max(shell.input, shell.script))
         try:
-            worker = self._init.fork_for_call(None, extra=(shell.input, state, shell.script))
+            worker = self._fork((shell.input, state, shell.script))
         except OSError:
             shell.close()
             raise
@@ -54,7 +64,7 @@ class Commands:
 
     def _with_input(self, number: int, request: Message) -> WorkerProcess:
         """With a context, the command gets a copy of that shell."""
-        loop = self._init.loop
+        loop = self._loop
         is_terminal = "tty" in request
         ours, theirs = os.openpty() if is_terminal else os.pipe()[::-1]
         stdin = ProcessInput(loop, ours, number, is_terminal)
@@ -65,7 +75,7 @@ class Commands:
                 given.append(os.dup(self._state_of(request["context"])))
                 given.append(syscalls.memory_file(script_for(command_text(request), True)))
             loop.note(max(given))
-            worker = self._init.fork_for_call(None, extra=tuple(given))
+            worker = self._fork(tuple(given))
         except OSError:
             stdin.close()
             raise

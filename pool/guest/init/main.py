@@ -258,7 +258,9 @@ class Init:
         if not self.commands:
             from .commands import Commands
 
-            self.commands = Commands(self)
+            self.commands = Commands(
+                self.loop, lambda fds: self.fork_for_call(None, extra=fds), self.retire
+            )
         if notice := self.commands.shells.take_loss_notice(request.get("context", "")):
             self.loop.send_message(frames.REPORT, number, {"notice": notice})
         return self.commands.worker_for(number, request)
