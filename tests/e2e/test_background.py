@@ -68,7 +68,7 @@ def test_it_outlives_other_calls_their_timeouts_and_their_cancellation(client):
     assert client.call("run_command", command="sleep 9").status == "timeout"
     assert "killed" in client.run("import subprocess; subprocess.Popen(['sleep', '9'])").text
     client.cancel(client.hold(timeout=PATIENCE).id)
-    client.call("run_command", command="pkill python")
+    client.call("run_command", command="pkill -f python")
     assert client.output("print(1)") == "1"
     assert end(client, id, input="\n").stdout == ["kept"]
 
@@ -110,6 +110,11 @@ def test_a_signal_reaches_all_of_its_processes(client, name, code):
     wait_for(lambda: len(client.call("run_command", command="pgrep -x sleep").stdout) == 2, "both")
     assert end(client, id, signal=name).exit_code == code
     assert process(client, id, signal=name).exit_code == code
+
+
+def test_a_signal_right_after_the_start_is_not_lost(client):
+    for _ in range(10):
+        assert end(client, start(client, "sleep 300"), signal="KILL").exit_code == 137
 
 
 def test_bad_arguments_name_the_fix(client):

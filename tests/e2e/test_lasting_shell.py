@@ -52,6 +52,9 @@ def test_folder_variables_functions_and_options_stay(client):
         ("continue", 0),
         ("break", 0),
         ("sleep 100 &", 0),
+        ("set -e; sleep 100 & false", 1),
+        ("export POSIXLY_CORRECT=1; sleep 100 &", 0),
+        ("cd() { exit 9; }; kill -9 $$", 137),
     ],
 )
 def test_it_survives(client, command, status):
@@ -77,6 +80,30 @@ def test_after_exit_the_next_result_says_that_it_is_new(client):
     assert result.stdout == ["/workspace unset"]
     assert result.notices == ["Shell 'main' had exited, so this is a new one."]
     assert sh(client, "(exit 4)").notices == sh(client, "true").notices == []
+
+
+def test_exit_counts_after_a_trap_of_the_users(client):
+    assert sh(client, "x=1; trap 'echo bye' EXIT; exit").stdout == ["bye"]
+    assert "had exited" in sh(client, "true").text
+
+
+def test_a_new_process_goes_back_to_the_same_folder(client):
+    sh(client, "cd /tmp; cd /usr; sleep 100 &")
+    assert said(client, "cd -") == "/tmp"
+
+
+def test_no_command_is_skipped(client):
+    said(client, "TMOUT=0.01; set -a")
+    client.call("run_command", command="sleep .1; pkill bash", timeout=5)
+    assert said(client, f"/bin/echo ran # {'x' * 200_000}") == "ran"
+
+
+@pytest.mark.parametrize("command", ["ulimit -f 0", "printf -v big %2000000s; sleep 100 &"])
+def test_state_that_cannot_be_saved_is_not_lost_in_silence(client, command):
+    said(client, "cd /tmp; x=1")
+    sh(client, command)
+    assert "latest state was lost" in sh(client, "echo ran").text
+    assert said(client, "echo $PWD $x") == "/tmp 1"
 
 
 def test_a_command_reads_as_it_would_in_any_shell(client):
@@ -152,3 +179,19 @@ def test_a_background_command_gets_a_copy_of_it(client):
     ended = client.call("process", id=copy.process, input="typed\n", wait=20)
     assert "\n".join(copy.stdout + ended.stdout) == SEEN + "\ntyped"
     assert said(client, "pwd") == "/workspace/a b"
+
+
+@with_background
+@pytest.mark.parametrize(("ending", "status"), [("set -e; false", 1), ("exit 3", 3)])
+def test_what_it_leaves_running_is_adopted_when_it_ends(client, ending, status):
+    left = sh(client, f"sleep 100 & {ending}")
+    assert (left.exit_code, left.running) == (status, True)
+    client.call("run_command", command="until pgrep -cx sandboxd | grep -q 2; do :; done")
+    client.call("run_command", command="pkill -f python")
+    assert client.call("process", id=left.process, signal="TERM", wait=20).exit_code == 143
+
+
+@with_background
+def test_a_terminal_in_it_has_no_pager(client):
+    said(client, "export PAGER=less")
+    assert sh(client, "echo $PAGER", tty=True, wait=20).stdout == ["cat"]

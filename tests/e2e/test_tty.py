@@ -24,10 +24,10 @@ def on_terminal(client, command, prompt):
 
 def test_pdb_is_driven_to_a_breakpoint(client):
     client.call("write_file", path="program.py", content=PROGRAM)
-    id = on_terminal(client, "python3 -m pdb program.py", "(Pdb)")
-    assert "Breakpoint 1" in process(client, id, input="b 3\n", until="(Pdb)").text
-    assert "-> return result" in process(client, id, input="c\n", until="(Pdb)").stdout
-    assert process(client, id, input="p result\n", until="(Pdb)").stdout == [
+    id = on_terminal(client, "python3 -m pdb program.py", "(Pdb) ")
+    assert "Breakpoint 1" in process(client, id, input="b 3\n", until="(Pdb) ").text
+    assert "-> return result" in process(client, id, input="c\n", until="(Pdb) ").stdout
+    assert process(client, id, input="p result\n", until="(Pdb) ").stdout == [
         "p result",
         "42",
         "(Pdb) ",
@@ -68,3 +68,5 @@ def test_without_background_it_lasts_for_the_call(client):
     result = client.call("run_command", command="test -t 0 && tr a b", tty=True, stdin="aa\n")
     assert (result.status, result.stdout, result.process) == ("success", ["aa", "bb"], None)
     assert "was not found" in client.call("run_command", argv=["nope"], tty=True).text
+    repl = client.call("run_command", command="python3 -q; read x", tty=True, stdin="6 * 7\n")
+    assert ("42" in repl.stdout, repl.exit_code) == (True, 1)

@@ -1,40 +1,18 @@
 """A lasting shell's saved state, and the kernel's table of sockets."""
 
-import ast
 import socket
 import subprocess
-from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).parents[2] / "pool/guest"
-
-
-def definitions(module, *names):
-    """Only these of a module's functions and constants, since init and worker are not imported."""
-    tree = ast.parse((ROOT / module).read_text(encoding="utf-8"))
-    tree.body = [
-        node
-        for node in tree.body
-        if (isinstance(node, ast.FunctionDef) and node.name in names)
-        or (isinstance(node, ast.Assign) and node.targets[0].id in names)
-    ]
-    found = {}
-    exec(compile(tree, module, "exec"), found)
-    return found
-
-
-SHELL = definitions(
-    "worker/shell.py", "restorable", "_is_own", "_OWN_VARIABLES", "_PROXY", "_SAVE_BASH"
-)
-restorable = SHELL["restorable"]
-listening_ports = definitions("init/controls.py", "listening_ports", "_LISTEN")["listening_ports"]
+from guest.common import ports
+from guest.common.shell_state import SAVE_BASH, restorable
 
 
 def test_the_shells_own_variables_are_not_restored():
     own = [b'declare -ir UID="0"', b"declare -- SECONDS", b'declare -ar BASH_VERSINFO=([0]="5")']
     others = [
         b'declare -x UIDS="1"',
+        b'declare -x BASH_ENV="x"',
         b'declare -- note="UID=0"',
         b"    declare -i UID",
         b"",
@@ -65,7 +43,7 @@ def test_bash_takes_back_what_it_saved(tmp_path):
         match() { case $1 in +(a|b)) echo yes;; esac; }
     """
     look = b"\ndeclare -p text map number; match abba; alias; umask; echo $SHELLOPTS\n"
-    state = bash(set_up + b"echo '# proxy '; " + SHELL["_SAVE_BASH"].encode())
+    state = bash(set_up + b"echo '# proxy '; " + SAVE_BASH.encode())
     assert bash(restorable(state, b"") + look) == bash(set_up + look)
 
 
@@ -79,12 +57,12 @@ def test_only_listening_sockets_count():
   sl  local_address                         remote_address                        st tx_queue
    0: 00000000000000000000000001000000:FFFF 00000000000000000000000000000000:0000 0A 00000000:0
 """
-    assert listening_ports(table) == {8080, 65535}
-    assert listening_ports(b"") == set()
+    assert ports.parse(table) == {8080, 65535}
+    assert ports.parse(b"") == set()
 
 
 def test_the_kernels_table_shows_a_port_once_it_is_listened_on():
     with socket.socket() as server:
         server.bind(("127.0.0.1", 0))
         server.listen()
-        assert server.getsockname()[1] in listening_ports(Path("/proc/net/tcp").read_bytes())
+        assert server.getsockname()[1] in ports.listening()

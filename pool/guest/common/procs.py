@@ -20,12 +20,13 @@ outsiders: set[int] = set()  # the runtime's pids, which are neither counted nor
 
 
 class Process:
-    __slots__ = ("cpu", "ending", "parent", "resident", "starting", "threads", "zombie")
+    __slots__ = ("cpu", "ending", "group", "parent", "resident", "starting", "threads", "zombie")
 
     def __init__(self, stat: bytes) -> None:
         # The name comes first and may hold anything, so count from its closing bracket.
         fields = stat[stat.rindex(b")") + 2 :].split()
         self.parent = int(fields[1])
+        self.group = int(fields[2])
         self.cpu = sum(map(int, fields[11:15])) / _TICK  # its own, and its reaped children's
         self.threads = int(fields[17])
         self.resident = int(fields[21]) * _PAGE
@@ -86,6 +87,14 @@ def has_children() -> bool:
 def is_ending(pid: int) -> bool:
     stat = syscalls.read(f"/proc/{pid}/stat")
     return not stat or Process(stat).ending
+
+
+def has_pending_signal(pid: int) -> bool:
+    """Whether a stopped process would get a signal, other than SIGCHLD, once it goes on."""
+    lines = syscalls.read(f"/proc/{pid}/status").splitlines()
+    masks = [int(line[7:], 16) for line in lines if line.startswith((b"SigPnd:", b"ShdPnd:"))]
+    harmless = 1 << _signal.SIGCHLD - 1 | 1 << _signal.SIGSTOP - 1
+    return not lines or any(mask & ~harmless for mask in masks)
 
 
 def activity(members: list[int]) -> tuple[bool, list[bytes]]:

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from typing import Any
 
 PR_SET_DUMPABLE = 4
-PR_SET_NAME = 15
 PR_SET_SECCOMP = 22
 PR_SET_CHILD_SUBREAPER = 36
 WAIT_ALL = 0x40000000  # __WALL: also children that were cloned with an unusual exit signal
@@ -54,8 +53,19 @@ def prctl(option: int, value: int) -> None:
         raise OSError(_c.get_errno(), f"prctl({option}) failed")
 
 
-def set_process_name(name: bytes) -> None:
-    _prctl_with_text(PR_SET_NAME, name)
+def rename_process(name: bytes) -> None:
+    """Changes this process's name and command line, where /proc lets it."""
+    try:
+        write("/proc/self/comm", name)
+        start, end = map(int, read("/proc/self/stat").rpartition(b")")[2].split()[45:47])
+        memory = os.open("/proc/self/mem", os.O_WRONLY)
+    except (OSError, ValueError):
+        return
+    try:
+        os.pwrite(memory, name.ljust(end - start, b"\0")[: end - start], start)
+    except OSError:
+        pass
+    os.close(memory)
 
 
 def add_filter(program: bytes) -> bool:

@@ -103,7 +103,7 @@ class Call:
             self.relay_at = _NEVER
             self.worker.output.stream()
         if self.controls and now >= self.controls.due:
-            self.controls.check_ports()
+            self.controls.advance()
         if now < self.kill_at:
             return False
         self.kill_at = _NEVER
@@ -166,16 +166,20 @@ class Call:
             self._usage = {"cpu": 0.0, "peak": 0}
             raise ValueError("not a summary") from error
 
-    def take_status(self, payload: bytes) -> int:
-        """The exit code in a STATUS frame. Code can forge one: a bad one raises ValueError."""
+    def take_status(self, payload: bytes) -> tuple[int, bool]:
+        """The exit code in a STATUS frame, and whether a shell is exiting with it.
+
+        Code can forge one: a bad one raises ValueError.
+        """
         try:
-            code = int(frames.head(payload)["exit"])
+            [(key, value)] = frames.head(payload).items()
+            code = int(value)
         except Exception as error:
             raise ValueError("not a status") from error
         is_expected = self.may_leave or (self.worker.shell and not self.is_long_lived)
         if not is_expected or not 0 <= code < 256:
             raise ValueError("not a status")
-        return code
+        return code, key == "last"
 
     def end_shell_command(self, code: int) -> None:
         """A shell sends no summary."""

@@ -5,9 +5,9 @@ from __future__ import annotations
 
 import os
 
-from ..common import syscalls
+from ..common import procs, syscalls
 from .process_input import ProcessInput
-from .shells import Shell, Shells, command_text, script_for
+from .shells import SavedState, Shell, Shells, command_text, script_for
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,24 +38,22 @@ class Commands:
             return self._with_input(number, request)
         return self._shell(request["context"])
 
-    def _state_of(self, name: str) -> int:
-        state = self.shells.state_of(name)
-        self._loop.note(state)
-        return state
-
     def _shell(self, name: str) -> WorkerProcess:
-        state = self._state_of(name)
-        worker = self.shells.workers.pop(name, None) or self._start_shell(state)
-        self.shells.workers[name] = worker
+        state = self.shells.state_of(name)
+        worker = self.shells.workers.pop(name, None)
+        if worker and procs.has_pending_signal(worker.pid):  # from another call's `pkill bash`
+            self._retire(worker)
+            worker = None
+        worker = self.shells.workers[name] = worker or self._start_shell(state)
         return worker
 
-    def _start_shell(self, state: int) -> WorkerProcess:
+    def _start_shell(self, state: SavedState) -> WorkerProcess:
         while idle := self.shells.next_to_end():
             self._retire(idle)
-        shell = Shell()
-        self._loop.note(max(shell.input, shell.script))
+        shell = Shell(state)
+        self._loop.note(max(shell.state, shell.input, shell.script))
         try:
-            worker = self._fork((shell.input, state, shell.script))
+            worker = self._fork((shell.input, shell.state, shell.script))
         except OSError:
             shell.close()
             raise
@@ -72,7 +70,7 @@ class Commands:
         given = [theirs]
         try:
             if "context" in request:
-                given.append(os.dup(self._state_of(request["context"])))
+                given.append(syscalls.memory_file(self.shells.state_of(request["context"]).text))
                 given.append(syscalls.memory_file(script_for(command_text(request), True)))
             loop.note(max(given))
             worker = self._fork(tuple(given))

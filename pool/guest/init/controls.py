@@ -5,22 +5,15 @@ from __future__ import annotations
 import _signal
 import time
 
-from ..common import procs, syscalls
+from ..common import ports, procs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..common.frames import Message
     from .worker_process import WorkerProcess
 
-_PORT_CHECK = 0.02  # seconds
-_LISTEN = b"0A"
+_RETRY = 0.02  # seconds
 _OF_KEYS = ("SIGINT", "SIGQUIT", "SIGTSTP")
-
-
-def listening_ports(table: bytes) -> set[int]:
-    """`table` is /proc/net/tcp. Connecting instead would use up a server that accepts once."""
-    rows = (line.split() for line in table.splitlines())
-    return {int(row[1].rpartition(b":")[2], 16) for row in rows if row[3:4] == [_LISTEN]}
 
 
 class Controls:
@@ -28,32 +21,48 @@ class Controls:
         self.due = float("inf")
         self._worker = worker
         self._ports: set[int] = set()
+        self._signal: str | None = None  # not delivered yet
+        self._repeats_end = False
 
     def take(self, message: Message, data: bytes) -> None:
         stdin = self._worker.input
         if "input" in message and stdin:
             stdin.take(data, message["input"] == "last")
+            self._repeats_end = stdin.is_terminal and message["input"] == "last"
         elif "rows" in message and stdin:
             stdin.resize(message["rows"], message["columns"])
         elif "signal" in message:
-            self._signal(message["signal"])
+            self._signal = message["signal"]
         elif "ports" in message:
             self._ports = set(message["ports"])
-            self.check_ports()
+        self.advance()
 
-    def _signal(self, name: str) -> None:
-        """It goes to all the command's processes, unless a terminal has a key for it."""
-        stdin = self._worker.input
-        group = stdin.foreground_group() if stdin and name in _OF_KEYS else 0
-        targets = [-group] if group > 1 else procs.tree(procs.scan(), [self._worker.pid])[1:]
-        if number := getattr(_signal, name, 0):
-            procs.signal(targets, number)
-        if name in ("SIGTERM", "SIGHUP"):  # or a stopped process would never see it
-            procs.signal(targets, _signal.SIGCONT)
-
-    def check_ports(self) -> None:
-        table = syscalls.read("/proc/net/tcp") + syscalls.read("/proc/net/tcp6")
-        for port in self._ports & listening_ports(table):
+    def advance(self) -> None:
+        """Tries again what could not be done yet."""
+        if self._signal and self._deliver(self._signal):
+            self._signal = None
+        for port in self._ports and self._ports & ports.listening():
             self._ports.remove(port)
             self._worker.report_event({"listening": port})
-        self.due = time.monotonic() + (_PORT_CHECK if self._ports else float("inf"))
+        if self._repeats_end and self._worker.input:  # each reader takes one Ctrl-D
+            self._worker.input.type_end()
+        is_waiting = self._signal or self._ports or self._repeats_end
+        self.due = time.monotonic() + _RETRY if is_waiting else float("inf")
+
+    def _deliver(self, name: str) -> bool:
+        """To all the command's processes, unless a terminal has a key for it. False if too early.
+
+        It goes to process groups where it can, so that it also reaches a child that is being born.
+        """
+        table = procs.scan()
+        members = procs.tree(table, [self._worker.pid])[1:]
+        groups = {table[pid].group for pid in members} - {self._worker.pid, 0, 1}
+        targets = [-group for group in groups]
+        targets += [pid for pid in members if table[pid].group not in groups]
+        stdin = self._worker.input
+        if stdin and name in _OF_KEYS and (foreground := stdin.foreground_group()) > 1:
+            targets = [-foreground]
+        procs.signal(targets, getattr(_signal, name, 0))
+        if name in ("SIGTERM", "SIGHUP"):  # or a stopped process would never see it
+            procs.signal(targets, _signal.SIGCONT)
+        return bool(members)

@@ -153,20 +153,22 @@ class Init:
         if kind == frames.DONE:
             call.take_summary(payload)
         elif kind == frames.STATUS:
-            self.on_command_exit(number, call, call.take_status(payload))
+            self.on_command_exit(number, call, *call.take_status(payload))
         elif call.worker.template and self.warm and not call.was_stopped:
             self.start_again(number, call.worker)
             if payload == b'{"objection":"outdated"}':
                 self.warm.templates.drop(call.worker.template)
 
-    def on_command_exit(self, number: int, call: Call, code: int) -> None:
+    def on_command_exit(self, number: int, call: Call, code: int, is_last: bool) -> None:
         """The worker goes on: it is a lasting shell, or the command has left processes running."""
         worker = call.worker
+        if worker.shell:
+            worker.shell.keep_state()
         may_have_left = not procs.pids() <= self.known_pids()
         left = cleanup_notices.running_commands(worker.pid, ()) if may_have_left else []
         if left and call.may_leave and not call.was_stopped:
             self.send_left(number, call, code, left)
-        elif left or not worker.shell:  # init inherits them, and kills them
+        elif left or is_last or not worker.shell:  # init inherits them, and kills them
             call.command_exit = code
             worker.signal(_signal.SIGKILL)
         else:
@@ -380,6 +382,8 @@ class Init:
         if worker is self.spare:
             self.spare = None
         self.forget(worker)
+        if worker.shell and worker.call:
+            worker.shell.keep_state()
         if not worker.call:
             worker.close()
             return

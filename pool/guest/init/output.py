@@ -30,8 +30,10 @@ class Output:
             os.set_blocking(fd, False)
 
     def use_terminal(self, fd: int) -> None:
-        """Reads stdout from a terminal, in place of the pipe."""
-        os.dup2(fd, self._stdout, inheritable=False)
+        """Reads stdout from a terminal. The pipe stays open, since the worker itself has that."""
+        self._stdout = os.dup(fd)
+        self._loop.note(self._stdout)
+        self._kinds = {self._stdout: frames.STDOUT, **self._kinds}
         self._is_terminal = True
 
     def log_writes(self) -> None:

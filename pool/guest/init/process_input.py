@@ -31,11 +31,13 @@ class ProcessInput:
 
     def take(self, data: bytes, is_last: bool) -> None:
         self._unsent += data
-        if is_last and self.is_terminal:  # inside a line, the first only sends that line
-            self._unsent += _CTRL_D * (2 if data[-1:].strip(b"\r\n") else 1)
         self._is_ending = is_last and not self.is_terminal
         if self._fd >= 0:
             self._write(self._fd)
+
+    def type_end(self) -> None:
+        if not self._unsent:
+            self.take(_CTRL_D, False)
 
     def _write(self, fd: int) -> None:
         try:

@@ -1,8 +1,8 @@
 """Init's side of the lasting shells. worker/shell.py has the script that they run.
 
 A shell is a worker that has become bash, and is stopped between its calls as any context is. After
-each command it saves its state in a file that init holds. So the process can be ended at any time:
-the next one of that name starts from the file.
+each command it saves its state in a file, and init keeps a copy. So the process can be ended at any
+time: the next one of that name starts from the copy.
 """
 
 from __future__ import annotations
@@ -10,8 +10,8 @@ from __future__ import annotations
 import os
 import sys
 
-from ..common import folders, frames, syscalls
-from ..common.shell_words import quote
+from ..common import folders, frames, shell_state, syscalls
+from ..common.shell_state import quote
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,11 +23,15 @@ _PROCESSES_MAX = 8
 _REMEMBERED_LOSSES = 256
 
 # What a shell becomes once its command has left processes running. They are its descendants, and
-# bash would wait only for those that it started itself.
+# bash would wait only for those that it started itself. It hides from `pkill python`, as a worker
+# does (syscalls.rename_process).
 _REAPER = """
 import os
 try:
+    start, end = map(int, open("/proc/self/stat").read().rpartition(")")[2].split()[45:47])
     os.write(os.open("/proc/self/comm", os.O_WRONLY), b"sandboxd")
+    memory = os.open("/proc/self/mem", os.O_WRONLY)
+    os.pwrite(memory, b"sandboxd".ljust(end - start, bytes(1)), start)
 except OSError:
     pass
 code = 0
@@ -59,10 +63,16 @@ def _replace(fd: int, data: bytes) -> None:
     os.pwrite(fd, data, 0)
 
 
-class Shell:
-    """Passes calls to one shell process, through two files that it shares with init."""
+class SavedState:
+    text = b""
 
-    def __init__(self) -> None:
+
+class Shell:
+    """Passes calls to one shell process, through files that it shares with init."""
+
+    def __init__(self, saved: SavedState) -> None:
+        self._saved: SavedState | None = saved
+        self.state = syscalls.memory_file(saved.text)
         self.input = syscalls.memory_file(b"")
         self.script = syscalls.memory_file(b"")
         self._start: Message | None = None
@@ -87,28 +97,39 @@ class Shell:
         else:
             worker.send_bytes(b"\n")
 
+    def keep_state(self) -> None:
+        if not self._saved:
+            return
+        text = os.pread(self.state, min(os.fstat(self.state).st_size, shell_state.SIZE_MAX), 0)
+        if shell_state.is_whole(text):
+            self._saved.text = text
+        else:
+            outdated = shell_state.OUTDATED.encode()
+            self._saved.text = self._saved.text.removesuffix(outdated) + outdated
+
     def become_reaper(self, worker: WorkerProcess) -> None:
-        command = f"exec {quote(sys.executable)} -I -S -c {quote(_REAPER)}"
+        self._saved = None
+        command = f"command exec {quote(sys.executable)} -I -S -c {quote(_REAPER)}"
         _replace(self.script, script_for(command, False))
         worker.send_bytes(b"\n")
 
     def close(self) -> None:
+        os.close(self.state)
         os.close(self.input)
         os.close(self.script)
 
 
 class Shells:
     def __init__(self) -> None:
-        self.states: dict[str, int] = {}  # descriptors; the least recently used first
+        self.states: dict[str, SavedState] = {}  # the least recently used first
         self.workers: dict[str, WorkerProcess] = {}  # likewise
         self._dropped: list[str] = []
 
-    def state_of(self, name: str) -> int:
-        state = self.states.pop(name) if name in self.states else syscalls.memory_file(b"")
-        self.states[name] = state
+    def state_of(self, name: str) -> SavedState:
+        state = self.states[name] = self.states.pop(name, SavedState())
         if len(self.states) > SHELLS_MAX:
             oldest = next(iter(self.states))
-            os.close(self.states.pop(oldest))
+            del self.states[oldest]
             self._dropped = [*self._dropped[-_REMEMBERED_LOSSES:], oldest]
         return state
 

@@ -12,7 +12,7 @@ from . import streams
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import NoReturn
+    from typing import Any, NoReturn
 
     from ..common.frames import Message
 
@@ -91,9 +91,10 @@ def _spawn_on_terminal(argv: list[str]) -> int:
         os._exit(_NOT_FOUND if error.errno == errno.ENOENT else _CANNOT_RUN)
 
 
-def _spawn(argv: list[str]) -> int:
+def _spawn(argv: list[str], leads_group: bool) -> int:
+    group: dict[str, Any] = {"setpgroup": 0} if leads_group else {}
     try:
-        return os.posix_spawnp(argv[0], argv, os.environ, setsigdef=_IGNORED_BY_PYTHON)
+        return os.posix_spawnp(argv[0], argv, os.environ, setsigdef=_IGNORED_BY_PYTHON, **group)
     except OSError as error:
         status = _NOT_FOUND if error.errno == errno.ENOENT else _CANNOT_RUN
         raise daemon_link.Failure(_explain(argv[0], error), status) from error
@@ -121,30 +122,34 @@ def _wait(child: int, request: Message) -> int:
     return code
 
 
-def _prepare_context(request: Message) -> list[str]:
-    """Returns only for a command that gets a copy of the lasting shell."""
+def _become_shell(name: str) -> NoReturn:
     from . import shell
 
-    is_lasting = request.keys().isdisjoint(("background", "tty"))
-    argv = _prepare_shell(shell.script(request["context"], _has_bash(), is_lasting))
-    for fd in daemon_link.SHELL_STATE, daemon_link.SHELL_SCRIPT:
-        os.set_inheritable(fd, is_lasting or fd == daemon_link.SHELL_SCRIPT)
-    if is_lasting:
-        os.set_inheritable(daemon_link.INCOMING, True)
-        os.set_inheritable(daemon_link.OUTGOING, True)
-        _replace_self(argv)
-    return argv
+    argv = _prepare_shell(shell.lasting(name, _has_bash()))
+    for fd in range(daemon_link.INCOMING, daemon_link.SHELL_SCRIPT + 1):
+        os.set_inheritable(fd, True)
+    _replace_self(argv)
+
+
+def _prepare(request: Message) -> list[str]:
+    variables = _FOR_A_MODEL if "tty" in request and "rows" not in request else {}
+    if "context" in request:
+        from . import shell
+
+        os.set_inheritable(daemon_link.SHELL_SCRIPT, True)
+        return _prepare_shell(shell.for_one_command(request["context"], _has_bash(), variables))
+    os.environ.update(variables)
+    _enter(request)
+    return list(request["argv"]) if "argv" in request else _prepare_shell(request["command"])
 
 
 def run(request: Message, stdin: bytes) -> int:
-    syscalls.set_process_name(b"sandboxd")  # or `pkill python` would end other commands too
+    if "context" in request and request.keys().isdisjoint(("background", "tty")):
+        _become_shell(request["context"])
+    if "background" in request or "may_leave" in request:
+        syscalls.rename_process(b"sandboxd")  # or `pkill -f python` would end other commands too
     if stdin:
         streams.give_input(stdin)
-    if "context" in request:
-        argv = _prepare_context(request)
-    else:
-        if "tty" in request and "rows" not in request:
-            os.environ.update(_FOR_A_MODEL)
-        _enter(request)
-        argv = list(request["argv"]) if "argv" in request else _prepare_shell(request["command"])
-    return _wait(_spawn_on_terminal(argv) if "tty" in request else _spawn(argv), request)
+    argv = _prepare(request)
+    child = _spawn_on_terminal(argv) if "tty" in request else _spawn(argv, "background" in request)
+    return _wait(child, request)

@@ -253,6 +253,6 @@ class _Forwarder:
 
 
 def run(request: Message, _body: bytes) -> int:
-    syscalls.set_process_name(b"sandboxd")  # or `pkill python` would end it with the server
+    syscalls.rename_process(b"sandboxd")  # or `pkill python` would end it with the server
     _Forwarder(request["port"]).serve()
     return 0
