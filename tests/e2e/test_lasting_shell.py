@@ -1,7 +1,7 @@
 """run_command with a context: a shell that lasts."""
 
 import pytest
-from harness import descendants, proc_read, proc_status, wait_for
+from harness import default_profile, descendants, proc_read, proc_status, wait_for
 
 with_background = pytest.mark.profile(limits={"background": 4}, tools=["*"])
 
@@ -195,3 +195,18 @@ def test_what_it_leaves_running_is_adopted_when_it_ends(client, ending, status):
 def test_a_terminal_in_it_has_no_pager(client):
     said(client, "export PAGER=less")
     assert sh(client, "echo $PAGER", tty=True, wait=20).stdout == ["cat"]
+
+
+def test_with_no_bash_it_is_sh(unstarted):
+    (unstarted.root / "empty").touch()
+    mounts = [f"{unstarted.root}/empty:/usr/bin/bash"]
+    unstarted.configure(default_profile(mounts=mounts, limits={"background": 1}))
+    client = unstarted.start().client()
+    assert said(client, 'cd /tmp; x=1; export y="it\'s"; echo ${BASH-none}') == "none"
+    for command in "if then", "set -e; false", "set +e; kill -9 $$":
+        assert sh(client, command).exit_code
+    assert sh(client, "z=3; sleep 100", timeout=0.3).status == "timeout"
+    assert sh(client, "sleep 100 &").running
+    assert said(client, 'echo "$PWD $x $(printenv y) $z"') == "/tmp 1 it's 3"
+    assert sh(client, "false || exit 4").exit_code == 4
+    assert "had exited" in sh(client, "true").text
