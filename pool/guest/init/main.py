@@ -13,7 +13,7 @@ import sys
 import time
 
 from ..common import cgroup, cleanup_notices, folders, frames, prefault, procs, syscalls
-from ..worker.main import load_tools
+from ..worker.main import prepare_workers
 from . import memory, setup
 from .call import Call, warm_up
 from .contexts import CONTEXTS_MAX, Contexts
@@ -76,6 +76,7 @@ class Init:
         self.in_burst = False  # the last call followed the one before it at once
         self.child_changed = False
         self.is_heap_filled = False
+        self.call_path: tuple[object, ...] = ()  # the code of a call that warm_up() cannot run
 
         wakeups, wake = loop.pipe()
         os.set_blocking(wake, False)
@@ -490,7 +491,9 @@ class Init:
     def settle(self) -> None:
         """Does the work that only pays over several calls. A hurried sandbox puts it off."""
         self.settings["hurried"] = False
-        load_tools()
+        prepare_workers()
+        own = sys.modules[__name__]
+        self.call_path = prefault.objects_of(Init, Loop, WorkerProcess, Output, own)
         gc.collect()
         gc.freeze()  # a worker's collections then leave the shared pages alone
         syscalls.release_free_memory()
@@ -522,11 +525,7 @@ class Init:
         self.in_burst = self.settings["hurried"] or syscalls.wait_ready(self.loop.incoming, 1)
         if (spare := self.spare or (self.warm and self.warm.first)) and not self.in_burst:
             warm_up(spare)
-            prefault.touch(_CALL_PATH)
-
-
-# The code of a call that warm_up() cannot run.
-_CALL_PATH = prefault.objects_of(Init, Loop, WorkerProcess, Output, sys.modules[__name__])
+            prefault.touch(self.call_path)
 
 
 def main(received: bytes) -> None:

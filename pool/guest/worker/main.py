@@ -47,15 +47,17 @@ _PLACES = (
     daemon_link.SHELL_STATE,
     daemon_link.SHELL_SCRIPT,
 )
-_tools_path: list[object] = []  # see load_tools()
+_call_path: list[object] = []  # the code of calls that _warm_up() cannot run
 
 
-def load_tools() -> None:
+def prepare_workers() -> None:
     """Loads the common operations other than Python, so that later workers have them ready."""
-    if not _tools_path:
+    if not _call_path:
         from . import operations
 
-        _tools_path.extend(operations.COMMON_PATH)
+        _call_path.extend(operations.COMMON_PATH)
+        own = sys.modules[__name__]
+        _call_path.extend(prefault.objects_of(own, daemon_link, script_exit, streams))
 
 
 def keep_only(ends: tuple[int, ...], highest_fd: int) -> None:
@@ -232,8 +234,7 @@ def _warm_up(folder: str) -> None:
     script.enter_workspace()
     codemode.begin(frames.warm_up({"window": 0, "servers": {}}), {})
     script.warm_up(folder)
-    prefault.touch(_tools_path)
-    prefault.touch(_CALL_PATH)
+    prefault.touch(_call_path)
     frames.warm_up({"full": folders.full(), "exiting": procs.has_children(), "usage": _usage()})
 
 
@@ -268,7 +269,3 @@ def serve(settings: Message, ends: tuple[int, ...], highest_fd: int, held: Any =
         os.write(2, f"sandboxd: the worker failed: {error!r}\n".encode("utf-8", "replace"))
     finally:
         os._exit(1)
-
-
-# The code of a call that _warm_up() cannot run.
-_CALL_PATH = prefault.objects_of(sys.modules[__name__], daemon_link, script_exit, streams)
