@@ -49,6 +49,7 @@ ctl_sources = files(
   'forward/forwarder.c',
   'forward/link.c',
   'forward/listeners.c',
+  'forward/outbox.c',
   'input.c',
   'inspect.c',
   'install/clients.c',

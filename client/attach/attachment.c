@@ -2,9 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/param.h>
 #include <sys/socket.h>
-#include <sys/uio.h>
 
 #include "base/text.h"
 #include "client/cgroup_warning.h"
@@ -49,19 +47,24 @@ void attachment_notify(struct attachment *attachment, const char *method, struct
     buf_add_char(&attachment->unsent, '\n');
 }
 
-void attachment_send(struct attachment *attachment, const void *head, size_t head_length,
-                     const void *data, size_t length)
+void attachment_send(struct attachment *attachment, const void *data, size_t length)
+{
+    attachment_send_piped(attachment, data, length, -1, 0);
+}
+
+/* Errors are left for the next read to meet. */
+void attachment_send_piped(struct attachment *attachment, const void *data, size_t length, int pipe,
+                           size_t piped)
 {
     struct buf *unsent = &attachment->unsent;
-    lines_begin_block(unsent, head_length + length);
-    buf_add(unsent, head, head_length);
-    /* What the socket takes at once need not be copied. A read will meet any error too. */
-    struct iovec parts[] = {{(void *)buf_text(unsent), unsent->length}, {(void *)data, length}};
-    ssize_t count = writev(attachment->connection.fd, parts, COUNT_OF(parts));
-    size_t sent = count < 0 ? 0 : (size_t)count;
-    size_t of_data = sent - MIN(sent, unsent->length);
-    buf_consume(unsent, sent - of_data);
-    buf_add(unsent, (const char *)data + of_data, length - of_data);
+    int fd = attachment->connection.fd;
+    lines_begin_block(unsent, length + piped);
+    buf_add(unsent, data, length);
+    buf_write(unsent, fd);
+    /* What the socket takes at once need not be copied. */
+    ssize_t count = piped && !unsent->length ? splice(pipe, NULL, fd, NULL, piped, 0) : 0;
+    if (count < (ssize_t)piped)
+        buf_read(unsent, pipe, piped);
 }
 
 struct pollfd attachment_pollfd(const struct attachment *attachment)

@@ -28,9 +28,10 @@ void attachment_free(struct attachment *attachment);
 
 /* Takes over `params`. */
 void attachment_notify(struct attachment *attachment, const char *method, struct json *params);
-/* Sends the two parts as one block. */
-void attachment_send(struct attachment *attachment, const void *head, size_t head_length,
-                     const void *data, size_t length);
+void attachment_send(struct attachment *attachment, const void *data, size_t length);
+/* Sends one block: `data`, and then `piped` bytes that are waiting in a pipe. */
+void attachment_send_piped(struct attachment *attachment, const void *data, size_t length, int pipe,
+                           size_t piped);
 
 /* What to poll for, and what to call with the outcome. */
 struct pollfd attachment_pollfd(const struct attachment *attachment);

@@ -55,7 +55,7 @@ static int send_keys(struct shell *shell)
     if (count <= 0)
         return count < 0 && (errno == EINTR || errno == EAGAIN) ? 0 : SIGHUP;
     shell->keys_allowed -= (size_t)count;
-    attachment_send(shell->attachment, NULL, 0, keys, (size_t)count);
+    attachment_send(shell->attachment, keys, (size_t)count);
     return 0;
 }
 

@@ -120,7 +120,7 @@ static int receive(struct forwarder *forwarder, short revents, struct error *err
 static bool may_accept(const struct forwarder *forwarder)
 {
     return forwarder->link_count < LINKS_MAX && !forwarder->lacks_descriptors &&
-           forwarder->outbox.attachment->grants && forwarder->quit_at == 0;
+           outbox_has_room(&forwarder->outbox) && forwarder->quit_at == 0;
 }
 
 static void accept_link(struct forwarder *forwarder, int listener)
@@ -152,7 +152,7 @@ static void quit(struct forwarder *forwarder)
 {
     bool may_wait = forwarder->is_announced && forwarder->quit_at == 0;
     forwarder->quit_at = clock_now() + (may_wait ? QUIT_WAIT : 0);
-    link_post(&forwarder->outbox, MESSAGE_QUIT, 0, 0);
+    outbox_post(&forwarder->outbox, MESSAGE_QUIT, 0, 0);
 }
 
 static int turn(struct forwarder *forwarder, struct error *err)
@@ -183,7 +183,7 @@ static int turn(struct forwarder *forwarder, struct error *err)
             accept_link(forwarder, fds[i].fd);
     int result = receive(forwarder, fds[DAEMON].revents, err);
     close_finished(forwarder);
-    link_flush(&forwarder->outbox);
+    outbox_flush(&forwarder->outbox);
     return result;
 }
 
@@ -192,17 +192,18 @@ int forwarder_run(struct attachment *attachment, const struct listeners *listene
 {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, 0};
     struct forwarder forwarder = {
-        .outbox = {attachment},
         .listeners = listeners,
         .port = port,
         .signals = signals_catch(numbers, err),
     };
-    int result = MIN(forwarder.signals, 0);
+    if (forwarder.signals < 0)
+        return forwarder.signals;
+    int result = outbox_open(&forwarder.outbox, attachment, err);
     while (result == 0 && !attachment->result &&
            (forwarder.quit_at == 0 || clock_now() < forwarder.quit_at))
         result = turn(&forwarder, err);
     for (size_t i = 0; i < forwarder.link_count; i++)
         link_close(&forwarder.links[i]);
-    buf_free(&forwarder.outbox.messages);
+    outbox_close(&forwarder.outbox);
     return result;
 }

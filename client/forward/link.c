@@ -1,44 +1,16 @@
 #include "client/forward/link.h"
 
-#include <endian.h>
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
-
-#include "proto/copy.h"
-
-/* A block holds whole messages: up to this many bytes of them, and then the data of the last. */
-#define MESSAGES_MAX (256 * sizeof(struct message))
-#define DATA_MAX     (COPY_PIECE - MESSAGES_MAX)
-
-void link_post(struct outbox *outbox, enum message_kind kind, uint32_t id, size_t count)
-{
-    struct message message = {htole32(kind), htole32(id), htole32((uint32_t)count)};
-    buf_add(&outbox->messages, &message, sizeof message);
-}
-
-static void send_block(struct outbox *outbox, const char *data, size_t length)
-{
-    size_t head = MIN(outbox->messages.length, MESSAGES_MAX);
-    outbox->attachment->grants--;
-    attachment_send(outbox->attachment, buf_text(&outbox->messages), head, data, length);
-    buf_consume(&outbox->messages, head);
-}
-
-void link_flush(struct outbox *outbox)
-{
-    while (outbox->messages.length && outbox->attachment->grants)
-        send_block(outbox, "", 0);
-}
 
 void link_open(struct link *link, struct outbox *outbox, uint32_t id, int fd)
 {
     *link = (struct link){.id = id, .fd = fd, .outbox = outbox};
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    link_post(outbox, MESSAGE_OPEN, id, 0);
+    outbox_post(outbox, MESSAGE_OPEN, id, 0);
 }
 
 void link_close(struct link *link)
@@ -57,16 +29,15 @@ bool link_is_finished(const struct link *link)
 static void abandon(struct link *link)
 {
     if (!link->is_closed)
-        link_post(link->outbox, MESSAGE_CLOSE, link->id, 0);
+        outbox_post(link->outbox, MESSAGE_CLOSE, link->id, 0);
     link->is_closed = true;
     buf_free(&link->unwritten);
 }
 
 static bool may_read(const struct link *link)
 {
-    const struct outbox *outbox = link->outbox;
     return !link->client_ended && !link->is_closed && link->unacknowledged < MESSAGE_WINDOW &&
-           outbox->attachment->grants && outbox->messages.length < MESSAGES_MAX;
+           outbox_has_room(link->outbox);
 }
 
 struct pollfd link_pollfd(const struct link *link)
@@ -77,16 +48,14 @@ struct pollfd link_pollfd(const struct link *link)
 
 static void read_some(struct link *link)
 {
-    static char data[DATA_MAX];
-    ssize_t count = read(link->fd, data, MIN(sizeof data, MESSAGE_WINDOW - link->unacknowledged));
+    ssize_t count =
+        outbox_send_data(link->outbox, link->id, link->fd, MESSAGE_WINDOW - link->unacknowledged);
     if (count > 0) {
         link->unacknowledged += (size_t)count;
-        link_post(link->outbox, MESSAGE_DATA, link->id, (size_t)count);
-        send_block(link->outbox, data, (size_t)count);
     } else if (count == 0) {
         link->client_ended = true;
-        link_post(link->outbox, MESSAGE_END, link->id, 0);
-    } else if (errno != EAGAIN) {
+        outbox_post(link->outbox, MESSAGE_END, link->id, 0);
+    } else if (count != -EAGAIN) {
         abandon(link);
     }
 }
@@ -103,7 +72,7 @@ static size_t write_some(struct link *link, const char *data, size_t length)
     }
     link->owed += (size_t)count;
     if (link->owed >= MESSAGE_WINDOW / 4) {
-        link_post(link->outbox, MESSAGE_ACK, link->id, link->owed);
+        outbox_post(link->outbox, MESSAGE_ACK, link->id, link->owed);
         link->owed = 0;
     }
     return (size_t)count;

@@ -4,14 +4,7 @@
 
 #include <poll.h>
 
-#include "client/attach/attachment.h"
-#include "client/forward/message.h"
-
-/* What goes to the guest. Each block that is sent uses up one of the attachment's grants. */
-struct outbox {
-    struct attachment *attachment;
-    struct buf messages; /* that carry no data, and wait for a block */
-};
+#include "client/forward/outbox.h"
 
 struct link {
     uint32_t id;
@@ -26,10 +19,6 @@ struct link {
     bool server_ended;
     bool is_closed; /* the guest has forgotten it, or has been told to */
 };
-
-void link_post(struct outbox *outbox, enum message_kind kind, uint32_t id, size_t count);
-/* Sends the messages that wait, as far as there are grants. */
-void link_flush(struct outbox *outbox);
 
 /* Takes over `fd`. */
 void link_open(struct link *link, struct outbox *outbox, uint32_t id, int fd);

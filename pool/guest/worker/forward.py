@@ -23,7 +23,7 @@ _OPEN, _DATA, _ACK, _END, _CLOSE, _REFUSED, _QUIT = range(7)
 _MESSAGE = _struct.Struct("<III")
 _WINDOW = 1 << 20
 _PIECES = 8  # COPY_WINDOW in proto/copy.h
-_PIECE_MAX = 128 << 10  # with its frame's head
+_NO_MESSAGE = b"null\n"  # what comes before the bytes of an answer
 _READ_MAX = 256 << 10
 _PIPE_SIZE = 1 << 20
 _LOOPBACK = ((_socket.AF_INET, "127.0.0.1"), (_socket.AF_INET6, "::1"))
@@ -33,6 +33,14 @@ _AT_ONCE = _struct.pack("ii", 1, 0)
 
 def _tell(kind: int, number: int, count: int = 0) -> None:
     os.write(1, _MESSAGE.pack(kind, number, count))
+
+
+def _read(length: int) -> bytes:
+    """Waits for that much of a piece."""
+    data = b""
+    while len(data) < length:
+        data += os.read(daemon_link.INCOMING, length - len(data)) or os._exit(1)
+    return data
 
 
 class _Connection:
@@ -65,7 +73,8 @@ class _Connection:
                 return
         self._close(_REFUSED)
 
-    def take(self, kind: int, count: int, data: memoryview) -> None:
+    def take(self, kind: int, count: int) -> None:
+        """For DATA, it reads the bytes that follow."""
         if kind == _CLOSE:
             self._reset()
             return
@@ -74,9 +83,23 @@ class _Connection:
         elif kind == _END:
             self._client_ended = True
         else:
-            is_next = self._is_connected and not self._unsent
-            self._unsent += data[self._send(data) :] if is_next else data
+            is_next = self._is_connected and not self._unsent and self._forwarder.can_splice
+            self._unsent += _read(count - self._splice(count) if is_next else count)
         self._settle()
+
+    def _splice(self, most: int) -> int:
+        """Returns how many bytes the server took at once. _send() meets any error again."""
+        assert self._socket
+        count = 0
+        try:
+            while count < most:
+                count += os.splice(
+                    daemon_link.INCOMING, self._socket.fileno(), most - count
+                ) or os._exit(1)
+        except OSError:
+            pass
+        self._acknowledge(count)
+        return count
 
     def on_ready(self, events: int) -> None:
         assert self._socket
@@ -86,7 +109,7 @@ class _Connection:
                 return
             self._is_connected = True
         if self._unsent:
-            del self._unsent[: self._send(self._unsent)]
+            self._send()
         try:
             if events & ~select.POLLOUT and self._may_receive():
                 self._receive(self._socket.fileno())
@@ -97,21 +120,24 @@ class _Connection:
             return
         self._settle()
 
-    def _send(self, data: memoryview | bytearray) -> int:
+    def _send(self) -> None:
         """Drops what a server no longer reads, since its answer may still be waiting."""
         assert self._socket
         try:
-            count = self._socket.send(data)
+            count = self._socket.send(self._unsent)
         except BlockingIOError:
-            return 0
+            return
         except OSError:
             self._is_writable = False
-            count = len(data)
+            count = len(self._unsent)
+        del self._unsent[:count]
+        self._acknowledge(count)
+
+    def _acknowledge(self, count: int) -> None:
         self._owed += count
         if self._owed >= _WINDOW // 4:
             _tell(_ACK, self._number, self._owed)
             self._owed = 0
-        return count
 
     def _may_receive(self) -> bool:
         return not self._server_ended and self._unacknowledged < _WINDOW
@@ -163,9 +189,9 @@ class _Forwarder:
         self.connections: dict[int, _Connection] = {}
         self._watched: dict[int, _Connection] = {}
         self._poll = select.poll()
-        self._piece = bytearray(_PIECE_MAX)
+        self._pieces_asked = 0
         self._staged, self._staging = os.pipe()
-        self._can_splice = hasattr(os, "splice")  # from Python 3.10
+        self.can_splice = hasattr(os, "splice")  # from Python 3.10
         self._is_running = True
         self._opened = self._received = self._sent = 0
         for fd in 1, daemon_link.INCOMING, self._staging:
@@ -182,12 +208,12 @@ class _Forwarder:
         """Sends the client what the server has written, and returns its length."""
         try:
             count = (
-                self._splice(fd, number, most) if self._can_splice else self._copy(fd, number, most)
+                self._splice(fd, number, most) if self.can_splice else self._copy(fd, number, most)
             )
         except OSError as error:
-            if not self._can_splice or error.errno not in (errno.EINVAL, errno.ENOSYS):
+            if not self.can_splice or error.errno not in (errno.EINVAL, errno.ENOSYS):
                 raise
-            self._can_splice = False
+            self.can_splice = False
             count = self._copy(fd, number, most)
         self._sent += count
         return count
@@ -206,28 +232,26 @@ class _Forwarder:
             syscalls.write_all(1, _MESSAGE.pack(_DATA, number, len(data)) + data)
         return len(data)
 
-    def _read(self, length: int) -> memoryview:
-        view = memoryview(self._piece)[:length]
-        done = 0
-        while done < length:
-            done += os.readv(daemon_link.INCOMING, [view[done:]]) or os._exit(1)
-        return view
-
     def _take_piece(self) -> None:
         """A piece holds whole messages."""
-        length = frames.HEADER.unpack(self._read(frames.HEADER.size))[0]
-        piece = self._read(length)
-        daemon_link.send(frames.REQUEST, {})
-        at = self._piece.index(b"\n") + 1
-        while at < length:
-            kind, number, count = _MESSAGE.unpack_from(piece, at)
-            at += _MESSAGE.size
-            data = piece[at : at + (count if kind == _DATA else 0)]
-            at += len(data)
-            self._received += len(data)
-            self._take_message(kind, number, count, data)
+        head = _read(frames.HEADER.size + len(_NO_MESSAGE))
+        left = frames.HEADER.unpack_from(head)[0] - len(_NO_MESSAGE)
+        while left:
+            kind, number, count = _MESSAGE.unpack(_read(_MESSAGE.size))
+            left -= _MESSAGE.size + (count if kind == _DATA else 0)
+            self._take_message(kind, number, count)
+        self._pieces_asked -= 1
+        if self._pieces_asked <= _PIECES // 2:
+            self._ask()
 
-    def _take_message(self, kind: int, number: int, count: int, data: memoryview) -> None:
+    def _ask(self) -> None:
+        """Several requests in one write wake the others less often."""
+        request = frames.frame(frames.REQUEST, daemon_link.call, b"{}")
+        os.write(daemon_link.OUTGOING, request * (_PIECES - self._pieces_asked))
+        self._pieces_asked = _PIECES
+
+    def _take_message(self, kind: int, number: int, count: int) -> None:
+        self._received += count if kind == _DATA else 0
         if kind == _QUIT:
             self._is_running = False
         elif kind == _OPEN:
@@ -235,12 +259,13 @@ class _Forwarder:
             self.connections[number] = _Connection(self, number)
             self.connections[number].connect()
         elif connection := self.connections.get(number):
-            connection.take(kind, count, data)
+            connection.take(kind, count)
+        elif kind == _DATA:
+            _read(count)
 
     def serve(self) -> None:
         self._poll.register(daemon_link.INCOMING, select.POLLIN)
-        for _ in range(_PIECES):
-            daemon_link.send(frames.REQUEST, {})
+        self._ask()
         while self._is_running:
             ready = dict(self._poll.poll())
             has_piece = ready.pop(daemon_link.INCOMING, 0)
