@@ -14,6 +14,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 CANNOT_RUN = [
     r"\bsudo\b",
     r"sandboxctl (top|audit follow)\b",  # they never end
+    r"sandboxctl (shell|forward)\b",  # a user ends them; test_shell.py and test_forward.py do
     r"--profile cluster",  # it needs Kubernetes
     r"/proc/self/attr",  # it needs AppArmor, and test_systemd.py has that
 ]
