@@ -10,3 +10,5 @@
 
 /* The bytes that each sandboxd/want-input lets a shell's client send. */
 #define ATTACH_KEYS_GRANT (32 * KIB)
+/* The most bytes in the one block that it lets a forwarded port's client send. */
+#define ATTACH_PIECE (240 * KIB)

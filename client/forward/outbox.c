@@ -6,18 +6,18 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "proto/copy.h"
+#include "proto/attach.h"
 
 /* A block holds whole messages: up to this many bytes of them, and then the data of the last. */
 #define MESSAGES_MAX (256 * sizeof(struct message))
-#define DATA_MAX     (COPY_PIECE - MESSAGES_MAX)
+#define DATA_MAX     (ATTACH_PIECE - MESSAGES_MAX)
 
 int outbox_open(struct outbox *outbox, struct attachment *attachment, struct error *err)
 {
     *outbox = (struct outbox){.attachment = attachment, .pipe = {-1, -1}};
     if (pipe2(outbox->pipe, O_CLOEXEC) < 0)
         return error_errno(err, "cannot make a pipe");
-    fcntl(outbox->pipe[0], F_SETPIPE_SZ, (int)COPY_PIECE); /* a smaller one is only slower */
+    fcntl(outbox->pipe[0], F_SETPIPE_SZ, (int)ATTACH_PIECE); /* a smaller one is only slower */
     return 0;
 }
 

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "daemon/run/executor.h"
-#include "proto/copy.h"
+#include "proto/attach.h"
 
 #define JUDGED_AS  "run_command"
 #define SHELL_LINE "command -v bash >/dev/null && exec bash; exec sh"
@@ -114,7 +114,7 @@ bool attach_take_block(struct mcp *mcp, const struct line *block)
 {
     struct call *call = find_call(mcp, &shell_tool);
     call = call ? call : find_call(mcp, &forward_tool);
-    if (call && block->length <= COPY_PIECE)
+    if (call && block->length <= ATTACH_PIECE)
         call_give_stdin(call, block->text, block->length);
     return call != NULL;
 }
