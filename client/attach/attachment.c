@@ -7,11 +7,11 @@
 #include "base/text.h"
 #include "client/cgroup_warning.h"
 #include "client/foreground.h"
-#include "proto/copy.h"
 #include "proto/hello.h"
 #include "proto/jsonrpc.h"
 
 #define READ_SIZE (256 * KIB)
+#define SEND_ROOM (1 * MIB)
 
 int attachment_open(struct attachment *attachment, struct json *hello, const char *method,
                     struct json *params, struct error *err)
@@ -28,8 +28,7 @@ int attachment_open(struct attachment *attachment, struct json *hello, const cha
     if (result < 0 || (result = connection_send(connection, TAKE(request), err)) < 0)
         return result;
     connection->lines.has_blocks = true;
-    setsockopt(connection->fd, SOL_SOCKET, SO_SNDBUF, &(int){COPY_WINDOW * COPY_PIECE},
-               sizeof(int));
+    setsockopt(connection->fd, SOL_SOCKET, SO_SNDBUF, &(int){SEND_ROOM}, sizeof(int));
     return fcntl(connection->fd, F_SETFL, O_NONBLOCK) < 0 ? error_errno(err, "fcntl") : 0;
 }
 
@@ -98,14 +97,12 @@ static int take_message(struct attachment *attachment, const struct line *line, 
                          hello_restart_command(attachment->connection.path));
     if (jsonrpc_error_message(message))
         return error_set(err, EREMOTEIO, "%s", jsonrpc_error_message(message));
-    if (text_equal(json_get_string(message, "method"), HELLO_WANT_INPUT)) {
+    if (text_equal(json_get_string(message, "method"), HELLO_WANT_INPUT))
         attachment->grants++;
-        attachment->has_started = true;
-    } else if (!json_get(message, "method")) {
+    else if (!json_get(message, "method"))
         attachment->result = json_take(message, "result");
-    } else if (!attachment->has_started) {
+    else
         foreground_show_wait(message, &attachment->told_of_wait);
-    }
     return 0;
 }
 

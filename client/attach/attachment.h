@@ -15,7 +15,6 @@ struct attachment {
 
     /* Private. */
     struct buf unsent;
-    bool has_started;
     bool told_of_wait;
 };
 

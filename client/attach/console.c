@@ -24,8 +24,8 @@ static void send_sequences(struct buf *sequences)
 void console_take(struct console *console)
 {
     /* In the background this stops us, before we can save the settings of whoever is in front. */
-    while (tcdrain(STDIN_FILENO) < 0 && errno == EINTR)
-        continue;
+    if (tcdrain(STDIN_FILENO) < 0 && errno == EINTR)
+        return;
     if (!console->is_raw && tcgetattr(STDIN_FILENO, &console->saved) < 0)
         return;
     struct termios raw = console->saved;

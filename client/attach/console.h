@@ -13,7 +13,8 @@ struct console {
     struct modes modes;
 };
 
-/* Passes every key on as it is. It may be called again, as after SIGCONT. */
+/* Passes every key on as it is. Call it again after SIGCONT: in the background it is stopped, and
+ * takes nothing. */
 void console_take(struct console *console);
 /* Puts back the settings and the modes that it had, if it was taken. */
 void console_restore(struct console *console);

@@ -13,6 +13,7 @@ struct shell {
     struct attachment *attachment;
     struct console console;
     int signals;
+    bool has_started;
     size_t keys_allowed;
     struct line unshown; /* the rest of a block; nothing more is received until it is shown */
 };
@@ -22,28 +23,24 @@ static void send_size(struct shell *shell)
     attachment_notify(shell->attachment, ATTACH_RESIZE, console_size());
 }
 
-static void take_console(struct shell *shell)
-{
-    console_take(&shell->console);
-    send_size(shell);
-}
-
 /* Returns the number of one that ends the program, or 0. */
 static int take_signals(struct shell *shell)
 {
+    bool suspends = false;
+    bool continues = false;
     for (int number; (number = signals_next());) {
-        bool had_console = shell->console.is_raw;
-        if (number == SIGTSTP) {
-            console_restore(&shell->console);
-            signals_suspend();
-        }
-        if (number == SIGWINCH)
-            send_size(shell);
-        else if (number != SIGTSTP && number != SIGCONT)
+        if (number != SIGWINCH && number != SIGTSTP && number != SIGCONT)
             return number;
-        else if (had_console)
-            take_console(shell);
+        suspends |= number == SIGTSTP;
+        continues |= number == SIGCONT;
     }
+    if (suspends) {
+        console_restore(&shell->console);
+        signals_suspend();
+    } else if (continues && shell->has_started) {
+        console_take(&shell->console);
+    }
+    send_size(shell);
     return 0;
 }
 
@@ -67,8 +64,11 @@ static int receive(struct shell *shell, struct error *err)
     int result = 0;
     while (!shell->unshown.length && (result = attachment_next(attachment, &block, err)) > 0)
         shell->unshown = block;
-    if (attachment->grants && !shell->console.is_raw)
-        take_console(shell);
+    if (attachment->grants && !shell->has_started) {
+        shell->has_started = true;
+        console_take(&shell->console);
+        send_size(shell);
+    }
     shell->keys_allowed += attachment->grants * ATTACH_KEYS_GRANT;
     attachment->grants = 0;
     return MIN(result, 0);

@@ -41,4 +41,5 @@ void signals_suspend(void)
     sigaction(SIGTSTP, &(struct sigaction){.sa_handler = SIG_DFL}, &ours);
     raise(SIGTSTP);
     sigaction(SIGTSTP, &ours, NULL);
+    raise(SIGCONT); /* the kernel stops no process that has no shell to continue it */
 }

@@ -8,5 +8,5 @@
 int signals_catch(const int *numbers, struct error *err);
 /* The next one that came, or 0. */
 int signals_next(void);
-/* Stops the process as SIGTSTP would have, and returns once it is continued. */
+/* Stops the process as SIGTSTP would have, and returns once it is continued. A SIGCONT follows. */
 void signals_suspend(void);

@@ -238,12 +238,19 @@ static bool on_raw_output(struct caller *caller, bool is_stderr, const char *dat
     return !sink->is_behind(sink);
 }
 
+/* The call has started, so there is no more progress to report. */
+static void on_want_block(struct caller *caller)
+{
+    timer_free(TAKE(((struct request *)caller)->ticker));
+    on_want_stdin(caller);
+}
+
 void request_attach(struct request *request, const struct call_request *call)
 {
     request->caller = (struct caller){.done = on_done,
                                       .progress = on_progress,
                                       .output = on_raw_output,
-                                      .want_stdin = on_want_stdin};
+                                      .want_stdin = on_want_block};
     report_progress(request, request->id);
     dispatch_call(request->mcp->session, call, &request->caller);
 }

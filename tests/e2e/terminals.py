@@ -82,7 +82,7 @@ class Terminal:
 
     def close(self):
         if self.process and self.process.poll() is None:
-            self.process.terminate()
+            self.process.send_signal(signal.SIGHUP)
             self.wait()
         os.close(self.master)
         os.close(self.slave)

@@ -5,10 +5,12 @@ import hashlib
 import os
 import select
 import signal
+import subprocess
+import termios
 
 import pytest
-from harness import MIB, default_profile, needs_root, proc_status, scaled, wait_for
-from terminals import PROMPT, Terminal
+from harness import MIB, alive, children, default_profile, needs_root, proc_status, scaled, wait_for
+from terminals import PROMPT, Terminal, control_terminal
 
 ALICE = 60001
 FULL_SCREEN = r"printf '\033[?1049h\033[?25l\033[?1002;1006h\033[?2026h\033[?2026l'; sleep 300"
@@ -106,6 +108,24 @@ def test_terminal_is_restored_while_it_is_suspended(daemon, terminal):
     assert not shell.expect("\033[?1049h").is_restored()
     shell.type("\x03")
     shell.run("stty size", "20 60")
+
+
+def test_it_is_a_job_of_the_users_own_shell(daemon, terminal):
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal.slave)
+    env = {**daemon.env, "PS1": "host> "}
+    bash = ["bash", "--norc", "-b"]
+    terminal.process = subprocess.Popen(bash, env=env, preexec_fn=control_terminal, **streams)
+    terminal.expect("host> ").type(f"{daemon.program('sandboxctl')} shell &\r")
+    terminal.expect("Stopped").type("fg; echo status $?\r")
+    wait_for(lambda: not terminal.settings()[1] & termios.OPOST, "it to take the terminal")
+    terminal.type("pwd\r")
+    terminal.expect("/workspace\r\n")
+    [job] = children(terminal.process.pid)
+    os.kill(job, signal.SIGTSTP)
+    terminal.expect("host> ").type("kill %1\r")
+    wait_for(lambda: not alive(job), "it to end")
+    terminal.type("exit 0\r")
+    assert terminal.wait() == 0
 
 
 def test_large_paste_waits_for_its_reader_and_arrives_whole(daemon, client, terminal):
