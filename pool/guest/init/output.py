@@ -87,13 +87,16 @@ class Output:
         """Sends what is in the pipe as one frame of standard output. False if it is empty."""
         if not (length := syscalls.unread(self._stdout)):
             return False
+        from . import bulk
+
         loop = self._loop
+        most = bulk.widen(loop.outgoing)
         loop.flush()
         loop.await_writable()
         syscalls.write_all(loop.outgoing, frames.HEADER.pack(length, frames.STDOUT, self._call))
         while length:
             loop.await_writable()
-            length -= os.splice(self._stdout, loop.outgoing, min(length, frames.READ_SIZE))
+            length -= os.splice(self._stdout, loop.outgoing, min(length, most))
         return True
 
     def _relay(self, ready: int) -> None:
