@@ -356,7 +356,7 @@ struct daemon *daemon_new(struct error *err)
     disk_clear_leftovers(&daemon->env);
     on_expiry(daemon);
     daemon->services.retention = retention_new(&daemon->env);
-    daemon->history_upkeep = history_upkeep_new(&daemon->env, &daemon->workspaces.shelf);
+    daemon->history_upkeep = history_upkeep_new(&daemon->env, &daemon->workspaces.history_cache);
     daemon->services.approvals = approvals_new(&daemon->env);
     daemon->reload = reload_new(loop, on_config_read, daemon);
     daemon->env.http = http_new(loop);

@@ -12,7 +12,7 @@
 
 struct history_upkeep {
     struct env *env;
-    struct history_shelf *shelf;
+    struct history_cache *cache;
     struct timer *timer;
     struct child *sweeper;
 };
@@ -30,7 +30,7 @@ static void sweep(void *context)
     double wait = max_age / 4;
     timer_start(upkeep->timer, wait > 0 && wait < INTERVAL_MAX ? wait : INTERVAL_MAX);
     if (max_age > 0) /* a history that has a helper counts as being in use */
-        history_shelf_expire(upkeep->shelf, max_age);
+        history_cache_expire(upkeep->cache, max_age);
     autofree char *top = mem_printf("%s/history", env->state_folder);
     if (upkeep->sweeper || !file_exists(top))
         return;
@@ -46,11 +46,11 @@ static void sweep(void *context)
         log_warning("cannot maintain the folders' histories: %s", err.text);
 }
 
-struct history_upkeep *history_upkeep_new(struct env *env, struct history_shelf *shelf)
+struct history_upkeep *history_upkeep_new(struct env *env, struct history_cache *cache)
 {
     struct history_upkeep *upkeep = mem_alloc(sizeof *upkeep);
     upkeep->env = env;
-    upkeep->shelf = shelf;
+    upkeep->cache = cache;
     upkeep->timer = timer_new(env->loop, sweep, upkeep);
     return upkeep;
 }

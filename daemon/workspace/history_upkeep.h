@@ -2,11 +2,11 @@
  * starts, at a reload, and at least every hour. */
 #pragma once
 
-#include "daemon/workspace/history_shelf.h"
+#include "daemon/workspace/history_cache.h"
 
 struct history_upkeep;
 
-struct history_upkeep *history_upkeep_new(struct env *env, struct history_shelf *shelf);
+struct history_upkeep *history_upkeep_new(struct env *env, struct history_cache *cache);
 /* NULL is allowed. */
 void history_upkeep_free(struct history_upkeep *upkeep);
 /* The config has been read. */

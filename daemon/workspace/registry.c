@@ -41,7 +41,7 @@ static struct workspace *assemble(struct registry *registry, struct profile *pro
     struct workspace *workspace = mem_alloc(sizeof *workspace);
     *workspace = (struct workspace){
         .all = &registry->all,
-        .shelf = &registry->shelf,
+        .history_cache = &registry->history_cache,
         .env = registry->env,
         .id = id,
         .profile = profile_ref(profile),
@@ -246,7 +246,7 @@ void registry_close_all(struct registry *registry)
     recent_projects_clear(&registry->recent);
     LIST_EACH_SAFE (struct workspace, workspace, &registry->all)
         registry_close(workspace);
-    history_shelf_expire(&registry->shelf, 0);
+    history_cache_expire(&registry->history_cache, 0);
 }
 
 int registry_delete(struct registry *registry, const struct kept *kept, struct error *err)
@@ -254,7 +254,7 @@ int registry_delete(struct registry *registry, const struct kept *kept, struct e
     struct workspace *workspace = registry_find(registry, kept->uid, kept->profile, kept->name);
     if (workspace)
         registry_close(workspace);
-    history_shelf_drop(&registry->shelf, kept->folder);
+    history_cache_drop(&registry->history_cache, kept->folder);
     return kept_delete(registry->env, kept, err);
 }
 

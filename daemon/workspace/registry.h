@@ -2,7 +2,7 @@
  * its last member leaves, and a kept one when it has neither a member nor a sandbox. */
 #pragma once
 
-#include "daemon/workspace/history_shelf.h"
+#include "daemon/workspace/history_cache.h"
 #include "daemon/workspace/recent_projects.h"
 #include "daemon/workspace/workspace.h"
 
@@ -11,7 +11,7 @@ struct registry {
     struct pool *pool;
     struct workspace_list all;
     struct recent_projects recent;
-    struct history_shelf shelf;
+    struct history_cache history_cache;
 };
 
 /* A session has opened with a mounted folder. Sees to it that its first call, and that of the

@@ -2,7 +2,7 @@
 
 #include "daemon/workspace/disk_quota.h"
 #include "daemon/workspace/folder_guard.h"
-#include "daemon/workspace/history_shelf.h"
+#include "daemon/workspace/history_cache.h"
 
 static const struct run_hook *const hooks[] = {
     &disk_quota_hook,
@@ -167,7 +167,7 @@ struct scheduler *scheduler_new(struct workspace *workspace)
     struct scheduler *scheduler = mem_alloc(sizeof *scheduler);
     for (size_t i = 0; i < COUNT_OF(hooks); i++)
         scheduler->hook_states[i] = hooks[i]->open(workspace, on_hook_changed);
-    scheduler->history = history_shelf_take(workspace->shelf, workspace, on_hook_changed);
+    scheduler->history = history_cache_take(workspace->history_cache, workspace, on_hook_changed);
     return scheduler;
 }
 
@@ -176,7 +176,7 @@ void scheduler_free(struct workspace *workspace)
     struct scheduler *scheduler = workspace->scheduler;
     for (size_t i = 0; i < COUNT_OF(hooks); i++)
         hooks[i]->free(scheduler->hook_states[i]);
-    history_shelf_put(workspace->shelf, workspace, scheduler->history);
+    history_cache_put(workspace->history_cache, workspace, scheduler->history);
     free(scheduler);
 }
 

@@ -32,7 +32,7 @@ TAILQ_HEAD(workspace_list, workspace);
 struct workspace {
     TAILQ_ENTRY(workspace) link;
     struct workspace_list *all;
-    struct history_shelf *shelf;
+    struct history_cache *history_cache;
     struct env *env;
     /* Names its parked files, and is the session of its events. 0 until that session is recorded.
      */

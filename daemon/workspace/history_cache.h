@@ -7,24 +7,24 @@
 
 #include "daemon/workspace/history.h"
 
-#define HISTORY_SHELF_MAX 16
+#define HISTORY_CACHE_MAX 16
 
 /* A zeroed struct is empty. */
-struct history_shelf {
-    struct shelved_history {
+struct history_cache {
+    struct cached_history {
         char *folder; /* of the workspace's storage */
         struct history *history;
         time_t since;
-    } items[HISTORY_SHELF_MAX]; /* the latest first */
+    } items[HISTORY_CACHE_MAX]; /* the latest first */
 };
 
 /* As history_new(), but it is the workspace's old history if that is here. */
-struct history *history_shelf_take(struct history_shelf *shelf, struct workspace *workspace,
+struct history *history_cache_take(struct history_cache *cache, struct workspace *workspace,
                                    run_hook_changed *changed);
 /* As history_free(), unless the history is worth keeping. */
-void history_shelf_put(struct history_shelf *shelf, const struct workspace *workspace,
+void history_cache_put(struct history_cache *cache, const struct workspace *workspace,
                        struct history *history);
 /* For a workspace that is being deleted. */
-void history_shelf_drop(struct history_shelf *shelf, const char *folder);
+void history_cache_drop(struct history_cache *cache, const char *folder);
 /* Drops those that have been here for `age` seconds; with 0, all. */
-void history_shelf_expire(struct history_shelf *shelf, double age);
+void history_cache_expire(struct history_cache *cache, double age);

@@ -1,0 +1,59 @@
+#include "daemon/workspace/history_cache.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+/* Returns NULL if the place is empty. */
+static struct history *remove_at(struct history_cache *cache, size_t at)
+{
+    struct cached_history *items = cache->items;
+    struct history *history = items[at].history;
+    free(items[at].folder);
+    memmove(items + at, items + at + 1, (HISTORY_CACHE_MAX - at - 1) * sizeof *items);
+    items[HISTORY_CACHE_MAX - 1] = (struct cached_history){0};
+    return history;
+}
+
+static struct history *remove_folder(struct history_cache *cache, const char *folder)
+{
+    for (size_t i = 0; i < HISTORY_CACHE_MAX && cache->items[i].history; i++)
+        if (text_equal(cache->items[i].folder, folder))
+            return remove_at(cache, i);
+    return NULL;
+}
+
+struct history *history_cache_take(struct history_cache *cache, struct workspace *workspace,
+                                   run_hook_changed *changed)
+{
+    struct history *history = remove_folder(cache, workspace->folder);
+    if (!history)
+        return history_new(workspace, changed);
+    history_attach(history, workspace);
+    return history;
+}
+
+void history_cache_put(struct history_cache *cache, const struct workspace *workspace,
+                       struct history *history)
+{
+    if (!history_detach(history)) {
+        history_free(history);
+        return;
+    }
+    struct cached_history *items = cache->items;
+    history_free(remove_at(cache, HISTORY_CACHE_MAX - 1));
+    memmove(items + 1, items, (HISTORY_CACHE_MAX - 1) * sizeof *items);
+    items[0] = (struct cached_history){mem_strdup(workspace->folder), history, time(NULL)};
+}
+
+void history_cache_drop(struct history_cache *cache, const char *folder)
+{
+    history_free(remove_folder(cache, folder));
+}
+
+void history_cache_expire(struct history_cache *cache, double age)
+{
+    for (size_t i = HISTORY_CACHE_MAX; i-- > 0;)
+        if (age == 0 || difftime(time(NULL), cache->items[i].since) >= age)
+            history_free(remove_at(cache, i));
+}
