@@ -36,7 +36,7 @@ static void abandon(struct link *link)
 
 static bool may_read(const struct link *link)
 {
-    return !link->client_ended && !link->is_closed && link->unacknowledged < MESSAGE_WINDOW &&
+    return !link->client_ended && !link->is_closed && link->unacknowledged < MESSAGE_WINDOW_IN &&
            outbox_has_room(link->outbox);
 }
 
@@ -48,8 +48,8 @@ struct pollfd link_pollfd(const struct link *link)
 
 static void read_some(struct link *link)
 {
-    ssize_t count =
-        outbox_send_data(link->outbox, link->id, link->fd, MESSAGE_WINDOW - link->unacknowledged);
+    ssize_t count = outbox_send_data(link->outbox, link->id, link->fd,
+                                     MESSAGE_WINDOW_IN - link->unacknowledged);
     if (count > 0) {
         link->unacknowledged += (size_t)count;
     } else if (count == 0) {
@@ -71,7 +71,7 @@ static size_t write_some(struct link *link, const char *data, size_t length)
         return length;
     }
     link->owed += (size_t)count;
-    if (link->owed >= MESSAGE_WINDOW / 4) {
+    if (link->owed >= MESSAGE_ACK_AT) {
         outbox_post(link->outbox, MESSAGE_ACK, link->id, link->owed);
         link->owed = 0;
     }
@@ -99,7 +99,7 @@ bool link_take_data(struct link *link, const char *data, size_t length)
 {
     if (link->is_closed)
         return true;
-    if (link->server_ended || link->unwritten.length + length > MESSAGE_WINDOW)
+    if (link->server_ended || link->unwritten.length + length > MESSAGE_WINDOW_OUT)
         return false;
     size_t written = link->unwritten.length ? 0 : write_some(link, data, length);
     buf_add(&link->unwritten, data + written, length - written);

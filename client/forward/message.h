@@ -6,7 +6,9 @@
 #include "base/mem.h"
 
 /* The bytes of one connection that a side may have sent, and not had acknowledged. */
-#define MESSAGE_WINDOW (1 * MIB)
+#define MESSAGE_WINDOW_IN  (1 * MIB) /* towards the guest */
+#define MESSAGE_WINDOW_OUT (4 * MIB)
+#define MESSAGE_ACK_AT     (256 * KIB)
 
 enum message_kind {
     MESSAGE_OPEN,    /* to the guest */

@@ -60,6 +60,7 @@ modules = [
   'init/template_process.py',
   'init/templates.py',
   'init/tunnel.py',
+  'init/wide_stream.py',
   'init/warm_imports.py',
   'init/worker_process.py',
   'web/browser.py',
@@ -114,6 +115,7 @@ kept_as_text = [
   'init/setup_pod.py',
   'init/shells.py',
   'init/tunnel.py',
+  'init/wide_stream.py',
   'worker/forward.py',
   'worker/shell.py',
 ]

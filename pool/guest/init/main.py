@@ -306,6 +306,10 @@ class Init:
             self.long_lived += 1
         if request["op"] in ("copy", "copy to", "forward") and hasattr(os, "splice"):  # from 3.10
             worker.is_bulk = worker.output.is_bulk = True
+        if request["op"] == "forward":
+            from . import wide_stream
+
+            wide_stream.widen(self.loop.outgoing)
         if context is not None:
             call.notices.append(self.contexts.take_loss_notice(context))
 

@@ -21,10 +21,11 @@ if TYPE_CHECKING:
 
 _OPEN, _DATA, _ACK, _END, _CLOSE, _REFUSED, _QUIT = range(7)
 _MESSAGE = _struct.Struct("<III")
-_WINDOW = 1 << 20
+_ACK_AT = 256 << 10
+# Bytes on their way to the client: the least and the most for a connection, and those that all share.
+_WINDOW_MIN, _WINDOW_MAX, _WINDOW_SHARED = 512 << 10, 4 << 20, 32 << 20
 _PIECES = 8  # COPY_WINDOW in proto/copy.h
 _NO_MESSAGE = b"null\n"  # what comes before the bytes of an answer
-_READ_MAX = 256 << 10
 _PIPE_SIZE = 1 << 20
 _LOOPBACK = ((_socket.AF_INET, "127.0.0.1"), (_socket.AF_INET6, "::1"))
 _REACHED = (0, errno.ECONNRESET, errno.EPIPE)  # a server may answer and close before we look
@@ -135,15 +136,19 @@ class _Connection:
 
     def _acknowledge(self, count: int) -> None:
         self._owed += count
-        if self._owed >= _WINDOW // 4:
+        if self._owed >= _ACK_AT:
             _tell(_ACK, self._number, self._owed)
             self._owed = 0
 
+    def _room(self) -> int:
+        share = _WINDOW_SHARED // len(self._forwarder.connections)
+        return min(max(share, _WINDOW_MIN), _WINDOW_MAX) - self._unacknowledged
+
     def _may_receive(self) -> bool:
-        return not self._server_ended and self._unacknowledged < _WINDOW
+        return not self._server_ended and self._room() > 0
 
     def _receive(self, fd: int) -> None:
-        most = min(_READ_MAX, _WINDOW - self._unacknowledged)
+        most = min(_PIPE_SIZE, self._room())
         count = self._forwarder.pass_on(fd, self._number, most)
         self._unacknowledged += count
         if not count:
