@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _OPEN, _DATA, _ACK, _END, _CLOSE, _REFUSED, _QUIT = range(7)
 _MESSAGE = _struct.Struct("<III")
 _ACK_AT = 256 << 10
-# Bytes on their way to the client: the least and the most for a connection, and those that all share.
+# Bytes on their way to the client: the least and the most for one connection, and what all share.
 _WINDOW_MIN, _WINDOW_MAX, _WINDOW_SHARED = 512 << 10, 4 << 20, 32 << 20
 _PIECES = 8  # COPY_WINDOW in proto/copy.h
 _NO_MESSAGE = b"null\n"  # what comes before the bytes of an answer
