@@ -1,8 +1,10 @@
 subdir('codemode')
+subdir('net')
 
 daemon_lib = static_library(
   'daemon',
   codemode_sources,
+  net_sources,
   files(
     'call/call.c',
     'call/censor.c',
@@ -51,13 +53,6 @@ daemon_lib = static_library(
     'mcp/request.c',
     'mcp/resources.c',
     'mcp/undo.c',
-    'net/address.c',
-    'net/allowlist.c',
-    'net/dial.c',
-    'net/grants.c',
-    'net/http.c',
-    'net/lookup.c',
-    'net/tunnel.c',
     'run/adoption.c',
     'run/capture.c',
     'run/copy_limits.c',

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 # High enough to leave the low numbers to the code, and low enough for the initial fd table.
 INCOMING = 62
 OUTGOING = 63
-SHELL_STATE = 64  # these two are a lasting shell's: see init/shells.py
+SHELL_STATE = 64  # these two are a lasting shell's: see init/shell.py
 SHELL_SCRIPT = 65
 
 pending = bytearray()

@@ -7,7 +7,8 @@ import os
 
 from ..common import procs, syscalls
 from .process_input import ProcessInput
-from .shells import SavedState, Shell, Shells, command_text, script_for
+from .shell import SavedState, Shell, command_text, script_for
+from .shells import Shells
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

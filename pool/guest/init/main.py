@@ -179,7 +179,7 @@ class Init:
         call.worker.output.flush()
         if call.worker.shell and self.commands:
             self.commands.shells.forget(call.worker)
-            call.worker.shell.become_reaper(call.worker)
+            call.worker.send_bytes(call.worker.shell.become_reaper())
         self.long_lived += not call.is_long_lived
         self.untidy = True
         outcome = {**call.leave(code), "commands": cleanup_notices.join_commands(commands)}

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .loop import Loop
     from .process_input import ProcessInput
     from .proxy import Proxy
-    from .shells import Shell
+    from .shell import Shell
     from .stdin_pipe import StdinPipe
     from .template_process import TemplateProcess
 
@@ -114,7 +114,7 @@ class WorkerProcess:
 
     def send(self, kind: int, payload: bytes) -> None:
         if self.shell:
-            self.shell.take(self, kind, payload)
+            self.send_bytes(self.shell.take(kind, self.call, payload))
             return
         self._unsent += frames.frame(kind, self.call, payload)
         self._write(self._commands)

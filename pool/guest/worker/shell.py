@@ -1,4 +1,4 @@
-"""The script that a lasting shell runs. init/shells.py is its other end.
+"""The script that a lasting shell runs. init/shell.py is its other end.
 
 The script restores the saved state, and then repeats: evaluate a command, save the state, report
 the status, and wait. It is one line, so that an error in a command has that command's line number.

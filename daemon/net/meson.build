@@ -1,0 +1,9 @@
+net_sources = files(
+  'address.c',
+  'allowlist.c',
+  'dial.c',
+  'grants.c',
+  'http.c',
+  'lookup.c',
+  'tunnel.c',
+)
