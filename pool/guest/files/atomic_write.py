@@ -151,10 +151,10 @@ def append(place: Place, data: bytes) -> None:
     _extend(fd, data)
 
 
-def pieces(place: Place) -> Iterator[bytes]:
+def pieces(place: Place, most: int = PIECE) -> Iterator[bytes]:
     fd = place.open_file(os.O_RDONLY)
     try:
-        size = min(os.fstat(fd).st_size + 1, PIECE)  # a large buffer would be mapped for each read
+        size = min(os.fstat(fd).st_size + 1, most)  # a large buffer would be mapped for each read
         while piece := os.read(fd, size):
             yield piece
     finally:

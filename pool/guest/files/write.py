@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .charsets import Splice
 
 _EDITED_MAX = 32 << 20
+_SCANNED_PIECE = 1 << 16  # small enough to stay in the cache, and for malloc to reuse
 
 
 def _lock_edits() -> None:
@@ -119,8 +120,9 @@ def _is_plain(place: Place, start: bytes) -> bool:
     """Whether the file is UTF-8 with no mark and LF line ends, so that new text needs no change."""
     if b"\r" in start or b"\0" in start or charsets.Encoding(start, None).is_known:
         return False
-    is_whole = len(start) < atomic_write.PIECE
-    return charsets.is_utf8([start] if is_whole else atomic_write.pieces(place))
+    if len(start) < atomic_write.PIECE:  # it is the whole file
+        return charsets.is_utf8([start])
+    return charsets.is_utf8(atomic_write.pieces(place, _SCANNED_PIECE))
 
 
 def _encode(place: Place, content: bytes, named: str | None, append: bool) -> bytes:
