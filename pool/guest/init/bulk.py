@@ -6,7 +6,6 @@ the same in the other direction.
 
 from __future__ import annotations
 
-import _socket
 import os
 
 from ..common import frames, syscalls
@@ -17,21 +16,7 @@ if TYPE_CHECKING:
     from .loop import Loop
 
 _HEADER = frames.HEADER
-_BUFFER = 1 << 19  # the kernel doubles it
 _FRAMES_MAX = 8  # in one turn of init's loop
-
-
-def widen(stream: int) -> int:
-    """Gives the stream a large buffer. Returns how much it takes at once when it is writable."""
-    try:
-        socket = _socket.socket(fileno=stream)
-    except OSError:  # an engine's is a pipe
-        return frames.READ_SIZE
-    try:
-        socket.setsockopt(_socket.SOL_SOCKET, _socket.SO_SNDBUF, _BUFFER)
-        return socket.getsockopt(_socket.SOL_SOCKET, _socket.SO_SNDBUF) // 2
-    finally:
-        socket.detach()
 
 
 def fill(loop: Loop, calls: dict[int, Call]) -> None:
