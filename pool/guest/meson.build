@@ -64,6 +64,7 @@ modules = [
   'init/wide_stream.py',
   'init/warm_imports.py',
   'init/worker_process.py',
+  'init/workers.py',
   'web/browser.py',
   'web/css.py',
   'web/decoding.py',

@@ -16,18 +16,16 @@ from ..common import cgroup, cleanup_notices, folders, frames, prefault, procs, 
 from ..worker.main import prepare_workers
 from . import memory, setup
 from .call import Call, warm_up
-from .contexts import CONTEXTS_MAX, Contexts
 from .loop import Loop
 from .output import Output
 from .worker_process import WorkerProcess
+from .workers import Workers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from resource import struct_rusage
 
     from ..common.frames import Message
-    from .commands import Commands
-    from .template_process import TemplateProcess
     from .warm_imports import WarmImports
 
 _SAMPLE_EVERY = 0.25  # seconds, while a call runs
@@ -55,16 +53,9 @@ class Init:
     def __init__(self, loop: Loop, settings: Message) -> None:
         self.loop = loop
         self.settings = settings
-        self.workers: dict[int, WorkerProcess] = {}
-        self.retired: set[int] = set()  # killed, and not yet reaped
-        self.unclosed: list[WorkerProcess] = []  # killed; tidy() closes their pipes
-        self.awake: list[WorkerProcess] = []  # contexts whose call has just ended
-        self.spare: WorkerProcess | None = None
+        self.workers = Workers(loop, settings, self.on_worker)
         self.calls: dict[int, Call] = {}
         self.long_lived = 0  # how many of those are, such as background processes
-        self.long_lived_pids: set[int] = set()  # their processes, as of the last sample
-        self.contexts = Contexts()
-        self.commands: Commands | None = None
         self.warm: WarmImports | None = None
         self.full: list[str] = []
         self.sample_at = 0.0
@@ -99,7 +90,7 @@ class Init:
             if self.warm and not self.is_busy:
                 self.warm.advance()
             self.loop.turn(self.next_timeout())
-            self.stop_contexts()
+            self.workers.stop_contexts()
             now = time.monotonic()
             for call in self.calls.values():
                 if call.run_timers(now):
@@ -147,6 +138,7 @@ class Init:
             from .warm_imports import WarmImports
 
             self.warm = WarmImports(self)
+            self.workers.templates = self.warm.templates
         return self.warm
 
     def on_worker(self, kind: int, number: int, payload: bytes) -> None:
@@ -165,7 +157,7 @@ class Init:
         worker = call.worker
         if worker.shell:
             worker.shell.keep_state()
-        may_have_left = not procs.pids() <= self.known_pids()
+        may_have_left = not procs.pids() <= self.workers.known_pids()
         left = cleanup_notices.running_commands(worker.pid, ()) if may_have_left else []
         if left and call.may_leave and not call.was_stopped:
             self.send_left(number, call, code, left)
@@ -177,8 +169,8 @@ class Init:
 
     def send_left(self, number: int, call: Call, code: int, commands: list[str]) -> None:
         call.worker.output.flush()
-        if call.worker.shell and self.commands:
-            self.commands.shells.forget(call.worker)
+        if call.worker.shell and self.workers.commands:
+            self.workers.commands.shells.forget(call.worker)
             call.worker.send_bytes(call.worker.shell.become_reaper())
         self.long_lived += not call.is_long_lived
         self.untidy = True
@@ -190,83 +182,12 @@ class Init:
         del self.calls[number]
         self.idle_since = time.monotonic()
         declined.end()
-        self.dismiss(declined)
-        self.unclosed.append(declined)
+        self.workers.dismiss(declined)
+        self.workers.unclosed.append(declined)
         self.start(number, declined.request, may_be_warm=False)
-
-    def fork(
-        self,
-        stdin_for: int = 0,
-        template: TemplateProcess | None = None,
-        extra: tuple[int, ...] = (),
-    ) -> WorkerProcess:
-        worker = WorkerProcess(self.loop, self.settings, self.on_worker, stdin_for, template, extra)
-        self.workers[worker.pid] = worker
-        return worker
-
-    def is_usable(self, spare: WorkerProcess) -> bool:
-        return spare.pid in self.workers and not procs.is_ending(spare.pid)
-
-    def take_spare(self) -> WorkerProcess | None:
-        spare, self.spare = self.spare, None
-        is_suspect = spare and (spare.saw_code or self.long_lived)
-        return None if spare and is_suspect and not self.is_usable(spare) else spare
 
     def has_only_warm_spare(self) -> bool:
         return not self.finished_calls and bool(self.warm and self.warm.first)
-
-    def known_pids(self) -> set[int]:
-        templates = self.warm.pids() if self.warm else ()
-        return {1, *self.workers, *self.retired, *self.long_lived_pids, *templates}
-
-    def fork_for_call(
-        self, context: str | None, stdin_for: int = 0, extra: tuple[int, ...] = ()
-    ) -> WorkerProcess:
-        """At the pids limit, evicts idle contexts to make room, unless the call is a context's."""
-        while True:
-            try:
-                return self.fork(stdin_for, None, extra)
-            except BlockingIOError:
-                if self.warm:
-                    self.warm.templates.drop_all()
-                if self.retired:
-                    os.waitpid(self.retired.pop(), syscalls.WAIT_ALL)
-                    continue
-                idle = [worker for worker in self.contexts.workers.values() if not worker.call]
-                if not idle or context is not None:
-                    raise
-                table = procs.scan()
-                largest = max(idle, key=lambda w: table[w.pid].threads if w.pid in table else 0)
-                self.evict(largest, "the sandbox had no process left for another call")
-
-    def evict(self, worker: WorkerProcess, reason: str) -> None:
-        """Retires an idle worker, and waits until what it held is free."""
-        self.retire(worker, reason)
-        self.retired.discard(worker.pid)
-        os.waitpid(worker.pid, syscalls.WAIT_ALL)
-
-    def worker_for(self, context: str | None) -> WorkerProcess:
-        worker = None if context is None else self.contexts.use(context)
-        if worker is None:
-            worker = self.take_spare() or self.fork_for_call(context)
-        if context is not None and context not in self.contexts.workers:
-            while next_to_evict := self.contexts.next_to_evict():
-                self.retire(
-                    next_to_evict, f"a session keeps only the {CONTEXTS_MAX} most recently used"
-                )
-            self.contexts.workers[context] = worker
-        return worker
-
-    def worker_for_command(self, number: int, request: Message) -> WorkerProcess:
-        if not self.commands:
-            from .commands import Commands
-
-            self.commands = Commands(
-                self.loop, lambda fds: self.fork_for_call(None, extra=fds), self.retire
-            )
-        if notice := self.commands.shells.take_loss_notice(request.get("context", "")):
-            self.loop.send_message(frames.REPORT, number, {"notice": notice})
-        return self.commands.worker_for(number, request)
 
     def start(self, number: int, payload: bytes, may_be_warm: bool = True) -> None:
         request = frames.head(payload)
@@ -280,9 +201,13 @@ class Init:
             if imports and may_be_warm and self.warm:
                 worker = self.warm.worker_for(frames.body(payload))
             elif _needs_own_worker(request):
-                worker = self.worker_for_command(number, request)
+                worker = self.workers.for_command(number, request)
             if not worker:
-                worker = self.fork_for_call(None, number) if stdin_for else self.worker_for(context)
+                worker = (
+                    self.workers.fork_for_call(None, number)
+                    if stdin_for
+                    else self.workers.for_call(context)
+                )
         except OSError as error:
             refusal = {"error": f"The sandbox cannot start another process: {error.strerror}"}
             self.loop.send_message(frames.REPORT, number, refusal)
@@ -292,8 +217,8 @@ class Init:
         worker.begin(number, payload, request["op"] == "command")
         if imports:
             worker.request = payload
-        if self.spare:
-            self.spare.saw_code = True
+        if self.workers.spare:
+            self.workers.spare.saw_code = True
         if not self.is_busy:
             self.sample_at = time.monotonic() + _SAMPLE_EVERY
         if not self.calls:
@@ -306,12 +231,8 @@ class Init:
             self.long_lived += 1
         if request["op"] in ("copy", "copy to", "forward") and hasattr(os, "splice"):  # from 3.10
             worker.is_bulk = worker.output.is_bulk = True
-        if request["op"] == "forward":
-            from . import wide_stream
-
-            wide_stream.widen(self.loop.outgoing)
         if context is not None:
-            call.notices.append(self.contexts.take_loss_notice(context))
+            call.notices.append(self.workers.contexts.take_loss_notice(context))
 
     def send_with_counters(self, kind: int, number: int, message: Message) -> None:
         if self.settings["cgroup_version"]:
@@ -319,8 +240,8 @@ class Init:
         self.loop.send_message(kind, number, message)
 
     def send_outcome(self, kind: int, number: int, outcome: Message) -> None:
-        shells = len(self.commands.shells.states) if self.commands else 0
-        outcome["contexts"] = len(self.contexts.workers) + shells
+        shells = len(self.workers.commands.shells.states) if self.workers.commands else 0
+        outcome["contexts"] = len(self.workers.contexts.workers) + shells
         self.send_with_counters(kind, number, outcome)
 
     def sample(self) -> None:
@@ -328,7 +249,7 @@ class Init:
         for number, call in self.calls.items():
             self.send_with_counters(frames.USAGE, number, call.sample(table))
         roots = [call.worker.pid for call in self.calls.values() if call.is_long_lived]
-        self.long_lived_pids = set(procs.tree(table, roots))
+        self.workers.long_lived_pids = set(procs.tree(table, roots))
         self.sample_at = time.monotonic() + (_SAMPLE_EVERY if self.is_busy else _SAMPLE_LONG_LIVED)
 
     def check_memory(self) -> None:
@@ -347,15 +268,15 @@ class Init:
     def enforce_total(self) -> None:
         """Ends the largest call or context, as a cgroup would. Calls that add no files go on."""
         makers = [call.worker for call in self.calls.values() if call.makes_files]
-        shells = self.commands.shells.workers.values() if self.commands else ()
-        candidates = (*makers, *shells, *self.contexts.workers.values())
+        shells = self.workers.commands.shells.workers.values() if self.workers.commands else ()
+        candidates = (*makers, *shells, *self.workers.contexts.workers.values())
         workers = {worker.pid: worker for worker in candidates}
         if not (largest := self.memory.largest_if_over(list(workers))):
             return
         if workers[largest].call:
             self.calls[workers[largest].call].kill_for_memory()
         else:
-            self.evict(workers[largest], "the sandbox reached its memory limit")
+            self.workers.evict(workers[largest], "the sandbox reached its memory limit")
 
     def reap(self) -> None:
         self.child_changed = False
@@ -367,26 +288,26 @@ class Init:
                 break
             if pid == 0:
                 break
-            worker = self.workers.get(pid)
+            worker = self.workers.by_pid.get(pid)
             if not os.WIFCONTINUED(status):
                 any_exited = True
-                self.retired.discard(pid)
+                self.workers.retired.discard(pid)
                 if worker:
                     self.on_exit(worker, status, usage)
                 elif self.warm:
                     self.warm.on_exit(pid)
-            elif worker and not worker.call and worker is not self.spare:
-                self.retire(worker, "it was woken between calls")
+            elif worker and not worker.call and worker is not self.workers.spare:
+                self.workers.retire(worker, "it was woken between calls")
         if any_exited:
             self.kill_orphans()
 
     def on_exit(self, worker: WorkerProcess, status: int, usage: struct_rusage) -> None:
-        del self.workers[worker.pid]
+        del self.workers.by_pid[worker.pid]
         code = os.waitstatus_to_exitcode(status)
-        self.contexts.lose(worker, "it was killed" if code < 0 else "its process exited")
-        if worker is self.spare:
-            self.spare = None
-        self.forget(worker)
+        self.workers.contexts.lose(worker, "it was killed" if code < 0 else "its process exited")
+        if worker is self.workers.spare:
+            self.workers.spare = None
+        self.workers.forget(worker)
         if worker.shell and worker.call:
             worker.shell.keep_state()
         if not worker.call:
@@ -396,12 +317,14 @@ class Init:
         self.calls[worker.call].exited(code, usage.ru_utime + usage.ru_stime, usage.ru_maxrss << 10)
 
     def kill_orphans(self) -> None:
-        spared = self.known_pids()
+        spared = self.workers.known_pids()
         if procs.pids() <= spared:
             return
         for call in self.calls.values():
             spared.update(call.terminating)
-        exited = [call for call in self.calls.values() if call.worker.pid not in self.workers]
+        exited = [
+            call for call in self.calls.values() if call.worker.pid not in self.workers.by_pid
+        ]
         if to_notify := [call for call in exited if not call.was_stopped]:
             notice = cleanup_notices.describe_processes(1, spared)
             for call in to_notify:
@@ -409,24 +332,6 @@ class Init:
         cpu = procs.kill_children(1, spared)
         if len(exited) == 1:
             exited[0].add_reaped(cpu)
-
-    def forget(self, worker: WorkerProcess) -> None:
-        """The worker has gone, so its descendants are orphans."""
-        if worker.pid in self.long_lived_pids:
-            self.long_lived_pids.clear()
-        if worker.shell and self.commands:
-            self.commands.shells.forget(worker)
-
-    def dismiss(self, worker: WorkerProcess) -> None:
-        self.forget(worker)
-        if self.workers.pop(worker.pid, None):
-            worker.signal(_signal.SIGKILL)
-            self.retired.add(worker.pid)
-
-    def retire(self, worker: WorkerProcess, reason: str = "") -> None:
-        self.dismiss(worker)
-        self.contexts.lose(worker, reason)
-        worker.close()
 
     def finish_ended_calls(self) -> None:
         for number, call in list(self.calls.items()):
@@ -438,13 +343,13 @@ class Init:
             call.terminating = []
             self.kill_orphans()
         worker = call.worker
-        alive = worker.pid in self.workers
+        alive = worker.pid in self.workers.by_pid
         if self.memory.checks_total and call.peak > self.memory.limit:  # between two checks
-            self.contexts.lose(worker, "it passed the memory limit")
+            self.workers.contexts.lose(worker, "it passed the memory limit")
         is_shell = worker.shell is not None and not call.is_long_lived
-        kept = alive and (is_shell or worker in self.contexts.workers.values())
+        kept = alive and (is_shell or worker in self.workers.contexts.workers.values())
         if not kept and call.context is not None:
-            call.notices.append(self.contexts.take_loss_notice(call.context))
+            call.notices.append(self.workers.contexts.take_loss_notice(call.context))
         worker.end()
         self.finished_calls += 1
         self.long_lived -= call.is_long_lived
@@ -467,37 +372,21 @@ class Init:
             warm.learn(call.imported, worker)
         if kept:
             worker.cpu += outcome["cpu"]
-            self.awake.append(worker)
+            self.workers.awake.append(worker)
             if not next_call_waiting:
-                self.stop_contexts()
+                self.workers.stop_contexts()
         elif self.is_busy:
-            self.retire(worker)
+            self.workers.retire(worker)
         else:
-            self.dismiss(worker)
-            self.unclosed.append(worker)
-
-    def stop_contexts(self) -> None:
-        """Sends SIGSTOP to each context whose call has ended, unless its next call has begun."""
-        while self.awake:
-            context = self.awake.pop()
-            if context.call or context.pid not in self.workers:
-                continue
-            try:  # consume the event of its call's SIGCONT, which reap() would misread
-                os.waitid(os.P_PID, context.pid, os.WCONTINUED | os.WNOHANG)
-            except ChildProcessError:  # it has just died
-                pass
-            context.signal(_signal.SIGSTOP)
-            # A context kills its own children. One that has not done so is killed.
-            if not procs.pids() <= self.known_pids():
-                if len(procs.tree(procs.scan(), [context.pid])) > 1:
-                    self.retire(context, "it left processes running")
+            self.workers.dismiss(worker)
+            self.workers.unclosed.append(worker)
 
     def settle(self) -> None:
         """Does the work that only pays over several calls. A hurried sandbox puts it off."""
         self.settings["hurried"] = False
         prepare_workers()
         own = sys.modules[__name__]
-        self.call_path = prefault.objects_of(Init, Loop, WorkerProcess, Output, own)
+        self.call_path = prefault.objects_of(Init, Workers, Loop, WorkerProcess, Output, own)
         gc.collect()
         gc.freeze()  # a worker's collections then leave the shared pages alone
         syscalls.release_free_memory()
@@ -515,19 +404,22 @@ class Init:
             prefault.fill_free_blocks()
             gc.freeze()
         try:  # first, so that it gets ready on another core while we do the rest
-            if not self.spare and not self.has_only_warm_spare():
-                self.spare = self.fork()
+            if not self.workers.spare and not self.has_only_warm_spare():
+                self.workers.spare = self.workers.fork()
+                self.workers.spare.saw_code = bool(self.calls)
         except OSError:  # the next call tries again, and reports it
             pass
         if self.warm:
             self.warm.tidy()
-        while self.unclosed:
-            self.unclosed.pop().close()
-        self.full = folders.full(2) if self.calls else folders.tidy(bool(self.contexts.workers))
-        if not self.contexts.workers and not self.calls:
+        while self.workers.unclosed:
+            self.workers.unclosed.pop().close()
+        self.full = (
+            folders.full(2) if self.calls else folders.tidy(bool(self.workers.contexts.workers))
+        )
+        if not self.workers.contexts.workers and not self.calls:
             syscalls.remove_shared_memory()
         self.in_burst = self.settings["hurried"] or syscalls.wait_ready(self.loop.incoming, 1)
-        if (spare := self.spare or (self.warm and self.warm.first)) and not self.in_burst:
+        if (spare := self.workers.spare or (self.warm and self.warm.first)) and not self.in_burst:
             warm_up(spare)
             prefault.touch(self.call_path)
 

@@ -12,23 +12,7 @@ if TYPE_CHECKING:
 
 # Reads of a pipe in one go: enough to empty the largest that the code can make it.
 _READS_MAX = 32
-_BULK_BUFFER = 1 << 19  # the kernel doubles it
 _ROUNDS_MAX = 64  # rounds of catching up with a command that keeps writing
-
-
-def _widen(stream: int) -> int:
-    """Gives the stream a large buffer. Returns how much it takes at once when it is writable."""
-    import _socket
-
-    try:
-        socket = _socket.socket(fileno=stream)
-    except OSError:  # an engine's is a pipe
-        return frames.READ_SIZE
-    try:
-        socket.setsockopt(_socket.SOL_SOCKET, _socket.SO_SNDBUF, _BULK_BUFFER)
-        return socket.getsockopt(_socket.SOL_SOCKET, _socket.SO_SNDBUF) // 2
-    finally:
-        socket.detach()
 
 
 class Output:
@@ -103,8 +87,10 @@ class Output:
         """Sends what is in the pipe as one frame of standard output. False if it is empty."""
         if not (length := syscalls.unread(self._stdout)):
             return False
+        from . import wide_stream
+
         loop = self._loop
-        most = _widen(loop.outgoing)
+        most = wide_stream.widen(loop.outgoing)
         loop.flush()
         loop.await_writable()
         syscalls.write_all(loop.outgoing, frames.HEADER.pack(length, frames.STDOUT, self._call))

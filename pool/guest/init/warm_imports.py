@@ -31,33 +31,30 @@ class WarmImports:
         self._is_paused = False
         self.templates = Templates(init.loop, init.settings, self._dismiss)
 
-    def pids(self) -> list[int]:
-        return [template.pid for template in self.templates.all]
-
     def _dismiss(self, template: TemplateProcess, itself_too: bool) -> None:
-        if (spare := self._spares.pop(template, None)) and spare.pid in self._init.workers:
-            self._init.retire(spare)
+        if (spare := self._spares.pop(template, None)) and spare.pid in self._init.workers.by_pid:
+            self._init.workers.retire(spare)
         self._init.untidy = True
         if itself_too and template.pid:
             procs.signal([template.pid], _signal.SIGKILL)
-            self._init.retired.add(template.pid)
+            self._init.workers.retired.add(template.pid)
 
     def _keep_only(self, spare: WorkerProcess) -> None:
         """Until its first call, a sandbox saves memory by having one worker and no template."""
         self._spares.clear()
         self.templates.drop_all()
         self.first, self._is_paused = spare, True
-        if self._init.spare:
-            self._init.retire(self._init.spare)
-            self._init.spare = None
+        if self._init.workers.spare:
+            self._init.workers.retire(self._init.workers.spare)
+            self._init.workers.spare = None
 
     def _take_first(self) -> WorkerProcess | None:
         first, self.first = self.first, None
-        return first if first and self._init.is_usable(first) else None
+        return first if first and self._init.workers.is_usable(first) else None
 
     def _dismiss_first(self) -> None:
         if first := self._take_first():
-            self._init.retire(first)
+            self._init.workers.retire(first)
 
     def on_exit(self, pid: int) -> None:
         for template in self.templates.all:
@@ -70,7 +67,7 @@ class WarmImports:
         if template.loading:
             return None
         try:
-            worker: WorkerProcess = self._init.fork(template=template)
+            worker: WorkerProcess = self._init.workers.fork(template=template)
             return worker
         except OSError:
             self.templates.drop(template)
@@ -82,7 +79,7 @@ class WarmImports:
         if not (template := self.templates.choose(source, self._spares)):
             return self._take_first()
         spare = self._spares.pop(template, None)
-        return spare if spare and self._init.is_usable(spare) else self._fork(template)
+        return spare if spare and self._init.workers.is_usable(spare) else self._fork(template)
 
     def learn(self, report: Message, worker: WorkerProcess) -> None:
         self.templates.learn(report, frames.body(worker.request), worker.template)
@@ -94,7 +91,7 @@ class WarmImports:
             self.templates.load_soon()
         for template in list(self.templates.all):
             spare = self._spares.pop(template, None)
-            if not spare or spare.pid not in self._init.workers:
+            if not spare or spare.pid not in self._init.workers.by_pid:
                 spare = self._fork(template)
             if spare:
                 self._spares[template] = spare
