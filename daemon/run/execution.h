@@ -11,6 +11,7 @@ enum execution_mode {
     EXECUTION_BACKGROUND,
     EXECUTION_SHELL, /* these two last as long as the user's command */
     EXECUTION_FORWARD,
+    EXECUTION_SERVER, /* it lasts until its input ends */
 };
 
 struct execution {
@@ -24,7 +25,8 @@ struct execution {
     bool lacks_proxy;       /* its sandbox started before the profile allowed any host */
     unsigned pieces_wanted; /* by the worker of a copy or a forward, and not yet given */
 
-    /* For a shell: bytes that its caller may send, and those that the guest has yet to take. */
+    /* For a shell or a server: bytes that its caller may send, and those that the guest has yet to
+     * take. */
     size_t keys_allowed;
     size_t keys_untaken;
 

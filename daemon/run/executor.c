@@ -40,11 +40,17 @@ static bool carries_bytes(const struct execution *execution)
     return execution->mode == EXECUTION_COPY || execution->mode == EXECUTION_FORWARD;
 }
 
+/* Whether its input passes through keyboard.h. */
+static bool takes_keys(const struct execution *execution)
+{
+    return execution->mode == EXECUTION_SHELL || execution->mode == EXECUTION_SERVER;
+}
+
 static void on_output(void *context, bool is_stderr, const char *data, size_t length)
 {
     struct execution *execution = context;
     struct caller *caller = execution->run.call->caller;
-    if (!carries_bytes(execution) || is_stderr)
+    if (execution->mode != EXECUTION_SERVER && (!carries_bytes(execution) || is_stderr))
         transcript_add(&execution->output, is_stderr, data, length);
     if (execution->process)
         process_take_output(execution->process, is_stderr, data, length);
@@ -96,7 +102,7 @@ static void on_event(void *context, const struct json *event)
     struct execution *execution = context;
     if (execution->process)
         process_take_event(execution->process, event);
-    else if (execution->mode == EXECUTION_SHELL)
+    else if (takes_keys(execution))
         keyboard_take_event(execution, event);
 }
 
@@ -199,7 +205,7 @@ static void launch(struct run *run, struct sandbox *sandbox)
     struct job_limits limits = job_request_limits(execution);
     execution->job = job_start(sandbox, request, json_string(body), json_length(body), &limits,
                                handlers_for(execution), execution);
-    if (execution->mode == EXECUTION_SHELL)
+    if (takes_keys(execution))
         keyboard_allow(execution);
     else if (execution->has_tty)
         type_stdin(execution);
@@ -227,7 +233,7 @@ static void hold_clock(struct call *call, bool held)
 static void give_stdin(struct call *call, const char *data, size_t length)
 {
     struct execution *execution = call->work;
-    if (execution->mode == EXECUTION_SHELL) {
+    if (takes_keys(execution)) {
         keyboard_type(execution, data, length);
     } else if (!carries_bytes(execution)) {
         job_give_stdin(execution->job, data, length);
@@ -271,7 +277,7 @@ static struct execution *create(struct call *call, enum execution_mode mode)
         .entry = {.context = context && *context ? context : NULL,
                   .size = json_weight(call->arguments),
                   .is_long_lived = mode == EXECUTION_BACKGROUND || mode == EXECUTION_SHELL ||
-                                   mode == EXECUTION_FORWARD},
+                                   mode == EXECUTION_FORWARD || mode == EXECUTION_SERVER},
         .workspace = call->session->workspace,
         .call = call,
         .start = launch,
@@ -370,6 +376,11 @@ void executor_start_shell(struct call *call)
 void executor_start_forward(struct call *call)
 {
     start(call, EXECUTION_FORWARD);
+}
+
+void executor_start_server(struct call *call)
+{
+    start(call, EXECUTION_SERVER);
 }
 
 int executor_check_context(const struct json *arguments, struct error *err)

@@ -17,6 +17,9 @@ void executor_start_copy(struct call *call);
  * time or output, and hold up no other call. A forward's bytes travel as a copy's do. */
 void executor_start_shell(struct call *call);
 void executor_start_forward(struct call *call);
+/* For an MCP server, which is like a shell with a pipe for its input. An empty piece closes that.
+ * Both of its streams go only to the caller. */
+void executor_start_server(struct call *call);
 
 /* For the `check` of a tool that has a "context" argument. */
 int executor_check_context(const struct json *arguments, struct error *err);

@@ -19,17 +19,20 @@ static bool is_command(const struct call *call)
     return text_equal(call->tool->operation, "command");
 }
 
+static bool is_background(const struct execution *execution)
+{
+    return execution->mode == EXECUTION_BACKGROUND || execution->mode == EXECUTION_SERVER;
+}
+
 bool job_request_may_leave(const struct execution *execution)
 {
     const struct call *call = execution->run.call;
-    return is_command(call) && execution->mode != EXECUTION_BACKGROUND &&
-           profile_has_background(call->profile);
+    return is_command(call) && !is_background(execution) && profile_has_background(call->profile);
 }
 
 static void describe_command(struct json *request, const struct execution *execution)
 {
-    bool is_background = execution->mode == EXECUTION_BACKGROUND;
-    json_set(request, "background", is_background ? json_new_bool(true) : NULL);
+    json_set(request, "background", is_background(execution) ? json_new_bool(true) : NULL);
     json_set(request, "tty", execution->has_tty ? json_new_bool(true) : NULL);
     if (job_request_may_leave(execution))
         json_set_bool(request, "may_leave", true);
@@ -86,7 +89,8 @@ struct job_limits job_request_limits(const struct execution *execution)
     const struct settings *settings = call->profile->settings;
     if (execution->mode == EXECUTION_COPY)
         return (struct job_limits){COPY_TIME_MAX, COPY_TIME_MAX, UINT64_MAX};
-    if (execution->mode == EXECUTION_SHELL || execution->mode == EXECUTION_FORWARD)
+    if (execution->mode == EXECUTION_SHELL || execution->mode == EXECUTION_FORWARD ||
+        execution->mode == EXECUTION_SERVER)
         return (struct job_limits){INFINITY, 0, UINT64_MAX, .is_long_lived = true};
     if (execution->mode == EXECUTION_BACKGROUND)
         return (struct job_limits){settings_number(settings, "limits.background_time"), 0,

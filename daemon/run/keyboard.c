@@ -24,7 +24,7 @@ void keyboard_type(struct execution *execution, const char *keys, size_t length)
     execution->keys_allowed -= length;
     execution->keys_untaken += length;
     autojson struct json *message = json_new_object();
-    json_set_string(message, "input", "more");
+    json_set_string(message, "input", length || execution->has_tty ? "more" : "last");
     job_control(execution->job, message, keys, length);
 }
 
