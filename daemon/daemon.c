@@ -16,6 +16,7 @@
 #include "daemon/env/systemd.h"
 #include "daemon/kb/knowledge.h"
 #include "daemon/net/http.h"
+#include "daemon/servers/transport_sandbox.h"
 #include "daemon/session/approvals.h"
 #include "daemon/session/expiry.h"
 #include "daemon/socket/listener.h"
@@ -362,7 +363,9 @@ struct daemon *daemon_new(struct error *err)
     daemon->env.http = http_new(loop);
     daemon->services.knowledge = knowledge_new(&daemon->env);
     daemon->services.instances = instances_new(&(struct server_env){
-        .loop = loop, .http = daemon->env.http, .event = on_server_event, .context = &daemon->env});
+        .transport = {loop, daemon->env.http, &transport_sandbox, &daemon->sessions},
+        .event = on_server_event,
+        .context = &daemon->env});
     daemon->workspaces.pool = pool_new(&daemon->env.pool_env);
     apply_config(daemon);
     return daemon;

@@ -18,6 +18,11 @@ static char *first_line(const struct json *value)
     return mem_copy(text, strcspn(text, "\n"));
 }
 
+static char *sandbox_profile(const struct json *value)
+{
+    return mem_strdup(json_string(value) ? json_string(value) : "(unsandboxed)");
+}
+
 static char *argument_names(const struct json *schema)
 {
     const struct json *properties = json_get(schema, "properties");
@@ -48,6 +53,7 @@ static void print_list(const struct json *rows)
         {"NAME", "name"},
         {"ALIAS", "alias"},
         {"TRANSPORT", "transport"},
+        {"SANDBOX", "sandbox", sandbox_profile},
         {"STATUS", "status"},
         {"SOURCE", "source"},
         {"DESCRIPTION", "description", first_line},

@@ -28,7 +28,10 @@ const struct server_list_entry *task_find_server(struct requests *requests, cons
 struct server *task_server(const struct requests *requests, const struct server_list_entry *entry)
 {
     const struct session *session = requests->call->session;
-    return instances_server(session->services->instances, session, session->id, entry->definition);
+    const struct identity *identity = &session->identity;
+    struct transport_user user = {identity->uid, identity->groups, identity->group_count};
+    return instances_server(session->services->instances, session, session->id, &user,
+                            entry->definition);
 }
 
 void task_reply(struct requests *requests, int64_t id, const struct json *value, const char *error)

@@ -13,6 +13,7 @@
 struct dispatch {
     struct call call;
     struct timer *conclude;
+    void (*finishing)(struct call *call);
     unsigned retries;
     struct strv notices; /* taken from the session, for this call's answer */
 };
@@ -79,6 +80,8 @@ static void on_finished(struct call *call)
         dispatch->notices = session->notices;
         session->notices = (struct strv){0};
     }
+    if (dispatch->finishing)
+        dispatch->finishing(call);
     keep_hint_review(call);
     record_log_breaches(call);
     timer_start(dispatch->conclude, 0);
@@ -95,7 +98,7 @@ static struct verdict screen(struct call *call, const char *judged_as)
         result_fail(&call->result, STATUS_DENIED, "The config has changed: %s", withdrawn);
     if (call->result.status != STATUS_SUCCESS)
         return (struct verdict){ACTION_DENY};
-    if (judged_as && identity_is_owner(&call->session->identity))
+    if (call->session->is_server || (judged_as && identity_is_owner(&call->session->identity)))
         return (struct verdict){ACTION_ALLOW};
 
     const char *name = judged_as ? judged_as : call->name;
@@ -112,6 +115,7 @@ static struct call *create(struct session *session, const struct call_request *r
 {
     struct dispatch *dispatch = mem_alloc(sizeof *dispatch);
     dispatch->conclude = timer_new(session->env->loop, conclude, dispatch);
+    dispatch->finishing = request->finishing;
     struct call *call = &dispatch->call;
     *call = (struct call){
         .session = session,

@@ -15,6 +15,8 @@ struct call_request {
     /* With `why`, the call is already refused. It is only recorded, and nobody is asked. */
     enum status refusal;
     const char *why;
+    /* Optional: completes the result, before that is recorded. */
+    void (*finishing)(struct call *call);
 };
 
 void dispatch_call(struct session *session, const struct call_request *request,

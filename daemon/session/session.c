@@ -18,14 +18,21 @@
 #define DESCRIBED_MAX   32 /* calls */
 #define NOTICES_MAX     24
 #define TOLD_MAX        1024
+#define SERVER_PREFIX   "server@" /* of a kept workspace; --keep takes no "@" */
 
 static struct profile *resolve_profile(struct env *env, const struct identity *identity,
-                                       const struct client_hello *hello,
+                                       bool is_server, const struct client_hello *hello,
                                        const struct session_folders *folders, struct strv *warnings,
                                        struct error *err)
 {
     const struct profile *base = config_profile(env->config, hello->profile, identity, err);
-    return base ? profile_for_session(base, hello, identity, folders, warnings, err) : NULL;
+    struct profile *profile =
+        base ? profile_for_session(base, hello, identity, folders, warnings, err) : NULL;
+    if (profile && is_server) {
+        autofree char *name = profile->kept;
+        profile->kept = mem_printf(SERVER_PREFIX "%s", name);
+    }
+    return profile;
 }
 
 /* Whether the workspace is throwaway, and was made for this session. */
@@ -217,7 +224,7 @@ static int find_visited(const struct sessions *sessions, const struct identity *
         bool allowed = identity_is_owner(identity) || host->identity.uid == identity->uid;
         bool is_agent = host->state == SESSION_OPEN && !host->member.is_visitor;
         bool has_processes = host->state == SESSION_ENDED && !host->workspace->profile_is_stale;
-        if (!allowed || !(is_agent || has_processes) ||
+        if (!allowed || host->is_server || !(is_agent || has_processes) ||
             !(hello->join ? host->id == hello->join : host->workspace == named))
             continue;
         if (host->withdrawn)
@@ -253,9 +260,10 @@ static void tell_of_restart(struct session *session, bool resumed, bool had_file
             session->profile->spec->workspace_folder ? "" : "/workspace is empty again, and ");
 }
 
-struct session *session_open(struct sessions *sessions, const struct identity *identity,
-                             const struct client_hello *hello, const struct folder_verdict *folder,
-                             struct strv *warnings, struct error *err)
+static struct session *open_session(struct sessions *sessions, const struct identity *identity,
+                                    bool is_server, const struct client_hello *hello,
+                                    const struct folder_verdict *folder, struct strv *warnings,
+                                    struct error *err)
 {
     struct env *env = sessions->env;
     struct workspace *workspace = NULL;
@@ -264,9 +272,9 @@ struct session *session_open(struct sessions *sessions, const struct identity *i
     struct session_folders folders = {0};
     if (folder)
         folders = (struct session_folders){folder->folder, folder->inode, folder->mounts};
-    struct profile *profile = workspace
-                                  ? profile_ref(workspace->profile)
-                                  : resolve_profile(env, identity, hello, &folders, warnings, err);
+    struct profile *profile =
+        workspace ? profile_ref(workspace->profile)
+                  : resolve_profile(env, identity, is_server, hello, &folders, warnings, err);
     if (profile && profile->kept && !workspace &&
         !(workspace = registry_open_kept(sessions->workspaces, profile, identity->uid, hello,
                                          warnings, err)))
@@ -298,6 +306,7 @@ struct session *session_open(struct sessions *sessions, const struct identity *i
         .hello = client_hello_copy(hello),
         .profile = profile,
         .checked_rules = folder ? json_copy(folder->rules) : NULL,
+        .is_server = is_server,
         .settle = timer_new(env->loop, on_settle, session),
     };
     session->identity.groups =
@@ -327,6 +336,21 @@ struct session *session_open(struct sessions *sessions, const struct identity *i
     return session;
 }
 
+struct session *session_open(struct sessions *sessions, const struct identity *identity,
+                             const struct client_hello *hello, const struct folder_verdict *folder,
+                             struct strv *warnings, struct error *err)
+{
+    return open_session(sessions, identity, false, hello, folder, warnings, err);
+}
+
+struct session *session_open_for_server(struct sessions *sessions, const struct identity *identity,
+                                        const struct client_hello *hello,
+                                        const struct folder_verdict *folder, struct error *err)
+{
+    autostrv struct strv warnings = {0};
+    return open_session(sessions, identity, true, hello, folder, &warnings, err);
+}
+
 void session_close(struct session *session, bool resumable)
 {
     session->state = SESSION_DRAINING;
@@ -343,16 +367,22 @@ void session_close(struct session *session, bool resumable)
     timer_start(session->settle, 0);
 }
 
+/* A server that only waits for calls must not keep the pool awake. */
+static void note_activity(const struct session *session, int calls)
+{
+    session->sessions->activity(session->sessions->context, session->is_server ? 0 : calls);
+}
+
 void session_add_call(struct session *session, struct call *call)
 {
     TAILQ_INSERT_TAIL(&session->calls, call, link);
-    session->sessions->activity(session->sessions->context, +1);
+    note_activity(session, +1);
 }
 
 void session_remove_call(struct session *session, struct call *call)
 {
     TAILQ_REMOVE(&session->calls, call, link);
-    session->sessions->activity(session->sessions->context, -1);
+    note_activity(session, -1);
     if (session->state != SESSION_OPEN)
         timer_start(session->settle, 0);
 }
@@ -392,12 +422,16 @@ void session_reload(struct session *session)
     const struct spec *spec = session->profile->spec;
     struct session_folders folders = {spec->workspace_folder, spec_text(spec, "workspace_inode"),
                                       spec->session_mounts};
-    struct profile *profile = resolve_profile(session->env, &session->identity, session->hello,
-                                              &folders, &warnings, &err);
+    struct profile *profile = resolve_profile(session->env, &session->identity, session->is_server,
+                                              session->hello, &folders, &warnings, &err);
     if (profile && !text_equal(profile->kept, session->profile->kept)) {
         error_set(&err, ESTALE, "the profile's \"keep\" is different; start a new session");
         profile_unref(TAKE(profile));
     }
+    /* Also one that is still queued, which would start with the hosts of the old profile. */
+    if (session->is_server && !(profile && profile_equal(profile, session->profile)))
+        call_stop_all(&session->calls, STATUS_CANCELLED,
+                      "Stopped because a reload of the config changed its profile");
     offload_abandon(TAKE(session->folder_check));
     mem_replace(&session->withdrawn, profile ? NULL : err.text);
     if (!profile)

@@ -66,6 +66,7 @@ struct session {
         SESSION_PARKING,
         SESSION_ENDED, /* only its background processes are left, in a kept workspace */
     } state;
+    bool is_server; /* see session_open_for_server() */
     bool resumable;
     bool has_called;
     struct timer *settle;
@@ -76,6 +77,11 @@ struct session {
 struct session *session_open(struct sessions *sessions, const struct identity *identity,
                              const struct client_hello *hello, const struct folder_verdict *folder,
                              struct strv *warnings, struct error *err);
+/* For a sandboxed MCP server. The hello needs a `keep`. No other kind of session can name or visit
+ * that workspace, no policy judges its call, and a reload that changes its profile stops that. */
+struct session *session_open_for_server(struct sessions *sessions, const struct identity *identity,
+                                        const struct client_hello *hello,
+                                        const struct folder_verdict *folder, struct error *err);
 /* Stops its calls, and frees it on a later turn of the loop. A resumable one saves its files. In a
  * kept workspace its background processes go on, and it is freed after the last of them. */
 void session_close(struct session *session, bool resumable);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/timer.h"
 #include "daemon/codemode/saved.h"
+#include "daemon/servers/server_session.h"
 
 struct trial {
     TAILQ_ENTRY(trial) link;
@@ -16,6 +17,7 @@ struct trial {
 struct inquiry {
     struct env *env;
     struct instances *instances;
+    const struct identity *asker;
     struct json *params;
     struct offload *reader; /* of the servers' definitions */
     struct json *rows;
@@ -59,7 +61,9 @@ static void try_server(struct inquiry *inquiry, struct definition *definition, s
 {
     struct trial *trial = mem_alloc(sizeof *trial);
     trial->inquiry = inquiry;
-    trial->server = server_new(instances_server_env(inquiry->instances), definition, 0);
+    const struct identity *asker = inquiry->asker;
+    struct transport_user user = {asker->uid, asker->groups, asker->group_count};
+    trial->server = server_new(instances_server_env(inquiry->instances), definition, &user, 0);
     trial->wait = (struct server_wait){.over = on_tried, .context = trial};
     trial->row = row;
     TAILQ_INSERT_TAIL(&inquiry->trials, trial, link);
@@ -67,8 +71,24 @@ static void try_server(struct inquiry *inquiry, struct definition *definition, s
     server_await(trial->server, &trial->wait);
 }
 
+/* "sandbox" is false for a server that runs on the host. */
+static void describe_sandbox(const struct inquiry *inquiry, const struct confinement *confinement,
+                             struct json *row)
+{
+    struct error err;
+    json_set(row, "sandbox",
+             confinement ? json_new_string(confinement->profile) : json_new_bool(false));
+    if (!confinement)
+        return;
+    json_set_string(row, "workspace", confinement->folder);
+    if (server_session_check(inquiry->env->config, confinement, inquiry->asker, &err) < 0) {
+        json_set_string(row, "status", "invalid");
+        json_set_string(row, "problem", err.text);
+    }
+}
+
 /* Leaves out the server's arguments and address, which may hold secrets. */
-static struct json *describe(const struct server_list_entry *entry)
+static struct json *describe(const struct inquiry *inquiry, const struct server_list_entry *entry)
 {
     const struct definition *definition = entry->definition;
     struct json *row = json_new_object();
@@ -85,6 +105,8 @@ static struct json *describe(const struct server_list_entry *entry)
         json_set_bool(row, "shared", definition->shared);
         json_set_string(row, "description", definition->description);
     }
+    if (definition && !definition->url)
+        describe_sandbox(inquiry, definition->confinement, row);
     return row;
 }
 
@@ -101,7 +123,7 @@ static void survey(void *context, struct server_list *server_list)
         inquiry->error = mem_strdup(err.text);
     SERVER_LIST_EACH (entry, server_list) {
         struct json *row =
-            !name || entry == only ? json_append(inquiry->rows, describe(entry)) : NULL;
+            !name || entry == only ? json_append(inquiry->rows, describe(inquiry, entry)) : NULL;
         if (row && testing && entry->definition)
             try_server(inquiry, entry->definition, row);
     }
@@ -109,10 +131,10 @@ static void survey(void *context, struct server_list *server_list)
     end_part(inquiry);
 }
 
-static void start_survey(struct inquiry *inquiry, const struct identity *asker)
+static void start_survey(struct inquiry *inquiry)
 {
     struct client_env client_env =
-        client_env_of(identity_is_owner(asker), json_get(inquiry->params, "env"),
+        client_env_of(identity_is_owner(inquiry->asker), json_get(inquiry->params, "env"),
                       json_get_string(inquiry->params, "cwd"), NULL);
     const struct config *config = inquiry->env->config;
     struct error err;
@@ -142,6 +164,7 @@ struct inquiry *control_servers_start(struct env *env, const struct services *se
     *inquiry = (struct inquiry){
         .env = env,
         .instances = services->instances,
+        .asker = asker->identity,
         .params = json_copy(params),
         .rows = json_new_array(),
         .started = clock_now(),
@@ -159,7 +182,7 @@ struct inquiry *control_servers_start(struct env *env, const struct services *se
     if (forgetting || text_equal(action, "saved")) {
         inquiry->query = saved_find(services->codemode, &key, forgetting, on_found, inquiry);
     } else {
-        start_survey(inquiry, asker->identity);
+        start_survey(inquiry);
     }
     return inquiry;
 }

@@ -65,6 +65,12 @@ char *client_env_absolute(const struct client_env *client_env, const char *path)
     return mem_printf("%s%s", home, path + 1);
 }
 
+char *client_env_servers_file(const struct client_env *client_env)
+{
+    const char *path = client_env_variable(client_env, "MCP_SERVERS_CONFIG");
+    return path && client_env->owner ? client_env_absolute(client_env, path) : NULL;
+}
+
 static char *search_path(const struct client_env *client_env)
 {
     const char *path = client_env_variable(client_env, "PATH");

@@ -29,6 +29,8 @@ bool client_env_is_writable(const struct client_env *client_env, const char *pat
 char *client_env_folder(const struct client_env *client_env);
 /* Expands a leading "~/" and anchors a relative path at the client's working folder. */
 char *client_env_absolute(const struct client_env *client_env, const char *path);
+/* The file that the owner's MCP_SERVERS_CONFIG names, or NULL. */
+char *client_env_servers_file(const struct client_env *client_env);
 /* The folder, of those that installers use and shells add to PATH, that has `program`; or NULL. */
 char *client_env_install_folder(const struct client_env *client_env, const char *program);
 /* The few variables that every server gets, as an object. */

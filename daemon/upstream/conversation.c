@@ -246,20 +246,30 @@ void conversation_watch_tools(struct conversation *conversation)
                      NULL, NULL);
 }
 
-struct conversation *conversation_open(struct event_base *loop, struct http *http,
+struct conversation *conversation_open(const struct transport_env *env,
+                                       const struct transport_user *user,
                                        struct definition *definition,
                                        const struct conversation_handlers *handlers, void *context,
                                        struct error *err)
 {
     static const struct transport_handlers own = {
         .message = on_message, .failed = on_failed, .expired = on_expired, .lost = on_lost};
-    const struct transport_kind *kind = definition->url ? &transport_http : &transport_stdio;
+    const struct transport_kind *kind = definition->confinement ? env->sandboxed
+                                        : definition->url       ? &transport_http
+                                                                : &transport_stdio;
     struct conversation *conversation = mem_alloc(sizeof *conversation);
     TAILQ_INIT(&conversation->questions);
     conversation->handlers = handlers;
     conversation->context = context;
-    conversation->transport =
-        kind->open(&(struct transport){kind, loop, http, definition, &own, conversation}, err);
+    struct transport model = {kind,
+                              env->loop,
+                              env->http,
+                              definition,
+                              &own,
+                              conversation,
+                              .sessions = env->sessions,
+                              .user = user};
+    conversation->transport = kind->open(&model, err);
     if (conversation->transport && initialize(conversation, err) == 0)
         return conversation;
     conversation_close(conversation, NULL);
@@ -291,6 +301,12 @@ char *conversation_explain_silence(const struct conversation *conversation)
 bool conversation_is_refusal(const char *error)
 {
     return strstr(error, ERROR_CODE_LEAD) != NULL;
+}
+
+const char *conversation_ending(const struct conversation *conversation)
+{
+    const struct transport *transport = conversation->transport;
+    return transport->kind->ending ? transport->kind->ending(transport) : NULL;
 }
 
 bool conversation_is_busy(const struct conversation *conversation)

@@ -30,7 +30,8 @@ struct conversation_handlers {
     void (*lost)(void *context, const char *why);
 };
 
-struct conversation *conversation_open(struct event_base *loop, struct http *http,
+struct conversation *conversation_open(const struct transport_env *env,
+                                       const struct transport_user *user,
                                        struct definition *definition,
                                        const struct conversation_handlers *handlers, void *context,
                                        struct error *err);
@@ -50,6 +51,8 @@ void conversation_watch_tools(struct conversation *conversation);
 char *conversation_explain_silence(const struct conversation *conversation);
 /* Whether a question's `error` is the server's own answer, and not a failure to get one. */
 bool conversation_is_refusal(const char *error);
+/* Why the daemon is ending the server, which is not gone yet; or NULL. */
+const char *conversation_ending(const struct conversation *conversation);
 bool conversation_is_busy(const struct conversation *conversation);
 bool conversation_has_tools(const struct conversation *conversation);
 const struct revision *conversation_revision(const struct conversation *conversation);

@@ -315,19 +315,34 @@ static bool is_command_line(const struct definition *definition)
     return !found;
 }
 
-static int read_stdio(struct parser *parser, struct json *identity)
+static int read_sandboxed(struct parser *parser, const struct json *env, struct json *identity)
 {
     struct definition *definition = parser->definition;
-    int result = add_word(parser, json_get(parser->entry, "command"), "command");
-    JSON_FOREACH (argument, json_get(parser->entry, "args"))
-        result = result < 0 ? result : add_word(parser, argument, "args");
-    struct json *own = json_append(identity, json_new_object());
-    if (result < 0 || read_env_file(parser, own) < 0 ||
-        read_pairs(parser, "env", "=", "", own) < 0 || read_folder(parser) < 0)
+    const struct json *workspace = json_get(parser->entry, "workspace");
+    const struct json *cwd = json_get(parser->entry, "cwd");
+    autofree char *mounted = NULL;
+    definition->env = json_copy(env);
+    definition->own_folder = json_length(cwd) > 0;
+    if (expect(parser, "workspace", JSON_STRING) < 0 ||
+        (json_length(workspace) && !(mounted = expand_trimmed(parser, workspace, "workspace"))) ||
+        (definition->own_folder && !(definition->folder = expand_trimmed(parser, cwd, "cwd"))))
         return -EINVAL;
-    if (starts_sandboxd(&definition->argv) && !allows_self(parser->client_env))
-        return error_set(parser->err, ECANCELED, "it would start sandboxd itself");
+    struct confinement *confinement = definition->confinement =
+        confinement_new(json_get_string(parser->entry, "sandbox"), mounted,
+                        definition->argv.items[0], parser->client_env, parser->err);
+    if (!confinement)
+        return -EINVAL;
+    if (!definition->folder)
+        definition->folder = mem_strdup(confinement_start_folder(confinement, parser->client_env));
+    confinement_identify(confinement, json_append(identity, json_new_object()));
+    return 0;
+}
 
+static int read_on_host(struct parser *parser, const struct json *own)
+{
+    struct definition *definition = parser->definition;
+    if (read_folder(parser) < 0)
+        return -EINVAL;
     definition->env = client_env_environment(parser->client_env);
     JSON_FOREACH (variable, own)
         json_set(definition->env, json_key(variable), json_copy(variable));
@@ -343,6 +358,23 @@ static int read_stdio(struct parser *parser, struct json *identity)
             : paths_find_program(command, json_get_string(definition->env, "PATH"));
     if (!definition->program && !json_get(own, "PATH"))
         find_off_path(parser);
+    return 0;
+}
+
+static int read_stdio(struct parser *parser, struct json *identity)
+{
+    struct definition *definition = parser->definition;
+    int result = add_word(parser, json_get(parser->entry, "command"), "command");
+    JSON_FOREACH (argument, json_get(parser->entry, "args"))
+        result = result < 0 ? result : add_word(parser, argument, "args");
+    struct json *own = json_append(identity, json_new_object());
+    if (result < 0 || read_env_file(parser, own) < 0 || read_pairs(parser, "env", "=", "", own) < 0)
+        return -EINVAL;
+    if (starts_sandboxd(&definition->argv) && !allows_self(parser->client_env))
+        return error_set(parser->err, ECANCELED, "it would start sandboxd itself");
+    bool is_sandboxed = json_get(parser->entry, "sandbox") != NULL;
+    if ((is_sandboxed ? read_sandboxed(parser, own, identity) : read_on_host(parser, own)) < 0)
+        return -EINVAL;
     json_append(identity, json_new_strings(&definition->argv));
     json_append(identity, json_new_string(definition->folder));
     secrets_add_arguments(definition->secrets, &definition->argv);
@@ -356,6 +388,10 @@ static int read_http(struct parser *parser, const struct json *url, struct json 
         return error_set(parser->err, EINVAL,
                          "the HTTP+SSE transport is not supported; give the server's Streamable "
                          "HTTP address, with \"type\": \"http\"");
+    if (json_get(parser->entry, "sandbox"))
+        return error_set(parser->err, EINVAL,
+                         "\"sandbox\" is for a server with a \"command\", and sandboxd does not "
+                         "start one with a \"url\"; remove \"sandbox\", or give its command");
     definition->headers = json_new_object();
     if (!(definition->url = expand_trimmed(parser, url, "url")) ||
         read_pairs(parser, "headers", ":; \t\r\n", "\r\n", definition->headers) < 0)
@@ -435,7 +471,7 @@ static int read_entry(struct parser *parser)
         return -EINVAL;
     if (truth_of(json_get(entry, "disabled")) == 1 || truth_of(json_get(entry, "enabled")) == 0)
         return error_set(parser->err, ECANCELED, "it is disabled");
-    if (read_filter(parser) < 0)
+    if (confinement_check_entry(entry, parser->err) < 0 || read_filter(parser) < 0)
         return -EINVAL;
 
     const char *words = json_get_string(entry, "description");
@@ -489,6 +525,7 @@ void definition_unref(struct definition *definition)
     json_free(definition->env);
     free(definition->program);
     free(definition->folder);
+    confinement_free(definition->confinement);
     free(definition->url);
     json_free(definition->headers);
     json_free(definition->filter);

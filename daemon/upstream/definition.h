@@ -2,7 +2,7 @@
  * reference-counted. It holds secrets: pass what a server says through secrets_redact(). */
 #pragma once
 
-#include "daemon/upstream/client_env.h"
+#include "daemon/upstream/confinement.h"
 #include "daemon/upstream/secrets.h"
 
 #define DEFINITION_NAME_MAX 128
@@ -21,6 +21,9 @@ struct definition {
     struct json *env;
     char *folder;
     bool own_folder; /* the entry names it */
+    /* NULL on the host. Otherwise `program` is NULL, `env` is the entry's own alone, and `folder`
+     * is inside the sandbox. */
+    struct confinement *confinement;
 
     /* A Streamable HTTP server. */
     char *url;

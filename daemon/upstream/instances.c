@@ -40,16 +40,17 @@ static bool is_same(const struct definition *known, const struct definition *wan
 }
 
 struct server *instances_server(struct instances *instances, const void *session, int64_t id,
-                                struct definition *definition)
+                                const struct transport_user *user, struct definition *definition)
 {
     const void *owner = definition->shared ? NULL : session;
     LIST_EACH (struct member, member, &instances->members)
-        if (member->owner == owner && is_same(server_definition(member->server), definition))
+        if (member->owner == owner && is_same(server_definition(member->server), definition) &&
+            (!definition->confinement || server_uid(member->server) == user->uid))
             return member->server;
 
     struct member *member = mem_alloc(sizeof *member);
     member->owner = owner;
-    member->server = server_new(&instances->env, definition, owner ? id : 0);
+    member->server = server_new(&instances->env, definition, user, owner ? id : 0);
     TAILQ_INSERT_TAIL(&instances->members, member, link);
     return member->server;
 }

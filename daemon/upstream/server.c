@@ -23,6 +23,7 @@ struct server {
     struct question page;
     struct server_env *env;
     struct definition *definition;
+    struct transport_user user;
     int64_t session;
     enum state state;
     struct timer *timer; /* for the backoff, an answer's timeout, or the idle timeout */
@@ -199,8 +200,8 @@ static void start(struct server *server)
                   "server_idle_timeout",
                   RUNNING_MAX);
     else
-        server->conversation =
-            conversation_open(env->loop, env->http, server->definition, &handlers, server, &err);
+        server->conversation = conversation_open(&env->transport, &server->user, server->definition,
+                                                 &handlers, server, &err);
     if (!server->conversation) {
         fail(server, err.text);
         return;
@@ -266,8 +267,20 @@ static bool tool_list_is_current(const struct server *server)
            (lifetime == 0 || clock_now() < server->listed_at + lifetime);
 }
 
+/* A call that follows a reload at once must not go to the process that the reload is ending. */
+static void stop_if_ending(struct server *server)
+{
+    const char *why = server->state == READY ? conversation_ending(server->conversation) : NULL;
+    if (!why || conversation_is_busy(server->conversation))
+        return;
+    autofree char *words = mem_printf("stopped: %s", why);
+    report(server, words);
+    stop(server, NULL);
+}
+
 void server_await(struct server *server, struct server_wait *wait)
 {
+    stop_if_ending(server);
     if (server->state == READY && tool_list_is_current(server)) {
         start_idling(server);
         wait->over(wait->context, NULL);
@@ -309,14 +322,18 @@ void server_note_use(struct server *server, bool answered)
         start_idling(server);
 }
 
-struct server *server_new(struct server_env *env, struct definition *definition, int64_t session)
+struct server *server_new(struct server_env *env, struct definition *definition,
+                          const struct transport_user *user, int64_t session)
 {
     struct server *server = mem_alloc(sizeof *server);
     server->page.answered = on_page;
     server->env = env;
     server->definition = definition_ref(definition);
+    server->user = *user;
+    server->user.groups =
+        (gid_t *)(void *)mem_copy(user->groups, user->group_count * sizeof(gid_t));
     server->session = session;
-    server->timer = timer_new(env->loop, on_timer, server);
+    server->timer = timer_new(env->transport.loop, on_timer, server);
     TAILQ_INIT(&server->waits);
     return server;
 }
@@ -329,6 +346,7 @@ void server_free(struct server *server)
     timer_free(server->timer);
     tool_list_free(&server->tool_list);
     definition_unref(server->definition);
+    free(server->user.groups);
     free(server->failure);
     free(server);
 }
@@ -336,6 +354,11 @@ void server_free(struct server *server)
 const struct definition *server_definition(const struct server *server)
 {
     return server->definition;
+}
+
+uid_t server_uid(const struct server *server)
+{
+    return server->user.uid;
 }
 
 const struct tool_list *server_tool_list(const struct server *server)

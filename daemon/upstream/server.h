@@ -11,8 +11,7 @@ struct server;
 
 /* What all servers share. */
 struct server_env {
-    struct event_base *loop;
-    struct http *http;
+    struct transport_env transport;
     /* For the log and the audit. */
     void (*event)(void *context, int64_t session, const char *detail);
     void *context;
@@ -30,8 +29,9 @@ struct server_wait {
     struct server *server;
 };
 
-/* `session` is for the audit, and may be 0. */
-struct server *server_new(struct server_env *env, struct definition *definition, int64_t session);
+/* `session` is for the audit, and may be 0. `user` is copied. */
+struct server *server_new(struct server_env *env, struct definition *definition,
+                          const struct transport_user *user, int64_t session);
 /* It must have no waits or open questions. NULL is allowed. */
 void server_free(struct server *server);
 
@@ -47,6 +47,7 @@ void server_mark_stuck(struct server *server);
 void server_note_use(struct server *server, bool answered);
 
 const struct definition *server_definition(const struct server *server);
+uid_t server_uid(const struct server *server);
 /* The latest; its `tools` is NULL if there has been none. Valid until the next turn of the loop. */
 const struct tool_list *server_tool_list(const struct server *server);
 /* NULL unless it is past its handshake. */

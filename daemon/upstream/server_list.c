@@ -132,12 +132,6 @@ static void add_folder(struct server_list *server_list, const char *folder,
     }
 }
 
-static char *named_file(const struct client_env *client_env)
-{
-    const char *path = client_env_variable(client_env, "MCP_SERVERS_CONFIG");
-    return path && client_env->owner ? client_env_absolute(client_env, path) : NULL;
-}
-
 static char *usual_folder(const struct client_env *client_env)
 {
     return client_env->owner ? client_env_absolute(client_env, "~/MCPs") : NULL;
@@ -147,7 +141,7 @@ struct server_list *server_list_load(const struct json *configured, const char *
                                      const struct client_env *client_env)
 {
     struct server_list *server_list = mem_alloc(sizeof *server_list);
-    autofree char *file = named_file(client_env);
+    autofree char *file = client_env_servers_file(client_env);
     autofree char *folder = usual_folder(client_env);
     if (file)
         add_file(server_list, file, client_env);
@@ -159,7 +153,7 @@ struct server_list *server_list_load(const struct json *configured, const char *
 
 void server_list_add_sources(const struct client_env *client_env, struct strv *paths)
 {
-    autofree char *file = named_file(client_env);
+    autofree char *file = client_env_servers_file(client_env);
     autofree char *folder = usual_folder(client_env);
     STRV_ADD(paths, folder, file); /* the list ends at the first NULL */
 

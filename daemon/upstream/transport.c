@@ -2,7 +2,11 @@
 
 #include <errno.h>
 
+#include "base/utf8.h"
 #include "proto/lines.h"
+
+#define STDERR_KEPT  (16 * KIB) /* more than is shown, so that no secret is cut before redaction */
+#define STDERR_SHOWN 1500
 
 static void fail_unreadable(struct transport *transport, const struct line *line, const char *why)
 {
@@ -33,4 +37,29 @@ void transport_deliver(struct transport *transport, const struct line *line)
                 transport->handlers->message(transport->context, copy);
         }
     }
+}
+
+void transport_bound_stderr(struct buf *errors)
+{
+    if (errors->length > STDERR_KEPT)
+        buf_consume(errors, errors->length - STDERR_KEPT);
+}
+
+void transport_add_stderr(const struct transport *transport, const struct buf *errors,
+                          struct buf *out)
+{
+    autobuf struct buf all = {0};
+    secrets_redact(transport->definition->secrets, &all, buf_text(errors), errors->length);
+    buf_trim(&all);
+    if (all.length > STDERR_SHOWN)
+        buf_consume(&all, all.length - STDERR_SHOWN);
+    utf8_add_repaired(out, buf_text(&all), all.length);
+}
+
+char *transport_explain_stderr(const struct transport *transport, const struct buf *errors)
+{
+    autobuf struct buf tail = {0};
+    transport_add_stderr(transport, errors, &tail);
+    return tail.length ? mem_printf(". The end of its stderr:\n%s", buf_text(&tail))
+                       : mem_strdup(", and wrote nothing to stderr");
 }

@@ -4,15 +4,36 @@
  * it from any handler; it then clears up by itself, on later turns of the loop. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "daemon/upstream/definition.h"
 #include "proto/jsonrpc.h"
 #include "proto/revision.h"
 
 #define TRANSPORT_MESSAGE_MAX (JSONRPC_MESSAGE_MAX + 64 * KIB) /* a result, and its wrapping */
+#define TRANSPORT_BACKLOG_MAX (64 * MIB) /* that a stdio server has yet to read */
+#define TRANSPORT_GRACE       0.5        /* seconds between the steps of stopping one */
 
 struct event_base;
 struct http;
 struct line;
+struct sessions;
+
+/* What the daemon gives every transport. */
+struct transport_env {
+    struct event_base *loop;
+    struct http *http;
+    /* The kind for an entry with a "sandbox" is in a higher layer. Only it uses `sessions`. */
+    const struct transport_kind *sandboxed;
+    struct sessions *sessions;
+};
+
+/* For whom a server is started. */
+struct transport_user {
+    uid_t uid;
+    gid_t *groups;
+    size_t group_count;
+};
 
 struct transport_handlers {
     /* The handler may take parts out of the message. */
@@ -34,6 +55,8 @@ struct transport {
     const struct transport_handlers *handlers; /* NULL once it is closed */
     void *context;
     const struct revision *revision; /* set by the owner, once it is known */
+    struct sessions *sessions;
+    const struct transport_user *user; /* valid only during open() */
 };
 
 struct transport_kind {
@@ -48,6 +71,8 @@ struct transport_kind {
     bool (*forget)(struct transport *transport, int64_t id, bool answered);
     /* Optional: the server's diagnostics, such as stderr, worded to end an error message. */
     char *(*diagnostics)(const struct transport *transport);
+    /* Optional: why the daemon is ending the server, if it is and `lost` has yet to say so. */
+    const char *(*ending)(const struct transport *transport);
     void (*close)(struct transport *transport);
 };
 
@@ -56,3 +81,11 @@ extern const struct transport_kind transport_stdio, transport_http;
 /* For transports: passes a message or a batch to the handler. A line that is not JSON is ignored,
  * unless it is recognisably the answer to a request. That request then fails. */
 void transport_deliver(struct transport *transport, const struct line *line);
+
+/* For transports that collect a server's stderr in `errors`: drops all but its end. */
+void transport_bound_stderr(struct buf *errors);
+/* Appends as much of that as is shown, without the entry's secrets. */
+void transport_add_stderr(const struct transport *transport, const struct buf *errors,
+                          struct buf *out);
+/* The same, as `diagnostics` words it. */
+char *transport_explain_stderr(const struct transport *transport, const struct buf *errors);

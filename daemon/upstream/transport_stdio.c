@@ -12,11 +12,6 @@
 #include "proto/lines.h"
 #include "proto/stream.h"
 
-#define BACKLOG_MAX  (64 * MIB)
-#define STDERR_KEPT  (16 * KIB) /* more than is shown, so that no secret is cut before redaction */
-#define STDERR_SHOWN 1500
-#define GRACE        0.5 /* seconds between the steps of stopping */
-
 enum phase {
     RUNNING,
     INPUT_CLOSED,
@@ -55,15 +50,7 @@ static void release(struct process *process)
 
 static char *diagnostics(const struct transport *transport)
 {
-    const struct process *process = (const struct process *)transport;
-    autobuf struct buf tail = {0};
-    secrets_redact(transport->definition->secrets, &tail, buf_text(&process->complaints),
-                   process->complaints.length);
-    buf_trim(&tail);
-    if (tail.length > STDERR_SHOWN)
-        buf_consume(&tail, tail.length - STDERR_SHOWN);
-    return tail.length ? mem_printf(". The end of its stderr:\n%s", buf_text(&tail))
-                       : mem_strdup(", and wrote nothing to stderr");
+    return transport_explain_stderr(transport, &((const struct process *)transport)->complaints);
 }
 
 static void report_exit(struct process *process)
@@ -80,11 +67,11 @@ static void advance(void *context)
     if (process->phase == RUNNING) {
         process->phase = INPUT_CLOSED;
         stream_free(TAKE(process->input));
-        timer_start(process->timer, GRACE);
+        timer_start(process->timer, TRANSPORT_GRACE);
     } else if (process->phase == INPUT_CLOSED) {
         process->phase = TERMINATED;
         child_signal(process->child, SIGTERM);
-        timer_start(process->timer, 2 * GRACE);
+        timer_start(process->timer, 2 * TRANSPORT_GRACE);
     } else if (process->phase == TERMINATED) {
         child_signal(process->child, SIGKILL);
     } else if (process->transport.handlers) {
@@ -98,7 +85,7 @@ static void advance(void *context)
 static void await_final_output(struct process *process)
 {
     if (process->phase == EXITED)
-        timer_start(process->timer, process->output || process->errors ? GRACE : 0);
+        timer_start(process->timer, process->output || process->errors ? TRANSPORT_GRACE : 0);
 }
 
 static void on_exited(void *context, int status)
@@ -132,8 +119,7 @@ static void on_output_closed(void *context)
 static void on_errors(void *context)
 {
     struct process *process = context;
-    if (process->complaints.length > STDERR_KEPT)
-        buf_consume(&process->complaints, process->complaints.length - STDERR_KEPT);
+    transport_bound_stderr(&process->complaints);
 }
 
 static void on_errors_closed(void *context)
@@ -222,7 +208,7 @@ static int send_line(struct transport *transport, const struct json *message,
     struct process *process = (struct process *)transport;
     if (!process->input) /* it is exiting, and `lost` will say why */
         return 0;
-    if (stream_backlog(process->input) > BACKLOG_MAX)
+    if (stream_backlog(process->input) > TRANSPORT_BACKLOG_MAX)
         return error_set(err, ENOBUFS, "it has stopped reading its input");
     json_write(stream_output(process->input), message);
     buf_add_char(stream_output(process->input), '\n');
