@@ -125,6 +125,15 @@ def test_it_has_its_own_env_and_the_record_has_no_secret_or_message(make_daemon)
     assert "KEY" not in env and "the-client" not in env.values()
 
 
+def test_its_changes_can_be_undone(serve, folder):
+    daemon, client = serve(probe(workspace=str(folder)))
+    evaluate(client, "os.remove('todo.md')")
+    client.close()
+    [run] = ended(daemon)
+    undone = daemon.ctl("undo", run["id"], "--force")
+    assert (folder / "todo.md").exists(), undone
+
+
 def test_large_messages_pass_both_ways(serve):
     _, client = serve(scripted())
     code = f"print(len((await mcp_s.echo(a='x' * {3 * MIB})).data['a']))"
@@ -167,6 +176,16 @@ def test_a_refused_host_and_a_breach_are_on_record(serve):
     assert "network" in kinds and ("memory" in kinds or daemon.status().get("no_cgroups"))
     [row] = daemon.sql("SELECT * FROM connections WHERE run_id = ?", run["id"])
     assert row["host"] == "refused.example.test"
+
+
+def test_a_question_about_a_host_shows_no_secret(serve):
+    daemon, client = serve(probe(env={"TOKEN": TOKEN}), network={"ask": True})
+    code = "urllib.request.urlopen('http://asked.example.test')"
+    call = client.start(f"print((await mcp_s.eval(code={code!r})).text)", servers=["s"])
+    [question] = wait_for(lambda: daemon.ctl_json("approvals"), "the question")
+    assert "asked.example.test" in str(question) and TOKEN not in str(question)
+    assert daemon.ctl("approvals", "deny", question["id"]).returncode == 0
+    assert "403" in client.result(call).text
 
 
 def test_it_idles_and_keeps_a_home_that_no_session_can_enter(serve):
