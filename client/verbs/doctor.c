@@ -132,6 +132,21 @@ static void check_enforcement(struct json *checks, const struct json *run, bool 
     probe_report(checks, "enforcement", whole ? "ok" : "warning", detail, whole ? NULL : fix);
 }
 
+static void check_servers(struct json *checks)
+{
+    autojson struct json *rows = NULL;
+    autostrv struct strv names = {0};
+    verb_request("servers", connection_session_hello(NULL, NULL), false, &rows, NULL);
+    JSON_FOREACH (row, rows)
+        if (json_type(json_get(row, "sandbox")) == JSON_BOOL)
+            STRV_ADD(&names, json_get_string(row, "name"));
+    autofree char *list = strv_join(&names, ", ");
+    autofree char *detail = mem_printf("these MCP servers run unsandboxed: %s", list);
+    if (names.count)
+        probe_report(checks, "servers", "warning", detail,
+                     "add \"sandbox\": \"PROFILE\" to each entry");
+}
+
 static void print_checks(const struct json *checks)
 {
     JSON_FOREACH (check, checks) {
@@ -152,6 +167,7 @@ static int run(const struct options *options)
     autojson struct json *row = row_of(id);
     bool in_pods = text_equal(json_get_string(row, "runtime"), "kubernetes");
     check_enforcement(checks, row, in_pods);
+    check_servers(checks);
     for (size_t i = 1; starts && i < COUNT_OF(probes); i++)
         sound &= check_probe(checks, &probes[i], profile, &id);
     if (starts && in_pods) {

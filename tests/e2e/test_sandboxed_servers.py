@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import sites
-from harness import MIB, PYTHON, needs_root, wait_for
+from harness import MIB, PYTHON, descendants, needs_root, proc_read, wait_for
 from test_network_clients import find, tarred, zipped
 from test_upstreams import facts, failure, starts
 from upstreams import FOLDER, SCRIPTED, TOKEN, reference, scripted
@@ -132,6 +132,13 @@ def test_its_changes_can_be_undone(serve, folder):
     [run] = ended(daemon)
     undone = daemon.ctl("undo", run["id"], "--force")
     assert (folder / "todo.md").exists(), undone
+
+
+def test_its_children_end_with_it(serve):
+    daemon, client = serve(probe())
+    code = "os.system('sleep 60 &'), os._exit(3)"
+    assert "Exit code 3" in failure(client, f"mcp_s.eval(code={code!r})")
+    assert not [pid for pid in descendants(daemon.pid) if proc_read(pid, "comm") == "sleep\n"]
 
 
 def test_large_messages_pass_both_ways(serve):
@@ -276,6 +283,7 @@ def test_the_list_shows_which_run_unsandboxed(make_daemon):
     assert [row["sandbox"] for row in daemon.ctl_json("servers")] == ["box", False]
     _, boxed, bare = daemon.ctl("servers").stdout.splitlines()
     assert " box " in boxed and "(unsandboxed)" in bare
+    assert "run unsandboxed: bare\n" in daemon.ctl("doctor").stdout
 
 
 @needs_root

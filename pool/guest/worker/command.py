@@ -114,6 +114,8 @@ def _wait(child: int, request: Message) -> int:
     while (ended := os.wait())[0] != child:  # the others are orphans that this worker inherited
         pass
     code = _exit_code(ended[1])
+    if "server" in request:  # it is gone, whatever it has left running
+        return code
     if "background" in request:
         _wait_for_all()
     elif "may_leave" in request and procs.has_children():
