@@ -1,0 +1,190 @@
+#include "daemon/net/mask.h"
+
+#include <limits.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "base/base64.h"
+#include "daemon/net/escape.h"
+
+/* A line break counts as part of base64 only after this many characters. Otherwise any line that
+ * ends in a secret's first letter would be held back. */
+#define WRAP_AFTER 4
+#define NULS_MAX   3 /* after a character, as in UTF-32 */
+
+#define NO_MATCH  0
+#define UNDECIDED SIZE_MAX /* the text ends within what may be a match */
+
+/* One spelling of a secret. */
+struct needle {
+    char *text; /* folded */
+    bool may_wrap;
+};
+
+struct mask {
+    struct needle *needles;
+    size_t count;
+    bool may_start[UCHAR_MAX + 1];
+    struct buf held;
+    size_t covered; /* bytes at the front of `held` that belong to a match */
+};
+
+/* Makes equal the two cases, the two alphabets of base64, and a space and its "+" in a form. */
+static int fold(int c)
+{
+    if (c >= 'A' && c <= 'Z')
+        return c - 'A' + 'a';
+    return c == '-' || c == ' ' ? '+' : c == '_' ? '/' : c;
+}
+
+static void add_needle(struct mask *mask, const char *text, size_t length, bool may_wrap)
+{
+    char *folded = mem_copy(text, length);
+    for (char *at = folded; *at; at++)
+        *at = (char)fold((unsigned char)*at);
+    for (int c = 0; c <= UCHAR_MAX; c++)
+        mask->may_start[c] |= fold(c) == (unsigned char)*folded || escape_may_start(c);
+    mask->needles = mem_resize(mask->needles, mask->count + 1, sizeof *mask->needles);
+    mask->needles[mask->count++] = (struct needle){folded, may_wrap};
+}
+
+/* The characters that depend on the secret alone, when `offset` other bytes come before it. */
+static void add_base64(struct mask *mask, const char *secret, size_t offset)
+{
+    autofree char *shifted = mem_printf("%*s%s", (int)offset, "", secret);
+    autobuf struct buf encoded = {0};
+    base64_encode(&encoded, shifted, strlen(shifted));
+    buf_truncate(&encoded, strlen(shifted) * 8 / 6);
+    buf_consume(&encoded, (offset * 8 + 5) / 6);
+    add_needle(mask, buf_text(&encoded), encoded.length, true);
+    if (encoded.length >= (size_t)3 * WRAP_AFTER)
+        add_needle(mask, buf_text(&encoded) + WRAP_AFTER, encoded.length - WRAP_AFTER, true);
+}
+
+static void add_secret(struct mask *mask, const char *secret)
+{
+    autobuf struct buf hex = {0};
+    for (const char *at = secret; *at; at++)
+        buf_printf(&hex, "%02x", (unsigned char)*at);
+    add_needle(mask, secret, strlen(secret), false);
+    add_needle(mask, buf_text(&hex), hex.length, true);
+    for (size_t offset = 0; offset < 3; offset++)
+        add_base64(mask, secret, offset);
+}
+
+struct mask *mask_new(const struct strv *secrets)
+{
+    struct mask *mask = mem_alloc(sizeof *mask);
+    STRV_FOREACH (secret, secrets)
+        if (strlen(secret) >= MASK_SECRET_MIN)
+            add_secret(mask, secret);
+    return mask;
+}
+
+void mask_free(struct mask *mask)
+{
+    if (!mask)
+        return;
+    for (size_t i = 0; i < mask->count; i++)
+        free(mask->needles[i].text);
+    free(mask->needles);
+    buf_free(&mask->held);
+    free(mask);
+}
+
+struct search {
+    const struct needle *needle;
+    const char *text;
+    size_t length;
+    bool is_whole; /* nothing will follow the text */
+};
+
+/* Whether `c` may stand between two characters of the needle, after `run` others like it. */
+static bool is_filler(const struct needle *needle, size_t matched, int c, int previous, size_t run)
+{
+    if (c == '\0')
+        return matched > 0 && run < NULS_MAX;
+    return needle->may_wrap && matched >= WRAP_AFTER &&
+           ((run == 0 && (c == '\r' || c == '\n')) || (run == 1 && previous == '\r' && c == '\n'));
+}
+
+/* Where the match ends, given that `matched` characters of the needle end at `at`. */
+static size_t match(const struct search *search, size_t matched, size_t at)
+{
+    const char *wanted = search->needle->text;
+    int previous = 0;
+    for (size_t fillers = 0; wanted[matched];) {
+        if (at == search->length)
+            return search->is_whole ? NO_MATCH : UNDECIDED;
+        int next = (unsigned char)wanted[matched];
+        int c = (unsigned char)search->text[at];
+        size_t width = 1;
+        if (escape_may_start(c)) {
+            size_t end = c == next ? match(search, matched + 1, at + 1) : NO_MATCH;
+            if (end != NO_MATCH)
+                return end;
+            width = escape_read(search->text + at, search->length - at, next, &c);
+            if (width == ESCAPE_CUT || width == 0)
+                return width == 0 || search->is_whole ? NO_MATCH : UNDECIDED;
+        }
+        if (fold(c) == next) {
+            matched++;
+            fillers = 0;
+        } else if (!is_filler(search->needle, matched, c, previous, fillers++)) {
+            return NO_MATCH;
+        }
+        previous = c;
+        at += width;
+    }
+    return at;
+}
+
+static size_t longest_match(const struct mask *mask, const char *text, size_t length, bool is_whole)
+{
+    size_t longest = NO_MATCH;
+    int first = fold((unsigned char)*text);
+    for (const struct needle *needle = mask->needles; needle < mask->needles + mask->count;
+         needle++) {
+        if (first != (unsigned char)*needle->text && !escape_may_start(first))
+            continue;
+        size_t end = match(&(struct search){needle, text, length, is_whole}, 0, 0);
+        longest = end > longest ? end : longest;
+    }
+    return longest;
+}
+
+/* Matches may overlap, so the search goes on inside one. */
+static void release(struct mask *mask, struct buf *out, bool is_whole)
+{
+    const char *text = buf_text(&mask->held);
+    size_t length = mask->held.length;
+    size_t copied = 0;
+    size_t at = 0;
+    for (; at < length; at++) {
+        if (mask->may_start[(unsigned char)text[at]]) {
+            size_t found = longest_match(mask, text + at, length - at, is_whole);
+            if (found == UNDECIDED)
+                break;
+            mask->covered = found > mask->covered ? found : mask->covered;
+        }
+        if (mask->covered) {
+            buf_add(out, text + copied, at - copied);
+            buf_add_char(out, text[at] ? '*' : '\0');
+            copied = at + 1;
+            mask->covered--;
+        }
+    }
+    buf_add(out, text + copied, at - copied);
+    buf_consume(&mask->held, at);
+}
+
+void mask_add(struct mask *mask, struct buf *out, const char *data, size_t length)
+{
+    buf_add(&mask->held, data, length);
+    release(mask, out, false);
+}
+
+void mask_end(struct mask *mask, struct buf *out)
+{
+    release(mask, out, true);
+}
