@@ -154,7 +154,10 @@ void guest_add_setup(struct buf *out, const struct spec *spec, enum guest_cgroup
         json_set(setup, "filter", filter(spec));
     json_set_bool(setup, "proxy", spec->has_proxy);
     autobuf struct buf certificates = {0};
-    if (spec->has_proxy)
+    if (spec->has_proxy) {
+        json_set(setup, "services", json_copy(json_get(spec->settings, "services")));
+        json_set(setup, "direct", json_copy(json_get(spec->settings, "direct")));
         ca_bundle_add(&certificates);
+    }
     frame_add(out, FRAME_SETUP, 0, setup, buf_text(&certificates), certificates.length);
 }

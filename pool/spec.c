@@ -129,6 +129,18 @@ const char *spec_text(const struct spec *spec, const char *name)
     return optional_text(spec->settings, name);
 }
 
+void spec_add_hosts(const struct spec *spec, bool as_lines, struct strv *hosts)
+{
+    JSON_FOREACH (listener, json_get(spec->settings, "direct")) {
+        const char *name = json_get_string(listener, "host");
+        const char *address = json_get_string(listener, "address");
+        autofree char *entry =
+            as_lines ? mem_printf("%s %s\n", address, name) : mem_printf("%s:%s", name, address);
+        if (json_true(json_get(listener, "named")) && !strv_contains(hosts, entry))
+            STRV_ADD(hosts, entry);
+    }
+}
+
 bool spec_writes_to_host(const struct spec *spec)
 {
     return spec->workspace_folder && !spec->workspace_read_only;

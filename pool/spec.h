@@ -53,6 +53,9 @@ struct spec *spec_ref(struct spec *spec);
 void spec_unref(struct spec *spec);
 /* One of its `settings`, or NULL if that is empty. */
 const char *spec_text(const struct spec *spec, const char *name);
+/* Appends a line for /etc/hosts, or else "name:address", for each name that the guest listens for.
+ */
+void spec_add_hosts(const struct spec *spec, bool as_lines, struct strv *hosts);
 bool spec_writes_to_host(const struct spec *spec);
 /* Whether /workspace is a folder on the host, and not a tmpfs. */
 bool spec_mounts_workspace(const struct spec *spec);

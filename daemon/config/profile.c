@@ -5,10 +5,24 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "daemon/net/direct.h"
+#include "daemon/net/service.h"
 #include "pool/toolchains_user.h"
 #include "proto/hello.h"
 
 #define DISK_WORKSPACE_SIZE ((int64_t)20 << 30)
+
+/* What the guest listens for. It learns nothing of a service but its name and its variable. */
+static void add_network(struct json *shape, const struct settings *settings)
+{
+    const struct json *hosts = settings_get(settings, "network.allow");
+    const struct json *services = settings_get(settings, "network.services");
+    json_set_bool(shape, "has_proxy",
+                  json_length(hosts) > 0 || json_length(services) > 0 ||
+                      json_true(settings_get(settings, "network.ask")));
+    json_set(shape, "services", service_variables(services));
+    json_set(shape, "direct", direct_listeners(hosts));
+}
 
 /* `extra` holds members for the spec that are not settings. It and `settings` are taken over. */
 static struct profile *assemble(const char *name, struct settings *settings, struct json *users,
@@ -19,8 +33,7 @@ static struct profile *assemble(const char *name, struct settings *settings, str
         json_set(shape, json_key(member), json_copy(member));
     json_free(extra);
     const struct json *hosts = settings_get(settings, "network.allow");
-    json_set_bool(shape, "has_proxy",
-                  json_length(hosts) > 0 || json_true(settings_get(settings, "network.ask")));
+    add_network(shape, settings);
 
     struct profile *profile = mem_alloc(sizeof *profile);
     *profile = (struct profile){mem_strdup(name), settings, spec_new(shape, err), users, 1};

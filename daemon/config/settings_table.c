@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "daemon/net/allowlist.h"
+#include "daemon/net/service.h"
 #include "daemon/schema/tool.h"
 
 #define SANDBOX SETTING_SHAPES_SANDBOX
@@ -252,6 +253,9 @@ const struct setting settings_of_profile[] = {
      .check = allowlist_check},
     {"network.ask", SETTING_BOOL, "false",
      "Whether the user is asked about a public host that network.allow does not list.", .flags = 0},
+    {"network.services", SETTING_JSON, "{}",
+     "APIs that code calls on its loopback, while the daemon adds the headers with their keys.",
+     .check = service_check},
     {"web_search.provider", SETTING_TEXT, "\"searxng\"",
      "What kind of service web_search asks.",
      .choices = "searxng brave"},

@@ -137,6 +137,16 @@ char *allowlist_canonical(const char *written, bool *is_private, struct error *e
     return place->port == WEB_PORTS ? TAKE(host) : allowlist_spell(host, place->port);
 }
 
+bool allowlist_exact_place(const char *written, struct destination *place)
+{
+    struct entry entry = {0};
+    if (read_entry(written, &entry, NULL) < 0 || entry.kind != ENTRY_EXACT ||
+        entry.place.port == WEB_PORTS)
+        return false;
+    *place = entry.place;
+    return true;
+}
+
 bool allowlist_may_be_public(const struct destination *destination)
 {
     static const char *const private_domains[] = {"internal", "local", "localdomain", "home.arpa"};

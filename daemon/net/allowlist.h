@@ -45,6 +45,8 @@ char *allowlist_entry_for(const struct destination *destination);
 /* An entry in its one spelling, or NULL if it is not valid. `is_private`, which may be NULL, is set
  * if it names an address that is not public. */
 char *allowlist_canonical(const char *written, bool *is_private, struct error *err);
+/* False unless the entry names one host and one port. */
+bool allowlist_exact_place(const char *written, struct destination *place);
 /* Whether it may be a public host, as far as can be told without a lookup. */
 bool allowlist_may_be_public(const struct destination *destination);
 

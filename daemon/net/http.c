@@ -31,7 +31,14 @@ struct http_transfer {
     struct strv headers;
     /* libcurl is not re-entrant, so our handlers are called after it has returned. */
     struct buf received;
+    bool has_head;
+    bool head_is_news;
+    bool written_is_news;
     bool finished;
+    struct buf upload;
+    bool upload_ended;
+    bool upload_waits; /* libcurl found it empty */
+    bool paused;
     CURLcode code;
     char failure[CURL_ERROR_SIZE];
     const struct http_handlers *handlers;
@@ -41,13 +48,24 @@ struct http_transfer {
 static struct http_transfer *next_to_notify(const struct http *http)
 {
     LIST_EACH (struct http_transfer, transfer, &http->transfers)
-        if (transfer->received.length || transfer->finished)
+        if (transfer->head_is_news || transfer->written_is_news || transfer->received.length ||
+            transfer->finished)
             return transfer;
     return NULL;
 }
 
 static void notify_owner(struct http_transfer *transfer)
 {
+    if (transfer->written_is_news) {
+        transfer->written_is_news = false;
+        transfer->handlers->written(transfer->context);
+        return;
+    }
+    if (transfer->head_is_news) {
+        transfer->head_is_news = false;
+        transfer->handlers->head(transfer->context);
+        return;
+    }
     autobuf struct buf data = transfer->received;
     transfer->received = (struct buf){0};
     if (data.length) {
@@ -123,13 +141,31 @@ static size_t on_body(char *data, size_t size, size_t count, void *context)
 static size_t on_header(char *data, size_t size, size_t count, void *context)
 {
     struct http_transfer *transfer = context;
+    if (transfer->has_head) /* this is a trailer */
+        return count;
     autobuf struct buf line = {0};
     buf_add(&line, data, count);
     buf_trim(&line);
     if (text_after(buf_text(&line), "HTTP/")) /* what came before was an interim response */
         strv_free(&transfer->headers);
     STRV_ADD(&transfer->headers, buf_text(&line));
+    transfer->has_head = (*data == '\r' || *data == '\n') && http_status(transfer) >= 200;
+    transfer->head_is_news = transfer->has_head && transfer->handlers->head;
     return transfer->headers.count <= HEADERS_MAX ? count : 0;
+}
+
+static size_t on_upload(char *data, size_t size, size_t count, void *context)
+{
+    struct http_transfer *transfer = context;
+    struct buf *upload = &transfer->upload;
+    transfer->upload_waits = !upload->length && !transfer->upload_ended;
+    if (transfer->upload_waits)
+        return CURL_READFUNC_PAUSE;
+    size_t length = upload->length < count ? upload->length : count;
+    memcpy(data, buf_text(upload), length);
+    buf_consume(upload, length);
+    transfer->written_is_news = !upload->length;
+    return length;
 }
 
 struct http *http_new(struct event_base *loop)
@@ -181,6 +217,7 @@ static void configure(struct http_transfer *transfer)
     curl_easy_setopt(easy, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
 #endif
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, CONNECT_WAIT);
     curl_easy_setopt(easy, CURLOPT_USERAGENT, "sandboxd/" VERSION);
@@ -189,6 +226,22 @@ static void configure(struct http_transfer *transfer)
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
     curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(easy, CURLOPT_HEADERDATA, transfer);
+}
+
+static void describe_relayed(struct http_transfer *transfer, const struct http_request *request)
+{
+    CURL *easy = transfer->easy;
+    curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
+    curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "identity");
+    if (text_equal(request->method, "HEAD")) {
+        curl_easy_setopt(easy, CURLOPT_NOBODY, 1L);
+    } else if (request->has_upload) {
+        curl_easy_setopt(easy, CURLOPT_UPLOAD, 1L);
+        curl_easy_setopt(easy, CURLOPT_INFILESIZE_LARGE, (curl_off_t)request->upload_length);
+        curl_easy_setopt(easy, CURLOPT_READFUNCTION, on_upload);
+        curl_easy_setopt(easy, CURLOPT_READDATA, transfer);
+    }
 }
 
 static void describe(struct http_transfer *transfer, const struct http_request *request)
@@ -204,6 +257,8 @@ static void describe(struct http_transfer *transfer, const struct http_request *
     curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)(request->timeout * 1e3));
     if (request->compressed)
         curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "gzip");
+    if (request->is_relayed)
+        describe_relayed(transfer, request);
     if (request->body) {
         curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->length);
         curl_easy_setopt(easy, CURLOPT_COPYPOSTFIELDS, request->body);
@@ -244,9 +299,46 @@ void http_cancel(struct http_transfer *transfer)
     curl_slist_free_all(transfer->sent_headers);
     strv_free(&transfer->headers);
     buf_free(&transfer->received);
+    buf_free(&transfer->upload);
     free(transfer);
     if (TAILQ_EMPTY(&http->transfers))
         timer_stop(http->timer);
+}
+
+/* libcurl pauses the upload again if there is still nothing to send. */
+static void apply_pause(struct http_transfer *transfer)
+{
+    transfer->upload_waits = false;
+    curl_easy_pause(transfer->easy, transfer->paused ? CURLPAUSE_RECV : CURLPAUSE_CONT);
+}
+
+size_t http_write(struct http_transfer *transfer, const char *data, size_t length, bool is_last)
+{
+    buf_add(&transfer->upload, data, length);
+    transfer->upload_ended = is_last;
+    if (transfer->upload_waits)
+        apply_pause(transfer);
+    return transfer->upload.length;
+}
+
+void http_pause(struct http_transfer *transfer, bool paused)
+{
+    if (transfer->paused == paused || transfer->finished)
+        return;
+    transfer->paused = paused;
+    apply_pause(transfer);
+}
+
+const char *http_address(const struct http_transfer *transfer)
+{
+    char *address = NULL;
+    curl_easy_getinfo(transfer->easy, CURLINFO_PRIMARY_IP, &address);
+    return address && *address ? address : NULL;
+}
+
+const struct strv *http_head(const struct http_transfer *transfer)
+{
+    return &transfer->headers;
 }
 
 int http_status(const struct http_transfer *transfer)

@@ -1,24 +1,24 @@
 #include "daemon/run/egress.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 
 #include "base/units.h"
 #include "daemon/net/dial.h"
+#include "daemon/net/http.h"
 #include "daemon/net/tunnel.h"
 #include "daemon/run/egress_consent.h"
+#include "daemon/run/egress_service.h"
 #include "pool/job.h"
 
-#define NO_FIGURE (-1)
+#define DAEMON_IS_FULL "the daemon has too many connections open; try again shortly"
+#define NO_FIGURE      (-1)
 #define NOTICES_MAX                                                                                \
     4 /* breaches reported to the agent after the first; only the first is recorded */
-
-/* What the proxy tells its client. */
-enum http_status {
-    HTTP_FORBIDDEN = 403,
-    HTTP_BAD_EGRESS = 502,
-};
 
 struct connection {
     TAILQ_ENTRY(connection) link;
@@ -29,9 +29,10 @@ struct connection {
     struct address address;
     bool has_address;
     bool is_recorded;
-    struct allowlist *allowlist; /* the one that its dial uses */
-    struct dial *dial;           /* it waits for the user while it has neither this */
-    struct tunnel *tunnel;       /* nor this */
+    struct allowlist *allowlist;    /* the one that its dial uses */
+    struct dial *dial;              /* it waits for the user while it has neither this */
+    struct tunnel *tunnel;          /* nor this */
+    struct egress_service *service; /* at the other end of its tunnel, or NULL */
     uint64_t sent;
     uint64_t received;
 };
@@ -114,6 +115,7 @@ static void forget(struct connection *connection)
     connection->egress->open--;
     open_in_daemon--;
     dial_cancel(connection->dial);
+    egress_service_free(connection->service);
     tunnel_free(connection->tunnel);
     allowlist_free(connection->allowlist);
     free(connection->name);
@@ -123,7 +125,7 @@ static void forget(struct connection *connection)
 static void fail(struct connection *connection, const char *why)
 {
     autofree char *words = mem_printf("%s cannot be reached: %s", connection->name, why);
-    tell_failure(connection->egress, connection->id, HTTP_BAD_EGRESS, words);
+    tell_failure(connection->egress, connection->id, HTTP_BAD_GATEWAY, words);
     record(connection, "failed", words);
     forget(connection);
 }
@@ -139,10 +141,17 @@ static void refuse(struct connection *connection, const char *outcome, struct br
 /* `outcome` and `remark` are for the record. The remark may be empty. */
 static void hang_up(struct connection *connection, const char *outcome, const char *remark)
 {
+    const struct egress_service *service = connection->service;
+    if (service) {
+        connection->has_address = egress_service_address(service, &connection->address);
+        outcome = egress_service_outcome(service) ? egress_service_outcome(service) : outcome;
+    }
     autofree char *words =
         connection->tunnel
             ? mem_printf("%s at %s: sent %" PRIu64 " bytes, received %" PRIu64 " bytes%s",
-                         connection->name, address_format(&connection->address).text,
+                         connection->name,
+                         service ? connection->place.host
+                                 : address_format(&connection->address).text,
                          connection->sent, connection->received, remark)
             : mem_printf("%s was given up before it answered", connection->name);
     record(connection, connection->tunnel ? outcome : "abandoned", words);
@@ -209,18 +218,23 @@ static void on_closed(void *context, bool broken)
         hang_up(context, "connected", "");
 }
 
-static void on_dialled(void *context, const struct dial_outcome *outcome)
+static void open_tunnel(struct connection *connection, int fd)
 {
     static const struct tunnel_handlers handlers = {
         .data = on_data, .acknowledge = on_acknowledge, .ended = on_ended, .closed = on_closed};
+    struct event_base *loop = connection->egress->call->session->env->loop;
+    connection->tunnel = tunnel_new(loop, fd, &handlers, connection);
+}
+
+static void on_dialled(void *context, const struct dial_outcome *outcome)
+{
     struct connection *connection = context;
     struct egress *egress = connection->egress;
     connection->dial = NULL;
     connection->address = outcome->address;
     connection->has_address = outcome->fd >= 0 || outcome->refused;
     if (outcome->fd >= 0) {
-        connection->tunnel =
-            tunnel_new(egress->call->session->env->loop, outcome->fd, &handlers, connection);
+        open_tunnel(connection, outcome->fd);
         tell(egress, connection->id, "opened", json_new_bool(true));
         return;
     }
@@ -295,6 +309,8 @@ static void on_consent(void *context)
     struct egress *egress = context;
     autofree struct allowlist *allowlist = egress_consent_allowlist(egress->call);
     LIST_EACH_SAFE (struct connection, connection, &egress->connections) {
+        if (connection->service)
+            continue;
         bool waits = !connection->dial && !connection->tunnel;
         bool allowed = allowlist_judge(allowlist, &connection->place) == ALLOWLIST_ALLOWED ||
                        egress_consent_is_given(egress->consents, &connection->place);
@@ -382,11 +398,43 @@ static void open_connection(struct egress *egress, int64_t id, const struct json
     else if (is_over_limit(egress, connection->name, &breach))
         refuse(connection, "refused", breach);
     else if (!daemon_has_room())
-        fail(connection, "the daemon has too many connections open; try again shortly");
+        fail(connection, DAEMON_IS_FULL);
     else if (verdict == ALLOWLIST_REFUSED)
         seek_consent(connection);
     else
         dial(connection);
+}
+
+static void join_service(struct connection *connection, const struct json *entry)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0) {
+        fail(connection, strerror(errno));
+        return;
+    }
+    open_tunnel(connection, ends[0]);
+    connection->service = egress_service_new(connection->egress->call, entry, ends[1]);
+    connection->place = *egress_service_place(connection->service);
+}
+
+/* The guest sends the request without waiting, so it is not told that this has opened. */
+static void open_service(struct egress *egress, int64_t id, const char *name)
+{
+    const struct json *services = settings_get(egress->call->profile->settings, "network.services");
+    const struct json *entry = name ? json_get(services, name) : NULL;
+    make_room(egress);
+    struct connection *connection = add(egress, id, NULL);
+    autofree char *title = mem_printf("the service %s", entry ? name : "at this address");
+    mem_replace(&connection->name, title);
+    struct breach breach;
+    if (!entry)
+        refuse_because(connection, "refused", "it is not in the profile's network.services.");
+    else if (is_over_limit(egress, connection->name, &breach))
+        refuse(connection, "refused", breach);
+    else if (!daemon_has_room())
+        fail(connection, DAEMON_IS_FULL);
+    else
+        join_service(connection, entry);
 }
 
 static struct connection *find(const struct egress *egress, int64_t id)
@@ -405,6 +453,11 @@ bool egress_serve(struct egress *egress, const struct json *message, const char 
     if (json_get(message, "host")) {
         if (!connection)
             open_connection(egress, id, message);
+        return !connection;
+    }
+    if (json_get(message, "service")) {
+        if (!connection)
+            open_service(egress, id, json_get_string(message, "service"));
         return !connection;
     }
     if (!connection) /* the guest sent this before it saw our close */
@@ -452,9 +505,12 @@ void egress_hand_over(struct egress *egress, struct call *call)
     report(egress);
     egress->call = call;
     egress->consents = egress_consent_new(call, on_consent, egress);
-    LIST_EACH_SAFE (struct connection, connection, &egress->connections)
-        if (!connection->dial && !connection->tunnel)
+    LIST_EACH_SAFE (struct connection, connection, &egress->connections) {
+        if (connection->service)
+            egress_service_hand_over(connection->service, call);
+        else if (!connection->dial && !connection->tunnel)
             seek_consent(connection);
+    }
 }
 
 void egress_free(struct egress *egress)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-PROXY = "# proxy "  # the first line, with the port of the shell's proxy
+PROXY = "# proxy "  # the first line, with the ports of the shell's proxy and services
+PORTS_VARIABLE = "SANDBOXD_PORTS"  # has those, if there are services
 COMPLETE = "# end"  # the last line
 EXITED = "# exited"  # in place of it all
 OUTDATED = "# outdated"  # follows a state if a later one could not be saved
@@ -22,7 +23,7 @@ _OWN_VARIABLES = frozenset(
     b"BASH_EXECUTION_STRING BASH_LINENO BASH_MONOSECONDS BASH_REMATCH BASH_SOURCE BASH_SUBSHELL "
     b"BASH_TRAPSIG BASH_VERSINFO BASH_VERSION COMP_WORDBREAKS DIRSTACK EPOCHREALTIME EPOCHSECONDS "
     b"EUID FUNCNAME GROUPS HISTCMD LINENO PIPESTATUS PPID RANDOM SECONDS SHELLOPTS SRANDOM "
-    b"UID".split()
+    b"UID SANDBOXD_PORTS".split()
 )
 
 
@@ -40,13 +41,23 @@ def _is_own_variable(line: bytes) -> bool:
     return words[0] == b"declare" and words[-1].partition(b"=")[0] in _OWN_VARIABLES
 
 
-def restorable(state: bytes, port: bytes) -> bytes:
-    """The state for a new shell, which sets some of it itself, and whose proxy has another port."""
+def _with_ports(state: bytes, before: bytes, ports: dict[bytes, bytes]) -> bytes:
+    """Replaces in one pass, since a new port may be another's old one."""
+    first, *pieces = state.split(before)
+    for index, piece in enumerate(pieces):
+        rest = piece.lstrip(b"0123456789")
+        port = piece[: len(piece) - len(rest)]
+        pieces[index] = ports.get(port, port) + rest
+    return before.join([first, *pieces])
+
+
+def restorable(state: bytes, ports: bytes) -> bytes:
+    """The state for a new shell, which sets some of it itself, and which has other ports."""
     first, _, state = state.partition(b"\n")
     old = first.removeprefix(PROXY.encode())
-    if old.isdigit() and port:
-        state = state.replace(b"//127.0.0.1:" + old, b"//127.0.0.1:" + port)
-        state = state.replace(b".proxyPort=" + old, b".proxyPort=" + port)
+    moved = dict(zip(filter(bytes.isdigit, old.split()), ports.split()))
+    for before in (b"//127.0.0.1:", b".proxyPort="):
+        state = _with_ports(state, before, moved)
     variables, mark, rest = state.partition(f"\n{_FUNCTIONS}\n".encode())
     variables = b"\n".join(line for line in variables.split(b"\n") if not _is_own_variable(line))
     rest = mark + rest

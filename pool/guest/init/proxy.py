@@ -1,6 +1,7 @@
 """The HTTP proxy on the sandbox's loopback. It runs in init, and the daemon decides where it leads.
 
-Each worker has a port of its own, which is how a connection is known to belong to its call.
+Each worker has a port of its own, and one for each service, which is how a connection is known to
+belong to its call.
 """
 
 from __future__ import annotations
@@ -17,9 +18,11 @@ from .tunnel import Local, Tunnel
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Container
     from typing import Any, Callable
 
     from ..common.frames import Message
+    from .direct import Direct
     from .loop import Loop
 
 _VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
@@ -32,6 +35,7 @@ _JAVA_OPTIONS = (
 # In the whole sandbox. Each may take two descriptors, and init needs some for its other work.
 _CLIENTS_MAX = min(1024, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
 _REFUSED_MAX = _CLIENTS_MAX // 4  # connections over that limit, which get a refusal
+_TOO_MANY = f"The proxy serves {_CLIENTS_MAX} connections at once."
 _CUT_SHORT = (
     "The call ended before all that it wrote to a connection was sent, and the rest was dropped. "
     "Wait for the other side's answer."
@@ -52,7 +56,12 @@ class Connection:
         socket: _socket.socket,
         tell: Callable[[Message, bytes], None],
         closed: Callable[[], object],
+        services: Container[int] = (),
     ) -> None:
+        """`services` are the ports of its worker's services."""
+        self._services = services
+        self._is_raw = False  # it is not for the proxy, so its bytes pass as they are
+        self._speaks_http = True
         self._loop = loop
         self._tell = tell
         self._closed = closed
@@ -69,6 +78,19 @@ class Connection:
         self._surplus = Connection.count > _CLIENTS_MAX
         self._settle()
 
+    def lead_to(self, place: Message) -> None:
+        """For a client that came to the port of a service or of a host, and asks for nothing."""
+        self._is_raw = True
+        self._speaks_http = "service" in place
+        if self._surplus:
+            self._fail(_UNAVAILABLE, _TOO_MANY)
+        else:
+            self._waiting = True
+            self._tell(place, b"")
+            if "service" in place:
+                self._join(Tunnel(self._tell))
+        self._settle()
+
     def _settle(self) -> None:
         if self._client.finished:
             self.close()
@@ -81,8 +103,11 @@ class Connection:
     def _fail(self, status: int, reason: str) -> None:
         self._waiting = False
         self._failed = True  # the rest is read and dropped, or the kernel would discard our answer
-        self._client.send(http_head.failure(status, reason))
-        self._client.send(b"")
+        if self._speaks_http:
+            self._client.send(http_head.failure(status, reason))
+            self._client.send(b"")
+        else:
+            self._client.abort()
 
     def _read_request(self, data: bytes) -> None:
         if self._failed:
@@ -93,11 +118,14 @@ class Connection:
         self._early += data
         try:
             if self._surplus:
-                self._fail(_UNAVAILABLE, f"The proxy serves {_CLIENTS_MAX} connections at once.")
+                self._fail(_UNAVAILABLE, _TOO_MANY)
             elif lines := http_head.take(self._early):
                 host, self._port, self._forwarded = http_head.request(lines)
                 self._waiting = True
-                self._tell({"host": host, "port": self._port}, b"")
+                if host == "127.0.0.1" and self._port in self._services:
+                    self._try_inside([host])
+                else:
+                    self._tell({"host": host, "port": self._port}, b"")
             elif not data:
                 self._client.send(b"")
         except ValueError as error:
@@ -125,6 +153,8 @@ class Connection:
     def _join(self, server: Local | Tunnel) -> None:
         self._server = server
         self._waiting = False
+        if self._is_raw:
+            return
         if self._forwarded is None:
             self._client.send(http_head.ESTABLISHED)
         else:
@@ -169,9 +199,10 @@ class Connection:
         """Handles the daemon's message about this connection."""
         if "opened" in message:
             self._join(Tunnel(self._tell))
-        elif "inside" in message:
-            self._try_inside(message["inside"])
+        elif "inside" in message:  # for a raw client that is init's own port, no longer allowed
+            self._try_inside([] if self._is_raw else message["inside"])
         elif "failure" in message:
+            self._server = None
             self._fail(**message["failure"])
         elif isinstance(self._server, Tunnel):
             if (received := self._server.take(message, data)) is not None:
@@ -195,36 +226,77 @@ class Connection:
         self._closed()
 
 
+class Network:
+    """What the proxies of all workers share."""
+
+    def __init__(self, services: dict[str, str], places: list[Message]) -> None:
+        self.services = services  # the variable of each, by its name
+        self.direct: Direct | None = None
+        self._places = places
+
+    def new_proxy(self, loop: Loop) -> Proxy:
+        if self._places and not self.direct:
+            from . import direct
+
+            self.direct = direct.Direct(loop, self._places)
+        return Proxy(loop, self)
+
+
 class Proxy:
     """One worker's proxy. It answers only while that worker has a call."""
 
-    def __init__(self, loop: Loop) -> None:
+    def __init__(self, loop: Loop, network: Network) -> None:
         self._loop = loop
-        self._listener: Any = _socket.socket()
-        self._listener.bind(("127.0.0.1", 0))
-        self._listener.listen(_CLIENTS_MAX)
-        self._listener.setblocking(False)
-        loop.note(self._listener.fileno())
+        self._network = network
         self._call = 0
+        self._worker = 0
         self._last_id = 0
         self._connections: dict[int, Connection] = {}
+        self._listeners: dict[int, tuple[Any, str | None]] = {}  # each with its service's name
+        try:
+            self._port = self._listen(None)
+            self._services = {self._listen(name): name for name in network.services}
+        except OSError:
+            self.close()
+            raise
+
+    def _listen(self, service: str | None) -> int:
+        listener = _socket.socket()
+        self._listeners[listener.fileno()] = listener, service
+        listener.bind(("127.0.0.1", 0))
+        listener.listen(_CLIENTS_MAX)
+        listener.setblocking(False)
+        self._loop.note(listener.fileno())
+        return int(listener.getsockname()[1])
 
     def variables(self) -> dict[str, str]:
         """What its worker's environment needs."""
-        port = self._listener.getsockname()[1]
-        java = f"{_JAVA_OPTIONS.format(port=port)} {os.environ.get('JAVA_TOOL_OPTIONS', '')}"
-        variables = dict.fromkeys(_VARIABLES, f"http://127.0.0.1:{port}")
+        java = f"{_JAVA_OPTIONS.format(port=self._port)} {os.environ.get('JAVA_TOOL_OPTIONS', '')}"
+        variables = dict.fromkeys(_VARIABLES, f"http://127.0.0.1:{self._port}")
+        for port, name in self._services.items():
+            variables[self._network.services[name]] = f"http://127.0.0.1:{port}"
+        if self._services:  # for common/shell_state.py
+            variables["SANDBOXD_PORTS"] = " ".join(map(str, (self._port, *self._services)))
         return {**variables, "JAVA_TOOL_OPTIONS": java.rstrip()}
 
-    def begin(self, call: int) -> None:
+    def begin(self, call: int, worker: int) -> None:
         self._call = call
-        self._loop.watch(self._listener.fileno(), self._accept)
+        self._worker = worker
+        for fd in self._listeners:
+            self._loop.watch(fd, self._accept)
+        if self._network.direct:
+            self._network.direct.serving[worker] = self.serve
 
-    def _accept(self, _fd: int) -> None:
+    def _accept(self, fd: int) -> None:
+        listener, service = self._listeners[fd]
         try:
-            socket = _socket.socket(fileno=self._listener._accept()[0])
+            socket = _socket.socket(fileno=listener._accept()[0])
         except OSError:
             return
+        self.serve(socket, {"service": service} if service else None)
+
+    def serve(self, socket: _socket.socket, place: Message | None) -> None:
+        """Without a `place` to ask the daemon for, the client's request names one."""
         if Connection.count >= _CLIENTS_MAX + _REFUSED_MAX:
             socket.close()
             return
@@ -234,9 +306,11 @@ class Proxy:
             head = frames.encode({"id": number, **message})
             self._loop.send(frames.OUTBOUND, self._call, head + b"\n" + data)
 
-        self._connections[number] = Connection(
-            self._loop, socket, tell, lambda: self._connections.pop(number)
+        connection = self._connections[number] = Connection(
+            self._loop, socket, tell, lambda: self._connections.pop(number), self._services
         )
+        if place:
+            connection.lead_to(place)
 
     def on_frame(self, payload: bytes) -> None:
         message = frames.head(payload)
@@ -248,12 +322,21 @@ class Proxy:
             self._loop.send_message(frames.REPORT, self._call, {"notice": _CUT_SHORT})
         for connection in list(self._connections.values()):
             connection.close()
-        self._loop.unwatch(self._listener.fileno())
-        try:  # a context's next call must not answer for these
-            while True:
-                os.close(self._listener._accept()[0])
-        except OSError:
-            pass
+        for fd, (listener, _) in self._listeners.items():
+            self._loop.unwatch(fd)
+            try:  # a context's next call must not answer for these
+                while True:
+                    os.close(listener._accept()[0])
+            except OSError:
+                pass
+        self._stop_serving()
+
+    def _stop_serving(self) -> None:
+        if self._network.direct:
+            self._network.direct.serving.pop(self._worker, None)
+        self._worker = 0
 
     def close(self) -> None:
-        self._listener.close()
+        self._stop_serving()
+        for listener, _ in self._listeners.values():
+            listener.close()

@@ -1,0 +1,114 @@
+"""Listens in the place of each allowed host:port, for programs that know no proxy.
+
+All workers share these ports, so a connection's call is found by the process that made it.
+"""
+
+from __future__ import annotations
+
+import _socket
+import os
+import sys
+
+from ..common import procs
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
+    from ..common.frames import Message
+    from .loop import Loop
+
+    Serve = Callable[[_socket.socket, Message], None]
+
+_BACKLOG = 1024
+_MAPPED = bytes(10) + b"\xff\xff"  # comes before an IPv4 address in an IPv6 one
+
+
+def _endings(family: int, place: tuple[Any, ...]) -> tuple[str, ...]:
+    """An address and port as /proc/net spells them, for each kind of socket that can have them."""
+    packed = _socket.inet_pton(family, place[0])
+    return tuple(
+        "".join(
+            f"{int.from_bytes(form[at : at + 4], sys.byteorder):08X}"
+            for at in range(0, len(form), 4)
+        )
+        + f":{place[1]:04X}"
+        for form in (packed, _MAPPED + packed)
+    )
+
+
+def _other_end(socket: _socket.socket) -> str | None:
+    """The client's socket, as a link in /proc/PID/fd names it."""
+    client = _endings(socket.family, socket.getpeername())
+    server = _endings(socket.family, socket.getsockname())
+    for table in ("/proc/net/tcp", "/proc/net/tcp6"):
+        with open(table, "rb") as rows:
+            for row in rows:
+                fields = row.decode().split()
+                if fields[1] in client and fields[2] in server:
+                    return f"socket:[{fields[9]}]"
+    return None
+
+
+def _holds(pid: int, link: str) -> bool:
+    try:
+        fds = os.listdir(f"/proc/{pid}/fd")
+    except OSError:
+        return False
+    for fd in fds:
+        try:
+            if os.readlink(f"/proc/{pid}/fd/{fd}") == link:
+                return True
+        except OSError:
+            continue
+    return False
+
+
+class Direct:
+    def __init__(self, loop: Loop, places: list[Message]) -> None:
+        self.serving: dict[int, Serve] = {}  # by the pid of each worker that has a call
+        self._listeners: dict[int, tuple[Any, Message]] = {}
+        for place in places:
+            try:
+                listener = self._listen(place["address"], place["port"])
+            except OSError:  # a privileged port, a repeated entry, or no IPv6
+                continue
+            self._listeners[listener.fileno()] = listener, place
+            loop.note(listener.fileno())
+            loop.watch(listener.fileno(), self._accept)
+
+    @staticmethod
+    def _listen(address: str, port: int) -> _socket.socket:
+        listener = _socket.socket(_socket.AF_INET6 if ":" in address else _socket.AF_INET)
+        try:
+            listener.bind((address, port))
+            listener.listen(_BACKLOG)
+        except OSError:
+            listener.close()
+            raise
+        listener.setblocking(False)
+        return listener
+
+    def _owner(self, socket: _socket.socket) -> Serve | None:
+        """The latest call's, if the client has closed its end or hides its descriptors."""
+        try:
+            link = _other_end(socket) if len(self.serving) > 1 else None
+        except OSError:
+            link = None
+        if link:
+            table = procs.scan()
+            for worker, serve in reversed(self.serving.items()):
+                if any(_holds(pid, link) for pid in procs.tree(table, (worker,))):
+                    return serve
+        return next(reversed(self.serving.values()), None)
+
+    def _accept(self, fd: int) -> None:
+        listener, place = self._listeners[fd]
+        try:
+            socket = _socket.socket(fileno=listener._accept()[0])
+        except OSError:
+            return
+        if serve := self._owner(socket):
+            serve(socket, {"host": place["host"], "port": place["port"]})
+        else:
+            socket.close()
