@@ -13,7 +13,7 @@ from ..worker import figures
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..common.frames import Message
-    from .proxy import Proxy
+    from .proxy import Network
 
 _WGETRC = folders.PRIVATE + "/wgetrc"
 _COMMANDS = folders.PRIVATE + "/bin"
@@ -117,17 +117,17 @@ def _preload(names: list[str]) -> None:
             ) from error
 
 
-def _proxy_maker(network: str | None) -> type[Proxy]:
+def _proxy_maker(network: str | None, request: Message) -> Network:
     if network == "none":
         raise Unusable(
             "network.allow needs a loopback, which on this node the guest cannot give code without "
             "giving it the pod's network; use another node or runtime class, or set "
             "limits.loopback_only to false and rely on the cluster's NetworkPolicy"
         )
-    from .proxy import Proxy
+    from .proxy import Network
 
     os.environ.setdefault("NODE_USE_ENV_PROXY", "1")
-    return Proxy
+    return Network(request["services"], request["direct"])
 
 
 def apply(request: Message, certificates: bytes) -> tuple[Message, Message]:
@@ -192,5 +192,5 @@ def apply(request: Message, certificates: bytes) -> tuple[Message, Message]:
     settings["pids"] = request["pids"]
     settings["throttled"] = request["throttled"]
     settings["hurried"] = request["hurried"]
-    settings["proxy"] = _proxy_maker(facts.get("network")) if request["proxy"] else None
+    settings["proxy"] = _proxy_maker(facts.get("network"), request) if request["proxy"] else None
     return settings, facts

@@ -54,7 +54,7 @@ class WorkerProcess:
         self._tell = tell
         self._received = bytearray()
         self._unsent = bytearray()
-        self.proxy: Proxy | None = settings["proxy"] and settings["proxy"](loop)
+        self.proxy: Proxy | None = settings["proxy"] and settings["proxy"].new_proxy(loop)
 
         fds: list[int] = []
         try:
@@ -100,7 +100,7 @@ class WorkerProcess:
         self.signal(_signal.SIGCONT)
         self.output.begin(call)
         if self.proxy:
-            self.proxy.begin(call)
+            self.proxy.begin(call, self.pid)
 
     def end(self) -> None:
         self.output.end()

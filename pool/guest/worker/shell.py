@@ -16,8 +16,11 @@ _SCRIPT = f"/dev/fd/{daemon_link.SHELL_SCRIPT}"
 
 
 def _port() -> str:
-    """Of this worker's proxy."""
-    return os.environ.get("https_proxy", "").rpartition(":")[2]
+    """Of this worker's proxy, and then those of its services, with spaces between."""
+    return (
+        os.environ.get(shell_state.PORTS_VARIABLE)
+        or os.environ.get("https_proxy", "").rpartition(":")[2]
+    )
 
 
 def _refuse(reason: str) -> str:
