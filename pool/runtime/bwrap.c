@@ -90,10 +90,14 @@ static int add_made_up_files(struct spawn *spawn, const struct spec *spec, struc
         spec->gid == SPEC_NOBODY
             ? mem_strdup("root:x:0:\nnogroup:x:65534:\n")
             : mem_printf("root:x:0:\nsandbox:x:%u:\nnogroup:x:65534:\n", spec->gid);
+    autostrv struct strv names = {0};
+    STRV_ADD(&names, "127.0.0.1 localhost sandbox\n::1 localhost\n");
+    spec_add_hosts(spec, true, &names);
+    autofree char *hosts = strv_join(&names, "");
     const char *const files[][2] = {
         {"/etc/passwd", passwd},
         {"/etc/group", group},
-        {"/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"},
+        {"/etc/hosts", hosts},
         {"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"},
     };
     for (size_t i = 0; i < COUNT_OF(files); i++) {

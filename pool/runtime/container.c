@@ -179,6 +179,10 @@ int container_add_options(struct launch *launch, const struct engine_ops *ops,
     STRV_ADD(argv, "--interactive", "--rm", "--log-driver=none", "--pull=never",
              "--sig-proxy=false", "--stop-signal=KILL", "--name", launch->name);
     add_isolation(argv, spec);
+    autostrv struct strv hosts = {0};
+    spec_add_hosts(spec, false, &hosts);
+    STRV_FOREACH (host, &hosts)
+        strv_printf(argv, "--add-host=%s", host);
     add_limits(argv, spec);
     add_scratch(argv, ops, spec);
     name_mounts(argv, spec, mounts, &image->volumes);
