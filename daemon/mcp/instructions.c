@@ -70,14 +70,29 @@ static bool cluster_decides_network(const struct spec *spec)
     return spec->runtime->has_network && !spec->loopback_only;
 }
 
+static void add_services(struct buf *out, const struct json *services)
+{
+    buf_add_text(out, " Call these APIs by plain HTTP at the address in their variable, plus a "
+                      "path; the credentials are added for you:");
+    JSON_FOREACH (service, services)
+        buf_printf(out, " $%s is %s%s", json_get_string(service, "env"),
+                   json_get_string(service, "url"), json_next(service) ? "," : ".");
+}
+
 /* An agent that is not told what its code can reach spends calls on finding out. */
 static void add_network(struct buf *out, const struct profile *profile, bool for_code)
 {
     const struct json *hosts = settings_get(profile->settings, "network.allow");
     bool direct = for_code && cluster_decides_network(profile->spec);
     bool asks = json_true(settings_get(profile->settings, "network.ask"));
+    const struct json *services = settings_get(profile->settings, "network.services");
+    bool has_services = for_code && json_length(services);
+    if (has_services)
+        add_services(out, services);
     if (!json_length(hosts) && !asks) {
-        buf_add_text(out, direct ? " Network: what the cluster allows." : " No network.");
+        buf_add_text(out, direct         ? " Network: what the cluster allows."
+                          : has_services ? " No other network."
+                                         : " No network.");
         return;
     }
     buf_printf(out, " Network: %s by the preset HTTP proxy, to ",
@@ -89,6 +104,9 @@ static void add_network(struct buf *out, const struct profile *profile, bool for
     if (asks)
         buf_add_text(out, "public hosts that the user allows. Just connect: the user is asked "
                           "about a new host while the connection waits.");
+    if (for_code && json_length(json_get(profile->spec->settings, "direct")))
+        buf_add_text(out, " A listed name or loopback address with a port above 1023 also works "
+                          "without the proxy.");
 }
 
 static void add_workspace(struct buf *out, const struct profile *profile)
