@@ -13,7 +13,7 @@
 typedef void fuzz_target(const char *data, size_t size);
 
 fuzz_target fuzz_config, fuzz_events, fuzz_frames, fuzz_guest, fuzz_hosts, fuzz_install, fuzz_json,
-    fuzz_text;
+    fuzz_services, fuzz_text;
 
 #define HOLDS(property) ((property) ? (void)0 : fuzz_fail(__FILE__, __LINE__, #property))
 

@@ -11,9 +11,9 @@ static const struct {
     const char *name;
     fuzz_target *run;
 } targets[] = {
-    {"config", fuzz_config}, {"events", fuzz_events}, {"frames", fuzz_frames},
-    {"guest", fuzz_guest},   {"hosts", fuzz_hosts},   {"install", fuzz_install},
-    {"json", fuzz_json},     {"text", fuzz_text},
+    {"config", fuzz_config}, {"events", fuzz_events},     {"frames", fuzz_frames},
+    {"guest", fuzz_guest},   {"hosts", fuzz_hosts},       {"install", fuzz_install},
+    {"json", fuzz_json},     {"services", fuzz_services}, {"text", fuzz_text},
 };
 
 static fuzz_target *chosen;

@@ -12,6 +12,7 @@ fuzz_lib = static_library(
     'hosts.c',
     'install.c',
     'json.c',
+    'services.c',
     'text.c',
   ),
   include_directories: top,

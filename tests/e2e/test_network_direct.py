@@ -1,0 +1,148 @@
+"""Programs that know no proxy. Only servers that these tests start on loopback are connected to."""
+
+import glob
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+
+import engines
+import own_names
+import pytest
+import sites
+from harness import default_profile, needs_root, wait_for
+
+GET = """
+import http.client
+def get(host, port):
+    connection = http.client.HTTPConnection(host, port)
+    connection.request("GET", "/")
+    return connection.getresponse().read().decode()
+"""
+GO = """package main
+import ("fmt"; "net/http"; "os")
+func main() { r, err := http.Get(os.Args[1]); if err != nil { panic(err) }; fmt.Println(r.Status) }
+"""
+NOBODY = 65534
+
+
+@pytest.fixture
+def site():
+    with sites.serving(lambda request: request.answer(b"hello")) as server:
+        yield server
+
+
+@pytest.fixture
+def allowing(unstarted):
+    def start(*hosts, start=(), **keys):
+        unstarted.configure(default_profile(network={"allow": hosts}, **keys))
+        return unstarted.start(**dict(start)).client()
+
+    return start
+
+
+@pytest.fixture
+def postgres():
+    """The port of a server of our own."""
+    programs = max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
+    if not programs:
+        pytest.skip("PostgreSQL is not installed")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        if os.geteuid() == 0:
+            os.chown(folder, NOBODY, NOBODY)
+            options["user"] = NOBODY
+        init = programs, "-D", "data", "-U", "me", "-A", "trust", "--no-sync", "--no-locale"
+        subprocess.run(init, check=True, **options)
+        programs = os.path.dirname(programs)
+        place = "-h", "127.0.0.1", "-p", str(port)
+        argv = f"{programs}/postgres", "-D", "data", "-F", "-k", "", *place
+        with subprocess.Popen(argv, **options) as server:
+            try:
+                ready = f"{programs}/pg_isready", "-q", "-U", "me", *place
+                wait_for(lambda: subprocess.call(ready) == 0, "PostgreSQL")
+                yield port
+            finally:
+                server.terminate()
+
+
+def connections(daemon):
+    query = "SELECT run_id, host, outcome FROM connections ORDER BY rowid"
+    return [tuple(row.values()) for row in daemon.sql(query)]
+
+
+class TestEveryRuntime(engines.OnEngines):
+    engines = "bwrap", "podman", "docker"
+
+    def test_a_listed_port_is_reached_by_name_and_address(self, allowing, site, unstarted):
+        port = site.server_port
+        client = allowing(site.place, f"db.localhost:{port}")
+        code = f"print(get('127.0.0.1', {port}), get('db.localhost', {port}))"
+        assert client.output(GET + code) == "hello hello"
+        assert [(run, outcome) for run, _, outcome in connections(unstarted)] == [
+            (1, "connected")
+        ] * 2
+
+
+@needs_root
+def test_psql(allowing, postgres, unstarted):
+    resolver = own_names.resolver(unstarted.root, "db.example.test")
+    hosts = "127.0.0.1", "db.example.test"
+    client = allowing(*(f"{host}:{postgres}" for host in hosts), start={"preexec_fn": resolver})
+    psql = max(glob.glob("/usr/lib/postgresql/*/bin/psql"))
+    for host in hosts:
+        command = f"{psql} -h {host} -p {postgres} -U me -Atc 'select 6 * 7' postgres"
+        assert client.call("run_command", command=command).stdout == ["42"]
+    assert connections(unstarted) == [(1, hosts[0], "connected"), (2, hosts[1], "connected")]
+
+
+@pytest.mark.skipif(not shutil.which("redis-cli"), reason="redis-cli is not installed")
+def test_redis_cli(allowing):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+        client = allowing(f"localhost:{port}")
+        call = {"name": "run_command", "arguments": {"command": f"redis-cli -p {port} ping"}}
+        id = client.send("tools/call", call)
+        server.settimeout(30)
+        with server.accept()[0] as peer:
+            assert b"ping" in peer.recv(100)
+            peer.sendall(b"+PONG\r\n")
+            assert client.result(id).stdout == ["PONG"]
+
+
+@pytest.mark.skipif(
+    not (shutil.which("go") and os.environ.get("SANDBOXD_TEST_THOROUGH")),
+    reason="needs Go, and SANDBOXD_TEST_THOROUGH for the time that it takes to compile",
+)
+def test_go(allowing, site, tmp_path):
+    (tmp_path / "get.go").write_text(GO)
+    subprocess.run(["go", "build", "get.go"], cwd=tmp_path, check=True)
+    (tmp_path / "get").chmod(0o755)
+    client = allowing(site.place, mounts=[f"{tmp_path}/get:/opt/get"])
+    command = f"/opt/get http://localhost:{site.server_port}"
+    assert client.call("run_command", command=command).stdout == ["200 OK"]
+
+
+def test_a_connection_belongs_to_the_call_that_made_it(allowing, site, unstarted):
+    client = allowing(site.place, limits={"background": 1}, tools=["run_*", "process"])
+    curl = f"curl -s --noproxy '*' {site.url}"
+    client.call(
+        "run_command", command=f"mkfifo go; cat go; {curl}; echo >go", background=True, wait=0
+    )
+    command = f"until [ -p go ]; do sleep 0.01; done; echo >go; cat go; {curl}"
+    client.call("run_command", command=command)
+    assert sorted(connections(unstarted)) == [(run, "127.0.0.1", "connected") for run in (1, 2)]
+
+
+def test_the_checks_and_limits_are_the_proxys(allowing, site, unstarted):
+    client = allowing(site.place, limits={"connections": 1})
+    get = f"get('127.0.0.1', {site.server_port})\n"
+    result = client.run(GET + get + get)
+    assert (result.status, result.breaches, len(site.seen)) == ("error", ["network"], 1)
+
+    unstarted.configure(default_profile(network={"allow": ["example.com"]}))
+    unstarted.ctl("reload")
+    assert (client.run(GET + get).status, len(site.seen)) == ("error", 1)
