@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/spawn.h"
@@ -41,9 +42,10 @@ static uint64_t measure_entry(const struct unnamed_folder *top, int parent, cons
                               unsigned depth)
 {
     struct stat info;
-    if (fstatat(parent, name, &info, AT_SYMLINK_NOFOLLOW) < 0 || unnamed_has(top, info.st_ino))
+    if (fstatat(parent, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
         return 0;
     uint64_t bytes = BLOCK * (uint64_t)(info.st_blocks ? info.st_blocks : 1);
+    bytes -= MIN(bytes, unnamed_counted(top, info.st_ino));
     if (!S_ISDIR(info.st_mode))
         return bytes / (info.st_nlink ? info.st_nlink : 1);
     return bytes + (depth < MEASURE_DEPTH ? measure_contents(top, parent, name, depth) : 0);

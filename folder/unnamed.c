@@ -23,6 +23,11 @@ struct mounted {
     bool is_mounted;
 };
 
+struct counted {
+    ino_t inode;
+    uint64_t bytes;
+};
+
 struct search {
     struct mounted *mounts;
     size_t count;
@@ -42,23 +47,28 @@ static bool same_device(const struct statx *a, const struct statx *b)
 
 static int compare_inodes(const void *a, const void *b)
 {
-    ino_t left = *(const ino_t *)a;
-    ino_t right = *(const ino_t *)b;
+    ino_t left = ((const struct counted *)a)->inode;
+    ino_t right = ((const struct counted *)b)->inode;
     return (left > right) - (left < right);
 }
 
-bool unnamed_has(const struct unnamed_folder *folder, ino_t inode)
+uint64_t unnamed_counted(const struct unnamed_folder *folder, ino_t inode)
 {
-    return tfind(&inode, &folder->inodes, compare_inodes) != NULL;
+    struct counted **node = tfind(&(struct counted){inode}, &folder->inodes, compare_inodes);
+    return node ? (*node)->bytes : 0;
 }
 
+/* A file that is found several times counts with the largest of its sizes. */
 static void add(struct unnamed_folder *folder, ino_t inode, uint64_t bytes)
 {
-    if (unnamed_has(folder, inode))
-        return;
-    if (!tsearch(mem_copy(&inode, sizeof inode), &folder->inodes, compare_inodes))
+    struct counted file = {inode};
+    struct counted **node = tfind(&file, &folder->inodes, compare_inodes);
+    if (!node && !(node = tsearch(mem_copy(&file, sizeof file), &folder->inodes, compare_inodes)))
         abort();
-    folder->bytes += bytes;
+    if (bytes <= (*node)->bytes)
+        return;
+    folder->bytes += bytes - (*node)->bytes;
+    (*node)->bytes = bytes;
 }
 
 /* `link` is one of /proc's, to an open file. Returns false if it cannot be followed. */

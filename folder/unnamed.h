@@ -3,7 +3,6 @@
  * outside, and knows them by the folders that they have mounted. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/stat.h>
@@ -18,6 +17,7 @@ struct unnamed_folder {
 };
 
 void unnamed_find(struct unnamed_folder *folders, size_t count);
-/* Whether this file is in the folder's `bytes`. It may have been given a name since. */
-bool unnamed_has(const struct unnamed_folder *folder, ino_t inode);
+/* How much of this file is in the folder's `bytes`. It may have another name, or have been given
+ * one since. */
+uint64_t unnamed_counted(const struct unnamed_folder *folder, ino_t inode);
 void unnamed_free(struct unnamed_folder *folder);

@@ -412,6 +412,22 @@ def test_a_file_with_no_name_counts_towards_the_limit(make_daemon, user):
     check_unnamed_files_are_stopped(daemon, UNNAMED)
 
 
+@needs_root
+def test_a_page_mapped_through_a_deleted_link_does_not_hide_a_file(make_daemon):
+    making = """
+import ctypes
+fd = os.open("big", os.O_CREAT | os.O_RDWR)
+os.link("big", "link")
+link = os.open("link", os.O_RDONLY)
+assert ctypes.CDLL(None).mmap(None, ctypes.c_size_t(4096), 1, 1, link, ctypes.c_long(0)) != -1
+os.close(link)
+os.remove("link")
+"""
+    daemon = make_daemon(default_profile(disk=True, limits=SMALL), user=4321).start()
+    result = daemon.client(*KEEP).run(FILL_UNNAMED.format(folder=".", making=making))
+    assert not result.stdout and "disk" in str(result.breaches)
+
+
 def test_a_file_with_no_name_counts_once_and_only_where_it_is(make_daemon, tmp_path):
     daemon = make_daemon(default_profile(disk=True, limits=SMALL)).start()
     hold = "import os; fd = os.open({!r}, os.O_TMPFILE | os.O_RDWR); os.dup(fd)\n"
