@@ -43,7 +43,8 @@ static bool may_read(const struct link *link)
 struct pollfd link_pollfd(const struct link *link)
 {
     short events = (short)((may_read(link) ? POLLIN : 0) | (link->unwritten.length ? POLLOUT : 0));
-    return (struct pollfd){events ? link->fd : -1, events, 0};
+    /* With no events it still reports a reset, but it would also report a hang-up without end. */
+    return (struct pollfd){events || !link->has_hung_up ? link->fd : -1, events, 0};
 }
 
 static void read_some(struct link *link)
@@ -93,6 +94,9 @@ void link_transfer(struct link *link, short revents)
     }
     if (revents & ~POLLOUT && may_read(link))
         read_some(link);
+    else if (revents & POLLERR)
+        abandon(link);
+    link->has_hung_up |= (revents & POLLHUP) != 0;
 }
 
 bool link_take_data(struct link *link, const char *data, size_t length)

@@ -17,7 +17,8 @@ struct link {
     size_t owed;           /* bytes written to the socket, and not yet acknowledged */
     bool client_ended;
     bool server_ended;
-    bool is_closed; /* the guest has forgotten it, or has been told to */
+    bool has_hung_up; /* both directions of the socket have ended */
+    bool is_closed;   /* the guest has forgotten it, or has been told to */
 };
 
 /* Takes over `fd`. */

@@ -5,6 +5,7 @@ import json
 import os
 import select
 import socket
+import struct
 import threading
 import urllib.request
 
@@ -46,6 +47,10 @@ def serve(peer):
         elif kind == b"h":  # end first, and go on reading
             peer.shutdown(socket.SHUT_WR)
             print("heard", peer.makefile().read(), flush=True)
+        elif kind == b"w":  # answer the client's end, and stay
+            peer.recv(1)
+            peer.sendall(b"ended")
+            threading.Event().wait()
         elif kind == b"r":
             peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 family = socket.AF_INET6 if ":" in sys.argv[1] else socket.AF_INET
@@ -184,6 +189,20 @@ def test_connections_past_the_limit_wait(agent, forward):
         assert not select.select([last], [], [], 0)[0]
         peers[0].close()
         assert int(last.recv(10)) == LINKS_MAX
+
+
+def test_a_client_that_resets_after_its_end_is_let_go(agent, forward):
+    def descriptors():
+        return len(os.listdir(f"/proc/{forward.process.pid}/fd"))
+
+    serve(agent)
+    with forward.connect() as peer:
+        peer.sendall(b"w")
+        peer.shutdown(socket.SHUT_WR)
+        assert peer.recv(10) == b"ended"
+        with_peer = descriptors()
+        peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    wait_for(lambda: descriptors() < with_peer, "the connection to be closed")
 
 
 def test_mistakes_are_named(daemon, agent, forward):
