@@ -59,12 +59,21 @@ static const char *objection_by_default(const char *folder, const struct stat *i
     return NULL;
 }
 
+/* The place beside the socket is covered by the socket's own path. */
+static bool exposes_parked_files(const char *folder)
+{
+    autofree char *shared = realpath(HOST_FOLDER_SHARED_MEMORY, NULL);
+    return strstr(folder, "/" HOST_FOLDER_PARKED) || (shared && paths_within(shared, folder));
+}
+
 static const char *objection(const char *folder, bool read_only, const struct json *roots,
                              const struct identity *peer)
 {
     struct stat info;
     if (stat(folder, &info) < 0 || !S_ISDIR(info.st_mode))
         return "it is not a folder";
+    if (exposes_parked_files(folder))
+        return "sandboxd keeps the files of parked sessions there; name another folder";
     if (json_length(roots) && !under_a_root(folder, roots))
         return "it is outside the profile's workspace_roots";
     if (!read_only && info.st_uid != geteuid() && geteuid() != 0)

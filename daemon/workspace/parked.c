@@ -67,6 +67,21 @@ void parked_remove_archive(const struct env *env, int64_t session)
     remove_file(env, session, PARKED_ARCHIVE);
 }
 
+void parked_reserve(const struct env *env, int64_t session, unsigned place)
+{
+    if (parking_places_make(env, place) < 0)
+        return;
+    autofree char *folder = parking_places_path(env, place);
+    autofree char *path = parked_path_in(folder, session, PARKED_PARTIAL);
+    mknod(path, S_IFREG | 0600, 0);
+}
+
+void parked_release(const struct env *env, int64_t session)
+{
+    remove_file(env, session, PARKED_PARTIAL);
+    parking_places_tidy(env);
+}
+
 void parked_remove_all(const struct env *env, int64_t session)
 {
     remove_file(env, session, PARKED_ARCHIVE);
@@ -132,8 +147,10 @@ void parked_save_notices(const struct env *env, int64_t session, const struct st
         return;
     autofree char *text = strv_join(notices, "\n");
     for (unsigned place = 0; place < PARKING_PLACES; place++) {
+        if (parking_places_make(env, place) < 0)
+            continue;
         autofree char *folder = parking_places_path(env, place);
-        if (parking_places_make(env, place) == 0 && write_notices(folder, session, text))
+        if (write_notices(folder, session, text))
             return;
     }
     log_warning("cannot save a notice, so session %" PRId64 " will not hear of a loss", session);

@@ -18,6 +18,10 @@ char *parked_path(const struct env *env, int64_t session, const char *suffix);
 char *parked_path_in(const char *folder, int64_t session, const char *suffix);
 bool parked_has_archive(const struct env *env, int64_t session);
 void parked_remove_archive(const struct env *env, int64_t session);
+/* Makes an empty partial archive, so that the place keeps its path until parked_release(). A
+ * failure shows when the archive is written. */
+void parked_reserve(const struct env *env, int64_t session, unsigned place);
+void parked_release(const struct env *env, int64_t session);
 void parked_remove_all(const struct env *env, int64_t session);
 /* For a new session, whose id may be that of one in an earlier audit. That one's archive is kept
  * under a name that starts with 0, as an orphan. */

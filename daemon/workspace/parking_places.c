@@ -1,23 +1,24 @@
 #include "daemon/workspace/parking_places.h"
 
 #include <errno.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "daemon/config/host_folder.h"
+#include "folder/beneath.h"
 
-char *parking_places_path(const struct env *env, unsigned place)
+/* How the path of one of the other places starts. The rest is random. */
+static char *path_prefix(const struct env *env, unsigned place)
 {
-    if (place == 0)
-        return mem_printf("%s/parked", env->state_folder);
     autofree char *beside_socket = paths_parent(env->socket_path);
     autofree char *state = text_digest(env->state_folder);
-    return mem_printf("%s/sandboxd-parked-%s", place == 1 ? beside_socket : "/dev/shm", state);
+    return mem_printf("%s/" HOST_FOLDER_PARKED "%s",
+                      place == 1 ? beside_socket : HOST_FOLDER_SHARED_MEMORY, state);
 }
 
-/* Anybody can make a folder of that name in a shared one. */
+/* Anybody can make a folder with that prefix in a shared one. */
 static bool is_private(const char *folder)
 {
     struct stat info;
@@ -25,17 +26,47 @@ static bool is_private(const char *folder)
            !(info.st_mode & (S_IRWXG | S_IRWXO));
 }
 
+static char *find_private(const char *prefix)
+{
+    autofree char *parent = paths_parent(prefix);
+    DIR *listing = opendir(parent);
+    if (!listing)
+        return NULL;
+    char *found = NULL;
+    for (const struct dirent *entry; !found && (entry = beneath_next(listing));) {
+        const char *rest = text_after(entry->d_name, beneath_name(prefix));
+        autofree char *folder = rest ? mem_printf("%s%s", prefix, rest) : NULL;
+        if (folder && is_private(folder))
+            found = TAKE(folder);
+    }
+    closedir(listing);
+    return found;
+}
+
 char *parking_places_find(const struct env *env, unsigned place)
 {
-    autofree char *folder = parking_places_path(env, place);
-    return place == 0 || is_private(folder) ? TAKE(folder) : NULL;
+    if (place == 0)
+        return mem_printf("%s/parked", env->state_folder);
+    autofree char *prefix = path_prefix(env, place);
+    return find_private(prefix);
+}
+
+char *parking_places_path(const struct env *env, unsigned place)
+{
+    char *folder = parking_places_find(env, place);
+    return folder ? folder : path_prefix(env, place);
 }
 
 int parking_places_make(const struct env *env, unsigned place)
 {
-    autofree char *folder = parking_places_path(env, place);
-    int result = file_make_folders(folder);
-    return result < 0 || place == 0 || is_private(folder) ? result : -EACCES;
+    autofree char *folder = parking_places_find(env, place);
+    if (folder)
+        return file_make_folders(folder);
+    autofree char *prefix = path_prefix(env, place);
+    autofree char *parent = paths_parent(prefix);
+    autofree char *template = mem_printf("%s-XXXXXX", prefix);
+    int result = file_make_folders(parent);
+    return result < 0 || mkdtemp(template) ? result : -errno;
 }
 
 void parking_places_tidy(const struct env *env)

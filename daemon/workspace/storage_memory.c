@@ -43,6 +43,8 @@ static void save_in(struct memory *memory, unsigned place)
 {
     struct workspace *workspace = memory->storage.workspace;
     memory->place = place;
+    if (place > 0)
+        parked_reserve(workspace->env, workspace->id, place);
     memory->saving = archive_save(workspace->env, workspace->id, place,
                                   workspace_sandbox(workspace), on_saved, memory);
 }
@@ -52,8 +54,8 @@ static void on_saved(void *context, const struct archive_outcome *outcome)
     struct memory *memory = context;
     struct workspace *workspace = memory->storage.workspace;
     bool is_last_chance = workspace->env->stopping || memory->storage.is_ending;
-    if (outcome->failure)
-        parking_places_tidy(workspace->env);
+    if (memory->place > 0)
+        parked_release(workspace->env, workspace->id);
     if (outcome->is_unwritable && is_last_chance && workspace->lease &&
         memory->place + 1 < PARKING_PLACES) {
         WORKSPACE_EVENT(workspace, "another folder is tried: %s", outcome->failure);

@@ -188,6 +188,27 @@ def test_a_stop_that_cannot_be_refused_loses_nothing_on_a_full_disk(make_daemon,
         daemon.stop()
 
 
+@needs_root
+def test_a_place_outside_the_state_folder_cannot_be_mounted_or_taken_first(daemon, client):
+    def stop_and_find_archive():
+        (daemon.state / "parked").touch()
+        daemon.stop()
+        [archive] = daemon.socket.parent.glob("sandboxd-parked-*/[0-9]")
+        daemon.start()
+        return archive.parent
+
+    client.output(WRITE)
+    place = stop_and_find_archive()
+    for flags in ["--workspace", str(place)], ["--mount", f"{place}:/data"]:
+        assert "parked sessions" in daemon.ctl("exec", *flags, "--", "true").stderr
+    assert client.output(READ) == "kept"
+    for taken in place, place.with_name(place.name.rpartition("-")[0]):
+        taken.mkdir(0o700)
+        os.chown(taken, 60008, 60008)
+    assert stop_and_find_archive() != place
+    assert client.output(READ) == "kept"
+
+
 def test_stop_saves_a_busy_session(daemon, client):
     client.output(WRITE)
     held = client.hold()
