@@ -381,9 +381,10 @@ struct history *history_new(struct workspace *workspace, run_hook_changed *chang
 bool history_detach(struct history *history)
 {
     const struct workspace *workspace = history->workspace;
+    autofree char *folder = history_folder(workspace);
     /* A helper would keep a mounted folder's file system busy. */
     if (!history->stream || !TAILQ_EMPTY(&history->requests) || history->paths <= FEW_PATHS ||
-        !workspace->kept ||
+        !folder || !workspace->kept ||
         !text_after(json_get_string(history->setup, "folder"), workspace->folder))
         return false;
     struct json *message = json_new_object();
@@ -398,6 +399,11 @@ void history_attach(struct history *history, struct workspace *workspace)
 {
     history->workspace = workspace;
     timer_start(history->start, 0);
+}
+
+int64_t history_paths(const struct history *history)
+{
+    return history->paths;
 }
 
 void history_free(struct history *history)

@@ -22,6 +22,8 @@ void history_free(struct history *history);
  * a long walk when that is opened again. Then it can only be attached, or freed. */
 bool history_detach(struct history *history);
 void history_attach(struct history *history, struct workspace *workspace);
+/* About how many paths its folder has. */
+int64_t history_paths(const struct history *history);
 /* These are as a run hook's functions. A call that is admitted starts at once. */
 bool history_admits(struct history *history, struct call *call, bool is_long_lived);
 bool history_end(struct history *history, struct call *call, void (*done)(void *context),

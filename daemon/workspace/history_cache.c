@@ -2,7 +2,10 @@
 
 #include <string.h>
 
+#include "base/file.h"
 #include "base/text.h"
+
+#define MARKS_LIMIT "/proc/sys/fs/fanotify/max_user_marks"
 
 /* Returns NULL if the place is empty. */
 static struct history *remove_at(struct history_cache *cache, size_t at)
@@ -33,6 +36,29 @@ struct history *history_cache_take(struct history_cache *cache, struct workspace
     return history;
 }
 
+/* A helper has a fanotify mark for each file. Half of the user's are left for those in use. */
+static int64_t paths_allowed(void)
+{
+    autobuf struct buf limit = {0};
+    return file_read(MARKS_LIMIT, KIB, &limit) < 0 ? INT64_MAX
+                                                   : strtoll(buf_text(&limit), NULL, 10) / 2;
+}
+
+/* Keeps the latest of those that fit. */
+static void limit_paths(struct history_cache *cache)
+{
+    int64_t room = paths_allowed();
+    for (size_t i = 0; i < HISTORY_CACHE_MAX && cache->items[i].history;) {
+        int64_t paths = history_paths(cache->items[i].history);
+        if (paths > room) {
+            history_free(remove_at(cache, i));
+        } else {
+            room -= paths;
+            i++;
+        }
+    }
+}
+
 void history_cache_put(struct history_cache *cache, const struct workspace *workspace,
                        struct history *history)
 {
@@ -44,6 +70,7 @@ void history_cache_put(struct history_cache *cache, const struct workspace *work
     history_free(remove_at(cache, HISTORY_CACHE_MAX - 1));
     memmove(items + 1, items, (HISTORY_CACHE_MAX - 1) * sizeof *items);
     items[0] = (struct cached_history){mem_strdup(workspace->folder), history, time(NULL)};
+    limit_paths(cache);
 }
 
 void history_cache_drop(struct history_cache *cache, const char *folder)

@@ -66,5 +66,6 @@ void history_upkeep_free(struct history_upkeep *upkeep)
 
 void history_upkeep_review(struct history_upkeep *upkeep)
 {
+    history_cache_expire(upkeep->cache, 0); /* their helpers have the old settings */
     timer_start(upkeep->timer, 0);
 }

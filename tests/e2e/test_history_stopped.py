@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import alive, thorough, wait_for
+from harness import alive, default_profile, thorough, wait_for
 from test_history import changes, helpers, shell
 
 MANY = "mkdir many; cd many; seq 1000 | xargs touch"
@@ -90,6 +90,29 @@ def test_the_helpers_that_stay_are_bounded(daemon):
         stop_large(f"w{number}")
     wait_for(lambda: not alive(oldest), "the oldest helper to end")
     assert len(helpers(daemon)) == 16
+
+
+@thorough
+def test_the_helpers_that_stay_leave_half_of_the_marks(daemon):
+    limit = Path("/proc/sys/fs/fanotify/max_user_marks")
+    if not limit.exists() or (count := int(limit.read_text()) // 4 + 1) > 100_000:
+        pytest.skip("rig: needs a lower fs.fanotify.max_user_marks")
+    for name in "older", "newer":
+        older = helpers(daemon)
+        fill = f"seq {count} | xargs touch"
+        assert daemon.ctl("exec", "--keep", name, "--", "sh", "-c", fill).returncode == 0
+        wait_for(lambda: not daemon.ctl_json("sessions"), "the session to end")
+        daemon.ctl("workspace", "stop", name)
+    wait_for(lambda: not alive(*older), "the older helper to end")
+    assert len(helpers(daemon)) == 1
+
+
+def test_a_reload_that_turns_history_off_ends_the_helpers(daemon):
+    run_and_stop(daemon, MANY)
+    assert helpers(daemon)
+    daemon.configure(default_profile(history=False))
+    daemon.ctl("reload")
+    wait_for(lambda: not helpers(daemon), "the helper to end")
 
 
 @pytest.mark.config(history={"max_age": 1})
