@@ -1,108 +1,178 @@
 #include "history/caches.h"
 
-#include <search.h>
+#include <string.h>
 
-#include "base/strv.h"
 #include "base/text.h"
 #include "folder/beneath.h"
+#include "history/content_hash.h"
 #include "history/exclusions.h"
 
-struct cache {
-    ino_t inode;
-    char *identity; /* since a new folder often gets the inode of a deleted one */
+/* A path that no longer holds the cache that it did. */
+struct departure {
     char *path;
+    struct baseline_entry cache;
+    struct baseline_entry successor;
+};
+
+/* A folder that may be such a cache. */
+struct candidate {
+    char *path;
+    bool was_covered;
+    struct baseline_entry entry;
 };
 
 struct caches {
-    void *known; /* a search tree of struct cache */
-    struct strv moved_from;
-    struct strv moved_to;
+    struct baseline *baseline;
+    caches_found *found;
+    void *context;
+    struct departure *departures;
+    size_t departure_count;
+    struct candidate *candidates;
+    size_t candidate_count;
 };
 
-static int compare_inodes(const void *a, const void *b)
+static const struct baseline_entry nothing;
+
+/* Returns the array, with room for one more. It doubles whenever its count is a power of two. */
+static void *make_room(void *items, size_t count, size_t size)
 {
-    ino_t left = ((const struct cache *)a)->inode;
-    ino_t right = ((const struct cache *)b)->inode;
-    return (left > right) - (left < right);
+    return count & (count - 1) ? items : mem_resize(items, count ? 2 * count : 1, size);
 }
 
-static void free_cache(void *item)
+bool caches_is_cache(const struct file_version *version)
 {
-    struct cache *cache = item;
-    free(cache->identity);
-    free(cache->path);
-    free(cache);
+    return S_ISDIR(version->mode) && *version->hash;
 }
 
-static void remember(struct caches *caches, int root, const char *path, ino_t inode)
+void caches_identify(int root, const char *path, char hash[CONTENT_HASH_SIZE])
 {
-    struct cache *cache = mem_alloc(sizeof *cache);
-    *cache = (struct cache){inode, beneath_identity(root, path), mem_strdup(path)};
-    if (!tsearch(cache, &caches->known, compare_inodes))
-        abort();
-}
-
-/* Forgets the cache with this inode. Returns its last path if it is the folder now at `path`. */
-static char *recall(struct caches *caches, int root, const char *path, ino_t inode)
-{
-    struct cache **node = tfind(&(struct cache){inode}, &caches->known, compare_inodes);
-    if (!node)
-        return NULL;
-    struct cache *cache = *node;
+    struct stat info;
+    *hash = '\0';
+    if (!beneath_stat(root, path, &info) || !S_ISDIR(info.st_mode))
+        return;
     autofree char *identity = beneath_identity(root, path);
-    char *last_path = identity && text_equal(identity, cache->identity) ? TAKE(cache->path) : NULL;
-    tdelete(cache, &caches->known, compare_inodes);
-    free_cache(cache);
-    return last_path;
+    autofree char *text = identity ? TAKE(identity) : mem_printf("%ju", (uintmax_t)info.st_ino);
+    content_hash(text, strlen(text), hash);
 }
 
-static bool is_in_moved(const struct caches *caches, const char *path)
+void caches_examine(struct caches *caches, int root, const char *path,
+                    const struct baseline_entry *before, struct baseline_entry *after)
 {
-    STRV_FOREACH (top, &caches->moved_to) {
-        const char *rest = text_after(path, top);
-        if (rest && *rest == '/')
-            return true;
+    struct candidate candidate = {
+        .was_covered = S_ISDIR(before->version.mode) && !caches_is_cache(&before->version),
+        .entry = *after,
+    };
+    char *hash = candidate.entry.version.hash;
+    caches_identify(root, path, hash);
+    bool has_stayed = caches_is_cache(&before->version) && text_equal(hash, before->version.hash);
+    if (has_stayed || (!candidate.was_covered && exclusions_is_cache(root, path)))
+        *after = candidate.entry;
+    if (has_stayed)
+        return;
+    candidate.path = mem_strdup(path);
+    caches->candidates = make_room(caches->candidates, caches->candidate_count, sizeof candidate);
+    caches->candidates[caches->candidate_count++] = candidate;
+}
+
+static int report(const struct caches *caches, const char *path,
+                  const struct baseline_entry *before, const struct baseline_entry *after,
+                  struct error *err)
+{
+    return before->version.mode || after->version.mode
+               ? caches->found(caches->context, path, before, after, err)
+               : 0;
+}
+
+int caches_take_change(struct caches *caches, const char *path, const struct baseline_entry *before,
+                       const struct baseline_entry *after, struct error *err)
+{
+    if (!caches_is_cache(&before->version))
+        return report(caches, path, before, &nothing, err);
+    bool is_cache = caches_is_cache(&after->version);
+    if (is_cache && text_equal(before->version.hash, after->version.hash))
+        return 0;
+    struct departure departure = {mem_strdup(path), *before, is_cache ? nothing : *after};
+    caches->departures = make_room(caches->departures, caches->departure_count, sizeof departure);
+    caches->departures[caches->departure_count++] = departure;
+    return 0;
+}
+
+/* The cache has replaced a covered folder. Even the files that look the same have to be on record,
+ * since they leave with the cache in an undo. */
+static int report_contents(const struct caches *caches, const char *folder, struct error *err)
+{
+    autostrv struct strv paths = {0};
+    int result = baseline_list(caches->baseline, folder, &paths, err);
+    STRV_FOREACH (path, &paths) {
+        struct baseline_entry entry;
+        if (result == 0 && (result = baseline_get(caches->baseline, path, &entry, err)) == 0 &&
+            !caches_is_cache(&entry.version))
+            result = report(caches, path, &entry, &entry, err);
     }
-    return false;
+    return result;
 }
 
-bool caches_examine(struct caches *caches, int root, const char *path, const struct stat *info,
-                    bool was_covered)
+static int report_arrival(const struct caches *caches, const struct candidate *arrival,
+                          struct error *err)
 {
-    autofree char *last_path = recall(caches, root, path, info->st_ino);
-    if (is_in_moved(caches, path)) /* the caches inside a moved one have to go back with it */
-        return false;
-    if (!was_covered && (text_equal(last_path, path) || exclusions_is_cache(root, path))) {
-        remember(caches, root, path, info->st_ino);
-        return true;
+    struct baseline_entry now;
+    int result = baseline_get(caches->baseline, arrival->path, &now, err);
+    if (result == 0)
+        result = report(caches, arrival->path, caches_is_cache(&now.version) ? &nothing : &now,
+                        &arrival->entry, err);
+    return result == 0 && arrival->was_covered ? report_contents(caches, arrival->path, err)
+                                               : result;
+}
+
+static int compare_candidates(const void *a, const void *b)
+{
+    return strcmp(((const struct candidate *)a)->entry.version.hash,
+                  ((const struct candidate *)b)->entry.version.hash);
+}
+
+static const struct candidate *find_arrival(const struct caches *caches,
+                                            const struct departure *departure)
+{
+    struct candidate key = {.entry = departure->cache};
+    return caches->candidates ? bsearch(&key, caches->candidates, caches->candidate_count,
+                                        sizeof key, compare_candidates)
+                              : NULL;
+}
+
+/* Departures come first, since another cache may have arrived at the same path. */
+int caches_report(struct caches *caches, struct error *err)
+{
+    if (caches->departure_count && caches->candidates)
+        qsort(caches->candidates, caches->candidate_count, sizeof(struct candidate),
+              compare_candidates);
+    int result = 0;
+    for (size_t i = 0; i < caches->departure_count && result == 0; i++) {
+        const struct departure *departure = &caches->departures[i];
+        result = report(caches, departure->path,
+                        find_arrival(caches, departure) ? &departure->cache : &nothing,
+                        &departure->successor, err);
     }
-    /* If something has taken its place, as after a new install, there is nothing to put back. */
-    if (last_path && !beneath_stat(root, last_path, &(struct stat){0})) {
-        STRV_ADD(&caches->moved_from, last_path);
-        STRV_ADD(&caches->moved_to, path);
+    for (size_t i = 0; i < caches->departure_count && result == 0; i++) {
+        const struct candidate *arrival = find_arrival(caches, &caches->departures[i]);
+        result = arrival ? report_arrival(caches, arrival, err) : 0;
     }
-    return false;
+    return result;
 }
 
-void caches_take_moves(struct caches *caches,
-                       void (*moved)(void *context, const char *from, const char *to),
-                       void *context)
+struct caches *caches_new(struct baseline *baseline, caches_found *found, void *context)
 {
-    for (size_t i = 0; i < caches->moved_to.count; i++)
-        moved(context, caches->moved_from.items[i], caches->moved_to.items[i]);
-    strv_free(&caches->moved_from);
-    strv_free(&caches->moved_to);
-}
-
-struct caches *caches_new(void)
-{
-    return mem_alloc(sizeof(struct caches));
+    struct caches *caches = mem_alloc(sizeof *caches);
+    *caches = (struct caches){baseline, found, context};
+    return caches;
 }
 
 void caches_free(struct caches *caches)
 {
-    tdestroy(caches->known, free_cache);
-    strv_free(&caches->moved_from);
-    strv_free(&caches->moved_to);
+    for (size_t i = 0; i < caches->departure_count; i++)
+        free(caches->departures[i].path);
+    for (size_t i = 0; i < caches->candidate_count; i++)
+        free(caches->candidates[i].path);
+    free(caches->departures);
+    free(caches->candidates);
     free(caches);
 }

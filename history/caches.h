@@ -1,20 +1,31 @@
-/* The caches (see exclusions.h) that history has come across in a folder, and those of them that
- * have just been moved to a name that it covers. Such a move brings in files that history never
- * had, and an undo that only deleted them would destroy the cache. Paths are relative to `root`. */
+/* Finds the caches (see exclusions.h) that were moved, during one comparison.
+ *
+ * A cache is one entry of the baseline: a folder whose hash says which folder it is. That it is
+ * made or deleted is not a change. That it is moved is one, since history has no copy of it to put
+ * back: the version that leaves its old path and the one that comes to its new path both have that
+ * hash. Under a name that is not a cache's, its files are covered from then on. */
 #pragma once
 
-#include <stdbool.h>
-#include <sys/stat.h>
+#include "history/baseline.h"
 
 struct caches;
 
-struct caches *caches_new(void);
+typedef int caches_found(void *context, const char *path, const struct baseline_entry *before,
+                         const struct baseline_entry *after, struct error *err);
+
+bool caches_is_cache(const struct file_version *version);
+/* Sets the hash that the folder has as a cache, wherever it is moved; "" if there is no folder. */
+void caches_identify(int root, const char *path, char hash[CONTENT_HASH_SIZE]);
+
+/* Changes are reported to `found`. */
+struct caches *caches_new(struct baseline *baseline, caches_found *found, void *context);
 void caches_free(struct caches *caches);
-/* Looks at a folder, and returns whether it is left out. One that `was_covered` never is, or code
- * could mark it as a cache and then delete it. */
-bool caches_examine(struct caches *caches, int root, const char *path, const struct stat *info,
-                    bool was_covered);
-/* Reports each move that was found since the last time. */
-void caches_take_moves(struct caches *caches,
-                       void (*moved)(void *context, const char *from, const char *to),
-                       void *context);
+/* Looks at a folder, and gives `after` a hash if it is a cache. One that was covered never is, or
+ * code could mark it as a cache and then delete it. */
+void caches_examine(struct caches *caches, int root, const char *path,
+                    const struct baseline_entry *before, struct baseline_entry *after);
+/* Takes a path that was a cache or has become one, and reports what else has changed there. */
+int caches_take_change(struct caches *caches, const char *path, const struct baseline_entry *before,
+                       const struct baseline_entry *after, struct error *err);
+/* Reports the moves, once every path has been looked at. */
+int caches_report(struct caches *caches, struct error *err);

@@ -35,14 +35,14 @@ struct comparison {
     struct watch *watch;
     struct file_watch *files;
     struct strv unwatched; /* files that have other names, and that `files` could not take */
-    struct caches *caches;
     int64_t paths;
 
     /* Of the one that is going on. */
     int result;
     struct error *err;
     bool prepared;
-    bool walking;        /* through the whole folder */
+    bool walking; /* through the whole folder */
+    struct caches *caches;
     void *visits;        /* a search tree */
     struct strv folders; /* that may have lost entries without a notice of each */
     struct strv inodes;  /* of changed files that have other names */
@@ -165,28 +165,45 @@ static bool note_visit(struct comparison *comparison, const char *path, int64_t 
     return changed;
 }
 
+static bool has_content(const struct baseline_entry *entry)
+{
+    return entry->version.mode && !S_ISDIR(entry->version.mode);
+}
+
 /* Completes `after`, and makes it the path's baseline. */
 static int update_entry(struct comparison *comparison, const char *path, int fd, bool has_links,
                         const struct baseline_entry *before, struct baseline_entry *after)
 {
     const struct comparison_options *options = &comparison->options;
     /* A write through mmap may leave the times as they were, so a notice counts for more. */
-    bool has_content = after->version.mode && !S_ISDIR(after->version.mode);
     bool looks_same = same_status(before, after);
-    if (looks_same && (!has_content || (comparison->walking && !before->gap)))
+    if (looks_same && (!has_content(after) || (comparison->walking && !before->gap)))
         return 0;
-    int result = has_content ? store_content(comparison, fd, &before->version, after) : 0;
+    int result = has_content(after) ? store_content(comparison, fd, &before->version, after) : 0;
     if (result < 0)
         return result;
     bool changed = before->gap || after->gap
                        ? !looks_same
                        : !file_version_equal(&before->version, &after->version);
-    if (changed && has_content && has_links && !comparison->walking)
+    if (changed && has_content(after) && has_links && !comparison->walking)
         strv_printf(&comparison->inodes, "%" PRId64, after->inode);
     if (changed &&
         (result = options->found(options->context, path, before, after, comparison->err)) < 0)
         return result;
     return baseline_set(options->baseline, path, after, comparison->err);
+}
+
+/* The same, where either version is a cache. */
+static int update_cache(struct comparison *comparison, const char *path, int fd,
+                        const struct baseline_entry *before, struct baseline_entry *after)
+{
+    if (same_status(before, after) && text_equal(before->version.hash, after->version.hash))
+        return 0;
+    int result = has_content(after) ? store_content(comparison, fd, &before->version, after) : 0;
+    if (result == 0)
+        result = caches_take_change(comparison->caches, path, before, after, comparison->err);
+    return result < 0 ? result
+                      : baseline_set(comparison->options.baseline, path, after, comparison->err);
 }
 
 static int compare_entry(struct comparison *comparison, const char *path, int fd,
@@ -198,14 +215,15 @@ static int compare_entry(struct comparison *comparison, const char *path, int fd
     if (result < 0)
         return result;
     bool has_links = info->st_nlink > 1;
-    if (S_ISDIR(info->st_mode) && caches_examine(comparison->caches, comparison->root, path, info,
-                                                 S_ISDIR(before.version.mode)))
-        after = (struct baseline_entry){0};
+    if (S_ISDIR(info->st_mode))
+        caches_examine(comparison->caches, comparison->root, path, &before, &after);
     if (S_ISREG(info->st_mode) && !file_watch_add(comparison->files, fd) && has_links)
         STRV_ADD(&comparison->unwatched, path);
     comparison->paths += (after.version.mode != 0) - (before.version.mode && !comparison->walking);
 
-    result = update_entry(comparison, path, fd, has_links, &before, &after);
+    result = caches_is_cache(&before.version) || caches_is_cache(&after.version)
+                 ? update_cache(comparison, path, fd, &before, &after)
+                 : update_entry(comparison, path, fd, has_links, &before, &after);
     return result < 0 ? result
                       : contents_commit_if_large(comparison->options.contents, comparison->err);
 }
@@ -271,7 +289,8 @@ static bool should_enter(void *context, const char *path)
     if (!prepare(comparison) || !*path)
         return comparison->result == 0;
     comparison->result = baseline_get(comparison->options.baseline, path, &entry, comparison->err);
-    return S_ISDIR(entry.version.mode) && !exclusions_is_hidden(comparison->options.hide, path);
+    return S_ISDIR(entry.version.mode) && !caches_is_cache(&entry.version) &&
+           !exclusions_is_hidden(comparison->options.hide, path);
 }
 
 static void note_move(void *context, const char *path)
@@ -317,27 +336,6 @@ static void compare_implied(struct comparison *comparison)
     STRV_FOREACH (path, &paths)
         if (!was_visited(comparison, path))
             compare_path(comparison, path);
-}
-
-/* What has come from a cache also counts as deleted there, so that an undo puts it back. */
-static void report_moved_cache(void *context, const char *from, const char *to)
-{
-    struct comparison *comparison = context;
-    const struct comparison_options *options = &comparison->options;
-    autostrv struct strv paths = {0};
-    STRV_ADD(&paths, to);
-    int result = comparison->result;
-    if (result == 0)
-        result = baseline_list(options->baseline, to, &paths, comparison->err);
-    STRV_FOREACH (path, &paths) {
-        struct baseline_entry entry;
-        autofree char *origin = mem_printf("%s%s", from, path + strlen(to));
-        if (result == 0 &&
-            (result = baseline_get(options->baseline, path, &entry, comparison->err)) == 0)
-            result = options->found(options->context, origin, &entry, &(struct baseline_entry){0},
-                                    comparison->err);
-    }
-    comparison->result = result;
 }
 
 static void compare_changed(struct comparison *comparison)
@@ -397,8 +395,12 @@ int comparison_run(struct comparison *comparison, struct error *err)
         return comparison->result;
     comparison->err = err;
     comparison->prepared = comparison->walking = false;
+    const struct comparison_options *options = &comparison->options;
+    comparison->caches = caches_new(options->baseline, options->found, options->context);
     compare_changed(comparison);
-    caches_take_moves(comparison->caches, report_moved_cache, comparison);
+    if (comparison->result == 0)
+        comparison->result = caches_report(comparison->caches, err);
+    caches_free(TAKE(comparison->caches));
     tdestroy(TAKE(comparison->visits), free);
     strv_free(&comparison->folders);
     strv_free(&comparison->inodes);
@@ -428,7 +430,6 @@ struct comparison *comparison_new(const struct comparison_options *options)
     comparison->options = *options;
     comparison->host_root = open("/", O_PATH | O_CLOEXEC);
     comparison->root = -1;
-    comparison->caches = caches_new();
     return comparison;
 }
 
@@ -437,7 +438,6 @@ void comparison_free(struct comparison *comparison)
     if (!comparison)
         return;
     comparison_reset(comparison);
-    caches_free(comparison->caches);
     mem_close_at(&comparison->host_root);
     free(comparison);
 }

@@ -16,6 +16,7 @@ history_lib = static_library(
     'summary.c',
     'sweep.c',
     'undo.c',
+    'undo_caches.c',
     'undo_check.c',
     'undo_plan.c',
     'undo_protect.c',

@@ -147,6 +147,27 @@ int restore_remove(int root, const char *path, const struct stat *found)
     return is_unchanged(parent.fd, name, found) ? remove_entry(parent.fd, name) : -ESTALE;
 }
 
+int restore_move(int root, const char *path, const struct stat *found, const char *source)
+{
+    autoparent struct parent from = open_parent(root, source, false);
+    autoclose int folder =
+        from.fd < 0 ? -1 : beneath_open(from.fd, beneath_name(source), O_PATH | O_DIRECTORY);
+    if (folder < 0)
+        return -errno;
+    /* Its ".." is written to. */
+    autoparent struct parent unlocked = {dup(folder), beneath_unlock(folder)};
+    autoparent struct parent to = open_parent(root, path, true);
+    if (to.fd < 0)
+        return -errno;
+    const char *name = beneath_name(path);
+    if (!is_unchanged(to.fd, name, found))
+        return -ESTALE;
+    int result = found->st_mode ? remove_entry(to.fd, name) : 0;
+    /* A folder can replace only an empty folder, so this destroys nothing. */
+    return result == 0 && renameat(from.fd, beneath_name(source), to.fd, name) < 0 ? -errno
+                                                                                   : result;
+}
+
 static int set_attributes(int fd, const struct file_version *version)
 {
     /* The owner may no longer be in the group. */

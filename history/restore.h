@@ -18,9 +18,11 @@ mode_t restore_mode(mode_t mode);
 /* Whether restore_put() was killed before it had finished with this path. */
 bool restore_has_draft(int root, const char *path);
 
-/* These two fail with -ESTALE unless the path is still as it was `found`, and with -ENOTEMPTY for a
- * folder that holds anything. */
+/* These three fail with -ESTALE unless the path is still as it was `found`, and with -ENOTEMPTY for
+ * a folder that holds anything. */
 int restore_remove(int root, const char *path, const struct stat *found);
+/* Renames the folder `source` to `path`, in place of what was found. Missing parents are made. */
+int restore_move(int root, const char *path, const struct stat *found, const char *source);
 /* `content` is a descriptor, unless `version` is a folder. Missing parents are made. */
 int restore_put(int root, const char *path, const struct stat *found,
                 const struct file_version *version, int content);

@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "folder/beneath.h"
 #include "history/restore.h"
+#include "history/undo_caches.h"
 #include "history/undo_check.h"
 #include "history/undo_protect.h"
 #include "history/undo_report.h"
@@ -40,15 +41,22 @@ static void act_as(uid_t uid, gid_t gid)
     setfsuid(uid);
 }
 
+static int change_path(int root, const struct undo_step *step, int content)
+{
+    if (step->source)
+        return restore_move(root, step->path, &step->found, step->source->path);
+    return step->before.mode ? restore_put(root, step->path, &step->found, &step->before, content)
+                             : restore_remove(root, step->path, &step->found);
+}
+
 static int apply_step(const struct undo *undo, const struct undo_step *step, struct error *err)
 {
     autoclose int content = -1;
-    if (*step->before.hash && (content = store_read(undo->store, step->before.hash, err)) < 0)
+    if (*step->before.hash && !step->source &&
+        (content = store_read(undo->store, step->before.hash, err)) < 0)
         return content;
     act_as(undo->folder.st_uid, undo->folder.st_gid);
-    int result = step->before.mode
-                     ? restore_put(undo->root, step->path, &step->found, &step->before, content)
-                     : restore_remove(undo->root, step->path, &step->found);
+    int result = change_path(undo->root, step, content);
     act_as(0, getegid());
     if (result == -ESTALE)
         return error_set(err, ESTALE, "it was changed during the undo");
@@ -66,7 +74,53 @@ static void take_step(const struct undo *undo, struct undo_step *step)
         step->state = STEP_DONE;
 }
 
-/* Removes from the leaves up, and then restores from the top down. */
+static void remove_leaves_first(const struct undo *undo, const struct undo_plan *steps)
+{
+    for (size_t i = steps->count; i-- > 0;)
+        if (!steps->steps[i].before.mode)
+            take_step(undo, &steps->steps[i]);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static void restore_parents(const struct undo *undo, const struct undo_step *step)
+{
+    struct undo_step *parent = undo_plan_parent(&undo->plan, step);
+    if (!parent || parent->source || !S_ISDIR(parent->before.mode))
+        return;
+    restore_parents(undo, parent);
+    take_step(undo, parent);
+}
+
+static void move_cache(const struct undo *undo, struct undo_step *step);
+
+/* Moves back the caches that are now among these steps. */
+static void move_caches(const struct undo *undo,
+                        const struct undo_plan *steps) /* NOLINT(misc-no-recursion) */
+{
+    UNDO_PLAN_EACH (step, steps)
+        if (step->carrier && step->carrier->source == step)
+            move_cache(undo, step->carrier);
+}
+
+/* Other caches go first, if they are in this one or in its place. */
+static void move_cache(const struct undo *undo,
+                       struct undo_step *step) /* NOLINT(misc-no-recursion) */
+{
+    if (step->state != STEP_PENDING || step->is_moving)
+        return;
+    step->is_moving = true;
+    struct undo_plan in_cache = undo_plan_beneath(&undo->plan, step->source);
+    struct undo_plan in_place = undo_plan_beneath(&undo->plan, step);
+    move_caches(undo, &in_cache);
+    move_caches(undo, &in_place);
+    if (step->carrier)
+        move_cache(undo, step->carrier);
+    remove_leaves_first(undo, &in_place);
+    restore_parents(undo, step);
+    take_step(undo, step);
+}
+
+/* Moves caches back, removes from the leaves up, and then restores from the top down. */
 static int apply(const struct undo *undo, struct error *err)
 {
     const struct undo_plan *plan = &undo->plan;
@@ -74,9 +128,9 @@ static int apply(const struct undo *undo, struct error *err)
         setgroups(0, NULL);
     sigaction(SIGTERM, &(struct sigaction){.sa_handler = on_terminate, .sa_flags = SA_RESTART},
               NULL);
-    for (size_t i = plan->count; i-- > 0;)
-        if (!plan->steps[i].before.mode)
-            take_step(undo, &plan->steps[i]);
+    move_caches(undo, plan);
+    undo_caches_hold_back(plan);
+    remove_leaves_first(undo, plan);
     UNDO_PLAN_EACH (step, plan)
         take_step(undo, step);
     if (undo_report_count(plan, STEP_PENDING))

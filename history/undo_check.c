@@ -5,6 +5,7 @@
 
 #include "folder/beneath.h"
 #include "history/restore.h"
+#include "history/undo_caches.h"
 
 static bool lacks_content(const struct file_version *version)
 {
@@ -23,7 +24,7 @@ static bool can_restore(struct undo_step *step, struct store *store)
 {
     struct error err = {"history could not store its earlier content (see history.max_file)"};
     if (!lacks_content(&step->before)) {
-        if (!*step->before.hash)
+        if (!*step->before.hash || step->source)
             return true;
         autoclose int content = store_read(store, step->before.hash, &err);
         if (content >= 0)
@@ -47,11 +48,16 @@ static void check_overwrite(struct undo_step *step, const struct file_version *n
                        "history could not store what is in its place now; move that away");
 }
 
+static bool is_planned(const struct undo_step *step)
+{
+    return step->state == STEP_PENDING || step->state == STEP_CONFLICT;
+}
+
 static bool will_have_parent(const struct undo_plan *plan, int root, const char *path)
 {
     autofree char *folder = beneath_parent(path);
     const struct undo_step *step = undo_plan_find(plan, folder);
-    if (step && (step->state == STEP_PENDING || step->state == STEP_CONFLICT))
+    if (step && is_planned(step))
         return S_ISDIR(step->before.mode);
     DIR *listing = restore_list(root, folder);
     if (listing)
@@ -72,11 +78,20 @@ static const char *find_conflict(const struct undo_plan *plan, int root,
     return step->doubt;
 }
 
+/* Its path will be free once the cache has gone back. */
+static void check_carried(struct undo_step *step, struct store *store, bool force)
+{
+    if (!step->before.mode)
+        step->state = STEP_NEEDLESS;
+    else if (can_restore(step, store) && step->doubt && !force)
+        undo_plan_mark(step, STEP_CONFLICT, step->doubt);
+}
+
 static void check_step(const struct undo_plan *plan, int root, struct store *store, bool force,
                        struct undo_step *step)
 {
     /* What the runs together left as they found it is not theirs to put back. */
-    if (file_version_equal(&step->before, &step->after)) {
+    if (!step->source && file_version_equal(&step->before, &step->after)) {
         step->state = STEP_NEEDLESS;
         return;
     }
@@ -84,7 +99,7 @@ static void check_step(const struct undo_plan *plan, int root, struct store *sto
     int result = restore_inspect(root, step->path, &step->found, &now);
     if (result < 0)
         undo_plan_mark(step, STEP_FAILED, strerror(-result));
-    else if (is_restored(&now, step->before))
+    else if (!step->source && is_restored(&now, step->before))
         step->state = STEP_NEEDLESS;
     else if (!can_restore(step, store))
         return;
@@ -100,6 +115,11 @@ static void check_step(const struct undo_plan *plan, int root, struct store *sto
         undo_plan_mark(step, STEP_CONFLICT, conflict);
 }
 
+static bool will_be_gone(const struct undo_step *step)
+{
+    return !step->before.mode && is_planned(step->carrier ? step->carrier : step);
+}
+
 static bool will_be_empty(const struct undo_plan *plan, int root, const char *folder)
 {
     DIR *listing = restore_list(root, folder);
@@ -109,8 +129,7 @@ static bool will_be_empty(const struct undo_plan *plan, int root, const char *fo
     for (const struct dirent *entry; empty && (entry = beneath_next(listing));) {
         autofree char *path = beneath_join(folder, entry->d_name);
         const struct undo_step *step = undo_plan_find(plan, path);
-        empty = step && !step->before.mode &&
-                (step->state == STEP_PENDING || step->state == STEP_CONFLICT);
+        empty = step && will_be_gone(step);
     }
     closedir(listing);
     return empty;
@@ -129,10 +148,34 @@ static void check_folder_removal(const struct undo_plan *plan, int root, bool fo
                        "a folder with other files is in its place; move them away");
 }
 
+/* Forcing would not help, so this is no conflict. */
+static void check_cache_place(const struct undo_plan *plan, int root, struct undo_step *step)
+{
+    if (is_planned(step) && S_ISDIR(step->found.st_mode) && !will_be_empty(plan, root, step->path))
+        undo_plan_mark(step, STEP_FAILED,
+                       "a folder with other files is in its place; move that away");
+}
+
+static void check_folders(const struct undo_plan *plan, int root, bool force)
+{
+    for (size_t i = plan->count; i-- > 0;) {
+        if (plan->steps[i].source)
+            check_cache_place(plan, root, &plan->steps[i]);
+        else
+            check_folder_removal(plan, root, force, &plan->steps[i]);
+    }
+}
+
 void undo_check(const struct undo_plan *plan, int root, struct store *store, bool force)
 {
-    UNDO_PLAN_EACH (step, plan)
-        check_step(plan, root, store, force, step);
-    for (size_t i = plan->count; i-- > 0;)
-        check_folder_removal(plan, root, force, &plan->steps[i]);
+    undo_caches_locate(plan, root);
+    UNDO_PLAN_EACH (step, plan) {
+        if (step->state == STEP_PENDING && step->carrier)
+            check_carried(step, store, force);
+        else if (step->state == STEP_PENDING)
+            check_step(plan, root, store, force, step);
+    }
+    check_folders(plan, root, force);
+    if (undo_caches_hold_back(plan))
+        check_folders(plan, root, force);
 }

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "db/audit_format.h"
 #include "db/audit_undo.h"
+#include "folder/beneath.h"
 
 struct loader {
     struct undo_plan *plan;
@@ -144,6 +145,24 @@ struct undo_step *undo_plan_find(const struct undo_plan *plan, const char *path)
 {
     struct undo_step key = {.path = (char *)path};
     return plan->count ? bsearch(&key, plan->steps, plan->count, sizeof key, compare_steps) : NULL;
+}
+
+struct undo_step *undo_plan_parent(const struct undo_plan *plan, const struct undo_step *step)
+{
+    autofree char *folder = beneath_parent(step->path);
+    return undo_plan_find(plan, folder);
+}
+
+struct undo_plan undo_plan_beneath(const struct undo_plan *plan, const struct undo_step *step)
+{
+    autofree char *prefix = mem_printf("%s/", step->path);
+    size_t first = (size_t)(step - plan->steps);
+    while (first < plan->count && strcmp(plan->steps[first].path, prefix) < 0)
+        first++;
+    size_t end = first;
+    while (end < plan->count && text_after(plan->steps[end].path, prefix))
+        end++;
+    return (struct undo_plan){plan->steps + first, end - first};
 }
 
 void undo_plan_mark(struct undo_step *step, enum step_state state, const char *reason)

@@ -12,7 +12,7 @@ enum step_state {
     STEP_DONE,
     STEP_CONFLICT,
     STEP_FAILED, /* the path cannot be restored */
-    STEP_STAYS,  /* a folder that the runs made, but which holds something else too */
+    STEP_STAYS,  /* a folder that the runs made or moved, and that cannot be removed */
 };
 
 struct undo_step {
@@ -24,6 +24,11 @@ struct undo_step {
     enum step_state state;
     char *reason;      /* for the last three states */
     struct stat found; /* what was at the path when it was checked; the mode is 0 for nothing */
+
+    /* For a cache that the runs moved (see undo_caches.h). */
+    struct undo_step *source;  /* on the step of its old path: the step of its new one */
+    struct undo_step *carrier; /* on that step and those beneath it: the step of its old path */
+    bool is_moving;
 };
 
 struct undo_plan {
@@ -40,4 +45,8 @@ int undo_plan_load(struct undo_plan *plan, const struct json *request, struct er
 void undo_plan_free(struct undo_plan *plan);
 /* NULL if the runs did not change that path. */
 struct undo_step *undo_plan_find(const struct undo_plan *plan, const char *path);
+/* The step of the folder that holds the step's path, or NULL. */
+struct undo_step *undo_plan_parent(const struct undo_plan *plan, const struct undo_step *step);
+/* The steps at any depth beneath this one's path. They are a part of `plan`, and are not freed. */
+struct undo_plan undo_plan_beneath(const struct undo_plan *plan, const struct undo_step *step);
 void undo_plan_mark(struct undo_step *step, enum step_state state, const char *reason);

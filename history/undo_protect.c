@@ -31,10 +31,22 @@ static void add_worktree_config(struct search *search)
         survey_add_config(&search->survey, &search->rules, buf_text(&config), ".git", "");
 }
 
+static bool overlaps(const char *a, const char *b)
+{
+    return paths_within(a, b) || paths_within(b, a);
+}
+
+/* A cache is moved with all that it holds. */
+static bool reaches(const struct undo_step *step, const char *top)
+{
+    return step->source ? overlaps(step->path, top) || overlaps(step->source->path, top)
+                        : paths_within(step->path, top);
+}
+
 static void refuse_within(const struct undo_plan *plan, const char *top)
 {
     UNDO_PLAN_EACH (step, plan)
-        if (step->state == STEP_PENDING && paths_within(step->path, top))
+        if (step->state == STEP_PENDING && reaches(step, top))
             undo_plan_mark(step, STEP_CONFLICT, "it is protected, so only the user can change it");
 }
 

@@ -39,6 +39,10 @@ void undo_report_list(const struct undo_plan *plan, enum step_state state, size_
             continue;
         buf_printf(out, "%s ", label(step));
         text_add_inert(out, step->path, strlen(step->path), false);
+        if (step->source) {
+            buf_add_text(out, " from ");
+            text_add_inert(out, step->source->path, strlen(step->source->path), false);
+        }
         if (step->reason)
             buf_printf(out, ": %s", step->reason);
         buf_add_char(out, '\n');

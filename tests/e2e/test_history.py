@@ -136,32 +136,12 @@ def test_the_users_edit_through_a_link_outside_is_not_blamed_on_a_run(daemon, fo
     assert changes(daemon, shell(agent, "rm src/a"), "hash_before") == {"src/a": digest("mine")}
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        "mv node_modules x",
-        "mkdir d; mv node_modules y; mv y d/x; mkdir e",
-        "rm src/a; rmdir src; mv node_modules src",
-        "mv venv x; mv x/pyvenv.cfg x/gone",
-    ],
-)
-def test_an_undo_puts_back_a_cache_that_was_moved_to_a_covered_name(daemon, folder, command):
-    for name in "node_modules/a", "node_modules/p/node_modules/q", "venv/pyvenv.cfg", "venv/lib":
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text("a")
-    before = snapshot(folder)
-    run = shell(mount(daemon, folder), command)
-    assert daemon.ctl("undo", str(run.data["run"])).returncode == 0
-    after = snapshot(folder)
-    if "venv/gone" in after:  # what a run does inside a cache is not recorded
-        after["venv/pyvenv.cfg"] = after.pop("venv/gone")
-    assert after == before
-
-
-def test_a_cache_that_is_replaced_or_deleted_is_not_put_back(daemon, agent):
-    replaced = shell(agent, "mv node_modules old; mkdir node_modules")
-    assert changes(daemon, replaced) == {"old": "added"}
+def test_a_cache_is_on_record_only_when_it_is_moved(daemon, agent):
+    moved = shell(agent, "mv node_modules src; mkdir node_modules")
+    assert changes(daemon, moved) == {"node_modules": "deleted", "src/node_modules": "added"}
     assert changes(daemon, shell(agent, "rmdir node_modules; mkdir new")) == {"new": "added"}
+    shell(agent, "mv src/node_modules covered")
+    assert changes(daemon, shell(agent, "touch covered/a")) == {"covered/a": "added"}
 
 
 @pytest.mark.profile(hide=[".env"])

@@ -1,0 +1,118 @@
+"""The undo of runs that moved a cache, of which history has no copy."""
+
+import pytest
+from test_undo import TOOLS, refused, shell, tree, undo
+
+pytestmark = [
+    pytest.mark.config(history={"max_file": "1k"}),
+    pytest.mark.profile(tools=TOOLS, ask_if_undoable=False),
+]
+
+FILES = [
+    "node_modules/a/i.js",
+    "node_modules/a/node_modules/b",
+    "node_modules/LICENSE",
+    "p/source",
+    "p/node_modules/c",
+    "src/LICENSE",
+    "src/a/i.js",
+    ".venv/pyvenv.cfg",
+]
+
+
+@pytest.fixture
+def folder(daemon):
+    folder = daemon.root / "project"
+    for name in FILES:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text("same" if "LICENSE" in name else name)
+    (folder / "node_modules/large").write_bytes(bytes(2000))
+    (folder / "p").chmod(0o775)
+    return folder
+
+
+@pytest.fixture
+def agent(daemon, folder):
+    return daemon.client("--workspace", str(folder))
+
+
+def runs(agent, commands):
+    return [str(shell(agent, command)) for command in commands.split("|")]
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        "mv node_modules old",
+        "mv node_modules old; ln -s old node_modules",
+        "mv node_modules old; echo > node_modules",
+        "mv p q",
+        "mv p q; ln -s q p",
+        "mkdir bak; mv node_modules bak/",
+        "mv .venv env2",
+        "mv .venv env2; mkdir .venv; touch .venv/new",
+        "mkdir d; mv node_modules y; mv y d/x; mkdir e",
+        "mv p/node_modules old; rm -r p; echo > p",
+        "rm -r src; mv node_modules src",
+        "mv node_modules old; mv .venv old/",
+        "mv node_modules old; mv p/node_modules .",
+        "mv node_modules old | mv old node_modules",
+        "mv node_modules old | mv old older",
+        "mv p q | mv q r",
+    ],
+)
+def test_a_moved_cache_goes_back_whole(daemon, folder, agent, commands):
+    before = tree(folder)
+    moves = runs(agent, commands)
+    undo(daemon, *moves)
+    assert tree(folder) == before
+    assert "Nothing to undo" in undo(daemon, *moves)
+
+
+def test_an_undo_of_a_move_is_previewed_and_undone(daemon, folder, agent):
+    [move] = runs(agent, "mv .venv env2")
+    after = tree(folder)
+    assert undo(daemon, move, "--dry-run") == "would restore .venv from env2\n"
+    assert undo(daemon, move) == "restored .venv from env2\n"
+    undo(daemon, str(daemon.sql("SELECT max(id) id FROM runs")[0]["id"]))
+    assert tree(folder) == after
+
+
+def test_what_was_put_in_a_moved_cache_goes_with_it(daemon, folder, agent):
+    move, _ = runs(agent, "mv node_modules old | echo new > old/a/i.js")
+    undo(daemon, move)
+    assert (folder / "node_modules/a/i.js").read_text() == "new\n"
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        "mv node_modules old | mkdir -p node_modules/a; echo new > node_modules/a/i.js",
+        "mv node_modules old; mkdir node_modules; touch node_modules/new",
+        "mv node_modules old | mv old elsewhere",
+        "mv node_modules old; mv p/node_modules .; mv old p/node_modules",
+    ],
+)
+def test_a_cache_that_cannot_go_back_is_named_and_untouched(daemon, folder, agent, commands):
+    move, *_ = runs(agent, commands)
+    after = tree(folder)
+    for flags in [], ["--force"]:
+        assert "cannot restore node_modules" in refused(daemon, move, *flags)
+        assert tree(folder) == after
+
+
+def test_the_copy_of_a_deleted_cache_goes_back_only_by_force(daemon, folder, agent):
+    before = tree(folder)
+    move, removal = runs(agent, "mv p/node_modules old | rm -r old")
+    undo(daemon, removal)
+    assert "conflict p/node_modules from old" in refused(daemon, move)
+    undo(daemon, move, "--force")
+    assert tree(folder) == before
+
+
+@pytest.mark.profile(tools=TOOLS, hide=["secret"])
+def test_an_agent_cannot_move_what_is_hidden_with_a_cache(folder, agent):
+    move = shell(agent, "mv node_modules old")
+    (folder / "old/secret").touch()
+    assert "only the user" in agent.call("undo", run=move).text
+    assert (folder / "old/secret").exists()
