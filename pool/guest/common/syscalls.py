@@ -80,6 +80,21 @@ def add_filter(program: bytes) -> bool:
     return bool(_prctl(PR_SET_SECCOMP, mode_filter, ctypes.addressof(described), 0, 0) == 0)
 
 
+def seccomp(call_number: int, flags: int, program: bytes) -> int:
+    """Adds a filter by the system call, which takes flags and may return a descriptor, or -1."""
+    set_mode_filter = 1
+    words = len(program) // _c.sizeof(_UnsignedLong)
+    instructions = (_UnsignedLong * words).from_buffer_copy(program)
+    described = (_UnsignedLong * 2)(len(program) // 8, _c.addressof(instructions))
+    numbers = map(_UnsignedLong, (call_number, set_mode_filter, flags))
+    return int(_libc.syscall(*numbers, described))
+
+
+def connect(fd: int, address: bytes) -> int:
+    """Returns 0 or an errno."""
+    return int(_c.get_errno()) if _libc.connect(fd, address, len(address)) else 0
+
+
 def _checked(result: int) -> int:
     if result < 0:
         raise OSError(_c.get_errno(), os.strerror(_c.get_errno()))
