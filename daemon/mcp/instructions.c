@@ -105,8 +105,7 @@ static void add_network(struct buf *out, const struct profile *profile, bool for
         buf_add_text(out, "public hosts that the user allows. Just connect: the user is asked "
                           "about a new host while the connection waits.");
     if (for_code && json_length(json_get(profile->spec->settings, "direct")))
-        buf_add_text(out, " A listed name or loopback address with a port above 1023 also works "
-                          "without the proxy.");
+        buf_add_text(out, " A listed host:port also works without the proxy, as for psql.");
 }
 
 static void add_workspace(struct buf *out, const struct profile *profile)
