@@ -142,10 +142,14 @@ static size_t match(const struct search *search, size_t matched, size_t at)
 static size_t longest_match(const struct mask *mask, const char *text, size_t length, bool is_whole)
 {
     size_t longest = NO_MATCH;
-    int first = fold((unsigned char)*text);
+    int first = (unsigned char)*text;
+    int unescaped = first;
+    bool is_cut =
+        escape_may_start(first) && escape_read(text, length, -1, &unescaped) == ESCAPE_CUT;
     for (const struct needle *needle = mask->needles; needle < mask->needles + mask->count;
          needle++) {
-        if (first != (unsigned char)*needle->text && !escape_may_start(first))
+        int wanted = (unsigned char)*needle->text;
+        if (fold(unescaped) != wanted && !is_cut && !escape_may_start(wanted))
             continue;
         size_t end = match(&(struct search){needle, text, length, is_whole}, 0, 0);
         longest = end > longest ? end : longest;

@@ -11,7 +11,7 @@ from pathlib import Path
 import engines
 import pytest
 import sites
-from harness import MIB, PATIENCE, default_profile, proc_status, wait_for
+from harness import MIB, PATIENCE, default_profile, needs_root, proc_status, wait_for
 
 SECRET = 'k3y/Zq+81"xw&Lm=0pRt7'
 HEADER = f"Bearer {SECRET}"
@@ -91,6 +91,10 @@ def serve(request):
     elif path == "/proceed":
         request.server.proceed.set()
         request.answer(b"")
+    elif path == "/endless":
+        request.answer(b"", Content_Length=200 * MIB)
+        for request.server.blocks_sent in range(200):
+            request.wfile.write(BLOCK)
     elif path == "/big":
         chunks(request, [BLOCK] * 48)
     else:
@@ -211,6 +215,20 @@ print(ask("/redirect?/v1x").headers["Location"])
     assert "Authorization" not in other.seen[0].headers
 
 
+def test_messages_without_a_body(connect):
+    code = 'print(ask("/a", "HEAD").headers["Content-Length"], len(ask("/", "POST", b"").read()))'
+    assert connect().output(PRELUDE + code) == "5 64"
+
+
+def test_a_slow_reader_holds_the_service_back(connect, api):
+    code = """
+stalled = ask("/endless")
+print([ask("/").status for _ in range(50)] == [200] * 50)
+"""
+    assert connect().output(PRELUDE + code) == "True"
+    assert api.blocks_sent < 40
+
+
 def test_events_are_not_held_back(connect):
     code = """
 events = u.urlopen(URL + "/events")
@@ -267,6 +285,19 @@ def test_nothing_is_sent_without_the_variable_or_a_trusted_certificate(connect, 
     output = connect(**fault).output(PRELUDE + 'r = ask("/"); print(r.status, r.read())')
     assert output.startswith("502") and words in output
     assert api.seen == []
+
+
+@needs_root
+def test_another_user_neither_sets_nor_reads_the_secret(unstarted, api, certificate):
+    nobody = 65534
+    unstarted.configure(profile_for(api, users=[nobody]))
+    unstarted.start(env={"SSL_CERT_FILE": str(certificate), "TRACKER_TOKEN": SECRET})
+    client = unstarted.client(user=nobody, env={"TRACKER_TOKEN": "their-own"})
+    seen = client.output(PRELUDE + 'print(ask("/echo?plain").read(), os.environ)')
+    assert api.seen[0].headers["Authorization"] == HEADER
+    for verb in "config", "status", "audit":
+        seen += unstarted.ctl(verb, "--json", user=nobody, env={"TRACKER_TOKEN": ""}).stdout
+    assert "Lm=0pRt7" not in seen
 
 
 def test_every_kind_of_worker_has_the_service(connect):
