@@ -1,6 +1,5 @@
 #include "daemon/net/direct.h"
 
-
 #include "base/text.h"
 #include "daemon/net/allowlist.h"
 
@@ -34,9 +33,16 @@ static void add_addresses(struct json *listeners, const struct destination *plac
     bool named = place->address_count > 1 && !text_equal(place->host, "localhost");
     for (size_t i = 0; i < place->address_count; i++) {
         struct address_text address = address_format(&place->addresses[i]);
-        if (text_after(address.text, "127.") || text_equal(address.text, "::1"))
+        if (!text_is_among(address.text, " 0.0.0.0 :: "))
             add(listeners, place, address.text, named);
     }
+}
+
+/* Clients of the web use the proxy, though Go's do not for loopback. */
+static bool is_left_to_proxy(const struct destination *place)
+{
+    bool is_loopback = place->address_count && address_reach(place->addresses) == ADDRESS_LOOPBACK;
+    return (place->port == 80 || place->port == 443) && !is_loopback;
 }
 
 struct json *direct_listeners(const struct json *entries)
@@ -45,7 +51,7 @@ struct json *direct_listeners(const struct json *entries)
     JSON_FOREACH (entry, entries) {
         struct destination place;
         if (json_length(listeners) >= LISTENERS_MAX ||
-            !allowlist_exact_place(json_string(entry), &place))
+            !allowlist_exact_place(json_string(entry), &place) || is_left_to_proxy(&place))
             continue;
         if (place.address_count)
             add_addresses(listeners, &place);

@@ -1,5 +1,8 @@
 """Programs that know no proxy. Only servers that these tests start on loopback are connected to."""
 
+import contextlib
+import ctypes
+import errno
 import glob
 import os
 import shutil
@@ -11,7 +14,7 @@ import engines
 import own_names
 import pytest
 import sites
-from harness import default_profile, needs_root, wait_for
+from harness import PATIENCE, default_profile, needs_root, wait_for
 
 GET = """
 import http.client
@@ -30,6 +33,20 @@ NOBODY = 65534
 @pytest.fixture
 def site():
     with sites.serving(lambda request: request.answer(b"hello")) as server:
+        yield server
+
+
+@pytest.fixture
+def privileged():
+    """A listening socket on a port below 1024."""
+    for port in range(900, 1024):
+        with contextlib.suppress(OSError):
+            server = socket.create_server(("127.0.0.1", port))
+            break
+    else:
+        pytest.skip("no privileged port can be had")
+    with server:
+        server.settimeout(PATIENCE)
         yield server
 
 
@@ -86,6 +103,54 @@ class TestEveryRuntime(engines.OnEngines):
             (1, "connected")
         ] * 2
 
+    def test_a_privileged_port_is_reached_and_the_sandboxs_own_still_are(
+        self, allowing, privileged
+    ):
+        port = privileged.getsockname()[1]
+        client = allowing(f"127.0.0.1:{port}")
+        id = client.start(f"""
+            import asyncio, os, socket
+            async def listed():
+                reader, writer = await asyncio.open_connection("127.0.0.1", {port})
+                fd = writer.get_extra_info("socket").fileno()
+                print(await reader.read(), os.get_inheritable(fd))
+            asyncio.run(listed())
+            own = socket.create_server(("127.0.0.1", 0))
+            socket.create_connection(own.getsockname())
+            proxy = "127.0.0.1", int(os.environ["http_proxy"].rpartition(":")[2])
+            tunnel = socket.create_connection(proxy)
+            tunnel.sendall(b"CONNECT 127.0.0.1:%d HTTP/1.1\\r\\n\\r\\n" % own.getsockname()[1])
+            print(tunnel.recv(12), socket.socket().connect_ex(("127.0.0.1", {port - 1})))
+        """)
+        with privileged.accept()[0] as peer:
+            peer.sendall(b"hello")
+        assert client.result(id).stdout == [
+            "b'hello' False",
+            f"b'HTTP/1.1 200' {errno.ECONNREFUSED}",
+        ]
+
+
+@needs_root
+def test_an_address_off_loopback_is_put_to_the_daemon(allowing, unstarted):
+    def leave_the_network():
+        new_network = 0x40000000
+        assert ctypes.CDLL(None).unshare(new_network) == 0
+
+    client = allowing(
+        "192.0.2.5:5432", "[2001:db8::5]:5432", start={"preexec_fn": leave_the_network}
+    )
+    code = """
+        import socket
+        for host in "192.0.2.5", "2001:db8::5", "192.0.2.6":
+            try:
+                socket.create_connection((host, 5432)).recv(1)
+            except OSError as error:
+                print(error.errno)
+    """
+    reset, unreachable = str(errno.ECONNRESET), str(errno.ENETUNREACH)
+    assert client.run(code).stdout == [reset, reset, unreachable]
+    assert connections(unstarted) == [(1, "192.0.2.5", "failed"), (1, "2001:db8::5", "failed")]
+
 
 @needs_root
 def test_psql(allowing, postgres, unstarted):
@@ -106,7 +171,7 @@ def test_redis_cli(allowing):
         client = allowing(f"localhost:{port}")
         call = {"name": "run_command", "arguments": {"command": f"redis-cli -p {port} ping"}}
         id = client.send("tools/call", call)
-        server.settimeout(30)
+        server.settimeout(PATIENCE)
         with server.accept()[0] as peer:
             assert b"ping" in peer.recv(100)
             peer.sendall(b"+PONG\r\n")

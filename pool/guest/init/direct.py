@@ -1,15 +1,17 @@
 """Listens in the place of each allowed host:port, for programs that know no proxy.
 
 All workers share these ports, so a connection's call is found by the process that made it.
+Where init cannot listen, intercept.py takes over.
 """
 
 from __future__ import annotations
 
 import _socket
+import errno
 import os
 import sys
 
-from ..common import procs
+from ..common import procs, syscalls
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from ..common.frames import Message
     from .loop import Loop
 
+    Connect = Callable[[_socket.socket, tuple[str, int]], int]
     Serve = Callable[[_socket.socket, Message], None]
 
 _BACKLOG = 1024
@@ -68,14 +71,23 @@ class Direct:
     def __init__(self, loop: Loop, places: list[Message]) -> None:
         self.serving: dict[int, Serve] = {}  # by the pid of each worker that has a call
         self._listeners: dict[int, tuple[Any, Message]] = {}
+        self.connect: Connect = _socket.socket.connect_ex  # how init itself must connect
+        unheard = []
         for place in places:
             try:
                 listener = self._listen(place["address"], place["port"])
-            except OSError:  # a privileged port, a repeated entry, or no IPv6
+            except OSError as error:
+                if error.errno != errno.EADDRINUSE and place["address"] != "::1":
+                    unheard.append(place)
                 continue
             self._listeners[listener.fileno()] = listener, place
             loop.note(listener.fileno())
             loop.watch(listener.fileno(), self._accept)
+        if unheard:
+            from . import intercept
+
+            intercept.Interceptor(loop, unheard, self._serve_thread)
+            self.connect = intercept.connect
 
     @staticmethod
     def _listen(address: str, port: int) -> _socket.socket:
@@ -90,7 +102,6 @@ class Direct:
         return listener
 
     def _owner(self, socket: _socket.socket) -> Serve | None:
-        """The latest call's, if the client has closed its end or hides its descriptors."""
         try:
             link = _other_end(socket) if len(self.serving) > 1 else None
         except OSError:
@@ -100,7 +111,7 @@ class Direct:
             for worker, serve in reversed(self.serving.items()):
                 if any(_holds(pid, link) for pid in procs.tree(table, (worker,))):
                     return serve
-        return next(reversed(self.serving.values()), None)
+        return None
 
     def _accept(self, fd: int) -> None:
         listener, place = self._listeners[fd]
@@ -108,7 +119,18 @@ class Direct:
             socket = _socket.socket(fileno=listener._accept()[0])
         except OSError:
             return
-        if serve := self._owner(socket):
+        self._hand_over(self._owner(socket), socket, place)
+
+    def _serve_thread(self, socket: _socket.socket, place: Message, thread: int) -> None:
+        pid = syscalls.number(f"/proc/{thread}/status", b"Tgid:")
+        while pid and pid not in self.serving:
+            stat = syscalls.read(f"/proc/{pid}/stat")
+            pid = procs.Process(stat).parent if stat else 0
+        self._hand_over(self.serving.get(pid), socket, place)
+
+    def _hand_over(self, serve: Serve | None, socket: _socket.socket, place: Message) -> None:
+        """The latest call answers for a client that has gone, or whose call is not known."""
+        if serve := serve or next(reversed(self.serving.values()), None):
             serve(socket, {"host": place["host"], "port": place["port"]})
         else:
             socket.close()

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from typing import Any, Callable
 
     from ..common.frames import Message
-    from .direct import Direct
+    from .direct import Connect, Direct
     from .loop import Loop
 
 _VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
@@ -57,9 +57,11 @@ class Connection:
         tell: Callable[[Message, bytes], None],
         closed: Callable[[], object],
         services: Container[int] = (),
+        connect: Connect = _socket.socket.connect_ex,
     ) -> None:
         """`services` are the ports of its worker's services."""
         self._services = services
+        self._connect = connect
         self._is_raw = False  # it is not for the proxy, so its bytes pass as they are
         self._speaks_http = True
         self._loop = loop
@@ -183,7 +185,7 @@ class Connection:
             except OSError:
                 continue
             socket.setblocking(False)
-            if socket.connect_ex((address, self._port)) in (0, errno.EINPROGRESS):
+            if self._connect(socket, (address, self._port)) in (0, errno.EINPROGRESS):
                 self._attempt = socket
                 self._loop.note(socket.fileno())
                 self._loop.watch(socket.fileno(), on_answer, select.POLLOUT)
@@ -306,8 +308,14 @@ class Proxy:
             head = frames.encode({"id": number, **message})
             self._loop.send(frames.OUTBOUND, self._call, head + b"\n" + data)
 
+        direct = self._network.direct
         connection = self._connections[number] = Connection(
-            self._loop, socket, tell, lambda: self._connections.pop(number), self._services
+            self._loop,
+            socket,
+            tell,
+            lambda: self._connections.pop(number),
+            self._services,
+            direct.connect if direct else _socket.socket.connect_ex,
         )
         if place:
             connection.lead_to(place)
