@@ -141,7 +141,7 @@ static int show(const struct json *answer, const char *workspace, bool dry_run)
         complain("%s", json_string(notice));
     if (error)
         complain("%s", error);
-    else if (!dry_run)
+    if (!dry_run && json_get_int(answer, "run", 0))
         complain("this undo is run %" PRId64 ", in %s", json_get_int(answer, "run", 0), workspace);
     return error ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -4,10 +4,17 @@ import threading
 
 import pytest
 import sites
-from harness import default_profile, wait_for
+from harness import PATIENCE, default_profile, wait_for
 from test_background import end, process, start, wait_for_end
 
 pytestmark = pytest.mark.profile(limits={"background": 4}, tools=["*"])
+
+FETCH = """
+import sys, urllib.request
+response = urllib.request.urlopen(sys.argv[1])
+open("connected", "w")
+print(response.read().decode())
+"""
 
 
 @pytest.fixture
@@ -83,8 +90,9 @@ def test_input_is_judged_as_a_command_is(agent, folder):
 @pytest.mark.parametrize("is_adopted", [False, True])
 def test_its_connections_go_on_and_are_on_record(unstarted, is_adopted):
     def serve(request):
-        request.server.cut.wait(30)
-        request.answer(b"late")
+        request.answer(b"", Content_Length=4)
+        request.server.cut.wait(PATIENCE)
+        request.wfile.write(b"late")
 
     with sites.serving(serve) as site:
         site.cut = threading.Event()
@@ -92,9 +100,10 @@ def test_its_connections_go_on_and_are_on_record(unstarted, is_adopted):
         unstarted.configure(default_profile(limits={"background": 1}, tools=["*"], network=network))
         daemon = unstarted.start()
         client = daemon.client()
-        fetch = f"curl -sv {site.url} 2>log"
+        client.call("write_file", path="fetch.py", content=FETCH)
+        fetch = f"python3 fetch.py {site.url}"
         if is_adopted:
-            command = f"{fetch} & until grep -qs Accept log; do sleep .01; done"
+            command = f"{fetch} & until test -e connected; do sleep .01; done"
             id = client.call("run_command", command=command).process
         else:
             id = start(client, fetch)

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -299,7 +300,7 @@ def test_another_user_needs_the_profile_and_gets_an_instance_of_their_own(make_d
     assert 'in its "users"' in failure(daemon.client(user=1235), "mcp_s.eval(code='1')")
 
 
-def npm_package(site):
+def npm_package(site, _programs):
     find("npx")
     about = {"name": "tiny", "version": "1.0.0", "bin": {"tiny": "index.js"}}
     package = tarred({"package/package.json": json.dumps(about), "package/index.js": NODE_SERVER})
@@ -311,8 +312,9 @@ def npm_package(site):
     return {"command": "npx", "args": ["-y", *options, "tiny"]}, "/tiny.tgz"
 
 
-def python_package(site):
-    find("uvx")
+def python_package(site, programs):
+    for program in "uv", "uvx":
+        shutil.copy(find(program), programs)
     name, info = "tiny-1.0-py3-none-any.whl", "tiny-1.0.dist-info/"
     wheel = {
         "tiny.py": PROBE,
@@ -336,11 +338,13 @@ def test_a_package_is_downloaded_once(unstarted, publish):
         headers = {"Content_Type": kind, "Cache_Control": "max-age=3600"}
         request.answer(body or b"", 404 if body is None else 200, **headers)
 
+    programs = unstarted.home / ".local/bin"
+    programs.mkdir(parents=True)
     with sites.serving(answer) as site:
-        entry, archive = publish(site)
+        entry, archive = publish(site, programs)
         unstarted.configure(config(entry, toolchains=True, network={"allow": [site.place]}))
         for _ in range(2):
-            client = unstarted.start().client(env={"PATH": os.environ["PATH"]})
+            client = unstarted.start().client(env={"PATH": f"{programs}:{os.environ['PATH']}"})
             assert evaluate(client, "6 * 7") == "42"
             client.close()
             assert unstarted.stop() == 0
