@@ -63,16 +63,9 @@ void service_exchange_refuse(struct service_exchange *exchange, int status, cons
         conclude(exchange);
 }
 
-static void report(struct service_exchange *exchange, const char *failure)
-{
-    const struct http_transfer *transfer = exchange->transfer;
-    exchange->handlers->finished(exchange->context, transfer ? http_status(transfer) : 0,
-                                 transfer ? http_address(transfer) : NULL, failure);
-}
-
 static void fail(struct service_exchange *exchange, int status, const char *words)
 {
-    report(exchange, words);
+    exchange->handlers->finished(exchange->context, words);
     service_exchange_refuse(exchange, status, words);
 }
 
@@ -89,9 +82,9 @@ static void read_head(struct service_exchange *exchange)
     exchange->state = AWAITING_OWNER;
     stream_pause(exchange->stream, true);
     autofree char *plain = result > 0 ? service_target_plain(request->target) : NULL;
-    autofree char *summary = request->method ? mem_printf("%s %s", request->method,
-                                                          plain ? plain : request->target)
-                                             : mem_strdup("");
+    autofree char *summary =
+        request->method ? mem_printf("%s %s", request->method, plain ? plain : request->target)
+                        : mem_strdup("");
     exchange->handlers->requested(exchange->context, summary, result < 0 ? err.text : NULL);
 }
 
@@ -131,8 +124,9 @@ static void on_ended(void *context)
 static void on_head(void *context)
 {
     struct service_exchange *exchange = context;
-    if (!service_response_begin(exchange->response, http_status(exchange->transfer),
-                                http_head(exchange->transfer))) {
+    int status = http_status(exchange->transfer);
+    exchange->handlers->answered(exchange->context, status, http_address(exchange->transfer));
+    if (!service_response_begin(exchange->response, status, http_head(exchange->transfer))) {
         fail(exchange, HTTP_BAD_GATEWAY, "the service's response has an unknown Transfer-Encoding");
         return;
     }
@@ -164,7 +158,7 @@ static void on_done(void *context, const char *failure)
         failure = "its response has no valid head";
     autofree char *why = failure ? service_response_masked(exchange->response, failure) : NULL;
     autofree char *words = why ? mem_printf("the request to the service failed: %s", why) : NULL;
-    report(exchange, words);
+    exchange->handlers->finished(exchange->context, words);
     exchange->transfer = NULL;
     if (words) {
         service_exchange_refuse(exchange, HTTP_BAD_GATEWAY, words);
@@ -205,7 +199,10 @@ void service_exchange_send(struct service_exchange *exchange, struct http *http,
     STRV_FOREACH (line, &service->headers)
         add_header(&headers, line);
 
-    struct http_request outgoing = {request->method, url, &headers, .is_relayed = true,
+    struct http_request outgoing = {request->method,
+                                    url,
+                                    &headers,
+                                    .is_relayed = true,
                                     .has_upload = request->has_body,
                                     .upload_length = request->length};
     struct error err;

@@ -12,9 +12,10 @@ struct service_exchange_handlers {
     /* The head has come. `summary` is like "GET /path". `problem` is NULL if it may be sent. The
      * owner calls service_exchange_send() or service_exchange_refuse(), now or later. */
     void (*requested)(void *context, const char *summary, const char *problem);
-    /* After service_exchange_send(): the whole response was passed on, or there is a `failure`.
-     * `status` is the service's, or 0. `address` is the one connected to, or NULL. */
-    void (*finished)(void *context, int status, const char *address, const char *failure);
+    /* The service's response has begun. `address` is the one connected to, or NULL. */
+    void (*answered)(void *context, int status, const char *address);
+    /* After service_exchange_send(): the whole response was passed on, or there is a `failure`. */
+    void (*finished)(void *context, const char *failure);
 };
 
 /* Takes over `fd`. */

@@ -19,7 +19,8 @@
     "x-http-method* x-method* x-original* x-override* x-real-ip x-rewrite* x-envoy* "              \
     "x-middleware* max-forwards"
 /* With these, a secret could come back in pieces, or in a form that is not recognised. */
-#define RESHAPERS "accept-charset accept-encoding a-im if-range range request-range x-range x-ms-range"
+#define RESHAPERS                                                                                  \
+    "accept-charset accept-encoding a-im if-range range request-range x-range x-ms-range"
 
 void service_request_free(struct service_request *request)
 {
@@ -166,7 +167,7 @@ int service_request_read_body(struct service_request *request, struct buf *input
         }
         autofree char *line = NULL;
         int result = take_line(input, &line, err);
-        if (result <= 0 || (result = read_chunk_line(request, line, err)) < 0)
+        if (result < 0 || !line || (result = read_chunk_line(request, line, err)) < 0)
             return result;
     }
     return request->next == SERVICE_REQUEST_END;

@@ -14,6 +14,7 @@ struct egress_service {
     char *fault; /* why the service's headers cannot be filled in, or NULL */
     struct service_exchange *exchange;
     double started;
+    int status; /* of the service's response, or 0 */
     const char *outcome;
     struct address address;
     bool has_address;
@@ -50,7 +51,10 @@ static const struct tool service_tool = {"service", .traits = TOOL_OPEN_WORLD, .
 static void on_requested(void *context, const char *summary, const char *problem)
 {
     struct egress_service *request = context;
-    struct call_request inner = {&service_tool, request->name, json_new_object(), request->parent,
+    struct call_request inner = {&service_tool,
+                                 request->name,
+                                 json_new_object(),
+                                 request->parent,
                                  .refusal = problem ? STATUS_INVALID : STATUS_ERROR,
                                  .why = problem ? problem : request->fault};
     json_set_string(inner.arguments, "request", summary);
@@ -60,18 +64,23 @@ static void on_requested(void *context, const char *summary, const char *problem
     dispatch_call(request->parent->session, &inner, &request->caller);
 }
 
-static void on_finished(void *context, int status, const char *address, const char *failure)
+static void on_answered(void *context, int status, const char *address)
+{
+    struct egress_service *request = context;
+    request->status = status;
+    request->has_address = address && address_parse(address, &request->address);
+    buf_printf(&request->call->result.out, "HTTP %d", status);
+}
+
+static void on_finished(void *context, const char *failure)
 {
     struct egress_service *request = context;
     struct result *result = &request->call->result;
-    request->has_address = address && address_parse(address, &request->address);
-    if (status)
-        buf_printf(&result->out, "HTTP %d", status);
     if (failure) {
-        request->outcome = status ? "broken" : "failed";
+        request->outcome = request->status ? "broken" : "failed";
         result_fail(result, STATUS_ERROR, "%s", failure);
-    } else if (status >= HTTP_BAD_REQUEST) {
-        result_fail(result, STATUS_ERROR, "The service answered with status %d", status);
+    } else if (request->status >= HTTP_BAD_REQUEST) {
+        result_fail(result, STATUS_ERROR, "The service answered with status %d", request->status);
     }
     finish(request);
 }
@@ -99,7 +108,8 @@ static const char *variable_of(const void *context, const char *name)
 
 struct egress_service *egress_service_new(struct call *parent, const struct json *entry, int fd)
 {
-    static const struct service_exchange_handlers handlers = {on_requested, on_finished};
+    static const struct service_exchange_handlers handlers = {on_requested, on_answered,
+                                                              on_finished};
     struct egress_service *request = mem_alloc(sizeof *request);
     *request = (struct egress_service){
         .caller.done = on_done,

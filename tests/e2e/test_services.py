@@ -268,12 +268,12 @@ def test_policy_matches_the_method_and_path(connect, api, unstarted):
         {"tool": "service/*", "match": "^POST ", "action": "ask"},
     ]
     client = connect(policy=policy)
-    code = 'print(ask("//%61dmin").status, ask("/", "POST", b"x").status)'
+    code = 'print(ask("//%61dmin").status, len(ask("/", "POST", b"x").read()))'
     id = client.start(PRELUDE + code)
     wait_for(lambda: unstarted.ctl_json("approvals"), "the question")
     assert api.seen == []
     unstarted.ctl("approvals", "approve", str(unstarted.ctl_json("approvals")[0]["id"]))
-    assert client.result(id).stdout == ["403 200"]
+    assert client.result(id).stdout == ["403 64"]
     assert requests(unstarted) == [("GET /admin", "denied"), ("POST /", "success")]
 
 
