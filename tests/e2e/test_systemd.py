@@ -339,7 +339,7 @@ def test_a_daemon_started_by_a_shim_gets_a_delegated_scope(home, me):
 def test_all_that_runs_in_a_sandbox_is_confined(daemon, client):
     labels = client.output("""
         import shutil, subprocess
-        print(open("/proc/self/attr/current").read())
+        print(open("/proc/self/attr/current").read(), end="")
         program = shutil.copy("/usr/bin/cat", "/workspace")
         print(subprocess.check_output([program, "/proc/self/attr/current"], text=True))
     """)
@@ -370,7 +370,9 @@ def test_sandboxes_start_without_the_profile(unstarted):
     output(*parser, "--remove", "/etc/apparmor.d/sandboxd")
     try:
         client = unstarted.start().client()
-        assert client.output("print(open('/proc/self/attr/current').read())") == "unconfined"
+        assert (
+            client.output("print(open('/proc/self/attr/current').read(), end='')") == "unconfined"
+        )
     finally:
         output(*parser, "--replace", "/etc/apparmor.d/sandboxd")
 
@@ -416,7 +418,7 @@ def bob(system):
 class TestSystemService:
     def test_a_member_is_served_with_limits_and_confinement(self, system, alice):
         client = alice.client()
-        assert client.output("print(open('/proc/self/attr/current').read())") == GUEST_LABEL
+        assert client.output("print(open('/proc/self/attr/current').read(), end='')") == GUEST_LABEL
         assert client.run(ALLOCATE).breaches == ["memory"]
         assert alice.ctl_json("status")["enforcement"] == "cgroup-v2"
 

@@ -54,18 +54,15 @@ def prctl(option: int, value: int) -> None:
 
 
 def rename_process(name: bytes) -> None:
-    """Changes this process's name and command line, where /proc lets it."""
+    """Changes this process's name and command line, where /proc says where that is."""
     try:
         write("/proc/self/comm", name)
         start, end = map(int, read("/proc/self/stat").rpartition(b")")[2].split()[45:47])
-        memory = os.open("/proc/self/mem", os.O_WRONLY)
     except (OSError, ValueError):
         return
-    try:
-        os.pwrite(memory, name.ljust(end - start, b"\0")[: end - start], start)
-    except OSError:
-        pass
-    os.close(memory)
+    if start and end > start + len(name):
+        character: Any = type("_Character", (_c._SimpleCData,), {"_type_": "c"})
+        (character * (end - start)).from_address(start).raw = name.ljust(end - start, b"\0")
 
 
 def add_filter(program: bytes) -> bool:

@@ -23,13 +23,12 @@ _GO = b"\n"  # the script is ready
 # bash would wait only for those that it started itself. It hides from `pkill python`, as a worker
 # does (syscalls.rename_process).
 _REAPER = """
-import os
+import ctypes, os
 try:
-    start, end = map(int, open("/proc/self/stat").read().rpartition(")")[2].split()[45:47])
     os.write(os.open("/proc/self/comm", os.O_WRONLY), b"sandboxd")
-    memory = os.open("/proc/self/mem", os.O_WRONLY)
-    os.pwrite(memory, b"sandboxd".ljust(end - start, bytes(1)), start)
-except OSError:
+    start, end = map(int, open("/proc/self/stat").read().rpartition(")")[2].split()[45:47])
+    ctypes.memmove(start, b"sandboxd".ljust(end - start, bytes(1)), end - start)
+except (OSError, ValueError):
     pass
 code = 0
 try:
