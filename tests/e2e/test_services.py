@@ -12,6 +12,7 @@ import engines
 import pytest
 import sites
 from harness import MIB, PATIENCE, default_profile, needs_root, proc_status, wait_for
+from test_warm_imports import warm_output
 
 SECRET = 'k3y/Zq+81"xw&Lm=0pRt7'
 HEADER = f"Bearer {SECRET}"
@@ -302,8 +303,8 @@ def test_another_user_neither_sets_nor_reads_the_secret(unstarted, api, certific
 
 def test_every_kind_of_worker_has_the_service(connect):
     client = connect(limits={"background": 1}, tools=["run_*", "process"])
-    for _ in range(3):  # by then a template holds these imports
-        assert client.output(PRELUDE + 'print(ask("/x").status)') == "200"
+    code = 'import os, urllib.request as u; print(u.urlopen(os.getenv("TRACKER_URL")).status)'
+    assert warm_output(client, code, "urllib.request") == "200"
     for _ in range(2):
         assert client.output(PRELUDE + 'print(ask("/x").status)', context="c") == "200"
     client.call("run_command", command='own="$TRACKER_URL/x"', context="s")
