@@ -96,7 +96,16 @@ void foreground_show_wait(const struct json *notification, bool *told)
     *told = true;
 }
 
-static int await_result(struct connection *connection, struct json **reply, struct error *err)
+static int pass_signal(struct connection *connection, struct error *err)
+{
+    struct json *params = json_new_object();
+    json_set_int(params, "number", interrupted);
+    interrupted = 0;
+    return connection_send(connection, jsonrpc_request(NULL, HELLO_SIGNAL, params), err);
+}
+
+static int await_result(struct connection *connection, bool passes_signals, struct json **reply,
+                        struct error *err)
 {
     struct sink sinks[] = {{STDOUT_FILENO, "stdout", {0}}, {STDERR_FILENO, "stderr", {0}}};
     struct input input = {0};
@@ -117,6 +126,8 @@ static int await_result(struct connection *connection, struct json **reply, stru
             foreground_show_wait(message, &told);
         else
             *reply = json_take(message, "result");
+        if (result == 0 && passes_signals && interrupted && !*reply)
+            result = pass_signal(connection, err);
     }
     show_output(sinks, NULL, NULL);
     buf_free(&sinks[0].held);
@@ -188,12 +199,39 @@ int foreground_hello(const struct options *options, struct json **hello, struct 
     return result < 0 ? result : project_add_to_hello(options, *hello, err);
 }
 
+/* A person's first Ctrl-C cancels the run. A second kills us, which closes the connection. */
+static void catch_signals(bool passes_signals)
+{
+    struct sigaction action = {.sa_handler = on_interrupt,
+                               .sa_flags = passes_signals ? 0 : SA_RESETHAND};
+    sigaction(SIGINT, &action, NULL);
+    if (passes_signals)
+        sigaction(SIGTERM, &action, NULL);
+}
+
+int foreground_await(struct connection *connection, const char *tool, const struct json *arguments,
+                     bool passes_signals, struct json **reply)
+{
+    autojson struct json *id = json_new_int(1);
+    struct json *params = json_new_object();
+    json_set_string(params, "name", tool);
+    json_set(params, "arguments", json_copy(arguments));
+    json_set_int(json_set(params, "_meta", json_new_object()), "progressToken", 1);
+    catch_signals(passes_signals);
+    struct error err;
+    int result = connection_send(connection, jsonrpc_request(id, "tools/call", params), &err);
+    if (result == 0)
+        result = await_result(connection, passes_signals, reply, &err);
+    if (result == -EPIPE || (result == 0 && !*reply))
+        return 128 + (result ? SIGPIPE : interrupted);
+    if (result < 0)
+        complain("%s", err.text);
+    return result < 0 ? EXIT_NOT_RUN : 0;
+}
+
 int foreground_call(const struct options *options, const char *tool, struct json *arguments)
 {
-    autojson struct json *params = json_new_object();
-    json_set_string(params, "name", tool);
-    json_set(params, "arguments", arguments);
-    json_set_int(json_set(params, "_meta", json_new_object()), "progressToken", 1);
+    autojson struct json *owned = arguments;
     struct error err;
     double timeout = 0;
     const char *asked = options_get(options, "--timeout");
@@ -211,26 +249,16 @@ int foreground_call(const struct options *options, const char *tool, struct json
                       !json_get(arguments, "context") && input_exists());
     autojson struct json *welcome = NULL;
     autojson struct json *reply = NULL;
-    autojson struct json *id = json_new_int(1);
     autoconnection struct connection connection = {.fd = -1};
-    int result = connection_open(&connection, hello, true, &welcome, &err);
-    connection_show_warnings(welcome);
-    cgroup_warning_once(welcome);
-    /* Only the first Ctrl-C is handled. A second kills us, which closes the connection. */
-    sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = SA_RESETHAND},
-              NULL);
-    if (result == 0)
-        result =
-            connection_send(&connection, jsonrpc_request(id, "tools/call", TAKE(params)), &err);
-    if (result == 0)
-        result = await_result(&connection, &reply, &err);
-
-    if (result == -EPIPE || (result == 0 && !reply))
-        return 128 + (result ? SIGPIPE : interrupted);
-    if (result < 0) {
+    if (connection_open(&connection, hello, true, &welcome, &err) < 0) {
         complain("%s", err.text);
         return EXIT_NOT_RUN;
     }
+    connection_show_warnings(welcome);
+    cgroup_warning_once(welcome);
+    int status = foreground_await(&connection, tool, owned, false, &reply);
+    if (status)
+        return status;
     bool as_json = options_get(options, "--json");
     if (as_json)
         verb_print_json(json_get(reply, "structuredContent"));

@@ -26,9 +26,13 @@ int foreground_call(const struct options *options, const char *tool, struct json
 /* Reads a file, or with "-" stdin, that has to fit in a message. */
 int foreground_read(const char *path, struct buf *out, struct error *err);
 
-/* The steps of foreground_call() that a shell and a forwarded port share. */
+/* The steps of foreground_call() that other verbs share. */
 /* The hello for WORKSPACE_OPTIONS. The caller frees it, also after a failure. */
 int foreground_hello(const struct options *options, struct json **hello, struct error *err);
+/* Makes the call, and relays its streams. With `passes_signals`, SIGINT and SIGTERM go to its
+ * processes. Returns 0 with a reply, and otherwise the exit status, having said why. */
+int foreground_await(struct connection *connection, const char *tool, const struct json *arguments,
+                     bool passes_signals, struct json **reply);
 /* Says once what a run is waiting for, such as an image or an approval. */
 void foreground_show_wait(const struct json *notification, bool *told);
 /* Prints the error and the notices unless `quiet`, and returns the exit status. */

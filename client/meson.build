@@ -42,6 +42,7 @@ ctl_sources = files(
   'diff/query.c',
   'diff/stat.c',
   'diff/subsequence.c',
+  'doctor/hooks.c',
   'doctor/pods.c',
   'doctor/probe.c',
   'doctor/toolchains.c',
@@ -50,12 +51,18 @@ ctl_sources = files(
   'forward/link.c',
   'forward/listeners.c',
   'forward/outbox.c',
+  'hook/claude_rules.c',
+  'hook/codex.c',
+  'hook/dialects.c',
+  'hook/line.c',
+  'hook/settings.c',
   'input.c',
   'inspect.c',
   'install/clients.c',
   'install/entry.c',
   'install/jsonc.c',
   'install/rewrite.c',
+  'install/shell.c',
   'install/syntax.c',
   'install/toml.c',
   'kb/export.c',
@@ -93,6 +100,8 @@ verbs = [
   'kb',
   'config',
   'install',
+  'hook',
+  'agent-shell',
   'doctor',
   'reload',
   'stop',
@@ -101,6 +110,6 @@ verbs = [
 rows = []
 foreach verb : verbs
   ctl_sources += files('verbs' / verb + '.c')
-  rows += 'VERB(@0@)'.format(verb)
+  rows += 'VERB(@0@)'.format(verb.underscorify())
 endforeach
 configure_file(output: 'verb_list.h', configuration: {'VERB_LIST': ' '.join(rows)})

@@ -25,14 +25,19 @@ const struct action_row clients_table[] = {
     {0},
 };
 
-char *clients_path(const struct client *client)
+char *clients_locate(const char *variable, const char *folder, const char *file)
 {
-    const char *named = client->variable ? paths_variable(client->variable) : NULL;
+    const char *named = variable ? paths_variable(variable) : NULL;
     /* The XDG specification says to ignore a relative path. */
-    if (named && (*named == '/' || !text_after(client->variable, "XDG_"))) {
-        autofree char *folder = paths_absolute(named);
-        return mem_printf("%s/%s", folder, client->file);
+    if (named && (*named == '/' || !text_after(variable, "XDG_"))) {
+        autofree char *moved = paths_absolute(named);
+        return mem_printf("%s/%s", moved, file);
     }
     autofree char *home = paths_home();
-    return mem_printf("%s/%s%s", home, client->folder, client->file);
+    return mem_printf("%s/%s%s", home, folder, file);
+}
+
+char *clients_path(const struct client *client)
+{
+    return clients_locate(client->variable, client->folder, client->file);
 }

@@ -17,5 +17,7 @@ struct client {
 /* Each one's `how` is a struct client. */
 extern const struct action_row clients_table[];
 
+/* A file in the folder that `variable` names, or else in `folder` of the home folder. */
+char *clients_locate(const char *variable, const char *folder, const char *file);
 /* The user's own config for it. The caller frees it. */
 char *clients_path(const struct client *client);

@@ -1,5 +1,7 @@
 /* Edits JSON with comments. It has its own scanner because proto/json keeps no positions, and
  * refuses what clients write elsewhere in the file: lone surrogates, millions of values. */
+#include "client/install/jsonc.h"
+
 #include <errno.h>
 #include <string.h>
 
@@ -218,8 +220,10 @@ static char *indent_step(const char *text)
 static void add_member(struct buf *out, const char *const *path, const struct json *value,
                        const char *margin, const char *step)
 {
-    buf_printf(out, "%s\"%s\": ", margin, *path);
-    if (!path[1]) {
+    buf_add_text(out, margin);
+    if (*path)
+        buf_printf(out, "\"%s\": ", *path);
+    if (!*path || !path[1]) {
         syntax_add_value(out, value);
         return;
     }
@@ -229,7 +233,7 @@ static void add_member(struct buf *out, const char *const *path, const struct js
     buf_printf(out, "%s}", margin);
 }
 
-/* After the object's last member, and any comment on that. */
+/* After the last member, and any comment on that. For an array, `path` is empty. */
 static void append(struct buf *file, const struct container *object, const char *const *path,
                    const struct json *value)
 {
@@ -256,14 +260,13 @@ static void append(struct buf *file, const struct container *object, const char 
         syntax_splice(file, buf_text(file) + last_end, buf_text(file) + last_end, ",");
 }
 
-static int set_member(struct buf *file, struct address address, const struct json *member,
-                      struct error *err)
+int jsonc_set(struct buf *file, const char *const *path, const struct json *member,
+              struct error *err)
 {
     const char *newline = syntax_newline(buf_text(file));
     if (is_empty(buf_text(file)))
         buf_printf(file, "%s{}%s", *syntax_after_bom(buf_text(file)) ? newline : "", newline);
     struct container object = {0};
-    const char *path[] = {address.section, address.name, json_key(member), NULL};
     int depth = descend(buf_text(file), path, &object, err);
     if (depth < 0)
         return depth;
@@ -279,17 +282,21 @@ static int set_member(struct buf *file, struct address address, const struct jso
     return 0;
 }
 
-static void remove_entry(struct buf *file, struct address address)
+static int set_member(struct buf *file, struct address address, const struct json *member,
+                      struct error *err)
+{
+    const char *path[] = {address.section, address.name, json_key(member), NULL};
+    return jsonc_set(file, path, member, err);
+}
+
+static void remove_found(struct buf *file, const struct container *container)
 {
     const char *text = buf_text(file);
-    struct container section = {0};
-    if (descend(text, (const char *[]){address.section, address.name, NULL}, &section, NULL) < 2)
-        return;
-    const struct member *found = &section.found;
+    const struct member *found = &container->found;
     const char *start = gap_before(text, found->key);
     const char *end = found->end + (*found->end == ',');
-    if (start == section.open + 1 && end + strspn(end, BLANKS) == section.close)
-        end = section.close;
+    if (start == container->open + 1 && end + strspn(end, BLANKS) == container->close)
+        end = container->close;
     else if (!strchr("\r\n", *end) && spans_lines(start, found->key))
         start = found->key; /* the line break may be what ends a comment */
 
@@ -301,4 +308,73 @@ static void remove_entry(struct buf *file, struct address address)
         syntax_splice(file, found->comma_before, found->comma_before + 1, "");
 }
 
+static void remove_entry(struct buf *file, struct address address)
+{
+    struct container section = {0};
+    const char *path[] = {address.section, address.name, NULL};
+    if (descend(buf_text(file), path, &section, NULL) == 2)
+        remove_found(file, &section);
+}
+
 const struct syntax jsonc_syntax = {read_entry, set_member, remove_entry};
+
+/* ---- Arrays ---- */
+
+/* Gives the array at `address`, with the item at `index` as the one found. */
+static bool find_item(const char *text, struct address address, size_t index,
+                      struct container *array)
+{
+    struct container section = {0};
+    const char *path[] = {address.section, address.name, NULL};
+    if (is_empty(text) || descend(text, path, &section, NULL) < 2 ||
+        !scan_container(&(struct scanner){section.found.value}, NULL, array))
+        return false;
+    struct scanner scanner = {array->open + 1};
+    for (size_t i = 0; i <= index; i++) {
+        skip_space(&scanner);
+        array->found = (struct member){.comma_before = array->found.comma_after};
+        if (scanner.at == array->close || !scan_member(&scanner, false, &array->found))
+            break;
+    }
+    return true;
+}
+
+int jsonc_set_item(struct buf *file, struct address address, size_t index, const struct json *item,
+                   struct error *err)
+{
+    struct container array = {0};
+    if (!find_item(buf_text(file), address, index, &array)) {
+        autojson struct json *items = json_new_array();
+        json_append(items, json_copy(item));
+        return jsonc_set(file, (const char *[]){address.section, address.name, NULL}, items, err);
+    }
+    if (array.found.has_comment)
+        return syntax_fault(buf_text(file), array.found.key, "a comment here would be lost", err);
+    autofree char *value = json_text(item);
+    if (array.found.key)
+        syntax_splice(file, array.found.value, array.found.end, value);
+    else
+        append(file, &array, (const char *[]){NULL}, item);
+    return 0;
+}
+
+static void remove_if_empty(struct buf *file, const char *const *path)
+{
+    struct container parent = {0};
+    int depth = descend(buf_text(file), path, &parent, NULL);
+    if (depth < 0 || path[depth] || !parent.found.key)
+        return;
+    const char *inside = parent.found.value + 1;
+    if (inside + strspn(inside, BLANKS) + 1 == parent.found.end)
+        remove_found(file, &parent);
+}
+
+void jsonc_remove_item(struct buf *file, struct address address, size_t index)
+{
+    struct container array = {0};
+    if (!find_item(buf_text(file), address, index, &array) || !array.found.key)
+        return;
+    remove_found(file, &array);
+    remove_if_empty(file, (const char *[]){address.section, address.name, NULL});
+    remove_if_empty(file, (const char *[]){address.section, NULL});
+}

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "client/audit/source.h"
 #include "client/autostart.h"
+#include "client/doctor/hooks.h"
 #include "client/doctor/pods.h"
 #include "client/doctor/probe.h"
 #include "client/doctor/toolchains.h"
@@ -176,6 +177,7 @@ static int run(const struct options *options)
     } else if (starts) {
         sound &= check_probe(checks, &route_probe, profile, &id);
     }
+    sound &= hooks_check(checks);
 
     if (options_get(options, "--json"))
         verb_print_json(checks);

@@ -10,6 +10,7 @@
 #include "client/install/clients.h"
 #include "client/install/entry.h"
 #include "client/install/rewrite.h"
+#include "client/install/shell.h"
 #include "client/mount_option.h"
 #include "client/table.h"
 #include "client/verb.h"
@@ -151,6 +152,8 @@ static int run(const struct options *options)
         return verb_usage("--name takes letters, digits, _ and -; not \"%s\"", name);
     if (file && !*basename(file))
         return verb_usage("--file takes a file's name, such as .mcp.json; not \"%s\"", file);
+    if (file && options_get(options, "--shell"))
+        return verb_usage("--shell edits the user's own settings, so it does not go with --file");
     struct error err;
     bool removing = options_get(options, "--remove");
     autojson struct json *entry = removing ? NULL : entry_new(client->type, options, &err);
@@ -165,7 +168,15 @@ static int run(const struct options *options)
         .entry = entry,
         .dry_run = options_get(options, "--dry-run"),
     };
-    int status = carry_out(&job, path);
+    bool has_shell = options_get(options, "--shell");
+    int status = has_shell && !removing ? shell_prepare(options, entry) : 0;
+    autojson struct json *as_given = entry ? json_copy(entry) : NULL;
+    if (status == 0)
+        status = carry_out(&job, path);
+    if (status == 0 && has_shell && !removing)
+        status = shell_install(options, as_given);
+    if (removing && (has_shell || (!name && !file)))
+        status |= shell_remove(options);
     if (status == 0 && !removing) {
         warn_if_unusable(options);
         cgroup_warning_if_expected();
@@ -178,7 +189,9 @@ const struct verb install_verb = {
     .summary = "Add sandbox-mcp to an MCP client's config",
     .details =
         "The rest of the file is kept as it is, and a backup goes to the state folder. Where\n"
-        "that cannot be done, nothing is changed, and the lines to paste are printed.\n",
+        "that cannot be done, nothing is changed, and the lines to paste are printed.\n"
+        "With --shell, a hook sends the client's own shell commands to the project's workspace\n"
+        "in the profile dev. That is for claude-code, codex, cursor and gemini.\n",
     .words = "CLIENT",
     .actions = clients_table,
     .options =
@@ -188,14 +201,17 @@ const struct verb install_verb = {
             {"--project", NULL, "have the project in which the client starts mounted"},
             OPTION_MOUNT,
             {"--keep", "NAME", "have the client use the kept workspace of this name"},
+            {"--shell", NULL, "also send the client's own shell tool through the sandbox"},
+            {"--yes", NULL, "with --shell: do not ask, where the hook has to approve commands"},
             {"--name", "NAME", "call the server this, and not \"" DEFAULT_NAME "\""},
             {"--file", "FILE", "edit this file, such as a project's, and not the user's own"},
             {"--dry-run", NULL, "say what would change, and change nothing"},
-            {"--remove", NULL, "take the server out again"},
+            {"--remove", NULL, "take the server and the hook out again"},
             {0},
         },
     .examples = "  sandboxctl install claude-code\n"
                 "  sandboxctl install claude-code --profile dev --project\n"
+                "  sandboxctl install claude-code --profile dev --project --shell\n"
                 "  sandboxctl install codex --workspace ~/project:ro --dry-run\n"
                 "  sandboxctl install cursor --remove\n",
     .run = run,

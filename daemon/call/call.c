@@ -95,6 +95,14 @@ void call_resume_output(struct call *call)
         call->ops->resume_output(call);
 }
 
+void call_signal(struct call *call, int number)
+{
+    if (call->state == CALL_RUNNING && call->ops->signal)
+        call->ops->signal(call, number);
+    else
+        call_stop(call, STATUS_CANCELLED, "Interrupted before it started");
+}
+
 void call_resize(struct call *call, uint16_t rows, uint16_t columns)
 {
     if (call->state == CALL_RUNNING && call->ops && call->ops->resize)

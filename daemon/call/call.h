@@ -29,7 +29,7 @@ struct caller {
      * approvals_take_question() has a question; `withdraw`, that one no longer needs an answer. */
     void (*ask)(struct caller *caller);
     void (*withdraw)(struct caller *caller, int64_t question);
-    bool is_agent;     /* an MCP client, not sandboxctl */
+    bool is_agent;     /* an MCP client or its shell, not a person at sandboxctl */
     struct call *call; /* set by dispatch_call(), and NULL again once the call is answered */
 };
 
@@ -41,6 +41,7 @@ struct call_ops {
     void (*give_stdin)(struct call *call, const char *data, size_t length);
     void (*resume_output)(struct call *call);
     void (*resize)(struct call *call, uint16_t rows, uint16_t columns);
+    void (*signal)(struct call *call, int number);
 };
 
 TAILQ_HEAD(call_list, call);
@@ -85,5 +86,7 @@ void call_progress(struct call *call, const char *message);
 void call_hold_clock(struct call *call, bool held);
 void call_give_stdin(struct call *call, const char *data, size_t length);
 void call_resume_output(struct call *call);
+/* Sends its processes a signal. A call whose code has not started is cancelled instead. */
+void call_signal(struct call *call, int number);
 /* Sets the size of the terminal that its code runs on. */
 void call_resize(struct call *call, uint16_t rows, uint16_t columns);

@@ -1,5 +1,7 @@
 #include "daemon/call/result.h"
 
+#include <limits.h>
+
 #include "base/base64.h"
 #include "base/text.h"
 #include "base/utf8.h"
@@ -17,6 +19,7 @@ void result_init(struct result *result)
 void result_free(struct result *result)
 {
     free(result->error);
+    free(result->cwd);
     buf_free(&result->out);
     buf_free(&result->err);
     buf_free(&result->interleaved);
@@ -71,10 +74,13 @@ void result_take_report(struct result *result, const struct json *report)
 {
     const struct json *error = json_get(report, "error");
     const struct json *notice = json_get(report, "notice");
+    const struct json *cwd = json_get(report, "cwd");
     if (json_string(error))
         result_fail(result, STATUS_ERROR, "%.*s", bounded_length(error), json_string(error));
     if (json_string(notice) && result->notices.count < NOTICES_MAX)
         strv_printf(&result->notices, "%.*s", bounded_length(notice), json_string(notice));
+    if (json_is_text(cwd) && json_length(cwd) < PATH_MAX)
+        mem_replace(&result->cwd, json_string(cwd));
     if (json_get_string(report, "image"))
         take_image(result, json_get(report, "image"), json_get_string(report, "type"));
 }

@@ -36,6 +36,8 @@ struct result {
     size_t image_bytes;
     struct json *payload; /* for a caller that wants more than text: an upstream's own result */
 
+    char *cwd; /* where an agent's shell ended, relative to the workspace; the guest's word */
+
     int64_t process; /* the background process that it is about, or 0 */
     bool is_running; /* that process goes on */
     bool is_relayed; /* the breaches are that process's, and are on record with its run */
@@ -55,6 +57,7 @@ void result_init(struct result *result);
 void result_free(struct result *result);
 /* Sets the status and the error, unless the result is already a failure. */
 void result_fail(struct result *result, enum status status, const char *format, ...) PRINTF(3, 4);
-/* Takes a worker's REPORT, within bounds: "error", "notice", or "image" (base64) with "type". */
+/* Takes a worker's REPORT, within bounds: "error", "notice", "cwd", or "image" (base64) with
+ * "type". */
 void result_take_report(struct result *result, const struct json *report);
 const char *result_status_name(enum status status);

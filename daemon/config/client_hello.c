@@ -1,6 +1,7 @@
 #include "daemon/config/client_hello.h"
 
 #include "base/text.h"
+#include "pool/toolchains_user.h"
 
 struct client_hello *client_hello_parse(struct json *params)
 {
@@ -30,6 +31,7 @@ struct client_hello *client_hello_parse(struct json *params)
         .capabilities = json_get(params, "capabilities"),
         .output = json_get_string(params, "output"),
         .streams_input = json_true(json_get(params, "streams_input")),
+        .is_agent_shell = json_true(json_get(params, "agent_shell")),
     };
     return hello;
 }
@@ -43,6 +45,19 @@ void client_hello_drop_folder(struct client_hello *hello)
 {
     json_free(json_take(hello->params, "workspace"));
     hello->folder = NULL;
+}
+
+void client_hello_take_toolchains(struct client_hello *hello, const struct client_hello *other)
+{
+    struct json *env = json_edit(hello->params, "env");
+    if (json_type(env) != JSON_OBJECT)
+        return;
+    autojson struct json *ours = toolchains_user_variables(env);
+    autojson struct json *theirs = toolchains_user_variables(other->env);
+    JSON_FOREACH (variable, ours)
+        json_free(json_take(env, json_key(variable)));
+    JSON_FOREACH (variable, theirs)
+        json_set(env, json_key(variable), json_copy(variable));
 }
 
 void client_hello_free(struct client_hello *hello)

@@ -1,6 +1,7 @@
 #include "daemon/mcp/mcp.h"
 
 #include <errno.h>
+#include <signal.h>
 
 #include "base/base64.h"
 #include "base/text.h"
@@ -119,6 +120,14 @@ static void take_input(struct mcp *mcp, const struct json *encoded)
         call_give_stdin(request->caller.call, buf_text(&piece), piece.length);
 }
 
+static void take_signal(struct mcp *mcp, int64_t number)
+{
+    struct request *request = TAILQ_FIRST(&mcp->requests);
+    if (mcp->session->hello->is_agent_shell && request && request->caller.call &&
+        (number == SIGINT || number == SIGTERM))
+        call_signal(request->caller.call, (int)number);
+}
+
 void mcp_take_block(struct mcp *mcp, const struct line *block)
 {
     if (!attach_take_block(mcp, block))
@@ -139,6 +148,8 @@ static void take_message(struct mcp *mcp, struct batch *batch, struct json *mess
         cancel(mcp, json_get(json_get(message, "params"), "requestId"));
     else if (text_equal(json_get_string(message, "method"), HELLO_INPUT))
         take_input(mcp, json_get(json_get(message, "params"), "stdin"));
+    else if (text_equal(json_get_string(message, "method"), HELLO_SIGNAL))
+        take_signal(mcp, json_get_int(json_get(message, "params"), "number", 0));
     else if (text_equal(json_get_string(message, "method"), ATTACH_RESIZE))
         attach_resize(mcp, json_get(message, "params"));
 }

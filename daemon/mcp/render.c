@@ -190,6 +190,7 @@ static struct json *structure(const struct call *call, bool streamed, bool compa
         json_set_int(fields, "run", call->run);
     if (result->duration >= 0)
         json_set_int(fields, "durationMs", (int64_t)(result->duration * 1e3 + 0.5));
+    json_set_string(fields, "cwd", streamed ? result->cwd : NULL);
     if (streamed && result->cpu >= 0)
         json_set_int(fields, "cpuMs", (int64_t)(result->cpu * 1e3 + 0.5));
     if (streamed && result->peak_memory >= 0)

@@ -223,8 +223,9 @@ void request_call(struct request *request, const struct tool *tool, struct json 
     request->caller.output = request->mcp->style == RENDER_STREAMED ? on_output : NULL;
     request->caller.want_stdin = request->mcp->streams_input ? on_want_stdin : NULL;
     request->caller.is_agent =
-        !request->mcp->streams_input &&
-        (request->mcp->style == RENDER_FOR_AGENT || request->mcp->style == RENDER_TEXT);
+        request->mcp->session->hello->is_agent_shell ||
+        (!request->mcp->streams_input &&
+         (request->mcp->style == RENDER_FOR_AGENT || request->mcp->style == RENDER_TEXT));
     report_progress(request, progress_token);
     dispatch_call(request->mcp->session,
                   &(struct call_request){.tool = tool, .arguments = arguments}, &request->caller);

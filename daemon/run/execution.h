@@ -22,6 +22,7 @@ struct execution {
     struct egress *egress;     /* NULL until its code makes a connection */
     struct transcript output;
     bool has_tty;
+    bool is_agent_shell;    /* its caller stays until the end, also of a background command */
     bool lacks_proxy;       /* its sandbox started before the profile allowed any host */
     unsigned pieces_wanted; /* by the worker of a copy or a forward, and not yet given */
 
@@ -29,6 +30,8 @@ struct execution {
      * take. */
     size_t keys_allowed;
     size_t keys_untaken;
+
+    struct timer *overdue; /* for an agent's shell: the profile's timeout has passed */
 
     /* For a background process. */
     struct process *process;

@@ -1,6 +1,7 @@
 #include "daemon/run/executor.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -27,6 +28,7 @@ static void finish(struct run *run)
     requests_free(execution->requests);
     transcript_free(&execution->output);
     timer_free(execution->first_answer);
+    timer_free(execution->overdue);
     call_finish(run->call); /* first, so that the end is on record before anybody is told of it */
     if (execution->process)
         process_end(execution->process);
@@ -54,8 +56,8 @@ static void on_output(void *context, bool is_stderr, const char *data, size_t le
         transcript_add(&execution->output, is_stderr, data, length);
     if (execution->process)
         process_take_output(execution->process, is_stderr, data, length);
-    bool flooding =
-        !execution->run.entry.is_long_lived && transcript_length(&execution->output) > JOB_FLOOD;
+    bool flooding = !execution->run.entry.is_long_lived && !execution->is_agent_shell &&
+                    transcript_length(&execution->output) > JOB_FLOOD;
     if (caller && caller->output && !flooding && !caller->output(caller, is_stderr, data, length))
         job_pause_output(execution->job, true);
 }
@@ -167,9 +169,34 @@ static void await_first_answer(struct execution *execution)
     double wait = json_double(json_get(call->arguments, "wait"), FIRST_ANSWER_WAIT);
     if (json_get(call->arguments, "timeout"))
         STRV_ADD(&call->result.notices, "'timeout' does not apply to a background process.");
-    execution->process->job = execution->job;
     execution->first_answer = timer_new(call->session->env->loop, on_first_answer, execution);
     timer_start(execution->first_answer, wait > 0 ? profile_timeout(call->profile, wait) : 0);
+}
+
+/* A client may leave any command running, such as a server. It must not hold up the queue. */
+static void on_overdue(void *context)
+{
+    struct run *run = context;
+    struct queue *queue = &run->workspace->queue;
+    double most = settings_number(run->call->profile->settings, "limits.background");
+    if (run->call->state != CALL_RUNNING || (double)queue->long_lived_count >= most)
+        return;
+    queue_remove(queue, &run->entry);
+    run->entry = (struct queue_entry){.is_long_lived = true};
+    queue_add(queue, &run->entry);
+    queue_start(queue, &run->entry);
+    scheduler_unblock(run);
+}
+
+static void watch_agent_shell(struct execution *execution)
+{
+    struct call *call = execution->run.call;
+    if (execution->process) {
+        process_send_input(execution->process, "\004", 1, NULL); /* closes it */
+        return;
+    }
+    execution->overdue = timer_new(call->session->env->loop, on_overdue, &execution->run);
+    timer_start(execution->overdue, profile_timeout(call->profile, 0));
 }
 
 /* With nobody to type more, the end of the input follows. */
@@ -210,6 +237,10 @@ static void launch(struct run *run, struct sandbox *sandbox)
     else if (execution->has_tty)
         type_stdin(execution);
     if (execution->process)
+        execution->process->job = execution->job;
+    if (execution->is_agent_shell)
+        watch_agent_shell(execution);
+    else if (execution->process)
         await_first_answer(execution);
 }
 
@@ -259,12 +290,22 @@ static void resize(struct call *call, uint16_t rows, uint16_t columns)
     job_control(execution->job, message, NULL, 0);
 }
 
+static void send_signal(struct call *call, int number)
+{
+    struct execution *execution = call->work;
+    autofree char *name = mem_printf("SIG%s", sigabbrev_np(number));
+    autojson struct json *message = json_new_object();
+    json_set_string(message, "signal", name);
+    job_control(execution->job, message, NULL, 0);
+}
+
 static const struct call_ops ops = {
     .stop = stop,
     .hold_clock = hold_clock,
     .give_stdin = give_stdin,
     .resume_output = resume_output,
     .resize = resize,
+    .signal = send_signal,
 };
 
 static struct execution *create(struct call *call, enum execution_mode mode)
@@ -272,6 +313,7 @@ static struct execution *create(struct call *call, enum execution_mode mode)
     struct execution *execution = mem_alloc(sizeof *execution);
     const char *context = json_get_string(call->arguments, "context");
     execution->mode = mode;
+    execution->is_agent_shell = call->session->hello->is_agent_shell;
     execution->has_tty = json_true(json_get(call->arguments, "tty"));
     execution->run = (struct run){
         .entry = {.context = context && *context ? context : NULL,

@@ -36,6 +36,8 @@ static void describe_command(struct json *request, const struct execution *execu
     json_set(request, "tty", execution->has_tty ? json_new_bool(true) : NULL);
     if (job_request_may_leave(execution))
         json_set_bool(request, "may_leave", true);
+    if (execution->is_agent_shell)
+        json_set_bool(request, "reports_cwd", true);
 }
 
 struct json *job_request_new(const struct execution *execution)
@@ -83,6 +85,18 @@ bool job_request_fits(const struct execution *execution)
     return text.length <= FRAME_PAYLOAD_MAX - 3 * MIB;
 }
 
+/* The client keeps the time, and may leave any command running. So the command gets the most that
+ * the profile gives a call in any other way. */
+static struct job_limits agent_shell_limits(const struct profile *profile)
+{
+    const struct settings *settings = profile->settings;
+    double cpu_time = settings_number(settings, "limits.cpu_time");
+    if (profile_has_background(profile))
+        return (struct job_limits){settings_number(settings, "limits.background_time"), cpu_time,
+                                   UINT64_MAX};
+    return (struct job_limits){profile_timeout(profile, INFINITY), cpu_time, JOB_FLOOD};
+}
+
 struct job_limits job_request_limits(const struct execution *execution)
 {
     const struct call *call = execution->run.call;
@@ -95,6 +109,8 @@ struct job_limits job_request_limits(const struct execution *execution)
     if (execution->mode == EXECUTION_BACKGROUND)
         return (struct job_limits){settings_number(settings, "limits.background_time"), 0,
                                    UINT64_MAX, .is_long_lived = true};
+    if (execution->is_agent_shell)
+        return agent_shell_limits(call->profile);
     return (struct job_limits){
         .wall_time =
             profile_timeout(call->profile, json_double(json_get(call->arguments, "timeout"), 0)),

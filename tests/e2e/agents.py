@@ -1,6 +1,6 @@
 """The real Claude Code and Codex, each talking to a scripted model on loopback.
 
-The model asks for one tool call, and ends its turn when the result has reached it.
+The model asks for its tool calls one by one, and ends its turn when the last result has reached it.
 """
 
 import json
@@ -13,7 +13,7 @@ from pathlib import Path
 import sites
 from harness import PATIENCE
 
-CALL_ID = "call_1"
+CLIENT = {"name": "test", "version": "1"}
 INSTALLED = os.environ.get("SANDBOXD_TEST_AGENTS")
 
 
@@ -35,17 +35,26 @@ def program(pattern):
 class Agent:
     """One of the programs, in the daemon's private home, set up by `sandboxctl install`."""
 
-    def __init__(self, daemon):
+    def __init__(self, daemon, *install_options):
         self.program = program(self.pattern)
         self.daemon = daemon
         self.folder = daemon.root / "project"
         self.folder.mkdir()
-        installed = daemon.ctl("install", self.name, cwd=self.folder)
+        installed = daemon.ctl("install", self.name, *install_options, cwd=self.folder)
         assert installed.returncode == 0, installed
 
     def call(self, tool, **arguments):
-        """Runs the program to its end, and returns what the model saw of the call."""
-        self.tool, self.arguments, self.seen = tool, arguments, None
+        """Calls one of the server's tools."""
+        return self.play((self.server_tool(tool), arguments))[0]
+
+    def shell(self, *commands, **arguments):
+        """Runs each command with the program's own shell tool."""
+        tool, key = self.shell_tool
+        return self.play(*((tool, {key: command, **arguments}) for command in commands))
+
+    def play(self, *calls):
+        """Runs the program to its end, and returns what the model saw of each call."""
+        self.calls, self.seen = calls, {}
         with sites.serving(self.serve) as model:
             argv, env = self.command(model.url)
             done = subprocess.run(
@@ -57,8 +66,13 @@ class Agent:
                 text=True,
                 timeout=3 * PATIENCE,
             )
-        assert done.returncode == 0 and self.seen, done.stdout + done.stderr
-        return self.seen
+        assert done.returncode == 0 and len(self.seen) == len(calls), done.stdout + done.stderr
+        return list(self.seen.values())
+
+    def next_call(self):
+        """Its id, tool and arguments, or None after the last."""
+        number = len(self.seen)
+        return (f"call_{number}", *self.calls[number]) if number < len(self.calls) else None
 
     def serve(self, request):
         body = request.rfile.read(int(request.headers["Content-Length"] or 0))
@@ -73,6 +87,11 @@ class ClaudeCode(Agent):
     name = "claude-code"
     pattern = "@anthropic-ai/claude-code-linux-*/claude"
     endpoint = "/messages"
+    shell_tool = {"name": "Bash"}, "command"
+    allowed = "mcp__sandbox"
+
+    def server_tool(self, name):
+        return {"name": f"mcp__sandbox__{name}"}
 
     def command(self, url):
         env = {
@@ -84,7 +103,7 @@ class ClaudeCode(Agent):
             "ENABLE_TOOL_SEARCH": "false",  # or the model would first have to load the tool
             "TMPDIR": str(self.daemon.home),
         }
-        permissions = "--permission-mode", "default", "--allowedTools", "mcp__sandbox"
+        permissions = "--permission-mode", "default", "--allowedTools", self.allowed
         return ["--print", "Go.", *permissions], env
 
     def answer_questions(self, content):
@@ -109,18 +128,18 @@ class ClaudeCode(Agent):
     def reply(self, request):
         for message in request["messages"]:
             for block in message["content"]:
-                if isinstance(block, dict) and block.get("tool_use_id") == CALL_ID:
-                    self.seen = self.read_result(block)
-        if self.seen:
+                if isinstance(block, dict) and "tool_use_id" in block:
+                    self.seen[block["tool_use_id"]] = self.read_result(block)
+        if not (call := self.next_call()):
             block, stop = {"type": "text", "text": ""}, "end_turn"
             delta = {"type": "text_delta", "text": "Done."}
         else:
-            name = f"mcp__sandbox__{self.tool}"
-            block, stop = {"type": "tool_use", "id": CALL_ID, "name": name, "input": {}}, "tool_use"
-            delta = {"type": "input_json_delta", "partial_json": json.dumps(self.arguments)}
+            call_id, tool, arguments = call
+            block, stop = {"type": "tool_use", "id": call_id, **tool, "input": {}}, "tool_use"
+            delta = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}
         usage = {"input_tokens": 1, "output_tokens": 1}
-        message = {"id": f"msg_{stop}", "type": "message", "role": "assistant", "content": []}
-        message.update(model=request["model"], usage=usage)
+        message = {"id": f"msg_{len(self.seen)}", "type": "message", "role": "assistant"}
+        message.update(content=[], model=request["model"], usage=usage)
         return [
             {"type": "message_start", "message": message},
             {"type": "content_block_start", "index": 0, "content_block": block},
@@ -135,6 +154,30 @@ class Codex(Agent):
     name = "codex"
     pattern = "@openai/codex-linux-*/vendor/*/bin/codex"
     endpoint = "/responses"
+    shell_tool = {"name": "exec_command"}, "cmd"
+
+    def server_tool(self, name):
+        return {"namespace": "mcp__sandbox", "name": name}
+
+    def trust_hooks(self):
+        """Does what a user does under /hooks, with the hashes that Codex gives."""
+        requests = [
+            {"id": 0, "method": "initialize", "params": {"clientInfo": CLIENT}},
+            {"id": 1, "method": "hooks/list", "params": {"cwds": [str(self.folder)]}},
+        ]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        argv = [self.program, "app-server", "--config=features.plugins=false"]
+        with subprocess.Popen(argv, env=self.daemon.env, cwd=self.folder, **pipes) as server:
+            for request in requests:
+                print(json.dumps(request), file=server.stdin, flush=True)
+                replies = map(json.loads, server.stdout)
+                reply = next(each for each in replies if each.get("id") == request["id"])
+        path = self.daemon.home / ".codex/config.toml"
+        path.write_text(path.read_text().partition("[hooks.state")[0])
+        with open(path, "a") as config:
+            for hook in reply["result"]["data"][0]["hooks"]:
+                config.write(f'[hooks.state."{hook["key"]}"]\n')
+                config.write(f'trusted_hash = "{hook["currentHash"]}"\n')
 
     def command(self, url):
         settings = {
@@ -162,13 +205,14 @@ class Codex(Agent):
     def reply(self, request):
         for item in request["input"]:
             if item.get("type") == "function_call_output":
-                self.seen = self.read_result(item["output"])
-        if self.seen:
+                self.seen[item["call_id"]] = self.read_result(item["output"])
+        if not (call := self.next_call()):
             item = {"type": "message", "role": "assistant"}
             item.update(content=[{"type": "output_text", "text": "Done."}])
         else:
-            item = {"type": "function_call", "call_id": CALL_ID, "namespace": "mcp__sandbox"}
-            item.update(name=self.tool, arguments=json.dumps(self.arguments))
+            call_id, tool, arguments = call
+            item = {"type": "function_call", "call_id": call_id, **tool}
+            item.update(arguments=json.dumps(arguments))
         return [
             {"type": "response.created", "response": {"id": "response"}},
             {"type": "response.output_item.done", "item": item},

@@ -1,10 +1,12 @@
 """What reaches the model through the real Claude Code and Codex. See tests/rigs/clients."""
 
 import base64
+import json
 import re
 
 import pytest
 from agents import INSTALLED, ClaudeCode, Codex
+from harness import BUILD, wait_for
 
 PLOT = "import matplotlib.pyplot as plt\nplt.plot([1, 2])\nprint('plotted')\nplt.show()"
 ASK = [{"tool": "run_command", "action": "ask"}]
@@ -60,3 +62,93 @@ def test_claude_code_passes_on_its_users_decision(daemon, decision, status):
     seen = agent.call("run_command", command="echo $((6 * 7))th")
     assert daemon.statuses() == [status]
     assert ("42th" in seen.text, seen.is_error) == (decision == "yes", decision == "no")
+
+
+def commands_run(daemon):
+    """Claude Code also lists the server's resources, which is a run too."""
+    return daemon.sql("SELECT * FROM runs WHERE tool = 'run_command' ORDER BY id")
+
+
+def with_hook(kind, daemon):
+    agent = kind(daemon, "--profile", "dev", "--project", "--shell", "--yes")
+    if kind is Codex:
+        agent.trust_hooks()
+    else:
+        agent.allowed = "Bash"
+    return agent
+
+
+@pytest.fixture(params=[ClaudeCode, Codex], ids=lambda agent: agent.name)
+def hooked(request, daemon):
+    return with_hook(request.param, daemon)
+
+
+def test_its_own_shell_is_confined_recorded_and_undone(hooked, daemon):
+    notes, decoy = hooked.folder / "notes.txt", daemon.home / "decoy"
+    notes.write_text("keep me\n")
+    decoy.write_text("a secret\n")
+    commands = ["rm notes.txt", f"cat {decoy}"]
+    _, read = hooked.shell(*commands)
+    assert not notes.exists()
+    assert "No such file" in read.text and "a secret" not in read.text
+    runs = commands_run(daemon)
+    assert [(run["input"], run["status"]) for run in runs] == [
+        (commands[0], "success"),
+        (commands[1], "error"),
+    ]
+    assert daemon.ctl("undo", runs[0]["id"]).returncode == 0
+    assert notes.read_text() == "keep me\n"
+
+
+def test_a_shell_command_arrives_as_it_was(hooked, daemon):
+    command = (
+        "cat <<'END' | tee out\nit's \"$HOME\" `id` \\ \\\\ ! é\n\n# x\nEND\necho '' $((6 * 7))th"
+    )
+    [seen] = hooked.shell(command)
+    assert [run["input"] for run in commands_run(daemon)] == [command], seen
+    assert 'it\'s "$HOME" `id` \\ \\\\ ! é\n\n# x\n 42th' in seen.text
+
+
+def test_nothing_runs_when_the_hooks_program_is_gone(hooked, daemon):
+    path = daemon.home / {"codex": ".codex/hooks.json"}.get(hooked.name, ".claude/settings.json")
+    path.write_text(path.read_text().replace(str(BUILD), str(daemon.root / "gone")))
+    if hooked.name == "codex":
+        hooked.trust_hooks()
+    [seen] = hooked.shell("touch made")
+    assert "sandbox hook stopped" in seen.text and not (hooked.folder / "made").exists()
+
+
+def test_doctor_reads_the_trust_that_codex_asks_for(daemon):
+    with_hook(Codex, daemon)
+    checks = json.loads(daemon.ctl("doctor", "--json").stdout)
+    assert [check["status"] for check in checks if check["check"] == "shell"] == ["ok"]
+
+
+def test_claude_code_keeps_a_cd(daemon):
+    agent = with_hook(ClaudeCode, daemon)
+    seen = agent.shell("mkdir 'a b' && cd 'a b'", "pwd")
+    assert seen[1].text.strip() == str(agent.folder / "a b"), seen
+    assert len(commands_run(daemon)) == 2
+
+
+def test_claude_code_still_asks_and_its_deny_rules_hold(daemon):
+    agent = with_hook(ClaudeCode, daemon)
+    (agent.folder / ".claude").mkdir()
+    rules = {"permissions": {"deny": ["Bash(touch:*)"], "ask": ["Bash(mkdir *)"]}}
+    (agent.folder / ".claude/settings.json").write_text(json.dumps(rules))
+    assert all(seen.is_error for seen in agent.shell("true && touch made", "mkdir made"))
+    agent.allowed = "mcp__sandbox"
+    assert agent.shell("echo > made")[0].is_error
+    assert not commands_run(daemon)
+
+
+def test_claude_codes_background_command_is_a_background_process(daemon):
+    agent = with_hook(ClaudeCode, daemon)
+    tool, key = agent.shell_tool
+    _, seen = agent.play(
+        (tool, {key: "touch started; sleep 600", "run_in_background": True}),
+        (tool, {key: "until [ -e started ]; do sleep 0.05; done; pkill sleep; echo seen"}),
+    )
+    assert "seen" in seen.text
+    wait_for(lambda: "running" not in daemon.statuses(), "the command to end")
+    assert daemon.sql("SELECT id FROM runs WHERE arguments LIKE '%\"background\":true%'")

@@ -7,7 +7,7 @@ import errno
 import fcntl
 import os
 
-from ..common import daemon_link, frames, procs, syscalls
+from ..common import daemon_link, folders, frames, procs, syscalls
 from . import streams
 
 TYPE_CHECKING = False
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _CANNOT_RUN = 126
 _NOT_FOUND = 127
 
+_PATH_MAX = 4096
 _TIOCSCTTY = 0x540E
 # An ignored signal would stay so in the program.
 _IGNORED_BY_PYTHON = (_signal.SIGPIPE, _signal.SIGXFSZ)
@@ -32,15 +33,25 @@ def _has_bash() -> bool:
     return os.access("/bin/bash", os.X_OK)
 
 
-def _prepare_shell(command: str) -> list[str]:
-    """Returns the shell's arguments. They do not hold the command, or `pgrep -f` would find it."""
+def _prepare_shell(command: str, cwd_file: int | None = None) -> list[str]:
+    """Returns the shell's arguments. They do not hold the command, or `pgrep -f` would find it.
+
+    The shell writes the folder in which it ends to the descriptor `cwd_file`.
+    """
     fd = syscalls.memory_file(command.encode())
     os.set_inheritable(fd, True)
     has_bash = _has_bash()
     text = f'"$(</dev/fd/{fd})"' if has_bash else f'"$(/bin/cat <&{fd})"'
     if has_bash and command.endswith("\n"):  # which $() drops
         text += r"$'\n'"
-    os.environ["_0"] = f"eval unset _0; eval {text} {fd}<&-"
+    script = f"eval {text} {fd}<&-"
+    if cwd_file is not None:
+        os.set_inheritable(cwd_file, True)
+        script = (
+            f"__sandboxd_end() {{ command pwd -P >&{cwd_file} || :; return $1; }}; "
+            f'{script} {cwd_file}>&-; {{ __sandboxd_end "$?"; }} 2>/dev/null'
+        )
+    os.environ["_0"] = f"eval unset _0; {script}"
     return ["/bin/bash" if has_bash else "/bin/sh", "-c", "$_0"]
 
 
@@ -110,12 +121,19 @@ def _wait_for_all() -> int:
         return _exit_code(status)
 
 
-def _wait(child: int, request: Message) -> int:
+def _report_cwd(cwd_file: int) -> None:
+    if folder := os.pread(cwd_file, _PATH_MAX, 0)[:-1].decode(errors="replace"):
+        daemon_link.report(cwd=os.path.relpath(folder, os.path.realpath(folders.WORKSPACE)))
+
+
+def _wait(child: int, request: Message, cwd_file: int | None) -> int:
     while (ended := os.wait())[0] != child:  # the others are orphans that this worker inherited
         pass
     code = _exit_code(ended[1])
     if "server" in request:  # it is gone, whatever it has left running
         return code
+    if cwd_file is not None:
+        _report_cwd(cwd_file)
     if "background" in request:
         _wait_for_all()
     elif "may_leave" in request and procs.has_children():
@@ -133,7 +151,7 @@ def _become_shell(name: str) -> NoReturn:
     _replace_self(argv)
 
 
-def _prepare(request: Message) -> list[str]:
+def _prepare(request: Message, cwd_file: int | None) -> list[str]:
     variables = _FOR_A_MODEL if "tty" in request and "rows" not in request else {}
     if "context" in request:
         from . import shell
@@ -142,7 +160,9 @@ def _prepare(request: Message) -> list[str]:
         return _prepare_shell(shell.for_one_command(request["context"], _has_bash(), variables))
     os.environ.update(variables)
     _enter(request)
-    return list(request["argv"]) if "argv" in request else _prepare_shell(request["command"])
+    if "argv" in request:
+        return list(request["argv"])
+    return _prepare_shell(request["command"], cwd_file)
 
 
 def run(request: Message, stdin: bytes) -> int:
@@ -152,6 +172,7 @@ def run(request: Message, stdin: bytes) -> int:
         syscalls.rename_process(b"sandboxd")  # or `pkill -f python` would end other commands too
     if stdin:
         streams.give_input(stdin)
-    argv = _prepare(request)
+    cwd_file = syscalls.memory_file(b"") if "reports_cwd" in request else None
+    argv = _prepare(request, cwd_file)
     child = _spawn_on_terminal(argv) if "tty" in request else _spawn(argv, "background" in request)
-    return _wait(child, request)
+    return _wait(child, request, cwd_file)

@@ -1,0 +1,13 @@
+/* What Codex needs beside the hook. Its own sandbox closes the daemon's socket, so a rule has to
+ * let `sandboxctl agent-shell` out of it. And it skips a hook that its user has not trusted. */
+#pragma once
+
+#include "proto/json.h"
+
+#define CODEX_RULES_FILE   "rules/sandboxd.rules"
+#define CODEX_TRUST_ADVICE "start Codex, type /hooks, and trust the hook"
+
+/* The text of that file. The caller frees it. */
+char *codex_rules(const char *program);
+/* Whether Codex's config has trusted and enabled the hook at this index of `hooks_path`. */
+bool codex_trusts(const char *hooks_path, size_t index);

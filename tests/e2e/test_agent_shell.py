@@ -1,0 +1,235 @@
+"""`install --shell`, with the test in the client's part. test_agents.py has the real clients."""
+
+import json
+import signal
+import subprocess
+from subprocess import DEVNULL, PIPE
+
+import pytest
+from harness import BUILD, PATIENCE, wait_for
+
+FILES = {
+    "claude-code": ".claude/settings.json",
+    "codex": ".codex/hooks.json",
+    "cursor": ".cursor/hooks.json",
+    "gemini": ".gemini/settings.json",
+}
+OTHER = '{"matcher": "Bash", "hooks": [{"type": "command", "command": "lint"}]}'
+
+
+class Player:
+    """Runs the installed hook, and then the line that it gives, as a client does."""
+
+    def __init__(self, daemon, name="claude-code"):
+        self.daemon = daemon
+        self.folder = daemon.home / "it's a project"
+        self.folder.mkdir()
+        self.path = daemon.home / FILES[name]
+        assert daemon.ctl("install", name, "--shell", "--yes").returncode == 0
+
+    def hook(self, event):
+        [[item]] = json.loads(self.path.read_text())["hooks"].values()
+        argv = ["sh", "-c", item.get("hooks", [item])[0]["command"]]
+        return subprocess.run(
+            argv, input=event, env=self.daemon.env, capture_output=True, text=True, timeout=PATIENCE
+        )
+
+    def answer(self, command, **more):
+        event = {"cwd": str(self.folder), "tool_input": {"command": command, **more}}
+        done = self.hook(json.dumps(event))
+        assert done.returncode == 0, done
+        return json.loads(done.stdout)
+
+    def start(self, command, around="{}", stdin=DEVNULL, cwd=".", **more):
+        line = self.answer(command, **more)["hookSpecificOutput"]["updatedInput"]["command"]
+        options = {"stdin": stdin, "stdout": PIPE, "stderr": PIPE, "cwd": self.folder / cwd}
+        argv = ["bash", "-c", around.format(line)]
+        return subprocess.Popen(argv, env=self.daemon.env, **options)
+
+    def run(self, command, data=None, **options):
+        process = self.start(command, stdin=PIPE if data else DEVNULL, **options)
+        stdout, stderr = process.communicate(data, PATIENCE)
+        return process.returncode, stdout, stderr
+
+
+@pytest.fixture
+def player(daemon):
+    return Player(daemon)
+
+
+def test_a_command_is_confined_recorded_and_undone(player, daemon):
+    (player.folder / "notes").write_text("mine")
+    (daemon.home / "decoy").write_text("a secret")
+    assert player.run("rm notes; echo shared > ~/mark") == (0, b"", b"")
+    assert player.run(f"cat {daemon.home}/decoy")[:2] == (1, b"")
+    assert daemon.statuses() == ["success", "error"]
+    assert daemon.ctl("undo", 1).returncode == 0
+    assert (player.folder / "notes").read_text() == "mine"
+    tools = daemon.client("--profile", "dev", "--project", cwd=player.folder)
+    assert "shared" in tools.call("run_command", command="cat ~/mark").stdout
+    assert player.run("cat ~/mark", around="PATH=/opt/other:$PATH {}") == (0, b"shared\n", b"")
+
+
+def test_text_streams_and_status_pass_as_they_are(player, daemon):
+    text = "it's \"$HOME\" `id` $(id) \\ '' ! é\n\n"
+    command = f"cat <<'END'\n{text}END\ncat; echo oops >&2; exit 37\n"
+    data = bytes(range(256)) * 1000
+    assert player.run(command, data) == (37, text.encode() + data, b"oops\n")
+    assert daemon.row(1)["input"] == command
+
+
+def test_a_cd_lasts_inside_the_project(player):
+    def end_of(command, cwd="."):
+        status, stdout, _ = player.run(command, around="{} && pwd -P", cwd=cwd)
+        return status, stdout.decode().replace(str(player.folder), "P")
+
+    assert end_of("mkdir 'a $b' && cd 'a $b' && echo hi") == (0, "hi\nP/a $b\n")
+    assert end_of("pwd; cd ..", "a $b") == (0, "P/a $b\nP\n")
+    assert end_of("cd /tmp") == (0, "P\n")
+    assert end_of("cd a*; (exit 3)") == (3, "")
+
+
+@pytest.mark.parametrize("background", [False, True])
+def test_output_comes_at_once_and_signals_reach_the_command(player, daemon, background):
+    command = "trap 'echo caught; exit 9' INT; cat; echo ready; while :; do sleep 0.05; done"
+    options = {"around": "exec {}", "run_in_background": background}
+    process = player.start(command, **options)
+    assert process.stdout.readline() == b"ready\n"
+    assert len(daemon.ctl_json("ps")) == background
+    process.send_signal(signal.SIGINT)
+    assert (process.communicate(timeout=PATIENCE)[0], process.returncode) == (b"caught\n", 9)
+
+    process = player.start(command, **options)
+    assert process.stdout.readline() == b"ready\n"
+    process.kill()
+    process.communicate()
+    wait_for(lambda: daemon.statuses()[-1] == "cancelled", "the run to be stopped")
+
+
+@pytest.mark.config(profiles={"dev": {"extends": "dev", "limits": {"timeout": 0.1, "parallel": 1}}})
+def test_a_command_outlasts_the_profiles_timeout_and_then_holds_up_no_other(player, daemon):
+    server = player.start("echo ready; until [ -e stop ]; do sleep 0.05; done; echo done")
+    assert server.stdout.readline() == b"ready\n"
+    assert player.run("touch made")[0] == 0
+    assert daemon.ctl("undo", 2, "--force").returncode == 0
+    assert not (player.folder / "made").exists()
+    assert player.run("touch stop")[0] == 0
+    assert (server.communicate(timeout=PATIENCE)[0], server.returncode) == (b"done\n", 0)
+
+
+@pytest.mark.config(
+    profiles={"dev": {"extends": "dev", "policy": [{"match": "^touch made$", "action": "deny"}]}}
+)
+def test_a_refusal_runs_nothing_and_says_why(player, daemon):
+    status, _, stderr = player.run("touch made")
+    assert status == 125 and b"denied" in stderr
+    player.folder = daemon.home
+    status, _, stderr = player.run("touch other")
+    assert status == 125 and b"was not run" in stderr and b"home" in stderr
+    assert not [*daemon.home.rglob("made"), *daemon.home.rglob("other")]
+
+
+def test_a_hook_that_fails_stops_the_command(unstarted):
+    player = Player(unstarted)
+    events = [{}, {"tool_input": {"command": "ls"}}, {"cwd": "/", "tool_input": {"command": "\0"}}]
+    events.append({"cwd": str(unstarted.root / "gone"), "tool_input": {"command": "ls"}})
+    for event in "", "{", *map(json.dumps, events):
+        done = player.hook(event)
+        assert (done.returncode, done.stdout) == (2, "") and "was not run" in done.stderr
+    player.path.write_text(player.path.read_text().replace(str(BUILD), str(unstarted.root)))
+    done = player.hook("{}")
+    assert done.returncode == 2 and "not found" in done.stderr
+
+
+def test_claude_codes_rules_deny_and_ask_but_never_allow(unstarted):
+    player = Player(unstarted)
+    rules = {"deny": ["Bash(git push:*)"], "ask": ["Bash(git *)"], "allow": ["Bash(ls)"]}
+    (player.folder / ".claude").mkdir()
+    (player.folder / ".claude/settings.local.json").write_text(json.dumps({"permissions": rules}))
+    expected = {"git push": "deny", "ls && A=1 git  push -f": "deny", "git pushy": "ask"}
+    for command in *expected, "ls", "echo git push":
+        output = player.answer(command, timeout=5)["hookSpecificOutput"]
+        assert output.get("permissionDecision") == expected.get(command)
+        assert output["updatedInput"]["timeout"] == 5
+
+
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [
+        (
+            "codex",
+            {"hookEventName": "PreToolUse", "updatedInput": 0, "permissionDecision": "allow"},
+        ),
+        ("cursor", {"permission": "allow", "updated_input": 0}),
+        ("gemini", {"hookEventName": "BeforeTool", "tool_input": 0}),
+    ],
+)
+def test_each_client_is_answered_in_its_form(unstarted, name, form):
+    answer = Player(unstarted, name).answer("ls -l")
+    answer = answer.get("hookSpecificOutput", answer)
+    [key] = (key for key in form if not form[key])
+    assert answer[key]["command"].endswith(" -- 'ls -l'") and {**answer, key: 0} == form
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"model": "x"}',
+        '\ufeff{\r\n\t// mine\r\n\t"model": "x", /* too */\r\n}\r\n',
+        f'{{\n  "hooks": {{\n    "PreToolUse": [\n      {OTHER} // lint\n    ]\n  }}\n}}\n',
+        f'{{"hooks":{{"PreToolUse":[{OTHER},{OTHER},],"Stop":[]}}}}',
+        f'{{\n    "hooks": {{\n        "Stop": [{OTHER}]\n    }}\n}}',
+    ],
+)
+def test_the_rest_of_the_settings_stays(unstarted, text):
+    def install(*options):
+        done = unstarted.ctl("install", "claude-code", *options)
+        assert done.returncode == 0, done
+        return done.stdout
+
+    path = unstarted.home / FILES["claude-code"]
+    path.parent.mkdir()
+    path.write_bytes(text.encode())
+    assert "hook claude-code" in install("--shell", "--dry-run")
+    assert path.read_bytes() == text.encode()
+    install("--shell")
+    assert install("--shell").count("nothing to do") == 2
+    install("--shell", "--profile", "default")
+    assert "would remove the shell hook" in install("--remove", "--dry-run")
+    assert path.read_text().count("sandboxctl hook") == 1 and "--profile" in path.read_text()
+    install("--remove")
+    assert path.read_bytes() == text.encode()
+
+
+def test_nothing_is_written_without_consent_or_a_hook_or_sound_settings(unstarted):
+    for answer in b"", b"\n", b"n\n":
+        done = unstarted.ctl("install", "codex", "--shell", input=answer)
+        assert done.returncode == 1 and "only by approving" in done.stderr
+    assert unstarted.ctl("install", "vscode", "--shell").returncode == 2
+    assert not list(unstarted.home.iterdir())
+
+    assert unstarted.ctl("install", "codex", "--shell", input=b"y\n").returncode == 0
+    rules = unstarted.home / ".codex/rules/sandboxd.rules"
+    assert "agent-shell" in rules.read_text()
+    assert unstarted.ctl("install", "codex", "--shell", "--remove").returncode == 0
+    assert not rules.exists()
+
+    path = unstarted.home / FILES["claude-code"]
+    path.parent.mkdir()
+    path.write_text('{"hooks": {"PreToolUse": {}}}')
+    done = unstarted.ctl("install", "claude-code", "--shell")
+    assert done.returncode == 1 and "hook claude-code" in done.stdout
+    assert not (unstarted.home / ".claude.json").exists()
+
+
+def test_doctor_says_which_hooks_are_in_force(daemon):
+    for name in FILES:
+        assert daemon.ctl("install", name, "--shell", "--yes").returncode == 0
+    claude, gemini = daemon.home / FILES["claude-code"], daemon.home / FILES["gemini"]
+    claude.write_text(json.dumps({**json.loads(claude.read_text()), "disableAllHooks": True}))
+    gemini.write_text(gemini.read_text().replace(str(BUILD), str(daemon.root)))
+    done = daemon.ctl("doctor", "--json")
+    details = [check["detail"] for check in json.loads(done.stdout) if check["check"] == "shell"]
+    expected = "turns hooks off", "not trusted", "go through the sandbox", "cannot run"
+    assert done.returncode == 1
+    assert all(words in detail for words, detail in zip(expected, details, strict=True)), details
