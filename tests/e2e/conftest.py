@@ -10,7 +10,13 @@ pytest.register_assert_rewrite("harness")
 import harness  # noqa: E402
 
 # In these modules, the cases of a parametrised test vary what the guest's Python does.
-GUEST_MODULES = {"test_files", "test_listing", "test_python", "test_web_fetch"}
+GUEST_MODULES = {
+    "test_files",
+    "test_lasting_shell",
+    "test_listing",
+    "test_python",
+    "test_web_fetch",
+}
 # The cases of these take different paths through the daemon as well.
 NOT_ONLY_GUEST = {"test_images_come_back_as_images", "test_a_stopped_write_leaves_all_or_nothing"}
 # These take longest. Started first, they do not leave one worker running alone at the end.
