@@ -82,6 +82,8 @@ static bool check_client(struct json *checks, const struct action_row *client)
     autohook struct hook_setting found = {0};
     struct error err;
     int result = settings_find_hook(client, &text, &found, &err);
+    if (result == 0 && found.line)
+        result = settings_check_syntax(dialect, buf_text(&text), &err);
     if (result < 0)
         error_wrap(&err, result, "%s", path);
     else if (!found.line)

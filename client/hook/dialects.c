@@ -48,6 +48,7 @@ const struct dialect dialects_claude_code = {
     .background_flag = "run_in_background",
     .background_tool = "Monitor",
     .answer = answer_claude_code,
+    .needs_plain_json = true,
     .keeps_cwd = true,
 };
 
@@ -58,6 +59,8 @@ const struct dialect dialects_codex = {
     .event = "PreToolUse",
     .matcher = "Bash",
     .answer = answer_codex,
+    .needs_plain_json = true,
+    .needs_no_bom = true,
     .must_approve = true,
 };
 

@@ -18,9 +18,11 @@ struct dialect {
     /* Takes over the tool's new input. */
     struct json *(*answer)(struct json *input);
 
-    bool keeps_cwd;     /* a `cd` lasts to the next command */
-    bool must_approve;  /* it takes a new command only with an approval */
-    bool has_flat_list; /* its hooks are not in groups, and their file has a "version" */
+    bool needs_plain_json; /* it skips a file with a comment or a trailing comma */
+    bool needs_no_bom;     /* and one with a byte-order mark */
+    bool keeps_cwd;        /* a `cd` lasts to the next command */
+    bool must_approve;     /* it takes a new command only with an approval */
+    bool has_flat_list;    /* its hooks are not in groups, and their file has a "version" */
 };
 
 extern const struct dialect dialects_claude_code;

@@ -53,6 +53,17 @@ void settings_free_hook(struct hook_setting *found)
     json_free(TAKE(found->list));
 }
 
+int settings_check_syntax(const struct dialect *dialect, const char *text, struct error *err)
+{
+    const char *start = syntax_after_bom(text);
+    autojson struct json *settings = NULL;
+    if (dialect->needs_no_bom && start > text)
+        return error_set(err, EBADMSG, "the client skips a file with a byte-order mark");
+    if (dialect->needs_plain_json && json_parse(start, strlen(start), &settings, NULL) == -EBADMSG)
+        return error_set(err, EBADMSG, "the client skips a file with comments or trailing commas");
+    return 0;
+}
+
 struct json *settings_new_hook(const struct dialect *dialect, const char *line)
 {
     struct json *item = json_new_object();

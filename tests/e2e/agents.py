@@ -70,9 +70,15 @@ class Agent:
         return list(self.seen.values())
 
     def next_call(self):
-        """Its id, tool and arguments, or None after the last."""
+        """Its id, tool and arguments, or None after the last.
+
+        Arguments that depend on earlier results are given as a function of those.
+        """
         number = len(self.seen)
-        return (f"call_{number}", *self.calls[number]) if number < len(self.calls) else None
+        if number == len(self.calls):
+            return None
+        tool, arguments = self.calls[number]
+        return f"call_{number}", tool, arguments(self.seen) if callable(arguments) else arguments
 
     def serve(self, request):
         body = request.rfile.read(int(request.headers["Content-Length"] or 0))

@@ -233,3 +233,12 @@ def test_doctor_says_which_hooks_are_in_force(daemon):
     expected = "turns hooks off", "not trusted", "go through the sandbox", "cannot run"
     assert done.returncode == 1
     assert all(words in detail for words, detail in zip(expected, details, strict=True)), details
+
+
+@pytest.mark.parametrize(("name", "text"), [("claude-code", "// mine\n{}"), ("codex", "\ufeff{}")])
+def test_install_warns_of_settings_that_the_client_skips(unstarted, name, text):
+    path = unstarted.home / FILES[name]
+    path.parent.mkdir()
+    path.write_text(text)
+    done = unstarted.ctl("install", name, "--shell", "--yes")
+    assert done.returncode == 0 and "the client skips a file" in done.stderr

@@ -152,3 +152,21 @@ def test_claude_codes_background_command_is_a_background_process(daemon):
     assert "seen" in seen.text
     wait_for(lambda: "running" not in daemon.statuses(), "the command to end")
     assert daemon.sql("SELECT id FROM runs WHERE arguments LIKE '%\"background\":true%'")
+
+
+def test_codex_polls_a_command_that_goes_on(daemon):
+    agent = with_hook(Codex, daemon)
+    tool, key = agent.shell_tool
+    command = 'until [ -e go ]; do sleep 0.05; done; echo "ended in ${PWD##*/}"'
+    (agent.folder / "sub").mkdir()
+
+    def poll(seen):
+        (agent.folder / "sub/go").touch()
+        session = re.search(r"session ID (\d+)", seen["call_0"].text)[1]
+        return {"session_id": int(session), "chars": "", "yield_time_ms": 20000}
+
+    _, seen = agent.play(
+        (tool, {key: command, "tty": True, "workdir": "sub", "yield_time_ms": 250}),
+        ({"name": "write_stdin"}, poll),
+    )
+    assert "ended in sub" in seen.text and len(commands_run(daemon)) == 1
