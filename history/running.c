@@ -56,14 +56,6 @@ void running_close(struct running *running)
     free(running);
 }
 
-int running_add(struct running *running, int64_t run, bool is_background, struct error *err)
-{
-    json_append(json_edit(running->state, "runs"), json_new_int(run));
-    if (is_background)
-        json_append(json_edit(running->state, "background"), json_new_int(run));
-    return save(running, err);
-}
-
 static void remove_from(struct running *running, const char *list, int64_t run)
 {
     struct json *others = json_new_array();
@@ -71,6 +63,15 @@ static void remove_from(struct running *running, const char *list, int64_t run)
         if (run && json_int(item, 0) != run)
             json_append(others, json_copy(item));
     json_set(running->state, list, others);
+}
+
+int running_add(struct running *running, int64_t run, bool is_background, struct error *err)
+{
+    remove_from(running, "runs", run); /* it may be moving to the background */
+    json_append(json_edit(running->state, "runs"), json_new_int(run));
+    if (is_background)
+        json_append(json_edit(running->state, "background"), json_new_int(run));
+    return save(running, err);
 }
 
 int running_remove(struct running *running, int64_t run, struct error *err)

@@ -14,6 +14,7 @@
 #include "daemon/run/outcome.h"
 #include "daemon/run/process.h"
 #include "daemon/session/dispatch.h"
+#include "daemon/workspace/history.h"
 #include "daemon/workspace/scheduler.h"
 #include "pool/runtime.h"
 #include "proto/copy.h"
@@ -185,6 +186,7 @@ static void on_overdue(void *context)
     run->entry = (struct queue_entry){.is_long_lived = true};
     queue_add(queue, &run->entry);
     queue_start(queue, &run->entry);
+    history_move_to_background(scheduler_history(run->workspace), run->call);
     scheduler_unblock(run);
 }
 

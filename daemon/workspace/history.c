@@ -327,6 +327,12 @@ void history_adopt(struct history *history, struct call *call)
         ask(history, "begin background", call->run, (struct history_check){0});
 }
 
+void history_move_to_background(struct history *history, const struct call *call)
+{
+    if (call->result.has_history && history->stream)
+        ask(history, "begin background", call->run, (struct history_check){0});
+}
+
 bool history_end(struct history *history, struct call *call, void (*done)(void *context),
                  void *context)
 {

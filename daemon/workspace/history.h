@@ -30,6 +30,8 @@ bool history_end(struct history *history, struct call *call, void (*done)(void *
                  void *context);
 /* Begins a long-lived run that is going on already. */
 void history_adopt(struct history *history, struct call *call);
+/* From now on, what a running call changes is recorded as a background process's. */
+void history_move_to_background(struct history *history, const struct call *call);
 /* The call leaves the queue, perhaps without having started. */
 void history_withdraw(struct history *history, const struct call *call);
 

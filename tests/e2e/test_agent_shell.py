@@ -111,7 +111,7 @@ def test_a_command_outlasts_the_profiles_timeout_and_then_holds_up_no_other(play
     server = player.start("echo ready; until [ -e stop ]; do sleep 0.05; done; echo done")
     assert server.stdout.readline() == b"ready\n"
     assert player.run("touch made")[0] == 0
-    assert daemon.ctl("undo", 2, "--force").returncode == 0
+    assert daemon.ctl("undo", 2).returncode == 0
     assert not (player.folder / "made").exists()
     assert player.run("touch stop")[0] == 0
     assert (server.communicate(timeout=PATIENCE)[0], server.returncode) == (b"done\n", 0)
