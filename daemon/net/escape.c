@@ -11,7 +11,6 @@ struct reader {
     const char *text;
     size_t length;
     size_t at;
-    bool is_cut;
 };
 
 int escape_hex_digit(int c)
@@ -23,10 +22,9 @@ int escape_hex_digit(int c)
 }
 
 /* The byte that many places ahead, or -1. */
-static int peek(struct reader *reader, size_t ahead)
+static int peek(const struct reader *reader, size_t ahead)
 {
     bool is_past_end = reader->at + ahead >= reader->length;
-    reader->is_cut |= is_past_end;
     return is_past_end ? -1 : (unsigned char)reader->text[reader->at + ahead];
 }
 
@@ -106,7 +104,7 @@ size_t escape_read(const char *text, size_t length, int wanted, int *c)
             break;
     }
     if (found < 0)
-        return reader.is_cut ? ESCAPE_CUT : 0;
+        return 0;
     *c = found;
     return reader.at;
 }

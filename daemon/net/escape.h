@@ -3,9 +3,6 @@
 
 #include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
-
-#define ESCAPE_CUT SIZE_MAX /* the text ends before the escape does */
 
 static inline bool escape_may_start(int c)
 {

@@ -1,19 +1,20 @@
 #include "daemon/net/mask.h"
 
+#include <ctype.h>
 #include <limits.h>
-#include <stdint.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/base64.h"
 #include "daemon/net/escape.h"
 
-/* A line break counts as part of base64 only after this many characters. Otherwise any line that
- * ends in a secret's first letter would be held back. */
-#define WRAP_AFTER 4
-#define NULS_MAX   3 /* after a character, as in UTF-32 */
+#define WRAP_AFTER  4  /* characters of a needle, before a line break may come in it */
+#define WRAPPED_MIN 16 /* characters of base64, at the end of a line that the next may continue */
+#define NULS_MAX    3  /* after a character, as in UTF-32 */
+#define WIDTH_MAX   32 /* bytes for each character of a match, on average, with escapes and NULs */
+#define REACH_MIN   (4 * KIB)
 
-#define NO_MATCH  0
-#define UNDECIDED SIZE_MAX /* the text ends within what may be a match */
+#define NO_MATCH 0
 
 /* One spelling of a secret. */
 struct needle {
@@ -25,6 +26,7 @@ struct mask {
     struct needle *needles;
     size_t count;
     bool may_start[UCHAR_MAX + 1];
+    size_t reach; /* no match is longer; a power of two, so as not to tell a secret's length */
     struct buf held;
     size_t covered; /* bytes at the front of `held` that belong to a match */
 };
@@ -44,6 +46,8 @@ static void add_needle(struct mask *mask, const char *text, size_t length, bool 
         *at = (char)fold((unsigned char)*at);
     for (int c = 0; c <= UCHAR_MAX; c++)
         mask->may_start[c] |= fold(c) == (unsigned char)*folded || escape_may_start(c);
+    while (mask->reach < length * WIDTH_MAX)
+        mask->reach *= 2;
     mask->needles = mem_resize(mask->needles, mask->count + 1, sizeof *mask->needles);
     mask->needles[mask->count++] = (struct needle){folded, may_wrap};
 }
@@ -75,6 +79,7 @@ static void add_secret(struct mask *mask, const char *secret)
 struct mask *mask_new(const struct strv *secrets)
 {
     struct mask *mask = mem_alloc(sizeof *mask);
+    mask->reach = REACH_MIN;
     STRV_FOREACH (secret, secrets)
         if (strlen(secret) >= MASK_SECRET_MIN)
             add_secret(mask, secret);
@@ -96,7 +101,6 @@ struct search {
     const struct needle *needle;
     const char *text;
     size_t length;
-    bool is_whole; /* nothing will follow the text */
 };
 
 /* Whether `c` may stand between two characters of the needle, after `run` others like it. */
@@ -115,7 +119,7 @@ static size_t match(const struct search *search, size_t matched, size_t at)
     int previous = 0;
     for (size_t fillers = 0; wanted[matched];) {
         if (at == search->length)
-            return search->is_whole ? NO_MATCH : UNDECIDED;
+            return NO_MATCH;
         int next = (unsigned char)wanted[matched];
         int c = (unsigned char)search->text[at];
         size_t width = 1;
@@ -124,8 +128,8 @@ static size_t match(const struct search *search, size_t matched, size_t at)
             if (end != NO_MATCH)
                 return end;
             width = escape_read(search->text + at, search->length - at, next, &c);
-            if (width == ESCAPE_CUT || width == 0)
-                return width == 0 || search->is_whole ? NO_MATCH : UNDECIDED;
+            if (width == 0)
+                return NO_MATCH;
         }
         if (fold(c) == next) {
             matched++;
@@ -139,36 +143,33 @@ static size_t match(const struct search *search, size_t matched, size_t at)
     return at;
 }
 
-static size_t longest_match(const struct mask *mask, const char *text, size_t length, bool is_whole)
+static size_t longest_match(const struct mask *mask, const char *text, size_t length)
 {
     size_t longest = NO_MATCH;
     int first = (unsigned char)*text;
     int unescaped = first;
-    bool is_cut =
-        escape_may_start(first) && escape_read(text, length, -1, &unescaped) == ESCAPE_CUT;
+    if (escape_may_start(first))
+        escape_read(text, length, -1, &unescaped);
     for (const struct needle *needle = mask->needles; needle < mask->needles + mask->count;
          needle++) {
         int wanted = (unsigned char)*needle->text;
-        if (fold(unescaped) != wanted && !is_cut && !escape_may_start(wanted))
+        if (fold(unescaped) != wanted && !escape_may_start(wanted))
             continue;
-        size_t end = match(&(struct search){needle, text, length, is_whole}, 0, 0);
+        size_t end = match(&(struct search){needle, text, length}, 0, 0);
         longest = end > longest ? end : longest;
     }
     return longest;
 }
 
-/* Matches may overlap, so the search goes on inside one. */
-static void release(struct mask *mask, struct buf *out, bool is_whole)
+/* Passes on the first `count` bytes. Matches may overlap, so the search goes on inside one. */
+static void release(struct mask *mask, struct buf *out, size_t count)
 {
     const char *text = buf_text(&mask->held);
     size_t length = mask->held.length;
     size_t copied = 0;
-    size_t at = 0;
-    for (; at < length; at++) {
+    for (size_t at = 0; at < count; at++) {
         if (mask->may_start[(unsigned char)text[at]]) {
-            size_t found = longest_match(mask, text + at, length - at, is_whole);
-            if (found == UNDECIDED)
-                break;
+            size_t found = longest_match(mask, text + at, MIN(length - at, mask->reach));
             mask->covered = found > mask->covered ? found : mask->covered;
         }
         if (mask->covered) {
@@ -178,17 +179,52 @@ static void release(struct mask *mask, struct buf *out, bool is_whole)
             mask->covered--;
         }
     }
-    buf_add(out, text + copied, at - copied);
-    buf_consume(&mask->held, at);
+    buf_add(out, text + copied, count - copied);
+    buf_consume(&mask->held, count);
+}
+
+/* Whether it is a control character that a header's value cannot have, in any encoding. */
+static bool is_break(char c)
+{
+    return (unsigned char)c < ' ' && c != '\0' && c != '\t';
+}
+
+/* Whether the break that ends `held` may be one within base64 or hexadecimal. */
+static bool may_be_wrapped(const struct buf *held)
+{
+    const char *text = buf_text(held);
+    size_t end = held->length;
+    end -= text[end - 1] == '\n';
+    end -= end && text[end - 1] == '\r';
+    if (end < WRAPPED_MIN)
+        return false;
+    for (const char *at = text + end - WRAPPED_MIN; at < text + end; at++)
+        if (!isalnum((unsigned char)*at) && !(*at && strchr("+/-_%", *at)))
+            return false;
+    return true;
 }
 
 void mask_add(struct mask *mask, struct buf *out, const char *data, size_t length)
 {
-    buf_add(&mask->held, data, length);
-    release(mask, out, false);
+    if (!mask->count) {
+        buf_add(out, data, length);
+        return;
+    }
+    size_t taken = 0;
+    for (size_t at = 0; at < length; at++) {
+        if (!is_break(data[at]))
+            continue;
+        buf_add(&mask->held, data + taken, at + 1 - taken);
+        taken = at + 1;
+        if (!may_be_wrapped(&mask->held))
+            mask_end(mask, out);
+    }
+    buf_add(&mask->held, data + taken, length - taken);
+    if (mask->held.length > mask->reach)
+        release(mask, out, mask->held.length - mask->reach);
 }
 
 void mask_end(struct mask *mask, struct buf *out)
 {
-    release(mask, out, true);
+    release(mask, out, mask->held.length);
 }

@@ -1,8 +1,9 @@
 /* Overwrites secrets in a stream with asterisks, which keeps its length.
  *
  * A secret is found in either case, in base64 and hexadecimal, in UTF-16, and with any of its
- * characters escaped as in a URL, JSON or HTML. Only bytes that may be the start of one are held
- * back, so a stream of events is not delayed. */
+ * characters escaped as in a URL, JSON or HTML. The end of an unfinished line is held back,
+ * whatever it has: if that depended on a secret, whoever can feed the stream could guess the secret
+ * a byte at a time. */
 #pragma once
 
 #include "base/buf.h"

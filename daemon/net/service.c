@@ -55,7 +55,8 @@ static int read_url(struct service *service, const char *text, struct error *err
     if (user)
         return error_set(err, EINVAL, "url: must have no login; put that in \"headers\"");
     bool is_local = text_is_among(service->place.host, " localhost 127.0.0.1 ::1 ");
-    if (!text_after(service->origin, "https:") && !(is_local && text_after(service->origin, "http:")))
+    if (!text_after(service->origin, "https:") &&
+        !(is_local && text_after(service->origin, "http:")))
         return error_set(err, EINVAL, "url: must start with https://, unless it is on localhost");
     service->path = part_of(url, CURLUPART_PATH);
     for (size_t end = strlen(service->path); end && service->path[end - 1] == '/';)
@@ -172,6 +173,7 @@ static void add_basic_login(struct service *service, const char *value)
     autobuf struct buf login = {0};
     if (!encoded || base64_decode(&login, encoded, strlen(encoded)) < 0)
         return;
+    buf_trim(&login); /* as from `echo user:password | base64` */
     autofree char *user = mem_copy(buf_text(&login), strcspn(buf_text(&login), ":"));
     const char *password = buf_text(&login) + strlen(user);
     STRV_ADD(&service->secrets, strlen(password) > 1 ? password + 1 : user);

@@ -25,6 +25,7 @@ ECHOES = {
     "url": urllib.parse.quote_plus(HEADER),
     "url twice": urllib.parse.quote(urllib.parse.quote(HEADER, "")),
     "html": HEADER.replace("&", "&amp;").replace('"', "&#34;"),
+    "long line": "." * 4090 + SECRET + "." * 4090,
     "hex": SECRET.encode().hex().upper(),
     "utf-16": SECRET.encode("utf-16-le").decode(),
     **{
@@ -68,8 +69,8 @@ def chunks(request, pieces):
     request.wfile.write(b"0\r\n\r\n")
 
 
-def events(server):
-    yield b"data: k\n\n"
+def events(server, first):
+    yield first.encode()
     if server.proceed.wait(PATIENCE):
         yield b"data: last\n\n"
 
@@ -88,7 +89,7 @@ def serve(request):
     elif path == "/redirect":
         request.answer(b"", 302, Location=query)
     elif path == "/events":
-        chunks(request, events(request.server))
+        chunks(request, events(request.server, query))
     elif path == "/proceed":
         request.server.proceed.set()
         request.answer(b"")
@@ -232,10 +233,21 @@ print([ask("/").status for _ in range(50)] == [200] * 50)
 
 def test_events_are_not_held_back(connect):
     code = """
-events = u.urlopen(URL + "/events")
+events = u.urlopen(URL + "/events?data:%20k%0A%0A")
 print(events.readline(), events.readline(), ask("/proceed").status, events.read())
 """
     assert connect().output(PRELUDE + code) == r"b'data: k\n' b'\n' 200 b'data: last\n\n'"
+
+
+def test_what_is_held_back_does_not_depend_on_the_secret(connect):
+    starts = SECRET[:6], base64.b64encode(SECRET.encode()).decode()[:20] + "\n"
+    texts = ["." * 5000 + text for start in starts for text in (start, "z" + start[1:])]
+    code = f"""
+import urllib.parse
+answers = [ask("/events?" + urllib.parse.quote(text)) for text in {texts}]
+print([len(text) - len(answer.read1()) for text, answer in zip({texts}, answers)])
+"""
+    assert connect().output(PRELUDE + code) == str([4096] * 4)
 
 
 def test_large_transfers_keep_memory_flat(connect, unstarted):
