@@ -153,6 +153,25 @@ def test_an_address_off_loopback_is_put_to_the_daemon(allowing, unstarted):
 
 
 @needs_root
+def test_code_can_serve_on_the_port_of_a_listed_name(allowing, site, unstarted):
+    port = site.server_port
+    resolver = own_names.resolver(unstarted.root, "api.example.test")
+    client = allowing(f"api.example.test:{port}", start={"preexec_fn": resolver})
+    code = f"""
+        import socket
+        own = socket.create_server(("0.0.0.0", {port}))
+        socket.create_connection(("localhost", {port})).sendall(b"own")
+        print(own.accept()[0].recv(3))
+        try:
+            socket.create_connection(("api.example.test", {port})).recv(1)
+        except ConnectionResetError:
+            print("refused")
+    """
+    assert client.run(code).stdout == ["b'own'", "refused"]  # its address is not listed
+    assert connections(unstarted) == [(1, "api.example.test", "refused")]
+
+
+@needs_root
 def test_psql(allowing, postgres, unstarted):
     resolver = own_names.resolver(unstarted.root, "db.example.test")
     hosts = "127.0.0.1", "db.example.test"

@@ -1,7 +1,7 @@
 """Listens in the place of each allowed host:port, for programs that know no proxy.
 
 All workers share these ports, so a connection's call is found by the process that made it.
-Where init cannot listen, intercept.py takes over.
+Where init cannot listen, or would keep code from serving on that port, intercept.py takes over.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     Serve = Callable[[_socket.socket, Message], None]
 
 _BACKLOG = 1024
+_LOCALHOST = ("127.0.0.1", "::1")
 _MAPPED = bytes(10) + b"\xff\xff"  # comes before an IPv4 address in an IPv6 one
 
 
@@ -72,22 +73,32 @@ class Direct:
         self.serving: dict[int, Serve] = {}  # by the pid of each worker that has a call
         self._listeners: dict[int, tuple[Any, Message]] = {}
         self.connect: Connect = _socket.socket.connect_ex  # how init itself must connect
-        unheard = []
-        for place in places:
-            try:
-                listener = self._listen(place["address"], place["port"])
-            except OSError as error:
-                if error.errno != errno.EADDRINUSE and place["address"] != "::1":
-                    unheard.append(place)
-                continue
-            self._listeners[listener.fileno()] = listener, place
-            loop.note(listener.fileno())
-            loop.watch(listener.fileno(), self._accept)
-        if unheard:
-            from . import intercept
+        self._loop = loop
+        # A listener at any address keeps code from binding 0.0.0.0 with its port.
+        unheard = [p for p in places if p["address"] not in _LOCALHOST or not self._hear(p)]
+        if unheard and not self._intercept(unheard):
+            for place in unheard:
+                self._hear(place)
 
-            intercept.Interceptor(loop, unheard, self._serve_thread)
-            self.connect = intercept.connect
+    def _hear(self, place: Message) -> bool:
+        """Returns whether nothing more is to be done for the place."""
+        try:
+            listener = self._listen(place["address"], place["port"])
+        except OSError as error:
+            return error.errno == errno.EADDRINUSE or place["address"] == "::1"
+        self._listeners[listener.fileno()] = listener, place
+        self._loop.note(listener.fileno())
+        self._loop.watch(listener.fileno(), self._accept)
+        return True
+
+    def _intercept(self, places: list[Message]) -> bool:
+        from . import intercept
+
+        if (fd := intercept.install()) < 0:
+            return False
+        intercept.Interceptor(self._loop, fd, places, self._serve_thread)
+        self.connect = intercept.connect
+        return True
 
     @staticmethod
     def _listen(address: str, port: int) -> _socket.socket:

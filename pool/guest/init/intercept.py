@@ -1,4 +1,4 @@
-"""Answers connect() for places where init cannot listen: foreign addresses, and privileged ports.
+"""Answers connect() for places where init does not listen: other hosts, and privileged ports.
 
 A seccomp filter shows init each connect() to an IP address. For one of these places, init puts an
 end of a loopback connection in the place of the caller's socket. Every other call goes ahead. This
@@ -53,7 +53,7 @@ def _program(architecture: int, number: int) -> bytes:
     return b"".join(_struct.pack("=HBBI", *step) for step in steps)
 
 
-def _install() -> int:
+def install() -> int:
     """Returns the descriptor of the notifications, or -1 if this system has none to give."""
     system = os.uname()
     version = tuple(int(n) for n in system.release.split(".")[:2] if n.isdigit())
@@ -114,16 +114,16 @@ class Interceptor:
     def __init__(
         self,
         loop: Loop,
+        fd: int,
         places: list[Message],
         serve: Callable[[_socket.socket, Message, int], None],
     ) -> None:
         """`serve` gets init's end of a connection, its place, and the thread that made it."""
         self._places = {_key(place["address"], place["port"]): place for place in places}
         self._serve = serve
-        self._fd = _install()
-        if self._fd >= 0:
-            loop.note(self._fd)
-            loop.watch(self._fd, self._answer)
+        self._fd = fd
+        loop.note(fd)
+        loop.watch(fd, self._answer)
 
     def _replace(self, id: int, thread: int, fd: int) -> _socket.socket:
         info = syscalls.read(f"/proc/{thread}/fdinfo/{fd}")
