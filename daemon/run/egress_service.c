@@ -48,6 +48,20 @@ static void start(struct call *call)
 static const struct tool service_tool = {"service", .traits = TOOL_OPEN_WORLD, .subject = "request",
                                          .start = start};
 
+/* Dispatch judges no call of a server's session, but the rules for a service guard its key. */
+static char *why_server_may_not(const struct call_request *inner)
+{
+    const struct profile *profile = inner->parent->session->profile;
+    if (!inner->parent->session->is_server)
+        return NULL;
+    struct verdict verdict =
+        profile_judge(profile, inner->tool, inner->name, inner->arguments, true);
+    if (verdict.action == ACTION_ALLOW)
+        return NULL;
+    return mem_printf("%s was denied to a server in the profile \"%s\" by %s", inner->name,
+                      profile->name, verdict.rule);
+}
+
 static void on_requested(void *context, const char *summary, const char *problem)
 {
     struct egress_service *request = context;
@@ -58,6 +72,11 @@ static void on_requested(void *context, const char *summary, const char *problem
                                  .refusal = problem ? STATUS_INVALID : STATUS_ERROR,
                                  .why = problem ? problem : request->fault};
     json_set_string(inner.arguments, "request", summary);
+    autofree char *denial = inner.why ? NULL : why_server_may_not(&inner);
+    if (denial) {
+        inner.refusal = STATUS_DENIED;
+        inner.why = denial;
+    }
     request->outcome = "refused";
     if (request->fault)
         session_notice_once(request->parent->session, request->fault);

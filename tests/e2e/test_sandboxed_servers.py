@@ -186,6 +186,21 @@ def test_a_refused_host_and_a_breach_are_on_record(serve):
     assert row["host"] == "refused.example.test"
 
 
+def test_the_rules_for_a_service_hold_for_it(serve):
+    policy = [
+        {"tool": "service/api", "match": f"^GET /{action}", "action": action}
+        for action in ("deny", "ask")
+    ]
+    with sites.serving(lambda request: request.answer(b"")) as site:
+        services = {"api": {"url": site.url, "env": "API"}}
+        _, client = serve(probe(), network={"services": services}, policy=policy)
+        code = "urllib.request.urlopen(os.environ['API'] + '/{}').status"
+        for action in "deny", "ask":
+            assert "403: service/api was denied" in evaluate(client, code.format(action))
+        assert evaluate(client, code.format("other")) == "200"
+    assert len(site.seen) == 1
+
+
 def test_a_question_about_a_host_shows_no_secret(serve):
     daemon, client = serve(probe(env={"TOKEN": TOKEN}), network={"ask": True})
     code = "urllib.request.urlopen('http://asked.example.test')"
