@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 # AUDIT_ARCH_*, and the numbers of connect and seccomp. Both are little-endian.
 _MACHINES = {"x86_64": (0xC000003E, 42, 317), "aarch64": (0xC00000B7, 203, 277)}
 _OLDEST_KERNEL = (5, 9)
+_YAMA = "/proc/sys/kernel/yama/ptrace_scope"
 _LENGTHS = (16, 28, 128)  # of sockaddr_in, sockaddr_in6 and sockaddr_storage
 _OWN_LENGTH = 32  # init's own calls pass the filter by this, since it cannot answer itself
 
@@ -58,6 +59,8 @@ def install() -> int:
     system = os.uname()
     version = tuple(int(n) for n in system.release.split(".")[:2] if n.isdigit())
     if system.machine not in _MACHINES or sys.maxsize < 1 << 32 or version < _OLDEST_KERNEL:
+        return -1
+    if syscalls.number(_YAMA) >= 2:  # init could not read a caller's address
         return -1
     architecture, connect_number, seccomp_number = _MACHINES[system.machine]
     program = _program(architecture, connect_number)
