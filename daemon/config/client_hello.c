@@ -1,7 +1,6 @@
 #include "daemon/config/client_hello.h"
 
 #include "base/text.h"
-#include "pool/toolchains_user.h"
 
 struct client_hello *client_hello_parse(struct json *params)
 {
@@ -45,19 +44,6 @@ void client_hello_drop_folder(struct client_hello *hello)
 {
     json_free(json_take(hello->params, "workspace"));
     hello->folder = NULL;
-}
-
-void client_hello_take_toolchains(struct client_hello *hello, const struct client_hello *other)
-{
-    struct json *env = json_edit(hello->params, "env");
-    if (json_type(env) != JSON_OBJECT)
-        return;
-    autojson struct json *ours = toolchains_user_variables(env);
-    autojson struct json *theirs = toolchains_user_variables(other->env);
-    JSON_FOREACH (variable, ours)
-        json_free(json_take(env, json_key(variable)));
-    JSON_FOREACH (variable, theirs)
-        json_set(env, json_key(variable), json_copy(variable));
 }
 
 void client_hello_free(struct client_hello *hello)

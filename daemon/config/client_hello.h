@@ -41,7 +41,5 @@ struct client_hello {
 struct client_hello *client_hello_parse(struct json *params);
 struct client_hello *client_hello_copy(const struct client_hello *hello);
 void client_hello_drop_folder(struct client_hello *hello);
-/* Gives `hello` the variables of `other` that choose a sandbox's toolchains. */
-void client_hello_take_toolchains(struct client_hello *hello, const struct client_hello *other);
 /* NULL is allowed. */
 void client_hello_free(struct client_hello *hello);

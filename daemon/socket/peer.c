@@ -171,24 +171,9 @@ static void tell_of_project(struct peer *peer, struct strv *warnings)
                        folder);
 }
 
-/* A client gives its shell another PATH than its servers, and the two have to share one sandbox. */
-static void match_project_session(struct peer *peer, const char *folder)
-{
-    LIST_EACH (struct session, other, &peer->peers->sessions->all) {
-        if (other->identity.uid == peer->identity.uid && !other->member.is_visitor &&
-            text_equal(other->hello->profile, peer->hello->profile) &&
-            text_equal(other->profile->spec->workspace_folder, folder)) {
-            client_hello_take_toolchains(peer->hello, other->hello);
-            return;
-        }
-    }
-}
-
 static void open_session(struct peer *peer, const struct folder_verdict *folder)
 {
     const struct client_hello *hello = peer->hello;
-    if (hello->is_agent_shell && folder && folder->folder)
-        match_project_session(peer, folder->folder);
     autostrv struct strv warnings = {0};
     struct error err;
     peer->session =

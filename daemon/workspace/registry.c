@@ -9,6 +9,7 @@
 #include "daemon/workspace/scheduler.h"
 #include "daemon/workspace/storage.h"
 #include "daemon/workspace/storage_disk.h"
+#include "pool/toolchains_user.h"
 
 #define EXPIRY_INTERVAL 3600.0 /* seconds, at most */
 
@@ -86,7 +87,24 @@ static const char *option_name(const char *member)
     return text_is_among(member, " mounts session_mounts ") ? "--mount" : member;
 }
 
-/* A sandbox has one set of mounts and limits. A session may share one with tighter limits. */
+static void warn_of_toolchains(const struct json *held, const struct json *wanted,
+                               struct strv *warnings)
+{
+    autostrv struct strv names = {0};
+    JSON_FOREACH (variable, held)
+        if (!text_equal(json_string(variable), json_get_string(wanted, json_key(variable))))
+            STRV_ADD(&names, json_key(variable));
+    JSON_FOREACH (variable, wanted)
+        if (!json_get(held, json_key(variable)))
+            STRV_ADD(&names, json_key(variable));
+    autofree char *list = strv_join(&names, ", ");
+    strv_printf(warnings,
+                "the sandbox keeps the toolchains of another session, which has a different %s",
+                list);
+}
+
+/* A sandbox has one set of mounts and limits. A session may share one with tighter limits, or with
+ * the toolchains of another of its user's environments. */
 static int check_sharing(const struct profile *held, const struct profile *wanted,
                          struct strv *warnings, struct error *err)
 {
@@ -98,11 +116,15 @@ static int check_sharing(const struct profile *held, const struct profile *wante
             const struct json *other = json_get(sides[!i], name);
             if (other && json_equal(setting, other))
                 continue;
-            if (!text_after(name, "limits.") ||
-                settings_loosen(wanted->settings, held->settings, name))
+            if (other && text_equal(name, TOOLCHAINS_USER)) {
+                if (i == 0)
+                    warn_of_toolchains(setting, other, warnings);
+            } else if (!text_after(name, "limits.") ||
+                       settings_loosen(wanted->settings, held->settings, name)) {
                 conflict = option_name(name);
-            else if (i == 0)
+            } else if (i == 0) {
                 strv_printf(warnings, "%s stays lower: another session shares the sandbox", name);
+            }
         }
     }
     if (!conflict)
