@@ -33,11 +33,11 @@ static bool is_repository_root(const char *folder)
     return !modules || strstr(modules, "/worktrees/");
 }
 
-char *project_find(const char *start)
+/* `real` has no links. */
+static char *find_repository(const char *real)
 {
-    autofree char *real = realpath(start, NULL);
     struct stat info;
-    if (!real || stat(real, &info) < 0 || !S_ISDIR(info.st_mode))
+    if (stat(real, &info) < 0)
         return NULL;
     autofree char *folder = mem_strdup(real);
     while (can_be_project(folder, info.st_uid)) {
@@ -46,7 +46,37 @@ char *project_find(const char *start)
         autofree char *child = TAKE(folder);
         folder = paths_parent(child);
     }
-    return TAKE(real);
+    return NULL;
+}
+
+char *project_find(const char *start)
+{
+    autofree char *real = realpath(start, NULL);
+    struct stat info;
+    if (!real || stat(real, &info) < 0 || !S_ISDIR(info.st_mode))
+        return NULL;
+    char *repository = find_repository(real);
+    return repository ? repository : TAKE(real);
+}
+
+int project_check_links(const char *start, const char *project, struct error *err)
+{
+    for (const char *end = start; *end;) {
+        end = strchrnul(end + 1, '/');
+        autofree char *step = mem_copy(start, (size_t)(end - start));
+        struct stat info;
+        if (lstat(step, &info) < 0 || !S_ISLNK(info.st_mode))
+            continue;
+        autofree char *parent = paths_parent(step);
+        autofree char *real = realpath(parent, NULL);
+        autofree char *holder = real ? find_repository(real) : NULL;
+        if (holder && !text_equal(holder, project))
+            return error_set(err, EPERM,
+                             "%s is a link out of the project %s; start the client in a real "
+                             "folder",
+                             step, holder);
+    }
+    return 0;
 }
 
 int project_check_options(const struct options *options, struct error *err)

@@ -10,6 +10,9 @@
 
 /* The root of the repository that holds `start`, or else `start`. NULL if that does not exist. */
 char *project_find(const char *start);
+/* Fails if `start` reaches its `project` by a link in another repository. Code that could write to
+ * that one would have chosen the next workspace. */
+int project_check_links(const char *start, const char *project, struct error *err);
 /* Fails if --project comes with an option that contradicts it. */
 int project_check_options(const struct options *options, struct error *err);
 /* With --project, sets the hello's folder. */

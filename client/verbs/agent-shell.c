@@ -82,8 +82,10 @@ static int run(const struct options *options)
         json_set_bool(arguments, "background", true);
     autojson struct json *reply = NULL;
     int status = foreground_await(&connection, "run_command", arguments, true, &reply);
-    if (status == 0)
+    if (status == 0) {
+        json_free(json_take(reply, "content")); /* or its images would be saved on the host */
         status = foreground_conclude(reply, false);
+    }
     if (status == 0 && prints_cwd)
         print_cwd(json_get_string(json_get(reply, "structuredContent"), "cwd"), folder, cwd);
     return status;

@@ -45,6 +45,8 @@ static int add_workspace(struct strv *words, const struct options *options, cons
     autofree char *project = project_find(start);
     if (!project)
         return error_set(err, ENOENT, "the client's folder %s does not exist", start);
+    if (project_check_links(start, project, err) < 0)
+        return -EPERM;
     autofree char *bare = connection_workspace_folder(project);
     STRV_ADD(words, "--workspace");
     strv_printf(words, "%s%s", project, text_equal(bare, project) ? "" : ":rw");
