@@ -15,30 +15,18 @@
 
 #define SETTINGS_MAX (16 * MIB)
 
-static bool is_false(const struct json *value)
-{
-    return json_type(value) == JSON_BOOL && !json_true(value);
-}
-
-static int check_switches(const char *path, bool is_users, struct error *err)
-{
-    autojson struct json *settings = NULL;
-    json_parse_file(path, &settings, NULL);
-    if (json_true(json_get(settings, "disableAllHooks")) ||
-        (!is_users && json_true(json_get(settings, "allowManagedHooksOnly"))) ||
-        is_false(json_get(json_get(settings, "hooksConfig"), "enabled")))
-        return error_set(err, EPERM, "%s turns hooks off", path);
-    return 0;
-}
-
 static int check_claude_code(const char *own, struct error *err)
 {
     autofree char *project = project_find(".");
     autostrv struct strv paths = {0};
     claude_rules_list_files(project ? project : ".", &paths);
-    STRV_FOREACH (path, &paths)
-        if (check_switches(path, text_equal(path, own), err) < 0)
-            return -EPERM;
+    STRV_FOREACH (path, &paths) {
+        autojson struct json *settings = NULL;
+        json_parse_file(path, &settings, NULL);
+        if (settings_find_switch(settings) ||
+            (!text_equal(path, own) && json_true(json_get(settings, "allowManagedHooksOnly"))))
+            return error_set(err, EPERM, "%s turns hooks off", path);
+    }
     return 0;
 }
 
@@ -67,8 +55,7 @@ static int check(const struct action_row *client, const char *path,
         return error_set(err, EINVAL, "it has been changed in %s", path);
     if (dialect == &dialects_codex)
         return check_codex(path, found->index, program, err);
-    return dialect == &dialects_claude_code ? check_claude_code(path, err)
-                                            : check_switches(path, true, err);
+    return dialect == &dialects_claude_code ? check_claude_code(path, err) : 0;
 }
 
 static bool check_client(struct json *checks, const struct action_row *client)
@@ -83,7 +70,7 @@ static bool check_client(struct json *checks, const struct action_row *client)
     struct error err;
     int result = settings_find_hook(client, &text, &found, &err);
     if (result == 0 && found.line)
-        result = settings_check_syntax(dialect, buf_text(&text), &err);
+        result = settings_check_heeded(dialect, buf_text(&text), &err);
     if (result < 0)
         error_wrap(&err, result, "%s", path);
     else if (!found.line)

@@ -53,15 +53,28 @@ void settings_free_hook(struct hook_setting *found)
     json_free(TAKE(found->list));
 }
 
-int settings_check_syntax(const struct dialect *dialect, const char *text, struct error *err)
+const char *settings_find_switch(const struct json *settings)
+{
+    const struct json *enabled = json_get(json_get(settings, "hooksConfig"), "enabled");
+    if (json_type(enabled) == JSON_BOOL && !json_true(enabled))
+        return "hooksConfig.enabled";
+    return json_true(json_get(settings, "disableAllHooks")) ? "disableAllHooks" : NULL;
+}
+
+int settings_check_heeded(const struct dialect *dialect, const char *text, struct error *err)
 {
     const char *start = syntax_after_bom(text);
+    autojson struct json *strict = NULL;
     autojson struct json *settings = NULL;
     if (dialect->needs_no_bom && start > text)
-        return error_set(err, EBADMSG, "the client skips a file with a byte-order mark");
-    if (dialect->needs_plain_json && json_parse(start, strlen(start), &settings, NULL) == -EBADMSG)
-        return error_set(err, EBADMSG, "the client skips a file with comments or trailing commas");
-    return 0;
+        return error_set(err, EBADMSG,
+                         "the client skips a file with a byte-order mark; save it without one");
+    if (dialect->needs_plain_json && json_parse(start, strlen(start), &strict, NULL) == -EBADMSG)
+        return error_set(err, EBADMSG,
+                         "the client skips a file with comments or trailing commas; remove them");
+    json_parse_relaxed(start, strlen(start), &settings, NULL);
+    const char *off = settings_find_switch(settings);
+    return off ? error_set(err, EPERM, "its %s turns hooks off; remove that", off) : 0;
 }
 
 struct json *settings_new_hook(const struct dialect *dialect, const char *line)

@@ -16,8 +16,10 @@ struct hook_setting {
 int settings_find_hook(const struct action_row *client, const struct buf *text,
                        struct hook_setting *found, struct error *err);
 void settings_free_hook(struct hook_setting *found);
-/* Fails if the client would skip these settings, and so the hook. */
-int settings_check_syntax(const struct dialect *dialect, const char *text, struct error *err);
+/* The name of the member that turns all hooks off, or NULL. */
+const char *settings_find_switch(const struct json *settings);
+/* Fails if the client would not run a hook that is in these settings. */
+int settings_check_heeded(const struct dialect *dialect, const char *text, struct error *err);
 /* The item of the list that runs `line`. */
 struct json *settings_new_hook(const struct dialect *dialect, const char *line);
 /* With a NULL `line`, removes the hook. */

@@ -66,8 +66,11 @@ static int edit_hooks(const struct action_row *client, const char *line, enum mo
         return 0;
     if (result < 0 || settings_set_hook(client, &text, line, &err) < 0)
         return refuse(dialect, path, line, &err);
-    if (line && mode != MODE_CHECK && settings_check_syntax(dialect, buf_text(&text), &err) < 0)
-        complain("warning: commands run outside the sandbox until you mend %s: %s", path, err.text);
+    if (line && settings_check_heeded(dialect, buf_text(&text), &err) < 0) {
+        complain("nothing was changed, since %s would not run a hook in %s: %s", client->help, path,
+                 err.text);
+        return 1;
+    }
     bool is_same = text_equal(buf_text(&text), buf_text(&file.before));
     if (is_same && line && mode != MODE_CHECK)
         table_print_line("nothing to do: the shell hook is already in %s", path);

@@ -70,6 +70,20 @@ def test_a_command_is_confined_recorded_and_undone(player, daemon):
     assert player.run("cat ~/mark", around="PATH=/opt/other:$PATH {}") == (0, b"shared\n", b"")
 
 
+def test_sessions_with_different_paths_share_the_first_ones_toolchains(player, daemon):
+    options = "--profile", "dev", "--project"
+    first = daemon.client(*options, cwd=player.folder)
+    path = first.call("run_command", command="echo $PATH | tee /tmp/mark").stdout
+    (programs := daemon.home / "kit/bin").mkdir(parents=True)
+    env = {"PATH": f"{programs}:{daemon.env['PATH']}"}
+    second = daemon.client(*options, cwd=player.folder, env=env)
+    assert second.call(
+        "run_command", command="echo $PATH | diff - /tmp/mark && echo same"
+    ).stdout == ["same"]
+    done = daemon.ctl("exec", *options, "printenv", "PATH", cwd=player.folder, env=env)
+    assert done.stdout.splitlines() == path and "has a different PATH" in done.stderr
+
+
 def test_text_streams_and_status_pass_as_they_are(player, daemon):
     text = "it's \"$HOME\" `id` $(id) \\ '' ! é\n\n"
     command = f"cat <<'END'\n{text}END\ncat; echo oops >&2; exit 37\n"
@@ -129,6 +143,16 @@ def test_a_refusal_runs_nothing_and_says_why(player, daemon):
     assert not [*daemon.home.rglob("made"), *daemon.home.rglob("other")]
 
 
+def test_a_command_cannot_choose_the_next_ones_workspace(player, daemon):
+    for folder in player.folder / ".git", player.folder / "part/src", daemon.home / "other/src":
+        folder.mkdir(parents=True)
+    (daemon.home / "shortcut").symlink_to(player.folder)
+    player.folder = daemon.home / "shortcut/part/src"
+    assert player.run(f"cd /workspace; rm -r part; ln -s {daemon.home}/other part")[0] == 0
+    done = player.hook(json.dumps({"cwd": str(player.folder), "tool_input": {"command": "ls"}}))
+    assert (done.returncode, done.stdout) == (2, "") and "a link out of" in done.stderr
+
+
 def test_a_hook_that_fails_stops_the_command(unstarted):
     player = Player(unstarted)
     events = [{}, {"tool_input": {"command": "ls"}}, {"cwd": "/", "tool_input": {"command": "\0"}}]
@@ -172,25 +196,29 @@ def test_each_client_is_answered_in_its_form(unstarted, name, form):
 
 
 @pytest.mark.parametrize(
-    "text",
+    ("name", "text"),
     [
-        '{"model": "x"}',
-        '\ufeff{\r\n\t// mine\r\n\t"model": "x", /* too */\r\n}\r\n',
-        f'{{\n  "hooks": {{\n    "PreToolUse": [\n      {OTHER} // lint\n    ]\n  }}\n}}\n',
-        f'{{"hooks":{{"PreToolUse":[{OTHER},{OTHER},],"Stop":[]}}}}',
-        f'{{\n    "hooks": {{\n        "Stop": [{OTHER}]\n    }}\n}}',
+        ("claude-code", '{"model": "x"}'),
+        ("claude-code", f'\ufeff{{\n    "hooks": {{\n        "Stop": [{OTHER}]\n    }}\n}}'),
+        ("claude-code", f'{{"hooks":{{"PreToolUse":[{OTHER},{OTHER}],"Stop":[]}}}}'),
+        ("cursor", '\ufeff{\r\n\t// mine\r\n\t"version": 1, /* too */\r\n}\r\n'),
+        (
+            "cursor",
+            f'{{"version": 1, "hooks": {{\n  "preToolUse": [\n    {OTHER} // a\n  ]\n}}}}\n',
+        ),
+        ("cursor", f'{{"version":1,"hooks":{{"preToolUse":[{OTHER},{OTHER},],"stop":[]}}}}'),
     ],
 )
-def test_the_rest_of_the_settings_stays(unstarted, text):
+def test_the_rest_of_the_settings_stays(unstarted, name, text):
     def install(*options):
-        done = unstarted.ctl("install", "claude-code", *options)
+        done = unstarted.ctl("install", name, "--yes", *options)
         assert done.returncode == 0, done
         return done.stdout
 
-    path = unstarted.home / FILES["claude-code"]
+    path = unstarted.home / FILES[name]
     path.parent.mkdir()
     path.write_bytes(text.encode())
-    assert "hook claude-code" in install("--shell", "--dry-run")
+    assert f"hook {name}" in install("--shell", "--dry-run")
     assert path.read_bytes() == text.encode()
     install("--shell")
     assert install("--shell").count("nothing to do") == 2
@@ -235,10 +263,29 @@ def test_doctor_says_which_hooks_are_in_force(daemon):
     assert all(words in detail for words, detail in zip(expected, details, strict=True)), details
 
 
-@pytest.mark.parametrize(("name", "text"), [("claude-code", "// mine\n{}"), ("codex", "\ufeff{}")])
-def test_install_warns_of_settings_that_the_client_skips(unstarted, name, text):
-    path = unstarted.home / FILES[name]
+@pytest.mark.parametrize(
+    ("name", "start", "cause"),
+    [
+        ("claude-code", "// mine\n{", "comments or trailing commas; remove"),
+        ("claude-code", '{"disableAllHooks": true,', "disableAllHooks turns hooks off; remove"),
+        ("codex", "\ufeff{", "byte-order mark; save"),
+        ("gemini", '{"hooksConfig": {"enabled": false},', "enabled turns hooks off; remove"),
+    ],
+)
+def test_install_and_doctor_fail_if_the_client_would_skip_the_hook(daemon, name, start, cause):
+    path = daemon.home / FILES[name]
     path.parent.mkdir()
-    path.write_text(text)
-    done = unstarted.ctl("install", name, "--shell", "--yes")
-    assert done.returncode == 0 and "the client skips a file" in done.stderr
+    path.write_text(text := start + '"model": "x"}')
+    before = sorted(daemon.home.rglob("*"))
+    done = daemon.ctl("install", name, "--shell", "--yes")
+    assert done.returncode == 1 and cause in done.stderr
+    assert path.read_text() == text and sorted(daemon.home.rglob("*")) == before
+
+    path.write_text("{}")
+    assert daemon.ctl("install", name, "--shell", "--yes").returncode == 0
+    path.write_text(start + path.read_text()[1:])
+    done = daemon.ctl("doctor", "--json")
+    [check] = (check for check in json.loads(done.stdout) if check["check"] == "shell")
+    assert done.returncode == 1 and cause in check["detail"]
+    assert daemon.ctl("install", name, "--remove").returncode == 0
+    assert "sandboxctl" not in path.read_text()
