@@ -65,6 +65,12 @@ sandbox_mcp = executable(
   link_with: [client_lib, cli_lib, proto_lib, base_lib],
   install: true,
 )
+sandbox_shell = executable(
+  'sandbox-shell',
+  shell_sources,
+  link_with: [client_lib, cli_lib, proto_lib, base_lib],
+  install: true,
+)
 sandboxctl = executable(
   'sandboxctl',
   ctl_sources,
@@ -75,7 +81,12 @@ sandboxctl = executable(
 
 # Each program writes its own manual page.
 if meson.can_run_host_binaries()
-  pages = {'sandboxd.8': sandboxd, 'sandbox-mcp.1': sandbox_mcp, 'sandboxctl.1': sandboxctl}
+  pages = {
+    'sandboxd.8': sandboxd,
+    'sandbox-mcp.1': sandbox_mcp,
+    'sandbox-shell.1': sandbox_shell,
+    'sandboxctl.1': sandboxctl,
+  }
   foreach page, program : pages
     custom_target(
       output: page,

@@ -12,7 +12,7 @@
 #define HELLO_END    "sandboxd/end"    /* no more is coming: answer what was asked, then close */
 #define HELLO_OUTPUT "sandboxd/output" /* a piece of a run's output, for a peer that asked */
 #define HELLO_UNDO   "sandboxd/undo"   /* the request of `sandboxctl undo` */
-#define HELLO_SIGNAL "sandboxd/signal" /* from `sandboxctl agent-shell`, for its command */
+#define HELLO_SIGNAL "sandboxd/signal" /* from `sandbox-shell run`, for its command */
 /* For a peer that streams its standard input: the run wants a piece, and here is one. */
 #define HELLO_WANT_INPUT "sandboxd/want-input"
 #define HELLO_INPUT      "sandboxd/input"

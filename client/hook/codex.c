@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "client/hook/dialects.h"
+#include "client/hook/settings.h"
 #include "client/install/syntax.h"
 #include "proto/toml.h"
 
@@ -13,8 +13,8 @@ char *codex_rules(const char *program)
     autojson struct json *path = json_new_string(program);
     autofree char *quoted = json_text(path);
     return mem_printf("# From `sandboxctl install codex --shell`. The command runs in sandboxd.\n"
-                      "prefix_rule(pattern = [%s, \"agent-shell\"], decision = \"allow\")\n",
-                      quoted);
+                      "prefix_rule(pattern = [%s, \"run\", \"%s\"], decision = \"allow\")\n",
+                      quoted, CODEX_OPTION);
 }
 
 bool codex_trusts(const char *hooks_path, size_t index)
@@ -35,4 +35,15 @@ bool codex_trusts(const char *hooks_path, size_t index)
         is_trusted |= text_equal(member, "trusted_hash");
     }
     return is_trusted;
+}
+
+bool codex_runs_hook(void)
+{
+    autofree char *path = dialects_path(&dialects_codex, dialects_codex.file);
+    autobuf struct buf text = {0};
+    autohook struct hook_setting found = {0};
+    return file_read(path, CONFIG_MAX, &text) >= 0 &&
+           settings_find_hook(dialects_find("codex"), &text, &found, NULL) == 0 && found.line &&
+           settings_check_heeded(&dialects_codex, buf_text(&text), NULL) == 0 &&
+           codex_trusts(path, found.index);
 }

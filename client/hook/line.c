@@ -5,16 +5,15 @@
 #include "base/paths.h"
 #include "base/text.h"
 
-#define PROGRAM       "sandboxctl"
 #define PLAIN_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-./:"
 #define QUOTED_QUOTE                                                                               \
     "'\"'\"'" /* Codex's rules do not match a word with a backslash outside quotes */
 /* Codex also needs a reason, which a program that has crashed does not give. */
 #define FAIL_CLOSED " || { echo 'The sandbox hook stopped this command.' >&2; exit 2; }"
 
-char *line_own_program(void)
+char *line_program(void)
 {
-    return paths_find_sibling(PROGRAM);
+    return paths_find_sibling(LINE_PROGRAM);
 }
 
 static void add_word(struct buf *line, const char *word)
@@ -57,7 +56,7 @@ char *line_hook_program(const char *line, const char *client)
     }
     const char *rest = text_after(line, " hook ");
     bool is_ours =
-        rest && text_after(rest, client) && text_equal(basename(buf_text(&program)), PROGRAM);
+        rest && text_after(rest, client) && text_equal(basename(buf_text(&program)), LINE_PROGRAM);
     return is_ours ? buf_take(&program) : NULL;
 }
 

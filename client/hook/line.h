@@ -4,10 +4,11 @@
 
 #include "base/strv.h"
 
-#define LINE_CWD_FD 3 /* where `agent-shell --print-cwd` writes */
+#define LINE_PROGRAM "sandbox-shell"
+#define LINE_CWD_FD  3 /* where `sandbox-shell run --print-cwd` writes */
 
-/* The path of this program, or NULL. */
-char *line_own_program(void);
+/* The path of LINE_PROGRAM, or NULL. */
+char *line_program(void);
 /* Each word is quoted, unless no shell gives any of its characters a meaning. */
 char *line_of_words(const struct strv *words);
 

@@ -140,13 +140,13 @@ static bool user_agrees(const struct options *options, const struct action_row *
 int shell_prepare(const struct options *options, const struct json *entry)
 {
     const struct action_row *client = dialects_find(options->action->name);
-    autofree char *program = line_own_program();
+    autofree char *program = line_program();
     if (!client)
         return verb_usage("--shell is for claude-code, codex, cursor and gemini; sandboxd has no "
                           "hook for %s",
                           options->action->help);
     if (!program)
-        return verb_usage("sandboxctl cannot find its own file; install it");
+        return verb_usage("cannot find " LINE_PROGRAM "; install it beside sandboxctl");
     JSON_FOREACH (word, json_get(entry, "args"))
         if (text_after(json_string(word), "${"))
             return verb_usage("a hook is not given %s; use --project", json_string(word));
@@ -163,7 +163,7 @@ int shell_prepare(const struct options *options, const struct json *entry)
 int shell_install(const struct options *options, const struct json *entry)
 {
     const struct action_row *client = dialects_find(options->action->name);
-    autofree char *program = line_own_program();
+    autofree char *program = line_program();
     autofree char *line = make_line(program, client->name, entry);
     enum mode mode = mode_of(options);
     bool is_codex = client->how == &dialects_codex;

@@ -30,6 +30,7 @@ struct client_hello *client_hello_parse(struct json *params)
         .capabilities = json_get(params, "capabilities"),
         .output = json_get_string(params, "output"),
         .streams_input = json_true(json_get(params, "streams_input")),
+        .wants_cwd = json_true(json_get(params, "wants_cwd")),
         .is_agent_shell = json_true(json_get(params, "agent_shell")),
     };
     return hello;

@@ -34,6 +34,7 @@ struct client_hello {
     bool is_root;    /* and from the client's roots, after the handshake */
     bool is_doctor;
     bool streams_input;
+    bool wants_cwd;      /* to be told in which folder a command ends */
     bool is_agent_shell; /* it stands in for a client's own shell, and that client keeps the time */
 };
 

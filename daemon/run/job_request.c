@@ -1,4 +1,5 @@
 #include "daemon/run/job_request.h"
+#include "daemon/session/session.h"
 
 #include <math.h>
 
@@ -36,7 +37,7 @@ static void describe_command(struct json *request, const struct execution *execu
     json_set(request, "tty", execution->has_tty ? json_new_bool(true) : NULL);
     if (job_request_may_leave(execution))
         json_set_bool(request, "may_leave", true);
-    if (execution->is_agent_shell)
+    if (execution->run.call->session->hello->wants_cwd)
         json_set_bool(request, "reports_cwd", true);
 }
 

@@ -153,6 +153,15 @@ def test_a_command_cannot_choose_the_next_ones_workspace(player, daemon):
     assert (done.returncode, done.stdout) == (2, "") and "a link out of" in done.stderr
 
 
+def test_what_codexs_rule_lets_out_runs_only_once_the_hook_is_trusted(daemon):
+    player = Player(daemon, "codex")
+    status, _, stderr = player.run("touch made")
+    assert status == 125 and b"not trusted" in stderr and not daemon.statuses()
+    with open(player.path.with_name("config.toml"), "a") as config:
+        config.write(f'[hooks.state."{player.path}:pre_tool_use:0:0"]\ntrusted_hash = "x"\n')
+    assert player.run("touch made")[0] == 0
+
+
 def test_a_hook_that_fails_stops_the_command(unstarted):
     player = Player(unstarted)
     events = [{}, {"tool_input": {"command": "ls"}}, {"cwd": "/", "tool_input": {"command": "\0"}}]
@@ -224,7 +233,7 @@ def test_the_rest_of_the_settings_stays(unstarted, name, text):
     assert install("--shell").count("nothing to do") == 2
     install("--shell", "--profile", "default")
     assert "would remove the shell hook" in install("--remove", "--dry-run")
-    assert path.read_text().count("sandboxctl hook") == 1 and "--profile" in path.read_text()
+    assert path.read_text().count("sandbox-shell hook") == 1 and "--profile" in path.read_text()
     install("--remove")
     assert path.read_bytes() == text.encode()
 
@@ -238,7 +247,7 @@ def test_nothing_is_written_without_consent_or_a_hook_or_sound_settings(unstarte
 
     assert unstarted.ctl("install", "codex", "--shell", input=b"y\n").returncode == 0
     rules = unstarted.home / ".codex/rules/sandboxd.rules"
-    assert "agent-shell" in rules.read_text()
+    assert 'sandbox-shell", "run", "--codex"]' in rules.read_text()
     assert unstarted.ctl("install", "codex", "--shell", "--remove").returncode == 0
     assert not rules.exists()
 
@@ -288,4 +297,4 @@ def test_install_and_doctor_fail_if_the_client_would_skip_the_hook(daemon, name,
     [check] = (check for check in json.loads(done.stdout) if check["check"] == "shell")
     assert done.returncode == 1 and cause in check["detail"]
     assert daemon.ctl("install", name, "--remove").returncode == 0
-    assert "sandboxctl" not in path.read_text()
+    assert "sandbox-shell" not in path.read_text()

@@ -23,7 +23,7 @@ pytestmark = [
 ]
 
 PACKAGE = Path("/job/sandboxd.deb")
-PROGRAMS = "sandboxd", "sandbox-mcp", "sandboxctl"
+PROGRAMS = "sandboxd", "sandbox-mcp", "sandbox-shell", "sandboxctl"
 PROFILE = Path("/etc/apparmor.d/sandboxd")
 CONFIG, STATE = Path("/etc/sandboxd/config.json"), Path("/var/lib/sandboxd")
 LABEL = "print(open('/proc/self/attr/current').read())"

@@ -1,5 +1,5 @@
-/* The hook only rewrites. All that may fail or wait is left to `agent-shell`, since a client runs
- * the command as it was if its hook takes too long. */
+/* The hook only rewrites. All that may fail or wait is left to `sandbox-shell run`, since a client
+ * runs the command as it was if its hook takes too long. */
 #include <errno.h>
 #include <unistd.h>
 
@@ -8,6 +8,7 @@
 #include "client/complain.h"
 #include "client/foreground.h"
 #include "client/hook/claude_rules.h"
+#include "client/hook/codex.h"
 #include "client/hook/dialects.h"
 #include "client/hook/line.h"
 
@@ -67,13 +68,15 @@ static int rewrite(const struct options *options, const struct json *event, stru
     const struct dialect *dialect = options->action->how;
     const char *command = json_get_string(json_get(event, "tool_input"), "command");
     const char *start = start_folder(dialect, event);
-    autofree char *program = line_own_program();
+    autofree char *program = line_program();
     if (!start)
         return error_set(err, EBADMSG, "the hook's input has no cwd");
     if (!program)
-        return error_set(err, ENOENT, "sandboxctl cannot find its own file");
+        return error_set(err, ENOENT, LINE_PROGRAM " cannot find its own file");
     autostrv struct strv words = {0};
-    STRV_ADD(&words, program, "agent-shell");
+    STRV_ADD(&words, program, "run");
+    if (dialect == &dialects_codex)
+        STRV_ADD(&words, CODEX_OPTION);
     if (add_workspace(&words, options, start, err) < 0)
         return -ENOENT;
     bool background = is_background(dialect, event);
@@ -104,13 +107,13 @@ static int run(const struct options *options)
 
 const struct verb hook_verb = {
     .name = "hook",
-    .summary = "Rewrite a client's shell command to use agent-shell",
+    .summary = "Rewrite a client's shell command to run in the sandbox",
     .details =
         "A client runs this, once `sandboxctl install CLIENT --shell` has set it up. It reads\n"
         "the client's event on standard input, and exits with 2 to stop the command.\n",
     .words = "CLIENT",
     .actions = dialects_table,
     .options = (const struct option_row[]){WORKSPACE_OPTIONS, {0}},
-    .examples = "  sandboxctl hook claude-code < event.json\n",
+    .examples = "  sandbox-shell hook claude-code < event.json\n",
     .run = run,
 };

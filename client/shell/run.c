@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "client/complain.h"
 #include "client/foreground.h"
+#include "client/hook/codex.h"
 #include "client/hook/line.h"
 #include "client/input.h"
 #include "proto/hello.h"
@@ -59,18 +60,22 @@ static int refuse(const char *why)
 static int run(const struct options *options)
 {
     if (options->words.count != 1)
-        return verb_usage("agent-shell takes one shell line: sandboxctl agent-shell -- 'ls -l'");
+        return verb_usage("run takes one shell line: sandbox-shell run -- 'ls -l'");
     bool prints_cwd = options_get(options, "--print-cwd");
     if (prints_cwd && fcntl(LINE_CWD_FD, F_SETFD, FD_CLOEXEC) < 0)
         return verb_usage("--print-cwd needs descriptor %d to be open", LINE_CWD_FD);
+    if (options_get(options, CODEX_OPTION) && !codex_runs_hook())
+        return refuse("Codex's hook is off or not trusted; " CODEX_TRUST_ADVICE);
     autofree char *cwd = getcwd(NULL, 0);
     if (!cwd)
         return refuse("the working folder is gone");
     autojson struct json *hello = NULL;
     autoconnection struct connection connection = {.fd = -1};
     struct error err;
-    if (foreground_hello(options, &hello, &err) < 0 ||
-        connect_to_daemon(&connection, hello, &err) < 0)
+    if (foreground_hello(options, &hello, &err) < 0)
+        return refuse(err.text);
+    json_set_bool(hello, "wants_cwd", prints_cwd);
+    if (connect_to_daemon(&connection, hello, &err) < 0)
         return refuse(err.text);
 
     const char *workspace = json_get_string(hello, "workspace");
@@ -91,11 +96,11 @@ static int run(const struct options *options)
     return status;
 }
 
-const struct verb agent_shell_verb = {
-    .name = "agent-shell",
+const struct verb run_verb = {
+    .name = "run",
     .summary = "Run a command of a client's own shell tool in the sandbox",
     .details =
-        "`sandboxctl hook` puts this in the command's place. It runs the line in the profile\n"
+        "`sandbox-shell hook` puts this in the command's place. It runs the line in the profile\n"
         "dev, from the current folder, and passes on the streams, SIGINT and SIGTERM. The\n"
         "profile's timeout does not apply, since the client has its own.\n",
     .words = "-- LINE",
@@ -104,9 +109,10 @@ const struct verb agent_shell_verb = {
         (const struct option_row[]){
             WORKSPACE_OPTIONS,
             {"--background", NULL, "count it as a background process, and still wait for it"},
+            {CODEX_OPTION, NULL, "refuse it unless Codex has the hook, and trusts it"},
             {"--print-cwd", NULL, "write the folder in which it ends to descriptor 3"},
             {0},
         },
-    .examples = "  sandboxctl agent-shell --project -- 'make && make test'\n",
+    .examples = "  sandbox-shell run --project -- 'make && make test'\n",
     .run = run,
 };
