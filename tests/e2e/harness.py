@@ -93,7 +93,9 @@ def proc_status(pid):
 
 
 def alive(pid):
-    return proc_status(pid).get("State", "X")[0] not in "ZX"
+    """A zombie's other threads may still hold its files and locks."""
+    status = proc_status(pid)
+    return status.get("State", ["Z"])[0] not in "ZX" or int(status.get("Threads", [0])[0]) > 1
 
 
 def all_pids():

@@ -199,7 +199,7 @@ def test_redis_cli(allowing):
 
 @pytest.mark.skipif(
     not (shutil.which("go") and os.environ.get("SANDBOXD_TEST_THOROUGH")),
-    reason="needs Go, and SANDBOXD_TEST_THOROUGH for the time that it takes to compile",
+    reason="rig: needs Go, and SANDBOXD_TEST_THOROUGH for the time that it takes to compile",
 )
 def test_go(allowing, site, tmp_path):
     (tmp_path / "get.go").write_text(GO)

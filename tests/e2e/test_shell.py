@@ -9,7 +9,7 @@ import subprocess
 import termios
 
 import pytest
-from harness import MIB, alive, children, default_profile, needs_root, proc_status, scaled, wait_for
+from harness import MIB, children, default_profile, needs_root, proc_status, scaled, wait_for
 from terminals import PROMPT, Terminal, control_terminal
 
 ALICE = 60001
@@ -123,7 +123,7 @@ def test_it_is_a_job_of_the_users_own_shell(daemon, terminal):
     [job] = children(terminal.process.pid)
     os.kill(job, signal.SIGTSTP)
     terminal.expect("host> ").type("kill %1\r")
-    wait_for(lambda: not alive(job), "it to end")
+    wait_for(lambda: not proc_status(job), "bash to see that it has ended")
     terminal.type("exit 0\r")
     assert terminal.wait() == 0
 
