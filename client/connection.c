@@ -1,6 +1,7 @@
 #include "client/connection.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -22,6 +23,15 @@ static bool is_system(const char *path)
     return text_equal(path, PATHS_SYSTEM_SOCKET);
 }
 
+/* Never in the place of a closed standard stream, or the code's output would go to the daemon as
+ * our own messages. */
+static int new_socket(void)
+{
+    autoclose int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    return fd < 0 || fd > STDERR_FILENO ? mem_take_fd(&fd)
+                                        : fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+}
+
 static int connect_to_path(void *context, struct error *err)
 {
     struct connection *connection = context;
@@ -30,7 +40,7 @@ static int connect_to_path(void *context, struct error *err)
     int result = paths_socket_address(path, &address, err);
     if (result < 0)
         return result;
-    autoclose int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    autoclose int fd = new_socket();
     struct ucred peer;
     socklen_t size = sizeof peer;
     if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
