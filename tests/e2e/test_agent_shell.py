@@ -100,7 +100,14 @@ def test_a_cd_lasts_inside_the_project(player):
     assert end_of("mkdir 'a $b' && cd 'a $b' && echo hi") == (0, "hi\nP/a $b\n")
     assert end_of("pwd; cd ..", "a $b") == (0, "P/a $b\nP\n")
     assert end_of("cd /tmp") == (0, "P\n")
+    (player.folder / '"$x";').touch()
     assert end_of("cd a*; (exit 3)") == (3, "")
+    assert end_of("cd .; env | grep ^_[01]=") == (1, "")
+
+
+def test_a_closed_stream_does_not_become_the_daemons_socket(player):
+    status, _, stderr = player.run("echo hi", around="{} >&-")
+    assert status == 125 and b"cannot write to stdout" in stderr
 
 
 @pytest.mark.parametrize("background", [False, True])

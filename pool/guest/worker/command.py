@@ -47,10 +47,11 @@ def _prepare_shell(command: str, cwd_file: int | None = None) -> list[str]:
     script = f"eval {text} {fd}<&-"
     if cwd_file is not None:
         os.set_inheritable(cwd_file, True)
-        script = (
-            f"__sandboxd_end() {{ command pwd -P >&{cwd_file} || :; return $1; }}; "
-            f'{script} {cwd_file}>&-; {{ __sandboxd_end "$?"; }} 2>/dev/null'
+        # Not in $_0, where "?" would match the names of files.
+        os.environ["_1"] = (
+            f'__sandboxd_end() {{ set -- "$?"; command pwd -P >&{cwd_file} || :; return $1; }}'
         )
+        script = f'eval "$_1"; unset _1; {script} {cwd_file}>&-; {{ __sandboxd_end; }} 2>/dev/null'
     os.environ["_0"] = f"eval unset _0; {script}"
     return ["/bin/bash" if has_bash else "/bin/sh", "-c", "$_0"]
 
