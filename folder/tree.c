@@ -2,11 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/spawn.h"
 #include "base/text.h"
 #include "folder/beneath.h"
@@ -58,6 +60,19 @@ static uint64_t measure_folder(const struct unnamed_folder *folder)
     return folder->bytes + measure_contents(folder, parent, beneath_name(folder->path), 0);
 }
 
+/* In a user namespace of its own, a process can read its user's locked folders as they are. Without
+ * one they are unlocked for a moment, which history may take for a run's change. */
+static void gain_access_to_own_files(void)
+{
+    autofree char *uids = mem_printf("%u %u 1", geteuid(), geteuid());
+    autofree char *gids = mem_printf("%u %u 1", getegid(), getegid());
+    if (geteuid() == 0 || unshare(CLONE_NEWUSER) < 0)
+        return;
+    file_put("/proc/self/setgroups", "deny");
+    file_put("/proc/self/uid_map", uids);
+    file_put("/proc/self/gid_map", gids);
+}
+
 int tree_measure_main(void)
 {
     autobuf struct buf input = {0};
@@ -74,6 +89,7 @@ int tree_measure_main(void)
         folders[count++] =
             (struct unnamed_folder){json_get_string(item, "path"), json_get_string(item, "target")};
     unnamed_find(folders, count);
+    gain_access_to_own_files();
     autojson struct json *sizes = json_new_array();
     for (size_t i = 0; i < count; i++) {
         json_append(sizes, json_new_int((int64_t)measure_folder(&folders[i])));
