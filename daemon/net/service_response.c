@@ -56,7 +56,8 @@ static void add_line(struct service_response *response, const char *line)
 static void add_header(struct service_response *response, const char *line, const char *value)
 {
     if (http_field_is(line, "location")) {
-        autofree char *place = service_redirect(response->service, response->request->target, value);
+        autofree char *place =
+            service_redirect(response->service, response->request->target, value);
         buf_add_text(response->out, place ? "Location: " : "");
         if (place)
             add_line(response, place);
@@ -79,7 +80,8 @@ bool service_response_begin(struct service_response *response, int status, const
     bool is_recoded = false;
     STRV_FOREACH (line, lines) {
         const char *value = http_field_value(line);
-        if (http_field_is(line, "transfer-encoding") && (!value || strcasecmp(value, "chunked") != 0))
+        if (http_field_is(line, "transfer-encoding") &&
+            (!value || strcasecmp(value, "chunked") != 0))
             return false;
         is_recoded |= http_field_is(line, "transfer-encoding content-encoding");
         if (value && http_field_is(line, "content-length"))
@@ -90,7 +92,8 @@ bool service_response_begin(struct service_response *response, int status, const
         if (http_field_value(line))
             add_header(response, line, http_field_value(line));
 
-    bool has_body = !text_equal(response->request->method, "HEAD") && status != 204 && status != 304;
+    bool has_body =
+        !text_equal(response->request->method, "HEAD") && status != 204 && status != 304;
     if (length && !is_recoded) {
         buf_add_text(response->out, "Content-Length: ");
         add_line(response, length);

@@ -12,7 +12,7 @@
 
 /* What some servers take for a dot or a slash: the backslash, and Unicode's compatible forms. */
 static const char *const equivalents[][2] = {
-    {"\\", "/"},     {"\uFF0F", "/"}, {"\uFF3C", "/"}, {"\uFE68", "/"}, {"\u2215", "/"},
+    {"\\", "/"},     {"\uFF0F", "/"}, {"\uFF3C", "/"}, {"\uFE68", "/"},  {"\u2215", "/"},
     {"\uFF0E", "."}, {"\uFE52", "."}, {"\u2024", "."}, {"\u2025", ".."},
 };
 
