@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..common.frames import Message
 
-_PIPE_SIZE = 1 << 19
+_PIPE_SIZE = 1 << 20
 
 
 def _send_head(name: str, info: os.stat_result, size: int = 0, rest: bytes = b"") -> None:
@@ -28,6 +28,8 @@ def _send_file(folder: int, name: str, path: str) -> int:
     info = os.fstat(fd)
     _send_head(name, info, info.st_size)
     left = info.st_size
+    if left > _PIPE_SIZE:  # a file larger than the sandbox's memory is never cached
+        os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_SEQUENTIAL)
     while left:
         if not (count := os.sendfile(1, fd, None, left)):
             raise daemon_link.Failure(f"'{path}' shrank while it was copied; try again")
