@@ -5,8 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define READ_SIZE      (64 * KIB)
-#define BULK_READ_SIZE (256 * KIB) /* while the reads come back full */
+#define READ_SIZE (64 * KIB)
 
 struct stream {
     int fd;
@@ -17,7 +16,6 @@ struct stream {
         STREAM_CLOSED
     } state;
     bool unwritable; /* a write failed; what the other side sent before that is still read */
-    bool is_bulk;    /* the last read took at least READ_SIZE */
     struct buf *input;
     struct buf output;
     struct event *readable;
@@ -29,9 +27,7 @@ struct stream {
 static void on_readable(evutil_socket_t fd, short what, void *context)
 {
     struct stream *stream = context;
-    size_t most = stream->is_bulk ? BULK_READ_SIZE : READ_SIZE;
-    ssize_t count = what & EV_TIMEOUT ? -EAGAIN : buf_read(stream->input, stream->fd, most);
-    stream->is_bulk = count >= (ssize_t)READ_SIZE;
+    ssize_t count = what & EV_TIMEOUT ? -EAGAIN : buf_read(stream->input, stream->fd, READ_SIZE);
     if (count > 0 || count == -EAGAIN) {
         stream->handlers->received(stream->context);
         return;
