@@ -49,6 +49,7 @@ TAILQ_HEAD(call_list, call);
 struct call {
     TAILQ_ENTRY(call) link;
     enum call_state state; /* only call_set_state() changes it */
+    bool is_background;    /* its workspace owns it, and its caller has had an answer */
     struct session *session;
     struct profile *profile;
     struct call *parent; /* the call whose code made this one, until that call finishes */
@@ -59,7 +60,6 @@ struct call {
     double submitted; /* by clock_now() */
     struct result result;
     struct caller *caller; /* NULL once nobody waits */
-    bool is_background;    /* its workspace owns it, and its caller has had an answer */
 
     const struct call_ops *ops; /* these two are set by call_begin() */
     void *work;
