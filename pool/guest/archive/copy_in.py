@@ -22,13 +22,6 @@ _PIPE_SIZE = 1 << 20
 _ANSWER_HEAD = len(frames.frame(frames.ANSWER, 0, b"null\n"))
 
 
-def _read_exactly(size: int) -> bytes:
-    data = b""
-    while len(data) < size:
-        data += os.read(daemon_link.INCOMING, size - len(data)) or os._exit(1)
-    return data
-
-
 class _Input:
     """The client's bytes. Pieces are asked for ahead of need."""
 
@@ -46,7 +39,7 @@ class _Input:
             ask = frames.frame(frames.REQUEST, daemon_link.call, b"{}")
             syscalls.write_all(daemon_link.OUTGOING, ask * (_WINDOW - self._asked))
             self._asked = _WINDOW
-        head = _read_exactly(_ANSWER_HEAD)
+        head = daemon_link.read_exactly(_ANSWER_HEAD)
         self._left_in_piece = int.from_bytes(head[:4], "little") - len(b"null\n")
         self._asked -= 1
 
@@ -72,14 +65,14 @@ class _Input:
         return count
 
     def read(self, size: int) -> bytes:
-        return b"".join(map(_read_exactly, self._spans(size)))
+        return b"".join(map(daemon_link.read_exactly, self._spans(size)))
 
     def write_to(self, fd: int, size: int) -> None:
         for left in self._spans(size):
             while left and self._can_splice:
                 left -= self._splice(fd, left)
             if left:
-                syscalls.write_all(fd, _read_exactly(left))
+                syscalls.write_all(fd, daemon_link.read_exactly(left))
 
 
 class _Entry:

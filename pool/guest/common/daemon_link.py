@@ -35,6 +35,14 @@ def fill() -> None:
     pending.extend(os.read(INCOMING, frames.READ_SIZE) or os._exit(1))
 
 
+def read_exactly(length: int) -> bytes:
+    """Waits for that many bytes, and reads no further. `pending` is not used."""
+    data = b""
+    while len(data) < length:
+        data += os.read(INCOMING, length - len(data)) or os._exit(1)
+    return data
+
+
 def receive(wanted: int) -> tuple[int, bytes]:
     """The call and payload of the next frame of one kind."""
     while True:

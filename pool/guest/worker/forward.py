@@ -36,14 +36,6 @@ def _tell(kind: int, number: int, count: int = 0) -> None:
     os.write(1, _MESSAGE.pack(kind, number, count))
 
 
-def _read(length: int) -> bytes:
-    """Waits for that much of a piece."""
-    data = b""
-    while len(data) < length:
-        data += os.read(daemon_link.INCOMING, length - len(data)) or os._exit(1)
-    return data
-
-
 class _Connection:
     def __init__(self, forwarder: _Forwarder, number: int) -> None:
         self._forwarder = forwarder
@@ -85,7 +77,9 @@ class _Connection:
             self._client_ended = True
         else:
             is_next = self._is_connected and not self._unsent and self._forwarder.can_splice
-            self._unsent += _read(count - self._splice(count) if is_next else count)
+            self._unsent += daemon_link.read_exactly(
+                count - self._splice(count) if is_next else count
+            )
         self._settle()
 
     def _splice(self, most: int) -> int:
@@ -239,10 +233,10 @@ class _Forwarder:
 
     def _take_piece(self) -> None:
         """A piece holds whole messages."""
-        head = _read(frames.HEADER.size + len(_NO_MESSAGE))
+        head = daemon_link.read_exactly(frames.HEADER.size + len(_NO_MESSAGE))
         left = frames.HEADER.unpack_from(head)[0] - len(_NO_MESSAGE)
         while left:
-            kind, number, count = _MESSAGE.unpack(_read(_MESSAGE.size))
+            kind, number, count = _MESSAGE.unpack(daemon_link.read_exactly(_MESSAGE.size))
             left -= _MESSAGE.size + (count if kind == _DATA else 0)
             self._take_message(kind, number, count)
         self._pieces_asked -= 1
@@ -266,7 +260,7 @@ class _Forwarder:
         elif connection := self.connections.get(number):
             connection.take(kind, count)
         elif kind == _DATA:
-            _read(count)
+            daemon_link.read_exactly(count)
 
     def serve(self) -> None:
         self._poll.register(daemon_link.INCOMING, select.POLLIN)
