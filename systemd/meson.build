@@ -10,6 +10,7 @@ custom_target(
   install: true,
   install_dir: apparmor_dir,
 )
+install_data('bwrap', install_dir: get_option('libexecdir') / 'sandboxd', install_mode: 'rwxr-xr-x')
 
 # The units need a daemon that takes its socket from systemd and reports when it is ready.
 if not dependency('libsystemd', required: get_option('systemd')).found()

@@ -2,6 +2,7 @@
  * probe runs in a session with tightened limits, and is bounded in case the limit does not hold. */
 #include <string.h>
 
+#include "base/paths.h"
 #include "base/text.h"
 #include "client/audit/source.h"
 #include "client/autostart.h"
@@ -18,6 +19,16 @@
 
 #define POD_FIX "a pod has no pids limit of its own; docs/runtimes.md explains each word"
 
+#define APPARMOR_LABEL "sandboxd-bwrap//&sandboxd-guest (enforce)"
+#define APPARMOR_FIX                                                                               \
+    "for a second layer of isolation, install sandboxd's Debian package, or its AppArmor profile " \
+    "as docs/service.md describes"
+
+#define SNAP_DETAIL                                                                                \
+    "this Docker is a snap, so mounts and workspaces in /tmp, /usr, /opt, /srv and /var/lib are "  \
+    "refused"
+#define SNAP_FIX "install Docker with apt (the package docker.io) in its place"
+
 struct probe {
     const char *name;
     const char *limits; /* JSON */
@@ -28,7 +39,9 @@ struct probe {
 };
 
 static const char isolation_code[] =
-    "import os\n"
+    "import contextlib, os\n"
+    "with contextlib.suppress(OSError):\n"
+    "    print(open('/proc/self/attr/apparmor/current').read().strip())\n"
     "status = dict(line.split(':\\t', 1) for line in open('/proc/self/status') if ':\\t' in line)\n"
     "assert os.getuid() != 0, 'it runs as root'\n"
     "assert int(status['CapEff'], 16) == 0, 'it has capabilities'\n"
@@ -40,12 +53,16 @@ static const char route_code[] =
     "assert not up, 'it has a route to a network'\n";
 
 /* clang-format off */
-static const struct probe probes[] = {
+static const struct probe start_probe =
     {"sandbox", "{}", "assert 6 * 7 == 42\n" TOOLCHAINS_LIST_CODE, NULL,
-     "a sandbox starts and runs Python", NULL},
+     "a sandbox starts and runs Python", NULL};
+
+static const struct probe isolation_probe =
     {"isolation", "{}", isolation_code, NULL,
      "not root, no capabilities, a read-only system",
-     "use the bwrap runtime, or correct the engine's own settings"},
+     "use the bwrap runtime, or correct the engine's own settings"};
+
+static const struct probe limit_probes[] = {
     {"wall_time", "{\"timeout\": 0.3}", "import time; time.sleep(20)", "wall_time",
      "a run is stopped at its timeout", "report this as a bug"},
     {"cpu_time", "{\"cpu_time\": 0.3}",
@@ -76,13 +93,13 @@ static int run_alone(const struct probe *probe, const char *profile, struct json
     return result < 0 ? result : probe_run(&connection, probe->code, NULL, fields, err);
 }
 
+/* Unless `kept` is NULL, it gets the result's fields. */
 static bool check_probe(struct json *checks, const struct probe *probe, const char *profile,
-                        int64_t *run)
+                        struct json **kept)
 {
     autojson struct json *fields = NULL;
     struct error err;
     int result = run_alone(probe, profile, &fields, &err);
-    *run = json_get_int(fields, "run", 0);
     bool holds = !probe->breach && text_equal(json_get_string(fields, "status"), "success");
     JSON_FOREACH (kind, json_get(fields, "breaches"))
         holds |= text_equal(json_string(kind), probe->breach);
@@ -91,8 +108,8 @@ static bool check_probe(struct json *checks, const struct probe *probe, const ch
     else
         probe_report(checks, probe->name, "failed",
                      result < 0 ? err.text : probe_failure_reason(fields), probe->fix);
-    if (probe == &probes[0])
-        toolchains_report(checks, fields);
+    if (kept)
+        *kept = TAKE(fields);
     return holds;
 }
 
@@ -133,6 +150,26 @@ static void check_enforcement(struct json *checks, const struct json *run, bool 
     probe_report(checks, "enforcement", whole ? "ok" : "warning", detail, whole ? NULL : fix);
 }
 
+/* `fields` is the result of the isolation probe. */
+static void check_apparmor(struct json *checks, const struct json *fields)
+{
+    const char *label = json_string(json_first(json_get(fields, "stdout")));
+    if (!label)
+        return;
+    bool confined = text_equal(label, APPARMOR_LABEL);
+    autofree char *detail = mem_printf("sandboxes run as %s", label);
+    probe_report(checks, "apparmor", confined ? "ok" : "warning", detail,
+                 confined ? NULL : APPARMOR_FIX);
+}
+
+/* The probes mount no folder, so they can pass where a session with a workspace would not. */
+static void check_docker_snap(struct json *checks)
+{
+    autofree char *docker = paths_find_program("docker", NULL);
+    if (docker && strstr(docker, "/snap/bin/"))
+        probe_report(checks, "docker", "warning", SNAP_DETAIL, SNAP_FIX);
+}
+
 static void check_servers(struct json *checks)
 {
     autojson struct json *rows = NULL;
@@ -163,19 +200,27 @@ static int run(const struct options *options)
     const char *profile = options_get(options, "--profile");
     autojson struct json *checks = json_new_array();
     bool sound = check_config(checks);
-    int64_t id;
-    bool starts = check_probe(checks, &probes[0], profile, &id);
-    autojson struct json *row = row_of(id);
-    bool in_pods = text_equal(json_get_string(row, "runtime"), "kubernetes");
+    autojson struct json *first = NULL;
+    bool starts = check_probe(checks, &start_probe, profile, &first);
+    toolchains_report(checks, first);
+    autojson struct json *row = row_of(json_get_int(first, "run", 0));
+    const char *runtime = json_get_string(row, "runtime");
+    bool in_pods = text_equal(runtime, "kubernetes");
     check_enforcement(checks, row, in_pods);
+    if (starts && text_equal(runtime, "docker"))
+        check_docker_snap(checks);
     check_servers(checks);
-    for (size_t i = 1; starts && i < COUNT_OF(probes); i++)
-        sound &= check_probe(checks, &probes[i], profile, &id);
+    autojson struct json *isolation = NULL;
+    sound &= starts && check_probe(checks, &isolation_probe, profile, &isolation);
+    if (text_equal(runtime, "bwrap"))
+        check_apparmor(checks, isolation);
+    for (size_t i = 0; starts && i < COUNT_OF(limit_probes); i++)
+        sound &= check_probe(checks, &limit_probes[i], profile, NULL);
     if (starts && in_pods) {
         sound &= pods_check_network(checks, profile);
         pods_check_pids(checks, profile);
     } else if (starts) {
-        sound &= check_probe(checks, &route_probe, profile, &id);
+        sound &= check_probe(checks, &route_probe, profile, NULL);
     }
     sound &= hooks_check(checks);
 

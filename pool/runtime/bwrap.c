@@ -10,6 +10,8 @@
 #include "pool/guest.h"
 #include "pool/host_paths.h"
 #include "pool/runtime.h"
+#include "pool/runtime/apparmor.h"
+#include "pool/runtime/bwrap_advice.h"
 #include "pool/runtime/etc.h"
 #include "pool/runtime/mount_staging.h"
 #include "pool/syscall_filter.h"
@@ -17,21 +19,6 @@
 
 /* Links into /usr on most systems, and folders of their own on older ones. */
 static const char *const system_folders[] = {"/bin", "/sbin", "/lib", "/lib32", "/lib64"};
-
-static const struct {
-    const char *signs; /* in bubblewrap's output; "|" separates them */
-    const char *advice;
-} troubles[] = {
-    {"RTM_NEWADDR|setting up uid map",
-     "AppArmor withholds user namespaces, as on Ubuntu 24.04; load sandboxd's AppArmor profile as "
-     "docs/service.md describes"},
-    {"No permissions to creat|Creating new namespace failed|user namespace",
-     "this user may not create user namespaces; check the sysctls user.max_user_namespaces and "
-     "kernel.unprivileged_userns_clone, and in a container, its seccomp profile"},
-    {"mount proc", "parts of /proc are masked, as inside Docker; start that container with "
-                   "--security-opt systempaths=unconfined"},
-    {"Unknown option", "install bubblewrap 0.8 or newer"},
-};
 
 /* Passes a descriptor to the launcher, and appends its number there to the command line. */
 static int pass(struct spawn *spawn, int fd)
@@ -153,7 +140,6 @@ static int build_and_start(struct launch *launch, struct etc *etc, const char *p
     spawn->uid = spawn->gid = SPEC_NOBODY;
     /* We set no parent-death signal: if bubblewrap is killed just after its clone, its child waits
      * for ever. Until --die-with-parent takes effect, the guest exits at the end of its input. */
-    spawn->apparmor = "sandboxd-bwrap";
 
     struct mount_staging staging;
     bool staged = geteuid() == 0 && mounts->count;
@@ -203,7 +189,7 @@ static int bwrap_launch(void *state, struct launch *launch, struct error *err)
     if (mounts_arrange(&mounts, &launch->paths->mounts, launch->spec, err) < 0)
         return -EEXIST;
 
-    STRV_ADD(&launch->spawn.argv, bwrap);
+    apparmor_add_bwrap(&launch->spawn, bwrap);
     int given = launch->spawn.fd_count;
     int result = build_and_start(launch, state, launch->paths->python, &mounts, err);
     while (launch->spawn.fd_count > given)
@@ -213,13 +199,9 @@ static int bwrap_launch(void *state, struct launch *launch, struct error *err)
 
 static char *bwrap_explain(void *state, const struct spec *spec, const char *output, int status)
 {
-    for (size_t i = 0; i < COUNT_OF(troubles); i++) {
-        autostrv struct strv signs = {0};
-        strv_split(&signs, troubles[i].signs, "|");
-        STRV_FOREACH (sign, &signs)
-            if (strstr(output, sign))
-                return mem_printf("%s (%s)", output, troubles[i].advice);
-    }
+    const char *advice = bwrap_advice_for(output, bwrap_advice_in_container());
+    if (advice)
+        return mem_printf("%s (%s)", output, advice);
     return *output ? mem_strdup(output) : runtime_explain_silence(spec->runtime, status);
 }
 

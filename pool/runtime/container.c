@@ -12,6 +12,7 @@
 #include "base/units.h"
 #include "pool/guest.h"
 #include "pool/mounts.h"
+#include "pool/runtime/snap.h"
 
 #define GVISOR_MOUNT_THREADS 8
 
@@ -106,8 +107,11 @@ static int check_owner(const struct mount_entry *folder, const struct spec *spec
 }
 
 static int add_bind(struct strv *argv, const char *source, const char *target, bool writable,
-                    const struct engine_ops *ops, struct error *err)
+                    const struct engine_ops *ops, const struct engine_facts *facts,
+                    struct error *err)
 {
+    if (facts->is_snap && !snap_sees(source))
+        return error_set(err, ENOTSUP, "cannot mount %s: " SNAP_ADVICE, source);
     /* The option is a line of CSV, in which these could add fields. */
     if (strpbrk(source, ",\"\r\n") || strpbrk(target, ",\"\r\n"))
         return error_set(err, EINVAL,
@@ -130,17 +134,19 @@ static int add_mount(struct strv *argv, const struct mount_entry *entry, const s
                          entry->source, ops->program);
     int result = entry->writable ? check_owner(entry, spec, ops, facts, err)
                                  : check_nothing_beneath(entry->source, err);
-    return result < 0 ? result
-                      : add_bind(argv, entry->source, entry->target, entry->writable, ops, err);
+    return result < 0
+               ? result
+               : add_bind(argv, entry->source, entry->target, entry->writable, ops, facts, err);
 }
 
 /* What protects paths in the workspace: see folder/launch_mounts.h. */
 static int add_folder_mounts(struct strv *argv, const struct spec *spec,
-                             const struct engine_ops *ops, struct error *err)
+                             const struct engine_ops *ops, const struct engine_facts *facts,
+                             struct error *err)
 {
     JSON_FOREACH (mount, json_get(spec->settings, "folder_mounts"))
         if (add_bind(argv, json_get_string(mount, "source"), json_key(mount),
-                     json_true(json_get(mount, "writable")), ops, err) < 0)
+                     json_true(json_get(mount, "writable")), ops, facts, err) < 0)
             return -EINVAL;
     return 0;
 }
@@ -188,7 +194,7 @@ int container_add_options(struct launch *launch, const struct engine_ops *ops,
     name_mounts(argv, spec, mounts, &image->volumes);
     for (size_t i = 0; i < mounts->count && result == 0; i++)
         result = add_mount(argv, &mounts->entries[i], spec, ops, facts, err);
-    return result < 0 ? result : add_folder_mounts(argv, spec, ops, err);
+    return result < 0 ? result : add_folder_mounts(argv, spec, ops, facts, err);
 }
 
 void container_add_guest(struct launch *launch, const struct image *image)

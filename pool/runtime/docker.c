@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "pool/guest.h"
 #include "pool/runtime/engine.h"
+#include "pool/runtime/snap.h"
 
 /* The client sets these from its own config, passwords included, unless they are given. */
 static const char *const proxy_variables[] = {
@@ -26,10 +27,13 @@ static int explain_silence(const struct command_result *info, const struct json 
                          "this docker is Podman under another name; set the profile's "
                          "\"runtime\" to podman");
     const char *cause = json_string(json_first(json_get(report, "ServerErrors")));
+    cause = cause ? cause : info->error_text;
+    if (strstr(cause, "snap-confine") || strstr(cause, "snap cgroup"))
+        return error_set(err, EIO, "docker cannot be run: %.1000s (" SNAP_ADVICE ")", cause);
     return error_set(err, EIO,
                      "docker is not answering: %.1000s (start Docker, and let the daemon's user "
                      "reach its socket; `docker info` must work)",
-                     cause ? cause : info->error_text);
+                     cause);
 }
 
 static int read_info(const struct command_result *info, struct engine_facts *facts,
@@ -49,6 +53,7 @@ static int read_info(const struct command_result *info, struct engine_facts *fac
                     (endpoint && !text_after(endpoint, "unix://"));
     facts->rootless = strstr(security, "name=rootless");
     facts->remapped = facts->rootless || strstr(security, "name=userns");
+    facts->is_snap = snap_is_engine(report);
     return 0;
 }
 

@@ -6,6 +6,7 @@
 #include "base/timer.h"
 #include "pool/runtime/container_tracker.h"
 #include "pool/runtime/machine.h"
+#include "pool/runtime/snap.h"
 
 #define RECHECK_FIRST 1.0 /* seconds until a machine that could not be stopped is tried again */
 #define RECHECK_MOST  300.0
@@ -320,6 +321,15 @@ int engine_launch(void *state, struct launch *launch, struct error *err)
     if (!(launch->spawn.folder = tracker_add(engine->tracker, launch->name, err)))
         return -EIO;
     return runtime_start(launch, err);
+}
+
+char *engine_explain(void *state, const struct spec *spec, const char *output, int status)
+{
+    const struct engine *engine = state;
+    autofree char *reason = container_explain(NULL, spec, output, status);
+    if (engine->facts.is_snap && snap_may_have_caused(reason))
+        return mem_printf("%s (" SNAP_ADVICE ")", reason);
+    return TAKE(reason);
 }
 
 /* A client that exits of itself has removed its container, as --rm asked. */

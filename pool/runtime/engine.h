@@ -11,6 +11,7 @@ void *engine_open(const struct pool_env *pool_env, const struct engine_ops *ops)
 void engine_prepare(void *state, struct runtime_waiter *waiter);
 void engine_cancel(void *state, struct runtime_waiter *waiter);
 int engine_launch(void *state, struct launch *launch, struct error *err);
+char *engine_explain(void *state, const struct spec *spec, const char *output, int status);
 void engine_remove(void *state, const struct spec *spec, const char *name, bool exited);
 void engine_idle(void *state);
 void engine_close(void *state);
@@ -18,5 +19,5 @@ void engine_close(void *state);
 /* The members of a struct runtime, except its name and open(). */
 #define ENGINE_RUNTIME                                                                             \
     .has_engine = true, .start_timeout = 300, .prepare = engine_prepare, .cancel = engine_cancel,  \
-    .launch = engine_launch, .explain = container_explain, .remove = engine_remove,                \
+    .launch = engine_launch, .explain = engine_explain, .remove = engine_remove,                   \
     .idle = engine_idle, .close = engine_close

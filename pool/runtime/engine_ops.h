@@ -11,6 +11,7 @@ struct engine_facts {
     bool remote;       /* its containers do not see this host's files */
     bool rootless;     /* it runs as a user, with subordinate ids for its containers */
     bool remapped;     /* ids in its containers are not the host's */
+    bool is_snap;      /* Docker only: see snap.h */
     bool has_override; /* Podman only: see containers_conf.h */
 };
 

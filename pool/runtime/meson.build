@@ -1,5 +1,7 @@
 runtime_sources = files(
+  'apparmor.c',
   'bwrap.c',
+  'bwrap_advice.c',
   'claim.c',
   'command.c',
   'container.c',
@@ -18,6 +20,7 @@ runtime_sources = files(
   'pod_state.c',
   'podman.c',
   'runtimes.c',
+  'snap.c',
 )
 
 runtime_sources += custom_target(

@@ -1,12 +1,15 @@
 #include <criterion/criterion.h>
 #include <errno.h>
 #include <event2/event.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "pool/launcher.h"
 #include "pool/runtime.h"
+#include "pool/runtime/bwrap_advice.h"
+#include "pool/runtime/snap.h"
 
 /* A cgroup within a cgroup keeps it busy, as a process that is still dying does. */
 static int fail_and_leave_busy(void *inner, struct launch *launch, struct error *err)
@@ -37,4 +40,39 @@ Test(launcher, that_fails_to_start_removes_its_cgroup_once_that_is_free)
     cr_expect_not(file_exists(folder));
     cgroup_root_close(pool_env.cgroups);
     event_base_free(pool_env.loop);
+}
+
+Test(launcher, each_refusal_of_bubblewrap_has_its_cause_on_a_host_and_in_a_container)
+{
+    static const char *const rows[][3] = {
+        {"No permissions to create new namespace, likely because the kernel does not allow "
+         "non-privileged user namespaces",
+         "sysctls", "container's seccomp profile refuses"},
+        {"Creating new namespace failed: nesting depth or /proc/sys/user/max_*_namespaces exceeded",
+         "sysctls", "sysctls"},
+        {"Creating new namespace failed: Permission denied", "Debian package", "container's host"},
+        {"setting up uid map: Permission denied", "Debian package", "container's host"},
+        {"loopback: Failed RTM_NEWADDR: Operation not permitted", "Debian package",
+         "container's host"},
+        {"Can't mount proc on /newroot/proc: Operation not permitted", "ProtectKernelTunables",
+         "container's /proc are masked"},
+        {"Failed to make / slave: Permission denied", NULL, "container's AppArmor profile"},
+        {"Can't set hostname to sandbox: Operation not permitted", NULL, "container's seccomp"},
+        {"Can't find source path /data: Permission denied", NULL, NULL},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        for (int in_container = 0; in_container < 2; in_container++) {
+            const char *advice = bwrap_advice_for(rows[i][0], in_container);
+            const char *wanted = rows[i][1 + in_container];
+            cr_expect(wanted ? advice && strstr(advice, wanted) : !advice, "%s: %s", rows[i][0],
+                      advice ? advice : "no advice");
+        }
+    }
+}
+
+Test(launcher, a_snap_sees_only_the_folders_that_it_shares_with_the_host)
+{
+    cr_expect(snap_sees("/home/ann/project") && snap_sees("/mnt") && snap_sees("/var/tmp/x"));
+    cr_expect_not(snap_sees("/tmp/x") || snap_sees("/usr/share") || snap_sees("/homes/ann") ||
+                  snap_sees("/var/lib/sandboxd/kept"));
 }

@@ -1,0 +1,12 @@
+/* Getting bubblewrap into the AppArmor profile sandboxd-bwrap, where the kernel has it loaded.
+ *
+ * The profile is asked for by name. But under the sysctl apparmor_restrict_unprivileged_unconfined,
+ * as on Ubuntu 26.04, a process that asks stays `unconfined` as well, and so gets no usable user
+ * namespace. There bubblewrap is started through systemd/bwrap, to whose path the profile attaches.
+ * Where that is not installed, bubblewrap is left to the system's own profile for it. */
+#pragma once
+
+#include "base/spawn.h"
+
+/* Begins the command line with `bwrap`, or with what takes its place. */
+void apparmor_add_bwrap(struct spawn *spawn, const char *bwrap);
