@@ -7,6 +7,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+import engines  # noqa: E402
 import harness  # noqa: E402
 
 # In these modules, the cases of a parametrised test vary what the guest's Python does.
@@ -65,13 +66,28 @@ def pytest_runtest_makereport():
 
 
 @pytest.fixture
-def runtime():
-    """The profile keys that choose a runtime. Parametrise this to run a module on several."""
-    return {}
+def engine(request):
+    """The container engine that sandboxes run on, or None for bubblewrap."""
+    name = getattr(request, "param", harness.RUNTIME)
+    return None if name == "bwrap" else engines.shared(request, name)
 
 
 @pytest.fixture
-def make_daemon(request, runtime):
+def runtime(engine):
+    """The profile keys that choose a runtime."""
+    return engine.profile if engine else {}
+
+
+@pytest.fixture(autouse=True)
+def no_container_left(engine):
+    yield
+    if engine and (left := engine.leftovers()):
+        engine.clear()
+        pytest.fail(f"containers were left behind: {left}")
+
+
+@pytest.fixture
+def make_daemon(request, runtime, engine):
     """Makes daemons that are not started yet. Afterwards, nothing of theirs may be left."""
     # Filling and refilling the pool would be most of a short test's CPU time.
     pool = {} if request.node.get_closest_marker("warm_pool") else {"warm": 0}
@@ -85,8 +101,9 @@ def make_daemon(request, runtime):
 
     with no_process_left(), contextlib.ExitStack() as stack:
 
-        def make(config=None, **options):
-            daemon = harness.Daemon(config, base=base, **options)
+        def make(config=None, env=None, **options):
+            env = {**(engine.env if engine else {}), **(env or {})}
+            daemon = harness.Daemon(config, base=base, env=env, **options)
             stack.callback(daemon.close)
             return daemon
 

@@ -260,31 +260,9 @@ class OnEngines:
         metafunc.parametrize("engine", names, indirect=True)
 
     @pytest.fixture
-    def engine(self, request):
-        return None if request.param == "bwrap" else shared(request, request.param)
-
-    @pytest.fixture
     def runtime(self, engine):
         # Containers are slow to start, so only tests that are about warm ones get them.
         return {**(engine.profile if engine else {}), "warm": 0}
-
-    @pytest.fixture
-    def environment(self, engine):
-        return engine.env if engine else {}
-
-    @pytest.fixture(autouse=True)
-    def no_container_left(self, engine):
-        yield
-        if engine and (left := engine.leftovers()):
-            engine.clear()
-            pytest.fail(f"containers were left behind: {left}")
-
-    @pytest.fixture
-    def make_daemon(self, make_daemon, environment):
-        def make(config=None, env=None, **options):
-            return make_daemon(config, env={**environment, **(env or {})}, **options)
-
-        return make
 
 
 def events(daemon, text):

@@ -16,10 +16,14 @@ from harness import (
     wait_for,
 )
 
+# Each stands for one container. It detaches from its engine, and so becomes the test's child.
+MONITORS = "conmon", "containerd-shim"
+
 
 class Footprint(NamedTuple):
     descriptors: int
     processes: int  # its children, and whatever has slipped out from under it
+    containers: int
     cgroups: int  # of sandboxes, however many hierarchies each is in
     mounts: int
 
@@ -42,6 +46,10 @@ def is_sanitized(pid):
     return "libasan" in proc_read(pid, "maps")
 
 
+def monitors(pids):
+    return {pid for pid in pids if proc_read(pid, "comm").strip() in MONITORS}
+
+
 def cgroup_branches(pid):
     """Where a daemon, which must have a sandbox now, makes their cgroups."""
     inits = filter(is_init, descendants(pid))
@@ -58,11 +66,14 @@ class Gauge:
         client = daemon.client()
         client.output("1")
         self._branches = cgroup_branches(self._pid)
+        self._on_engine = bool(monitors(descendants(os.getpid()) - self._strangers))
         client.close()
         self._usual = None
 
     def read(self):
         escaped = descendants(os.getpid()) - descendants(self._pid) - self._strangers
+        containers = monitors(escaped)
+        escaped -= containers.union(*map(descendants, containers))
         cgroups = {folder.name for branch in self._branches for folder in branch.glob("sandboxd-*")}
         # Other tests mount things meanwhile.
         mounts = proc_read(self._pid, "mountinfo").splitlines()
@@ -71,11 +82,11 @@ class Gauge:
         # Last, so that those of a sandbox that was still going are not counted without it.
         # The thread that checkpoints the audit opens the log when it first has work.
         opened = [path for path in descriptors(self._pid).values() if "audit.db-wal" not in path]
-        return Footprint(len(opened), processes, len(cgroups), len(ours))
+        return Footprint(len(opened), processes, len(containers), len(cgroups), len(ours))
 
     def settle(self, warm=0, servers=0):
         """Waits until it has only these, and no more descriptors than it had the first time."""
-        wanted = warm + servers, warm if self._branches else 0, 0
+        wanted = warm + servers, warm if self._on_engine else 0, warm if self._branches else 0, 0
         readings = []
 
         def settled():

@@ -3,6 +3,7 @@
 SANDBOXD_BUILD          the folder that holds the programs (default: build)
 SANDBOXD_TEST_SLOWDOWN  how many times slower than usual this machine is (default: 1)
 SANDBOXD_TEST_THOROUGH  if set, tests that come in two sizes run at the larger
+SANDBOXD_TEST_RUNTIME   the runtime of tests that name none: bwrap (the default), podman or docker
 """
 
 import contextlib
@@ -32,6 +33,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = (ROOT / os.environ.get("SANDBOXD_BUILD", "build")).resolve()
 SLOWDOWN = float(os.environ.get("SANDBOXD_TEST_SLOWDOWN", "1"))
 THOROUGH = bool(os.environ.get("SANDBOXD_TEST_THOROUGH"))
+RUNTIME = os.environ.get("SANDBOXD_TEST_RUNTIME", "bwrap")
 PATIENCE = 20 * SLOWDOWN
 PYTHON_PREFIX = os.environ.get("SANDBOXD_TEST_PYTHON")  # for sandboxes, in place of the system's
 PYTHON = f"{PYTHON_PREFIX or '/usr'}/bin/python3"

@@ -1,6 +1,7 @@
 """The daemon, shims, guests and upstream servers are killed at random, while clients work.
 
 SANDBOXD_TEST_SEED chooses the victims, the pauses and the calls. The scheduler has its say too.
+SANDBOXD_TEST_KILLS is how many there are, a multiple of four.
 """
 
 import contextlib
@@ -14,10 +15,11 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from footprint import cgroup_branches
+from footprint import cgroup_branches, monitors
 from harness import (
     LEGACY,
     MODERN,
+    RUNTIME,
     THOROUGH,
     Result,
     alive,
@@ -33,7 +35,7 @@ from upstreams import SCRIPTED, scripted
 
 pytestmark = pytest.mark.warm_pool
 
-KILLS = 500 if THOROUGH else 8
+KILLS = int(os.environ.get("SANDBOXD_TEST_KILLS", 500 if THOROUGH else 8))
 SEED = int(os.environ.get("SANDBOXD_TEST_SEED", "1"))
 KEEP = "--keep", "chaos"
 CONFIG = {
@@ -46,6 +48,10 @@ CONFIG = {
 
 def name_of(pid):
     return proc_read(pid, "comm").strip()
+
+
+def is_engine_client(pid):
+    return name_of(pid) == RUNTIME and "\0run\0" in proc_read(pid, "cmdline")
 
 
 def command(text, **arguments):
@@ -131,8 +137,8 @@ class Chaos:
             return {pid for pid in ours if SCRIPTED in proc_read(pid, "cmdline")}
         if kind == "daemon":
             return ours & {self.watch_daemon()}
-        launchers = {pid for pid in ours if name_of(pid) == "bwrap"}
-        return launchers.union(*map(descendants, launchers))
+        launchers = {pid for pid in ours if name_of(pid) == "bwrap" or is_engine_client(pid)}
+        return launchers.union(*map(descendants, launchers | monitors(ours)))
 
     def watch_daemon(self):
         """Returns the one that listens, if any does. It must go on until it is killed."""

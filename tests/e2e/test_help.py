@@ -19,6 +19,12 @@ def offered(daemon, program, *words):
     return [line.split("\t")[0] for line in lines]
 
 
+def manual_page(program, section):
+    """In a build folder, or installed."""
+    name = f"{program}.{section}"
+    return BUILD / name if (BUILD / name).exists() else BUILD / f"../share/man/man{section}/{name}"
+
+
 def need(program):
     if not shutil.which(program):
         pytest.skip(f"rig: {program} is not installed")
@@ -27,7 +33,7 @@ def need(program):
 def test_every_verb_has_help_examples_that_parse_and_a_place_in_the_manual(unstarted):
     verbs = offered(unstarted, "sandboxctl", "")
     assert set(verbs) == {path.stem for path in (ROOT / "client/verbs").glob("*.c")}
-    manual = (BUILD / "sandboxctl.1").read_text().replace("\\-", "-")
+    manual = manual_page("sandboxctl", 1).read_text().replace("\\-", "-")
     for verb in verbs:
         text = unstarted.ctl(verb, "--help").stdout
         assert text == unstarted.ctl("help", verb).stdout and "Exit status:" in text
@@ -54,7 +60,7 @@ def test_help_and_manual_page(unstarted, program, section):
     assert "Examples:\n  " in text and re.search(r"Exit status:\n(.*\n)+  2 +bad usage", text)
     assert re.fullmatch(rf"{program} [\d.]+\n", unstarted.execute(program, "--version").stdout)
     need("man")
-    command = ["man", "--warnings", "-E", "UTF-8", "-l", BUILD / f"{program}.{section}"]
+    command = ["man", "--warnings", "-E", "UTF-8", "-l", manual_page(program, section)]
     page = subprocess.run(command, capture_output=True, text=True, check=True)
     assert page.stderr == "" and "EXIT STATUS" in page.stdout
     assert all(line.strip() in page.stdout for line in text.split("Examples:")[1].splitlines())

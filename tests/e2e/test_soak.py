@@ -1,5 +1,9 @@
-"""Many calls of every kind, over many sessions, leave the daemon as they found it."""
+"""Many calls of every kind, over many sessions, leave the daemon as they found it.
 
+SANDBOXD_TEST_SESSIONS is how many there are, a multiple of 40.
+"""
+
+import os
 import random
 import time
 from collections import Counter
@@ -12,13 +16,14 @@ from upstreams import scripted
 
 pytestmark = pytest.mark.warm_pool
 
-SESSIONS, ROUNDS = (2000, 10) if THOROUGH else (8, 2)
+SESSIONS = int(os.environ.get("SANDBOXD_TEST_SESSIONS", 2000 if THOROUGH else 8))
+ROUNDS = min(SESSIONS // 4, 10)
 CALLS_EACH = 50
 AT_ONCE = 4
 WARM = 2
 RECENT_FOLDERS = 4  # each of the latest mounted folders keeps a sandbox ready
 # From the end of the first round. SQLite's caches may still be filling then, in a short run.
-GROWTH_MAX = (1 if THOROUGH else 4) * MIB
+GROWTH_MAX = (1 if SESSIONS >= 2000 else 4) * MIB
 
 CONFIG = {
     "mcpServers": {"own": scripted(), "common": scripted(shared=True)},
