@@ -10,6 +10,7 @@ client_lib = static_library(
     'hook/codex.c',
     'hook/dialects.c',
     'hook/line.c',
+    'hook/session_root.c',
     'hook/settings.c',
     'input.c',
     'install/clients.c',

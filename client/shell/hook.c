@@ -11,6 +11,7 @@
 #include "client/hook/codex.h"
 #include "client/hook/dialects.h"
 #include "client/hook/line.h"
+#include "client/hook/session_root.h"
 
 #define EXIT_BLOCK 2  /* the one status that makes every client stop the command */
 #define PATIENCE   20 /* seconds; less than any client's */
@@ -34,8 +35,14 @@ static const char *start_folder(const struct dialect *dialect, const struct json
     return named ? named : json_get_string(event, "cwd");
 }
 
+static const char *session_of(const struct json *event)
+{
+    const char *cursors = json_get_string(event, "conversation_id");
+    return cursors ? cursors : json_get_string(event, "session_id");
+}
+
 static int add_workspace(struct strv *words, const struct options *options, const char *start,
-                         struct error *err)
+                         const char *session, struct error *err)
 {
     static const char *const passed_on[] = {"--profile", "--workspace", "--keep", "--mount"};
     for (size_t i = 0; i < COUNT_OF(passed_on); i++)
@@ -43,11 +50,14 @@ static int add_workspace(struct strv *words, const struct options *options, cons
             STRV_ADD(words, passed_on[i], json_string(value));
     if (options_get(options, "--workspace"))
         return 0;
-    autofree char *project = project_find(start);
-    if (!project)
+    autofree char *found = project_find(start);
+    if (!found)
         return error_set(err, ENOENT, "the client's folder %s does not exist", start);
-    if (project_check_links(start, project, err) < 0)
+    if (project_check_links(start, found, err) < 0)
         return -EPERM;
+    autofree char *project = session_root_settle(session, start, found, err);
+    if (!project)
+        return -EIO;
     autofree char *bare = connection_workspace_folder(project);
     STRV_ADD(words, "--workspace");
     strv_printf(words, "%s%s", project, text_equal(bare, project) ? "" : ":rw");
@@ -77,7 +87,7 @@ static int rewrite(const struct options *options, const struct json *event, stru
     STRV_ADD(&words, program, "run");
     if (dialect == &dialects_codex)
         STRV_ADD(&words, CODEX_OPTION);
-    if (add_workspace(&words, options, start, err) < 0)
+    if (add_workspace(&words, options, start, session_of(event), err) < 0)
         return -ENOENT;
     bool background = is_background(dialect, event);
     bool follows_cd = dialect->keeps_cwd && !background && line_may_change_cwd(command);

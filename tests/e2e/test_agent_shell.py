@@ -24,6 +24,7 @@ class Player:
         self.daemon = daemon
         self.folder = daemon.home / "it's a project"
         self.folder.mkdir()
+        self.session = "first"
         self.path = daemon.home / FILES[name]
         assert daemon.ctl("install", name, "--shell", "--yes").returncode == 0
 
@@ -36,7 +37,7 @@ class Player:
 
     def answer(self, command, **more):
         event = {"cwd": str(self.folder), "tool_input": {"command": command, **more}}
-        done = self.hook(json.dumps(event))
+        done = self.hook(json.dumps(event | {"session_id": self.session}))
         assert done.returncode == 0, done
         return json.loads(done.stdout)
 
@@ -305,3 +306,15 @@ def test_install_and_doctor_fail_if_the_client_would_skip_the_hook(daemon, name,
     assert done.returncode == 1 and cause in check["detail"]
     assert daemon.ctl("install", name, "--remove").returncode == 0
     assert "sandbox-shell" not in path.read_text()
+
+
+def test_a_command_cannot_move_the_projects_root(player):
+    root = player.folder
+    (root / ".git").mkdir()
+    (root / "notes").write_text("mine")
+    player.folder = root / "sub"
+    player.folder.mkdir()
+    assert player.run("mkdir .git")[0] == 0
+    assert player.run("cat ../notes") == (0, b"mine", b"")
+    player.session = "another"
+    assert player.run("cat ../notes")[:2] == (1, b"")
