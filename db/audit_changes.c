@@ -39,16 +39,17 @@ int audit_changes_add(sqlite3 *db, sqlite3_stmt **cache, const struct change *ch
     autobuf struct buf text = {0};
     utf8_add_repaired(&text, change->path, length);
     bool is_text = text_equal(buf_text(&text), change->path);
-    return database_run(
-        db, cache,
-        "INSERT INTO changes (run_id, folder, path, raw_path, kind, restorable, "
-        "scope, " BOTH_VERSIONS ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        DB_VALUES(DB_INT(change->run), DB_TEXT(change->folder), DB_TEXT(buf_text(&text)),
-                  is_text ? DB_NULL : DB_BLOB(change->path, length),
-                  DB_TEXT(audit_changes_kind(change)), DB_INT(change->restorable),
-                  DB_TEXT(change->scope), VERSION_VALUES(change->before),
-                  VERSION_VALUES(change->after)),
-        NULL, NULL, err);
+    return database_run(db, cache,
+                        "INSERT INTO changes (run_id, folder, path, raw_path, kind, restorable, "
+                        "scope, " BOTH_VERSIONS ", moved_in) "
+                        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                        DB_VALUES(DB_INT(change->run), DB_TEXT(change->folder),
+                                  DB_TEXT(buf_text(&text)),
+                                  is_text ? DB_NULL : DB_BLOB(change->path, length),
+                                  DB_TEXT(audit_changes_kind(change)), DB_INT(change->restorable),
+                                  DB_TEXT(change->scope), VERSION_VALUES(change->before),
+                                  VERSION_VALUES(change->after), DB_TEXT(change->moved_in)),
+                        NULL, NULL, err);
 }
 
 static struct file_version read_version(sqlite3_stmt *row, int column)
@@ -80,6 +81,7 @@ static int read_change(void *context, sqlite3_stmt *row)
         .scope = database_text(row, 4),
         .before = read_version(row, 5),
         .after = read_version(row, 10),
+        .moved_in = database_text(row, 15),
     };
     return reader->visit(reader->context, &change);
 }
@@ -94,7 +96,7 @@ int audit_changes_each(sqlite3 *db, const int64_t *runs, size_t count, change_vi
     buf_add_char(&list, ']');
     return database_run(db, NULL,
                         "SELECT run_id, folder, coalesce(CAST(raw_path AS TEXT), path), "
-                        "restorable, scope, " BOTH_VERSIONS " FROM changes "
+                        "restorable, scope, " BOTH_VERSIONS ", moved_in FROM changes "
                         "WHERE run_id IN (SELECT value FROM json_each(?)) ORDER BY 2, 3, id",
                         DB_VALUES(DB_TEXT(buf_text(&list))), read_change,
                         &(struct reader){visit, context}, err);
@@ -133,6 +135,7 @@ static int merge(void *context, const struct change *change)
     }
     int result = flush(merger);
     merger->net = *change;
+    merger->net.moved_in = NULL;
     mem_replace(&merger->folder, change->folder);
     mem_replace(&merger->path, change->path);
     mem_replace(&merger->scope, change->scope);

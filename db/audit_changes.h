@@ -40,6 +40,7 @@ struct change {
     struct file_version after;
     bool restorable; /* both contents were stored, and the earlier one still is */
     const char *scope;
+    const char *moved_in; /* which file it is, if it came from where history does not look */
 };
 
 /* The change is valid during the call. A negative result ends the query, and is returned. */

@@ -24,8 +24,8 @@ struct watch {
     void *folders; /* a search tree of struct watched_folder */
     bool must_walk;
     watch_visitor *visit;
-    watch_filter *enter;  /* or NULL */
-    watch_visitor *moved; /* or NULL */
+    watch_filter *enter;       /* or NULL */
+    watch_move_visitor *moved; /* or NULL */
     int open_folder;
     void *context;
 };
@@ -110,7 +110,7 @@ static void take_event(struct watch *watch, const struct inotify_event *event)
         autofree char *path = beneath_join(folder->path, event->len ? event->name : "");
         watch->visit(watch->context, path);
         if (watch->moved && event->mask & IN_ISDIR && event->mask & (IN_DELETE | IN_MOVE))
-            watch->moved(watch->context, path);
+            watch->moved(watch->context, path, event->mask & IN_MOVE);
         if (event->mask & IN_ISDIR && event->mask & (IN_CREATE | IN_MOVED_TO))
             walk(watch, path);
     }
@@ -170,7 +170,7 @@ void watch_set_filter(struct watch *watch, watch_filter *enter)
     watch->enter = enter;
 }
 
-void watch_set_move_visitor(struct watch *watch, watch_visitor *moved)
+void watch_set_move_visitor(struct watch *watch, watch_move_visitor *moved)
 {
     watch->moved = moved;
 }

@@ -11,6 +11,7 @@
 struct watch;
 
 typedef void watch_visitor(void *context, const char *path);
+typedef void watch_move_visitor(void *context, const char *path, bool is_rename);
 typedef bool watch_filter(void *context, const char *path);
 
 enum watch_result {
@@ -26,7 +27,7 @@ struct watch *watch_new(int root, watch_visitor *visit, void *context);
 void watch_set_filter(struct watch *watch, watch_filter *enter);
 /* `moved` is also told of each folder that was moved, either way, or removed, except in a walk of
  * the whole folder. What such a folder had in it is not reported. */
-void watch_set_move_visitor(struct watch *watch, watch_visitor *moved);
+void watch_set_move_visitor(struct watch *watch, watch_move_visitor *moved);
 /* For a visitor: the folder that holds the path, if that is open for a walk; otherwise -1. */
 int watch_open_folder(const struct watch *watch);
 void watch_free(struct watch *watch);

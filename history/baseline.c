@@ -1,6 +1,7 @@
 #include "history/baseline.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
 
 enum statement {
     GET,
@@ -8,6 +9,7 @@ enum statement {
     DELETE,
     LIST_ALL,
     LIST_BENEATH,
+    LIST_CACHES,
     LIST_LINKS,
     FIND_GAP,
     STATEMENTS
@@ -20,6 +22,7 @@ static const char *const statements[STATEMENTS] = {
     [LIST_ALL] = "SELECT path FROM baseline",
     /* '0' is the character after '/'. */
     [LIST_BENEATH] = "SELECT path FROM baseline WHERE path > ?1 || '/' AND path < ?1 || '0'",
+    [LIST_CACHES] = "SELECT path FROM baseline WHERE mode & ? = ? AND hash <> ''",
     [LIST_LINKS] = "SELECT path FROM baseline WHERE inode IN (SELECT value FROM json_each(?))",
     [FIND_GAP] = "SELECT path, gap FROM baseline WHERE gap <> 0 ORDER BY gap DESC LIMIT 1",
 };
@@ -88,6 +91,12 @@ int baseline_list(struct baseline *baseline, const char *folder, struct strv *pa
 {
     return *folder ? run(baseline, LIST_BENEATH, DB_VALUES(DB_TEXT(folder)), add_path, paths, err)
                    : run(baseline, LIST_ALL, NULL, 0, add_path, paths, err);
+}
+
+int baseline_list_caches(struct baseline *baseline, struct strv *paths, struct error *err)
+{
+    return run(baseline, LIST_CACHES, DB_VALUES(DB_INT(S_IFMT), DB_INT(S_IFDIR)), add_path, paths,
+               err);
 }
 
 int baseline_list_links(struct baseline *baseline, const struct strv *inodes, struct strv *paths,

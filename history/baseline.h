@@ -18,6 +18,7 @@ struct baseline_entry {
     int64_t inode;
     int64_t ctime; /* in nanoseconds; 0 if it was too recent to show the next change */
     enum gap gap;
+    char moved_in[64]; /* see arrivals.h; it is about one change, and is not stored */
 };
 
 struct baseline;
@@ -34,6 +35,8 @@ int baseline_clear(struct baseline *baseline, struct error *err);
 /* Appends the paths at any depth beneath `folder`. */
 int baseline_list(struct baseline *baseline, const char *folder, struct strv *paths,
                   struct error *err);
+/* Appends the paths of the caches (see caches.h). */
+int baseline_list_caches(struct baseline *baseline, struct strv *paths, struct error *err);
 /* Appends the paths that have one of these inodes, which are given in decimal. */
 int baseline_list_links(struct baseline *baseline, const struct strv *inodes, struct strv *paths,
                         struct error *err);

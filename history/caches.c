@@ -1,5 +1,7 @@
 #include "history/caches.h"
 
+#include <fcntl.h>
+#include <search.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -55,6 +57,13 @@ void caches_identify(int root, const char *path, char hash[CONTENT_HASH_SIZE])
     content_hash(text, strlen(text), hash);
 }
 
+static void add_candidate(struct caches *caches, const char *path, struct candidate candidate)
+{
+    candidate.path = mem_strdup(path);
+    caches->candidates = make_room(caches->candidates, caches->candidate_count, sizeof candidate);
+    caches->candidates[caches->candidate_count++] = candidate;
+}
+
 void caches_examine(struct caches *caches, int root, const char *path,
                     const struct baseline_entry *before, struct baseline_entry *after)
 {
@@ -67,11 +76,8 @@ void caches_examine(struct caches *caches, int root, const char *path,
     bool has_stayed = caches_is_cache(&before->version) && text_equal(hash, before->version.hash);
     if (has_stayed || (!candidate.was_covered && exclusions_is_cache(root, path)))
         *after = candidate.entry;
-    if (has_stayed)
-        return;
-    candidate.path = mem_strdup(path);
-    caches->candidates = make_room(caches->candidates, caches->candidate_count, sizeof candidate);
-    caches->candidates[caches->candidate_count++] = candidate;
+    if (!has_stayed)
+        add_candidate(caches, path, candidate);
 }
 
 static int report(const struct caches *caches, const char *path,
@@ -86,12 +92,13 @@ static int report(const struct caches *caches, const char *path,
 int caches_take_change(struct caches *caches, const char *path, const struct baseline_entry *before,
                        const struct baseline_entry *after, struct error *err)
 {
-    if (!caches_is_cache(&before->version))
-        return report(caches, path, before, &nothing, err);
     bool is_cache = caches_is_cache(&after->version);
+    const struct baseline_entry *successor = is_cache && !*after->moved_in ? &nothing : after;
+    if (!caches_is_cache(&before->version))
+        return report(caches, path, before, successor, err);
     if (is_cache && text_equal(before->version.hash, after->version.hash))
         return 0;
-    struct departure departure = {mem_strdup(path), *before, is_cache ? nothing : *after};
+    struct departure departure = {mem_strdup(path), *before, *successor};
     caches->departures = make_room(caches->departures, caches->departure_count, sizeof departure);
     caches->departures[caches->departure_count++] = departure;
     return 0;
@@ -139,12 +146,74 @@ static const struct candidate *find_arrival(const struct caches *caches,
                               : NULL;
 }
 
-/* Departures come first, since another cache may have arrived at the same path. */
-int caches_report(struct caches *caches, struct error *err)
+static void sort_candidates(struct caches *caches)
 {
     if (caches->departure_count && caches->candidates)
         qsort(caches->candidates, caches->candidate_count, sizeof(struct candidate),
               compare_candidates);
+}
+
+static int compare_inodes(const void *a, const void *b)
+{
+    int64_t left = ((const struct baseline_entry *)a)->inode;
+    int64_t right = ((const struct baseline_entry *)b)->inode;
+    return (left > right) - (left < right);
+}
+
+/* `wanted` is a search tree of baseline entries. The depth is bounded by PATH_MAX. */
+static void search_folder(struct caches *caches, void *const *wanted, int root,
+                          const char *path) /* NOLINT(misc-no-recursion) */
+{
+    autoclose int folder = beneath_open(root, path, O_PATH | O_DIRECTORY);
+    struct stat info;
+    if (folder < 0 || fstat(folder, &info) < 0)
+        return;
+    struct baseline_entry **match =
+        tfind(&(struct baseline_entry){.inode = (int64_t)info.st_ino}, wanted, compare_inodes);
+    char hash[CONTENT_HASH_SIZE] = "";
+    if (match)
+        caches_identify(root, path, hash);
+    if (match && text_equal(hash, (*match)->version.hash))
+        add_candidate(caches, path, (struct candidate){.entry = **match});
+
+    DIR *listing = beneath_list(folder, "");
+    int mode = listing ? -1 : beneath_unlock(folder);
+    if (mode >= 0)
+        listing = beneath_list(folder, "");
+    for (const struct dirent *entry; listing && (entry = beneath_next(listing));) {
+        autofree char *child = beneath_join(path, entry->d_name);
+        if (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN)
+            search_folder(caches, wanted, root, child);
+    }
+    if (listing)
+        closedir(listing);
+    beneath_relock(folder, mode);
+}
+
+static void keep_item(void *item)
+{
+}
+
+int caches_search(struct caches *caches, int root, struct error *err)
+{
+    sort_candidates(caches);
+    void *wanted = NULL;
+    for (size_t i = 0; i < caches->departure_count; i++)
+        if (!find_arrival(caches, &caches->departures[i]) &&
+            !tsearch(&caches->departures[i].cache, &wanted, compare_inodes))
+            abort();
+    autostrv struct strv paths = {0};
+    int result = wanted ? baseline_list_caches(caches->baseline, &paths, err) : 0;
+    STRV_FOREACH (path, &paths)
+        search_folder(caches, &wanted, root, path);
+    tdestroy(wanted, keep_item);
+    return result;
+}
+
+/* Departures come first, since another cache may have arrived at the same path. */
+int caches_report(struct caches *caches, struct error *err)
+{
+    sort_candidates(caches);
     int result = 0;
     for (size_t i = 0; i < caches->departure_count && result == 0; i++) {
         const struct departure *departure = &caches->departures[i];

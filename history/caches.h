@@ -27,5 +27,8 @@ void caches_examine(struct caches *caches, int root, const char *path,
 /* Takes a path that was a cache or has become one, and reports what else has changed there. */
 int caches_take_change(struct caches *caches, const char *path, const struct baseline_entry *before,
                        const struct baseline_entry *after, struct error *err);
-/* Reports the moves, once every path has been looked at. */
+/* Looks inside the other caches for those that have not turned up, once every path has been looked
+ * at. If there are any, this lists every folder of every cache. */
+int caches_search(struct caches *caches, int root, struct error *err);
+/* Reports the moves, last of all. */
 int caches_report(struct caches *caches, struct error *err);

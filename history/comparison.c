@@ -15,6 +15,7 @@
 #include "folder/beneath.h"
 #include "folder/file_watch.h"
 #include "folder/watch.h"
+#include "history/arrivals.h"
 #include "history/caches.h"
 #include "history/exclusions.h"
 
@@ -41,8 +42,10 @@ struct comparison {
     int result;
     struct error *err;
     bool prepared;
-    bool walking; /* through the whole folder */
+    bool walking;    /* through the whole folder */
+    bool saw_rename; /* of a folder */
     struct caches *caches;
+    struct arrivals *arrivals;
     void *visits;        /* a search tree */
     struct strv folders; /* that may have lost entries without a notice of each */
     struct strv inodes;  /* of changed files that have other names */
@@ -127,10 +130,10 @@ static struct baseline_entry describe(const struct stat *info)
 {
     if (!S_ISDIR(info->st_mode) && !S_ISREG(info->st_mode) && !S_ISLNK(info->st_mode))
         return (struct baseline_entry){0};
-    struct baseline_entry entry = {.version = {info->st_mode, info->st_uid, info->st_gid}};
+    struct baseline_entry entry = {.version = {info->st_mode, info->st_uid, info->st_gid},
+                                   .inode = (int64_t)info->st_ino};
     if (!S_ISDIR(info->st_mode)) {
         entry.version.size = info->st_size;
-        entry.inode = (int64_t)info->st_ino;
         entry.ctime = nanoseconds(info->st_ctim);
     }
     return entry;
@@ -170,6 +173,17 @@ static bool has_content(const struct baseline_entry *entry)
     return entry->version.mode && !S_ISDIR(entry->version.mode);
 }
 
+/* Finds out where `after` has come from, and stores its content. */
+static int take_in(struct comparison *comparison, const char *path, int fd,
+                   const struct baseline_entry *before, struct baseline_entry *after)
+{
+    arrivals_note_departure(comparison->arrivals, before);
+    int result = arrivals_examine(comparison->arrivals, path, after, comparison->err);
+    return result == 0 && has_content(after)
+               ? store_content(comparison, fd, &before->version, after)
+               : result;
+}
+
 /* Completes `after`, and makes it the path's baseline. */
 static int update_entry(struct comparison *comparison, const char *path, int fd, bool has_links,
                         const struct baseline_entry *before, struct baseline_entry *after)
@@ -179,7 +193,7 @@ static int update_entry(struct comparison *comparison, const char *path, int fd,
     bool looks_same = same_status(before, after);
     if (looks_same && (!has_content(after) || (comparison->walking && !before->gap)))
         return 0;
-    int result = has_content(after) ? store_content(comparison, fd, &before->version, after) : 0;
+    int result = take_in(comparison, path, fd, before, after);
     if (result < 0)
         return result;
     bool changed = before->gap || after->gap
@@ -199,7 +213,7 @@ static int update_cache(struct comparison *comparison, const char *path, int fd,
 {
     if (same_status(before, after) && text_equal(before->version.hash, after->version.hash))
         return 0;
-    int result = has_content(after) ? store_content(comparison, fd, &before->version, after) : 0;
+    int result = take_in(comparison, path, fd, before, after);
     if (result == 0)
         result = caches_take_change(comparison->caches, path, before, after, comparison->err);
     return result < 0 ? result
@@ -231,10 +245,13 @@ static int compare_entry(struct comparison *comparison, const char *path, int fd
 /* Returns whether the comparison can go on. */
 static bool prepare(struct comparison *comparison)
 {
-    if (!comparison->prepared)
+    if (!comparison->prepared) {
+        int64_t start = 0;
         comparison->result =
-            comparison->options.prepare(comparison->options.context, comparison->err);
-    comparison->prepared = true;
+            comparison->options.prepare(comparison->options.context, &start, comparison->err);
+        arrivals_set_start(comparison->arrivals, start);
+        comparison->prepared = true;
+    }
     return comparison->result == 0;
 }
 
@@ -293,9 +310,11 @@ static bool should_enter(void *context, const char *path)
            !exclusions_is_hidden(comparison->options.hide, path);
 }
 
-static void note_move(void *context, const char *path)
+static void note_move(void *context, const char *path, bool is_rename)
 {
-    STRV_ADD(&((struct comparison *)context)->folders, path);
+    struct comparison *comparison = context;
+    comparison->saw_rename |= is_rename;
+    STRV_ADD(&comparison->folders, path);
 }
 
 static bool was_visited(struct comparison *comparison, const char *path)
@@ -394,12 +413,16 @@ int comparison_run(struct comparison *comparison, struct error *err)
     if ((comparison->result = open_root(comparison, err)) < 0)
         return comparison->result;
     comparison->err = err;
-    comparison->prepared = comparison->walking = false;
+    comparison->prepared = comparison->walking = comparison->saw_rename = false;
     const struct comparison_options *options = &comparison->options;
     comparison->caches = caches_new(options->baseline, options->found, options->context);
+    comparison->arrivals = arrivals_new(options->baseline, comparison->root);
     compare_changed(comparison);
+    if (comparison->result == 0 && (comparison->saw_rename || comparison->walking))
+        comparison->result = caches_search(comparison->caches, comparison->root, err);
     if (comparison->result == 0)
         comparison->result = caches_report(comparison->caches, err);
+    arrivals_free(TAKE(comparison->arrivals));
     caches_free(TAKE(comparison->caches));
     tdestroy(TAKE(comparison->visits), free);
     strv_free(&comparison->folders);

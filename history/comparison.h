@@ -16,8 +16,8 @@ struct comparison_options {
     struct contents *contents;
 
     /* Called before the store is first used in a comparison, which it is only if something may have
-     * changed. It begins a transaction. */
-    int (*prepare)(void *context, struct error *err);
+     * changed. It begins a transaction, and sets `start` as for arrivals_set_start(). */
+    int (*prepare)(void *context, int64_t *start, struct error *err);
     int (*found)(void *context, const char *path, const struct baseline_entry *before,
                  const struct baseline_entry *after, struct error *err);
     void *context;

@@ -1,6 +1,7 @@
 history_lib = static_library(
   'history',
   files(
+    'arrivals.c',
     'baseline.c',
     'caches.c',
     'comparison.c',

@@ -94,6 +94,7 @@ static int send_change(void *context, sqlite3_stmt *row)
         .scope = database_text(row, 4),
         .before = read_version(row, 5),
         .after = read_version(row, 6),
+        .moved_in = database_text(row, 7),
     };
     int result = start_row(outbox, row);
     return result < 0
@@ -112,7 +113,8 @@ static int send_loss(void *context, sqlite3_stmt *row)
 }
 
 static const struct queue queues[QUEUES] = {
-    {"SELECT id, run, path, restorable, scope, before, after FROM outbox ORDER BY id LIMIT ?",
+    {"SELECT id, run, path, restorable, scope, before, after, moved_in FROM outbox "
+     "ORDER BY id LIMIT ?",
      "DELETE FROM outbox WHERE id <= ?", send_change},
     {"SELECT id, hash, hash IN (SELECT hash FROM contents) FROM dropped ORDER BY id LIMIT ?",
      "DELETE FROM dropped WHERE id <= ?", send_loss},
@@ -145,10 +147,10 @@ int outbox_send(struct outbox *outbox, struct error *err)
 int outbox_add(struct outbox *outbox, const struct change *change, struct error *err)
 {
     return database_run(
-        outbox->db, &outbox->add, "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+        outbox->db, &outbox->add, "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
         DB_VALUES(DB_INT(change->run), DB_TEXT(change->path), DB_INT(change->restorable),
                   DB_TEXT(change->scope), DB_BLOB(&change->before, sizeof change->before),
-                  DB_BLOB(&change->after, sizeof change->after)),
+                  DB_BLOB(&change->after, sizeof change->after), DB_TEXT(change->moved_in)),
         NULL, NULL, err);
 }
 

@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "db/checkpointer.h"
+#include "history/arrivals.h"
 #include "history/comparison.h"
 #include "history/exclusions.h"
 #include "history/running.h"
@@ -45,13 +46,20 @@ static int unlock(struct recorder *recorder, int result)
     return result;
 }
 
-static int begin_transaction(void *context, struct error *err)
+static int begin_transaction(struct recorder *recorder, struct error *err)
 {
-    struct recorder *recorder = context;
     recorder->processes = running_list(recorder->store->path);
     recorder->has_unsent = recorder->saw_activity = true;
     int result = database_begin(recorder->store->db, err);
     return result < 0 ? result : contents_start(recorder->contents, err);
+}
+
+static int prepare_comparison(void *context, int64_t *start, struct error *err)
+{
+    struct recorder *recorder = context;
+    int result = begin_transaction(recorder, err);
+    *start = running_latest_start(recorder->processes);
+    return result;
 }
 
 /* The runs of a process that cannot reach the path did not change it. */
@@ -86,7 +94,8 @@ static int record_change(void *context, const char *path, const struct baseline_
     struct change change = {.path = path,
                             .before = before->version,
                             .after = after->version,
-                            .restorable = !before->gap && !after->gap};
+                            .restorable = !before->gap && !after->gap,
+                            .moved_in = *after->moved_in ? after->moved_in : NULL};
     int result = contents_note_change(recorder->contents, before->version.hash, err);
     if (result == 0)
         result = contents_note_change(recorder->contents, after->version.hash, err);
@@ -160,12 +169,13 @@ int recorder_update(struct recorder *recorder, struct error *err)
 
 int recorder_begin(struct recorder *recorder, int64_t run, bool is_background, struct error *err)
 {
+    int64_t start = arrivals_now();
     int result = lock_and_update(recorder, err);
     if (result < 0)
         return unlock(recorder, result);
     send_to_audit(recorder, NULL);
     recorder->saw_activity &= recorder_has_runs(recorder);
-    return unlock(recorder, running_add(recorder->running, run, is_background, err));
+    return unlock(recorder, running_add(recorder->running, run, is_background, start, err));
 }
 
 int recorder_end(struct recorder *recorder, int64_t run, struct json *summary, struct error *err)
@@ -260,7 +270,7 @@ static void assemble(struct recorder *recorder, const char *state_folder, const 
         .max_file = json_get_int(setup, "max_file", 0),
         .baseline = recorder->baseline,
         .contents = recorder->contents,
-        .prepare = begin_transaction,
+        .prepare = prepare_comparison,
         .found = record_change,
         .context = recorder,
     });

@@ -65,8 +65,10 @@ static void remove_from(struct running *running, const char *list, int64_t run)
     json_set(running->state, list, others);
 }
 
-int running_add(struct running *running, int64_t run, bool is_background, struct error *err)
+int running_add(struct running *running, int64_t run, bool is_background, int64_t start,
+                struct error *err)
 {
+    json_set_int(running->state, "start", start);
     remove_from(running, "runs", run); /* it may be moving to the background */
     json_append(json_edit(running->state, "runs"), json_new_int(run));
     if (is_background)
@@ -120,6 +122,15 @@ bool running_is_background(const struct json *process, int64_t run)
         if (json_int(item, 0) == run)
             return true;
     return false;
+}
+
+int64_t running_latest_start(const struct json *list)
+{
+    int64_t latest = 0;
+    JSON_FOREACH (process, list)
+        if (json_length(json_get(process, "runs")) && json_get_int(process, "start", 0) > latest)
+            latest = json_get_int(process, "start", 0);
+    return latest;
 }
 
 void running_clear_abandoned(const struct json *list)

@@ -12,16 +12,20 @@ struct running;
 struct running *running_open(const char *store_path, const struct json *hide, struct error *err);
 /* NULL is allowed. */
 void running_close(struct running *running);
-int running_add(struct running *running, int64_t run, bool is_background, struct error *err);
+/* `start` is from arrivals_now(). */
+int running_add(struct running *running, int64_t run, bool is_background, int64_t start,
+                struct error *err);
 /* A `run` of 0 stands for all of this process's. */
 int running_remove(struct running *running, int64_t run, struct error *err);
 /* How many this process has. */
 size_t running_count(const struct running *running);
 
-/* An array with an object for each process: its "runs", its "hide", and if it has died, the
- * "abandoned" file. */
+/* An array with an object for each process: its "runs", its "hide", the "start" of its latest
+ * run, and if it has died, the "abandoned" file. */
 struct json *running_list(const char *store_path);
 /* `process` is an item of such a list. */
 bool running_is_background(const struct json *process, int64_t run);
+/* The latest start of a process in such a list that has runs; 0 if none has. */
+int64_t running_latest_start(const struct json *list);
 /* Deletes the abandoned files of such a list. */
 void running_clear_abandoned(const struct json *list);

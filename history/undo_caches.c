@@ -46,6 +46,18 @@ static void find_source(const struct undo_plan *plan, int root, struct undo_step
     step->source->carrier = step;
     if (paths_within(step->path, step->source->path))
         undo_plan_mark(step, STEP_FAILED, "the cache has taken the place of a folder above it");
+    else if (paths_within(step->source->path, step->path))
+        undo_plan_mark(step, STEP_FAILED, "the cache is inside the folder that took its place");
+}
+
+/* It is where it was. The caches that it holds may be on record as having come back with it. */
+static void leave_alone(const struct undo_plan *plan, struct undo_step *top)
+{
+    top->state = STEP_NEEDLESS;
+    struct undo_plan contents = undo_plan_beneath(plan, top);
+    UNDO_PLAN_EACH (step, &contents)
+        if (!step->before.mode && caches_is_cache(&step->after))
+            step->state = STEP_NEEDLESS;
 }
 
 static void locate(const struct undo_plan *plan, int root, struct undo_step *step)
@@ -56,7 +68,7 @@ static void locate(const struct undo_plan *plan, int root, struct undo_step *ste
     if (parent && (!parent->before.mode || caches_is_cache(&parent->before)))
         step->before = (struct file_version){0}; /* the runs themselves brought it here */
     else if (text_equal(hash, step->before.hash))
-        step->state = STEP_NEEDLESS;
+        leave_alone(plan, step);
     else
         find_source(plan, root, step);
 }

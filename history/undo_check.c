@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "folder/beneath.h"
+#include "history/arrivals.h"
 #include "history/restore.h"
 #include "history/undo_caches.h"
 
@@ -87,6 +88,16 @@ static void check_carried(struct undo_step *step, struct store *store, bool forc
         undo_plan_mark(step, STEP_CONFLICT, step->doubt);
 }
 
+/* A later one of the runs may have moved it on, or written a new version in its place. */
+static bool holds_moved_in(const struct undo_plan *plan, int root, const struct undo_step *step)
+{
+    if (!plan->moved_in.count || !step->found.st_mode ||
+        (S_ISDIR(step->found.st_mode) && S_ISDIR(step->before.mode)))
+        return false;
+    autofree char *identity = arrivals_identify(root, step->path);
+    return step->was_moved_in || (identity && undo_plan_moved_in(plan, identity));
+}
+
 static void check_step(const struct undo_plan *plan, int root, struct store *store, bool force,
                        struct undo_step *step)
 {
@@ -101,6 +112,10 @@ static void check_step(const struct undo_plan *plan, int root, struct store *sto
         undo_plan_mark(step, STEP_FAILED, strerror(-result));
     else if (!step->source && is_restored(&now, step->before))
         step->state = STEP_NEEDLESS;
+    else if (holds_moved_in(plan, root, step))
+        undo_plan_mark(step, STEP_FAILED,
+                       "it was moved here out of a cache, or from outside, and may be the only "
+                       "copy, so it stays; move it back");
     else if (!can_restore(step, store))
         return;
     else if (force || (lacks_content(&step->after) && now.mode))

@@ -64,6 +64,9 @@ static int add_change(void *context, const struct change *change)
                                   "running, so the change may be the user's");
     loader->overlapped |= audit_scope_is_shared(change->scope);
     step->after = change->after;
+    step->was_moved_in |= change->moved_in != NULL;
+    if (change->moved_in)
+        STRV_ADD(&plan->moved_in, change->moved_in);
     return 0;
 }
 
@@ -81,6 +84,11 @@ static int compare_steps(const void *a, const void *b)
     return strcmp(((const struct undo_step *)a)->path, ((const struct undo_step *)b)->path);
 }
 
+static int compare_texts(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
 static int read_steps(struct loader *loader, sqlite3 *db, struct error *err)
 {
     const int64_t *runs = (const void *)buf_text(&loader->runs);
@@ -89,6 +97,9 @@ static int read_steps(struct loader *loader, sqlite3 *db, struct error *err)
     if (result < 0 || !loader->plan->count)
         return result;
     qsort(loader->plan->steps, loader->plan->count, sizeof(struct undo_step), compare_steps);
+    struct strv *moved_in = &loader->plan->moved_in;
+    if (moved_in->count)
+        qsort((void *)moved_in->items, moved_in->count, sizeof *moved_in->items, compare_texts);
     if (!loader->overlapped)
         return 0;
     autojson struct json *ids = json_new_array();
@@ -139,6 +150,7 @@ void undo_plan_free(struct undo_plan *plan)
         free(step->reason);
     }
     free(plan->steps);
+    strv_free(&plan->moved_in);
 }
 
 struct undo_step *undo_plan_find(const struct undo_plan *plan, const char *path)
@@ -163,6 +175,13 @@ struct undo_plan undo_plan_beneath(const struct undo_plan *plan, const struct un
     while (end < plan->count && text_after(plan->steps[end].path, prefix))
         end++;
     return (struct undo_plan){plan->steps + first, end - first};
+}
+
+bool undo_plan_moved_in(const struct undo_plan *plan, const char *identity)
+{
+    const struct strv *all = &plan->moved_in;
+    return all->count && bsearch((const void *)&identity, (const void *)all->items, all->count,
+                                 sizeof *all->items, compare_texts);
 }
 
 void undo_plan_mark(struct undo_step *step, enum step_state state, const char *reason)

@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 
+#include "base/strv.h"
 #include "db/audit_changes.h"
 #include "proto/json.h"
 
@@ -19,6 +20,7 @@ struct undo_step {
     char *path;
     struct file_version before; /* the first of the runs */
     struct file_version after;  /* the last */
+    bool was_moved_in;          /* one of them moved it here from what history does not cover */
     char *doubt;                /* why the difference may not be the runs' work alone, or NULL */
 
     enum step_state state;
@@ -34,6 +36,7 @@ struct undo_step {
 struct undo_plan {
     struct undo_step *steps; /* by path, so a folder comes before what it holds */
     size_t count;
+    struct strv moved_in; /* which files those are (see arrivals.h), in order */
 };
 
 #define UNDO_PLAN_EACH(step, plan)                                                                 \
@@ -49,4 +52,6 @@ struct undo_step *undo_plan_find(const struct undo_plan *plan, const char *path)
 struct undo_step *undo_plan_parent(const struct undo_plan *plan, const struct undo_step *step);
 /* The steps at any depth beneath this one's path. They are a part of `plan`, and are not freed. */
 struct undo_plan undo_plan_beneath(const struct undo_plan *plan, const struct undo_step *step);
+/* Whether the runs moved this file in, to any path. */
+bool undo_plan_moved_in(const struct undo_plan *plan, const char *identity);
 void undo_plan_mark(struct undo_step *step, enum step_state state, const char *reason);

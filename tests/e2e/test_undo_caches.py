@@ -59,6 +59,10 @@ def runs(agent, commands):
         "mv node_modules old | mv old node_modules",
         "mv node_modules old | mv old older",
         "mv p q | mv q r",
+        "mv node_modules .venv/x",
+        "mv p/node_modules node_modules/a/node_modules/deep",
+        "mv node_modules .venv/x; mv .venv env2",
+        "mv src/LICENSE x; echo more >> x; ln p/source y; mv src/a b",
     ],
 )
 def test_a_moved_cache_goes_back_whole(daemon, folder, agent, commands):
@@ -90,6 +94,7 @@ def test_what_was_put_in_a_moved_cache_goes_with_it(daemon, folder, agent):
         "mv node_modules old | mkdir -p node_modules/a; echo new > node_modules/a/i.js",
         "mv node_modules old; mkdir node_modules; touch node_modules/new",
         "mv node_modules old | mv old elsewhere",
+        "mv node_modules old; mkdir node_modules; mv old node_modules/x",
         "mv node_modules old; mv p/node_modules .; mv old p/node_modules",
     ],
 )
@@ -99,6 +104,40 @@ def test_a_cache_that_cannot_go_back_is_named_and_untouched(daemon, folder, agen
     for flags in [], ["--force"]:
         assert "cannot restore node_modules" in refused(daemon, move, *flags)
         assert tree(folder) == after
+
+
+@pytest.mark.parametrize(
+    ("commands", "path"),
+    [
+        ("mv node_modules/a/i.js x", "x"),
+        ("mv node_modules/a x", "x/i.js"),
+        ("mv node_modules/a/i.js p/source", "p/source"),
+        ("ln node_modules/a/i.js x; rm -r node_modules", "x"),
+        ("mv node_modules/a/i.js x | mv x y; chmod +x y", "y"),
+        ("mv node_modules/a/i.js x | sed -i s/none// x", "x"),
+        ("mv node_modules old; mv old/a/i.js x", "x"),
+    ],
+)
+def test_what_was_moved_out_of_a_cache_is_named_and_stays(daemon, folder, agent, commands, path):
+    moves = runs(agent, f"touch new; {commands}")
+    for flags in [], ["--force"]:
+        assert f"cannot restore {path}: it was moved here" in refused(daemon, *moves, *flags)
+        assert (folder / path).read_text() == "node_modules/a/i.js"
+        assert not (folder / "new").exists()
+
+
+def test_a_cache_that_was_moved_out_of_another_is_named(daemon, folder, agent):
+    [move] = runs(agent, "mv node_modules/a/node_modules src/")
+    assert "cannot restore src/node_modules: it was moved here" in refused(daemon, move)
+    assert (folder / "src/node_modules/b").exists()
+
+
+def test_a_file_that_one_from_a_cache_replaced_comes_back_once_that_is_moved(daemon, folder, agent):
+    before = tree(folder)
+    [move] = runs(agent, "mv node_modules/a/i.js p/source")
+    (folder / "p/source").rename(folder / "node_modules/a/i.js")
+    undo(daemon, move, "--force")
+    assert tree(folder) == before
 
 
 def test_the_copy_of_a_deleted_cache_goes_back_only_by_force(daemon, folder, agent):
