@@ -1,13 +1,30 @@
 #include "tests/fuzz/fuzz.h"
 
+#include <dirent.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/utf8.h"
+#include "proto/lines.h"
+
+static struct {
+    FILE *usual_out;
+    FILE *usual_err;
+    char *text;
+    size_t length;
+} printing;
 
 void fuzz_fail(const char *file, int line, const char *property)
 {
-    fprintf(stderr, "%s:%d: this does not hold: %s\n", file, line, property);
+    dprintf(STDERR_FILENO, "%s:%d: this does not hold: %s\n", file, line, property);
     abort();
+}
+
+void fuzz_choose(const struct fuzz_choice *choices, const char *data, size_t size)
+{
+    for (; choices->letter; choices++)
+        if (data[0] == choices->letter)
+            choices->check(data + 1, size - 1);
 }
 
 void fuzz_check_pieces(fuzz_reader *read, const char *data, size_t size)
@@ -29,6 +46,49 @@ void fuzz_check_round_trip(const struct json *value)
     HOLDS(fuzz_is_utf8(text, strlen(text)) && !strpbrk(text, "\r\n\x1B"));
     HOLDS(json_parse(text, strlen(text), &back, NULL) == 0);
     HOLDS(json_equal(back, value));
+}
+
+void fuzz_catch_printing(void)
+{
+    printing.usual_out = stdout;
+    printing.usual_err = stderr;
+    HOLDS(stdout = stderr = open_memstream(&printing.text, &printing.length));
+}
+
+void fuzz_check_printing(void)
+{
+    HOLDS(fclose(stdout) == 0);
+    stdout = printing.usual_out;
+    stderr = printing.usual_err;
+    autofree char *text = TAKE(printing.text);
+    HOLDS(fuzz_is_utf8(text, printing.length));
+    for (size_t at = 0; at < printing.length; at++)
+        HOLDS((unsigned char)text[at] >= ' ' || text[at] == '\n' || text[at] == '\t');
+}
+
+void fuzz_add_blocks(struct buf *out, const char *data, size_t size, size_t piece)
+{
+    for (size_t at = 0; at < size; at += piece) {
+        lines_begin_block(out, fuzz_piece(size, at, piece));
+        buf_add(out, data + at, fuzz_piece(size, at, piece));
+    }
+    buf_add_text(out, "{\"id\":1,\"result\":{}}\n");
+}
+
+size_t fuzz_count_descriptors(void)
+{
+    size_t count = 0;
+    DIR *listing = opendir("/proc/self/fd");
+    HOLDS(listing);
+    while (readdir(listing))
+        count++;
+    closedir(listing);
+    return count;
+}
+
+bool fuzz_mentions(const char *data, size_t size, const char *word)
+{
+    return memmem(data, size, word, strlen(word)) != NULL;
 }
 
 bool fuzz_is_utf8(const char *text, size_t length)

@@ -2,7 +2,7 @@
  *
  * `./bootstrap fuzz` searches for an input that breaks one, and tests/unit/test_properties.c tries
  * a fixed few thousand. Both start from the files in seeds/TARGET/, where findings are kept too.
- * A target starts no process, and neither looks up a name nor makes a connection. */
+ * A target starts no process and looks up no name. It writes and connects only in fuzz_folder(). */
 #pragma once
 
 #include <string.h>
@@ -12,8 +12,23 @@
 /* Aborts if a property fails. The input is followed by a NUL, and may hold others. */
 typedef void fuzz_target(const char *data, size_t size);
 
-fuzz_target fuzz_config, fuzz_events, fuzz_frames, fuzz_guest, fuzz_hosts, fuzz_install, fuzz_json,
-    fuzz_services, fuzz_text;
+/* clang-format off */
+#define FUZZ_TARGETS(X) \
+    X(config) X(copy) X(events) X(executor) X(files) X(forward) X(frames) X(guest) X(hosts) \
+    X(inner) X(install) X(json) X(output) X(proxy) X(services) X(socket) X(text)
+/* clang-format on */
+
+#define FUZZ_DECLARE(name) fuzz_target fuzz_##name;
+FUZZ_TARGETS(FUZZ_DECLARE)
+
+struct fuzz_choice {
+    char letter;
+    fuzz_target *check;
+};
+
+/* Gives the input to the check that its first byte names, without that byte. A zeroed choice ends
+ * the list. */
+void fuzz_choose(const struct fuzz_choice *choices, const char *data, size_t size);
 
 #define HOLDS(property) ((property) ? (void)0 : fuzz_fail(__FILE__, __LINE__, #property))
 
@@ -27,6 +42,22 @@ void fuzz_check_pieces(fuzz_reader *read, const char *data, size_t size);
 /* It is written as one line of UTF-8, which reads back as the same value. */
 void fuzz_check_round_trip(const struct json *value);
 
+/* What is printed between these two has nothing that a terminal would act on. */
+void fuzz_catch_printing(void);
+void fuzz_check_printing(void);
+
+/* Appends the data as the daemon passes a guest's bytes to sandboxctl, and then the call's result.
+ */
+void fuzz_add_blocks(struct buf *out, const char *data, size_t size, size_t piece);
+
+/* A private folder, which is made at its first use. */
+const char *fuzz_folder(void);
+void fuzz_put_file(const char *name, const char *data, size_t size);
+void fuzz_empty_folder(void);
+void fuzz_remove_folder(void);
+
+size_t fuzz_count_descriptors(void);
+bool fuzz_mentions(const char *data, size_t size, const char *word);
 bool fuzz_is_utf8(const char *text, size_t length);
 bool fuzz_same(const struct buf *buf, const char *data, size_t size);
 

@@ -7,14 +7,12 @@
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
+#define ROW(name) {#name, fuzz_##name},
+
 static const struct {
     const char *name;
     fuzz_target *run;
-} targets[] = {
-    {"config", fuzz_config}, {"events", fuzz_events},     {"frames", fuzz_frames},
-    {"guest", fuzz_guest},   {"hosts", fuzz_hosts},       {"install", fuzz_install},
-    {"json", fuzz_json},     {"services", fuzz_services}, {"text", fuzz_text},
-};
+} targets[] = {FUZZ_TARGETS(ROW)};
 
 static fuzz_target *chosen;
 
@@ -27,6 +25,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
         fputs("set FUZZ_TARGET to the name of a folder in tests/fuzz/seeds\n", stderr);
         exit(2);
     }
+    atexit(fuzz_remove_folder);
     return 0;
 }
 

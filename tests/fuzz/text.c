@@ -145,14 +145,9 @@ static void check_query(const char *data, size_t size)
 
 void fuzz_text(const char *data, size_t size)
 {
-    static const struct {
-        char letter;
-        fuzz_target *check;
-    } checks[] = {
+    static const struct fuzz_choice checks[] = {
         {'8', check_utf8},    {'b', check_base64}, {'u', check_units}, {'p', check_pattern},
-        {'l', check_literal}, {'k', check_uri},    {'q', check_query},
+        {'l', check_literal}, {'k', check_uri},    {'q', check_query}, {0},
     };
-    for (size_t i = 0; i < COUNT_OF(checks); i++)
-        if (data[0] == checks[i].letter)
-            checks[i].check(data + 1, size - 1);
+    fuzz_choose(checks, data, size);
 }

@@ -89,6 +89,7 @@ static void search(fuzz_target *target, const char *name, size_t mutants_of_each
     }
     for (size_t i = 0; i < corpus.count; i++)
         buf_free(&corpus.seeds[i]);
+    fuzz_remove_folder();
 }
 
 #define PROPERTIES(name, mutants_of_each)                                                          \
@@ -98,11 +99,19 @@ static void search(fuzz_target *target, const char *name, size_t mutants_of_each
     }
 
 PROPERTIES(config, 100)
+PROPERTIES(copy, 20)
 PROPERTIES(events, 500)
+PROPERTIES(executor, 1)
+PROPERTIES(files, 50)
+PROPERTIES(forward, 50)
 PROPERTIES(frames, 500)
 PROPERTIES(guest, 50)
 PROPERTIES(hosts, 500)
+PROPERTIES(inner, 1)
+PROPERTIES(output, 100)
+PROPERTIES(proxy, 1)
 PROPERTIES(services, 300)
+PROPERTIES(socket, 1)
 PROPERTIES(install, 300)
 PROPERTIES(json, 300)
 PROPERTIES(text, 200)

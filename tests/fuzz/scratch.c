@@ -1,0 +1,64 @@
+/* The folder in which a target may write. */
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "folder/beneath.h"
+#include "tests/fuzz/fuzz.h"
+
+static char folder[sizeof "/dev/shm/sandboxd-fuzz-XXXXXX"];
+
+/* By descriptors, since a path in it may be longer than PATH_MAX. */
+static void empty(int parent, const char *name)
+{
+    HOLDS(fchmodat(parent, name, 0700, 0) == 0);
+    DIR *listing = fdopendir(openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+    HOLDS(listing);
+    for (const struct dirent *entry; (entry = beneath_next(listing));) {
+        if (unlinkat(dirfd(listing), entry->d_name, 0) == 0)
+            continue;
+        HOLDS(errno == EISDIR);
+        empty(dirfd(listing), entry->d_name);
+        HOLDS(unlinkat(dirfd(listing), entry->d_name, AT_REMOVEDIR) == 0);
+    }
+    closedir(listing);
+}
+
+void fuzz_empty_folder(void)
+{
+    empty(AT_FDCWD, fuzz_folder());
+}
+
+void fuzz_remove_folder(void)
+{
+    if (!*folder)
+        return;
+    fuzz_empty_folder();
+    rmdir(folder);
+    *folder = '\0';
+}
+
+const char *fuzz_folder(void)
+{
+    static const char *const templates[] = {"/dev/shm/sandboxd-fuzz-XXXXXX",
+                                            "/tmp/sandboxd-fuzz-XXXXXX"};
+    for (size_t i = 0; !*folder; i++) {
+        HOLDS(i < COUNT_OF(templates));
+        memcpy(folder, templates[i], strlen(templates[i]) + 1);
+        if (!mkdtemp(folder))
+            *folder = '\0';
+    }
+    return folder;
+}
+
+void fuzz_put_file(const char *name, const char *data, size_t size)
+{
+    autofree char *path = mem_printf("%s/%s", fuzz_folder(), name);
+    autofree char *parent = beneath_parent(path);
+    HOLDS(file_make_folders(parent) == 0);
+    autoclose int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    HOLDS(fd >= 0 && file_write_all(fd, data, size) == 0);
+}
