@@ -1,5 +1,6 @@
 # Calls of these go to outside.c.
 wrapped = [
+  'audit_reserve_make',
   'cgroup_root_needs_delegation',
   'cgroup_root_open',
   'connect',

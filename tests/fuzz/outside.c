@@ -11,6 +11,7 @@
 #include "base/work_queue.h"
 #include "daemon/config/host_folder_check.h"
 #include "daemon/net/lookup.h"
+#include "db/audit_reserve.h"
 #include "pool/cgroup_root.h"
 #include "pool/pool.h"
 #include "pool/runtime.h"
@@ -21,6 +22,7 @@
     extern __typeof__(name) real_##name __asm__("__real_" #name);                                  \
     extern __typeof__(name) fake_##name __asm__("__wrap_" #name)
 
+WRAP(audit_reserve_make);
 WRAP(cgroup_root_needs_delegation);
 WRAP(cgroup_root_open);
 WRAP(curl_multi_add_handle);
@@ -71,6 +73,13 @@ int fake_event_base_dispatch(struct event_base *loop)
     if (outside)
         outside->drive();
     return real_event_base_dispatch(loop);
+}
+
+/* Filling it would take a fifth of an input's time. */
+void fake_audit_reserve_make(const char *path)
+{
+    if (!outside)
+        real_audit_reserve_make(path);
 }
 
 bool fake_cgroup_root_needs_delegation(void)
