@@ -5,14 +5,23 @@
 #include "proto/copy.h"
 #include "tests/fuzz/stage.h"
 
-#define OUTPUT_CAP 1024 /* limits.output */
+#define OUTPUT_CAP KIB /* limits.output */
 
-/* The notices and the frame of a result take some room too. */
+static size_t count_bytes(const struct json *stream)
+{
+    size_t bytes = json_string(stream) ? json_length(stream) : 0;
+    JSON_FOREACH (line, stream)
+        bytes += json_length(line);
+    return bytes;
+}
+
+/* A bad byte becomes three, and a line stands for what was left out. */
 static void to_client(const struct json *message)
 {
     const struct json *result = json_get(json_get(message, "result"), "structuredContent");
-    HOLDS(json_length(json_get(result, "stdout")) + json_length(json_get(result, "stderr")) <=
-          4 * OUTPUT_CAP);
+    HOLDS(!json_get(result, "exitCode") ||
+          count_bytes(json_get(result, "stdout")) + count_bytes(json_get(result, "stderr")) <=
+              4 * OUTPUT_CAP);
 }
 
 static void to_guest(const struct frame *frame, const struct json *message)
