@@ -214,6 +214,14 @@ def test_same_as_a_script(client, tmp_path, script):
         ("6 * 7", ["42"]),
         ("'text'", ["'text'"]),
         ("print('once')", ["once"]),
+        ("print(1); abs(2)", ["1", "2"]),
+        ("print(1) or abs(2)", ["1", "2"]),
+        ("print('(') or str(')')", ["(", "')'"]),
+        ("print('\\'(') or abs(2)", ["'(", "2"]),
+        ("print(''''(''') or abs(2)", ["'(", "2"]),
+        ("print(1)\rabs(2)", ["1", "2"]),
+        ("7 or \\\r\n print(1)", ["7"]),
+        ("str(\n print(1))", ["1", "'None'"]),
         ("1\n2\nNone", []),
         ("x = 1", []),
         ("for i in range(2): i", []),
@@ -229,6 +237,25 @@ def test_same_as_a_script(client, tmp_path, script):
 def test_last_value_and_top_level_await(client, code, shown):
     result = client.run(code)
     assert (result.status, result.stdout, result.stderr) == ("success", shown, [])
+
+
+@pytest.mark.parametrize("signal", [0, 9, 15, 19])
+def test_calls_in_a_burst_start_fresh_whatever_the_last_one_signalled(client, signal):
+    """In a burst, workers wait for their calls while other code runs. No import: no template."""
+    code = f"""
+os = getattr(__builtins__, "__imp" + "ort__")("os")
+assert not hasattr(os, "mark")
+os.mark = True
+for pid in set(filter(str.isdigit, os.listdir("/proc"))) - {{"1", str(os.getpid())}}:
+    try:
+        os.kill(int(pid), {signal})
+    except ProcessLookupError:
+        pass
+print(os.getpid())
+"""
+    results = [client.run(code) for _ in range(30)]
+    assert {(result.status, *result.stderr) for result in results} == {("success",)}
+    assert len({result.stdout[0] for result in results}) == len(results)
 
 
 @pytest.mark.parametrize("last", ["fail()", "x = fail()", "await asyncio.sleep(0); fail()"])

@@ -44,9 +44,7 @@ class WarmImports:
         self._spares.clear()
         self.templates.drop_all()
         self.first, self._is_paused = spare, True
-        if self._init.workers.spare:
-            self._init.workers.retire(self._init.workers.spare)
-            self._init.workers.spare = None
+        self._init.workers.retire_spares()
 
     def _take_first(self) -> WorkerProcess | None:
         first, self.first = self.first, None

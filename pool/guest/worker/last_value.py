@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _VALUE = "<last value>"
 _NOTE = "<note>"
 
+_LINE_MAX = 1000
 _WRITE_METHODS = ("write", "writev", "writerow", "writeheader")
 
 # Of the last call: "target", the function or the object whose method it is; and "argument".
@@ -83,9 +84,34 @@ def forget() -> None:
         at_end.pop()()
 
 
+def ends_in_print(source: str) -> bool:
+    """Whether the last line is one call of print, which has no value. In doubt, it is not."""
+    before, _, line = source.rstrip().rpartition("\n")
+    line = line.lstrip()
+    if not line.startswith("print(") or len(line) > _LINE_MAX or before.rstrip().endswith("\\"):
+        return False
+    if '"""' in line or "'''" in line:
+        return False
+    depth, quote = 0, ""
+    characters = enumerate(line, 1)
+    for count, character in characters:
+        if character == "\\":
+            next(characters, None)
+        elif quote:
+            quote = "" if character == quote else quote
+        elif character in "'\"":
+            quote = character
+        elif character == "#":
+            break
+        elif character in "()":
+            depth += 1 if character == "(" else -1
+            if not depth:
+                return count == len(line)
+    return False
+
+
 def capture(tree: Any) -> None:
     """Changes a module's syntax tree so that it stores its last value for show()."""
-    figures.widens_tables = True
     last = tree.body[-1] if tree.body else None
     if type(last) is _ast.Expr:
         _note_writes(last.value)

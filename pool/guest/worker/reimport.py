@@ -138,6 +138,10 @@ def _drop(changed_paths: set[str]) -> None:
         del _sources[path]
 
 
+def is_installed() -> bool:
+    return _REFRESH in vars(builtins)
+
+
 def is_watching() -> bool:
     return bool(_sources)
 
@@ -158,8 +162,6 @@ def refresh() -> None:
 
 def refresh_before_imports(block: list[Any]) -> None:
     """Changes a script's statements, since it may write a module and then import it."""
-    if _REFRESH not in vars(builtins):  # this is no context
-        return
     for at, statement in reversed(list(enumerate(block))):
         if type(statement) in (_ast.If, _ast.For, _ast.While, _ast.With, _ast.Try):
             refresh_before_imports(statement.body)

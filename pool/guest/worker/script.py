@@ -12,7 +12,7 @@ import sys
 
 from ..codemode import install as codemode
 from ..common import folders, syscalls
-from . import last_value, reimport, script_exit
+from . import figures, last_value, reimport, script_exit
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,16 +27,24 @@ _SourceFileLoader = sys.modules["_frozen_importlib_external"].SourceFileLoader
 
 
 def _compile(source: str | bytes, path: str, echo: bool) -> CodeType:
-    flags = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    """The syntax tree costs more than the compiling, so it is made only if it must be changed."""
+
+    def compiled(given: Any, flags: int = 0) -> Any:
+        flags |= _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        return compile(given, path, "exec", flags, dont_inherit=True)
+
+    text = source if isinstance(source, str) else ""
+    refreshes = reimport.is_installed() and "import" in text
+    captures = echo and not last_value.ends_in_print(text)
     try:
-        tree: Any = compile(source, path, "exec", flags | _ast.PyCF_ONLY_AST, dont_inherit=True)
-        if isinstance(source, str) and "import" in source:
+        tree: Any = compiled(source, _ast.PyCF_ONLY_AST) if refreshes or captures else source
+        if refreshes:
             reimport.refresh_before_imports(tree.body)
-        if echo:
+        if captures:
             last_value.capture(tree)
-        code: CodeType = compile(tree, path, "exec", flags, dont_inherit=True)
+        code: CodeType = compiled(tree)
     except RecursionError:  # the compiler takes deeper expressions than the ast module does
-        code = compile(source, path, "exec", flags, dont_inherit=True)
+        code = compiled(source)
     return code
 
 
@@ -163,6 +171,7 @@ class Interpreter:
     def _execute(self, source: str | bytes, path: str, echo: bool) -> None:
         code = _compile_with_magics(source, path, echo)
         namespace = vars(self.module)
+        figures.widens_tables = echo
         if _ANNOTATES_LAZILY:  # an earlier script's would hide this one's
             namespace.pop("__annotations__", None)
         _signal.signal(_signal.SIGINT, self.on_interrupt)
@@ -231,7 +240,7 @@ def enter_workspace() -> None:
 def warm_up(folder: str) -> None:
     """Runs a script that does nothing, and leaves no trace of it."""
     interpreter = Interpreter(folder)
-    interpreter.run_code(b"a = [1, 'b']\nprint(f'{a}'[:0], end='')\n")
+    interpreter.run_code(b"a = [1, 'b']\nprint(f'{a}'[:0], end='') or None\n")
     os.truncate(sys.argv[0], 0)
     del interpreter.module
     script_exit.release(interpreter.inherited_modules, interpreter.marker)
