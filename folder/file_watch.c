@@ -144,6 +144,11 @@ void file_watch_dismiss_strays(struct file_watch *watch)
     watch->overflowed = false;
 }
 
+int file_watch_fd(const struct file_watch *watch)
+{
+    return watch->group;
+}
+
 struct file_watch *file_watch_new(int root)
 {
     struct file_watch *watch = mem_alloc(sizeof *watch);

@@ -14,6 +14,8 @@ struct file_watch;
 /* `root` is a folder on the files' file system. */
 struct file_watch *file_watch_new(int root);
 void file_watch_free(struct file_watch *watch);
+/* Readable when there are notices. Negative if there can be none. */
+int file_watch_fd(const struct file_watch *watch);
 /* Takes the notices that have come. */
 void file_watch_collect(struct file_watch *watch);
 /* Watches a file, which may be open as O_PATH, and accounts for its notices. Returns false if it

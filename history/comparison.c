@@ -432,6 +432,19 @@ int comparison_run(struct comparison *comparison, struct error *err)
     return comparison->result;
 }
 
+bool comparison_stand_by(const struct comparison *comparison, struct standby *standby)
+{
+    if (!comparison->watch || watch_fd(comparison->watch) < 0 || comparison->is_remote ||
+        comparison->unwatched.count || comparison->result < 0)
+        return false;
+    standby->fds[STANDBY_FOLDER_NOTICES] = watch_fd(comparison->watch);
+    standby->fds[STANDBY_FILE_NOTICES] = file_watch_fd(comparison->files);
+    standby->count = STANDBY_FDS - (standby->fds[STANDBY_FILE_NOTICES] < 0);
+    standby->device = comparison->root_info.st_dev;
+    standby->inode = comparison->root_info.st_ino;
+    return true;
+}
+
 int64_t comparison_paths(const struct comparison *comparison)
 {
     return comparison->paths;

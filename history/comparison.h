@@ -4,6 +4,7 @@
 
 #include "history/baseline.h"
 #include "history/contents.h"
+#include "history/standby.h"
 #include "proto/json.h"
 
 struct comparison;
@@ -29,6 +30,8 @@ void comparison_free(struct comparison *comparison);
 /* Its cost depends on how much has changed, unless the kernel's notices are missing. Fails with
  * -ENOENT if there is no such folder. */
 int comparison_run(struct comparison *comparison, struct error *err);
+/* Fills in all but the file of runs. Returns false if a change could come without a notice. */
+bool comparison_stand_by(const struct comparison *comparison, struct standby *standby);
 /* About how many paths the folder has. */
 int64_t comparison_paths(const struct comparison *comparison);
 /* Makes the next one walk the whole folder, as it must if the transaction was rolled back. */

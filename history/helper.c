@@ -37,12 +37,15 @@ static int perform(struct recorder *recorder, const struct json *request, struct
                              : result; /* a kept workspace has no folder before its first call */
 }
 
-static bool serve(struct recorder *recorder, const struct json *request, struct error *err)
+static bool serve(struct recorder *recorder, bool stands_by, const struct json *request,
+                  struct error *err)
 {
     if (recorder && text_equal(json_get_string(request, "op"), "rest")) {
         recorder_rest(recorder);
         return true;
     }
+    if (stands_by)
+        recorder_resume(recorder);
     autojson struct json *answer = json_new_object();
     bool done = recorder && perform(recorder, request, answer, err) >= 0;
     json_set_string(answer, done ? "gap" : "error", done ? recorder_gap(recorder) : err->text);
@@ -50,6 +53,8 @@ static bool serve(struct recorder *recorder, const struct json *request, struct 
         json_set_int(answer, "paths", recorder_paths(recorder));
     if (done && recorder_is_full(recorder))
         json_set_bool(answer, "full", true);
+    if (done && stands_by && recorder_stand_by(recorder, STDOUT_FILENO))
+        json_set_bool(answer, "lent", true);
     autobuf struct buf line = {0};
     json_write(&line, answer);
     buf_add_char(&line, '\n');
@@ -75,9 +80,12 @@ int history_helper_main(void)
     struct error err;
     autojson struct json *setup = read_request();
     struct recorder *recorder = recorder_open(setup, &err);
+    bool stands_by = recorder && json_true(json_get(setup, "stands_by"));
     bool sound = true;
     for (struct json *request; sound && (request = read_request()); json_free(request))
-        sound = serve(recorder, request, &err);
+        sound = serve(recorder, stands_by, request, &err);
+    if (stands_by)
+        recorder_resume(recorder);
     if (sound && recorder && recorder_has_runs(recorder))
         end_orphaned_runs(recorder);
     recorder_close(recorder);

@@ -8,6 +8,9 @@
  *   {"op": "end", "run"}      the answer is also the run's summary (see summary.h)
  *   {"op": "rest"}            has no answer; it gives back memory before a long wait
  *
+ * If the setup has "stands_by", standard output is a datagram socket, and an answer that has "lent"
+ * comes after a message there (see standby.h).
+ *
  * An answer has the number of "paths" in the folder, and "gap" if some content is not stored. After
  * one with "error", the helper exits. If the daemon dies during a run, the helper records what that
  * run changed. */

@@ -13,6 +13,7 @@ history_lib = static_library(
     'recorder.c',
     'restore.c',
     'running.c',
+    'standby.c',
     'store.c',
     'summary.c',
     'sweep.c',

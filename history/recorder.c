@@ -194,6 +194,18 @@ int recorder_end(struct recorder *recorder, int64_t run, struct json *summary, s
                                              : 0;
 }
 
+bool recorder_stand_by(const struct recorder *recorder, int socket)
+{
+    struct standby standby = {.fds[STANDBY_RUNNING] = running_fd(recorder->running)};
+    return !recorder->has_unsent && comparison_stand_by(recorder->comparison, &standby) &&
+           standby_lend(&standby, socket);
+}
+
+void recorder_resume(struct recorder *recorder)
+{
+    running_reload(recorder->running);
+}
+
 bool recorder_has_runs(const struct recorder *recorder)
 {
     return running_count(recorder->running) > 0;

@@ -22,6 +22,9 @@ int recorder_update(struct recorder *recorder, struct error *err);
 int recorder_begin(struct recorder *recorder, int64_t run, bool is_background, struct error *err);
 /* Fills in `summary`, unless it is NULL, as summary.h says. A `run` of 0 ends all of this one's. */
 int recorder_end(struct recorder *recorder, int64_t run, struct json *summary, struct error *err);
+/* Lends the daemon what standby.h describes, if it can. Then recorder_resume() must come next. */
+bool recorder_stand_by(const struct recorder *recorder, int socket);
+void recorder_resume(struct recorder *recorder);
 bool recorder_has_runs(const struct recorder *recorder);
 /* About how many paths the folder had at the last update. */
 int64_t recorder_paths(const struct recorder *recorder);

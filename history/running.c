@@ -16,14 +16,28 @@ struct running {
 };
 
 /* A NUL ends the text, which saves truncating the file. */
-static int save(const struct running *running, struct error *err)
+static bool write_state(int fd, const struct json *state)
 {
-    autofree char *text = json_text(running->state);
+    autofree char *text = json_text(state);
     size_t size = strlen(text) + 1;
     errno = ENOSPC;
-    return pwrite(running->fd, text, size, 0) == (ssize_t)size
+    return pwrite(fd, text, size, 0) == (ssize_t)size;
+}
+
+static int save(const struct running *running, struct error *err)
+{
+    return write_state(running->fd, running->state)
                ? 0
                : error_errno(err, "cannot write %s", running->path);
+}
+
+static struct json *new_state(const struct json *hide)
+{
+    struct json *state = json_new_object();
+    json_set(state, "hide", hide ? json_copy(hide) : json_new_array());
+    json_set(state, "runs", json_new_array());
+    json_set(state, "background", json_new_array());
+    return state;
 }
 
 struct running *running_open(const char *store_path, const struct json *hide, struct error *err)
@@ -33,10 +47,7 @@ struct running *running_open(const char *store_path, const struct json *hide, st
     struct running *running = mem_alloc(sizeof *running);
     running->path = mem_printf("%s/XXXXXX", folder);
     running->fd = mkostemp(running->path, O_CLOEXEC);
-    running->state = json_new_object();
-    json_set(running->state, "hide", json_copy(hide));
-    json_set(running->state, "runs", json_new_array());
-    json_set(running->state, "background", json_new_array());
+    running->state = new_state(hide);
     if (running->fd >= 0 && flock(running->fd, LOCK_EX) == 0)
         return running;
     error_errno(err, "cannot create a file in %s", folder);
@@ -86,6 +97,32 @@ int running_remove(struct running *running, int64_t run, struct error *err)
 size_t running_count(const struct running *running)
 {
     return json_length(json_get(running->state, "runs"));
+}
+
+int running_fd(const struct running *running)
+{
+    return running->fd;
+}
+
+bool running_write_only_run(int fd, int64_t run, int64_t start)
+{
+    autojson struct json *state = new_state(NULL);
+    json_set_int(state, "start", start);
+    if (run)
+        json_append(json_edit(state, "runs"), json_new_int(run));
+    return write_state(fd, state);
+}
+
+/* What the daemon writes is short. A text that does not fit is this process's own. */
+void running_reload(struct running *running)
+{
+    char text[256] = "";
+    struct json *state = NULL;
+    if (pread(running->fd, text, sizeof text - 1, 0) <= 0 ||
+        json_parse(text, strlen(text), &state, NULL) < 0)
+        return;
+    json_free(running->state);
+    running->state = state;
 }
 
 static struct json *read_process(const char *path)

@@ -20,6 +20,12 @@ int running_remove(struct running *running, int64_t run, struct error *err);
 /* How many this process has. */
 size_t running_count(const struct running *running);
 
+/* For standby.h: the file, what the daemon writes to it, and how its owner takes that in. A `run`
+ * of 0 is none. Such a process hides nothing. */
+int running_fd(const struct running *running);
+bool running_write_only_run(int fd, int64_t run, int64_t start);
+void running_reload(struct running *running);
+
 /* An array with an object for each process: its "runs", its "hide", the "start" of its latest
  * run, and if it has died, the "abandoned" file. */
 struct json *running_list(const char *store_path);

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/timer.h"
 #include "daemon/schema/tool.h"
+#include "history/standby.h"
 #include "pool/runtime.h"
 #include "proto/stream.h"
 
@@ -37,6 +38,8 @@ struct history {
     struct child *helper;
     struct stream *stream;
     struct buf input;
+    int loans; /* the socket for `standby`, or -1 */
+    struct standby standby;
     TAILQ_HEAD(request_list, history_check) requests;
     struct timer *deadline;
     struct error failure; /* what to say at the deadline */
@@ -45,6 +48,7 @@ struct history {
 
     int64_t next_run;    /* "begin" has been sent for it, and it has not started */
     bool next_is_agents; /* whether an agent asked for that run */
+    int64_t only_run;    /* it began alone, and nothing has been asked since */
     size_t begins;       /* that have not been answered */
     size_t running;      /* recorded runs that have started */
     char *gap;           /* why the folder is not covered; NULL if it is */
@@ -159,6 +163,8 @@ static void settle(struct history *history, struct history_check *request,
 
 static void stop_helper(struct history *history)
 {
+    standby_return(&history->standby);
+    mem_close_at(&history->loans);
     child_abandon(TAKE(history->helper));
     stream_free(TAKE(history->stream));
     buf_free(&history->input);
@@ -218,10 +224,25 @@ static void on_received(void *context)
         history->paths = json_get_int(answer, "paths", 0);
         buf_consume(&history->input, length + 1);
         TAILQ_REMOVE(&history->requests, request, link);
+        if (json_get(answer, "lent"))
+            standby_borrow(&history->standby, history->loans);
         if (TAILQ_EMPTY(&history->requests))
             timer_stop(history->deadline);
+        else
+            standby_return(&history->standby);
         settle(history, request, answer, NULL);
     }
+}
+
+/* Returns the helper's end, or -1. Without one, it is asked about every run. */
+static int open_loans(struct history *history)
+{
+    int ends[2];
+    if (!json_get(history->setup, "stands_by") ||
+        socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return -1;
+    history->loans = ends[0];
+    return ends[1];
 }
 
 static void start_helper(struct history *history)
@@ -229,13 +250,14 @@ static void start_helper(struct history *history)
     static const struct stream_handlers handlers = {.received = on_received, .closed = on_closed};
     struct event_base *loop = history->workspace->env->loop;
     int ends[2];
+    autoclose int lender = open_loans(history);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
         error_errno(&history->failure, "cannot make a socket for its helper process");
         return;
     }
     autoclose int ours = ends[0];
     autoclose int theirs = ends[1];
-    autospawn struct spawn spawn = {.fds = {theirs, -1, STDERR_FILENO}, .fd_count = 3};
+    autospawn struct spawn spawn = {.fds = {theirs, lender, STDERR_FILENO}, .fd_count = 3};
     STRV_ADD(&spawn.argv, "/proc/self/exe", "--history-helper");
     history->helper = child_start(loop, &spawn, on_helper_exit, history, &history->failure);
     if (!history->helper)
@@ -259,6 +281,8 @@ static bool prepare_helper(struct history *history)
     }
     autojson struct json *setup = history_setup(
         workspace->env, folder, spec->workspace_folder ? json_get(spec->settings, "hide") : NULL);
+    if (!spec->workspace_folder)
+        json_set_bool(setup, "stands_by", true);
     if ((!history->stream || !json_equal(setup, history->setup)) &&
         clock_now() >= history->paused_until) {
         stop_helper(history);
@@ -275,6 +299,8 @@ static struct history_check *ask(struct history *history, const char *op, int64_
 {
     struct history_check *request = mem_alloc(sizeof *request);
     *request = waiter;
+    standby_return(&history->standby);
+    history->only_run = 0;
     TAILQ_INSERT_TAIL(&history->requests, request, link);
     if (!timer_running(history->deadline))
         timer_start(history->deadline, history->stream ? ANSWER_TIMEOUT : 0);
@@ -294,6 +320,21 @@ static void forget_next_run(struct history *history)
     history->next_run = 0;
 }
 
+/* The helper is asked, unless it is certain that it would find no change. */
+static void begin_run(struct history *history, const struct call *call, bool is_long_lived)
+{
+    bool is_alone = !is_long_lived && !history->running && TAILQ_EMPTY(&history->requests);
+    history->next_run = call->run;
+    history->next_is_agents = call->caller && call->caller->is_agent;
+    if (!is_alone || history->is_uncovered ||
+        !standby_begin(&history->standby, json_get_string(history->setup, "folder"), call->run)) {
+        history->begins++;
+        ask(history, is_long_lived ? "begin background" : "begin", call->run,
+            (struct history_check){.is_begin = true});
+    }
+    history->only_run = is_alone ? call->run : 0;
+}
+
 bool history_admits(struct history *history, struct call *call, bool is_long_lived)
 {
     if (call->tool->traits & TOOL_READ_ONLY || !call->run) {
@@ -304,11 +345,7 @@ bool history_admits(struct history *history, struct call *call, bool is_long_liv
         forget_next_run(history);
         if (!prepare_helper(history))
             return true;
-        history->next_run = call->run;
-        history->next_is_agents = call->caller && call->caller->is_agent;
-        history->begins++;
-        ask(history, is_long_lived ? "begin background" : "begin", call->run,
-            (struct history_check){.is_begin = true});
+        begin_run(history, call, is_long_lived);
     }
     if (history->begins)
         return false;
@@ -339,6 +376,8 @@ bool history_end(struct history *history, struct call *call, void (*done)(void *
     if (!call->result.has_history)
         return false;
     history->running--;
+    if (history->only_run == call->run && standby_end(&history->standby))
+        return false;
     ask(history, "end", call->run,
         (struct history_check){.result = &call->result, .ended = done, .context = context});
     return true;
@@ -377,6 +416,7 @@ struct history *history_new(struct workspace *workspace, run_hook_changed *chang
     struct history *history = mem_alloc(sizeof *history);
     history->workspace = workspace;
     history->changed = changed;
+    history->loans = -1;
     history->start = timer_new(workspace->env->loop, start_baseline, history);
     history->deadline = timer_new(workspace->env->loop, on_deadline, history);
     TAILQ_INIT(&history->requests);
@@ -395,6 +435,7 @@ bool history_detach(struct history *history)
         return false;
     struct json *message = json_new_object();
     json_set_string(message, "op", "rest");
+    standby_return(&history->standby);
     stream_send(history->stream, message);
     timer_stop(history->start);
     history->workspace = NULL;
