@@ -10,14 +10,14 @@
 #include <unistd.h>
 
 #include "base/mem.h"
+#include "folder/handle.h"
 
 #define EVENTS (FAN_MODIFY | FAN_CLOSE_WRITE | FAN_ATTRIB | FAN_DELETE_SELF)
 
 /* A file that there has been a notice of. */
 struct noticed {
+    struct handle handle;
     bool has_left;
-    unsigned length;
-    unsigned char handle[MAX_HANDLE_SZ];
 };
 
 struct file_watch {
@@ -28,50 +28,23 @@ struct file_watch {
     bool overflowed;
 };
 
-static int compare_handles(const void *a, const void *b)
-{
-    const struct noticed *left = a;
-    const struct noticed *right = b;
-    return left->length != right->length ? (int)left->length - (int)right->length
-                                         : memcmp(left->handle, right->handle, left->length);
-}
-
-static struct noticed from_handle(const struct file_handle *handle)
-{
-    struct noticed file = {.length = handle->handle_bytes};
-    memcpy(file.handle, handle->f_handle, file.length);
-    return file;
-}
-
-static bool identify(int fd, const char *name, struct noticed *file)
-{
-    union {
-        struct file_handle handle;
-        char room[sizeof(struct file_handle) + MAX_HANDLE_SZ];
-    } buffer = {.handle.handle_bytes = MAX_HANDLE_SZ};
-    if (name_to_handle_at(fd, name, &buffer.handle, &(int){0}, AT_EMPTY_PATH) < 0)
-        return false;
-    *file = from_handle(&buffer.handle);
-    return true;
-}
-
 static void note(struct file_watch *watch, const struct noticed *file)
 {
-    if (tfind(file, &watch->noticed, compare_handles))
+    if (tfind(file, &watch->noticed, handle_compare))
         return;
-    if (!tsearch(mem_copy(file, sizeof *file), &watch->noticed, compare_handles))
+    if (!tsearch(mem_copy(file, sizeof *file), &watch->noticed, handle_compare))
         abort();
     watch->strays++;
 }
 
 static void forget(struct file_watch *watch, const struct noticed *file)
 {
-    struct noticed **node = tfind(file, &watch->noticed, compare_handles);
+    struct noticed **node = tfind(file, &watch->noticed, handle_compare);
     if (!node)
         return;
     autofree struct noticed *found = *node;
     watch->strays -= !found->has_left;
-    tdelete(found, &watch->noticed, compare_handles);
+    tdelete(found, &watch->noticed, handle_compare);
 }
 
 /* Returns the event's length. Events are aligned to four bytes only, which their head is not. */
@@ -84,7 +57,7 @@ static size_t take_event(struct file_watch *watch, const char *bytes)
         return event.event_len;
     }
     const struct fanotify_event_info_fid *info = (const void *)(bytes + event.metadata_len);
-    struct noticed file = from_handle((const void *)info->handle);
+    struct noticed file = {handle_from_kernel((const void *)info->handle)};
     if (event.mask & FAN_DELETE_SELF)
         forget(watch, &file);
     else
@@ -107,7 +80,7 @@ void file_watch_collect(struct file_watch *watch)
 static void account_for(struct file_watch *watch, int fd, const char *name)
 {
     struct noticed file;
-    if (watch->noticed && identify(fd, name, &file))
+    if (watch->noticed && handle_of(fd, name, &file.handle))
         forget(watch, &file);
 }
 
@@ -153,7 +126,7 @@ struct file_watch *file_watch_new(int root)
 {
     struct file_watch *watch = mem_alloc(sizeof *watch);
     watch->descriptors = open("/proc/self/fd", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    watch->group = identify(root, "", &(struct noticed){0})
+    watch->group = handle_of(root, "", &(struct handle){0})
                        ? fanotify_init(FAN_REPORT_FID | FAN_NONBLOCK | FAN_CLOEXEC, O_RDONLY)
                        : -1;
     return watch;

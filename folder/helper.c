@@ -7,7 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
+#include "base/log.h"
 #include "base/paths.h"
 #include "base/spawn.h"
 #include "base/text.h"
@@ -18,6 +20,9 @@
 
 #define DEATH_WAIT_MS 5000 /* for the processes of a lost sandbox to stop writing */
 #define BATCH_MS      2    /* between updates that no call waits for */
+/* Seconds for which code runs before it pays to find out who makes what, or rests before we stop.
+ */
+#define AUTHORS_DELAY 0.25
 
 struct helper {
     struct json *setup;
@@ -39,7 +44,9 @@ struct helper {
     bool mounts_stale;
     bool protects;
     bool running;
-    struct strv notices;
+    bool follows_authors;
+    double running_changed; /* when `running` last did */
+    struct protection_news news;
 };
 
 static int open_folder(const char *path)
@@ -105,6 +112,7 @@ static bool needs_set_up(const struct helper *helper)
 static void set_up(struct helper *helper)
 {
     protection_free(TAKE(helper->workspace));
+    helper->follows_authors = false;
     protection_free(TAKE(helper->repository_protection));
     mem_replace(&helper->repository, NULL);
     mem_replace(&helper->registration, NULL);
@@ -166,10 +174,10 @@ static int mount_plan(struct helper *helper, struct error *err)
 
 static void update(struct helper *helper, enum protection_moment moment)
 {
-    helper->mounts_stale |= protection_update(helper->workspace, moment, &helper->notices);
+    helper->mounts_stale |= protection_update(helper->workspace, moment, &helper->news);
     if (helper->repository)
         helper->mounts_stale |=
-            protection_update(helper->repository_protection, moment, &helper->notices);
+            protection_update(helper->repository_protection, moment, &helper->news);
 }
 
 /* Asks for another sandbox, unless this one was started with the mounts that the folder needs. */
@@ -197,12 +205,19 @@ static void stop_if_uncovered(struct helper *helper)
     if (!lost)
         return;
     view_kill(helper->engine, helper->sandbox);
-    strv_printf(&helper->notices,
+    strv_printf(&helper->news.for_agent,
                 "The sandbox was stopped, because %s was replaced on the host during the call, "
                 "and this engine cannot protect it again in a running sandbox. Tell the user to "
                 "check that it holds what they saved.",
                 lost);
     json_free(TAKE(helper->launch_mounts));
+}
+
+static void set_running(struct helper *helper, bool running)
+{
+    if (helper->running != running)
+        helper->running_changed = clock_now();
+    helper->running = running;
 }
 
 static int begin(struct helper *helper, const struct json *request, struct json *answer,
@@ -227,17 +242,20 @@ static int begin(struct helper *helper, const struct json *request, struct json 
         mem_close_at(&helper->view.process);
         result = check_launch_mounts(helper, request, answer, err);
     }
-    helper->running = result == 0;
+    set_running(helper, result == 0);
     return result;
 }
 
-static void end(struct helper *helper, bool last, bool lost)
+static void end(struct helper *helper, enum protection_moment moment, bool last, bool lost)
 {
     stop_if_uncovered(helper);
     if (lost && helper->view.pidfd >= 0)
         poll(&(struct pollfd){helper->view.pidfd, POLLIN}, 1, DEATH_WAIT_MS);
-    update(helper, PROTECTION_CALL_ENDED);
-    helper->running = !last;
+    update(helper, moment);
+    set_running(helper, !last);
+    struct error err;
+    if (helper->running && helper->mounts_stale)
+        mount_plan(helper, &err); /* what the host has made meanwhile */
 }
 
 static void serve(struct helper *helper, const struct json *request)
@@ -245,12 +263,16 @@ static void serve(struct helper *helper, const struct json *request)
     autojson struct json *answer = json_new_object();
     struct error err;
     if (!text_equal(json_get_string(request, "op"), "begin"))
-        end(helper, json_true(json_get(request, "last")), json_true(json_get(request, "lost")));
+        end(helper,
+            json_true(json_get(request, "review")) ? PROTECTION_REVIEW : PROTECTION_CALL_ENDED,
+            json_true(json_get(request, "last")), json_true(json_get(request, "lost")));
     else if (begin(helper, request, answer, &err) < 0)
         json_set_string(answer, "error", err.text);
-    json_set(answer, "notices", json_new_strings(&helper->notices));
+    json_set(answer, "notices", json_new_strings(&helper->news.for_agent));
+    json_set(answer, "events", json_new_strings(&helper->news.for_user));
     json_set_bool(answer, "protects", helper->protects);
-    strv_free(&helper->notices);
+    strv_free(&helper->news.for_agent);
+    strv_free(&helper->news.for_user);
     autobuf struct buf line = {0};
     json_write(&line, answer);
     buf_add_char(&line, '\n');
@@ -287,26 +309,49 @@ static void follow_changes(struct helper *helper)
     poll(&(struct pollfd){STDIN_FILENO, POLLIN}, 1, BATCH_MS);
 }
 
+/* Returns the milliseconds until it has to be called again, or -1. */
+static int follow_authors_if_due(struct helper *helper)
+{
+    if (helper->follows_authors == helper->running)
+        return -1;
+    double left = helper->running_changed + AUTHORS_DELAY - clock_now();
+    if (left > 0)
+        return (int)(1000 * left) + 1;
+    helper->follows_authors = helper->running;
+    protection_follow_authors(helper->workspace, helper->running);
+    return -1;
+}
+
 int helper_main(void)
 {
     static struct helper helper = {.view = {.process = -1, .pidfd = -1}};
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGIO, SIG_IGN); /* authors.c takes leases */
     spawn_raise_fd_limit();
     autobuf struct buf input = {0};
     for (;;) {
+        int timeout = follow_authors_if_due(&helper);
+        const struct authors *authors = protection_authors(helper.workspace);
         struct pollfd waits[] = {
             {STDIN_FILENO, POLLIN},
             {protection_fd(helper.workspace), POLLIN},
             {protection_fd(helper.repository_protection), POLLIN},
+            {authors_fd(authors, 0), POLLIN},
+            {authors_fd(authors, 1), POLLIN},
         };
-        if (poll(waits, COUNT_OF(waits), -1) < 0 && errno != EINTR)
+        int ready = poll(waits, COUNT_OF(waits), timeout);
+        if (ready < 0 && errno != EINTR)
             break;
+        if (ready <= 0)
+            continue;
         if (!waits[0].revents)
             follow_changes(&helper);
         else if (!read_requests(&helper, &input))
             break;
     }
     if (helper.running)
-        end(&helper, true, true);
+        end(&helper, PROTECTION_CALL_ENDED, true, true);
+    STRV_FOREACH (sentence, &helper.news.for_user)
+        log_warning("%s", sentence);
     return 0;
 }

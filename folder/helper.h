@@ -6,10 +6,13 @@
  *   {"folder", "read_only", "protect", "hide", "secrets"}   first, and once
  *   {"op": "begin", "sandbox", "init" or "engine", "mounts"}   before code runs in an idle sandbox
  *   {"op": "end", "last", "lost"}                           after a call; "last" if no other runs
+ *   {"op": "end", "review"}                                 now and then, beside a background
+ * process
  *
- * An answer has "notices", "protects" (whether any path is read-only), and perhaps "error". With
- * that may come the "mounts" that a new sandbox must be started with (see launch_mounts.h). If the
- * daemon dies during a call, the helper sets aside what the code made before it exits. */
+ * An answer has "notices", "events" (the same, for the user), "protects" (whether any path is
+ * read-only), and perhaps "error". With that may come the "mounts" that a new sandbox must be
+ * started with (see launch_mounts.h). If the daemon dies during a call, the helper sets aside what
+ * the code made before it exits. */
 #pragma once
 
 /* Returns the exit status. */

@@ -1,9 +1,11 @@
 folder_lib = static_library(
   'folder',
   files(
+    'authors.c',
     'beneath.c',
     'file_watch.c',
     'git.c',
+    'handle.c',
     'helper.c',
     'launch_mounts.c',
     'mounter.c',

@@ -23,15 +23,17 @@
 struct protection {
     struct protection_options options;
     struct watch *watch;
-    void *candidates;       /* a search tree of the paths whose last name a rule could match */
-    bool touched;           /* a path that matters has changed since the last survey */
-    bool unjudged;          /* something changed while code ran */
-    bool user_saved;        /* one of `users` has changed since, and may name other paths now */
-    struct strv missing;    /* what the user's files named before code ran, but was not there */
-    struct strv users;      /* protected paths that are the user's */
-    struct strv identities; /* of the same files */
-    struct json *removed;   /* those of `users` that are gone, and since when */
-    struct strv tolerated;  /* the code's own, harmless so far */
+    void *candidates;        /* a search tree of the paths whose last name a rule could match */
+    bool touched;            /* a path that matters has changed since the last survey */
+    bool unjudged;           /* something changed while code ran */
+    bool user_saved;         /* one of `users` has changed since, and may name other paths now */
+    struct strv missing;     /* what the user's files named before code ran, but was not there */
+    struct strv users;       /* protected paths that are the user's */
+    struct strv identities;  /* of the same files */
+    struct json *removed;    /* those of `users` that are gone, and since when */
+    struct strv tolerated;   /* the code's own, harmless so far */
+    struct strv vouched;     /* made by the host while code ran, and untouched by code so far */
+    struct authors *authors; /* or NULL */
     struct survey survey;
 };
 
@@ -102,6 +104,7 @@ static void adopt(struct protection *protection)
     autostrv struct strv tolerated = protection->tolerated;
     protection->tolerated = (struct strv){0};
     strv_free(&protection->users);
+    strv_free(&protection->vouched);
     STRV_FOREACH (path, &survey->protected) {
         bool still = strv_contains(&tolerated, path) &&
                      git_path_is_harmless(protection->options.rules.root, path);
@@ -168,58 +171,112 @@ static char *rename_aside(int root, const char *path)
     return error ? NULL : buf_take(&name);
 }
 
-static bool set_aside(const struct protection *protection, const char *path, struct strv *notices)
+/* `name` is its new one, or NULL with the `error`. */
+static void tell_user(const struct protection *protection, const char *path, const char *name,
+                      int error, struct strv *sentences)
+{
+    autofree char *host_path = beneath_join(protection->options.rules.folder, path);
+    autobuf struct buf text = {0};
+    text_add_inert(&text, host_path, strlen(host_path), false);
+    buf_add_text(&text, " is a protected path that appeared while sandboxed code ran. ");
+    if (name) {
+        buf_add_text(&text, "It is now ");
+        text_add_inert(&text, name, strlen(name), false);
+        buf_add_text(&text, " in the same folder. If you made it, rename it back when no call or "
+                            "background process is running (see `sandboxctl ps`).");
+    } else {
+        buf_printf(&text, "It could not be set aside (%s), so review it.", strerror(error));
+    }
+    STRV_ADD(sentences, buf_text(&text));
+}
+
+static bool set_aside(const struct protection *protection, const char *path,
+                      struct protection_news *news)
 {
     autofree char *name = rename_aside(protection->options.rules.root, path);
     int error = errno;
     autofree char *inside = beneath_join(protection->options.inside, path);
     autofree char *parent = beneath_parent(inside);
+    struct strv *notices = &news->for_agent;
+    size_t told = notices->count;
     if (!name && error != ENOENT && notices->count <= (size_t)2 * NOTICES_MAX)
         strv_printf(notices,
                     "%s is a protected path, and could not be set aside (%s). Tell the user to "
                     "review it before running any tool in that folder.",
                     inside, strerror(error));
     else if (name && notices->count < NOTICES_MAX)
-        strv_printf(notices,
-                    "%s was set aside as %s/%s. It is a protected path (the profile's "
-                    "\"protect\"), since tools on the host run what it holds. The user can review "
-                    "it and rename it back.",
-                    inside, parent, name);
+        strv_printf(
+            notices,
+            "%s was set aside as %s/%s. It is a protected path (the profile's "
+            "\"protect\"), since tools on the host run what it holds. Tell the user, who may "
+            "have made it: they can review it, and rename it back when no call or background "
+            "process is running.",
+            inside, parent, name);
     else if (name && notices->count == NOTICES_MAX)
         STRV_ADD(notices, "More protected paths were set aside, each as " SET_ASIDE_GLOB
                           " in its own folder.");
+    if (notices->count > told)
+        tell_user(protection, path, name, error, &news->for_user);
     return name != NULL;
 }
 
+/* What a git config names would become protected with it, and code may have made that. */
+static bool names_paths(int root, const char *path)
+{
+    bool is_config = text_is_among(beneath_name(path), " config config.worktree ");
+    autofree char *text = is_config ? beneath_read(root, path) : NULL;
+    autostrv struct strv paths = {0};
+    if (text)
+        git_config_paths(text, &paths, &paths);
+    return paths.count > 0;
+}
+
+/* Returns whether a new path can stay because the host has made it. */
+static bool vouch(struct protection *protection, const char *path, enum protection_moment moment)
+{
+    int root = protection->options.rules.root;
+    if (!protection->authors || names_paths(root, path))
+        return false;
+    autofree char *parent = beneath_parent(path);
+    bool is_hooks = text_equal(beneath_name(path), "hooks") && git_is_repository(root, parent);
+    int files = authors_count_hosts_files(protection->authors, path, is_hooks ? "*.sample" : NULL);
+    if (files > 0)
+        STRV_ADD(&protection->vouched, path);
+    return files > 0 || (files == 0 && moment == PROTECTION_REVIEW);
+}
+
 /* One at a time: a link comes before its target, which is named no more once the link has gone. */
-static bool judge_named(struct protection *protection, struct strv *notices)
+static bool judge_named(struct protection *protection, enum protection_moment moment,
+                        struct protection_news *news)
 {
     STRV_FOREACH (path, &protection->survey.named) {
         if (is_within_any(&protection->users, path))
             continue;
         if (protection->user_saved && !strv_contains(&protection->missing, path))
             STRV_ADD(&protection->users, path);
-        else if (set_aside(protection, path, notices))
+        else if (!vouch(protection, path, moment) && set_aside(protection, path, news))
             return true;
     }
     return false;
 }
 
 /* Returns whether it renamed anything, which puts the survey out of date. */
-static bool judge(struct protection *protection, struct strv *notices)
+static bool judge(struct protection *protection, enum protection_moment moment,
+                  struct protection_news *news)
 {
     bool renamed = false;
+    strv_free(&protection->vouched);
     strv_free(&protection->tolerated);
     STRV_FOREACH (path, &protection->survey.protected) {
         if (is_within_any(&protection->users, path))
             continue;
         if (git_path_is_harmless(protection->options.rules.root, path))
             STRV_ADD(&protection->tolerated, path);
-        else
-            renamed |= set_aside(protection, path, notices);
+        else if (!vouch(protection, path, moment))
+            renamed |= set_aside(protection, path, news);
     }
     /* The remaining paths are known to be named by the user's files only if nothing was renamed. */
-    return renamed || judge_named(protection, notices);
+    return renamed || judge_named(protection, moment, news);
 }
 
 static char *describe_mounts(const struct protection *protection)
@@ -231,8 +288,10 @@ static char *describe_mounts(const struct protection *protection)
 }
 
 bool protection_update(struct protection *protection, enum protection_moment moment,
-                       struct strv *notices)
+                       struct protection_news *news)
 {
+    if (protection->authors)
+        authors_collect(protection->authors);
     bool changed = watch_look(protection->watch) != WATCH_UNCHANGED;
     if (moment == PROTECTION_RUNNING) {
         protection->unjudged |= changed;
@@ -251,8 +310,8 @@ bool protection_update(struct protection *protection, enum protection_moment mom
         follow_moved(protection, &protection->survey.protected);
         follow_moved(protection, &protection->survey.named);
     }
-    for (unsigned round = 0;
-         moment == PROTECTION_CALL_ENDED && round < ROUNDS_MAX && judge(protection, notices);
+    bool judges = moment == PROTECTION_CALL_ENDED || moment == PROTECTION_REVIEW;
+    for (unsigned round = 0; judges && round < ROUNDS_MAX && judge(protection, moment, news);
          round++) {
         watch_look(protection->watch);
         take_survey(protection);
@@ -273,6 +332,7 @@ void protection_add_to_plan(const struct protection *protection, struct view_pla
 {
     const struct protection_options *options = &protection->options;
     add_paths(&plan->read_only, options->inside, &protection->users);
+    add_paths(&plan->read_only, options->inside, &protection->vouched);
     add_paths(&plan->hidden, options->inside, &protection->survey.hidden);
     STRV_FOREACH (path, &protection->survey.worktrees) {
         /* git prunes a registration unless the path in its gitdir file exists. */
@@ -288,6 +348,31 @@ void protection_add_to_plan(const struct protection *protection, struct view_pla
     }
 }
 
+static bool may_be_protected(void *context, const char *name)
+{
+    const struct protection *protection = context;
+    STRV_FOREACH (path, &protection->missing)
+        if (text_equal(beneath_name(path), name))
+            return true;
+    return survey_is_candidate(&protection->options.rules, name);
+}
+
+void protection_follow_authors(struct protection *protection, bool follow)
+{
+    const struct survey_rules *rules = &protection->options.rules;
+    authors_free(TAKE(protection->authors));
+    if (follow && json_length(rules->protect))
+        protection->authors = authors_new(rules->root, rules->folder, may_be_protected, protection);
+    STRV_FOREACH (path, &protection->survey.protected)
+        if (protection->authors && !is_within_any(&protection->users, path))
+            authors_follow_folder(protection->authors, path);
+}
+
+const struct authors *protection_authors(const struct protection *protection)
+{
+    return protection ? protection->authors : NULL;
+}
+
 struct protection *protection_new(const struct protection_options *options)
 {
     struct protection *protection = mem_alloc(sizeof *protection);
@@ -301,6 +386,7 @@ void protection_free(struct protection *protection)
     if (!protection)
         return;
     watch_free(protection->watch);
+    authors_free(protection->authors);
     mem_close_at(&protection->options.rules.root);
     tdestroy(protection->candidates, free);
     strv_free(&protection->users);
@@ -308,6 +394,7 @@ void protection_free(struct protection *protection)
     strv_free(&protection->identities);
     json_free(protection->removed);
     strv_free(&protection->tolerated);
+    strv_free(&protection->vouched);
     survey_free(&protection->survey);
     free(protection);
 }

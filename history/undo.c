@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/fsuid.h>
@@ -144,6 +145,9 @@ static int prepare(struct undo *undo, struct error *err)
     int result = undo_plan_load(&undo->plan, undo->request, err);
     if (result < 0 || !undo->plan.count)
         return result;
+    /* What comes through the host's own mounts is taken for the user's work (folder/authors.h). */
+    if (json_get(undo->request, "protect") && unshare(CLONE_NEWNS) < 0 && errno != EPERM)
+        return error_errno(err, "cannot make a mount namespace");
     autoclose int host = open("/", O_PATH | O_CLOEXEC);
     undo->root = beneath_open(host, folder + 1, O_PATH | O_DIRECTORY);
     if (undo->root < 0 || fstat(undo->root, &undo->folder) < 0)

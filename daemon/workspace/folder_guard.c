@@ -128,6 +128,9 @@ static void settle_begin(struct folder_guard *guard, const struct json *mounts, 
 static void settle(struct folder_guard *guard, struct question *question, const struct json *answer,
                    const char *failure)
 {
+    JSON_FOREACH (event, json_get(answer, "events"))
+        env_event(guard->workspace->env, "protect", guard->workspace->id, 0, "%s",
+                  json_string(event));
     if (question->is_begin) {
         settle_begin(guard, json_get(answer, "mounts"), failure);
     } else if (!question->result) {
@@ -250,6 +253,7 @@ static void ask_end(struct folder_guard *guard, bool lost, struct question quest
     json_set_string(request, "op", "end");
     json_set_bool(request, "last", !guard->calls);
     json_set_bool(request, "lost", lost);
+    json_set_bool(request, "review", guard->calls && !question.result);
     if (!guard->calls && guard->state == STATE_ADMITTING)
         guard->state = STATE_IDLE;
     ask(guard, request, question);
