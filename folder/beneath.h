@@ -31,3 +31,5 @@ void beneath_relock(int folder, int mode);
 char *beneath_join(const char *path, const char *name);
 char *beneath_parent(const char *path);
 const char *beneath_name(const char *path);
+/* What follows the first name and its slash, or NULL. */
+const char *beneath_rest(const char *path);

@@ -16,7 +16,7 @@
 /* Where the end of `path` that `glob` matches starts, or NULL. */
 static const char *match_end(const char *glob, const char *path)
 {
-    for (const char *at = path; at; at = strchr(at, '/'), at += at != NULL)
+    for (const char *at = path; at; at = beneath_rest(at))
         if (fnmatch(glob, at, GLOB_FLAGS) == 0)
             return at;
     return NULL;

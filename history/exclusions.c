@@ -17,7 +17,7 @@ bool exclusions_is_cache(int root, const char *path)
 bool exclusions_is_hidden(const struct json *hide, const char *path)
 {
     JSON_FOREACH (glob, hide)
-        for (const char *at = path; at; at = strchr(at, '/'), at += at != NULL)
+        for (const char *at = path; at; at = beneath_rest(at))
             if (fnmatch(json_string(glob), at, FNM_PATHNAME | FNM_CASEFOLD | FNM_LEADING_DIR) == 0)
                 return true;
     return false;
