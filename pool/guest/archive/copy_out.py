@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 
-from ..common import daemon_link, syscalls
+from ..common import cgroup, daemon_link, syscalls
 from ..files.safe_path import FOLDER_FLAGS
 from . import copying
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from ..common.frames import Message
 
 _PIPE_SIZE = 1 << 20
+_STEP = 4 << 20
+_IN_FLIGHT = 2 * _STEP  # the kernel keeps the pages that are still on their way
 
 
 def _send_head(name: str, info: os.stat_result, size: int = 0, rest: bytes = b"") -> None:
@@ -23,17 +25,26 @@ def _send_head(name: str, info: os.stat_result, size: int = 0, rest: bytes = b""
     syscalls.write_all(1, head + encoded + rest)
 
 
+def _make_room_in_cache(fd: int, sent: int, size: int) -> None:
+    """Of a file that outgrew the sandbox's memory, only the end is cached. Drops what has been
+    sent, or reading the start would push that end out, and all of it would come from the disk."""
+    if sent > _IN_FLIGHT and size - sent > cgroup.memory_limit * 3 // 4 > 0:
+        os.posix_fadvise(fd, sent - _IN_FLIGHT - _STEP, _STEP, os.POSIX_FADV_DONTNEED)
+
+
 def _send_file(folder: int, name: str, path: str) -> int:
     fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
     info = os.fstat(fd)
     _send_head(name, info, info.st_size)
-    left = info.st_size
-    if left > _PIPE_SIZE:  # a file larger than the sandbox's memory is never cached
+    if info.st_size > _PIPE_SIZE:
         os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_SEQUENTIAL)
-    while left:
-        if not (count := os.sendfile(1, fd, None, left)):
-            raise daemon_link.Failure(f"'{path}' shrank while it was copied; try again")
-        left -= count
+    for start in range(0, info.st_size, _STEP):
+        _make_room_in_cache(fd, start, info.st_size)
+        left = min(_STEP, info.st_size - start)
+        while left:
+            if not (count := os.sendfile(1, fd, None, left)):
+                raise daemon_link.Failure(f"'{path}' shrank while it was copied; try again")
+            left -= count
     os.close(fd)
     return info.st_size
 

@@ -8,6 +8,8 @@ from .syscalls import number, read
 
 _CGROUP = "/sys/fs/cgroup/"
 
+memory_limit = 0  # bytes, the page cache included; 0 where no cgroup holds the sandbox to one
+
 
 def limits() -> dict[str, float]:
     """The limits that a container engine really set; 0 for each one that it did not."""

@@ -172,6 +172,7 @@ def apply(request: Message, certificates: bytes) -> tuple[Message, Message]:
         version = found["version"]
         facts["may_swap"] = cgroup.may_swap(request["memory"])
     facts["holds"] = holds
+    cgroup.memory_limit = request["memory"] if holds["memory"] else 0
     if "filter" in request:
         facts["filtered"] = _add_filter(request["filter"])
 
