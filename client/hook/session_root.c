@@ -12,7 +12,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 
-#define MAX_IDLE (30 * 24 * 3600) /* seconds */
+#define MAX_IDLE (30L * 24 * 3600) /* seconds */
 
 static void forget_idle_sessions(const char *folder)
 {
