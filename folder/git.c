@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "folder/beneath.h"
 
+#define BLANKS          " \t\r"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-"
 
 /* A subsection is written as "*". Other keys may name a program, now or in a later git. */
@@ -52,38 +53,52 @@ static void read_name(struct config_reader *reader, struct buf *name)
         buf_add_char(name, (char)tolower((unsigned char)*reader->at++));
 }
 
+/* A subsection follows a dot, or is quoted, or both. */
 static void read_section(struct config_reader *reader)
 {
-    reader->at++;
+    const char *at = reader->at + 1;
     buf_truncate(&reader->section, 0);
-    read_name(reader, &reader->section);
-    const char *at = reader->at + strspn(reader->at, " \t");
+    for (size_t length = strspn(at, NAME_CHARACTERS); length; length--)
+        buf_add_char(&reader->section, (char)tolower((unsigned char)*at++));
+    bool has_subsection = *at == '.';
+    at += strspn(at, NAME_CHARACTERS ".");
+    at += strspn(at, BLANKS);
     if (*at == '"') {
         for (at++; *at && *at != '"' && *at != '\n'; at++)
             at += at[0] == '\\' && at[1] && at[1] != '\n';
         at += *at == '"';
-        buf_add_text(&reader->section, ".*");
-    } else if (*at == '.') {
-        at += strspn(at, NAME_CHARACTERS ".");
-        buf_add_text(&reader->section, ".*");
+        has_subsection = true;
     }
-    reader->malformed |= *at != ']';
+    buf_add_text(&reader->section, has_subsection ? ".*" : "");
+    reader->malformed |= *at != ']' || !reader->section.length;
     reader->at = at + (*at == ']');
 }
 
+static char unescape(char letter)
+{
+    return (char)(letter == 'n' ? '\n' : letter == 't' ? '\t' : letter == 'b' ? '\b' : letter);
+}
+
+/* Blanks at either end count only if they are quoted. */
 static void read_value(struct config_reader *reader)
 {
-    const char *at = reader->at + strspn(reader->at, " \t");
+    struct buf *value = &reader->value;
+    const char *at = reader->at;
+    size_t kept = 0;
     bool quoted = false;
     for (; *at && *at != '\n' && (quoted || !strchr("#;", *at)); at++) {
+        bool is_blank = !quoted && strchr(BLANKS, *at);
         if (*at == '"')
             quoted = !quoted;
         else if (text_after(at, "\\\r\n"))
             at += 2;
-        else if (*at != '\\' || (at[1] && *++at != '\n'))
-            buf_add_char(&reader->value, *at);
+        else if (*at == '\\' && at[1] && *++at != '\n')
+            buf_add_char(value, unescape(*at));
+        else if (!strchr("\\\n", *at) && (!is_blank || value->length))
+            buf_add_char(value, *at);
+        kept = is_blank ? kept : value->length;
     }
-    buf_trim(&reader->value);
+    buf_truncate(value, kept);
     reader->malformed |= quoted;
     reader->at = at;
 }

@@ -36,3 +36,18 @@ Test(git_config, paths_are_found)
     cr_assert(hooks.count == 1 && strv_contains(&hooks, "my hooks"));
     cr_assert(includes.count == 1 && strv_contains(&includes, "../a"));
 }
+
+/* Each is what `git config core.hooksPath` prints. */
+Test(git_config, paths_are_read_as_git_reads_them)
+{
+    static const char *const cases[][2] = {
+        {"[a.b \"c\"]\n[core]\nhooksPath = h", "h"}, {"[ \"a\"]\n[.b]\n[core]\nhooksPath = h", "h"},
+        {"[core]\nhooksPath = a\\tb\\\\", "a\tb\\"}, {"[core]\nhooksPath = \" h \" \r\n", " h "},
+        {"[core]\nhooksPath = \\\n  h\v", "h\v"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        autostrv struct strv hooks = {0};
+        git_config_paths(cases[i][0], &hooks, &hooks);
+        cr_expect(hooks.count == 1 && strv_contains(&hooks, cases[i][1]), "%s", cases[i][0]);
+    }
+}
