@@ -19,6 +19,24 @@
 #define DELETE_DEPTH  64   /* what is deeper is moved to the top */
 #define BLOCK         512
 
+/* In a user namespace of its own, a process can read its user's locked folders as they are. Without
+ * one they are unlocked for a moment, which history may take for a run's change. It waits until a
+ * folder is locked, because Ubuntu grants nothing there and logs each attempt. */
+static void gain_access_to_own_files(void)
+{
+    static bool tried;
+    if (tried)
+        return;
+    tried = true;
+    autofree char *uids = mem_printf("%u %u 1", geteuid(), geteuid());
+    autofree char *gids = mem_printf("%u %u 1", getegid(), getegid());
+    if (geteuid() == 0 || unshare(CLONE_NEWUSER) < 0)
+        return;
+    file_put("/proc/self/setgroups", "deny");
+    file_put("/proc/self/uid_map", uids);
+    file_put("/proc/self/gid_map", gids);
+}
+
 static uint64_t measure_entry(const struct unnamed_folder *top, int parent, const char *name,
                               unsigned depth);
 
@@ -27,6 +45,10 @@ static uint64_t measure_contents(const struct unnamed_folder *top, int parent, c
 {
     autoclose int folder = beneath_open(parent, name, O_PATH | O_DIRECTORY);
     DIR *listing = beneath_list(folder, "");
+    if (!listing && errno == EACCES) {
+        gain_access_to_own_files();
+        listing = beneath_list(folder, "");
+    }
     int mode = listing ? -1 : beneath_unlock(folder);
     if (!listing)
         listing = beneath_list(folder, "");
@@ -60,19 +82,6 @@ static uint64_t measure_folder(const struct unnamed_folder *folder)
     return folder->bytes + measure_contents(folder, parent, beneath_name(folder->path), 0);
 }
 
-/* In a user namespace of its own, a process can read its user's locked folders as they are. Without
- * one they are unlocked for a moment, which history may take for a run's change. */
-static void gain_access_to_own_files(void)
-{
-    autofree char *uids = mem_printf("%u %u 1", geteuid(), geteuid());
-    autofree char *gids = mem_printf("%u %u 1", getegid(), getegid());
-    if (geteuid() == 0 || unshare(CLONE_NEWUSER) < 0)
-        return;
-    file_put("/proc/self/setgroups", "deny");
-    file_put("/proc/self/uid_map", uids);
-    file_put("/proc/self/gid_map", gids);
-}
-
 int tree_measure_main(void)
 {
     autobuf struct buf input = {0};
@@ -89,7 +98,6 @@ int tree_measure_main(void)
         folders[count++] =
             (struct unnamed_folder){json_get_string(item, "path"), json_get_string(item, "target")};
     unnamed_find(folders, count);
-    gain_access_to_own_files();
     autojson struct json *sizes = json_new_array();
     for (size_t i = 0; i < count; i++) {
         json_append(sizes, json_new_int((int64_t)measure_folder(&folders[i])));
