@@ -111,6 +111,6 @@ struct units_text units_size(uint64_t bytes)
 struct units_text units_duration(double seconds)
 {
     struct units_text out;
-    snprintf(out.text, sizeof out.text, "%gs", (double)(int64_t)(seconds * 1e3 + 0.5) / 1e3);
+    snprintf(out.text, sizeof out.text, "%.15gs", (double)(int64_t)(seconds * 1e3 + 0.5) / 1e3);
     return out;
 }

@@ -223,8 +223,9 @@ bool instructions_tool_is_contained(const struct tool *tool, const struct profil
 static void describe_timeout(struct json *entry, const struct profile *profile)
 {
     struct json *properties = json_edit(json_edit(entry, "inputSchema"), "properties");
-    autofree char *words = mem_printf("Seconds; default %g, max %g", profile_timeout(profile, 0),
-                                      profile_timeout(profile, INFINITY));
+    autofree char *words =
+        mem_printf("Seconds; default %.15g, max %.15g", profile_timeout(profile, 0),
+                   profile_timeout(profile, INFINITY));
     if (json_get(properties, "timeout"))
         json_set_string(json_edit(properties, "timeout"), "description", words);
 }

@@ -89,6 +89,8 @@ Test(units, sizes_and_durations)
     cr_assert(units_parse_duration("250ms", &seconds, NULL) == 0 && seconds == 0.25);
     struct units_text size = units_size(1536 * MIB);
     cr_assert_str_eq(size.text, "1.5 GiB");
+    struct units_text month = units_duration(30 * 86400 + 0.001);
+    cr_assert_str_eq(month.text, "2592000.001s");
 }
 
 Test(base64, both_ways)
