@@ -25,6 +25,7 @@ struct job {
     struct json *entry; /* NULL to remove it */
     bool dry_run;
     bool was_there;
+    struct strv options; /* all that an entry which was there has now */
 };
 
 /* Sets the members that differ from those of `old`. */
@@ -52,11 +53,26 @@ static int edit(struct job *job, struct buf *text, struct error *err)
     if (old && !entry_is_ours(old))
         return error_set(err, EEXIST, "its server \"%s\" is not sandbox-mcp; give another --name",
                          job->address.name);
-    if (job->entry)
-        return entry_inherit(job->entry, old, err) < 0 ? -EINVAL : set_members(job, old, text, err);
-    if (old)
-        job->syntax->remove(text, job->address);
-    return 0;
+    if (!job->entry) {
+        if (old)
+            job->syntax->remove(text, job->address);
+        return 0;
+    }
+    if (entry_inherit(job->entry, old, err) < 0)
+        return -EINVAL;
+    if (json_get(old, "args"))
+        JSON_FOREACH (word, json_get(json_get(job->entry, "args") ? job->entry : old, "args"))
+            if (json_is_text(word))
+                STRV_ADD(&job->options, json_string(word));
+    return set_members(job, old, text, err);
+}
+
+/* Earlier options stay, and may give the agent more than the ones that were just typed. */
+static void print_options(const struct job *job)
+{
+    autofree char *line = strv_join(&job->options, " ");
+    if (job->options.count)
+        table_print_line("it has the options %s; to drop any, use --remove first", line);
 }
 
 /* Prints the entry as it would appear in an otherwise empty file. */
@@ -173,6 +189,9 @@ static int run(const struct options *options)
     autojson struct json *as_given = entry ? json_copy(entry) : NULL;
     if (status == 0)
         status = carry_out(&job, path);
+    if (status == 0)
+        print_options(&job);
+    strv_free(&job.options);
     if (status == 0 && has_shell && !removing)
         status = shell_install(options, as_given);
     if (removing && (has_shell || (!name && !file)))

@@ -149,6 +149,13 @@ def test_a_repeat_keeps_what_the_user_added(unstarted, client, before, removed):
     assert file.text == removed
 
 
+def test_a_repeat_names_the_options_that_stay(unstarted):
+    file = File(unstarted, "cursor", "{}")
+    assert "it has the options" not in file.install("--profile", "dev", "--project").stdout
+    assert "it has the options --profile dev --project;" in file.install().stdout
+    assert "options --profile dev --project --keep a;" in file.install("--keep", "a").stdout
+
+
 @pytest.mark.parametrize(
     ("client", "text", "cause"),
     [
