@@ -11,6 +11,8 @@
 #include "client/audit/actions.h"
 #include "client/diff/display.h"
 #include "client/diff/edits.h"
+#include "client/inspect.h"
+#include "client/verb.h"
 
 #define RUNS_SHOWN    1000
 #define BARS_LEAST    30
@@ -162,7 +164,24 @@ static void put_summary(const struct json *summary)
 struct diffs {
     struct source *source;
     size_t room; /* left in the page */
+    bool withheld;
 };
+
+/* History keeps files whole, and the patterns of audit.redact cannot be applied here: another
+ * user's query would have to carry them, and they may be secrets. True if it cannot be told. */
+static bool has_redact_patterns(void)
+{
+    autojson struct json *answer = NULL;
+    struct error err;
+    if (verb_request("status", NULL, false, &answer, &err) == 0)
+        return json_true(json_get(answer, "has_redact_patterns"));
+    autojson struct json *query = inspect_query(NULL, NULL);
+    if (inspect_ask(query, &answer, &err) == 0)
+        JSON_FOREACH (row, json_get(answer, "settings"))
+            if (text_equal(json_get_string(row, "name"), "audit.redact"))
+                return json_length(json_get(row, "value")) > 0;
+    return true;
+}
 
 static int collect_patch(void *patch, const struct json *row)
 {
@@ -190,6 +209,12 @@ static void put_patch(const char *line, const char *end)
 
 static void put_diff(int64_t run, struct diffs *diffs)
 {
+    if (diffs->withheld) {
+        printf("<p><small>changes are left out, since they may hold what audit.redact matches; "
+               "<code>sandboxctl diff %" PRId64 "</code> shows them</small></p>\n",
+               run);
+        return;
+    }
     size_t most = diffs->room < RUN_DIFF_MAX ? diffs->room : RUN_DIFF_MAX;
     autobuf struct buf patch = {0};
     autojson struct json *query = json_new_object();
@@ -296,6 +321,6 @@ int action_report(struct review *review)
     fputs(head, stdout);
     put_summary(json_first(summary));
     put_sessions(runs, json_get_int(json_first(summary), "runs", 0),
-                 &(struct diffs){review->source, ALL_DIFFS_MAX});
+                 &(struct diffs){review->source, ALL_DIFFS_MAX, has_redact_patterns()});
     return puts("</html>") < 0;
 }

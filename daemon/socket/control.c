@@ -77,6 +77,8 @@ static struct json *status(struct control *control, const struct json *params, s
     json_set_string(reply, "socket", env->socket_path);
     json_set_string(reply, "config", env->config->path);
     json_set_string(reply, "database", database);
+    json_set_bool(reply, "has_redact_patterns",
+                  json_length(settings_get(env->config->settings, "audit.redact")) > 0);
     json_set_string(reply, "enforcement",
                     enforcement_of_host(&env->pool_env, env->config->profiles[0]->spec).text);
     json_set_string(reply, "no_cgroups", env->pool_env.no_cgroups);

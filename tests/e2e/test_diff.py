@@ -301,6 +301,15 @@ def test_the_report_has_diffs_that_are_bounded_escaped_and_redacted(daemon):
     assert f"sandboxctl diff {run}" in page and "+100000" not in page
 
 
+@pytest.mark.config(audit={"redact": [r"TICKET-\d+"]})
+def test_the_report_has_nothing_that_the_configs_patterns_redact(daemon):
+    run = Project(daemon, notes="TICKET-4711\n").shell("echo more >> notes")
+    running = daemon.ctl("audit", "report").stdout
+    assert daemon.ctl("stop").returncode == 0
+    for page in running, daemon.ctl("audit", "report").stdout:
+        assert "TICKET-4711" not in page and f"sandboxctl diff {run}<" in page
+
+
 @needs_root
 def test_another_user_sees_only_their_own(make_daemon, tmp_path):
     daemon = make_daemon()
