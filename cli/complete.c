@@ -14,7 +14,7 @@ static void offer(const char *word, const char *meaning)
 /* Offers the candidates for a placeholder of the usage line, such as FILE. */
 static void offer_kind(const struct program *program, const char *placeholder)
 {
-    if (strstr(placeholder, "FILE"))
+    if (strstr(placeholder, "FILE") || strstr(placeholder, "SOURCE"))
         puts(":files");
     else if (strstr(placeholder, "DIR") || strstr(placeholder, "FOLDER"))
         puts(":folders");
@@ -48,6 +48,10 @@ static void offer_words(const struct program *program, const struct verb *verb,
             offer(action->name, action->help);
         if (verb->words)
             offer_kind(program, verb->words);
+        return;
+    }
+    if (verb->words && text_after(verb->words, "SOURCE...")) {
+        offer_kind(program, verb->words);
         return;
     }
     const struct action_row *action =

@@ -6,7 +6,7 @@ cli_lib = static_library(
 )
 
 # bash and fish load a file by the name of the command.
-foreach program : ['sandboxctl', 'sandbox-mcp', 'sandboxd']
+foreach program : ['sandboxctl', 'sandbox-mcp', 'sandbox-shell', 'sandboxd']
   install_data(
     'completions/bash',
     rename: program,
