@@ -18,7 +18,8 @@ def take(pending: bytearray) -> list[bytes] | None:
         return None
     head = bytes(pending[: min(ends)])
     del pending[: min(ends)]
-    return head.rstrip(b"\r\n").splitlines() or [b""]
+    # A lone CR ends no line. As an empty one, it would cut off the fields that are added.
+    return head.rstrip(b"\r\n").replace(b"\r\n", b"\n").replace(b"\r", b" ").split(b"\n")
 
 
 def _passed_on(
