@@ -24,13 +24,14 @@ int tool_check_patterns(const struct json *patterns, struct error *err)
     JSON_FOREACH (pattern, patterns) {
         struct text_nearest nearest = {.typed = json_string(pattern)};
         bool matched = false;
-        for (const struct tool *const *tool = tools; *tool; tool++) {
+        for (const struct tool *const *tool = tools; *tool; tool++)
             matched |= fnmatch(nearest.typed, (*tool)->name, 0) == 0;
+        if (matched)
+            continue;
+        for (const struct tool *const *tool = tools; *tool; tool++)
             text_nearest_offer(&nearest, (*tool)->name);
-        }
-        if (!matched)
-            return error_set(err, EINVAL, "\"%.60s\" matches no tool; did you mean \"%s\"?",
-                             nearest.typed, nearest.best);
+        return error_set(err, EINVAL, "\"%.60s\" matches no tool; did you mean \"%s\"?",
+                         nearest.typed, nearest.best);
     }
     return 0;
 }
