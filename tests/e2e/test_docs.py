@@ -184,6 +184,17 @@ def test_every_tool_is_documented_with_its_arguments(reader):
             assert [argument for argument in tools[name] if f"`{argument}`" not in text] == []
 
 
+def test_every_table_and_column_of_the_audit_is_documented(daemon):
+    named = set(re.findall(r"`(\w+)`", section("audit.md", "Tables")))
+    named |= {name.replace("_before", "_after") for name in named}
+    names = daemon.sql(
+        "SELECT t.name AS parent, c.name FROM sqlite_schema t"
+        " LEFT JOIN pragma_table_info(t.name) c ON t.type = 'table' AND t.name <> 'resumable'"
+        " WHERE t.type IN ('table', 'view') AND t.name NOT LIKE 'sqlite%'"
+    )
+    assert {name for row in names for name in row.values() if name} - named == set()
+
+
 def offered(daemon, program, *words):
     lines = daemon.execute(program, "--complete", *words).stdout.splitlines()
     return [line.split("\t")[0] for line in lines]
