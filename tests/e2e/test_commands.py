@@ -80,6 +80,7 @@ def test_exec_passes_on_bytes_and_status(daemon):
     assert (done.returncode, done.stdout, done.stderr) == (7, b"in\xff\n\n", b"e\n")
     done = daemon.ctl("exec", "--", "no-such-program")
     assert done.returncode == 127 and "not found" in done.stderr
+    assert daemon.ctl("exec", "--cwd", "/usr", "pwd").stdout == "/usr\n"
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,7 @@ def test_ipython_lines_get_their_meaning_or_the_right_tool(client):
     lines = client.output(code.replace("(b\n)", "b % 5")).split("\n")
     assert [line[:9] for line in lines] == ["CPU time:", "Wall time"] * 2 + ["4"]
     assert client.output("%%time\n6 * 7").startswith("42\nCPU time")
+    assert client.output("%load_ext autoreload\n%autoreload 2\n6 * 7") == "42"
     assert "3 loops" in client.output("a = 1\n%timeit -n 3 a + 1")
 
 
@@ -91,6 +92,9 @@ def test_images_are_shown_if_they_are_whole(client):
     assert len(images(client.run(made + "image"))) == 1
     result = client.run(made + "display(image.convert('CMYK'), [1], image.resize((3000, 9)))")
     assert len(images(result)) == 2 and "[1]" in result.text
+    own = "type('A', (), {'_repr_jpeg_': lambda _: open('a.jpg', 'rb').read()})()"
+    [shown] = images(client.run(made + f"image.save('a.jpg')\n{own}"))
+    assert shown["mimeType"] == "image/jpeg"
     client.output(made + "image.save('a.png')\nimport os\nos.truncate('a.png', 999)")
     result = client.call("read_file", path="a.png")
     assert "cut off" in result.error and not images(result)

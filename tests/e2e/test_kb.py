@@ -290,7 +290,7 @@ def test_rare_word_outweighs_common_ones_among_many_passages(daemon, client):
     assert len(hits(client, "alpha", limit=1000)) == 50
 
 
-def test_links_are_followed_on_request(client):
+def test_links_are_followed_on_request(daemon, client):
     write(client, A, "boiler", links=[C, B, A, "kb://not/written/yet"])
     write(client, B, "gone", links=[A])
     write(client, C, "Preamble. " * 20 + "\n# Part\nThe boiler's warranty.")
@@ -301,6 +301,8 @@ def test_links_are_followed_on_request(client):
         f"2. {C} (line 2, linked from {A})",
         "   # Part The boiler's warranty.",
     ]
+    search = "kb", "search", "boiler", "--scope", "kb://home"
+    assert C in daemon.ctl(*search, "--links").stdout and C not in daemon.ctl(*search).stdout
 
 
 @needs_root

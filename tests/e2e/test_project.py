@@ -127,6 +127,12 @@ def test_a_client_in_the_home_folder_gets_no_folder_and_is_told(daemon):
     assert daemon.ctl("run", "--project", "--workspace", ".", "-c", "1").returncode == 2
 
 
+def test_a_repository_at_the_top_of_the_home_folder_is_no_project(daemon):
+    repository(daemon.home)
+    client = daemon.client(*DEV, cwd=daemon.home / "src")
+    assert shell(client, "pwd; ls -A") == [str(daemon.home / "src"), "a.txt"]
+
+
 @pytest.mark.parametrize("is_allowed", [True, False])
 def test_the_clients_root_stands_in_for_a_refused_folder(project, daemon, is_allowed):
     client = daemon.client(*DEV, cwd="/", handshake=False)

@@ -86,6 +86,8 @@ def serve(request):
         request.answer(gzip.compress(HEADER.encode()), Content_Encoding="gzip", X_Echo=HEADER)
     elif path == "/unknown":
         request.answer(HEADER[::-1].encode(), Content_Encoding="reversed")
+    elif path == "/cookie":
+        request.answer(b"", Set_Cookie="login=1", X_Kept="1")
     elif path == "/redirect":
         request.answer(b"", 302, Location=query)
     elif path == "/events":
@@ -174,6 +176,15 @@ print(answer.read().decode(), answer.headers["X-Echo"], b"tRp0" in unknown)
     stored = b"".join(path.read_bytes() for path in unstarted.database.parent.glob("audit.db*"))
     assert "tracker" in shown
     assert "Lm=0pRt7" not in told + shown + unstarted.log() + stored.decode("latin-1")
+
+
+def test_headers_that_could_steer_a_request_or_carry_a_login_are_dropped(connect, api):
+    names = "Host X-Forwarded-Host X-HTTP-Method-Override Range Accept-Charset Upgrade X-Kept"
+    headers = dict.fromkeys(names.split(), "mine")
+    code = f"print([name for name, _ in ask('/cookie', **{headers}).getheaders()])"
+    answered = connect().output(PRELUDE + code)
+    assert "X-Kept" in answered and "cookie" not in answered.lower()
+    assert [name for name, value in api.seen[0].headers.items() if "mine" in value] == ["X-Kept"]
 
 
 def test_requests_that_could_leave_the_url_are_refused(connect, api, unstarted):

@@ -81,7 +81,7 @@ def test_definitions_come_from_three_places_and_bad_ones_are_named(make_daemon):
 
 def test_a_server_gets_the_shims_path_folder_and_variables(make_daemon, tmp_path):
     (tmp_path / "only-here").symlink_to(PYTHON)
-    env = {"A": "${GIVEN}", "B": "${env:GIVEN}/${MISSING:-fallback}", "N": 3}
+    env = {"A": "${GIVEN}", "B": "${env:GIVEN}/${MISSING:-fallback}", "N": 3, "H": "${userHome}"}
     daemon = make_daemon(
         {"mcpServers": {"s": scripted(env=env) | {"command": "only-here"}}}
     ).start()
@@ -92,6 +92,7 @@ def test_a_server_gets_the_shims_path_folder_and_variables(make_daemon, tmp_path
         "given",
         "given/fallback",
         "3",
+        str(daemon.home),
         None,
     ]
     assert '"only-here" was not found on PATH' in failure(

@@ -241,6 +241,15 @@ def test_a_script_can_use_the_memory_that_templates_held(cgroups, with_library):
     assert client.output(code) == "480"  # of 512 MiB
 
 
+def test_a_small_sandbox_has_no_templates(make_daemon):
+    limits = {"memory": {"limits": {"memory": "127m"}}, "pids": {"limits": {"pids": 63}}}
+    daemon = make_daemon({"profiles": limits}).start()
+    small = [daemon.client("--profile", name) for name in limits]
+    assert not any(is_warm(client, "json") for client in small)
+    warm(daemon.client(), "json")  # which started later
+    assert not any(is_warm(client, "json") for client in small)
+
+
 def test_calls_go_on_when_code_has_killed_or_stopped_the_templates(client):
     for signal in "SIGKILL", "SIGSTOP":
         warm(client, "json")

@@ -41,9 +41,10 @@ static bool is_offered(const char *host)
 
 Test(allowlist, only_public_hosts_are_put_to_the_user)
 {
-    const char *hidden[] = {"10.0.0.5",  "192.168.1.1",   "169.254.0.7",       "0xa000005",
-                            "[fe80::1]", "[fd00::5]",     "[::ffff:10.0.0.5]", "localhost",
-                            "intranet",  "wiki.internal", "printer.local"};
+    const char *hidden[] = {
+        "10.0.0.5",      "192.168.1.1",       "169.254.0.7",     "0xa000005", "[fe80::1]",
+        "[fd00::5]",     "[::ffff:10.0.0.5]", "localhost",       "intranet",  "wiki.internal",
+        "printer.local", "a.localdomain",     "router.home.arpa"};
     for (size_t i = 0; i < COUNT_OF(hidden); i++)
         cr_expect_not(is_offered(hidden[i]), "%s", hidden[i]);
     cr_expect(is_offered("example.com"));
