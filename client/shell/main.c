@@ -11,6 +11,7 @@ extern const struct verb run_verb;
 static const struct verb *const verbs[] = {&hook_verb, &run_verb, NULL};
 
 static const struct term statuses[] = {
+    {"0", "hook: its answer is on standard output"},
     {"2", "bad usage; hook: the command must not run"},
     {"124", "run: the command timed out"},
     {"125", "run: it could not run to its end; otherwise it exits as the command did"},
