@@ -28,7 +28,7 @@ class _Input:
     def __init__(self) -> None:
         self._left_in_piece = 0
         self._asked = 0
-        self._can_splice = hasattr(os, "splice")  # from Python 3.10
+        self._can_splice = syscalls.CAN_SPLICE
         # A pipe is locked while it is spliced to a file, and init must not wait for that.
         self._relay = os.pipe()
         copying.widen_pipe(daemon_link.INCOMING, _PIPE_SIZE)

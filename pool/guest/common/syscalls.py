@@ -18,6 +18,10 @@ PR_SET_SECCOMP = 22
 PR_SET_CHILD_SUBREAPER = 36
 WAIT_ALL = 0x40000000  # __WALL: also children that were cloned with an unusual exit signal
 
+IS_GVISOR = os.uname().version == "#1 SMP Sun Jan 10 15:06:54 PST 2016"
+# From Python 3.10. gVisor's garbles or loses what goes from a pipe to a socket.
+CAN_SPLICE = hasattr(os, "splice") and not IS_GVISOR
+
 _FIONREAD = 0x541B
 _MFD_CLOEXEC = 1
 _SIGSET_WORDS = 32  # enough for a sigset_t, whatever the size of a word

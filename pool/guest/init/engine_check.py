@@ -15,7 +15,6 @@ _ENGINE_MOUNTS = {
     *_DEVICES,
     *folders.sized,
 }
-_GVISOR_VERSION = "#1 SMP Sun Jan 10 15:06:54 PST 2016"
 _KERNEL_TYPES = {"proc", "sysfs", "tmpfs", "devtmpfs", "cgroup", "cgroup2", "fuse.lxcfs"}
 
 
@@ -62,7 +61,7 @@ def problem_with_engine(named: list[str]) -> str | None:
         for point, details in table.items()
         if not f"{point}/".startswith(asked) and not _is_the_engines(point, *details)
     ]
-    if os.uname().version != _GVISOR_VERSION:  # its devices are emulated
+    if not syscalls.IS_GVISOR:  # its devices are emulated
         found += [f"the device {path}" for path in _devices("/dev")]
     if _has_capabilities():
         found.append("capabilities")

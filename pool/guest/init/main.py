@@ -231,7 +231,7 @@ class Init:
         if "long_lived" in request:
             call.is_long_lived = self.untidy = True
             self.long_lived += 1
-        if request["op"] in ("copy", "copy to", "forward") and hasattr(os, "splice"):  # from 3.10
+        if request["op"] in ("copy", "copy to", "forward") and syscalls.CAN_SPLICE:
             worker.is_bulk = worker.output.is_bulk = True
         if context is not None:
             call.notices.append(self.workers.contexts.take_loss_notice(context))

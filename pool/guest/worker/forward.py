@@ -190,7 +190,7 @@ class _Forwarder:
         self._poll = select.poll()
         self._pieces_asked = 0
         self._staged, self._staging = os.pipe()
-        self.can_splice = hasattr(os, "splice")  # from Python 3.10
+        self.can_splice = syscalls.CAN_SPLICE
         self._is_running = True
         self._opened = self._received = self._sent = 0
         for fd in 1, daemon_link.INCOMING, self._staging:
