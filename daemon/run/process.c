@@ -137,6 +137,8 @@ void process_take_event(struct process *process, const struct json *event)
 {
     size_t taken = (size_t)json_get_int(event, "taken", 0);
     process->untaken_input -= taken < process->untaken_input ? taken : process->untaken_input;
+    if (json_get(event, "secret"))
+        process->reads_secret = process->has_tty && json_true(json_get(event, "secret"));
     LIST_EACH_SAFE (struct process_watcher, watcher, &process->watchers)
         if (watcher->port && watcher->port == json_get_int(event, "listening", 0))
             watcher->done(watcher);

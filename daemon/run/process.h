@@ -29,6 +29,7 @@ struct process {
     double started;
     bool has_tty;
     bool takes_input;
+    bool reads_secret; /* its terminal is set as for a password, by the guest's last word */
 
     struct call *call; /* NULL once it has ended */
     struct job *job;   /* NULL unless its code is running */

@@ -61,6 +61,9 @@ struct tool {
     void (*repair)(struct json *arguments);
     /* Optional: rules that span arguments. */
     int (*check)(const struct tool *tool, const struct json *arguments, struct error *err);
+    /* Optional: names an argument of this call that stays off the record, or returns NULL. The
+     * arguments may be invalid. */
+    const char *(*secret_argument)(const struct call *call);
 
     /* Calls call_finish(), or call_begin() and later call_finish(). */
     void (*start)(struct call *call);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/credentials.h"
 #include "base/log.h"
 #include "daemon/call/censor.h"
 #include "daemon/env/retention.h"
@@ -24,19 +25,32 @@ static bool is_probe(const struct session *session)
     return session->hello->is_doctor && identity_is_owner(&session->identity);
 }
 
+/* A copy of the arguments without their secret, or NULL if they hold none. */
+static struct json *withhold_secret(const struct call *call)
+{
+    const char *name = call->tool->secret_argument ? call->tool->secret_argument(call) : NULL;
+    if (!name || !json_get(call->arguments, name))
+        return NULL;
+    struct json *arguments = json_copy(call->arguments);
+    json_set_string(arguments, name, REDACTED);
+    return arguments;
+}
+
 /* The row borrows its texts from `input` and `rest`, which are cut to about `room` bytes. */
 static struct audit_start describe(const struct call *call, size_t room, struct buf *input,
                                    char **rest)
 {
+    autojson struct json *withheld = withhold_secret(call);
+    const struct json *arguments = withheld ? withheld : call->arguments;
     /* The input is the tool's main argument as it was written, or failing that, all of them. */
     const struct json *subject =
-        call->tool->subject ? json_get(call->arguments, call->tool->subject) : NULL;
+        call->tool->subject ? json_get(arguments, call->tool->subject) : NULL;
     subject = json_string(subject) ? subject : NULL;
     struct censor censor = censor_for(call, "audit.max_input");
     censor.room = room;
-    autojson struct json *others = censor_arguments(&censor, call->arguments, subject);
+    autojson struct json *others = censor_arguments(&censor, arguments, subject);
     *rest = subject && json_length(others) ? json_text(others) : NULL;
-    autofree char *whole = subject ? NULL : json_text(call->arguments);
+    autofree char *whole = subject ? NULL : json_text(arguments);
     censor.room = room;
     if (subject)
         censor_text(&censor, input, json_string(subject), json_length(subject));
@@ -50,7 +64,7 @@ static struct audit_start describe(const struct call *call, size_t room, struct 
         .input = {buf_text(input), input->length, whole ? strlen(whole) : json_length(subject)},
         .input_name = subject ? call->tool->subject : NULL,
         .arguments = *rest,
-        .abridged = censor.abridged,
+        .abridged = censor.abridged || withheld,
         .may_free_space = call->session->workspace->folder != NULL,
     };
 }

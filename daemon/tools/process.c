@@ -53,6 +53,13 @@ static int check(const struct tool *tool, const struct json *arguments, struct e
     return 0;
 }
 
+static const char *secret_argument(const struct call *call)
+{
+    int64_t id = json_get_int(call->arguments, "id", 0);
+    const struct process *process = process_find(call->session->workspace, id);
+    return process && process->reads_secret ? "input" : NULL;
+}
+
 static void list(struct call *call)
 {
     const struct processes *processes = call->session->workspace->processes;
@@ -140,6 +147,7 @@ const struct tool process_tool = {
     .types_input = true,
     .repair = repair,
     .check = check,
+    .secret_argument = secret_argument,
     .start = start,
     .exit_code_is_answer = true,
 };

@@ -1,6 +1,9 @@
 """run_command with `tty`: a real terminal, read as text."""
 
+import json
+
 import pytest
+from harness import wait_for
 from test_background import end, process, wait_for_end
 
 pytestmark = pytest.mark.profile(limits={"background": 4}, tools=["*"])
@@ -46,8 +49,35 @@ def test_a_repl_takes_ctrl_c_and_ctrl_d(client):
 def test_a_password_is_not_echoed(daemon, client):
     ask = "python3 -c 'import getpass; print(len(getpass.getpass()))'"
     id = on_terminal(client, ask, "Password:")
-    assert end(client, id, input="hunter2\n").stdout == ["", "7"]
-    assert "hunter2" not in wait_for_end(daemon, id)["stdout"]
+    last = end(client, id, input="huntex\x7fr2\n")
+    assert "".join(last.stdout) == "7"
+    wait_for_end(daemon, id)
+    assert json.loads(daemon.row(last.run)["input"])["input"] == "[redacted]"
+    assert not any(b"hunte" in file.read_bytes() for file in daemon.state.glob("audit.db*"))
+
+
+def test_only_what_is_typed_at_a_password_prompt_stays_off_the_record(daemon, client):
+    def recorded(keys, until):
+        result = process(client, id, input=keys, until=until)
+        assert result.notices == []
+        return json.loads(daemon.row(result.run)["input"])["input"]
+
+    id = on_terminal(client, "PS1='$((6 * 7))>' bash --norc", "42>")
+    # Echo goes off after the prompt, and no output follows.
+    ask = "echo $((7 * 7)); stty -echo; : >asks; read word; stty echo; echo ${#word} letters\n"
+    assert recorded(ask, "49") == ask
+    wait_for(lambda: "asks" in client.call("list_files").text, "echo to go off")
+    wait_for(lambda: recorded("\x15", None) == "[redacted]", "that to be noticed")
+    assert recorded("hunter2\n", "7 letters\n42>") == "[redacted]"
+    assert recorded("exit\n", "exit") == "exit\n"
+
+
+def test_ctrl_c_reaches_the_foreground_job_alone(client):
+    id = on_terminal(client, "PS1='$((6 * 7))>' bash --norc", "42>")
+    process(client, id, input="sleep 300 & sh -c 'echo $((7 * 7)); exec sleep 300'\n", until="49\n")
+    assert process(client, id, input="unfinished\x03", until="42>").notices == []
+    seen = process(client, id, input="echo $?; jobs\n", until="sleep 300 &")
+    assert "130" in seen.stdout and "Running" in seen.text
 
 
 def test_the_text_has_no_control_characters(client):

@@ -95,7 +95,8 @@ class Call:
 
     @property
     def due(self) -> float:
-        return min(self.relay_at, self.kill_at, self.controls.due if self.controls else _NEVER)
+        due = min(self.relay_at, self.kill_at, self.controls.due if self.controls else _NEVER)
+        return min(due, self.worker.terminal.due) if self.worker.terminal else due
 
     def run_timers(self, now: float) -> bool:
         """Acts on expired timers. Returns whether the grace period after SIGTERM has just ended."""
@@ -104,6 +105,8 @@ class Call:
             self.worker.output.stream()
         if self.controls and now >= self.controls.due:
             self.controls.advance()
+        if self.worker.terminal and now >= self.worker.terminal.due:
+            self.worker.terminal.look()
         if now < self.kill_at:
             return False
         self.kill_at = _NEVER
@@ -196,6 +199,8 @@ class Call:
         self._usage = {"cpu": 0.0, "peak": 0}
         self.may_leave = False
         self.is_long_lived = True
+        if self.worker.terminal:
+            self.worker.terminal.told_secret = False
         return outcome
 
     def outcome(self, full_now: list[str]) -> Message:

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import os
 
-from ..common import procs, syscalls
+from ..common import frames, procs, syscalls
 from .process_input import ProcessInput
 from .shell import SavedState, Shell, command_text, script_for
 from .shells import Shells
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from ..common.frames import Message
     from .loop import Loop
+    from .terminal import Terminal
     from .worker_process import WorkerProcess
 
 _ROWS, _COLUMNS = 50, 200  # wide, so that programs seldom wrap the lines that a model reads
@@ -64,10 +65,9 @@ class Commands:
     def _with_input(self, number: int, request: Message) -> WorkerProcess:
         """With a context, the command gets a copy of that shell."""
         loop = self._loop
-        is_terminal = "tty" in request
-        ours, theirs = os.openpty() if is_terminal else os.pipe()[::-1]
-        stdin = ProcessInput(loop, ours, number, is_terminal)
-        stdin.resize(request.get("rows", _ROWS), request.get("columns", _COLUMNS))
+        ours, theirs = os.openpty() if "tty" in request else os.pipe()[::-1]
+        terminal = self._terminal(ours, theirs, number, request) if "tty" in request else None
+        stdin = terminal or ProcessInput(loop, ours, number)
         given = [theirs]
         try:
             if "context" in request:
@@ -82,6 +82,21 @@ class Commands:
             for fd in given:
                 os.close(fd)
         worker.input = stdin
-        if is_terminal:
-            worker.output.use_terminal(ours)
+        worker.terminal = terminal
+        if terminal:
+            worker.output.use_terminal(ours, terminal.notice_activity)
         return worker
+
+    def _terminal(self, ours: int, theirs: int, number: int, request: Message) -> Terminal:
+        from ..common import terminal_modes
+        from .terminal import Terminal
+
+        rows, columns = request.get("rows", _ROWS), request.get("columns", _COLUMNS)
+        terminal_modes.probe(theirs)
+        if not terminal_modes.is_partial:
+            return Terminal(self._loop, ours, number, rows, columns)
+        from . import partial_terminal
+
+        if "rows" in request:  # a person's
+            self._loop.send(frames.STDOUT, number, partial_terminal.NOTE)
+        return partial_terminal.PartialTerminal(self._loop, ours, number, rows, columns, theirs)

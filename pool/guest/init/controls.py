@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .worker_process import WorkerProcess
 
 _RETRY = 0.02  # seconds
-_OF_KEYS = ("SIGINT", "SIGQUIT", "SIGTSTP")
+_OF_KEYS = ("SIGINT", "SIGQUIT", "SIGTSTP", "SIGWINCH")
 
 
 class Controls:
@@ -25,12 +25,12 @@ class Controls:
         self._repeats_end = False
 
     def take(self, message: Message, data: bytes) -> None:
-        stdin = self._worker.input
+        stdin, terminal = self._worker.input, self._worker.terminal
         if "input" in message and stdin:
             stdin.take(data, message["input"] == "last")
-            self._repeats_end = stdin.is_terminal and message["input"] == "last"
-        elif "rows" in message and stdin:
-            stdin.resize(message["rows"], message["columns"])
+            self._repeats_end = bool(terminal) and message["input"] == "last"
+        elif "rows" in message and terminal:
+            terminal.resize(message["rows"], message["columns"])
         elif "signal" in message:
             self._signal = message["signal"]
         elif "ports" in message:
@@ -39,14 +39,17 @@ class Controls:
 
     def advance(self) -> None:
         """Tries again what could not be done yet."""
+        terminal = self._worker.terminal
+        typed = terminal.signals if terminal else []
+        typed[:] = [name for name in dict.fromkeys(typed) if not self._deliver(name)]
         if self._signal and self._deliver(self._signal):
             self._signal = None
         for port in self._ports and self._ports & ports.listening():
             self._ports.remove(port)
             self._worker.report_event({"listening": port})
-        if self._repeats_end and self._worker.input:  # each reader takes one Ctrl-D
-            self._worker.input.type_end()
-        is_waiting = self._signal or self._ports or self._repeats_end
+        if self._repeats_end and terminal:  # each reader takes one Ctrl-D
+            terminal.type_end()
+        is_waiting = typed or self._signal or self._ports or self._repeats_end
         self.due = time.monotonic() + _RETRY if is_waiting else float("inf")
 
     def _deliver(self, name: str) -> bool:
@@ -56,13 +59,14 @@ class Controls:
         """
         table = procs.scan()
         members = procs.tree(table, [self._worker.pid])[1:]
+        if not members:
+            return False
         groups = {table[pid].group for pid in members} - {self._worker.pid, 0, 1}
         targets = [-group for group in groups]
         targets += [pid for pid in members if table[pid].group not in groups]
-        stdin = self._worker.input
-        if stdin and name in _OF_KEYS and (foreground := stdin.foreground_group()) > 1:
-            targets = [-foreground]
+        if self._worker.terminal and name in _OF_KEYS:
+            targets = self._worker.terminal.foreground(self._worker.pid) or targets
         procs.signal(targets, getattr(_signal, name, 0))
         if name in ("SIGTERM", "SIGHUP"):  # or a stopped process would never see it
             procs.signal(targets, _signal.SIGCONT)
-        return bool(members)
+        return True

@@ -8,6 +8,8 @@ from ..common import frames, syscalls, write_order
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Callable
+
     from .loop import Loop
 
 # Reads of a pipe in one go: enough to empty the largest that the code can make it.
@@ -23,14 +25,16 @@ class Output:
         self._kinds = {stdout: frames.STDOUT, stderr: frames.STDERR}
         self._call = 0
         self._is_terminal = False
+        self._before_output: Callable[[], None] | None = None
         self._is_paused = False
         self.is_bulk = False  # see bulk.py
         self._writes: list[int] | None = None  # for a command: see write_order.py
         for fd in self._kinds:
             os.set_blocking(fd, False)
 
-    def use_terminal(self, fd: int) -> None:
+    def use_terminal(self, fd: int, before_output: Callable[[], None]) -> None:
         """Reads stdout from a terminal. The pipe stays open, since the worker itself has that."""
+        self._before_output = before_output
         self._stdout = os.dup(fd)
         self._loop.note(self._stdout)
         self._kinds = {self._stdout: frames.STDOUT, **self._kinds}
@@ -107,6 +111,8 @@ class Output:
         else:  # Read stderr only if it was ready before stdout was read, or it could overtake.
             fds = self._kinds if ready == self._stderr else (ready,)
             pieces = [(fd, self._read(fd)) for fd in fds]
+        if self._before_output:
+            self._before_output()
         for fd, data in pieces:
             for at in range(0, len(data), frames.READ_SIZE):
                 self._loop.send(self._kinds[fd], self._call, data[at : at + frames.READ_SIZE])

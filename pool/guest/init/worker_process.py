@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .shell import Shell
     from .stdin_pipe import StdinPipe
     from .template_process import TemplateProcess
+    from .terminal import Terminal
 
 # Reads of a pipe after its call has ended: enough for the largest that the code can make it.
 _DRAIN_READS = 32
@@ -49,6 +50,7 @@ class WorkerProcess:
         self.has_asked = False  # its call has sent the daemon a request
         self.is_bulk = False  # see bulk.py
         self.input: ProcessInput | None = None
+        self.terminal: Terminal | None = None  # `input`, if it is one
         self.shell: Shell | None = None
         self._loop = loop
         self._tell = tell

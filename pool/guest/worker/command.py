@@ -89,12 +89,17 @@ def _replace_self(argv: list[str]) -> NoReturn:
 
 
 def _spawn_on_terminal(argv: list[str]) -> int:
-    """Standard input is the terminal. The program leads a session of its own on it."""
-    if child := os.fork():
+    """Standard input is the terminal. The program leads a session on it, unless it is partial."""
+    from ..common import terminal_modes
+
+    if is_partial := terminal_modes.is_partial:
+        from . import foreground
+    if child := foreground.fork() if is_partial else os.fork():
         return child
     try:
-        os.setsid()
-        fcntl.ioctl(0, _TIOCSCTTY, 0)
+        if not is_partial:
+            os.setsid()
+            fcntl.ioctl(0, _TIOCSCTTY, 0)
         os.dup2(0, 1)
         os.dup2(0, 2)
         _replace_self(argv)
