@@ -10,7 +10,6 @@ import subprocess
 import engines
 import pytest
 import sites
-import test_copy
 import test_kept
 from engines import events, wait_for_event
 from harness import (
@@ -209,10 +208,6 @@ class TestCluster(engines.OnEngines):
         """The name of the client's."""
         client.output("open('kept', 'w').close()")
         return daemon.ctl_json("sessions")[0]["sandbox"]
-
-    def test_a_folder_is_copied_in_and_out(self, daemon, pod):
-        [session] = daemon.sql("SELECT id FROM sessions")
-        test_copy.round_trip(daemon, session["id"])
 
     # Volume claims
 

@@ -1,24 +1,31 @@
 """One suite of behaviour, run unchanged on every runtime.
 
 Most of it is borrowed from the other modules. With SANDBOXD_TEST_THOROUGH=1, all the tests of
-limits and of Python are. Beside a cluster, it runs on Kubernetes alone.
+limits and of Python are, and FEATURES run under gVisor. Beside a cluster, it runs on Kubernetes
+alone.
 """
 
 import errno
-import os
 import signal
 
 import engines
 import pytest
 import test_background
+import test_batch
+import test_copy
 import test_environment
+import test_forward
 import test_isolation
 import test_lasting_shell
 import test_limits
+import test_network_direct
 import test_python
+import test_sandboxed_servers
+import test_services
+import test_shell
 import test_tty
 from engines import CLUSTER, events, wait_for_event
-from harness import alive, scaled, wait_for
+from harness import THOROUGH, alive, scaled, wait_for
 from test_isolation import inside
 
 BORROWED = {
@@ -35,6 +42,25 @@ BORROWED = {
         memory_breach_costs_the_run_not_the_session fork_storm_is_stopped_whole
         files_that_fill_the_memory_can_be_deleted
         eight_calls_run_at_once_with_their_own_output cpu_quota_slows_the_code
+    """,
+}
+
+# For pods and gVisor, whose terminals, sockets and streams are not those of a plain container.
+FEATURES = {
+    test_background: """
+        it_is_one_run_that_is_open_until_it_ends input_can_be_closed_and_is_bounded
+        a_signal_right_after_the_start_is_not_lost
+    """,
+    test_batch: """
+        results_have_exact_streams_no_echo_and_a_record a_job_has_its_own_limits
+        each_job_has_a_new_sandbox_with_its_own_files
+    """,
+    test_forward: "bytes_ends_and_resets_are_carried",
+    test_shell: "size_keys_job_control_and_exit_status ctrl_c_stops_a_flood",
+    test_tty: """
+        a_password_is_not_echoed a_repl_takes_ctrl_c_and_ctrl_d all_output_arrives_before_the_end
+        only_what_is_typed_at_a_password_prompt_stays_off_the_record
+        ctrl_c_reaches_the_foreground_job_alone
     """,
 }
 
@@ -158,11 +184,49 @@ class TestBorrowedLimits(engines.OnEngines):
         return client
 
 
-if os.environ.get("SANDBOXD_TEST_THOROUGH"):
-    for module in test_limits, test_python:
-        BORROWED[module] = " ".join(name[5:] for name in vars(module) if name.startswith("test_"))
-for module, names in BORROWED.items():
-    borrower = TestBorrowedLimits if module is test_limits else TestBorrowed
+@pytest.mark.skipif(not CLUSTER and not THOROUGH, reason="rig: needs SANDBOXD_TEST_THOROUGH=1")
+class TestPodsAndGvisor(engines.OnEngines):
+    engines = ("kubernetes",) if CLUSTER else ("docker",)
+
+    agent, forward = staticmethod(test_forward.agent), staticmethod(test_forward.forward)
+    terminal, shell = staticmethod(test_shell.terminal), staticmethod(test_shell.shell)
+    site = staticmethod(test_network_direct.site)
+    allowing = staticmethod(test_network_direct.allowing)
+    certificate = staticmethod(test_services.certificate)
+    api, connect = staticmethod(test_services.api), staticmethod(test_services.connect)
+
+    test_a_service_gets_its_header = (
+        test_services.TestEveryRuntime.test_a_request_gets_the_header_and_is_on_record
+    )
+    test_a_direct_port_is_reached = (
+        test_network_direct.TestEveryRuntime.test_a_listed_port_is_reached_by_name_and_address
+    )
+
+    @pytest.fixture
+    def runtime(self, engine):
+        gvisor = {} if CLUSTER else {"oci_runtime": "runsc", "limits": {"pids": 1024}}
+        return {**engine.profile, **gvisor, "warm": 0}
+
+    def test_a_folder_is_copied_in_and_out(self, daemon, client):
+        [session] = daemon.sql("SELECT id FROM sessions")
+        test_copy.round_trip(daemon, session["id"])
+
+    def test_a_sandboxed_server_answers(self, make_daemon, runtime):
+        entry = test_sandboxed_servers.probe(command="python3")
+        daemon = make_daemon(test_sandboxed_servers.config(entry, mounts=[], **runtime)).start()
+        assert test_sandboxed_servers.evaluate(daemon.client(), "6 * 7") == "42"
+
+
+def borrow(borrower, module, names):
     mark = getattr(module, "pytestmark", lambda test: test)
     for name in (name for name in names.split() if name not in LEFT_OUT):
         setattr(borrower, f"test_{name}", staticmethod(mark(getattr(module, f"test_{name}"))))
+
+
+if THOROUGH:
+    for module in test_limits, test_python:
+        BORROWED[module] = " ".join(name[5:] for name in vars(module) if name.startswith("test_"))
+for module, names in BORROWED.items():
+    borrow(TestBorrowedLimits if module is test_limits else TestBorrowed, module, names)
+for module, names in FEATURES.items():
+    borrow(TestPodsAndGvisor, module, names)

@@ -7,6 +7,7 @@ import os
 import shutil
 from pathlib import Path
 
+import engines
 import pytest
 import sites
 from harness import MIB, PYTHON, descendants, needs_root, proc_read, wait_for
@@ -313,6 +314,22 @@ def test_another_user_needs_the_profile_and_gets_an_instance_of_their_own(make_d
     daemon.socket.parent.chmod(0o755)
     assert evaluate(daemon.client(user=1234), "6 * 7") == "42"
     assert 'in its "users"' in failure(daemon.client(user=1235), "mcp_s.eval(code='1')")
+
+
+class TestOnEngines(engines.OnEngines):
+    @needs_root
+    def test_a_writable_workspace_must_be_the_users_as_a_sessions_must(self, unstarted, runtime):
+        (folder := unstarted.root / "notes").mkdir()
+        os.chown(folder, 4321, 4322)
+        entry = probe(workspace=str(folder), command="python3")
+        unstarted.configure(config(entry, mounts=[], **runtime))
+        client = unstarted.start().client()
+        assert 'set the profile\'s "user" to "4321:4322"' in failure(client, "mcp_s.eval(code='1')")
+
+        unstarted.configure(config(entry, mounts=[], user="4321:4322", **runtime))
+        assert unstarted.ctl("reload").returncode == 0
+        evaluate(unstarted.client(), "open('new', 'w').close()")
+        assert (folder / "new").stat().st_uid == 4321
 
 
 def npm_package(site, _programs):
