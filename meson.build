@@ -31,7 +31,7 @@ endif
 libcurl = dependency('libcurl', version: '>= 7.68')
 libevent = dependency('libevent_core', version: '>= 2.1')
 libm = cc.find_library('m', required: false)
-libseccomp = dependency('libseccomp', version: '>= 2.5')
+libseccomp = dependency('libseccomp', version: '>= 2.5.2')
 libsystemd = dependency('libsystemd', required: get_option('systemd'))
 nettle = dependency('nettle', version: '>= 3.4')
 sqlite = dependency('sqlite3', version: '>= 3.37')

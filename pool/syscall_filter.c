@@ -103,8 +103,10 @@ static int add_rule(scmp_filter_ctx filter, const struct rule *rule, struct erro
         /* Older libraries lack this name. Calls that new have one number on every architecture. */
         if (number == __NR_SCMP_ERROR && text_equal(name, "fchmodat2"))
             number = 452;
-        if (number < 0) /* this architecture has no such call */
-            continue;
+        if (number == __NR_SCMP_ERROR)
+            return error_set(err, ENOSYS, "libseccomp does not know the system call %s; upgrade it",
+                             name);
+        /* The library leaves out a call that this architecture lacks. */
         errno = -seccomp_rule_add_array(filter, SCMP_ACT_ERRNO(rule->error), number, conditions,
                                         rule->when);
         if (errno)

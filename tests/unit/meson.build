@@ -22,6 +22,7 @@ if criterion.found()
       'test_render.c',
       'test_repair.c',
       'test_streams.c',
+      'test_syscall_filter.c',
       'test_terminal.c',
       'test_unread_output.c',
       'test_upstream.c',
