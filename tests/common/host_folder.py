@@ -20,7 +20,7 @@ class HostFolder:
         for path in paths.split():
             self.write(path)
 
-    def run(self, *command, input=None):
+    def run(self, *command, input=""):
         env = {"PATH": os.environ["PATH"], "HOME": str(self.home), "LC_ALL": "C.UTF-8"}
         env["GIT_CONFIG_NOSYSTEM"] = "1"
         options = {"cwd": self.path, "env": env, "timeout": TIMEOUT, "encoding": "utf-8"}
