@@ -1,5 +1,6 @@
 #include "pool/runtime/apparmor.h"
 
+#include <errno.h>
 #include <linux/capability.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -17,34 +18,45 @@
 static const char *const attached_paths[] = {"/usr/libexec/sandboxd/bwrap",
                                              "/usr/local/libexec/sandboxd/bwrap"};
 
+/* What comes of asking for the profile by name. */
+enum request {
+    REQUEST_WORTHWHILE,
+    REQUEST_NOT_LOADED,
+    REQUEST_STACKED,
+};
+
 /* Capabilities and labels are a thread's own, so both changes end with this one. */
-static void *try_profile(void *label)
+static void *try_request(void *context)
 {
+    enum request *outcome = context;
     struct __user_cap_header_struct self = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
     syscall(SYS_capset, &self, none); /* root's bubblewrap is started without them too */
-    if (file_put(OWN_LABEL, "changeprofile " PROFILE) == 0)
-        file_read(OWN_LABEL, 4 * KIB, label);
+    autobuf struct buf label = {0};
+    int result = file_put(OWN_LABEL, "changeprofile " PROFILE);
+    if (result == -ENOENT)
+        *outcome = REQUEST_NOT_LOADED;
+    else if (result == 0 && file_read(OWN_LABEL, 4 * KIB, &label) == 0 &&
+             strstr(buf_text(&label), "//&"))
+        *outcome = REQUEST_STACKED;
     return NULL;
 }
 
-/* Only root may read the sysctl, and it does not apply under every label. */
-static bool request_is_stacked(void)
+/* By trying it: only root may read the sysctl, and it does not apply under every label. */
+static enum request foresee_request(void)
 {
     static double stacked_until;
     if (clock_now() < stacked_until)
-        return true;
-    autobuf struct buf before = {0};
-    autobuf struct buf after = {0};
+        return REQUEST_STACKED;
+    enum request outcome = REQUEST_WORTHWHILE;
+    autobuf struct buf label = {0};
+    bool has_apparmor = file_read(OWN_LABEL, 4 * KIB, &label) == 0;
     pthread_t thread;
-    if (file_read(OWN_LABEL, 4 * KIB, &before) < 0 ||
-        thread_start(&thread, try_profile, &after) < 0)
-        return false;
-    pthread_join(thread, NULL);
-    if (!strstr(buf_text(&after), "//&"))
-        return false;
-    stacked_until = clock_now() + TRUSTED_FOR;
-    return true;
+    if (has_apparmor && thread_start(&thread, try_request, &outcome) == 0)
+        pthread_join(thread, NULL);
+    if (outcome == REQUEST_STACKED)
+        stacked_until = clock_now() + TRUSTED_FOR;
+    return outcome;
 }
 
 static const char *find_attached_path(void)
@@ -57,8 +69,8 @@ static const char *find_attached_path(void)
 
 void apparmor_add_bwrap(struct spawn *spawn, const char *bwrap)
 {
-    bool stacked = request_is_stacked();
-    const char *attached = stacked ? find_attached_path() : NULL;
-    spawn->apparmor = stacked ? NULL : PROFILE;
+    enum request request = foresee_request();
+    const char *attached = request == REQUEST_STACKED ? find_attached_path() : NULL;
+    spawn->apparmor = request == REQUEST_WORTHWHILE ? PROFILE : NULL;
     STRV_ADD(&spawn->argv, attached ? attached : bwrap);
 }
