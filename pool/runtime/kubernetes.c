@@ -171,6 +171,11 @@ static void on_timer(void *context)
         failure = mem_strdup(watch->description.text);
     else if (watch->stage == WATCH_DIAGNOSING)
         failure = mem_strdup("the connection to its pod broke");
+    else if (watch->state == POD_UNSCHEDULABLE &&
+             strcasestr(watch->description.text, "PersistentVolumeClaim"))
+        failure = mem_printf("%s (a kept workspace or a server needs a volume; set the profile's "
+                             "\"kubernetes.storage_class\" to a class that can provide one)",
+                             watch->description.text);
     else if (watch->state == POD_UNSCHEDULABLE)
         failure = mem_printf("%s (make room, or check the profile's \"kubernetes.node_selector\" "
                              "and requests; \"kubernetes.schedule_timeout\" gives it longer)",

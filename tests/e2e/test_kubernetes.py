@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import subprocess
+import tempfile
 
 import engines
 import pytest
@@ -200,6 +201,30 @@ def outage(engine):
         wait_for(answers, "the API server to be back")
 
 
+@pytest.fixture
+def claims(engine, tmp_path):
+    """Offers one volume of the class "rig". Returns a function that lists the test's claims."""
+
+    def names():
+        return set(engine("get", "persistentvolumeclaims", "--output=name").split())
+
+    node = {"key": "kubernetes.io/hostname", "operator": "Exists"}
+    spec = {
+        "storageClassName": "rig",
+        "capacity": {"storage": "20Gi"},
+        "accessModes": ["ReadWriteOnce"],
+        "local": {"path": tempfile.mkdtemp(prefix="volume-", dir=engine.root)},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [node]}]}},
+    }
+    volume = {"apiVersion": "v1", "kind": "PersistentVolume", "spec": spec}
+    file = tmp_path / "volume.json"
+    file.write_text(json.dumps({**volume, "metadata": {"generateName": "rig-"}}))
+    before = names()
+    engine("create", "--validate=false", f"--filename={file}")
+    yield lambda: names() - before
+    engine("delete", "persistentvolumeclaims", "--all", "--wait=false")
+
+
 class TestCluster(engines.OnEngines):
     engines = ("kubernetes",)
 
@@ -210,25 +235,6 @@ class TestCluster(engines.OnEngines):
         return daemon.ctl_json("sessions")[0]["sandbox"]
 
     # Volume claims
-
-    @pytest.fixture
-    def claims(self, engine, tmp_path):
-        """Offers one volume of the class "rig". Returns a function that lists the claims."""
-        folder = engine.root / f"volume-{tmp_path.name}"
-        folder.mkdir()
-        node = {"key": "kubernetes.io/hostname", "operator": "Exists"}
-        spec = {
-            "storageClassName": "rig",
-            "capacity": {"storage": "20Gi"},
-            "accessModes": ["ReadWriteOnce"],
-            "local": {"path": str(folder)},
-            "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [node]}]}},
-        }
-        volume = {"apiVersion": "v1", "kind": "PersistentVolume", "spec": spec}
-        file = tmp_path / "volume.json"
-        file.write_text(json.dumps({**volume, "metadata": {"generateName": "rig-"}}))
-        engine("create", "--validate=false", f"--filename={file}")
-        return lambda: engine("get", "persistentvolumeclaims", "--output=name").split()
 
     def test_kept_workspace_is_a_claim_that_outlasts_the_daemon(self, make_daemon, claims):
         daemon = make_daemon(default_profile(kubernetes={"storage_class": "rig"})).start()
@@ -253,6 +259,11 @@ class TestCluster(engines.OnEngines):
         daemon.stop(signal.SIGKILL)
         daemon.start()
         wait_for(lambda: not claims(), "the claim to be deleted")
+
+    @pytest.mark.profile(kubernetes={"storage_class": "absent", "schedule_timeout": 1})
+    def test_claim_that_gets_no_volume_is_explained(self, daemon, claims):
+        error = daemon.client(*test_kept.KEEP).run("1").error
+        assert 'set the profile\'s "kubernetes.storage_class"' in error, error
 
     # What a pod gets
 
@@ -381,7 +392,7 @@ class TestCluster(engines.OnEngines):
             code = f"import urllib.request as u; print(u.urlopen('{site.url}').read().decode())"
             assert client.output(code) == "hello"
             calls = [client.start("print(1)") for _ in range(200)]  # each worker gets a listener
-            assert {client.result(call).text for call in calls} == {"1"}
+            assert {client.result(call).text for call in calls} == {"1\n"}
 
     @needs_root
     @pytest.mark.profile(users=["*"])
@@ -460,13 +471,18 @@ class TestCluster(engines.OnEngines):
         wait_for_event(daemon, "died: its pod was deleted")
         daemon.wait_warm()
 
-    @pytest.mark.limits(memory="64m", workspace="128m")
+    @pytest.mark.limits(memory="64m")
     def test_pod_killed_for_memory_is_a_breach(self, client):
         """As any OOM kill is on cgroup v2. Here it takes making init the kernel's first choice."""
         held = client.hold()
         with open(f"/proc/{held.init}/oom_score_adj", "w") as score:
             score.write("1000")
-        client.start("import os; os.execlp('sh', 'sh', '-c', 'head -c 100M /dev/zero >big')")
+        # Memory that belongs to no process, and is in no folder that init watches.
+        client.start("""
+            import os
+            os.dup2(os.memfd_create("big"), 1)
+            os.execlp("head", "head", "-c", "100M", "/dev/zero")
+        """)
         result = client.result(held.id)
         assert "killed for lack of memory" in result.text and result.breaches == ["memory"]
 

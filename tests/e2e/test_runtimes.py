@@ -16,6 +16,8 @@ import test_copy
 import test_environment
 import test_forward
 import test_isolation
+import test_kept
+import test_kubernetes
 import test_lasting_shell
 import test_limits
 import test_network_direct
@@ -50,12 +52,14 @@ FEATURES = {
     test_background: """
         it_is_one_run_that_is_open_until_it_ends input_can_be_closed_and_is_bounded
         a_signal_right_after_the_start_is_not_lost
+        in_a_kept_workspace_it_outlives_its_session_and_the_idle_stop
     """,
     test_batch: """
         results_have_exact_streams_no_echo_and_a_record a_job_has_its_own_limits
         each_job_has_a_new_sandbox_with_its_own_files
     """,
     test_forward: "bytes_ends_and_resets_are_carried",
+    test_kept: "files_home_and_contexts_pass_from_session_to_session files_outlast_the_idle_stop",
     test_shell: "size_keys_job_control_and_exit_status ctrl_c_stops_a_flood",
     test_tty: """
         a_password_is_not_echoed a_repl_takes_ctrl_c_and_ctrl_d all_output_arrives_before_the_end
@@ -198,14 +202,22 @@ class TestPodsAndGvisor(engines.OnEngines):
     test_a_service_gets_its_header = (
         test_services.TestEveryRuntime.test_a_request_gets_the_header_and_is_on_record
     )
-    test_a_direct_port_is_reached = (
-        test_network_direct.TestEveryRuntime.test_a_listed_port_is_reached_by_name_and_address
-    )
+    claims = staticmethod(test_kubernetes.claims)
 
     @pytest.fixture
-    def runtime(self, engine):
-        gvisor = {} if CLUSTER else {"oci_runtime": "runsc", "limits": {"pids": 1024}}
-        return {**engine.profile, **gvisor, "warm": 0}
+    def runtime(self, engine, request):
+        if not CLUSTER:
+            return {**engine.profile, "warm": 0, "oci_runtime": "runsc", "limits": {"pids": 1024}}
+        request.getfixturevalue("claims")
+        return {**engine.profile, "warm": 0, "kubernetes": {"storage_class": "rig"}}
+
+    def test_a_direct_port_is_reached(self, allowing, site):
+        """In a pod, a name needs the proxy."""
+        hosts = ["127.0.0.1"] if CLUSTER else ["127.0.0.1", "db.localhost"]
+        client = allowing(*(f"{host}:{site.server_port}" for host in hosts))
+        for host in hosts:
+            code = f"print(get({host!r}, {site.server_port}))"
+            assert client.output(test_network_direct.GET + code) == "hello"
 
     def test_a_folder_is_copied_in_and_out(self, daemon, client):
         [session] = daemon.sql("SELECT id FROM sessions")
