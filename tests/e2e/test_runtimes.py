@@ -220,8 +220,24 @@ class TestPodsAndGvisor(engines.OnEngines):
             assert client.output(test_network_direct.GET + code) == "hello"
 
     def test_a_folder_is_copied_in_and_out(self, daemon, client):
+        client.output("1")  # or cp would report the sandbox's start
         [session] = daemon.sql("SELECT id FROM sessions")
         test_copy.round_trip(daemon, session["id"])
+
+    def test_a_shell_neither_shows_nor_records_a_password(self, daemon, shell):
+        ask = "import getpass; print(len(getpass.getpass(str(6 * 7))), 'letters')"
+        shell.run(f'python3 -c "{ask}"', "42").type("swordfish\r")
+        shell.expect("9 letters").run("exit", "exit")
+        assert shell.wait() == 0
+        assert b"swordfish" not in shell.shown and b"python3 -c" in shell.shown
+        assert "swordfish" not in str(daemon.sql("SELECT * FROM runs"))
+
+    @pytest.mark.skipif(bool(CLUSTER), reason="rig: needs gVisor")
+    @test_tty.pytestmark
+    def test_gvisor_echoes_no_line_that_waits_behind_another(self, client):
+        ask = "echo Twice:; read first; sleep 0.2; read second; echo ${#first} ${#second}"
+        id = test_tty.on_terminal(client, ask, "Twice:")
+        assert "".join(test_background.end(client, id, input="one\nthree\n").stdout) == "3 5"
 
     def test_a_sandboxed_server_answers(self, make_daemon, runtime):
         entry = test_sandboxed_servers.probe(command="python3")
