@@ -125,6 +125,7 @@ static void apply(struct span patch, struct span old, struct buf *new)
             HOLDS(!old_left && !new_left);
             size_t before = read_range(strchr(buf_text(&line), '-'), &old_left);
             for (size_t at = count_lines(&passed); at < before; at++) {
+                HOLDS(old.start < old.end);
                 move_line(&(struct span){old.start, old.end}, new);
                 move_line(&old, &passed);
             }
