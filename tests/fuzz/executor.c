@@ -19,7 +19,8 @@ static size_t count_bytes(const struct json *stream)
 static void to_client(const struct json *message)
 {
     const struct json *result = json_get(json_get(message, "result"), "structuredContent");
-    HOLDS(!json_get(result, "exitCode") ||
+    bool is_of_run = json_get(result, "exitCode") || json_get(result, "process");
+    HOLDS(!is_of_run ||
           count_bytes(json_get(result, "stdout")) + count_bytes(json_get(result, "stderr")) <=
               4 * OUTPUT_CAP);
 }
