@@ -164,6 +164,9 @@ int utf8_add_converted(struct buf *out, const char *data, size_t length, const c
         buf_add(out, piece, sizeof piece - room);
     }
     iconv_close(converter);
+    size_t added = out->length - start;
+    if (utf8_valid_length(buf_text(out) + start, added) != added)
+        result = -EILSEQ; /* glibc lets values past U+10FFFF through */
     if (result < 0)
         buf_truncate(out, start);
     return result;
