@@ -16,7 +16,7 @@ import engines
 import own_names
 import pytest
 import sites
-from harness import MIB, PATIENCE, default_profile, needs_root, proc_status, wait_for
+from harness import MIB, PATIENCE, default_profile, proc_status, wait_for
 
 BIG = os.urandom(MIB) * 24
 PROXY = '("127.0.0.1", int(os.environ["http_proxy"].rpartition(":")[2]))'
@@ -218,7 +218,6 @@ def test_kept_alive_client_never_sends_one_hosts_request_to_another(allowing, si
     assert other.seen[0].headers.get_all("Host") == [other.place]
 
 
-@needs_root
 def test_name_is_checked_by_the_address_that_it_leads_to(allowing, unstarted, site, secure):
     with_own_resolver = own_names.resolver(unstarted.root, "a.example.test")
     names = [f"*.example.test:{server.server_port}" for server in (site, secure)]

@@ -5,10 +5,8 @@ import os
 import own_names
 import pytest
 import sites
-from harness import MODERN, Result, default_profile, needs_root, wait_for
+from harness import MODERN, Result, default_profile, wait_for
 from test_approvals import CAN_ASK, eliciting, question, retry, waiting
-
-pytestmark = needs_root
 
 GET = """
 import urllib.request, urllib.error

@@ -14,11 +14,11 @@ from pathlib import Path
 import own_names
 import pytest
 import sites
-from harness import default_profile, needs_root
+from harness import default_profile
 from test_approvals import eliciting
 from test_network_ask import answer
 
-pytestmark = [needs_root, pytest.mark.same_c]
+pytestmark = pytest.mark.same_c
 
 NAME = "registry.example.test"
 

@@ -152,7 +152,6 @@ def test_an_address_off_loopback_is_put_to_the_daemon(allowing, unstarted):
     assert connections(unstarted) == [(1, "192.0.2.5", "failed"), (1, "2001:db8::5", "failed")]
 
 
-@needs_root
 def test_code_can_serve_on_the_port_of_a_listed_name(allowing, site, unstarted):
     port = site.server_port
     resolver = own_names.resolver(unstarted.root, "api.example.test")
@@ -171,7 +170,6 @@ def test_code_can_serve_on_the_port_of_a_listed_name(allowing, site, unstarted):
     assert connections(unstarted) == [(1, "api.example.test", "refused")]
 
 
-@needs_root
 def test_psql(allowing, postgres, unstarted):
     resolver = own_names.resolver(unstarted.root, "db.example.test")
     hosts = "127.0.0.1", "db.example.test"
