@@ -221,7 +221,9 @@ static void on_expired(void *context)
     struct conversation *conversation = context;
     struct error err;
     conversation->renewing = true;
-    if (initialize(conversation, &err) < 0)
+    if (conversation->handshake.conversation) /* a question cannot be asked twice at once */
+        on_lost(conversation, "it ended our session before the handshake was over");
+    else if (initialize(conversation, &err) < 0)
         on_lost(conversation, err.text);
 }
 
