@@ -82,7 +82,7 @@ class Service:
         assert result.run not in self._runs
         self._runs.add(result.run)
 
-        audit = self.account.ctl_json("audit")
+        audit = self.account.ctl_json("audit", "--limit", "1000")
         assert self._runs <= {run["id"] for run in audit if run["status"] == "success"}
         status = self.account.ctl_json("status")
         assert (status["pid"], status["enforcement"]) == (self.units.pid, "cgroup-v2")
