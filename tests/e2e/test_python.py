@@ -239,7 +239,7 @@ def test_last_value_and_top_level_await(client, code, shown):
     assert (result.status, result.stdout, result.stderr) == ("success", shown, [])
 
 
-@pytest.mark.parametrize("signal", [0, 9, 15, 19])
+@pytest.mark.parametrize("signal", [0, 2, 9, 15, 19])
 def test_calls_in_a_burst_start_fresh_whatever_the_last_one_signalled(client, signal):
     """In a burst, workers wait for their calls while other code runs. No import: no template."""
     code = f"""

@@ -240,6 +240,7 @@ def enter_workspace() -> None:
 def warm_up(folder: str) -> None:
     """Runs a script that does nothing, and leaves no trace of it."""
     interpreter = Interpreter(folder)
+    interpreter.on_interrupt = _signal.SIG_DFL  # init passes over a spare that a signal is killing
     interpreter.run_code(b"a = [1, 'b']\nprint(f'{a}'[:0], end='') or None\n")
     os.truncate(sys.argv[0], 0)
     del interpreter.module
