@@ -196,6 +196,8 @@ static int count_files(const struct authors *authors, const char *path, const ch
     struct stat info;
     if (!followed || followed->doubted || fstat(fd, &info) < 0)
         return -1;
+    if (S_ISLNK(info.st_mode)) /* nobody writes to one, so it has to have been accepted */
+        return followed->last.pid ? 1 : -1;
     if (S_ISREG(info.st_mode))
         return followed->last.pid && (followed->last.is_open || !has_writer(fd)) ? 1 : -1;
     DIR *listing = beneath_list(fd, "");
@@ -237,6 +239,30 @@ void authors_follow_folder(struct authors *authors, const char *path)
     struct handle folder;
     if (handle_of(fd, "", &folder))
         follow(authors, &folder);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static void accept_files(struct authors *authors, const char *path)
+{
+    autoclose int fd = beneath_open(authors->root, path, O_PATH);
+    struct handle file;
+    if (!handle_of(fd, "", &file))
+        return;
+    *follow(authors, &file) = (struct followed){.last = {file, getpid()}};
+    DIR *listing = beneath_list(fd, "");
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = beneath_next(listing));) {
+        autofree char *child = beneath_join(path, entry->d_name);
+        accept_files(authors, child);
+    }
+    closedir(listing);
+}
+
+void authors_accept(struct authors *authors, const char *path)
+{
+    authors_collect(authors);
+    accept_files(authors, path);
 }
 
 /* A service may have mounts of its own, and then the user's are those of the first process. */

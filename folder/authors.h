@@ -24,6 +24,8 @@ int authors_fd(const struct authors *authors, int which);
 void authors_collect(struct authors *authors);
 /* Follows what is made from now on in a folder that is there already. */
 void authors_follow_folder(struct authors *authors, const char *path);
+/* Takes all that is now at or beneath `path` for the host's, and follows it. */
+void authors_accept(struct authors *authors, const char *path);
 /* Returns the number of files at or beneath `path` if all are the host's, and otherwise -1. The
  * entries of that folder which match the glob `except` are left out, unless that is NULL. */
 int authors_count_hosts_files(struct authors *authors, const char *path, const char *except);

@@ -226,7 +226,8 @@ static int begin(struct helper *helper, const struct json *request, struct json 
     const char *sandbox = json_get_string(request, "sandbox");
     mem_replace(&helper->engine, json_get_string(request, "engine"));
     json_free(TAKE(helper->launch_mounts));
-    if (!text_equal(sandbox, helper->sandbox) || (helper->view.process < 0 && !helper->engine)) {
+    bool is_new_sandbox = !text_equal(sandbox, helper->sandbox);
+    if (is_new_sandbox || (helper->view.process < 0 && !helper->engine)) {
         if (needs_set_up(helper))
             set_up(helper);
         if (helper->root < 0)
@@ -237,6 +238,7 @@ static int begin(struct helper *helper, const struct json *request, struct json 
         helper->mounts_stale = true;
     }
     update(helper, PROTECTION_IDLE);
+    protection_begin(helper->workspace, is_new_sandbox);
     int result = helper->mounts_stale ? mount_plan(helper, err) : 0;
     if (helper->engine && (result < 0 || helper->view.process < 0)) {
         mem_close_at(&helper->view.process);

@@ -33,6 +33,7 @@ struct protection {
     struct json *removed;    /* those of `users` that are gone, and since when */
     struct strv tolerated;   /* the code's own, harmless so far */
     struct strv vouched;     /* made by the host while code ran, and untouched by code so far */
+    struct strv exposed;     /* those of `users` that were once vouched for in this sandbox */
     struct authors *authors; /* or NULL */
     struct survey survey;
 };
@@ -104,6 +105,7 @@ static void adopt(struct protection *protection)
     autostrv struct strv tolerated = protection->tolerated;
     protection->tolerated = (struct strv){0};
     strv_free(&protection->users);
+    strv_extend(&protection->exposed, &protection->vouched);
     strv_free(&protection->vouched);
     STRV_FOREACH (path, &survey->protected) {
         bool still = strv_contains(&tolerated, path) &&
@@ -260,6 +262,32 @@ static bool judge_named(struct protection *protection, enum protection_moment mo
     return false;
 }
 
+/* Whatever comes to that path next, or is moved to any, is no longer taken for the user's. */
+static void disown(struct protection *protection, const char *folder)
+{
+    autostrv struct strv users = protection->users;
+    protection->users = (struct strv){0};
+    STRV_FOREACH (path, &users)
+        if (!paths_within(path, folder))
+            STRV_ADD(&protection->users, path);
+    strv_free(&protection->identities);
+}
+
+/* A context may still have a way to them that leads past their mounts. */
+static void judge_exposed(struct protection *protection, struct protection_news *news)
+{
+    autostrv struct strv exposed = protection->exposed;
+    protection->exposed = (struct strv){0};
+    STRV_FOREACH (path, &exposed) {
+        if (authors_count_hosts_files(protection->authors, path, NULL) >= 0) {
+            STRV_ADD(&protection->exposed, path);
+        } else {
+            disown(protection, path);
+            set_aside(protection, path, news);
+        }
+    }
+}
+
 /* Returns whether it renamed anything, which puts the survey out of date. */
 static bool judge(struct protection *protection, enum protection_moment moment,
                   struct protection_news *news)
@@ -292,6 +320,9 @@ bool protection_update(struct protection *protection, enum protection_moment mom
 {
     if (protection->authors)
         authors_collect(protection->authors);
+    bool judges = moment == PROTECTION_CALL_ENDED || moment == PROTECTION_REVIEW;
+    if (judges)
+        judge_exposed(protection, news);
     bool changed = watch_look(protection->watch) != WATCH_UNCHANGED;
     if (moment == PROTECTION_RUNNING) {
         protection->unjudged |= changed;
@@ -310,7 +341,6 @@ bool protection_update(struct protection *protection, enum protection_moment mom
         follow_moved(protection, &protection->survey.protected);
         follow_moved(protection, &protection->survey.named);
     }
-    bool judges = moment == PROTECTION_CALL_ENDED || moment == PROTECTION_REVIEW;
     for (unsigned round = 0; judges && round < ROUNDS_MAX && judge(protection, moment, news);
          round++) {
         watch_look(protection->watch);
@@ -357,9 +387,19 @@ static bool may_be_protected(void *context, const char *name)
     return survey_is_candidate(&protection->options.rules, name);
 }
 
+void protection_begin(struct protection *protection, bool is_new_sandbox)
+{
+    if (is_new_sandbox)
+        strv_free(&protection->exposed);
+    STRV_FOREACH (path, &protection->exposed)
+        authors_accept(protection->authors, path);
+}
+
 void protection_follow_authors(struct protection *protection, bool follow)
 {
     const struct survey_rules *rules = &protection->options.rules;
+    if (protection->vouched.count || protection->exposed.count)
+        return;
     authors_free(TAKE(protection->authors));
     if (follow && json_length(rules->protect))
         protection->authors = authors_new(rules->root, rules->folder, may_be_protected, protection);
@@ -395,6 +435,7 @@ void protection_free(struct protection *protection)
     json_free(protection->removed);
     strv_free(&protection->tolerated);
     strv_free(&protection->vouched);
+    strv_free(&protection->exposed);
     survey_free(&protection->survey);
     free(protection);
 }

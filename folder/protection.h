@@ -3,8 +3,8 @@
  * A protected path that is there while no code runs is the user's, and is mounted read-only. Code
  * cannot replace such a path, so a new file in its place is the user's too. One that appears while
  * code runs is the code's, and is set aside, unless it is a harmless part of a new repository, or
- * the host is known to have made all of it (authors.h). That is asked again at each check, since
- * code may have opened it before it was mounted. */
+ * the host is known to have made all of it (authors.h). That is asked again at each check for as
+ * long as the sandbox lives, since code may have opened it before it was mounted. */
 #pragma once
 
 #include "folder/authors.h"
@@ -39,7 +39,10 @@ struct protection *protection_new(const struct protection_options *options);
 void protection_free(struct protection *protection);
 /* As watch_fd(). */
 int protection_fd(const struct protection *protection);
-/* Starts or stops finding out who makes new paths. Without that, all are the code's. */
+/* Code is about to run. Call it after an update with PROTECTION_IDLE. */
+void protection_begin(struct protection *protection, bool is_new_sandbox);
+/* Starts or stops finding out who makes new paths. Without that, all are the code's. It goes on
+ * while a path has to be asked about again. */
 void protection_follow_authors(struct protection *protection, bool follow);
 /* NULL if it does not. An update collects their notices. */
 const struct authors *protection_authors(const struct protection *protection);

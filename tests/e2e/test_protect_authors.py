@@ -92,6 +92,34 @@ def test_a_file_that_code_holds_mapped_is_set_aside(project):
 
 
 @needs_root
+@pytest.mark.parametrize(
+    "change",
+    [
+        "os.open('tasks.json', os.O_CREAT, dir_fd=folder)",
+        "open(f'/proc/self/fd/{file}', 'a').write('code')",
+        "held = mmap.mmap(os.open(f'/proc/self/fd/{file}', os.O_RDWR), 0); held[:4] = b'code'",
+    ],
+)
+def test_a_path_that_a_context_opened_before_its_mount_is_still_checked(project, change):
+    id = start_beside(project, "read x")
+    call = project.client.start(
+        "import mmap, os, time\n"
+        "while not os.path.exists('go'): time.sleep(0.01)\n"
+        "folder, file = (os.open(path, os.O_PATH) for path in ('.vscode', '.vscode/a'))\n",
+        context="lasting",
+    )
+    wait_for(lambda: project.daemon.statuses() == ["running"] * 2, "the call")
+    project.host("mkdir .vscode; cp source .vscode/a; touch go")
+    project.client.result(call)
+    end(project.client, id, input="\n")
+    project.host("cp source b; mv b .vscode; ln -s b .vscode/c")
+    project.works("true")
+    result = project.client.run(change, context="lasting")
+    assert "/workspace/.vscode was set aside" in result.text
+    assert not (project.path / ".vscode").exists()
+
+
+@needs_root
 def test_what_an_agents_undo_makes_is_not_the_users(project):
     project.works("mkdir new; git config -f new/config core.pager planted")
     removal = project.works("rm new/config")
