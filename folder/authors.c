@@ -30,6 +30,12 @@ struct followed {
     pid_t doubted;          /* who changed it, and is not known to be the host's; or SEVERAL */
 };
 
+/* A file that is not followed, and was written by a process not known to be the host's. */
+struct stray {
+    struct handle file;
+    pid_t writer; /* or SEVERAL */
+};
+
 struct event {
     uint64_t mask;
     pid_t pid;
@@ -48,6 +54,8 @@ struct authors {
 
     void *followed; /* a search tree */
     size_t followed_count;
+    void *strays; /* another, since the host may yet rename such a file into place */
+    size_t stray_count;
     struct host_write recent[WRITES_KEPT]; /* a ring, for files that are renamed into place */
     size_t recent_count;
 };
@@ -58,8 +66,16 @@ static struct followed *find(const struct authors *authors, const struct handle 
     return node ? *node : NULL;
 }
 
+/* Without the host's recent writes, no file that it renames into place passes for its own. */
+static void forget_strays(struct authors *authors)
+{
+    tdestroy(TAKE(authors->strays), free);
+    authors->stray_count = authors->recent_count = 0;
+}
+
 static void forget_all(struct authors *authors)
 {
+    forget_strays(authors);
     tdestroy(TAKE(authors->followed), free);
     authors->followed_count = 0;
 }
@@ -103,6 +119,29 @@ static void take_host_write(struct authors *authors, const struct event *event)
         followed->doubted = 0;
 }
 
+static struct stray *find_stray(const struct authors *authors, const struct handle *file)
+{
+    struct stray **node = tfind(file, &authors->strays, handle_compare);
+    return node ? *node : NULL;
+}
+
+static void take_stray_write(struct authors *authors, const struct event *event)
+{
+    struct stray *known = find_stray(authors, &event->file);
+    if ((known && known->writer == event->pid) || find_write(authors, event))
+        return;
+    if (known) {
+        known->writer = SEVERAL;
+        return;
+    }
+    if (authors->stray_count == FOLLOWED_MAX)
+        forget_strays(authors);
+    struct stray stray = {event->file, event->pid};
+    if (!tsearch(mem_copy(&stray, sizeof stray), &authors->strays, handle_compare))
+        abort();
+    authors->stray_count++;
+}
+
 /* It does not matter who makes a folder, which is empty. To move one is to move what it holds. */
 static void take_change(struct authors *authors, const struct event *event)
 {
@@ -114,8 +153,13 @@ static void take_change(struct authors *authors, const struct event *event)
                   (find(authors, &event->folder) || authors->filter(authors->context, event->name));
     struct followed *followed =
         is_new ? follow(authors, &event->file) : find(authors, &event->file);
+    if (!followed && event->mask & WRITES)
+        take_stray_write(authors, event);
     if (!followed || event->mask & FAN_ONDIR)
         return;
+    const struct stray *stray = is_new ? find_stray(authors, &event->file) : NULL;
+    if (stray && stray->writer != event->pid)
+        followed->doubted = SEVERAL;
     const struct host_write *write = find_write(authors, event);
     if (write && !followed->last.pid)
         followed->last = *write;

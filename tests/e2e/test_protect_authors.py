@@ -78,6 +78,19 @@ def test_what_code_had_a_hand_in_is_set_aside(project):
 
 
 @needs_root
+def test_a_file_that_code_wrote_to_before_the_user_renamed_it_is_set_aside(project):
+    start_beside(project, "until [ -s draft ]; do sleep 0.01; done; echo code >>draft; >go; read x")
+    project.host(
+        "timeout 60 /usr/bin/python3 -c 'import os, time\n"
+        'with open("draft", "w") as draft: draft.write("mine")\n'
+        'while not os.path.exists("go"): time.sleep(0.01)\n'
+        'os.rename("draft", ".mcp.json")\''
+    )
+    project.shell("true")
+    assert [path.read_text() for path in project.set_aside()] == ["minecode\n"]
+
+
+@needs_root
 def test_a_file_that_code_holds_mapped_is_set_aside(project):
     start_beside(project, "read x")
     call = project.client.start(
