@@ -9,7 +9,8 @@
 
 #include "base/file.h"
 
-#define CPU_PERIOD_US 100000
+#define CPU_PERIOD_US      100000
+#define LONG_CPU_PERIOD_US 1000000 /* the most that the kernel takes */
 
 struct cgroup {
     int version;
@@ -38,13 +39,19 @@ static int64_t read_number(int fd, const char *key)
     return found ? strtoll(found + strlen(key), NULL, 10) : -1;
 }
 
+static int set_text(const struct cgroup *cgroup, enum controller controller, const char *file,
+                    const char *text, struct error *err)
+{
+    autofree char *path = mem_printf("%s/%s", cgroup->folders[controller], file);
+    errno = -file_put(path, text);
+    return errno ? error_errno(err, "cannot write %s to %s", text, path) : 0;
+}
+
 static int set(const struct cgroup *cgroup, enum controller controller, const char *file,
                uint64_t value, struct error *err)
 {
-    autofree char *path = mem_printf("%s/%s", cgroup->folders[controller], file);
     autofree char *text = mem_printf("%llu", (unsigned long long)value);
-    errno = -file_put(path, text);
-    return errno ? error_errno(err, "cannot write %s to %s", text, path) : 0;
+    return set_text(cgroup, controller, file, text, err);
 }
 
 static int limit_memory(const struct cgroup *cgroup, uint64_t bytes, struct error *err)
@@ -150,6 +157,26 @@ uint64_t cgroup_peak_memory(const struct cgroup *cgroup)
                   cgroup->version == 1 ? "memory.max_usage_in_bytes" : "memory.peak");
     int64_t peak = read_number(fd, "");
     return peak > 0 ? (uint64_t)peak : 0;
+}
+
+int cgroup_lengthen_cpu_period(const struct cgroup *cgroup, double cpus, struct error *err)
+{
+    const char *folder = cgroup->folders[CONTROLLER_CPU];
+    if (!folder || cpus <= 0)
+        return 0;
+    bool v1 = cgroup->version == 1;
+    const char *file = v1 ? "cpu.cfs_period_us" : "cpu.max";
+    autoclose int fd = open_file(folder, file);
+    if (read_number(fd, v1 ? "" : " ") == LONG_CPU_PERIOD_US)
+        return 0; /* every write would refill the quota */
+
+    uint64_t quota = (uint64_t)(cpus * LONG_CPU_PERIOD_US);
+    if (v1) {
+        int result = set(cgroup, CONTROLLER_CPU, file, LONG_CPU_PERIOD_US, err);
+        return result < 0 ? result : set(cgroup, CONTROLLER_CPU, "cpu.cfs_quota_us", quota, err);
+    }
+    autofree char *text = mem_printf("%llu %d", (unsigned long long)quota, LONG_CPU_PERIOD_US);
+    return set_text(cgroup, CONTROLLER_CPU, file, text, err);
 }
 
 bool cgroup_remove(const struct cgroup *cgroup)

@@ -22,6 +22,8 @@ void cgroup_join_files(const struct cgroup *cgroup, struct strv *files);
 struct counters cgroup_counters(const struct cgroup *cgroup);
 /* The most memory ever charged, or 0 if this kernel does not say. */
 uint64_t cgroup_peak_memory(const struct cgroup *cgroup);
+/* Hands out the same quota of `cpus` cores in larger pieces, from now on. */
+int cgroup_lengthen_cpu_period(const struct cgroup *cgroup, double cpus, struct error *err);
 /* Kills what is left inside, and removes it. False means "not yet: try again shortly". */
 bool cgroup_remove(const struct cgroup *cgroup);
 /* A cgroup that has not been removed is removed when the daemon next starts. */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "base/timer.h"
 #include "base/units.h"
@@ -441,6 +442,14 @@ void sandbox_relay_counters(struct sandbox *sandbox, const struct json *counters
     int64_t refused_forks = json_get_int(counters, "refused_forks", 0);
     kept->oom_kills = oom_kills > kept->oom_kills ? oom_kills : kept->oom_kills;
     kept->refused_forks = refused_forks > kept->refused_forks ? refused_forks : kept->refused_forks;
+}
+
+void sandbox_lengthen_cpu_period(const struct sandbox *sandbox)
+{
+    const struct cgroup *cgroup = launcher_cgroup(sandbox->launcher);
+    struct error err = {0};
+    if (cgroup && cgroup_lengthen_cpu_period(cgroup, sandbox->spec->cpus, &err) < 0)
+        log_warning("%s", err.text);
 }
 
 uint64_t sandbox_peak_memory(const struct sandbox *sandbox)

@@ -83,3 +83,6 @@ struct counters sandbox_counters(const struct sandbox *sandbox);
 void sandbox_relay_counters(struct sandbox *sandbox, const struct json *counters);
 /* The most memory that the sandbox has held, or 0 if that is not known. */
 uint64_t sandbox_peak_memory(const struct sandbox *sandbox);
+/* Under a CPU quota, busy processes can use up every period before init's turn comes: in Linux 7.2
+ * they do, whatever their nice value. A longer period reaches it. Not for an engine's sandbox. */
+void sandbox_lengthen_cpu_period(const struct sandbox *sandbox);

@@ -8,6 +8,7 @@
 
 /* Seconds. The guest takes half of one from SIGTERM to SIGKILL. */
 #define RESPONSIVE_MAX 4.0
+#define STARVED_MAX    2.0
 #define WAITED_MAX     300.0
 
 /* The letter that /proc has for the process, or 0. */
@@ -44,7 +45,10 @@ static double responsive_share(const struct sandbox *sandbox)
 bool stop_timeout_expired(struct stop_timeout *timeout, const struct sandbox *sandbox,
                           double interval)
 {
+    bool was_starved = timeout->waited - timeout->responsive >= STARVED_MAX;
     timeout->waited += interval;
     timeout->responsive += interval * responsive_share(sandbox);
+    if (!was_starved && timeout->waited - timeout->responsive >= STARVED_MAX)
+        sandbox_lengthen_cpu_period(sandbox);
     return timeout->responsive >= RESPONSIVE_MAX || timeout->waited >= WAITED_MAX;
 }

@@ -14,6 +14,7 @@ struct stop_timeout {
     double waited;     /* seconds in which the daemon listened */
 };
 
-/* Call it after each `interval`, however late that is. Resumes an init that has been stopped. */
+/* Call it after each `interval`, however late that is. Resumes an init that has been stopped, and
+ * helps one that gets none of the CPU quota. */
 bool stop_timeout_expired(struct stop_timeout *timeout, const struct sandbox *sandbox,
                           double interval);
