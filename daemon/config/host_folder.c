@@ -42,13 +42,13 @@ static bool under_a_root(const char *folder, const struct json *roots)
 
 static const char *objection_by_default(const char *folder, const struct stat *info)
 {
-    if (info->st_uid != geteuid() && geteuid() != 0)
-        return "it belongs to another user; list it in the profile's workspace_roots";
     for (size_t i = 0; i < COUNT_OF(system_folders); i++)
         if (overlaps(folder, system_folders[i]))
             return "it is a system folder; name a project's folder, or set workspace_roots";
     if (info->st_mode & S_ISVTX)
         return "it is shared by all users; name a folder of your own inside it";
+    if (info->st_uid != geteuid() && geteuid() != 0)
+        return "it belongs to another user; list it in the profile's workspace_roots";
 
     autofree char *home = paths_home();
     autofree char *owners_home = paths_home_of(info->st_uid);
