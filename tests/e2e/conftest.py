@@ -29,6 +29,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "profile(**keys): keys of its default profile")
     config.addinivalue_line("markers", "limits(**keys): limits of its default profile")
     config.addinivalue_line("markers", "warm_pool: keeps the default number of warm sandboxes")
+    config.addinivalue_line("markers", "default_times: keeps the time limits on a slow machine too")
     config.addinivalue_line("markers", "same_c: differs from another test only inside the sandbox")
     config.addinivalue_line("markers", "plain_build: CI runs it without the sanitizers")
     config.addinivalue_line("markers", "hangs_sanitizers: cannot end in a sanitized build")
@@ -94,7 +95,7 @@ def make_daemon(request, runtime, engine):
     python = {"python": harness.PYTHON_PREFIX} if harness.PYTHON_PREFIX and not runtime else {}
     keys = {**pool, **python, **runtime}
     base = harness.default_profile(**keys) if keys else {}
-    if harness.SLOWDOWN != 1:
+    if harness.SLOWDOWN != 1 and not request.node.get_closest_marker("default_times"):
         limits = {"timeout": 30, "max_timeout": 120, "cpu_time": 120}
         limits = {name: harness.scaled(seconds) for name, seconds in limits.items()}
         base = harness.merged(base, harness.default_profile(limits=limits))

@@ -6,7 +6,7 @@ import subprocess
 from subprocess import DEVNULL, PIPE
 
 import pytest
-from harness import BUILD, PATIENCE, wait_for
+from harness import BUILD, PATIENCE, scaled, wait_for
 
 FILES = {
     "claude-code": ".claude/settings.json",
@@ -128,7 +128,9 @@ def test_output_comes_at_once_and_signals_reach_the_command(player, daemon, back
     wait_for(lambda: daemon.statuses()[-1] == "cancelled", "the run to be stopped")
 
 
-@pytest.mark.config(profiles={"dev": {"extends": "dev", "limits": {"timeout": 0.1, "parallel": 1}}})
+@pytest.mark.config(
+    profiles={"dev": {"extends": "dev", "limits": {"timeout": scaled(0.5), "parallel": 1}}}
+)
 def test_a_command_outlasts_the_profiles_timeout_and_then_holds_up_no_other(player, daemon):
     server = player.start("echo ready; until [ -e stop ]; do sleep 0.05; done; echo done")
     assert server.stdout.readline() == b"ready\n"

@@ -43,6 +43,7 @@ def test_a_real_folder(daemon, suffix, words):
 @pytest.mark.profile(
     limits={"memory": "200m", "workspace": "3m", "tmp": "2m", "output": "5k", "timeout": 200}
 )
+@pytest.mark.default_times
 def test_the_limits_are_the_sessions(daemon):
     _, instructions, tools = told(daemon)
     for words in "200 MiB", "holds 3 MiB", "2 MiB each", "5 KiB", "200s of time (up to 200s":

@@ -57,6 +57,7 @@ def test_a_bad_rule_is_named(unstarted):
     assert "policy: rule 2" in done.stderr and 'did you mean "deny"' in done.stderr
 
 
+@pytest.mark.default_times
 def test_config_shows_where_each_setting_came_from(unstarted):
     unstarted.configure(default_profile(limits={"memory": "1g"}, env={"TOKEN": "hunter2"}))
     env = {"MCP_BRIDGE_PIDS": "64"}
