@@ -283,6 +283,8 @@ static bool pass_over(struct comparison *comparison, const char *path)
 static void compare_path(void *context, const char *path)
 {
     struct comparison *comparison = context;
+    if (!comparison->is_remote) /* that is walked for every run, so it has to be quick */
+        progress_add(comparison->options.progress, 1);
     if (!*path || exclusions_is_hidden(comparison->options.hide, path) || !prepare(comparison) ||
         pass_over(comparison, path))
         return;

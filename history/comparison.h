@@ -4,6 +4,7 @@
 
 #include "history/baseline.h"
 #include "history/contents.h"
+#include "history/progress.h"
 #include "history/standby.h"
 #include "proto/json.h"
 
@@ -15,6 +16,7 @@ struct comparison_options {
     int64_t max_file;
     struct baseline *baseline;
     struct contents *contents;
+    struct progress *progress;
 
     /* Called before the store is first used in a comparison, which it is only if something may have
      * changed. It begins a transaction, and sets `start` as for arrivals_set_start(). */

@@ -80,6 +80,8 @@ int history_helper_main(void)
     struct error err;
     autojson struct json *setup = read_request();
     struct recorder *recorder = recorder_open(setup, &err);
+    if (recorder)
+        recorder_show_progress(recorder, STDIN_FILENO);
     bool stands_by = recorder && json_true(json_get(setup, "stands_by"));
     bool sound = true;
     for (struct json *request; sound && (request = read_request()); json_free(request))

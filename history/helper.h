@@ -8,6 +8,8 @@
  *   {"op": "end", "run"}      the answer is also the run's summary (see summary.h)
  *   {"op": "rest"}            has no answer; it gives back memory before a long wait
  *
+ * While it works on an answer, it sends spaces (see progress.h).
+ *
  * If the setup has "stands_by", standard output is a datagram socket, and an answer that has "lent"
  * comes after a message there (see standby.h).
  *

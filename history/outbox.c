@@ -135,12 +135,15 @@ static int send_burst(struct outbox *outbox, size_t i, struct error *err)
     return result < 0 ? result : outbox->count == BURST;
 }
 
-int outbox_send(struct outbox *outbox, struct error *err)
+int outbox_send(struct outbox *outbox, struct progress *progress, struct error *err)
 {
     int result = 0;
-    for (size_t i = 0; i < QUEUES && result == 0; i++)
-        while ((result = send_burst(outbox, i, err)) > 0)
+    for (size_t i = 0; i < QUEUES && result == 0; i++) {
+        while ((result = send_burst(outbox, i, err)) > 0) {
+            progress_add(progress, BURST);
             usleep(PAUSE);
+        }
+    }
     return result;
 }
 

@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include "history/progress.h"
 #include "history/store.h"
 
 struct outbox;
@@ -11,7 +12,7 @@ struct outbox *outbox_new(struct store *store, const char *state_folder, const c
 void outbox_free(struct outbox *outbox);
 int outbox_add(struct outbox *outbox, const struct change *change, struct error *err);
 /* Moves all that waits to the audit, and marks there the changes whose contents were dropped. */
-int outbox_send(struct outbox *outbox, struct error *err);
+int outbox_send(struct outbox *outbox, struct progress *progress, struct error *err);
 /* Marks all of the folder's changes as not restorable. It needs no store. */
 int outbox_report_deletion(const char *state_folder, const char *folder, struct error *err);
 /* As audit_changes_net(), for one run. */

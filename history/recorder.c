@@ -24,6 +24,7 @@ struct recorder {
     struct comparison *comparison;
     struct running *running;
     struct outbox *outbox;
+    struct progress progress;
 
     struct json *processes; /* running_list(), while a transaction is open; otherwise NULL */
     bool has_unsent;        /* the outbox may not be empty */
@@ -140,7 +141,7 @@ static int end_transaction(struct recorder *recorder, int result, struct error *
 
 static int send_to_audit(struct recorder *recorder, struct error *err)
 {
-    int result = recorder->has_unsent ? outbox_send(recorder->outbox, err) : 0;
+    int result = recorder->has_unsent ? outbox_send(recorder->outbox, &recorder->progress, err) : 0;
     recorder->has_unsent = result < 0;
     return result;
 }
@@ -157,6 +158,11 @@ static int lock_and_update(struct recorder *recorder, struct error *err)
     if (processes)
         futimens(recorder->lock, NULL); /* for is_unused() */
     return result < 0 ? result : processes != NULL;
+}
+
+void recorder_show_progress(struct recorder *recorder, int socket)
+{
+    recorder->progress.socket = socket;
 }
 
 int recorder_update(struct recorder *recorder, struct error *err)
@@ -282,6 +288,7 @@ static void assemble(struct recorder *recorder, const char *state_folder, const 
         .max_file = json_get_int(setup, "max_file", 0),
         .baseline = recorder->baseline,
         .contents = recorder->contents,
+        .progress = &recorder->progress,
         .prepare = prepare_comparison,
         .found = record_change,
         .context = recorder,
@@ -312,7 +319,7 @@ struct recorder *recorder_open(const struct json *setup, struct error *err)
 {
     struct recorder *recorder = mem_alloc(sizeof *recorder);
     recorder->setup = json_copy(setup);
-    recorder->lock = -1;
+    recorder->lock = recorder->progress.socket = -1;
     if (open_store(recorder, err) < 0)
         recorder_close(TAKE(recorder));
     return recorder;

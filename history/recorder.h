@@ -16,6 +16,8 @@ struct recorder;
 struct recorder *recorder_open(const struct json *setup, struct error *err);
 /* Runs that are still going on are left for the next process to recover. NULL is allowed. */
 void recorder_close(struct recorder *recorder);
+/* From now on, as progress.h says. */
+void recorder_show_progress(struct recorder *recorder, int socket);
 /* Brings the baseline up to date. Returns whether anything may have changed, or -errno. */
 int recorder_update(struct recorder *recorder, struct error *err);
 /* `run` is a row of the audit. */

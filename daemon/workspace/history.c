@@ -14,7 +14,7 @@
 #include "pool/runtime.h"
 #include "proto/stream.h"
 
-#define ANSWER_TIMEOUT 120.0 /* seconds; the first answer waits for the baseline */
+#define ANSWER_TIMEOUT 120.0 /* seconds in which the helper neither answers nor shows progress */
 #define HUNG_PAUSE     600.0 /* seconds without history after that has passed */
 /* A new helper looks at this many in less time than a sandbox takes to start. */
 #define FEW_PATHS 1000
@@ -209,6 +209,8 @@ static void on_helper_exit(void *context, int status)
 static void on_received(void *context)
 {
     struct history *history = context;
+    if (timer_running(history->deadline))
+        timer_start(history->deadline, ANSWER_TIMEOUT);
     struct history_check *request;
     for (const char *newline; (newline = strchr(buf_text(&history->input), '\n')) &&
                               (request = TAILQ_FIRST(&history->requests));) {

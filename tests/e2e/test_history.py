@@ -327,7 +327,7 @@ def test_history_goes_on_when_its_folder_is_deleted(daemon, agent):
     assert changes(daemon, shell(agent, "rm .env"), "restorable") == {".env": 1}
 
 
-def ask_helper(daemon, folder, steps, wrapper=(), **limits):
+def ask_helper(daemon, folder, steps, wrapper=(), parse=json.loads, **limits):
     """Runs a helper through requests, and functions to call between them. Returns its answers."""
     setup = {"state_folder": str(daemon.state), "folder": str(folder), "hide": []}
     setup |= {"max_size": 1 << 20, "max_file": 1 << 20, **limits}
@@ -342,8 +342,22 @@ def ask_helper(daemon, folder, steps, wrapper=(), **limits):
                 step()
                 continue
             print(json.dumps(step), file=stream, flush=True)
-            answers.append(json.loads(stream.readline()))
+            answers.append(parse(stream.readline()))
         return answers
+
+
+def test_the_helper_shows_progress_for_each_thousand_paths_or_changes(daemon, folder):
+    def add_files():
+        for number in range(1100):
+            (folder / str(number)).touch()
+
+    def spaces(answer):
+        return answer.index("{")
+
+    steps = [{"op": "begin", "run": 1}, add_files, {"op": "end", "run": 1}, {"op": "update"}]
+    before, during, after = ask_helper(daemon, folder, steps, parse=spaces)
+    assert before == after == 0 and during >= 2
+    assert ask_helper(daemon, folder, [{"op": "update"}], parse=spaces) == [1]
 
 
 def with_limit(name, value):
