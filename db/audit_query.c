@@ -12,7 +12,7 @@
 #define PAGE_FULL  (-EAGAIN)
 #define VALUES_MAX 20
 
-#define FROM_RUNS "FROM runs r CROSS JOIN sessions s ON s.id = r.session_id "
+#define JOIN_SESSIONS "CROSS JOIN sessions s ON s.id = r.session_id "
 #define BRIEF_COLUMNS                                                                              \
     "'id', r.id, 'session_id', session_id, 'parent_id', parent_id, 'uid', uid, 'client', client, " \
     "'profile', profile, 'workspace', workspace, 'kept', kept, "                                   \
@@ -52,6 +52,7 @@ struct query {
     struct buf sql;
     struct database_value values[VALUES_MAX];
     size_t count;
+    bool by_time; /* it tests the runs in that order, and does not collect those that match */
 };
 
 /* Each "?" in the condition stands for the value. */
@@ -87,10 +88,13 @@ static void where_path(struct query *query, const char *glob)
 
 static void add_filter(struct query *query, const struct audit_filter *filter)
 {
-    buf_add_text(&query->sql, FROM_RUNS "WHERE 1");
+    bool by_time = query->by_time;
+    buf_printf(&query->sql, "FROM runs r %s" JOIN_SESSIONS "WHERE 1",
+               by_time ? "INDEXED BY runs_by_time " : "");
     where(query, "uid = ?", filter->uid ? DB_INT(*filter->uid) : DB_NULL);
     where(query, "r.id = ?", DB_ID(filter->run));
-    where(query, "r.id IN (SELECT id FROM runs WHERE id > ?)", DB_ID(filter->after));
+    where(query, by_time ? "r.id > ?" : "r.id IN (SELECT id FROM runs WHERE id > ?)",
+          DB_ID(filter->after));
     where(query, "parent_id = ?", DB_ID(filter->parent));
     where(query, "session_id = ?", DB_ID(filter->session));
     where(query, "r.started_at >= ?", DB_TEXT(filter->since));
@@ -98,7 +102,9 @@ static void add_filter(struct query *query, const struct audit_filter *filter)
     where(query, "instr(lower(client), lower(?))", DB_TEXT(filter->client));
     where(query, "tool GLOB ?", DB_TEXT(filter->tool));
     where(query, "status = ?", DB_TEXT(filter->status));
-    where(query, "r.id IN (SELECT run_id FROM breaches WHERE ? IN ('any', kind))",
+    where(query,
+          by_time ? "EXISTS (SELECT 1 FROM breaches WHERE run_id = r.id AND ? IN ('any', kind))"
+                  : "r.id IN (SELECT run_id FROM breaches WHERE ? IN ('any', kind))",
           DB_TEXT(filter->breach));
     where(query,
           "(instr(input, ?) OR instr(arguments, ?) OR instr(stdout, ?) OR instr(stderr, ?) OR "
@@ -143,14 +149,19 @@ static int add_to_page(void *context, sqlite3_stmt *row)
 static int read_page(sqlite3 *db, const struct audit_filter *filter, enum audit_detail detail,
                      bool oldest_first, struct page *page, struct error *err)
 {
+    /* A later page goes on along the index of times, or each would sort all that is left. Its start
+       must be the only bound on that side, since SQLite seeks to just one. */
+    struct query query = {.by_time = page->last_time != NULL};
+    struct audit_filter rest = *filter;
+    if (query.by_time)
+        *(oldest_first ? &rest.since : &rest.until) = NULL;
     /* The page's rows are chosen first, so that sorting never builds their JSON. */
-    struct query query = {0};
     buf_printf(&query.sql,
-               "SELECT (SELECT json_object(%s) " FROM_RUNS
+               "SELECT (SELECT json_object(%s) FROM runs r " JOIN_SESSIONS
                "WHERE r.id = chosen.id), id, started_at "
                "FROM (SELECT r.id, r.started_at ",
                columns[detail]);
-    add_filter(&query, filter);
+    add_filter(&query, &rest);
     if (detail != AUDIT_WHOLE)
         leave_out_probes(&query, filter);
     autofree char *last_time = TAKE(page->last_time);

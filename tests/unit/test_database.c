@@ -8,6 +8,7 @@
 
 #include "db/audit.h"
 #include "db/audit_format.h"
+#include "db/audit_query.h"
 
 static const char *const steps[] = {
     "CREATE TABLE t (a); INSERT INTO t VALUES (40)",
@@ -96,4 +97,58 @@ Test(database, audit_that_is_locked_for_long_loses_events_first_and_catches_up_u
 
     char line[256];
     cr_assert(fgets(line, sizeof line, cr_get_redirected_stderr()) && strstr(line, "lost"));
+}
+
+static int count_step(void *count)
+{
+    ++*(int64_t *)count;
+    return 0;
+}
+
+static int count_row(void *count, const char *json, size_t length)
+{
+    return count_step(count);
+}
+
+/* 300 runs with so much input that they take many pages. */
+#define FILL_RUNS                                                                                  \
+    "INSERT INTO sessions (id, uid, pid, profile, started_at) VALUES (1, 0, 1, 'p', '');"          \
+    "WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i <= 300) "              \
+    "INSERT INTO runs (id, session_id, parent_id, tool, status, started_at, input) "               \
+    "SELECT i, 1, 1, 't', 'error', datetime(i, 'unixepoch'), printf('%.40000c', 'x') FROM n;"      \
+    "INSERT INTO breaches (run_id, kind, scope, source) SELECT id, 'pids', '', '' FROM runs"
+
+/* The steps that SQLite takes to list them all. */
+static int64_t listing_cost(sqlite3 *db, const struct audit_filter *filter, bool oldest_first)
+{
+    int64_t cost = 0;
+    int64_t rows = 0;
+    sqlite3_progress_handler(db, 1, count_step, &cost);
+    cr_assert_eq(audit_list_runs(db, filter, AUDIT_WHOLE, oldest_first, count_row, &rows, NULL), 0);
+    sqlite3_progress_handler(db, 0, NULL, NULL);
+    cr_assert_eq(rows, 300);
+    return cost;
+}
+
+Test(database, a_filter_does_not_make_each_page_of_runs_read_them_all)
+{
+    static const struct audit_filter filters[] = {
+        {.session = 1},
+        {.parent = 1},
+        {.after = 1},
+        {.breach = "any"},
+        {.since = "1970-01-01", .until = "1971-01-01"},
+    };
+    sqlite3 *db = NULL;
+    cr_assert_eq(database_open(path, &audit_format, DATABASE_WRITE, &db, NULL), 0);
+    cr_assert_eq(database_exec(db, FILL_RUNS, NULL), 0);
+    for (int oldest_first = 0; oldest_first < 2; oldest_first++) {
+        int64_t unfiltered = listing_cost(db, &(struct audit_filter){0}, oldest_first);
+        for (size_t i = 0; i < COUNT_OF(filters); i++) {
+            int64_t cost = listing_cost(db, &filters[i], oldest_first);
+            cr_expect_lt(cost, unfiltered * 5 / 4, "filter %zu: %d steps, against %d", i, (int)cost,
+                         (int)unfiltered);
+        }
+    }
+    sqlite3_close(db);
 }
