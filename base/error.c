@@ -28,13 +28,21 @@ int error_set(struct error *err, int code, const char *format, ...)
     return -code;
 }
 
+/* Any call can meet this limit, and its caller has no better advice. */
+static const char *describe(int code)
+{
+    return code == EMFILE
+               ? "Too many open files; raise the limit (ulimit -n, or LimitNOFILE in the unit)"
+               : strerror(code);
+}
+
 int error_errno(struct error *err, const char *format, ...)
 {
     int code = errno ? errno : EIO;
     va_list args;
     va_start(args, format);
     if (err)
-        store(err, strerror(code), format, args);
+        store(err, describe(code), format, args);
     va_end(args);
     return -code;
 }

@@ -13,7 +13,7 @@ struct error {
 
 /* Returns -code. */
 int error_set(struct error *err, int code, const char *format, ...) PRINTF(3, 4);
-/* Appends ": " and strerror(errno), and returns -errno. */
+/* Appends ": " and what errno means, and returns -errno. */
 int error_errno(struct error *err, const char *format, ...) PRINTF(2, 3);
 /* Puts "context: " in front of the message, and returns `result`. */
 int error_wrap(struct error *err, int result, const char *format, ...) PRINTF(3, 4);

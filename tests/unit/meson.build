@@ -11,6 +11,7 @@ if criterion.found()
       'test_credentials.c',
       'test_daemon.c',
       'test_database.c',
+      'test_error.c',
       'test_git_config.c',
       'test_json.c',
       'test_launcher.c',
