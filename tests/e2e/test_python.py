@@ -239,23 +239,32 @@ def test_last_value_and_top_level_await(client, code, shown):
     assert (result.status, result.stdout, result.stderr) == ("success", shown, [])
 
 
-@pytest.mark.parametrize("signal", [0, 2, 9, 15, 19])
-def test_calls_in_a_burst_start_fresh_whatever_the_last_one_signalled(client, signal):
+@pytest.mark.parametrize(
+    "deed",
+    [
+        *(f"os.kill(pid, {signal})" for signal in (0, 2, 9, 15, 19)),
+        "os.setpriority(os.PRIO_PROCESS, pid, 19)",
+        "os.sched_setaffinity(pid, [min(os.sched_getaffinity(0))])",
+    ],
+)
+def test_calls_in_a_burst_start_fresh_whatever_the_last_one_did_to_others(client, deed):
     """In a burst, workers wait for their calls while other code runs. No import: no template."""
     code = f"""
 os = getattr(__builtins__, "__imp" + "ort__")("os")
 assert not hasattr(os, "mark")
 os.mark = True
-for pid in set(filter(str.isdigit, os.listdir("/proc"))) - {{"1", str(os.getpid())}}:
+for pid in set(map(int, filter(str.isdigit, os.listdir("/proc")))) - {{1, os.getpid()}}:
     try:
-        os.kill(int(pid), {signal})
+        {deed}
     except ProcessLookupError:
         pass
 print(os.getpid())
+print(os.nice(0), os.sched_getaffinity(0))
 """
     results = [client.run(code) for _ in range(30)]
     assert {(result.status, *result.stderr) for result in results} == {("success",)}
     assert len({result.stdout[0] for result in results}) == len(results)
+    assert len({result.stdout[1] for result in results}) == 1
 
 
 @pytest.mark.parametrize("last", ["fail()", "x = fail()", "await asyncio.sleep(0); fail()"])

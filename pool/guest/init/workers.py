@@ -37,6 +37,7 @@ class Workers:
         self._loop = loop
         self._settings = settings
         self._tell = tell
+        self._own_resources = self._resources(os.getpid())
 
     def fork(
         self,
@@ -51,11 +52,26 @@ class Workers:
     def is_usable(self, spare: WorkerProcess) -> bool:
         return spare.pid in self.by_pid and not procs.is_ending(spare.pid)
 
+    def _resources(self, pid: int) -> object:
+        """The priority, cores and rlimits that a worker inherits, and does not set itself."""
+        nice = None if self._settings["throttled"] else os.getpriority(os.PRIO_PROCESS, pid)
+        limits = None if self._settings["rlimits"] else syscalls.read(f"/proc/{pid}/limits")
+        return nice, os.sched_getaffinity(pid), limits
+
+    def is_as_forked(self, spare: WorkerProcess) -> bool:
+        """Code that ran while it waited may have changed it, as with renice or prlimit."""
+        try:
+            return self.is_usable(spare) and self._resources(spare.pid) == self._own_resources
+        except OSError:
+            return False
+
     def take_spare(self) -> WorkerProcess | None:
         while self.spares:
             spare = self.spares.pop(0)
-            if not spare.saw_code or self.is_usable(spare):
+            if not spare.saw_code or self.is_as_forked(spare):
                 return spare
+            if spare.pid in self.by_pid:
+                self.retire(spare)
         return None
 
     def add_spares(self, count: int, code_runs: bool) -> None:
