@@ -25,15 +25,29 @@ bool beneath_stat(int root, const char *path, struct stat *info)
     return fd >= 0 && fstat(fd, info) == 0;
 }
 
-char *beneath_identity(int root, const char *path)
+static bool find_birth(int root, const char *path, struct statx *info)
 {
     autoclose int fd = beneath_open(root, path, O_PATH);
+    return fd >= 0 && statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, info) == 0 &&
+           (info->stx_mask & STATX_BTIME);
+}
+
+char *beneath_identity(int root, const char *path)
+{
     struct statx info;
-    if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &info) < 0 ||
-        !(info.stx_mask & STATX_BTIME))
+    if (!find_birth(root, path, &info))
         return NULL;
     return mem_printf("%ju %jd.%u", (uintmax_t)info.stx_ino, (intmax_t)info.stx_btime.tv_sec,
                       info.stx_btime.tv_nsec);
+}
+
+bool beneath_was_born_by(int root, const char *path, struct timespec time)
+{
+    struct statx info;
+    if (!find_birth(root, path, &info))
+        return true;
+    return info.stx_btime.tv_sec == time.tv_sec ? info.stx_btime.tv_nsec <= time.tv_nsec
+                                                : info.stx_btime.tv_sec < time.tv_sec;
 }
 
 bool beneath_has(int root, const char *path, const char *name)

@@ -14,6 +14,8 @@ bool beneath_stat(int root, const char *path, struct stat *info);
 /* What tells this file from any other, even one that reuses its inode. NULL if the file system
  * keeps no time of birth. */
 char *beneath_identity(int root, const char *path);
+/* Also true if the file system keeps no time of birth. */
+bool beneath_was_born_by(int root, const char *path, struct timespec time);
 /* Whether the folder at `path` has an entry called `name`. */
 bool beneath_has(int root, const char *path, const char *name);
 /* NULL unless it is a regular file of at most 1 MiB, with no NUL. Trailing blanks are dropped. */

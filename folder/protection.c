@@ -23,18 +23,20 @@
 struct protection {
     struct protection_options options;
     struct watch *watch;
-    void *candidates;        /* a search tree of the paths whose last name a rule could match */
-    bool touched;            /* a path that matters has changed since the last survey */
-    bool unjudged;           /* something changed while code ran */
-    bool user_saved;         /* one of `users` has changed since, and may name other paths now */
-    struct strv missing;     /* what the user's files named before code ran, but was not there */
-    struct strv users;       /* protected paths that are the user's */
-    struct strv identities;  /* of the same files */
-    struct json *removed;    /* those of `users` that are gone, and since when */
-    struct strv tolerated;   /* the code's own, harmless so far */
-    struct strv vouched;     /* made by the host while code ran, and untouched by code so far */
-    struct strv exposed;     /* those of `users` that were once vouched for in this sandbox */
-    struct authors *authors; /* or NULL */
+    void *candidates;         /* a search tree of the paths whose last name a rule could match */
+    bool touched;             /* a path that matters has changed since the last survey */
+    bool unjudged;            /* something changed while code ran */
+    bool user_saved;          /* one of `users` has changed since, and may name other paths now */
+    struct strv missing;      /* what the user's files named before code ran, but was not there */
+    struct strv users;        /* protected paths that are the user's */
+    struct strv identities;   /* of the same files */
+    struct json *removed;     /* those of `users` that are gone, and since when */
+    struct strv tolerated;    /* the code's own, harmless so far */
+    struct strv vouched;      /* made by the host while code ran, and untouched by code so far */
+    struct strv exposed;      /* those of `users` that were once vouched for in this sandbox */
+    struct authors *authors;  /* or NULL */
+    struct timespec code_ran; /* when it last did in this sandbox; or 0 */
+    bool may_be_held;
     struct survey survey;
 };
 
@@ -104,7 +106,10 @@ static void adopt(struct protection *protection)
     const struct survey *survey = &protection->survey;
     autostrv struct strv tolerated = protection->tolerated;
     protection->tolerated = (struct strv){0};
-    strv_free(&protection->users);
+    autostrv struct strv users = protection->users;
+    autostrv struct strv identities = protection->identities;
+    protection->users = protection->identities = (struct strv){0};
+    strv_extend(&users, &protection->vouched);
     strv_extend(&protection->exposed, &protection->vouched);
     strv_free(&protection->vouched);
     STRV_FOREACH (path, &survey->protected) {
@@ -118,10 +123,13 @@ static void adopt(struct protection *protection)
     protection->user_saved = false;
     json_free(protection->removed);
     protection->removed = json_new_object();
-    strv_free(&protection->identities);
     STRV_FOREACH (path, &protection->users) {
-        autofree char *identity = beneath_identity(protection->options.rules.root, path);
+        int root = protection->options.rules.root;
+        autofree char *identity = beneath_identity(root, path);
         STRV_ADD(&protection->identities, identity);
+        if (protection->code_ran.tv_sec && !is_within_any(&users, path) &&
+            !(identity && strv_contains(&identities, identity)))
+            protection->may_be_held |= beneath_was_born_by(root, path, protection->code_ran);
     }
 }
 
@@ -321,8 +329,10 @@ bool protection_update(struct protection *protection, enum protection_moment mom
     if (protection->authors)
         authors_collect(protection->authors);
     bool judges = moment == PROTECTION_CALL_ENDED || moment == PROTECTION_REVIEW;
-    if (judges)
+    if (judges) {
+        clock_gettime(CLOCK_REALTIME, &protection->code_ran);
         judge_exposed(protection, news);
+    }
     bool changed = watch_look(protection->watch) != WATCH_UNCHANGED;
     if (moment == PROTECTION_RUNNING) {
         protection->unjudged |= changed;
@@ -389,10 +399,18 @@ static bool may_be_protected(void *context, const char *name)
 
 void protection_begin(struct protection *protection, bool is_new_sandbox)
 {
-    if (is_new_sandbox)
+    protection->may_be_held = false;
+    if (is_new_sandbox) {
         strv_free(&protection->exposed);
+        protection->code_ran = (struct timespec){0};
+    }
     STRV_FOREACH (path, &protection->exposed)
         authors_accept(protection->authors, path);
+}
+
+bool protection_may_be_held(const struct protection *protection)
+{
+    return protection && protection->may_be_held;
 }
 
 void protection_follow_authors(struct protection *protection, bool follow)

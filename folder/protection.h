@@ -41,6 +41,9 @@ void protection_free(struct protection *protection);
 int protection_fd(const struct protection *protection);
 /* Code is about to run. Call it after an update with PROTECTION_IDLE. */
 void protection_begin(struct protection *protection, bool is_new_sandbox);
+/* Whether a path that this sandbox's code could have opened has become the user's since the last
+ * begin. A descriptor from before leads past the path's mount. */
+bool protection_may_be_held(const struct protection *protection);
 /* Starts or stops finding out who makes new paths. Without that, all are the code's. It goes on
  * while a path has to be asked about again. */
 void protection_follow_authors(struct protection *protection, bool follow);

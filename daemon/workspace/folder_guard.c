@@ -108,12 +108,21 @@ static struct spec *spec_with_mounts(const struct spec *base, const struct json 
     return spec_new(settings, NULL);
 }
 
-/* With `mounts`, only a new sandbox that is started with them can protect the folder. */
-static void settle_begin(struct folder_guard *guard, const struct json *mounts, const char *failure)
+/* What to start a new sandbox from, if the helper says that only a new one can protect the folder.
+ */
+static struct spec *spec_of_replacement(struct spec *spec, const struct json *answer)
+{
+    const struct json *mounts = json_get(answer, "mounts");
+    if (mounts)
+        return spec_with_mounts(spec, mounts);
+    return json_true(json_get(answer, "replace")) ? spec_ref(spec) : NULL;
+}
+
+static void settle_begin(struct folder_guard *guard, const struct json *answer, const char *failure)
 {
     struct workspace *workspace = guard->workspace;
     guard->state = failure ? STATE_IDLE : STATE_ADMITTING;
-    struct spec *spec = mounts ? spec_with_mounts(workspace->spec, mounts) : NULL;
+    struct spec *spec = spec_of_replacement(workspace->spec, answer);
     if (spec)
         lifecycle_replace(workspace->lifecycle, spec,
                           guard->served ? "the folder's protected paths changed on the host"
@@ -132,7 +141,7 @@ static void settle(struct folder_guard *guard, struct question *question, const 
         env_event(guard->workspace->env, "protect", guard->workspace->id, 0, "%s",
                   json_string(event));
     if (question->is_begin) {
-        settle_begin(guard, json_get(answer, "mounts"), failure);
+        settle_begin(guard, answer, failure);
     } else if (!question->result) {
         JSON_FOREACH (notice, json_get(answer, "notices"))
             workspace_notice(guard->workspace, "%s", json_string(notice));
@@ -267,6 +276,7 @@ static void ask_begin(struct folder_guard *guard, const struct sandbox *sandbox)
     json_set_string(request, "sandbox", sandbox_name(sandbox));
     json_set_string(request, "engine", runtime->has_engine ? runtime->name : NULL);
     json_set_int(request, "init", sandbox_init_pid(sandbox));
+    json_set_bool(request, "has_contexts", guard->workspace->contexts > 0);
     const struct json *mounts = json_get(sandbox_spec(sandbox)->settings, "folder_mounts");
     if (mounts)
         json_set(request, "mounts", json_copy(mounts));

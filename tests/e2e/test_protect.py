@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import engines
@@ -11,6 +12,7 @@ from harness import children, default_profile, is_init, proc_read, wait_for
 
 pytestmark = pytest.mark.warm_pool
 
+CLOCK_REALTIME_COARSE = 5
 USER = 61234
 GIT_ENV = {"GIT_CONFIG_GLOBAL": "/dev/null", "PATH": "/usr/bin:/bin"}
 IDENTITY = "git config --global user.name a; git config --global user.email a@example.com; "
@@ -186,6 +188,34 @@ def test_new_repositories_work(project):
     project.works("git clone -q a b; cd b; git config user.name b; git worktree add -q ../c")
     project.works("cd b; git -c protocol.file.allow=always submodule -q add ../a; git commit -m 2")
     assert project.works("git -C b status --short; mv a d").stdout == []
+
+
+@pytest.mark.parametrize(
+    "make, held, adopt",
+    [
+        ("git init -q new", "new/.git/hooks", "echo mine >new/.git/hooks/pre-push"),
+        ("mkdir draft", "draft", "mv draft .vscode"),
+    ],
+)
+def test_a_context_keeps_no_way_into_what_becomes_the_users(project, make, held, adopt):
+    client = project.mount()
+    project.works(make)
+    assert client.run(f"import os; held = os.open('{held}', 0)", context="a").status == "success"
+    project.host(adopt)
+    result = client.run("os.open('pre-commit', os.O_CREAT, dir_fd=held)", context="a")
+    assert "NameError" in result.text and "protected paths changed" in result.text
+    assert not list(project.path.rglob("pre-commit"))
+
+
+def test_a_context_outlasts_the_users_own_new_paths(project):
+    project.host("mkdir .idea; echo 1 >.mcp.json")
+    client = project.mount()
+    client.run("kept = 1", context="a")
+    # A file's time of birth may be a tick behind the clock.
+    now = time.time()
+    wait_for(lambda: time.clock_gettime(CLOCK_REALTIME_COARSE) > now, "the next tick")
+    project.host("mkdir .vscode; sed -i s/1/2/ .mcp.json; mv .idea .cursor")
+    assert client.run("kept", context="a").stdout == ["1"]
 
 
 def test_a_relative_hooks_path_holds_in_every_work_tree(project):
