@@ -5,6 +5,7 @@ import random
 from pathlib import Path
 
 import pytest
+from engines import IN_VM
 
 HEX = random.Random(0).randbytes(32 * 1024).hex()
 CODE = Path(argparse.__file__).read_text()
@@ -31,6 +32,7 @@ def test_a_rule_that_runs_out_of_time_denies_and_says_so(make_daemon, action):
     assert "policy rule 1 " in result.error and "time allowed" in result.error
 
 
+@pytest.mark.skipif(IN_VM, reason="rig: the time allowed is for a processor at full speed")
 @pytest.mark.profile(
     policy=[
         {"match": r"(?i)\b(?:curl|wget)\s", "action": "deny"},

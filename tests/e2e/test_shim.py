@@ -121,6 +121,10 @@ def start_with_slow_sandboxes(daemon, delay):
     return daemon.start(env={"PATH": f"{slow.parent}:{os.environ['PATH']}"})
 
 
+@pytest.mark.skipif(
+    os.path.exists("/etc/apparmor.d/sandboxd"),
+    reason="rig: AppArmor confines what a script named bwrap runs as it does a guest",
+)
 @pytest.mark.profile(warm=0)
 def test_regular_files_as_stdin_and_stdout(unstarted):
     """No call is refused, though the queue is full for as long as the sandbox takes to start."""
