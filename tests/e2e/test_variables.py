@@ -42,6 +42,7 @@ PER_SESSION = {
 
 
 @pytest.mark.parametrize("name", PER_SESSION)
+@pytest.mark.default_times
 def test_daemons_variable_is_every_sessions_default(unstarted, name):
     value, holds = PER_SESSION[name]
     assert holds(unstarted.start(env={f"MCP_BRIDGE_{name}": str(value)}).client())
