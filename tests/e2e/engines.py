@@ -5,6 +5,7 @@ The Kubernetes cluster is started around the tests, by `./bootstrap test --kuber
 """
 
 import contextlib
+import copy
 import ctypes
 import functools
 import json
@@ -226,6 +227,10 @@ _running = {}
 def shared(request, name):
     if name == "kubernetes":
         return Cluster() if CLUSTER else pytest.skip("rig: ./bootstrap test --kubernetes")
+    if name == "gvisor":
+        engine = copy.copy(shared(request, "docker"))
+        engine.profile = {**engine.profile, "oci_runtime": "runsc", "limits": {"pids": 1024}}
+        return engine
     if name == "podman" and IN_VM:
         engine = Engine(name, {key: os.environ[key] for key in ("PATH", "HOME", "XDG_RUNTIME_DIR")})
         engine.containers()  # starts the process that holds its user namespace, which is to stay

@@ -52,7 +52,7 @@ thorough = pytest.mark.skipif(not THOROUGH, reason="rig: needs SANDBOXD_TEST_THO
 
 
 def scaled(seconds):
-    return seconds * SLOWDOWN
+    return round(seconds * SLOWDOWN, 6)
 
 
 def wait_for(condition, what):
@@ -83,7 +83,8 @@ def default_profile(**keys):
 def proc_read(pid, name):
     """A file of /proc/PID, empty once the process is gone."""
     try:
-        return Path(f"/proc/{pid}/{name}").read_text(errors="replace")
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+            return file.readall().decode(errors="replace")
     except (FileNotFoundError, ProcessLookupError):
         return ""
 

@@ -10,7 +10,7 @@ import subprocess
 import pytest
 from harness import BUILD, PATIENCE, ROOT
 
-PAGES = {"sandboxctl": 1, "sandbox-mcp": 1, "sandboxd": 8}
+PAGES = {"sandboxctl": 1, "sandbox-mcp": 1, "sandbox-shell": 1, "sandboxd": 8}
 SCRIPTS = ROOT / "cli/completions"
 
 
@@ -159,6 +159,8 @@ TABBED = {
     "sandboxctl run notes.\t": "run notes.py",
     "sandbox-mcp --workspace=not\t": "--workspace=notes",
     "sandboxd --ch\t": "--check",
+    "sandbox-shell ho\tcod\t": "hook codex",
+    "sandboxctl cp a notes.\t": "cp a notes.py",
 }
 
 

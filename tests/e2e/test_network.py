@@ -318,9 +318,9 @@ def test_bytes_that_the_end_of_a_call_cuts_off_are_not_lost_in_silence(allowing,
 
 def test_connections_that_the_code_gave_up_do_not_count_as_open(allowing, site):
     code = f"""
-import contextlib
+import contextlib, socket
 for _ in range(4):
-    with contextlib.suppress(TimeoutError):
+    with contextlib.suppress(socket.timeout):
         get("{site.url}/stalled", timeout=0.1)
 """
     result = allowing(site.place, limits={"open_connections": 2}).run(GET + code)
