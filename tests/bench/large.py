@@ -33,10 +33,10 @@ SAMPLE_INTERVAL = 0.2
 
 
 def family(pid: int) -> list[int]:
-    try:
-        return [pid, *(member for child in children(pid) for member in family(child))]
-    except OSError:  # it has just ended
-        return []
+    while os.path.exists(f"/proc/{pid}"):
+        with contextlib.suppress(OSError):  # it has just ended, or one of its threads has
+            return [pid, *(member for child in children(pid) for member in family(child))]
+    return []
 
 
 def cpu_seconds(pid: int) -> float:
@@ -163,6 +163,12 @@ class Trial:
         while any(map(is_running, self.helpers())):
             time.sleep(SAMPLE_INTERVAL)
 
+    def wait_for_deletion(self) -> None:
+        state = Path(self.rig.env["SANDBOXD_STATE_DIR"])
+        while any(state.glob("trash/*")):
+            time.sleep(SAMPLE_INTERVAL)
+        self.expect(not [*state.glob("workspaces/*"), *state.glob("history/*")], "nothing is left")
+
     def audit(self) -> contextlib.closing[sqlite3.Connection]:
         return contextlib.closing(sqlite3.connect(self.rig.status()["database"], timeout=60))
 
@@ -247,9 +253,7 @@ def files(trial: Trial) -> None:
         call_once(rig, "large", "grep 18 note")
     with trial.step("`workspace delete`, until the files are gone"):
         trial.ctl("workspace", "delete", "large", "--yes")
-        trial.wait_for_helpers("--delete-helper")
-    state = Path(rig.env["SANDBOXD_STATE_DIR"])
-    trial.expect(not [*state.glob("trash/*"), *state.glob("history/*")], "nothing is left")
+        trial.wait_for_deletion()
 
 
 def digest(content: bytes) -> str:
@@ -378,9 +382,7 @@ def workspaces(trial: Trial) -> None:
     with trial.step("deleting each"):
         for name in names:
             trial.ctl("workspace", "delete", name, "--yes")
-        trial.wait_for_helpers("--delete-helper")
-    state = Path(rig.env["SANDBOXD_STATE_DIR"])
-    trial.expect(not [*state.glob("trash/*"), *state.glob("workspaces/*")], "nothing is left")
+        trial.wait_for_deletion()
 
 
 CHATTER = 64 << 20  # bytes from each process
