@@ -117,7 +117,9 @@ def test_odd_names_links_and_unreadable_files(project):
     result = project.search("root")
     shown = ["-", "-v", r"'a\nb'", "c:1 d", r"'e\udcff'", "z/f"]
     assert result.stdout == [f"{name}:1:root" for name in shown]
-    assert result.notices == ["Could not search shut (Permission denied)."]
+    # An ordinary user's history cannot read it either, and says so.
+    notices = [text for text in result.notices if not text.startswith("History does not cover")]
+    assert notices == ["Could not search shut (Permission denied)."]
     assert project.paths("root", path="y") == project.paths("root", glob="y/*") == ["z/f"]
     assert project.paths("root", glob="etc/*") == []
     for path in "etc", "passwd", "..", "/etc":
