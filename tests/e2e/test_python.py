@@ -248,7 +248,7 @@ def test_last_value_and_top_level_await(client, code, shown):
     ],
 )
 def test_calls_in_a_burst_start_fresh_whatever_the_last_one_did_to_others(client, deed):
-    """In a burst, workers wait for their calls while other code runs. No import: no template."""
+    """The code has no import, so that no template serves it."""
     code = f"""
 os = getattr(__builtins__, "__imp" + "ort__")("os")
 assert not hasattr(os, "mark")

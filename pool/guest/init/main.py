@@ -31,10 +31,9 @@ if TYPE_CHECKING:
 _SAMPLE_EVERY = 0.25  # seconds, while a call runs
 _SAMPLE_LONG_LIVED = 1.0
 _MAKE_FILES = ("python", "command", "write", "fetch", "copy to")
-# Under lower limits, templates and further spares would take too much of what code may use.
+# Under lower limits, templates would take too much of what code may use.
 _WARM_MEMORY_MIN = 128 << 20
 _WARM_PIDS_MIN = 64
-_SPARES_IN_BURST = 3
 
 
 def _may_use_template(request: Message) -> bool:
@@ -65,9 +64,7 @@ class Init:
         self.idle_since = 0.0
         self.finished_calls = 0
         self.untidy = True
-        self.has_room = (
-            settings["memory"] >= _WARM_MEMORY_MIN and settings["pids"] >= _WARM_PIDS_MIN
-        )
+        self.in_burst = False  # the last call followed the one before it at once
         self.child_changed = False
         self.is_heap_filled = False
         self.call_path: tuple[object, ...] = ()  # the code of a call that warm_up() cannot run
@@ -136,7 +133,8 @@ class Init:
                 call.on_frame(kind, payload)
 
     def warm_imports(self) -> WarmImports | None:
-        if not self.warm and self.has_room:
+        has_room = self.memory.limit >= _WARM_MEMORY_MIN and self.settings["pids"] >= _WARM_PIDS_MIN
+        if not self.warm and has_room:
             from .warm_imports import WarmImports
 
             self.warm = WarmImports(self)
@@ -219,8 +217,8 @@ class Init:
         worker.begin(number, payload, request["op"] == "command")
         if imports:
             worker.request = payload
-        for spare in self.workers.spares:
-            spare.saw_code = True
+        if self.workers.spare:
+            self.workers.spare.saw_code = True
         if not self.is_busy:
             self.sample_at = time.monotonic() + _SAMPLE_EVERY
         if not self.calls:
@@ -298,7 +296,7 @@ class Init:
                     self.on_exit(worker, status, usage)
                 elif self.warm:
                     self.warm.on_exit(pid)
-            elif worker and not worker.call and worker not in self.workers.spares:
+            elif worker and not worker.call and worker is not self.workers.spare:
                 self.workers.retire(worker, "it was woken between calls")
         if any_exited:
             self.kill_orphans()
@@ -307,6 +305,8 @@ class Init:
         del self.workers.by_pid[worker.pid]
         code = os.waitstatus_to_exitcode(status)
         self.workers.contexts.lose(worker, "it was killed" if code < 0 else "its process exited")
+        if worker is self.workers.spare:
+            self.workers.spare = None
         self.workers.forget(worker)
         if worker.shell and worker.call:
             worker.shell.keep_state()
@@ -365,7 +365,7 @@ class Init:
 
         # Clearing up and forking would take CPU from the delivery of the reply, so init waits a
         # millisecond first. In a burst it does not wait if the next call will need a new worker.
-        wait_ms = 0 if self.settings["in_burst"] and not kept else 1
+        wait_ms = 0 if self.in_burst and not kept else 1
         next_call_waiting = not self.is_busy and syscalls.wait_ready(self.loop.incoming, wait_ms)
         self.untidy = True
         if isinstance(call.imported, dict) and worker.request and (warm := self.warm_imports()):
@@ -391,14 +391,6 @@ class Init:
         gc.freeze()  # a worker's collections then leave the shared pages alone
         syscalls.release_free_memory()
 
-    def spares_to_fork(self) -> int:
-        """After a fork init copies each page that it writes to, so a burst forks in groups."""
-        waiting = len(self.workers.spares)
-        uses_workers_up = self.settings["in_burst"] and self.workers.unclosed
-        if uses_workers_up and self.has_room and self.finished_calls > 2 and waiting < 2:
-            return _SPARES_IN_BURST - waiting
-        return int(not waiting and not self.has_only_warm_spare())
-
     def tidy(self) -> None:
         """Makes ready for the next call. No code is running, but for long-lived calls."""
         self.untidy = False
@@ -411,8 +403,12 @@ class Init:
             gc.collect()
             prefault.fill_free_blocks()
             gc.freeze()
-        # First, so that they get ready on another core while we do the rest.
-        self.workers.add_spares(self.spares_to_fork(), code_runs=bool(self.calls))
+        try:  # first, so that it gets ready on another core while we do the rest
+            if not self.workers.spare and not self.has_only_warm_spare():
+                self.workers.spare = self.workers.fork()
+                self.workers.spare.saw_code = bool(self.calls)
+        except OSError:  # the next call tries again, and reports it
+            pass
         if self.warm:
             self.warm.tidy()
         while self.workers.unclosed:
@@ -422,10 +418,8 @@ class Init:
         )
         if not self.workers.contexts.workers and not self.calls:
             syscalls.remove_shared_memory()
-        in_burst = self.settings["hurried"] or syscalls.wait_ready(self.loop.incoming, 1)
-        self.settings["in_burst"] = in_burst
-        spare = self.workers.spares[0] if self.workers.spares else self.warm and self.warm.first
-        if spare and not in_burst:
+        self.in_burst = self.settings["hurried"] or syscalls.wait_ready(self.loop.incoming, 1)
+        if (spare := self.workers.spare or (self.warm and self.warm.first)) and not self.in_burst:
             warm_up(spare)
             prefault.touch(self.call_path)
 

@@ -193,6 +193,5 @@ def apply(request: Message, certificates: bytes) -> tuple[Message, Message]:
     settings["pids"] = request["pids"]
     settings["throttled"] = request["throttled"]
     settings["hurried"] = request["hurried"]
-    settings["in_burst"] = False  # whether the last call followed the one before it at once
     settings["proxy"] = _proxy_maker(facts.get("network"), request) if request["proxy"] else None
     return settings, facts

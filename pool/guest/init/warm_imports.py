@@ -44,7 +44,9 @@ class WarmImports:
         self._spares.clear()
         self.templates.drop_all()
         self.first, self._is_paused = spare, True
-        self._init.workers.retire_spares()
+        if self._init.workers.spare:
+            self._init.workers.retire(self._init.workers.spare)
+            self._init.workers.spare = None
 
     def _take_first(self) -> WorkerProcess | None:
         first, self.first = self.first, None

@@ -1,4 +1,4 @@
-"""Init's children: the spares, the contexts and shells, and those that serve a call."""
+"""Init's children: the spare, the contexts and shells, and those that serve a call."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Workers:
         self.retired: set[int] = set()  # killed, and not yet reaped
         self.unclosed: list[WorkerProcess] = []  # killed; their pipes are closed between calls
         self.awake: list[WorkerProcess] = []  # contexts whose call has just ended
-        self.spares: list[WorkerProcess] = []  # forked ahead of their calls; the oldest first
+        self.spare: WorkerProcess | None = None
         self.long_lived_pids: set[int] = set()  # of long-lived calls, as of the last sample
         self.contexts = Contexts()
         self.commands: Commands | None = None
@@ -37,7 +37,6 @@ class Workers:
         self._loop = loop
         self._settings = settings
         self._tell = tell
-        self._own_resources = self._resources(os.getpid())
 
     def fork(
         self,
@@ -52,39 +51,9 @@ class Workers:
     def is_usable(self, spare: WorkerProcess) -> bool:
         return spare.pid in self.by_pid and not procs.is_ending(spare.pid)
 
-    def _resources(self, pid: int) -> object:
-        """The priority, cores and rlimits that a worker inherits, and does not set itself."""
-        nice = None if self._settings["throttled"] else os.getpriority(os.PRIO_PROCESS, pid)
-        limits = None if self._settings["rlimits"] else syscalls.read(f"/proc/{pid}/limits")
-        return nice, os.sched_getaffinity(pid), limits
-
-    def is_as_forked(self, spare: WorkerProcess) -> bool:
-        """Code that ran while it waited may have changed it, as with renice or prlimit."""
-        try:
-            return self.is_usable(spare) and self._resources(spare.pid) == self._own_resources
-        except OSError:
-            return False
-
     def take_spare(self) -> WorkerProcess | None:
-        while self.spares:
-            spare = self.spares.pop(0)
-            if not spare.saw_code or self.is_as_forked(spare):
-                return spare
-            if spare.pid in self.by_pid:
-                self.retire(spare)
-        return None
-
-    def add_spares(self, count: int, code_runs: bool) -> None:
-        try:
-            for _ in range(count):
-                self.spares.append(self.fork())
-                self.spares[-1].saw_code = code_runs
-        except OSError:  # the next call tries again, and reports it
-            pass
-
-    def retire_spares(self) -> None:
-        while self.spares:
-            self.retire(self.spares[0])
+        spare, self.spare = self.spare, None
+        return None if spare and spare.saw_code and not self.is_usable(spare) else spare
 
     def known_pids(self) -> set[int]:
         templates = [each.pid for each in self.templates.all] if self.templates else ()
@@ -100,8 +69,6 @@ class Workers:
             except BlockingIOError:
                 if self.templates:
                     self.templates.drop_all()
-                while len(self.spares) > 1:
-                    self.retire(self.spares[-1])
                 if self.retired:
                     os.waitpid(self.retired.pop(), syscalls.WAIT_ALL)
                     continue
@@ -143,8 +110,6 @@ class Workers:
 
     def forget(self, worker: WorkerProcess) -> None:
         """The worker has gone, so its descendants are orphans."""
-        if worker in self.spares:
-            self.spares.remove(worker)
         if worker.pid in self.long_lived_pids:
             self.long_lived_pids.clear()
         if worker.shell and self.commands:

@@ -38,7 +38,6 @@ if TYPE_CHECKING:
     from ..common.frames import Message
 
 _UNFLUSHED = 120  # Python's exit status when its standard streams cannot be flushed
-_BURST_WAIT = 8  # milliseconds: longer than a spare waits for its turn in a burst
 _PLACES = (
     1,
     2,
@@ -256,8 +255,7 @@ def serve(settings: Message, ends: tuple[int, ...], highest_fd: int, held: Any =
         try:
             os.mkdir(folder)
             # With no call waiting, there is time for a dry run.
-            patience = _BURST_WAIT if settings["in_burst"] else 1
-            if not settings["hurried"] and not syscalls.wait_ready(daemon_link.INCOMING, patience):
+            if not settings["hurried"] and not syscalls.wait_ready(daemon_link.INCOMING, 1):
                 _warm_up(folder)
                 if held:
                     held.warm_up()
