@@ -1,6 +1,7 @@
 import contextlib
 import os
 import signal
+import threading
 from pathlib import Path
 
 import pytest
@@ -36,7 +37,8 @@ def pytest_configure(config):
     harness.adopt_orphans()
     os.umask(0o022)
     # A shell starts background jobs with it ignored, and our programs would inherit that.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if threading.current_thread() is threading.main_thread():  # under xdist it may not be
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
