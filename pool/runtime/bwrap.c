@@ -151,9 +151,10 @@ static int build_and_start(struct launch *launch, struct etc *etc, const char *p
     STRV_ADD(&spawn->argv, "--seccomp");
     result = pass(spawn, syscall_filter_open(spec_writes_to_host(spec), err));
     add_system(&spawn->argv);
-    etc_add_options(etc, mounts, spawn);
+    if (result < 0 || (result = etc_add_options(etc, mounts, spawn, err)) < 0)
+        return result;
     add_local_time(&spawn->argv, spec, mounts);
-    if (result < 0 || (result = add_made_up_files(spawn, spec, err)) < 0)
+    if ((result = add_made_up_files(spawn, spec, err)) < 0)
         return result;
     add_folders(&spawn->argv, spec, mounts, staged ? &staging : NULL);
     add_guest(spawn, python);

@@ -1,6 +1,7 @@
 #include "pool/runtime/etc.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
@@ -169,22 +170,26 @@ static bool is_world_readable(const char *path)
 }
 
 /* bubblewrap reads the whole table of mounts after it makes each, so a small file is copied. */
-static void add_path(struct spawn *spawn, const char *path)
+static int add_path(struct spawn *spawn, const char *path, struct error *err)
 {
     struct stat info;
     autoclose int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE))
+        return error_errno(err, "cannot open %s", path);
     if (fd < 0 || fstat(fd, &info) < 0 || !S_ISREG(info.st_mode) || !(info.st_mode & S_IROTH) ||
         (uint64_t)info.st_size > COPIED_SIZE_MAX || spawn->fd_count >= SPAWN_FDS_MAX - FDS_LEFT) {
         STRV_ADD(&spawn->argv, "--ro-bind-try", path, path);
-        return;
+        return 0;
     }
     STRV_ADD(&spawn->argv, "--perms", info.st_mode & S_IXOTH ? "0755" : "0644", "--file");
     strv_printf(&spawn->argv, "%d", spawn->fd_count);
     STRV_ADD(&spawn->argv, path);
     spawn->fds[spawn->fd_count++] = mem_take_fd(&fd);
+    return 0;
 }
 
-void etc_add_options(struct etc *etc, const struct mounts *mounts, struct spawn *spawn)
+int etc_add_options(struct etc *etc, const struct mounts *mounts, struct spawn *spawn,
+                    struct error *err)
 {
     if (!is_current(etc))
         choose_again(etc);
@@ -195,12 +200,14 @@ void etc_add_options(struct etc *etc, const struct mounts *mounts, struct spawn 
         char target[PATH_MAX] = {0};
         if (readlink(path, target, sizeof target - 1) > 0)
             STRV_ADD(&spawn->argv, "--symlink", target, path);
-        else
-            add_path(spawn, path);
+        else if (add_path(spawn, path, err) < 0)
+            return -EMFILE;
     }
     for (size_t i = 0; i < COUNT_OF(public_paths); i++)
-        if (is_world_readable(public_paths[i]) && !mounts_cover(mounts, public_paths[i]))
-            add_path(spawn, public_paths[i]);
+        if (is_world_readable(public_paths[i]) && !mounts_cover(mounts, public_paths[i]) &&
+            add_path(spawn, public_paths[i], err) < 0)
+            return -EMFILE;
+    return 0;
 }
 
 struct etc *etc_new(const struct pool_env *pool_env)

@@ -12,5 +12,6 @@ struct etc *etc_new(const struct pool_env *pool_env);
 /* Appends bubblewrap's options, but none for what `mounts` covers. The caller closes the
  * descriptors that this adds. The choice is made again only
  * when a file behind it has changed. */
-void etc_add_options(struct etc *etc, const struct mounts *mounts, struct spawn *spawn);
+int etc_add_options(struct etc *etc, const struct mounts *mounts, struct spawn *spawn,
+                    struct error *err);
 void etc_free(struct etc *etc);
