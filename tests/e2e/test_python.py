@@ -215,6 +215,8 @@ def test_same_as_a_script(client, tmp_path, script):
         ("'text'", ["'text'"]),
         ("print('once')", ["once"]),
         ("print(1); abs(2)", ["1", "2"]),
+        ("print = abs\nprint(-2)", ["2"]),
+        ("def print(x): return x\nprint(2)", ["2"]),
         ("print(1) or abs(2)", ["1", "2"]),
         ("print('(') or str(')')", ["(", "')'"]),
         ("print('\\'(') or abs(2)", ["'(", "2"]),

@@ -84,13 +84,19 @@ def forget() -> None:
         at_end.pop()()
 
 
+def _may_rebind_print(source: str) -> bool:
+    if "print" in vars(sys.modules["__main__"]) or "def print(" in source or "import *" in source:
+        return True
+    return source.count("print") != source.count("print(")
+
+
 def ends_in_print(source: str) -> bool:
     """Whether the last line is one call of print, which has no value. In doubt, it is not."""
     before, _, line = source.rstrip().rpartition("\n")
     line = line.lstrip()
     if not line.startswith("print(") or len(line) > _LINE_MAX or before.rstrip().endswith("\\"):
         return False
-    if '"""' in line or "'''" in line:
+    if '"""' in line or "'''" in line or _may_rebind_print(source):
         return False
     depth, quote = 0, ""
     characters = enumerate(line, 1)
