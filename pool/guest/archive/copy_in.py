@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _WINDOW = 8  # COPY_WINDOW of proto/copy.h
 _PIPE_SIZE = 1 << 20
+_PATH_MAX = 4096
 _ANSWER_HEAD = len(frames.frame(frames.ANSWER, 0, b"null\n"))
 
 
@@ -67,6 +68,12 @@ class _Input:
     def read(self, size: int) -> bytes:
         return b"".join(map(daemon_link.read_exactly, self._spans(size)))
 
+    def read_name(self, size: int) -> bytes:
+        """That of an entry, or what a link leads to."""
+        if size > _PATH_MAX or b"\0" in (name := self.read(size)):
+            raise daemon_link.Failure("The client sent a name that is too long, or has a NUL")
+        return name
+
     def write_to(self, fd: int, size: int) -> None:
         for left in self._spans(size):
             while left and self._can_splice:
@@ -79,8 +86,10 @@ class _Entry:
     def __init__(self, source: _Input) -> None:
         fields = copying.ENTRY.unpack(source.read(copying.ENTRY.size))
         self.mode, name_length, self.size, seconds, nanoseconds = fields
+        if nanoseconds >= copying.SECOND:
+            raise daemon_link.Failure("The client sent a time that is not valid")
         self.times = (seconds * copying.SECOND + nanoseconds,) * 2
-        self.name = os.fsdecode(source.read(name_length))
+        self.name = os.fsdecode(source.read_name(name_length))
 
     def apply(self, fd: int) -> None:
         os.fchmod(fd, self.mode & 0o777)
@@ -135,7 +144,7 @@ class _Receiver:
         self.tally.add(entry.mode, entry.size)
 
     def _make_link(self, entry: _Entry, folder: int, name: str) -> None:
-        target = self.source.read(entry.size)
+        target = self.source.read_name(entry.size)
         try:
             os.unlink(name, dir_fd=folder)
         except FileNotFoundError:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 SAMPLE_SIZE = 1 << 16
 ADVICE = "give its 'encoding', such as cp1252, shift_jis or utf-16-le"
+CODEC_ERRORS = (UnicodeError, RuntimeError)  # iso2022_jp_2 raises the latter on some escapes
 
 _MARKS = {
     "utf-32-le": codecs.BOM_UTF32_LE,  # before UTF-16's, with which it starts
@@ -169,7 +170,7 @@ class Encoding:
     def _says(self, body: bytearray, text: bytearray) -> bool:
         try:
             return self.to_utf8(bytes(body)) == text
-        except UnicodeError:
+        except CODEC_ERRORS:
             return False
 
     def continues(self, pieces: Iterable[bytes], text: str) -> bool:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _NO_FILE = "/dev/null"
 _USUAL_CONTEXT = 3
+_NUL_IN_HEADER = "The diff has a NUL character in its header"
 _SEVERAL_FILES = "The diff changes more than one file; send one call for each"
 
 
@@ -99,6 +100,8 @@ def _file_name(field: bytes) -> str:
     name = field.partition(b"\t")[0].strip()
     if name.startswith(b'"') and name.endswith(b'"'):  # git quotes as C does
         name = name[1:-1].decode("unicode_escape", "replace").encode("latin-1", "replace")
+    if b"\0" in name:
+        raise daemon_link.Failure(_NUL_IN_HEADER)
     return name.decode("utf-8", "replace")
 
 
@@ -120,7 +123,7 @@ class Diff:
     def __init__(self, source: str) -> None:
         data = source.encode("utf-8", "surrogateescape")
         if "\0" in source.partition("@@")[0]:
-            raise daemon_link.Failure("The diff has a NUL character in its header")
+            raise daemon_link.Failure(_NUL_IN_HEADER)
         lines = data.removesuffix(b"\n").split(b"\n")
         first = next((at for at, line in enumerate(lines) if line.startswith(b"@@")), None)
         if first is None:

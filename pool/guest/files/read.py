@@ -91,7 +91,7 @@ def _read_page(fd: int, encoding: charsets.Encoding, request: Message) -> tuple[
         with open(fd, encoding=encoding.codec, errors=errors, newline="\n") as text:
             skipped = _skip_lines(text, first - 1)
             page, more = _take_page(text, first, request.get("limit", sys.maxsize), request["cap"])
-    except UnicodeError as error:  # a few codecs take no error handler
+    except charsets.CODEC_ERRORS as error:  # a few codecs take no error handler
         raise daemon_link.Failure(f"'{path}' cannot be read as {encoding.name}: {error}") from None
     if not page and first > 1:
         raise daemon_link.Failure(f"offset {first} is past the end: '{path}' has {skipped} lines")

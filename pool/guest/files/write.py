@@ -135,7 +135,7 @@ def _encode(place: Place, content: bytes, named: str | None, append: bool) -> by
     encode = _encode_addition if append and start else _encode_whole
     try:
         return encode(place, start, content.decode(), named)
-    except UnicodeError as error:  # a few codecs take no error handler
+    except charsets.CODEC_ERRORS as error:  # a few codecs take no error handler
         raise Failure(f"'{place.path}' cannot be written as {named}: {error}") from None
 
 
@@ -254,7 +254,7 @@ def edit_file(request: Message, _body: bytes) -> int:
         data = encoding.mark + edited
         if not (encoding.mark or request.get("encoding")):
             data = _follow_declaration(encoding, body, data)
-    except UnicodeError as error:
+    except charsets.CODEC_ERRORS as error:
         raise Failure(
             f"'{place.path}' is not valid {encoding.name} ({error}); change it with run_python"
         ) from None

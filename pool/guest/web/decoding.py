@@ -52,7 +52,10 @@ _MEANT = {
     "utf-32": "utf-32-le",
 }
 # The registry also has codecs that are no character sets, such as zlib and unicode_escape.
-_CHARACTER_SETS = re.compile(r"(utf-(8|16|32)|cp\d|iso|koi8|mac-|euc_|gb|big5|shift_jis).*")
+# No browser has iso2022_jp_2, which fails on some escapes whatever the error handler.
+_CHARACTER_SETS = re.compile(
+    r"(?!iso2022_jp_2$)(utf-(8|16|32)|cp\d|iso|koi8|mac-|euc_|gb|big5|shift_jis).*"
+)
 _PARAMETER = re.compile(r"""charset\s*=\s*["']?([-\w:.]{1,40})""", re.I | re.ASCII)
 _XML_DECLARATION = re.compile(r"""<\?xml[^>]*encoding=["']([-\w:.]{1,40})""", re.ASCII)
 
