@@ -1,165 +1,38 @@
-"""Fuzzes the guest's readers that are plain functions of what sandboxed code gives them.
+"""Fuzzes the guest's readers. Each target's check() states what must hold of any input.
 
     pip install atheris
     python3 tests/fuzz/python/fuzz.py TARGET [LIBFUZZER'S OPTIONS] CORPUS seeds/TARGET
 
-Nothing of init or of a worker is run: http_head.py is loaded by itself.
+Nothing of init or of a worker is run. A target starts no program, reaches no network, and writes
+only in a folder of its own. tests/guest/test_fuzz_seeds.py tries the seeds, and findings go there.
 """
 
 from __future__ import annotations
 
-import contextlib
 import importlib
-import io
-import os
-import runpy
-import stat
+import random
 import sys
-import tempfile
-from collections.abc import Iterator
 from pathlib import Path
-from types import SimpleNamespace
 
 import atheris
 
-POOL = Path(__file__).resolve().parents[3] / "pool"
-NAMES = [b"a", b"b", b"c", b"\xff\n", b"-", b"\xc3\xa9" * 127]
-
-sys.path.insert(0, str(POOL))
+sys.path.insert(0, str(Path(__file__).resolve().parents[3] / "pool"))
 with atheris.instrument_imports(include=["guest"]):
-    layout, pack, unpack = (
-        importlib.import_module(f"guest.archive.{name}") for name in ("layout", "pack", "unpack")
-    )
-http_head = SimpleNamespace(
-    **{
-        name: atheris.instrument_func(value) if hasattr(value, "__code__") else value
-        for name, value in runpy.run_path(str(POOL / "guest/init/http_head.py")).items()
-    }
-)
+    target = importlib.import_module(f"targets.{sys.argv.pop(1)}")
+for function in getattr(target, "UNIMPORTED", ()):
+    atheris.instrument_func(function)
 
 
-def take_head(data: bytes, piece: int) -> tuple[list[bytes] | None, bytes]:
-    pending = bytearray()
-    for at in range(0, len(data), piece):
-        pending += data[at : at + piece]
-        if lines := http_head.take(pending):
-            return lines, bytes(pending) + data[at + piece :]
-    return None, bytes(pending)
+def mutate(data: bytes, most: int, seed: int) -> bytes:
+    """The fuzzer cannot see what a pattern or a table wants, so a target may list such WORDS."""
+    chance = random.Random(seed)
+    if not hasattr(target, "WORDS") or chance.randrange(2):
+        return atheris.Mutate(data, most)
+    at = chance.randint(0, len(data))
+    return (data[:at] + chance.choice(target.WORDS) + data[at + chance.choice([0, 0, 1, 4]) :])[
+        :most
+    ]
 
 
-def check_passed_on(head: bytes, dropped: bytes) -> list[bytes]:
-    """It is one whole head, without the field that must not pass."""
-    lines = head.split(b"\r\n")
-    assert lines[-2:] == [b"", b""]
-    assert not any(b"\r" in line or b"\n" in line for line in lines)
-    assert all(lines[1:-2])
-    assert not any(line.lower().startswith(dropped) for line in lines[1:])
-    return lines
-
-
-def heads(data: bytes) -> None:
-    """The proxy in init catches only ValueError, and anything else would end the sandbox."""
-    lines, rest = take_head(data, len(data) + 1)
-    assert take_head(data, 1 + len(data) % 7) == (lines, rest)
-    if not lines:
-        return
-    head, interim = http_head.response(lines)
-    if not interim and b" 1" not in lines[0]:
-        check_passed_on(head, b"x-sandboxd-proxy:")
-    try:
-        host, port, head = http_head.request(lines)
-    except ValueError:
-        return
-    assert 0 < len(host) <= 300 and port >= 0
-    if head is not None:
-        fields = check_passed_on(head, b"proxy-authorization:")[1:]
-        assert sum(field.lower().startswith(b"host:") for field in fields) == 1
-
-
-def build(steps: bytes) -> None:
-    """Makes a tree in the current folder. Each step is a letter, a name's number and a byte."""
-    top = os.open(".", os.O_RDONLY)
-    entered = 0
-    for at in range(0, len(steps) - 2, 3):
-        step, name, value = chr(steps[at]), NAMES[steps[at + 1] % len(NAMES)], steps[at + 2]
-        other = NAMES[value % len(NAMES)]
-        with contextlib.suppress(OSError):
-            # A link leads only to a name beside it, so following one stays inside.
-            if step == "f":
-                fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK, 0o644)
-                with open(fd, "wb", 0):
-                    os.pwrite(fd, bytes([value]) * value, (value % 4) ** 10)
-            elif step == "z" and os.path.isfile(name):
-                os.truncate(name, value * 999)
-            elif step == "d":
-                with contextlib.suppress(FileExistsError):
-                    os.mkdir(name)
-                if not os.path.islink(name):
-                    os.chdir(name)
-                    entered += 1
-            elif step == "u" and entered:
-                os.chdir("..")
-                entered -= 1
-            elif step == "s":
-                os.symlink(other, name)
-            elif step == "h":
-                os.link(other, name, src_dir_fd=top, follow_symlinks=False)
-            elif step == "p":
-                os.mkfifo(name)
-            elif step == "m":
-                os.chmod(name, (value << 4 | value >> 4) & 0o7777)
-            elif step == "x":
-                os.setxattr(name, b"user." + other[:9], bytes(value))
-            elif step == "t":
-                os.utime(name, ns=(0, (value - 128) * 123456789123456), follow_symlinks=False)
-    os.fchdir(top)
-    os.close(top)
-
-
-def take_down(depth: int, inodes: dict[int, int]) -> Iterator[object]:
-    """Describes and removes all that is in the current folder."""
-    for name in sorted(os.listdir(b".")):
-        info = os.lstat(name)
-        yield depth, name, info.st_mode, info.st_mtime_ns
-        yield inodes.setdefault(info.st_ino, len(inodes))
-        if stat.S_ISLNK(info.st_mode):
-            yield os.readlink(name)
-        elif not stat.S_ISFIFO(info.st_mode):
-            os.chmod(name, 0o700)
-            yield {key: os.getxattr(name, key) for key in os.listxattr(name)}
-        if stat.S_ISREG(info.st_mode):
-            yield Path(os.fsdecode(name)).read_bytes()
-        if stat.S_ISDIR(info.st_mode):
-            os.chdir(name)
-            yield from take_down(depth + 1, inodes)
-            os.chdir("..")
-            os.rmdir(name)
-        else:
-            os.unlink(name)
-
-
-def archive(data: bytes) -> None:
-    """Whatever tree the code has made, parking gives the same one back."""
-    usual = os.getcwd()
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        try:
-            build(data[:600])
-            packed = io.BytesIO()
-            packer = pack.Packer(packed)
-            packer.pack()
-            before = list(take_down(0, {}))
-            packed.seek(len(layout.MAGIC))
-            unpacker = unpack.Unpacker(packed.read)
-            unpacker.unpack()
-            os.close(unpacker._top)
-            assert not packer.skipped and not packed.read()
-            assert list(take_down(0, {})) == before
-        finally:
-            os.chdir(usual)
-
-
-if __name__ == "__main__":
-    target = {"archive": archive, "heads": heads}[sys.argv.pop(1)]
-    atheris.Setup(sys.argv, target)
-    atheris.Fuzz()
+atheris.Setup(sys.argv, target.check, custom_mutator=mutate)
+atheris.Fuzz()
