@@ -39,6 +39,13 @@ static int run(struct baseline *baseline, enum statement which, const struct dat
                         each, context, err);
 }
 
+/* A damaged row counts as one whose content could not be read. */
+static enum gap gap_in(sqlite3_stmt *row, int column)
+{
+    int64_t gap = sqlite3_column_int64(row, column);
+    return gap >= GAP_NONE && gap <= GAP_NO_ROOM ? (enum gap)gap : GAP_UNREADABLE;
+}
+
 static int read_entry(void *context, sqlite3_stmt *row)
 {
     struct baseline_entry *entry = context;
@@ -49,9 +56,10 @@ static int read_entry(void *context, sqlite3_stmt *row)
         .version.size = sqlite3_column_int64(row, 3),
         .inode = sqlite3_column_int64(row, 5),
         .ctime = sqlite3_column_int64(row, 6),
-        .gap = (enum gap)sqlite3_column_int(row, 7),
+        .gap = gap_in(row, 7),
     };
-    snprintf(entry->version.hash, sizeof entry->version.hash, "%s", database_text(row, 4));
+    const char *hash = database_text(row, 4);
+    snprintf(entry->version.hash, sizeof entry->version.hash, "%s", hash ? hash : "");
     return 0;
 }
 
@@ -115,7 +123,7 @@ struct found_gap {
 static int read_gap(void *context, sqlite3_stmt *row)
 {
     struct found_gap *found = context;
-    found->gap = sqlite3_column_int(row, 1);
+    found->gap = (int)gap_in(row, 1);
     return database_store_text(found->path, row);
 }
 

@@ -4,7 +4,9 @@
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -67,13 +69,21 @@ static char *large_path(const struct contents *contents, const char *name)
     return mem_printf("%s/large/%s", contents->store->path, name);
 }
 
+/* A size from the store, which may be damaged, that is safe to reckon with. */
+static int64_t bounded(int64_t size)
+{
+    return MAX(0, MIN(size, INT64_MAX / 4));
+}
+
 int contents_start(struct contents *contents, struct error *err)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     contents->started_at = (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
     contents->exhausted = false;
-    return run(contents, GET_TOTAL, NULL, 0, &contents->total, err);
+    int result = run(contents, GET_TOTAL, NULL, 0, &contents->total, err);
+    contents->total = bounded(contents->total);
+    return result;
 }
 
 int contents_commit(struct contents *contents, struct error *err)
@@ -109,8 +119,8 @@ static int consider_dropping(void *context, sqlite3_stmt *row)
     int64_t changed_at = sqlite3_column_int64(row, 3);
     if (changed_at > dropping->cutoff && contents->total <= dropping->target)
         return 0;
-    contents->total -= size;
-    if (size > (int64_t)SMALL_MAX)
+    contents->total = bounded(contents->total - bounded(size));
+    if (size > (int64_t)SMALL_MAX && !strchr(hash, '/'))
         STRV_ADD(&dropping->files, hash);
     int result = run(contents, DROP, &id, 1, NULL, dropping->err);
     if (result == 0)

@@ -80,6 +80,7 @@ static struct file_version read_version(sqlite3_stmt *row, int column)
     struct file_version version = {0};
     if (sqlite3_column_bytes(row, column) == sizeof version)
         memcpy(&version, sqlite3_column_blob(row, column), sizeof version);
+    version.hash[sizeof version.hash - 1] = '\0';
     return version;
 }
 
@@ -97,9 +98,9 @@ static int send_change(void *context, sqlite3_stmt *row)
         .moved_in = database_text(row, 7),
     };
     int result = start_row(outbox, row);
-    return result < 0
-               ? result
-               : audit_changes_add(outbox->audit, &outbox->add_to_audit, &change, outbox->err);
+    if (result < 0 || !change.path || !change.scope) /* a damaged row must not hold up the rest */
+        return result;
+    return audit_changes_add(outbox->audit, &outbox->add_to_audit, &change, outbox->err);
 }
 
 static int send_loss(void *context, sqlite3_stmt *row)

@@ -125,13 +125,21 @@ void running_reload(struct running *running)
     running->state = state;
 }
 
+static bool is_sound(const struct json *state)
+{
+    JSON_FOREACH (glob, json_get(state, "hide"))
+        if (!json_string(glob))
+            return false;
+    return json_type(state) == JSON_OBJECT && !json_get(state, "abandoned");
+}
+
 static struct json *read_process(const char *path)
 {
     autobuf struct buf text = {0};
-    struct json *process = NULL;
-    if (file_read(path, MIB, &text) < 0 ||
-        json_parse(buf_text(&text), strlen(buf_text(&text)), &process, NULL) < 0)
-        process = json_new_object();
+    autojson struct json *state = NULL;
+    if (file_read(path, MIB, &text) == 0)
+        json_parse(buf_text(&text), strlen(buf_text(&text)), &state, NULL);
+    struct json *process = is_sound(state) ? TAKE(state) : json_new_object();
     autoclose int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (flock(fd, LOCK_SH | LOCK_NB) == 0)
         json_set_string(process, "abandoned", path);
