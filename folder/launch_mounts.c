@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "folder/beneath.h"
 
 #define LAUNCH_MOUNTS_MAX 1000
@@ -106,6 +107,11 @@ static int protect(struct builder *builder, const char *target, bool covered, co
         return error_set(builder->err, ELOOP,
                          "%s is a symbolic link, which this engine cannot make read-only; replace "
                          "it with a copy, or use bwrap or rootless Podman",
+                         path);
+    if (utf8_valid_length(path, strlen(path)) < strlen(path)) /* the mounts travel as JSON */
+        return error_set(builder->err, EILSEQ,
+                         "the path %s is not valid UTF-8, so this engine cannot protect or hide "
+                         "it; rename it, or use bwrap or rootless Podman",
                          path);
     autofree char *stand_in = covered ? make_stand_in(S_ISDIR(mode), text) : NULL;
     if (covered && !stand_in)
