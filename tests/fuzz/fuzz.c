@@ -1,11 +1,18 @@
 #include "tests/fuzz/fuzz.h"
 
 #include <dirent.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/utf8.h"
 #include "proto/lines.h"
+
+WRAP(poll);
+
+void (*fuzz_instead_of_waiting)(void);
 
 static struct {
     FILE *usual_out;
@@ -46,6 +53,54 @@ void fuzz_check_round_trip(const struct json *value)
     HOLDS(fuzz_is_utf8(text, strlen(text)) && !strpbrk(text, "\r\n\x1B"));
     HOLDS(json_parse(text, strlen(text), &back, NULL) == 0);
     HOLDS(json_equal(back, value));
+}
+
+char *fuzz_next_line(struct buf *script)
+{
+    if (!script->length)
+        return NULL;
+    const char *end = memchr(buf_text(script), '\n', script->length);
+    size_t length = end ? (size_t)(end - buf_text(script)) : script->length;
+    char *line = mem_copy(buf_text(script), length);
+    buf_consume(script, length + (end != NULL));
+    return line;
+}
+
+void fuzz_add_lines(struct buf *out, const char *text)
+{
+    for (; *text; text++)
+        buf_add(out, *text == '\t' ? "\n" : text, 1);
+}
+
+int fuzz_swap_descriptor(int place, int fd)
+{
+    int usual = fcntl(place, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    HOLDS(usual >= 0 && dup2(fd, place) == place && close(fd) == 0);
+    return usual;
+}
+
+int fuzz_new_file(void)
+{
+    return memfd_create("fuzz", MFD_CLOEXEC);
+}
+
+void fuzz_drain_file(int fd, struct buf *out)
+{
+    HOLDS(lseek(fd, 0, SEEK_SET) == 0);
+    while (buf_read(out, fd, 64 * KIB) > 0)
+        continue;
+    close(fd);
+}
+
+int fake_poll(struct pollfd *fds, nfds_t count, int timeout)
+{
+    if (!fuzz_instead_of_waiting)
+        return real_poll(fds, count, timeout);
+    int ready;
+    /* A wait for one descriptor is a short pause, in the middle of some work. */
+    while (!(ready = real_poll(fds, count, 0)) && count > 1)
+        fuzz_instead_of_waiting();
+    return ready;
 }
 
 void fuzz_catch_printing(void)

@@ -14,8 +14,9 @@ typedef void fuzz_target(const char *data, size_t size);
 
 /* clang-format off */
 #define FUZZ_TARGETS(X) \
-    X(config) X(copy) X(events) X(executor) X(files) X(forward) X(frames) X(guest) X(hosts) \
-    X(inner) X(install) X(json) X(output) X(proxy) X(services) X(socket) X(text)
+    X(config) X(copy) X(embeddings) X(engines) X(events) X(executor) X(files) X(forward) \
+    X(frames) X(guest) X(history) X(hosts) X(inner) X(install) X(json) X(output) \
+    X(proxy) X(relay) X(services) X(socket) X(text)
 /* clang-format on */
 
 #define FUZZ_DECLARE(name) fuzz_target fuzz_##name;
@@ -30,6 +31,11 @@ struct fuzz_choice {
  * the list. */
 void fuzz_choose(const struct fuzz_choice *choices, const char *data, size_t size);
 
+/* Declares fake_NAME, which calls now go to, and real_NAME. meson.build must list the name. */
+#define WRAP(name)                                                                                 \
+    extern __typeof__(name) real_##name __asm__("__real_" #name);                                  \
+    extern __typeof__(name) fake_##name __asm__("__wrap_" #name)
+
 #define HOLDS(property) ((property) ? (void)0 : fuzz_fail(__FILE__, __LINE__, #property))
 
 _Noreturn void fuzz_fail(const char *file, int line, const char *property);
@@ -41,6 +47,18 @@ typedef void fuzz_reader(const char *data, size_t size, size_t piece, struct buf
 void fuzz_check_pieces(fuzz_reader *read, const char *data, size_t size);
 /* It is written as one line of UTF-8, which reads back as the same value. */
 void fuzz_check_round_trip(const struct json *value);
+
+/* Takes the next line of a script, up to any NUL in it. Returns NULL at the end. */
+char *fuzz_next_line(struct buf *script);
+/* Appends the text with a newline for each tab. */
+void fuzz_add_lines(struct buf *out, const char *text);
+/* Puts `fd`, which it takes over, at `place`. Returns what was there, for the same call. */
+int fuzz_swap_descriptor(int place, int fd);
+/* An empty file in memory, and what has been written to one. The second closes it. */
+int fuzz_new_file(void);
+void fuzz_drain_file(int fd, struct buf *out);
+/* If set, it is called in place of a wait in poll(), to make something happen. */
+extern void (*fuzz_instead_of_waiting)(void);
 
 /* What is printed between these two has nothing that a terminal would act on. */
 void fuzz_catch_printing(void);
@@ -55,6 +73,9 @@ const char *fuzz_folder(void);
 void fuzz_put_file(const char *name, const char *data, size_t size);
 void fuzz_empty_folder(void);
 void fuzz_remove_folder(void);
+/* Empties it, silences the log, and leaves only variables that name paths in it. */
+void fuzz_start_afresh(void);
+void fuzz_set_path(const char *variable, const char *name);
 
 size_t fuzz_count_descriptors(void);
 bool fuzz_mentions(const char *data, size_t size, const char *word);

@@ -17,11 +17,6 @@
 #include "pool/runtime.h"
 #include "tests/fuzz/fuzz.h"
 
-/* Declares fake_NAME, which the daemon's calls now go to, and real_NAME. */
-#define WRAP(name)                                                                                 \
-    extern __typeof__(name) real_##name __asm__("__real_" #name);                                  \
-    extern __typeof__(name) fake_##name __asm__("__wrap_" #name)
-
 WRAP(audit_reserve_make);
 WRAP(cgroup_root_needs_delegation);
 WRAP(cgroup_root_open);

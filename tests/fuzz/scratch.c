@@ -2,10 +2,12 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/log.h"
 #include "folder/beneath.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -61,4 +63,25 @@ void fuzz_put_file(const char *name, const char *data, size_t size)
     HOLDS(file_make_folders(parent) == 0);
     autoclose int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     HOLDS(fd >= 0 && file_write_all(fd, data, size) == 0);
+}
+
+void fuzz_set_path(const char *variable, const char *name)
+{
+    autofree char *path = mem_printf("%s/%s", fuzz_folder(), name);
+    setenv(variable, path, true);
+}
+
+static void drop_log(enum log_level level, const struct log_fields *fields, const char *message)
+{
+}
+
+void fuzz_start_afresh(void)
+{
+    fuzz_empty_folder();
+    clearenv();
+    fuzz_set_path("HOME", "home");
+    fuzz_set_path("PATH", "bin");
+    fuzz_set_path("SANDBOXD_STATE_DIR", "state");
+    signal(SIGPIPE, SIG_IGN);
+    log_set_sink(drop_log);
 }

@@ -376,25 +376,14 @@ static void trace_log(enum log_level level, const struct log_fields *fields, con
     trace("log", message, strlen(message));
 }
 
-static void set_path(const char *variable, const char *name)
-{
-    autofree char *path = mem_printf("%s/%s", fuzz_folder(), name);
-    setenv(variable, path, true);
-}
-
 static void set_up(const struct play *play)
 {
-    fuzz_empty_folder();
-    fuzz_put_file("config", play->config, strlen(play->config));
     is_traced |= getenv("STAGE_TRACE") != NULL;
-    clearenv();
-    set_path("HOME", "home");
-    set_path("PATH", "bin");
-    set_path("SANDBOXD_CONFIG", "config");
-    set_path("SANDBOXD_SOCKET", "daemon");
-    set_path("SANDBOXD_STATE_DIR", "state");
+    fuzz_start_afresh();
+    fuzz_put_file("config", play->config, strlen(play->config));
+    fuzz_set_path("SANDBOXD_CONFIG", "config");
+    fuzz_set_path("SANDBOXD_SOCKET", "daemon");
     setenv("TOKEN", STAGE_SECRET, true);
-    signal(SIGPIPE, SIG_IGN);
     log_set_sink(trace_log);
 }
 

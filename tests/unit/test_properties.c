@@ -1,11 +1,14 @@
 /* The fuzz targets, on their seeds and on mutations of them that are the same in every run. */
 #include <criterion/criterion.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <signal.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/text.h"
+#include "folder/beneath.h"
 #include "tests/fuzz/fuzz.h"
 
 #define SEEDS_MAX 64
@@ -100,6 +103,8 @@ static void search(fuzz_target *target, const char *name, size_t mutants_of_each
 
 PROPERTIES(config, 100)
 PROPERTIES(copy, 20)
+PROPERTIES(embeddings, 2)
+PROPERTIES(engines, 30)
 PROPERTIES(events, 500)
 PROPERTIES(executor, 1)
 PROPERTIES(files, 50)
@@ -110,8 +115,22 @@ PROPERTIES(hosts, 500)
 PROPERTIES(inner, 1)
 PROPERTIES(output, 100)
 PROPERTIES(proxy, 1)
+PROPERTIES(relay, 15)
 PROPERTIES(services, 300)
 PROPERTIES(socket, 1)
 PROPERTIES(install, 300)
 PROPERTIES(json, 300)
 PROPERTIES(text, 200)
+
+static void need_openat2(void)
+{
+    autoclose int fd = beneath_open(AT_FDCWD, "", O_PATH);
+    if (fd < 0 && errno == ENOSYS)
+        cr_skip_test("rig: needs openat2(), which qemu-user may lack");
+}
+
+Test(properties, history)
+{
+    need_openat2();
+    search(fuzz_history, "history", 1);
+}
