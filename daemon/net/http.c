@@ -54,6 +54,15 @@ static struct http_transfer *next_to_notify(const struct http *http)
     return NULL;
 }
 
+static const char *advice(CURLcode code)
+{
+    if (code == CURLE_PEER_FAILED_VERIFICATION)
+        return " (the certificate must name the URL's host, and come from an authority of the "
+               "system's or in the daemon's SSL_CERT_FILE)";
+    return code == CURLE_SSL_CACERT_BADFILE ? " (set the daemon's SSL_CERT_FILE to a PEM bundle)"
+                                            : "";
+}
+
 static void notify_owner(struct http_transfer *transfer)
 {
     if (transfer->written_is_news) {
@@ -74,7 +83,9 @@ static void notify_owner(struct http_transfer *transfer)
         return;
     }
     const char *words = *transfer->failure ? transfer->failure : curl_easy_strerror(transfer->code);
-    transfer->handlers->done(transfer->context, transfer->code == CURLE_OK ? NULL : words);
+    autofree char *failure =
+        transfer->code == CURLE_OK ? NULL : mem_printf("%s%s", words, advice(transfer->code));
+    transfer->handlers->done(transfer->context, failure);
     http_cancel(transfer);
 }
 

@@ -53,12 +53,14 @@ def serving(serve, certificate=None):
             server.shutdown()
 
 
-def make_certificate(folder):
-    """One for 127.0.0.1 and *.example.test, which is its own authority."""
-    path = folder / "site.pem"
+def make_certificate(folder, name="site", authority=None):
+    """One for 127.0.0.1 and *.example.test. Unless another signs it, it is its own authority."""
+    path = folder / f"{name}.pem"
     key = "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes"
-    names = "-subj", "/CN=site", "-addext", "subjectAltName=IP:127.0.0.1,DNS:*.example.test"
+    names = "-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1,DNS:*.example.test"
     files = "-out", path, "-keyout", path.with_suffix(".key")
+    if authority:
+        files += "-CA", authority, "-CAkey", authority.with_suffix(".key")
     subprocess.run(
         ["openssl", "req", "-x509", *key, *names, *files], check=True, capture_output=True
     )

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import sites
 import upstreams
 from harness import (
     BUILD,
@@ -25,8 +26,8 @@ ERAS = pytest.mark.parametrize("era", [(), ("--stateless",)], ids=["handshake", 
 def serve(make_daemon):
     """Starts a daemon whose one server is `s`, and returns it with a client."""
 
-    def start(entry, **config):
-        daemon = make_daemon({"mcpServers": {"s": entry}, **config}).start()
+    def start(entry, env=None, **config):
+        daemon = make_daemon({"mcpServers": {"s": entry}, **config}, env).start()
         return daemon, daemon.client()
 
     return start
@@ -383,6 +384,36 @@ def test_http_carries_headers_and_large_results(serve, era):
         check_sizes(serve(over_http(url))[1])
         error = failure(serve(over_http(url, "wrong-token"))[1], "mcp_s.echo()")
     assert "status 401" in error and '"headers"' in error and "wrong-token" not in error
+
+
+@pytest.fixture
+def authority(tmp_path):
+    return sites.make_certificate(tmp_path, "authority")
+
+
+@pytest.fixture
+def certificate(tmp_path, authority):
+    return sites.make_certificate(tmp_path, authority=authority)
+
+
+@ERAS
+def test_https_works_with_a_private_authority(serve, authority, certificate, era):
+    with upstreams.scripted_over_https(certificate, *era) as url:
+        check_sizes(serve(over_http(url), {"SSL_CERT_FILE": str(authority)})[1])
+
+
+def test_https_sends_nothing_to_a_server_that_it_cannot_verify(serve, authority, certificate):
+    path, absent = authority.with_name("journal"), authority.with_name("absent.pem")
+    with upstreams.scripted_over_https(certificate, JOURNAL=str(path)) as url:
+        for host, trusted, words in (
+            ("127.0.0.1", "", "issuer"),
+            ("localhost", authority, "host name 'localhost'"),
+            ("127.0.0.1", absent, str(absent)),
+        ):
+            entry = over_http(url.replace("127.0.0.1", host))
+            error = failure(serve(entry, {"SSL_CERT_FILE": str(trusted)})[1], "mcp_s.echo()")
+            assert words in error and "SSL_CERT_FILE" in error and TOKEN not in error, error
+    assert not path.exists()
 
 
 def test_a_dropped_http_request_costs_only_its_own_call(serve):

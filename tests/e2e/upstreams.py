@@ -49,6 +49,13 @@ def scripted_over_http(*args, **env):
     return listening([PYTHON, SCRIPTED, "--http", *args], {"TOKEN": TOKEN, **env})
 
 
+@contextlib.contextmanager
+def scripted_over_https(certificate, *args, **env):
+    key = certificate.with_suffix(".key")
+    with scripted_over_http(*args, CERTIFICATE=str(certificate), KEY=str(key), **env) as url:
+        yield url.replace("http:", "https:")
+
+
 def everything_over_http():
     entry = reference("everything", "streamableHttp")
     return listening([entry["command"], "--import", FOLDER / "loopback.mjs", *entry["args"]])

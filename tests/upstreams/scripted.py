@@ -2,7 +2,8 @@
 
 scripted.py [--stateless] [--http] [--hang] [--serial] [--empty-cursor=HOW]
 
-Over HTTP it prints its port. Each message that it receives is appended to the file $JOURNAL.
+Over HTTP it prints its port, and with $CERTIFICATE and $KEY it speaks TLS. Each message that it
+receives is appended to the file $JOURNAL.
 """
 
 import base64
@@ -272,6 +273,12 @@ if "--hang" in sys.argv:
     time.sleep(PATIENCE)
 elif "--http" in sys.argv:
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    if "CERTIFICATE" in os.environ:
+        import ssl
+
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(os.environ["CERTIFICATE"], os.environ["KEY"])
+        server.socket = context.wrap_socket(server.socket, server_side=True)
     print(server.server_port, flush=True)
     server.serve_forever()
 elif "--serial" in sys.argv:
