@@ -9,9 +9,6 @@
 
 #include "base/file.h"
 
-#define CPU_PERIOD_US      100000
-#define LONG_CPU_PERIOD_US 1000000 /* the most that the kernel takes */
-
 struct cgroup {
     int version;
     char *folders[CONTROLLERS];
@@ -161,15 +158,10 @@ uint64_t cgroup_peak_memory(const struct cgroup *cgroup)
 
 int cgroup_lengthen_cpu_period(const struct cgroup *cgroup, double cpus, struct error *err)
 {
-    const char *folder = cgroup->folders[CONTROLLER_CPU];
-    if (!folder || cpus <= 0)
+    if (!cgroup->folders[CONTROLLER_CPU])
         return 0;
     bool v1 = cgroup->version == 1;
     const char *file = v1 ? "cpu.cfs_period_us" : "cpu.max";
-    autoclose int fd = open_file(folder, file);
-    if (read_number(fd, v1 ? "" : " ") == LONG_CPU_PERIOD_US)
-        return 0; /* every write would refill the quota */
-
     uint64_t quota = (uint64_t)(cpus * LONG_CPU_PERIOD_US);
     if (v1) {
         int result = set(cgroup, CONTROLLER_CPU, file, LONG_CPU_PERIOD_US, err);

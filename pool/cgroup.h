@@ -4,6 +4,9 @@
 #include "pool/cgroup_root.h"
 #include "pool/spec.h"
 
+#define CPU_PERIOD_US      100000
+#define LONG_CPU_PERIOD_US 1000000 /* the most that the kernel takes */
+
 struct cgroup;
 
 /* Running totals since the sandbox started. */

@@ -70,6 +70,8 @@ struct runtime {
     char *(*explain)(void *state, const struct spec *spec, const char *output, int status);
     /* A sandbox that was ready has died. As prepare(), but `done` is given the reason. */
     void (*diagnose)(void *state, struct runtime_waiter *waiter);
+    /* For a runtime with an engine: see sandbox_lengthen_cpu_period(). */
+    void (*lengthen_cpu_period)(void *state, const struct spec *spec, const char *name);
     /* Makes sure that the sandbox is gone, when ending its launcher would not. `exited`: the
      * launcher has ended by itself, with status 0, or could not be started. */
     void (*remove)(void *state, const struct spec *spec, const char *name, bool exited);

@@ -47,6 +47,7 @@ struct sandbox {
 
     struct enforcement enforcement;
     struct counters relayed;
+    bool has_long_cpu_period;
 
     const struct sandbox_handlers *handlers;
     void (*gone)(void *context);
@@ -444,12 +445,20 @@ void sandbox_relay_counters(struct sandbox *sandbox, const struct json *counters
     kept->refused_forks = refused_forks > kept->refused_forks ? refused_forks : kept->refused_forks;
 }
 
-void sandbox_lengthen_cpu_period(const struct sandbox *sandbox)
+bool sandbox_lengthen_cpu_period(struct sandbox *sandbox)
 {
+    const struct spec *spec = sandbox->spec;
+    if (spec->cpus <= 0 || sandbox->has_long_cpu_period)
+        return false;
+    sandbox->has_long_cpu_period = true; /* each change would refill the quota */
+
     const struct cgroup *cgroup = launcher_cgroup(sandbox->launcher);
     struct error err = {0};
-    if (cgroup && cgroup_lengthen_cpu_period(cgroup, sandbox->spec->cpus, &err) < 0)
+    if (spec->runtime->lengthen_cpu_period)
+        spec->runtime->lengthen_cpu_period(sandbox->runtime_state, spec, sandbox->name);
+    else if (cgroup && cgroup_lengthen_cpu_period(cgroup, spec->cpus, &err) < 0)
         log_warning("%s", err.text);
+    return true;
 }
 
 uint64_t sandbox_peak_memory(const struct sandbox *sandbox)

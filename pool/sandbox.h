@@ -84,5 +84,6 @@ void sandbox_relay_counters(struct sandbox *sandbox, const struct json *counters
 /* The most memory that the sandbox has held, or 0 if that is not known. */
 uint64_t sandbox_peak_memory(const struct sandbox *sandbox);
 /* Under a CPU quota, busy processes can use up every period before init's turn comes: in Linux 7.2
- * they do, whatever their nice value. A longer period reaches it. Not for an engine's sandbox. */
-void sandbox_lengthen_cpu_period(const struct sandbox *sandbox);
+ * they do, whatever their nice value. A longer period reaches it; a pod's cannot be changed.
+ * Returns false if there is no quota, or this has been done before. */
+bool sandbox_lengthen_cpu_period(struct sandbox *sandbox);

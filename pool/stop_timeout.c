@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "pool/runtime.h"
 
 /* Seconds. The guest takes half of one from SIGTERM to SIGKILL. */
 #define RESPONSIVE_MAX 4.0
@@ -42,13 +43,18 @@ static double responsive_share(const struct sandbox *sandbox)
     return state == 'S' ? 1 : 0;
 }
 
-bool stop_timeout_expired(struct stop_timeout *timeout, const struct sandbox *sandbox,
-                          double interval)
+/* Any silence of an init that only an engine can see may be for lack of a CPU. */
+static double starved_time(const struct stop_timeout *timeout, const struct sandbox *sandbox)
 {
-    bool was_starved = timeout->waited - timeout->responsive >= STARVED_MAX;
+    bool is_unseen = sandbox_spec(sandbox)->runtime->has_engine;
+    return timeout->waited - (is_unseen ? 0 : timeout->responsive);
+}
+
+bool stop_timeout_expired(struct stop_timeout *timeout, struct sandbox *sandbox, double interval)
+{
     timeout->waited += interval;
     timeout->responsive += interval * responsive_share(sandbox);
-    if (!was_starved && timeout->waited - timeout->responsive >= STARVED_MAX)
-        sandbox_lengthen_cpu_period(sandbox);
+    if (starved_time(timeout, sandbox) >= STARVED_MAX && sandbox_lengthen_cpu_period(sandbox))
+        timeout->responsive = 0;
     return timeout->responsive >= RESPONSIVE_MAX || timeout->waited >= WAITED_MAX;
 }

@@ -16,5 +16,4 @@ struct stop_timeout {
 
 /* Call it after each `interval`, however late that is. Resumes an init that has been stopped, and
  * helps one that gets none of the CPU quota. */
-bool stop_timeout_expired(struct stop_timeout *timeout, const struct sandbox *sandbox,
-                          double interval);
+bool stop_timeout_expired(struct stop_timeout *timeout, struct sandbox *sandbox, double interval);

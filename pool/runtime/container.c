@@ -10,6 +10,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "pool/cgroup.h"
 #include "pool/guest.h"
 #include "pool/mounts.h"
 #include "pool/runtime/snap.h"
@@ -43,13 +44,20 @@ static uint64_t count_spare_pids(const struct spec *spec)
                      : 0;
 }
 
+/* Docker would not change the period of a container that was given --cpus. */
+void container_add_cpu_quota(struct strv *argv, const struct spec *spec, unsigned period_us)
+{
+    strv_printf(argv, "--cpu-period=%u", period_us);
+    strv_printf(argv, "--cpu-quota=%.0f", spec->cpus * period_us);
+}
+
 static void add_limits(struct strv *argv, const struct spec *spec)
 {
     strv_printf(argv, "--memory=%" PRIu64, spec->memory);
     strv_printf(argv, "--memory-swap=%" PRIu64, spec->memory); /* memory and swap together */
     strv_printf(argv, "--pids-limit=%" PRIu64, spec->pids + count_spare_pids(spec));
     if (spec->cpus > 0)
-        strv_printf(argv, "--cpus=%.3f", spec->cpus);
+        container_add_cpu_quota(argv, spec, CPU_PERIOD_US);
 }
 
 static void add_scratch(struct strv *argv, const struct engine_ops *ops, const struct spec *spec)

@@ -9,7 +9,9 @@
 int container_add_options(struct launch *launch, const struct engine_ops *ops,
                           const struct engine_facts *facts, const struct image *image,
                           struct error *err);
-/* Ends that command line with the image and the guest. */
+/* Appends the options of "run" or "update" that hand out the spec's `cpus` in such periods. */
+void container_add_cpu_quota(struct strv *argv, const struct spec *spec, unsigned period_us);
+/* Ends the launch's command line with the image and the guest. */
 void container_add_guest(struct launch *launch, const struct image *image);
 /* For `explain` in struct runtime. */
 char *container_explain(void *state, const struct spec *spec, const char *output, int status);

@@ -2,8 +2,10 @@
 
 #include <errno.h>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "base/timer.h"
+#include "pool/cgroup.h"
 #include "pool/runtime/container_tracker.h"
 #include "pool/runtime/machine.h"
 #include "pool/runtime/snap.h"
@@ -330,6 +332,26 @@ char *engine_explain(void *state, const struct spec *spec, const char *output, i
     if (engine->facts.is_snap && snap_may_have_caused(reason))
         return mem_printf("%s (" SNAP_ADVICE ")", reason);
     return TAKE(reason);
+}
+
+static void on_updated(void *context, const struct command_result *result)
+{
+    if (!result->succeeded)
+        log_warning("cannot lengthen the CPU period of a container that is slow to stop a run: %s",
+                    result->error_text);
+}
+
+void engine_lengthen_cpu_period(void *state, const struct spec *spec, const char *name)
+{
+    const struct engine *engine = state;
+    autostrv struct strv arguments = {0};
+    STRV_ADD(&arguments, "update");
+    container_add_cpu_quota(&arguments, spec, LONG_CPU_PERIOD_US);
+    STRV_ADD(&arguments, "--", name);
+    struct command_plan plan = {.program = engine->ops->program,
+                                .arguments = (const char *const *)arguments.items,
+                                .done = on_updated};
+    command_start(engine->pool_env->loop, &plan);
 }
 
 /* A client that exits of itself has removed its container, as --rm asked. */

@@ -12,6 +12,7 @@ void engine_prepare(void *state, struct runtime_waiter *waiter);
 void engine_cancel(void *state, struct runtime_waiter *waiter);
 int engine_launch(void *state, struct launch *launch, struct error *err);
 char *engine_explain(void *state, const struct spec *spec, const char *output, int status);
+void engine_lengthen_cpu_period(void *state, const struct spec *spec, const char *name);
 void engine_remove(void *state, const struct spec *spec, const char *name, bool exited);
 void engine_idle(void *state);
 void engine_close(void *state);
@@ -20,4 +21,4 @@ void engine_close(void *state);
 #define ENGINE_RUNTIME                                                                             \
     .has_engine = true, .start_timeout = 300, .prepare = engine_prepare, .cancel = engine_cancel,  \
     .launch = engine_launch, .explain = engine_explain, .remove = engine_remove,                   \
-    .idle = engine_idle, .close = engine_close
+    .lengthen_cpu_period = engine_lengthen_cpu_period, .idle = engine_idle, .close = engine_close

@@ -3,7 +3,8 @@
 SANDBOXD_BUILD          the folder that holds the programs (default: build)
 SANDBOXD_TEST_SLOWDOWN  how many times slower than usual this machine is (default: 1)
 SANDBOXD_TEST_THOROUGH  if set, tests that come in two sizes run at the larger
-SANDBOXD_TEST_RUNTIME   the runtime of tests that name none: bwrap (the default), podman or docker
+SANDBOXD_TEST_RUNTIME   the runtime of tests that name none: bwrap (the default), or one that
+                        engines.shared() knows
 """
 
 import contextlib
@@ -121,11 +122,29 @@ def children(pid):
     return [int(child) for child in proc_read(pid, f"task/{pid}/children").split()]
 
 
-def cgroup_folders(pid):
-    """The cgroups of a sandbox's process that were made for that sandbox."""
+def all_cgroup_folders(pid):
     rows = (line.split(":", 2) for line in proc_read(pid, "cgroup").split())
-    folders = {Path(f"/sys/fs/cgroup/{controllers}{path}") for _, controllers, path in rows}
-    return {folder for folder in folders if folder.parent.name.startswith("sandboxd-")}
+    return {Path(f"/sys/fs/cgroup/{controllers}{path}") for _, controllers, path in rows}
+
+
+def cgroup_folders(pid):
+    """The cgroups of a sandbox's process that the daemon made for that sandbox."""
+    return {each for each in all_cgroup_folders(pid) if each.parent.name.startswith("sandboxd-")}
+
+
+def cgroup_limits(pid):
+    """The limits of a sandbox's process, by the name of their file."""
+    names = "*limit_in_bytes", "*.max", "cpu.cfs_*_us"
+    folders = all_cgroup_folders(pid)
+    files = (file for folder in folders for name in names for file in folder.glob(name))
+    return {file.name: file.read_text() for file in files}
+
+
+def cpu_quota(pid):
+    """The quota and the period of a sandbox's process, in microseconds."""
+    limits = cgroup_limits(pid)
+    both = limits.get("cpu.max") or limits["cpu.cfs_quota_us"] + limits["cpu.cfs_period_us"]
+    return tuple(map(int, both.split()))
 
 
 def processes_named(name):

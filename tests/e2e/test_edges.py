@@ -4,7 +4,7 @@ import json
 from subprocess import PIPE
 
 import pytest
-from harness import PATIENCE, cgroup_folders, request, scaled, wait_for
+from harness import PATIENCE, cpu_quota, request, scaled, wait_for
 
 
 @pytest.mark.limits(cpu_time=1)
@@ -24,7 +24,7 @@ def test_short_neighbours_lend_a_run_no_cpu_time(client, cgroups):
 
 
 @pytest.mark.limits(cpus=0.2)
-def test_a_timeout_under_a_quota_keeps_the_workspace(daemon, client, cgroups):
+def test_a_timeout_under_a_quota_keeps_the_workspace(client, cgroups):
     code = """
         import os, time
         open("kept", "w").close()
@@ -34,10 +34,7 @@ def test_a_timeout_under_a_quota_keeps_the_workspace(daemon, client, cgroups):
     """
     assert client.run(code, timeout=scaled(2)).status == "timeout"
     assert client.output("import os; os.listdir()") == "['kept']"
-    [init] = daemon.inits()
-    files = "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"
-    paths = [folder / name for folder in cgroup_folders(init) for name in files]
-    quota, period = (int(n) for path in paths if path.exists() for n in path.read_text().split())
+    quota, period = cpu_quota(client.hold().init)
     assert quota / period == 0.2
 
 

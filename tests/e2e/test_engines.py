@@ -14,7 +14,16 @@ from pathlib import Path
 import engines
 import pytest
 from engines import IMAGE, events, only, wait_for_event
-from harness import default_profile, needs_root, run_params, scaled, wait_for
+from harness import (
+    alive,
+    cgroup_limits,
+    cpu_quota,
+    default_profile,
+    needs_root,
+    run_params,
+    scaled,
+    wait_for,
+)
 from registry import registry_for
 from test_isolation import inside
 
@@ -87,6 +96,22 @@ class TestEngines(engines.OnEngines):
         assert events(daemon, "sweeping 1 leftover")
         assert theirs.output("import os; os.listdir()") == "['mine']"
         engine("rm", "--force", "bystander")
+
+    @pytest.mark.limits(cpus=0.2)
+    def test_init_that_is_slow_to_stop_a_run_gets_the_quota_in_longer_periods(self, client):
+        def other_limits():
+            return {name: text for name, text in cgroup_limits(init).items() if "cpu" not in name}
+
+        held = client.hold()
+        init = held.init
+        before = other_limits()
+        assert cpu_quota(init) == (20_000, 100_000)
+        os.kill(init, signal.SIGSTOP)  # as if it got none of the quota
+        client.cancel(held.id)
+        wait_for(lambda: cpu_quota(init) == (200_000, 1_000_000), "a longer period")
+        os.kill(init, signal.SIGCONT)
+        wait_for(lambda: not alive(held.child), "the run to be stopped")
+        assert client.hold().init == init and other_limits() == before
 
     @needs_private_engine
     def test_missing_image_is_pulled_once_off_the_clock(self, make_daemon, engine):
