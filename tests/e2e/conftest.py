@@ -169,10 +169,10 @@ def cgroups(daemon):
 
 @pytest.fixture
 def report(capsys):
-    """Prints figures, in a thorough run, whether or not the test passes."""
+    """Prints figures, in a thorough run or on an engine, whether or not the test passes."""
 
     def show(text):
-        if harness.THOROUGH:
+        if harness.THOROUGH or harness.RUNTIME != "bwrap":
             with capsys.disabled():
                 print(f"\n{text}", end=" ")
 

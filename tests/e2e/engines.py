@@ -16,12 +16,14 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE, ROOT, wait_for
+from harness import PATIENCE, ROOT, descendants, proc_read, wait_for
 
 IMAGE = "localhost/sandboxd-test"
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 IN_VM = os.environ.get("SANDBOXD_RIG") == "vm"
 CLUSTER = os.environ.get("SANDBOXD_CLUSTER")  # tests/rigs/cluster sets it
+# Each stands for one container. It detaches from its engine, and so becomes the test's child.
+MONITORS = "conmon", "containerd-shim"
 
 PODMAN_SETTINGS = """
 [containers]
@@ -55,13 +57,29 @@ location = "127.0.0.1"
 insecure = true
 """
 
-# Docker writes to fixed places, and would raise sysctls.
+# Docker writes to fixed places.
 DOCKER_START = """
 mount -t tmpfs tmpfs /run
 mount -t tmpfs tmpfs /opt
+"""
+
+# It would raise sysctls.
+DOCKER_AS_ROOT = """
 mount --bind -o ro /proc/sys/kernel /proc/sys/kernel
 mount --bind -o ro /proc/sys/fs /proc/sys/fs
-exec dockerd --config-file "$0"
+exec dockerd --config-file "$0/daemon.json"
+"""
+
+# Its subordinate ids exist only in this mount namespace. Root's cache may be closed to the user.
+DOCKER_ROOTLESS = """
+echo nobody:200000:65536 >"$0/subordinates"
+mount --bind "$0/subordinates" /etc/subuid
+mount --bind "$0/subordinates" /etc/subgid
+mount --bind "$1" /opt
+chown nobody "$0"
+export HOME="$0" XDG_RUNTIME_DIR=/run PATH="/opt/bin:/opt/sbin:$PATH"
+exec setpriv --reuid=nobody --regid=nogroup --clear-groups \\
+    rootlesskit --state-dir="$0/kit" --copy-up=/etc dockerd --config-file "$0/daemon.json"
 """
 
 
@@ -71,8 +89,14 @@ def rig_files():
     return Path(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout[:-1])
 
 
+def monitors(pids):
+    return {pid for pid in pids if proc_read(pid, "comm").strip() in MONITORS}
+
+
 class Engine:
     """`env` leads a client, and so a daemon, to it. `profile` makes a daemon use it."""
+
+    launch_verb = "run"
 
     def __init__(self, name, env):
         self.name = name
@@ -109,9 +133,24 @@ class Engine:
     def leftovers(self):
         return self.containers()
 
+    def ancestor(self):
+        """The process that its containers descend from."""
+        return os.getpid()
+
+    def processes(self):
+        """The host pids of what runs in its containers."""
+        return set().union(*map(descendants, monitors(descendants(self.ancestor()))))
+
+    def is_launcher(self, pid):
+        """Whether this is a client that carries a sandbox's stream."""
+        words = proc_read(pid, "cmdline").split("\0")
+        return Path(words[0]).name == self.name and self.launch_verb in words
+
 
 class Cluster(Engine):
     """A daemon gets the rights of the shipped Role. Commands of the test's own are the admin's."""
+
+    launch_verb = "exec"
 
     def __init__(self):
         self.root = Path(CLUSTER)
@@ -139,6 +178,13 @@ class Cluster(Engine):
         """Deleting a pod takes the kubelet a moment, which is not waited for."""
         pods = self.pods().items()
         return {name for name, pod in pods if "deletionTimestamp" not in pod["metadata"]}
+
+    def ancestor(self):
+        return int((self.root / "node.pid").read_text())
+
+    def processes(self):
+        """Without the one that holds each pod's namespaces."""
+        return {pid for pid in super().processes() if proc_read(pid, "comm") != "sleeper\n"}
 
 
 @contextlib.contextmanager
@@ -192,7 +238,7 @@ def docker_settings(root, programs):
 
 
 @contextlib.contextmanager
-def private_docker():
+def private_docker(start=DOCKER_AS_ROOT):
     programs = rig_files() / "docker/usr"
     with private_folder() as root, open(root / "log", "w") as log:
         env = {
@@ -201,7 +247,7 @@ def private_docker():
             "DOCKER_CONFIG": f"{root}/client",
         }
         (root / "daemon.json").write_text(json.dumps(docker_settings(root, programs)))
-        command = ["unshare", "--net", "--mount", "sh", "-ec", DOCKER_START, root / "daemon.json"]
+        command = ["unshare", "--net", "--mount", "sh", "-ec", DOCKER_START + start, root, programs]
         server = subprocess.Popen(command, env=env, stdout=log, stderr=log)
         try:
             wait_for(lambda: (root / "sock").exists() or server.poll() is not None, "Docker")
@@ -219,6 +265,14 @@ def private_docker():
                 with contextlib.suppress(OSError):
                     cgroup.rmdir()
 
+
+def rootless_docker():
+    if not (shutil.which("rootlesskit") and shutil.which("newuidmap")):
+        pytest.skip("rig: ./bootstrap packages rootlesskit uidmap")
+    return private_docker(DOCKER_ROOTLESS)
+
+
+PRIVATE = {"podman": private_podman, "docker": private_docker, "rootless-docker": rootless_docker}
 
 # Each is started once, by the first test that needs it.
 _running = {}
@@ -240,8 +294,7 @@ def shared(request, name):
     if name not in _running:
         stack = contextlib.ExitStack()
         request.config.add_cleanup(stack.close)
-        start = private_podman if name == "podman" else private_docker
-        _running[name] = stack.enter_context(start())
+        _running[name] = stack.enter_context(PRIVATE[name]())
     return _running[name]
 
 

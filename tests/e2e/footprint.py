@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from engines import monitors
 from harness import (
     KIB,
     cgroup_folders,
@@ -15,9 +16,6 @@ from harness import (
     proc_status,
     wait_for,
 )
-
-# Each stands for one container. It detaches from its engine, and so becomes the test's child.
-MONITORS = "conmon", "containerd-shim"
 
 
 class Footprint(NamedTuple):
@@ -46,10 +44,6 @@ def is_sanitized(pid):
     return "libasan" in proc_read(pid, "maps")
 
 
-def monitors(pids):
-    return {pid for pid in pids if proc_read(pid, "comm").strip() in MONITORS}
-
-
 def cgroup_branches(pid):
     """Where a daemon, which must have a sandbox now, makes their cgroups."""
     inits = filter(is_init, descendants(pid))
@@ -59,26 +53,28 @@ def cgroup_branches(pid):
 class Gauge:
     """Measures a running daemon, without connecting to it, at times when it has no client."""
 
-    def __init__(self, daemon):
+    def __init__(self, daemon, engine=None):
         self._root = str(daemon.root)
         self._pid = daemon.process.pid
+        self._engine = engine
         self._strangers = descendants(os.getpid()) - descendants(self._pid)
         client = daemon.client()
         client.output("1")
         self._branches = cgroup_branches(self._pid)
-        self._on_engine = bool(monitors(descendants(os.getpid()) - self._strangers))
         client.close()
         self._usual = None
 
     def read(self):
         escaped = descendants(os.getpid()) - descendants(self._pid) - self._strangers
-        containers = monitors(escaped)
-        escaped -= containers.union(*map(descendants, containers))
+        containers = self._engine.leftovers() if self._engine else ()
+        watching = monitors(escaped)
+        escaped -= watching.union(*map(descendants, watching))
+        surplus = max(len(watching) - len(containers), 0)
         cgroups = {folder.name for branch in self._branches for folder in branch.glob("sandboxd-*")}
         # Other tests mount things meanwhile.
         mounts = proc_read(self._pid, "mountinfo").splitlines()
         ours = [line for line in mounts if self._root in line or " tmpfs stage " in line]
-        processes = len(children(self._pid)) + len(escaped)
+        processes = len(children(self._pid)) + len(escaped) + surplus
         # Last, so that those of a sandbox that was still going are not counted without it.
         # The thread that checkpoints the audit opens the log when it first has work.
         opened = [path for path in descriptors(self._pid).values() if "audit.db-wal" not in path]
@@ -86,7 +82,7 @@ class Gauge:
 
     def settle(self, warm=0, servers=0):
         """Waits until it has only these, and no more descriptors than it had the first time."""
-        wanted = warm + servers, warm if self._on_engine else 0, warm if self._branches else 0, 0
+        wanted = warm + servers, warm if self._engine else 0, warm if self._branches else 0, 0
         readings = []
 
         def settled():

@@ -15,11 +15,10 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from footprint import cgroup_branches, monitors
+from footprint import cgroup_branches
 from harness import (
     LEGACY,
     MODERN,
-    RUNTIME,
     THOROUGH,
     Result,
     alive,
@@ -31,6 +30,7 @@ from harness import (
     run_params,
     wait_for,
 )
+from test_kubernetes import claims  # noqa: F401
 from upstreams import SCRIPTED, scripted
 
 pytestmark = pytest.mark.warm_pool
@@ -48,10 +48,6 @@ CONFIG = {
 
 def name_of(pid):
     return proc_read(pid, "comm").strip()
-
-
-def is_engine_client(pid):
-    return name_of(pid) == RUNTIME and "\0run\0" in proc_read(pid, "cmdline")
 
 
 def command(text, **arguments):
@@ -83,8 +79,9 @@ def choose_call(chance, mark):
 
 
 class Chaos:
-    def __init__(self, daemon):
+    def __init__(self, daemon, engine):
         self.daemon = daemon
+        self.engine = engine
         self.strangers = descendants(os.getpid())
         self.over = threading.Event()
         self.mortal = set()  # shims that may be killed
@@ -94,7 +91,10 @@ class Chaos:
         self.kept = set()  # the marks that were sent to the kept workspace
 
     def ours(self):
-        return descendants(os.getpid()) - self.strangers
+        return descendants(os.getpid()) - self.strangers | self.contained()
+
+    def contained(self):
+        return self.engine.processes() if self.engine else set()
 
     def converse(self, client, chance, name, keeps):
         if client.revision == LEGACY:
@@ -137,8 +137,11 @@ class Chaos:
             return {pid for pid in ours if SCRIPTED in proc_read(pid, "cmdline")}
         if kind == "daemon":
             return ours & {self.watch_daemon()}
-        launchers = {pid for pid in ours if name_of(pid) == "bwrap" or is_engine_client(pid)}
-        return launchers.union(*map(descendants, launchers | monitors(ours)))
+        launchers = set(filter(self.is_launcher, ours))
+        return launchers.union(self.contained(), *map(descendants, launchers))
+
+    def is_launcher(self, pid):
+        return self.engine.is_launcher(pid) if self.engine else name_of(pid) == "bwrap"
 
     def watch_daemon(self):
         """Returns the one that listens, if any does. It must go on until it is killed."""
@@ -233,9 +236,18 @@ def acknowledged_writes(daemon, chaos):
     return {mark for mark, r in results.items() if r.status == "success" and r.run in writes}
 
 
-def test_random_kills_lose_no_answer_and_no_record_and_leave_nothing(make_daemon, report):
+@pytest.fixture
+def runtime(runtime, request):
+    """A pod keeps a workspace in a volume claim."""
+    if runtime.get("runtime") != "kubernetes":
+        return runtime
+    request.getfixturevalue("claims")
+    return {**runtime, "kubernetes": {"storage_class": "rig"}}
+
+
+def test_random_kills_lose_no_answer_and_no_record_and_leave_nothing(make_daemon, engine, report):
     daemon = make_daemon(CONFIG)
-    chaos, chance = Chaos(daemon), random.Random(SEED)
+    chaos, chance = Chaos(daemon, engine), random.Random(SEED)
     kinds = ["daemon", "shim", "guest", "upstream"] * (KILLS // 4)
     chance.shuffle(kinds)
 
@@ -262,11 +274,12 @@ def test_random_kills_lose_no_answer_and_no_record_and_leave_nothing(make_daemon
     chaos.reap()
     assert not any(branch.exists() for branch in branches)
 
-    written = acknowledged_writes(daemon, chaos)
-    [folder] = daemon.state.glob("workspaces/*/workspace")
-    assert written and all((folder / mark).read_text() == "x" for mark in written)
-
     answers = check_audit(daemon, chaos.answers)
     assert answers["success"]
+
+    written = acknowledged_writes(daemon, chaos)
+    with contextlib.closing(daemon.start().client(*KEEP)) as reader:
+        assert reader.output(f"print(*{{open(mark).read() for mark in {written}}})") == "x"
+    assert daemon.stop() == 0
     interrupted = daemon.statuses().count("interrupted")
     report(f"seed {SEED}, {KILLS} kills: answers {dict(answers)}, {interrupted} runs interrupted")

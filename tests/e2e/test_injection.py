@@ -20,9 +20,11 @@ import pytest
 from footprint import Gauge, descriptors
 from harness import (
     ROOT,
+    RUNTIME,
     THOROUGH,
     Result,
     cgroup_folders,
+    cgroup_limits,
     default_profile,
     descendants,
     initialize_params,
@@ -51,7 +53,7 @@ CONFIG = {
         warm=0,
         tools=["run_*", "kb_*", "list_files"],
         policy=[{"tool": "run_command", "action": "deny"}],
-        mounts=[f"{ROOT}/docs:/docs"],
+        mounts=[] if RUNTIME == "kubernetes" else [f"{ROOT}/docs:/docs"],
         limits={"cpus": 2},
     ),
 }
@@ -128,18 +130,22 @@ def failures(library, tmp_path, request, report):
     report(f"{request.node.name}: {sum(failures.made.values())} failures, {dict(failures.made)}")
 
 
-def confinement(pid):
+def only_init(pid, engine):
+    """The container of a sandbox that failed to start may take a moment to go."""
+    inits = list(filter(is_init, engine.processes() if engine else descendants(pid)))
+    return len(inits) == 1 and inits[0]
+
+
+def confinement(pid, engine):
     """All that the host can see of what holds a daemon's one sandbox."""
-    [init] = filter(is_init, descendants(pid))
+    init = wait_for(lambda: only_init(pid, engine), "a single sandbox")
     status = proc_status(init)
-    limits = "*limit_in_bytes", "*.max", "cpu.cfs_quota_us"
-    files = [f for folder in cgroup_folders(init) for name in limits for f in folder.glob(name)]
     counters = [path for path in descriptors(pid).values() if path.startswith("/sys/fs/cgroup/")]
     return {
         **{key: status[key] for key in ("Uid", "Gid", "Groups", "CapEff", "NoNewPrivs", "Seccomp")},
-        "mounts": [line.split()[4:6] for line in proc_read(init, "mountinfo").splitlines()],
+        "mounts": sorted(line.split()[4:6] for line in proc_read(init, "mountinfo").splitlines()),
         "cgroups": len(cgroup_folders(init)),
-        "limits": {file.name: file.read_text() for file in files},
+        "limits": cgroup_limits(init),
         "counters": sorted(map(os.path.basename, counters)),
     }
 
@@ -174,10 +180,10 @@ def shortage(names):
 
 @once_or_lasting
 @pytest.mark.parametrize("names", [SPAWNS, PIPES], ids=["spawns", "pipes"])
-def test_starting_a_sandbox(make_daemon, failures, names, lasting):
+def test_starting_a_sandbox(make_daemon, engine, failures, names, lasting):
     daemon = make_daemon(CONFIG)
     pid = daemon.start(env=failures.env(daemon)).pid
-    gauge, (error, cause) = Gauge(daemon), shortage(names)
+    gauge, (error, cause) = Gauge(daemon, engine), shortage(names)
     gauge.settle()
     confinements = []
     for failure in failures.in_turn(names, error, lasting, step=13 if names == SPAWNS else 9):
@@ -186,7 +192,7 @@ def test_starting_a_sandbox(make_daemon, failures, names, lasting):
             reply = client.request("tools/call", run_params("1"))
         check_answer(daemon, reply, cause)
         assert client.output("2") == "2"
-        confinements.append(confinement(pid))
+        confinements.append(confinement(pid, engine))
         client.close()
         gauge.settle()
     assert all(each == confinements[-1] for each in confinements), confinements
@@ -195,10 +201,10 @@ def test_starting_a_sandbox(make_daemon, failures, names, lasting):
 @thorough
 @once_or_lasting
 @pytest.mark.parametrize("names", [SPAWNS, PIPES], ids=["spawns", "pipes"])
-def test_starting_an_upstream_server(make_daemon, failures, names, lasting):
+def test_starting_an_upstream_server(make_daemon, engine, failures, names, lasting):
     daemon = make_daemon(CONFIG)
     daemon.start(env=failures.env(daemon))
-    gauge, (error, cause) = Gauge(daemon), shortage(names)
+    gauge, (error, cause) = Gauge(daemon, engine), shortage(names)
     gauge.settle()
     for failure in failures.in_turn(names, error, lasting):
         client = daemon.client()
@@ -212,12 +218,12 @@ def test_starting_an_upstream_server(make_daemon, failures, names, lasting):
 
 
 @once_or_lasting
-def test_writing_the_databases(make_daemon, failures, lasting):
+def test_writing_the_databases(make_daemon, engine, failures, lasting):
     daemon = make_daemon(merged(CONFIG, {"audit": {"sync": "full"}} if THOROUGH else {}))
     daemon.start(env=failures.env(daemon))
     note = {"name": "kb_write", "arguments": {"uri": "kb://a/b/c", "content": "x", "links": []}}
     denied = {"name": "run_command", "arguments": {"command": "true"}}
-    gauge, (error, cause) = Gauge(daemon), shortage(DATABASE_WRITES)
+    gauge, (error, cause) = Gauge(daemon, engine), shortage(DATABASE_WRITES)
     with contextlib.closing(daemon.client()) as client:
         client.request("tools/call", note)
     gauge.settle()
@@ -250,7 +256,7 @@ def test_writing_the_databases(make_daemon, failures, lasting):
 
 
 @each_kind
-def test_starting_the_daemon(make_daemon, failures, names):
+def test_starting_the_daemon(make_daemon, engine, failures, names):
     error, cause = shortage(names)
     confinements = []
     for failure in failures.in_turn(names, error, step=41 if names == DATABASE_WRITES else 11):
@@ -260,7 +266,7 @@ def test_starting_the_daemon(make_daemon, failures, names):
         assert started.returncode == 0 or started.returncode == 1 and cause in started.stderr
         with contextlib.closing(daemon.client()) as client:  # it starts one, if need be
             assert client.output("1") == "1"
-            confinements.append(confinement(daemon.pid))
+            confinements.append(confinement(daemon.pid, engine))
         assert daemon.stop() == 0
     assert all(each == confinements[-1] for each in confinements), confinements
 
@@ -328,9 +334,9 @@ def room_for(pid, count):
         resource.prlimit(pid, resource.RLIMIT_NOFILE, before)
 
 
-def test_each_shortage_of_descriptors_is_named_and_passes(make_daemon, report):
+def test_each_shortage_of_descriptors_is_named_and_passes(make_daemon, engine, report):
     daemon = make_daemon(CONFIG).start()
-    pid, gauge = daemon.pid, Gauge(daemon)
+    pid, gauge = daemon.pid, Gauge(daemon, engine)
     gauge.settle()
     confinements = []
     for room in range(0, 100, 1 if THOROUGH else 12):
@@ -339,7 +345,7 @@ def test_each_shortage_of_descriptors_is_named_and_passes(make_daemon, report):
             reply = client.request("tools/call", INNER)
         worked = check_answer(daemon, reply, os.strerror(errno.EMFILE))
         assert client.output("2") == "2"
-        confinements.append(confinement(pid))
+        confinements.append(confinement(pid, engine))
         client.close()
         gauge.settle()
         if worked:
@@ -362,9 +368,9 @@ def test_spare_descriptor_is_taken_before_anyone_connects(make_daemon):
         assert "out of file descriptors" in first.handshake()["error"]["message"]
 
 
-def test_daemon_with_no_descriptor_left_says_so_rests_and_recovers(make_daemon, report):
+def test_daemon_with_no_descriptor_left_says_so_rests_and_recovers(make_daemon, engine, report):
     daemon = make_daemon(merged(CONFIG, default_profile(warm=1))).start()
-    pid, gauge = daemon.pid, Gauge(daemon)
+    pid, gauge = daemon.pid, Gauge(daemon, engine)
     daemon.wait_warm()
     gauge.settle(warm=1)
     tenant = daemon.client()

@@ -6,6 +6,7 @@ alone.
 """
 
 import errno
+import os
 import signal
 
 import engines
@@ -27,7 +28,7 @@ import test_services
 import test_shell
 import test_tty
 from engines import CLUSTER, events, wait_for_event
-from harness import THOROUGH, alive, scaled, wait_for
+from harness import THOROUGH, alive, proc_status, scaled, thorough, wait_for
 from test_isolation import inside
 
 BORROWED = {
@@ -245,6 +246,61 @@ class TestPodsAndGvisor(engines.OnEngines):
         assert test_sandboxed_servers.evaluate(daemon.client(), "6 * 7") == "42"
 
 
+@pytest.mark.skipif(not CLUSTER, reason="rig: ./bootstrap test --kubernetes")
+class TestTerminalsInGvisorPods(engines.OnEngines):
+    engines = ("kubernetes",)
+
+    terminal, shell = staticmethod(test_shell.terminal), staticmethod(test_shell.shell)
+    test_a_shell_neither_shows_nor_records_a_password = (
+        TestPodsAndGvisor.test_a_shell_neither_shows_nor_records_a_password
+    )
+
+    @pytest.fixture
+    def runtime(self, engine):
+        with test_kubernetes.applied(engine, "RuntimeClass", "gvisor", handler="runsc"):
+            settings = {"runtime_class": "gvisor"}
+            yield {**engine.profile, "warm": 0, "kubernetes": settings}
+        engine.clear()  # the rig's shim cannot always stop such a pod
+
+    def test_it_is_gvisor(self, client):
+        assert client.output("import os; print(os.uname().release)") == "4.4.0"
+
+
+@thorough
+class TestRootlessDocker(engines.OnEngines):
+    """The rig's has no cgroups, like any on cgroup v1 or without systemd."""
+
+    engines = ("rootless-docker",)
+
+    test_only_the_scratch_folders_take_files_and_each_is_sized = (
+        TestEveryRuntime.test_only_the_scratch_folders_take_files_and_each_is_sized
+    )
+    test_mounts_are_read_only = TestEveryRuntime.test_mounts_are_read_only
+    test_busy_sandbox_ends_with_a_killed_daemon = (
+        TestEveryRuntime.test_busy_sandbox_ends_with_a_killed_daemon
+    )
+
+    def test_code_runs_as_a_subordinate_user(self, client):
+        assert proc_status(client.hold().init)["Uid"] == [str(200000 + 65534 - 1)] * 4
+
+    @pytest.mark.limits(memory="96m", pids=24, cpus=0.5)
+    @pytest.mark.config(profiles={"strict": {"require_cgroups": True}})
+    def test_limits_that_it_drops_are_found_out_and_held(self, daemon, client):
+        result = client.run("bytearray(128 << 20)")
+        assert result.breaches == ["memory"], result
+        assert daemon.row(result.run)["enforcement"] == "rlimits, no cpu quota"
+        assert client.run(test_limits.STORM).breaches == ["pids"]
+        assert "did not apply every limit" in daemon.client("--profile", "strict").run("1").error
+
+    def test_a_workspace_folder_is_only_read(self, daemon):
+        folder = daemon.root / "project"
+        folder.mkdir()
+        (folder / "fact").touch()
+        os.chown(folder, 65534, 65534)
+        assert "add :ro" in daemon.client("--workspace", folder).run("1").error
+        assert inside(daemon.client("--workspace", f"{folder}:ro"), "os.listdir()") == ["fact"]
+
+
 def borrow(borrower, module, names):
     mark = getattr(module, "pytestmark", lambda test: test)
     for name in (name for name in names.split() if name not in LEFT_OUT):
@@ -258,3 +314,7 @@ for module, names in BORROWED.items():
     borrow(TestBorrowedLimits if module is test_limits else TestBorrowed, module, names)
 for module, names in FEATURES.items():
     borrow(TestPodsAndGvisor, module, names)
+for module in test_background, test_lasting_shell, test_tty, test_environment, test_isolation:
+    borrow(TestRootlessDocker, module, BORROWED[module])
+for module in test_shell, test_tty:
+    borrow(TestTerminalsInGvisorPods, module, FEATURES[module])

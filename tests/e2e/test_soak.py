@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from footprint import Gauge, is_sanitized, memory
-from harness import LEGACY, MIB, MODERN, PATIENCE, THOROUGH, default_profile
+from harness import LEGACY, MIB, MODERN, PATIENCE, RUNTIME, THOROUGH, default_profile
 from upstreams import scripted
 
 pytestmark = pytest.mark.warm_pool
@@ -21,7 +21,8 @@ ROUNDS = min(SESSIONS // 4, 10)
 CALLS_EACH = 50
 AT_ONCE = 4
 WARM = 2
-RECENT_FOLDERS = 4  # each of the latest mounted folders keeps a sandbox ready
+# Each of the latest mounted folders keeps a sandbox ready. A pod cannot mount one.
+RECENT_FOLDERS = 0 if RUNTIME == "kubernetes" else 4
 # From the end of the first round. SQLite's caches may still be filling then, in a short run.
 GROWTH_MAX = (1 if SESSIONS >= 2000 else 4) * MIB
 
@@ -100,7 +101,9 @@ class Session:
 
     def terminal(self, n):
         id = self.start("read x; echo $((x + 1))", "success", tty=True)
-        assert self.end(id, input=f"{n}\n").stdout == [str(n), str(n + 1)]
+        echo = [] if RUNTIME == "gvisor" else [str(n)]
+        shown = self.end(id, input=f"{n}\n").stdout
+        assert list(filter(None, shown)) == [*echo, str(n + 1)], shown
 
     def abandoned(self, n):
         self.start("echo unread; sleep 300", "cancelled", background=True)
@@ -202,14 +205,22 @@ MIX = {
     Session.kb_write: 8,
     Session.kb_search: 8,
 }
+if RUNTIME == "gvisor":  # Debian 12's has no subreapers, so nothing can be adopted
+    MIX[Session.abandoned] += MIX.pop(Session.adopted) + MIX.pop(Session.adopted_from_shell)
+
+
+def new_workspace(daemon, name):
+    """The options that mount a new folder. An engine of root's needs the sandbox to own it."""
+    folder = daemon.root / name
+    folder.mkdir()
+    if RUNTIME != "bwrap" and os.geteuid() == 0:
+        os.chown(folder, 65534, 65534)
+    return "--workspace", folder
 
 
 def hold_session(daemon, number, kinds):
-    options = []
-    if number % 4 == 1:
-        folder = daemon.root / f"project-{number}"
-        folder.mkdir()
-        options = ["--workspace", folder]
+    mounts_folder = RECENT_FOLDERS and number % 4 == 1
+    options = new_workspace(daemon, f"project-{number}") if mounts_folder else ()
     client = daemon.client(*options, revision=MODERN if number % 3 else LEGACY)
     session = Session(client)
     for n, kind in enumerate(kinds, number * CALLS_EACH):
@@ -223,13 +234,12 @@ def hold_session(daemon, number, kinds):
     return session
 
 
-def test_soak_ends_flat_with_a_row_for_every_call(make_daemon, report):
+def test_soak_ends_flat_with_a_row_for_every_call(make_daemon, engine, report):
     daemon = make_daemon(CONFIG).start()
-    pid, gauge = daemon.pid, Gauge(daemon)
+    pid, gauge = daemon.pid, Gauge(daemon, engine)
     expected = Counter({("run_python", "success"): 1})  # the gauge's
     for number in range(RECENT_FOLDERS):
-        (daemon.root / f"earlier-{number}").mkdir()
-        assert daemon.client("--workspace", daemon.root / f"earlier-{number}").close() == 0
+        assert daemon.client(*new_workspace(daemon, f"earlier-{number}")).close() == 0
     each_round = SESSIONS // ROUNDS
     deck = list(Counter(MIX).elements()) * (each_round * CALLS_EACH // sum(MIX.values()))
     shuffle = random.Random(1).shuffle
