@@ -26,6 +26,11 @@ const char *audit_changes_kind(const struct change *change)
     return !change->before.mode ? "added" : change->after.mode ? "modified" : "deleted";
 }
 
+bool audit_changes_loses_cache(const struct change *change)
+{
+    return text_equal(change->before.hash, HASH_OF_LOST_CACHE);
+}
+
 bool file_version_equal(const struct file_version *a, const struct file_version *b)
 {
     return a->mode == b->mode &&
@@ -113,7 +118,7 @@ struct merger {
 static int flush(struct merger *merger)
 {
     struct change *net = &merger->net;
-    if (file_version_equal(&net->before, &net->after))
+    if (file_version_equal(&net->before, &net->after) && !audit_changes_loses_cache(net))
         return 0;
     net->folder = merger->folder;
     net->path = merger->path;

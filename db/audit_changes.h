@@ -20,6 +20,9 @@
 #define SCOPE_BACKGROUND  "background"
 #define SCOPE_BESIDE_CALL "beside_call"
 
+/* The hash of a cache (see history/caches.h) in the change that deleted it. */
+#define HASH_OF_LOST_CACHE "cache"
+
 /* Whether other runs may have a row for the same change. */
 bool audit_scope_is_shared(const char *scope);
 
@@ -48,6 +51,8 @@ typedef int change_visitor(void *context, const struct change *change);
 
 /* "added", "modified" or "deleted". */
 const char *audit_changes_kind(const struct change *change);
+/* Whether it deleted a cache, which is never restorable. Something else may be in its place. */
+bool audit_changes_loses_cache(const struct change *change);
 /* Whether both are known to have the same type, permissions and content. */
 bool file_version_equal(const struct file_version *a, const struct file_version *b);
 

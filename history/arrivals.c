@@ -2,8 +2,11 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <search.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <sys/vfs.h>
 #include <time.h>
 
 #include "folder/beneath.h"
@@ -17,10 +20,33 @@ struct arrivals {
     void *departed; /* a search tree of inodes */
 };
 
-int64_t arrivals_now(void)
+/* Others, such as ZFS, may go by the tick alone. */
+static bool has_kernels_stamps(const char *folder)
+{
+    struct statfs info = {0};
+    statfs(folder, &info);
+    uint32_t type = (uint32_t)info.f_type;
+    return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC ||
+           type == TMPFS_MAGIC;
+}
+
+/* Since Linux 6.13, a change to a file whose times have been read gets a later stamp than any
+ * before it, even within a tick. No file gets an earlier one afterwards. */
+static bool take_new_stamp(struct timespec *stamp)
+{
+    autoclose int fd = memfd_create("stamp", MFD_CLOEXEC);
+    struct stat info;
+    if (fd < 0 || fstat(fd, &info) < 0 || futimens(fd, NULL) < 0 || fstat(fd, &info) < 0)
+        return false;
+    *stamp = info.st_ctim;
+    return true;
+}
+
+int64_t arrivals_now(const char *folder)
 {
     struct timespec now;
-    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    if (!has_kernels_stamps(folder) || !take_new_stamp(&now))
+        clock_gettime(CLOCK_REALTIME_COARSE, &now);
     return now.tv_sec * SECOND + now.tv_nsec / 1000;
 }
 

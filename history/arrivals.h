@@ -8,8 +8,9 @@
 
 struct arrivals;
 
-/* The time for arrivals_set_start(), in microseconds, from the clock that stamps files. */
-int64_t arrivals_now(void);
+/* The time for arrivals_set_start(), in microseconds. No file that is made in `folder` from now
+ * on is born earlier. Before Linux 6.13, neither are those of the kernel's present tick. */
+int64_t arrivals_now(const char *folder);
 
 struct arrivals *arrivals_new(struct baseline *baseline, int root);
 void arrivals_free(struct arrivals *arrivals);

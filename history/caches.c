@@ -217,9 +217,10 @@ int caches_report(struct caches *caches, struct error *err)
     int result = 0;
     for (size_t i = 0; i < caches->departure_count && result == 0; i++) {
         const struct departure *departure = &caches->departures[i];
-        result = report(caches, departure->path,
-                        find_arrival(caches, departure) ? &departure->cache : &nothing,
-                        &departure->successor, err);
+        struct baseline_entry before = departure->cache;
+        if (!find_arrival(caches, departure))
+            memcpy(before.version.hash, HASH_OF_LOST_CACHE, sizeof HASH_OF_LOST_CACHE);
+        result = report(caches, departure->path, &before, &departure->successor, err);
     }
     for (size_t i = 0; i < caches->departure_count && result == 0; i++) {
         const struct candidate *arrival = find_arrival(caches, &caches->departures[i]);

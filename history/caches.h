@@ -1,9 +1,9 @@
-/* Finds the caches (see exclusions.h) that were moved, during one comparison.
+/* Finds the caches (see exclusions.h) that were moved or deleted, during one comparison.
  *
  * A cache is one entry of the baseline: a folder whose hash says which folder it is. That it is
- * made or deleted is not a change. That it is moved is one, since history has no copy of it to put
- * back: the version that leaves its old path and the one that comes to its new path both have that
- * hash. Under a name that is not a cache's, its files are covered from then on. */
+ * made is not a change. If it is moved, the version that leaves its old path and the one that comes
+ * to its new path both have that hash. Under a name that is not a cache's, its files are covered
+ * from then on. If it is deleted, the version that leaves has HASH_OF_LOST_CACHE. */
 #pragma once
 
 #include "history/baseline.h"
@@ -30,5 +30,5 @@ int caches_take_change(struct caches *caches, const char *path, const struct bas
 /* Looks inside the other caches for those that have not turned up, once every path has been looked
  * at. If there are any, this lists every folder of every cache. */
 int caches_search(struct caches *caches, int root, struct error *err);
-/* Reports the moves, last of all. */
+/* Reports the moves and deletions, last of all. */
 int caches_report(struct caches *caches, struct error *err);

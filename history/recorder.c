@@ -95,8 +95,8 @@ static int record_change(void *context, const char *path, const struct baseline_
     struct change change = {.path = path,
                             .before = before->version,
                             .after = after->version,
-                            .restorable = !before->gap && !after->gap,
                             .moved_in = *after->moved_in ? after->moved_in : NULL};
+    change.restorable = !before->gap && !after->gap && !audit_changes_loses_cache(&change);
     int result = contents_note_change(recorder->contents, before->version.hash, err);
     if (result == 0)
         result = contents_note_change(recorder->contents, after->version.hash, err);
@@ -175,7 +175,7 @@ int recorder_update(struct recorder *recorder, struct error *err)
 
 int recorder_begin(struct recorder *recorder, int64_t run, bool is_background, struct error *err)
 {
-    int64_t start = arrivals_now();
+    int64_t start = arrivals_now(json_get_string(recorder->setup, "folder"));
     int result = lock_and_update(recorder, err);
     if (result < 0)
         return unlock(recorder, result);

@@ -75,7 +75,7 @@ static bool is_in_place(const struct standby *standby, const char *folder)
 
 bool standby_begin(const struct standby *standby, const char *folder, int64_t run)
 {
-    int64_t start = arrivals_now();
+    int64_t start = arrivals_now(folder);
     return is_quiet(standby) && is_in_place(standby, folder) &&
            running_write_only_run(standby->fds[STANDBY_RUNNING], run, start);
 }

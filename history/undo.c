@@ -164,12 +164,12 @@ static int prepare(struct undo *undo, struct error *err)
 static int carry_out(struct undo *undo, struct buf *text, struct error *err)
 {
     const struct undo_plan *plan = &undo->plan;
-    size_t room = (size_t)json_get_int(undo->request, "room", 0) / 4;
+    size_t room = (size_t)json_get_int(undo->request, "room", 0) / 5;
     bool dry_run = json_true(json_get(undo->request, "dry_run"));
     int result = prepare(undo, err);
     if (result < 0)
         return error_wrap(err, result, "Nothing was changed");
-    if (undo_report_count(plan, STEP_NEEDLESS) == plan->count)
+    if (undo_report_count(plan, STEP_NEEDLESS) == plan->count && !plan->lost_caches.count)
         buf_add_text(text, plan->count ? "Nothing to undo: all is already as it was before.\n"
                                        : "Nothing to undo: no changes to files are on record.\n");
 
@@ -180,6 +180,7 @@ static int carry_out(struct undo *undo, struct buf *text, struct error *err)
                                      STEP_CONFLICT};
     for (size_t i = 0; i < COUNT_OF(order); i++)
         undo_report_list(plan, order[i], room, text);
+    undo_report_lost_caches(plan, room, text);
 
     size_t failures = undo_report_count(plan, STEP_FAILED);
     if (conflicts)

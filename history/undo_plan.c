@@ -46,12 +46,9 @@ static bool skips_an_edit(const struct undo_step *step, const struct change *nex
            !(audit_scope_is_shared(next->scope) && file_version_equal(&next->after, &step->after));
 }
 
-static int add_change(void *context, const struct change *change)
+static void extend_plan(struct loader *loader, const struct change *change)
 {
-    struct loader *loader = context;
     struct undo_plan *plan = loader->plan;
-    if (!text_equal(change->folder, loader->folder))
-        return 0;
     struct undo_step *step = plan->count ? &plan->steps[plan->count - 1] : NULL;
     if (!step || !text_equal(step->path, change->path))
         step = add_step(loader, change);
@@ -67,6 +64,32 @@ static int add_change(void *context, const struct change *change)
     step->was_moved_in |= change->moved_in != NULL;
     if (change->moved_in)
         STRV_ADD(&plan->moved_in, change->moved_in);
+}
+
+/* Not if the runs made the path, or its folder, before they deleted the cache. */
+static void note_lost_cache(struct undo_plan *plan, const char *path)
+{
+    autofree char *folder = beneath_parent(path);
+    const struct undo_step *parent = undo_plan_find(plan, folder);
+    struct strv *lost = &plan->lost_caches;
+    if (!undo_plan_find(plan, path) && (!parent || S_ISDIR(parent->before.mode)) &&
+        !(lost->count && text_equal(lost->items[lost->count - 1], path)))
+        STRV_ADD(lost, path);
+}
+
+/* They come by path. Of a cache's deletion, only what took its place can be undone. */
+static int add_change(void *context, const struct change *change)
+{
+    struct loader *loader = context;
+    if (!text_equal(change->folder, loader->folder))
+        return 0;
+    struct change undoable = *change;
+    if (audit_changes_loses_cache(change)) {
+        note_lost_cache(loader->plan, change->path);
+        undoable.before = (struct file_version){0};
+    }
+    if (undoable.before.mode || undoable.after.mode)
+        extend_plan(loader, &undoable);
     return 0;
 }
 
@@ -151,6 +174,7 @@ void undo_plan_free(struct undo_plan *plan)
     }
     free(plan->steps);
     strv_free(&plan->moved_in);
+    strv_free(&plan->lost_caches);
 }
 
 struct undo_step *undo_plan_find(const struct undo_plan *plan, const char *path)

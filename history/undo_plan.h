@@ -36,7 +36,8 @@ struct undo_step {
 struct undo_plan {
     struct undo_step *steps; /* by path, so a folder comes before what it holds */
     size_t count;
-    struct strv moved_in; /* which files those are (see arrivals.h), in order */
+    struct strv moved_in;    /* which files those are (see arrivals.h), in order */
+    struct strv lost_caches; /* that were there before the runs, and that they deleted */
 };
 
 #define UNDO_PLAN_EACH(step, plan)                                                                 \

@@ -50,3 +50,19 @@ void undo_report_list(const struct undo_plan *plan, enum step_state state, size_
     if (unlisted)
         buf_printf(out, "and %zu more\n", unlisted);
 }
+
+void undo_report_lost_caches(const struct undo_plan *plan, size_t room, struct buf *out)
+{
+    size_t end = out->length + room;
+    size_t unlisted = plan->lost_caches.count;
+    STRV_FOREACH (path, &plan->lost_caches) {
+        if (out->length >= end)
+            break;
+        buf_add_text(out, "not restored ");
+        text_add_inert(out, path, strlen(path), false);
+        buf_add_text(out, ": history keeps no copy of a cache; install or build it again\n");
+        unlisted--;
+    }
+    if (unlisted)
+        buf_printf(out, "and %zu more\n", unlisted);
+}

@@ -66,6 +66,8 @@ static char *describe_rest(const struct net *net, const struct change *change)
 {
     mode_t before = change->before.mode;
     mode_t after = change->after.mode;
+    if (audit_changes_loses_cache(change))
+        return mem_strdup("a cache was deleted, of which history keeps no copy");
     if (S_ISDIR(before) != S_ISDIR(after) && !net_has_below(net, change->path))
         return mem_printf("an empty folder was %s", S_ISDIR(after) ? "added" : "deleted");
     bool same_type = (before & S_IFMT) == (after & S_IFMT);

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import random
+import re
 import shutil
 import signal
 import socket
@@ -136,10 +137,12 @@ def test_the_users_edit_through_a_link_outside_is_not_blamed_on_a_run(daemon, fo
     assert changes(daemon, shell(agent, "rm src/a"), "hash_before") == {"src/a": digest("mine")}
 
 
-def test_a_cache_is_on_record_only_when_it_is_moved(daemon, agent):
+def test_a_cache_is_on_record_only_when_it_is_moved_or_deleted(daemon, agent):
     moved = shell(agent, "mv node_modules src; mkdir node_modules")
     assert changes(daemon, moved) == {"node_modules": "deleted", "src/node_modules": "added"}
-    assert changes(daemon, shell(agent, "rmdir node_modules; mkdir new")) == {"new": "added"}
+    deleted = shell(agent, "rmdir node_modules; mkdir new")
+    assert changes(daemon, deleted) == {"node_modules": "deleted", "new": "added"}
+    assert changes(daemon, deleted, "restorable") == {"node_modules": 0, "new": 1}
     shell(agent, "mv src/node_modules covered")
     assert changes(daemon, shell(agent, "touch covered/a")) == {"covered/a": "added"}
 
@@ -358,6 +361,21 @@ def test_the_helper_shows_progress_for_each_thousand_paths_or_changes(daemon, fo
     before, during, after = ask_helper(daemon, folder, steps, parse=spaces)
     assert before == after == 0 and during >= 2
     assert ask_helper(daemon, folder, [{"op": "update"}], parse=spaces) == [1]
+
+
+def test_what_was_made_in_a_cache_just_before_a_run_is_told_from_what_the_run_made(daemon, folder):
+    kernel = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+    system = subprocess.check_output(["stat", "-fc%T", folder], text=True).strip()
+    if kernel < (6, 13) or system not in ("ext2/ext3", "xfs", "btrfs", "tmpfs"):
+        pytest.skip("rig: needs Linux 6.13, and a file system with fine time stamps")
+    steps = []
+    for run in range(1, 21):
+        cached = folder / f"node_modules/{run}"
+        steps += [cached.touch, {"op": "begin", "run": run}, (folder / f"new{run}").touch]
+        steps += [partial(cached.rename, folder / f"old{run}"), {"op": "end", "run": run}]
+    ask_helper(daemon, folder, steps)
+    rows = daemon.sql("SELECT path FROM changes WHERE moved_in IS NOT NULL ORDER BY id")
+    assert [row["path"] for row in rows] == [f"old{run}" for run in range(1, 21)]
 
 
 def with_limit(name, value):

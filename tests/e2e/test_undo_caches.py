@@ -1,4 +1,4 @@
-"""The undo of runs that moved a cache, of which history has no copy."""
+"""The undo of runs that moved or deleted a cache, of which history has no copy."""
 
 import pytest
 from test_undo import TOOLS, refused, shell, tree, undo
@@ -71,6 +71,34 @@ def test_a_moved_cache_goes_back_whole(daemon, folder, agent, commands):
     undo(daemon, *moves)
     assert tree(folder) == before
     assert "Nothing to undo" in undo(daemon, *moves)
+
+
+@pytest.mark.parametrize(
+    ("command", "cache"),
+    [
+        ("rm -r node_modules", "node_modules"),
+        ("rm -r p", "p/node_modules"),
+        ("rm -r .venv; echo > .venv", ".venv"),
+        ("rm -r .venv; mkdir .venv; touch .venv/new", ".venv"),
+        ("rm -r node_modules; mkdir node_modules", "node_modules"),
+    ],
+)
+def test_a_deleted_cache_is_named_and_the_rest_is_restored(daemon, folder, agent, command, cache):
+    def covered():
+        return {path: state for path, state in tree(folder).items() if not path.startswith(cache)}
+
+    before = covered()
+    result = agent.call("run_command", command=command)
+    assert cache in result.data["changed"] and f'this run deleted: "{cache}".' in result.text
+    assert f"# {cache}: a cache was deleted" in daemon.ctl("diff", str(result.run)).stdout
+    for flags in ["--dry-run"], [], []:
+        report = undo(daemon, result.run, *flags)
+        assert f"not restored {cache}: " in report and "Nothing to undo" not in report
+    assert covered() == before and (folder / cache).exists() == command.endswith("dir node_modules")
+
+
+def test_a_cache_in_a_folder_that_the_runs_made_is_not_missed(daemon, agent):
+    assert "Nothing to undo" in undo(daemon, *runs(agent, "mkdir -p d/node_modules | rm -r d"))
 
 
 def test_an_undo_of_a_move_is_previewed_and_undone(daemon, folder, agent):
