@@ -47,6 +47,7 @@ struct helper {
     bool follows_authors;
     double running_changed; /* when `running` last did */
     struct protection_news news;
+    struct progress progress;
 };
 
 static int open_folder(const char *path)
@@ -95,6 +96,7 @@ static void find_repository(struct helper *helper, const struct survey_rules *ru
         .inside = repository_inside(helper),
         .work_tree = inside(helper),
         .registration = helper->registration,
+        .progress = &helper->progress,
     };
     helper->repository_protection = protection_new(&options);
 }
@@ -129,6 +131,7 @@ static void set_up(struct helper *helper)
         .rules = {helper->root, folder, protect, json_get(helper->setup, "hide"),
                   &helper->global_configs},
         .inside = inside(helper),
+        .progress = &helper->progress,
     };
     find_repository(helper, &options.rules);
     options.config = json_length(protect) ? helper->config : NULL;
@@ -334,7 +337,7 @@ static int follow_authors_if_due(struct helper *helper)
 
 int helper_main(void)
 {
-    static struct helper helper = {.view = {.process = -1, .pidfd = -1}};
+    static struct helper helper = {.view = {.process = -1, .pidfd = -1}, .progress.socket = STDIN_FILENO};
     signal(SIGPIPE, SIG_IGN);
     signal(SIGIO, SIG_IGN); /* authors.c takes leases */
     spawn_raise_fd_limit();

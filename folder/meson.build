@@ -9,6 +9,7 @@ folder_lib = static_library(
     'helper.c',
     'launch_mounts.c',
     'mounter.c',
+    'progress.c',
     'protection.c',
     'survey.c',
     'tree.c',

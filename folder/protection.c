@@ -63,6 +63,7 @@ static bool may_be_mounted(const struct protection *protection, const char *path
 static void on_change(void *context, const char *path)
 {
     struct protection *protection = context;
+    progress_add(protection->options.progress, 1);
     bool is_candidate = survey_is_candidate(&protection->options.rules, path) &&
                         fnmatch(SET_ASIDE_GLOB, beneath_name(path), 0) != 0;
     if (is_candidate)

@@ -2,9 +2,9 @@
  * It follows no link, and takes a FIFO, a socket or a device for nothing at all. */
 #pragma once
 
+#include "folder/progress.h"
 #include "history/baseline.h"
 #include "history/contents.h"
-#include "history/progress.h"
 #include "history/standby.h"
 #include "proto/json.h"
 

@@ -10,7 +10,6 @@ history_lib = static_library(
     'exclusions.c',
     'helper.c',
     'outbox.c',
-    'progress.c',
     'recorder.c',
     'restore.c',
     'running.c',

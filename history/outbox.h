@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "history/progress.h"
+#include "folder/progress.h"
 #include "history/store.h"
 
 struct outbox;

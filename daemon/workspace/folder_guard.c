@@ -12,7 +12,7 @@
 #include "pool/runtime.h"
 #include "proto/stream.h"
 
-#define ANSWER_TIMEOUT  120.0 /* seconds; the first answer waits for a walk of the whole folder */
+#define ANSWER_TIMEOUT  120.0 /* seconds in which the helper neither answers nor shows progress */
 #define REVIEW_INTERVAL 2.0   /* seconds between checks for what a long-lived run has created */
 
 enum state {
@@ -198,6 +198,9 @@ static void on_helper_exit(void *context, int status)
 static void on_received(void *context)
 {
     struct folder_guard *guard = context;
+    if (timer_running(guard->deadline))
+        timer_start(guard->deadline, ANSWER_TIMEOUT);
+    buf_consume(&guard->input, strspn(buf_text(&guard->input), " "));
     struct question *question;
     for (const char *newline; (newline = strchr(buf_text(&guard->input), '\n')) &&
                               (question = TAILQ_FIRST(&guard->questions));) {
@@ -247,7 +250,8 @@ static void ask(struct folder_guard *guard, struct json *request, struct questio
     struct question *kept = mem_alloc(sizeof *kept);
     *kept = question;
     TAILQ_INSERT_TAIL(&guard->questions, kept, link);
-    timer_start(guard->deadline, guard->stream ? ANSWER_TIMEOUT : 0);
+    if (!timer_running(guard->deadline))
+        timer_start(guard->deadline, guard->stream ? ANSWER_TIMEOUT : 0);
     if (!guard->stream) {
         json_free(request);
         return;

@@ -1,14 +1,16 @@
 """`protect`, `hide` and git worktrees in a mounted folder."""
 
+import json
 import os
 import signal
+import socket
 import subprocess
 import time
 from pathlib import Path
 
 import engines
 import pytest
-from harness import children, default_profile, is_init, proc_read, wait_for
+from harness import BUILD, children, default_profile, is_init, proc_read, wait_for
 
 pytestmark = pytest.mark.warm_pool
 
@@ -180,6 +182,21 @@ def test_it_is_found_when_change_notices_overflow(unstarted):
         os.kill(helper, signal.SIGCONT)
     client.release(held)
     assert [path.parent.name for path in project.set_aside()] == ["late"]
+
+
+def test_the_helper_shows_progress_for_each_thousand_paths(unstarted):
+    project = Project(unstarted.start())
+    project.host("seq 2100 | xargs touch; mkdir .idea")
+    setup = {"folder": str(project.path), "inside": "/workspace", "protect": [], "hide": []}
+    ours, theirs = socket.socketpair()
+    helper = subprocess.Popen([BUILD / "sandboxd", "--folder-helper"], stdin=theirs)
+    theirs.close()
+    with helper, ours, ours.makefile("rw") as stream:
+        for request in setup, {"op": "begin", "sandbox": "none"}:
+            print(json.dumps(request), file=stream, flush=True)
+        assert stream.readline().startswith("  {")
+    project.mount()
+    project.refused("touch .idea/x")
 
 
 def test_new_repositories_work(project):

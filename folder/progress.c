@@ -1,4 +1,4 @@
-#include "history/progress.h"
+#include "folder/progress.h"
 
 #include <sys/socket.h>
 
