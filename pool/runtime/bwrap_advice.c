@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/strv.h"
+#include "pool/runtime/apparmor.h"
 
 /* Each refusal hides the next, and each try costs a new container, so all are named at once. */
 #define CONTAINER_FIX                                                                              \
@@ -14,6 +15,10 @@
 
 #define NO_NAMESPACE "No permissions to creat"
 #define NO_ID_MAP    "RTM_NEWADDR|setting up uid map|new namespace failed: Permission denied"
+
+#define WRAPPER_ADVICE                                                                             \
+    "the bwrap on the daemon's PATH is a script, and sandboxd's AppArmor profile lets no program " \
+    "that a script runs build a sandbox; put the real bwrap first on PATH"
 
 /* The first row that fits counts. */
 static const struct {
@@ -49,6 +54,8 @@ bool bwrap_advice_in_container(void)
 
 const char *bwrap_advice_for(const char *output, bool in_container)
 {
+    if (apparmor_confines_wrapper()) /* which refusal comes first depends on the kernel */
+        return WRAPPER_ADVICE;
     for (size_t i = 0; i < COUNT_OF(troubles); i++) {
         if (troubles[i].in_container_only && !in_container)
             continue;
