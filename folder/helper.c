@@ -241,15 +241,16 @@ static int begin(struct helper *helper, const struct json *request, struct json 
         helper->mounts_stale = true;
     }
     update(helper, PROTECTION_IDLE);
-    if (!is_new_sandbox && json_true(json_get(request, "has_contexts")) &&
+    bool has_contexts = json_true(json_get(request, "has_contexts"));
+    if (!is_new_sandbox && has_contexts &&
         (protection_may_be_held(helper->workspace) ||
          protection_may_be_held(helper->repository_protection))) {
         json_set_bool(answer, "replace", true);
         return error_set(err, EAGAIN, "a context may hold a protected path open");
     }
-    protection_begin(helper->workspace, is_new_sandbox);
+    protection_begin(helper->workspace, is_new_sandbox, has_contexts);
     if (helper->repository)
-        protection_begin(helper->repository_protection, is_new_sandbox);
+        protection_begin(helper->repository_protection, is_new_sandbox, has_contexts);
     int result = helper->mounts_stale ? mount_plan(helper, err) : 0;
     if (helper->engine && (result < 0 || helper->view.process < 0)) {
         mem_close_at(&helper->view.process);
@@ -337,7 +338,8 @@ static int follow_authors_if_due(struct helper *helper)
 
 int helper_main(void)
 {
-    static struct helper helper = {.view = {.process = -1, .pidfd = -1}, .progress.socket = STDIN_FILENO};
+    static struct helper helper = {.view = {.process = -1, .pidfd = -1},
+                                   .progress.socket = STDIN_FILENO};
     signal(SIGPIPE, SIG_IGN);
     signal(SIGIO, SIG_IGN); /* authors.c takes leases */
     spawn_raise_fd_limit();

@@ -11,6 +11,7 @@ folder_lib = static_library(
     'mounter.c',
     'progress.c',
     'protection.c',
+    'saves.c',
     'survey.c',
     'tree.c',
     'unnamed.c',

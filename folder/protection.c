@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "folder/beneath.h"
 #include "folder/git.h"
+#include "folder/saves.h"
 #include "folder/watch.h"
 
 #define SET_ASIDE_GLOB "set-aside-*.off"
@@ -23,17 +24,19 @@
 struct protection {
     struct protection_options options;
     struct watch *watch;
-    void *candidates;         /* a search tree of the paths whose last name a rule could match */
-    bool touched;             /* a path that matters has changed since the last survey */
-    bool unjudged;            /* something changed while code ran */
-    bool user_saved;          /* one of `users` has changed since, and may name other paths now */
-    struct strv missing;      /* what the user's files named before code ran, but was not there */
-    struct strv users;        /* protected paths that are the user's */
-    struct strv identities;   /* of the same files */
-    struct json *removed;     /* those of `users` that are gone, and since when */
-    struct strv tolerated;    /* the code's own, harmless so far */
-    struct strv vouched;      /* made by the host while code ran, and untouched by code so far */
-    struct strv exposed;      /* those of `users` that were once vouched for in this sandbox */
+    void *candidates;       /* a search tree of the paths whose last name a rule could match */
+    bool touched;           /* a path that matters has changed since the last survey */
+    bool unjudged;          /* something changed while code ran */
+    bool user_saved;        /* one of `users` has changed since, and may name other paths now */
+    struct strv missing;    /* what the user's files named before code ran, but was not there */
+    struct strv users;      /* protected paths that are the user's */
+    struct strv identities; /* of the same files */
+    struct json *removed;   /* those of `users` that are gone, and since when */
+    struct strv tolerated;  /* the code's own, harmless so far */
+    struct strv vouched;    /* made by the host while code ran, and untouched by code so far */
+    struct strv exposed;    /* those of `users` that were once vouched for in this sandbox */
+    struct strv brought;    /* renamed into `users` from elsewhere, since the last update */
+    struct saves *saves;
     struct authors *authors;  /* or NULL */
     struct timespec code_ran; /* when it last did in this sandbox; or 0 */
     bool may_be_held;
@@ -100,6 +103,41 @@ static bool is_within_any(const struct strv *folders, const char *path)
         if (paths_within(path, folder))
             return true;
     return false;
+}
+
+static void on_rename(void *context, const char *from, const char *to)
+{
+    struct protection *protection = context;
+    if (is_within_any(&protection->users, to) && !(from && is_within_any(&protection->users, from)))
+        STRV_ADD(&protection->brought, to);
+}
+
+/* A walk has no notice of renames. */
+static void find_replaced(struct protection *protection)
+{
+    STRV_FOREACH (path, &protection->users) {
+        autofree char *identity = beneath_identity(protection->options.rules.root, path);
+        if (identity && !strv_contains(&protection->identities, identity))
+            STRV_ADD(&protection->brought, path);
+    }
+}
+
+/* Returns whether anything may have changed. */
+static bool look(struct protection *protection, enum protection_moment moment)
+{
+    enum watch_result result = watch_look(protection->watch);
+    if (result == WATCH_WALKED)
+        find_replaced(protection);
+    STRV_FOREACH (path, &protection->brought) {
+        if (moment == PROTECTION_IDLE)
+            protection->may_be_held |=
+                protection->code_ran.tv_sec &&
+                beneath_was_born_by(protection->options.rules.root, path, protection->code_ran);
+        else if (saves_add(protection->saves, path) && protection->authors)
+            authors_accept(protection->authors, path);
+    }
+    strv_free(&protection->brought);
+    return result != WATCH_UNCHANGED;
 }
 
 static void adopt(struct protection *protection)
@@ -189,7 +227,7 @@ static void tell_user(const struct protection *protection, const char *path, con
     autofree char *host_path = beneath_join(protection->options.rules.folder, path);
     autobuf struct buf text = {0};
     text_add_inert(&text, host_path, strlen(host_path), false);
-    buf_add_text(&text, " is a protected path that appeared while sandboxed code ran. ");
+    buf_add_text(&text, " is a protected path that appeared or changed while sandboxed code ran. ");
     if (name) {
         buf_add_text(&text, "It is now ");
         text_add_inert(&text, name, strlen(name), false);
@@ -297,6 +335,18 @@ static void judge_exposed(struct protection *protection, struct protection_news 
     }
 }
 
+static void judge_saves(struct protection *protection, struct protection_news *news)
+{
+    autostrv struct strv changed = {0};
+    saves_check(protection->saves, &changed);
+    STRV_FOREACH (path, &changed) {
+        if (protection->authors && authors_count_hosts_files(protection->authors, path, NULL) > 0)
+            continue;
+        disown(protection, path);
+        set_aside(protection, path, news);
+    }
+}
+
 /* Returns whether it renamed anything, which puts the survey out of date. */
 static bool judge(struct protection *protection, enum protection_moment moment,
                   struct protection_news *news)
@@ -333,8 +383,9 @@ bool protection_update(struct protection *protection, enum protection_moment mom
     if (judges) {
         clock_gettime(CLOCK_REALTIME, &protection->code_ran);
         judge_exposed(protection, news);
+        judge_saves(protection, news);
     }
-    bool changed = watch_look(protection->watch) != WATCH_UNCHANGED;
+    bool changed = look(protection, moment);
     if (moment == PROTECTION_RUNNING) {
         protection->unjudged |= changed;
         if (!protection->touched)
@@ -354,7 +405,7 @@ bool protection_update(struct protection *protection, enum protection_moment mom
     }
     for (unsigned round = 0; judges && round < ROUNDS_MAX && judge(protection, moment, news);
          round++) {
-        watch_look(protection->watch);
+        look(protection, moment);
         take_survey(protection);
     }
     /* After a call, the next update still has to forget the user's paths that have gone. */
@@ -398,9 +449,13 @@ static bool may_be_protected(void *context, const char *name)
     return survey_is_candidate(&protection->options.rules, name);
 }
 
-void protection_begin(struct protection *protection, bool is_new_sandbox)
+void protection_begin(struct protection *protection, bool is_new_sandbox, bool has_contexts)
 {
     protection->may_be_held = false;
+    if (is_new_sandbox || !has_contexts)
+        saves_clear(protection->saves);
+    autostrv struct strv edited = {0}; /* between calls, and so by the user */
+    saves_check(protection->saves, &edited);
     if (is_new_sandbox) {
         strv_free(&protection->exposed);
         protection->code_ran = (struct timespec){0};
@@ -437,6 +492,8 @@ struct protection *protection_new(const struct protection_options *options)
     struct protection *protection = mem_alloc(sizeof *protection);
     protection->options = *options;
     protection->watch = watch_new(options->rules.root, on_change, protection);
+    watch_set_rename_visitor(protection->watch, on_rename);
+    protection->saves = saves_new(options->rules.root);
     return protection;
 }
 
@@ -445,6 +502,7 @@ void protection_free(struct protection *protection)
     if (!protection)
         return;
     watch_free(protection->watch);
+    saves_free(protection->saves);
     authors_free(protection->authors);
     mem_close_at(&protection->options.rules.root);
     tdestroy(protection->candidates, free);

@@ -4,7 +4,8 @@
  * cannot replace such a path, so a new file in its place is the user's too. One that appears while
  * code runs is the code's, and is set aside, unless it is a harmless part of a new repository, or
  * the host is known to have made all of it (authors.h). That is asked again at each check for as
- * long as the sandbox lives, since code may have opened it before it was mounted. */
+ * long as the sandbox lives, since code may have opened it before it was mounted. For the same
+ * reason, a file that the user renames into place while code runs may not change (saves.h). */
 #pragma once
 
 #include "folder/authors.h"
@@ -42,7 +43,7 @@ void protection_free(struct protection *protection);
 /* As watch_fd(). */
 int protection_fd(const struct protection *protection);
 /* Code is about to run. Call it after an update with PROTECTION_IDLE. */
-void protection_begin(struct protection *protection, bool is_new_sandbox);
+void protection_begin(struct protection *protection, bool is_new_sandbox, bool has_contexts);
 /* Whether a path that this sandbox's code could have opened has become the user's since the last
  * begin. A descriptor from before leads past the path's mount. */
 bool protection_may_be_held(const struct protection *protection);

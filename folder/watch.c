@@ -24,8 +24,11 @@ struct watch {
     void *folders; /* a search tree of struct watched_folder */
     bool must_walk;
     watch_visitor *visit;
-    watch_filter *enter;       /* or NULL */
-    watch_move_visitor *moved; /* or NULL */
+    watch_filter *enter;           /* or NULL */
+    watch_move_visitor *moved;     /* or NULL */
+    watch_rename_visitor *renamed; /* or NULL */
+    char *renamed_from;            /* the first half of the latest rename */
+    uint32_t cookie;
     int open_folder;
     void *context;
 };
@@ -99,6 +102,17 @@ static void walk(struct watch *watch, const char *path) /* NOLINT(misc-no-recurs
     beneath_relock(folder, mode);
 }
 
+static void take_rename(struct watch *watch, const struct inotify_event *event, const char *path)
+{
+    if (event->mask & IN_MOVED_TO) {
+        watch->renamed(watch->context, event->cookie == watch->cookie ? watch->renamed_from : NULL,
+                       path);
+        return;
+    }
+    mem_replace(&watch->renamed_from, path);
+    watch->cookie = event->cookie;
+}
+
 static void take_event(struct watch *watch, const struct inotify_event *event)
 {
     watch->must_walk |= (event->mask & (IN_Q_OVERFLOW | IN_UNMOUNT)) != 0;
@@ -109,6 +123,8 @@ static void take_event(struct watch *watch, const struct inotify_event *event)
     } else if (folder && !watch->must_walk) {
         autofree char *path = beneath_join(folder->path, event->len ? event->name : "");
         watch->visit(watch->context, path);
+        if (watch->renamed && event->mask & IN_MOVE)
+            take_rename(watch, event, path);
         if (watch->moved && event->mask & IN_ISDIR && event->mask & (IN_DELETE | IN_MOVE))
             watch->moved(watch->context, path, event->mask & IN_MOVE);
         if (event->mask & IN_ISDIR && event->mask & (IN_CREATE | IN_MOVED_TO))
@@ -175,6 +191,11 @@ void watch_set_move_visitor(struct watch *watch, watch_move_visitor *moved)
     watch->moved = moved;
 }
 
+void watch_set_rename_visitor(struct watch *watch, watch_rename_visitor *renamed)
+{
+    watch->renamed = renamed;
+}
+
 int watch_open_folder(const struct watch *watch)
 {
     return watch->open_folder;
@@ -184,6 +205,7 @@ void watch_free(struct watch *watch)
 {
     mem_close_at(&watch->inotify);
     tdestroy(watch->folders, free_folder);
+    free(watch->renamed_from);
     free(watch);
 }
 

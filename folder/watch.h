@@ -12,6 +12,7 @@ struct watch;
 
 typedef void watch_visitor(void *context, const char *path);
 typedef void watch_move_visitor(void *context, const char *path, bool is_rename);
+typedef void watch_rename_visitor(void *context, const char *from, const char *to);
 typedef bool watch_filter(void *context, const char *path);
 
 enum watch_result {
@@ -28,6 +29,9 @@ void watch_set_filter(struct watch *watch, watch_filter *enter);
 /* `moved` is also told of each folder that was moved, either way, or removed, except in a walk of
  * the whole folder. What such a folder had in it is not reported. */
 void watch_set_move_visitor(struct watch *watch, watch_move_visitor *moved);
+/* `renamed` is also told of each rename to a path beneath the folder, except in a walk of the whole
+ * folder. `from` is NULL if it is outside, or not known. */
+void watch_set_rename_visitor(struct watch *watch, watch_rename_visitor *renamed);
 /* For a visitor: the folder that holds the path, if that is open for a walk; otherwise -1. */
 int watch_open_folder(const struct watch *watch);
 void watch_free(struct watch *watch);

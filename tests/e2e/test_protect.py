@@ -20,6 +20,12 @@ GIT_ENV = {"GIT_CONFIG_GLOBAL": "/dev/null", "PATH": "/usr/bin:/bin"}
 IDENTITY = "git config --global user.name a; git config --global user.email a@example.com; "
 
 
+def wait_for_tick():
+    """A file's time of birth may be a tick behind the clock."""
+    now = time.time()
+    wait_for(lambda: time.clock_gettime(CLOCK_REALTIME_COARSE) > now, "the next tick")
+
+
 class Project:
     """A folder of the user's, and a session that has it mounted."""
 
@@ -212,9 +218,12 @@ def test_new_repositories_work(project):
     [
         ("git init -q new", "new/.git/hooks", "echo mine >new/.git/hooks/pre-push"),
         ("mkdir draft", "draft", "mv draft .vscode"),
+        ("mkdir draft", "draft", "mv draft .claude/"),
+        ("echo 2 >draft", "draft", "mv draft .mcp.json"),
     ],
 )
 def test_a_context_keeps_no_way_into_what_becomes_the_users(project, make, held, adopt):
+    project.host("mkdir .claude; echo 1 >.mcp.json")
     client = project.mount()
     project.works(make)
     assert client.run(f"import os; held = os.open('{held}', 0)", context="a").status == "success"
@@ -228,11 +237,49 @@ def test_a_context_outlasts_the_users_own_new_paths(project):
     project.host("mkdir .idea; echo 1 >.mcp.json")
     client = project.mount()
     client.run("kept = 1", context="a")
-    # A file's time of birth may be a tick behind the clock.
-    now = time.time()
-    wait_for(lambda: time.clock_gettime(CLOCK_REALTIME_COARSE) > now, "the next tick")
+    wait_for_tick()
     project.host("mkdir .vscode; sed -i s/1/2/ .mcp.json; mv .idea .cursor")
     assert client.run("kept", context="a").stdout == ["1"]
+
+
+def save_during_a_call(project, path, code):
+    """The user renames a draft that a context holds. Its call goes on with `code` after a check."""
+    project.host("mkdir .claude; echo 1 >.mcp.json; echo mine >draft")
+    call = project.mount().start(
+        "import os, time\n"
+        "held = os.open('draft', os.O_PATH); open('opened', 'w').close()\n"
+        f"while not os.path.exists('go'): time.sleep(0.01)\n{code}",
+        context="a",
+    )
+    wait_for((project.path / "opened").exists, "the call")
+    project.host(f"mv draft {path}")
+    project.works("true")
+    project.host("touch go")
+    return project.client.result(call)
+
+
+WRITE_HELD = "with open(f'/proc/self/fd/{held}', 'a') as file: file.write('code')"
+
+
+@pytest.mark.parametrize("path, later", [(".mcp.json", False), (".claude/hook", True)])
+def test_a_save_that_code_changes_through_a_descriptor_is_set_aside(project, path, later):
+    result = save_during_a_call(project, path, "" if later else WRITE_HELD)
+    if later:
+        result = project.client.run(WRITE_HELD, context="a")
+    assert f"/workspace/{path} was set aside" in result.text
+    assert [moved.read_text() for moved in project.set_aside()] == ["mine\ncode"]
+
+
+def test_a_save_during_a_call_costs_no_context_and_can_be_edited_again(project):
+    assert not save_during_a_call(project, ".mcp.json", "").notices
+    project.host("echo more >>.mcp.json")
+    call = project.client.hold()
+    project.host("chmod +x .mcp.json")
+    project.works("true")
+    project.host("sed -i s/more/most/ .mcp.json")
+    assert "set aside" not in project.client.release(call).text
+    assert project.client.run("held > 0", context="a").stdout == ["True"]
+    assert (project.path / ".mcp.json").read_text() == "mine\nmost\n"
 
 
 def test_a_relative_hooks_path_holds_in_every_work_tree(project):

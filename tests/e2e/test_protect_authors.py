@@ -3,7 +3,7 @@
 import pytest
 from harness import children, default_profile, needs_root, proc_read, wait_for
 from test_background import end, start
-from test_protect import USER, Project
+from test_protect import USER, Project, wait_for_tick
 
 PROFILE = default_profile(limits={"background": 4}, tools=["*"])
 MINE = {
@@ -46,6 +46,15 @@ def test_what_the_user_makes_stays_and_is_protected(project):
     end(project.client, id, input="\n")
     project.refused("touch .vscode/x")
     assert [(project.path / path).read_text() for path in MINE] == ["mine\n"] * len(MINE)
+    assert not project.set_aside()
+
+
+@needs_root
+def test_the_user_can_edit_in_place_what_they_saved_by_rename(project):
+    start_beside(project, "read x")
+    for edit in "git config a.b c", "echo '# mine' >>.git/config":
+        project.host(edit)
+        project.works("true")
     assert not project.set_aside()
 
 
@@ -125,6 +134,7 @@ def test_a_path_that_a_context_opened_before_its_mount_is_still_checked(project,
     project.host("mkdir .vscode; cp source .vscode/a; touch go")
     project.client.result(call)
     end(project.client, id, input="\n")
+    wait_for_tick()
     project.host("cp source b; mv b .vscode; ln -s b .vscode/c")
     project.works("true")
     result = project.client.run(change, context="lasting")
