@@ -144,6 +144,7 @@ static void apply_config(struct daemon *daemon)
                        !settings_origin(config->settings, "min_free"));
     retention_review(daemon->services.retention);
     history_upkeep_review(daemon->history_upkeep);
+    registry_warm_histories(&daemon->workspaces);
     knowledge_review(daemon->services.knowledge);
     listener_open_to_others(daemon->peers.listener, config_serves(config, NULL));
     timer_start(daemon->kept_expiry, 0);

@@ -30,6 +30,7 @@ struct history_check {
 };
 
 struct history {
+    struct env *env;
     struct workspace *workspace; /* NULL while it is detached */
     run_hook_changed *changed;
     struct timer *start;
@@ -56,6 +57,11 @@ struct history {
     int64_t told;        /* the workspace's id when the agent was told of that; 0 if it was not */
 };
 
+static char *own_folder(const struct kept *kept)
+{
+    return mem_printf("%s/workspace", kept->folder);
+}
+
 char *history_folder(const struct workspace *workspace)
 {
     const struct spec *spec = workspace->profile->spec;
@@ -63,9 +69,7 @@ char *history_folder(const struct workspace *workspace)
         return NULL;
     if (spec->workspace_folder)
         return spec->workspace_read_only ? NULL : mem_strdup(spec->workspace_folder);
-    return workspace->kept && !spec->runtime->has_claims
-               ? mem_printf("%s/workspace", workspace->folder)
-               : NULL;
+    return workspace->kept && !spec->runtime->has_claims ? own_folder(workspace->kept) : NULL;
 }
 
 struct json *history_setup(const struct env *env, const char *folder, const struct json *hide)
@@ -82,6 +86,18 @@ struct json *history_setup(const struct env *env, const char *folder, const stru
     json_set_int(setup, "min_free", (int64_t)space.min_free);
     json_set_bool(setup, "min_free_is_default", space.is_default);
     return setup;
+}
+
+static struct json *setup_for_own_folder(const struct env *env, const char *folder)
+{
+    struct json *setup = history_setup(env, folder, NULL);
+    json_set_bool(setup, "stands_by", true);
+    return setup;
+}
+
+static bool has_own_folder(const struct history *history)
+{
+    return json_get(history->setup, "stands_by") != NULL;
 }
 
 static void set_gap(struct history *history, const char *gap, bool is_uncovered)
@@ -143,9 +159,24 @@ static void take_summary(struct result *result, const struct json *answer, const
         strv_printf(&result->notices, "What this run changed is not on record yet: %s.", failure);
 }
 
+static void rest_if_idle(struct history *history)
+{
+    if (!history->stream || !TAILQ_EMPTY(&history->requests))
+        return;
+    struct json *message = json_new_object();
+    json_set_string(message, "op", "rest");
+    standby_return(&history->standby);
+    stream_send(history->stream, message);
+}
+
 static void settle(struct history *history, struct history_check *request,
                    const struct json *answer, const char *failure)
 {
+    if (!history->workspace) { /* nobody waits, and the next answer tells of a gap */
+        rest_if_idle(history);
+        free(request);
+        return;
+    }
     set_gap(history, failure ? failure : json_get_string(answer, "gap"),
             failure || json_true(json_get(answer, "full")));
     if (request->is_begin) {
@@ -206,6 +237,17 @@ static void on_helper_exit(void *context, int status)
     ((struct history *)context)->helper = NULL;
 }
 
+/* The record has it for the next daemon, to which a rough number will do. */
+static void note_paths(struct history *history, int64_t paths)
+{
+    history->paths = paths;
+    struct kept *kept = history->workspace ? history->workspace->kept : NULL;
+    if (!kept || !has_own_folder(history) || llabs(paths - kept->paths) <= FEW_PATHS)
+        return;
+    kept->paths = paths;
+    kept_save(kept);
+}
+
 static void on_received(void *context)
 {
     struct history *history = context;
@@ -223,7 +265,7 @@ static void on_received(void *context)
             give_up(history);
             return;
         }
-        history->paths = json_get_int(answer, "paths", 0);
+        note_paths(history, json_get_int(answer, "paths", 0));
         buf_consume(&history->input, length + 1);
         TAILQ_REMOVE(&history->requests, request, link);
         if (json_get(answer, "lent"))
@@ -240,8 +282,7 @@ static void on_received(void *context)
 static int open_loans(struct history *history)
 {
     int ends[2];
-    if (!json_get(history->setup, "stands_by") ||
-        socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ends) < 0)
+    if (!has_own_folder(history) || socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ends) < 0)
         return -1;
     history->loans = ends[0];
     return ends[1];
@@ -250,7 +291,7 @@ static int open_loans(struct history *history)
 static void start_helper(struct history *history)
 {
     static const struct stream_handlers handlers = {.received = on_received, .closed = on_closed};
-    struct event_base *loop = history->workspace->env->loop;
+    struct event_base *loop = history->env->loop;
     int ends[2];
     autoclose int lender = open_loans(history);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
@@ -281,10 +322,10 @@ static bool prepare_helper(struct history *history)
         set_gap(history, NULL, false);
         return false;
     }
-    autojson struct json *setup = history_setup(
-        workspace->env, folder, spec->workspace_folder ? json_get(spec->settings, "hide") : NULL);
-    if (!spec->workspace_folder)
-        json_set_bool(setup, "stands_by", true);
+    autojson struct json *setup =
+        spec->workspace_folder
+            ? history_setup(history->env, folder, json_get(spec->settings, "hide"))
+            : setup_for_own_folder(history->env, folder);
     if ((!history->stream || !json_equal(setup, history->setup)) &&
         clock_now() >= history->paused_until) {
         stop_helper(history);
@@ -413,40 +454,66 @@ static void start_baseline(void *context)
         ask(history, "update", 0, (struct history_check){0});
 }
 
-struct history *history_new(struct workspace *workspace, run_hook_changed *changed)
+static struct history *create(struct env *env, const struct kept *kept)
 {
     struct history *history = mem_alloc(sizeof *history);
-    history->workspace = workspace;
-    history->changed = changed;
+    history->env = env;
+    history->paths = kept ? kept->paths : 0;
     history->loans = -1;
-    history->start = timer_new(workspace->env->loop, start_baseline, history);
-    history->deadline = timer_new(workspace->env->loop, on_deadline, history);
+    history->start = timer_new(env->loop, start_baseline, history);
+    history->deadline = timer_new(env->loop, on_deadline, history);
     TAILQ_INIT(&history->requests);
-    timer_start(history->start, 0);
+    return history;
+}
+
+struct history *history_new(struct workspace *workspace, run_hook_changed *changed)
+{
+    struct history *history = create(workspace->env, workspace->kept);
+    history_attach(history, workspace, changed);
+    return history;
+}
+
+struct history *history_new_detached(struct env *env, const struct kept *kept)
+{
+    if (kept->paths <= FEW_PATHS)
+        return NULL;
+    struct history *history = create(env, kept);
+    autofree char *folder = own_folder(kept);
+    history->setup = setup_for_own_folder(env, folder);
+    start_helper(history);
+    ask(history, "update", 0, (struct history_check){0});
     return history;
 }
 
 bool history_detach(struct history *history)
 {
-    const struct workspace *workspace = history->workspace;
-    autofree char *folder = history_folder(workspace);
+    autofree char *folder = history_folder(history->workspace);
     /* A helper would keep a mounted folder's file system busy. */
-    if (!history->stream || !TAILQ_EMPTY(&history->requests) || history->paths <= FEW_PATHS ||
-        !folder || !workspace->kept ||
-        !text_after(json_get_string(history->setup, "folder"), workspace->folder))
+    if (!history->stream || history->begins || history->paths <= FEW_PATHS || !folder ||
+        !has_own_folder(history))
         return false;
-    struct json *message = json_new_object();
-    json_set_string(message, "op", "rest");
-    standby_return(&history->standby);
-    stream_send(history->stream, message);
+    rest_if_idle(history);
     timer_stop(history->start);
     history->workspace = NULL;
     return true;
 }
 
-void history_attach(struct history *history, struct workspace *workspace)
+static void drop_helper(struct history *history)
+{
+    stop_helper(history);
+    LIST_EACH_SAFE (struct history_check, request, &history->requests)
+        free(request);
+    TAILQ_INIT(&history->requests);
+}
+
+void history_attach(struct history *history, struct workspace *workspace, run_hook_changed *changed)
 {
     history->workspace = workspace;
+    history->changed = changed;
+    autofree char *folder = history_folder(workspace);
+    /* It may be at work on the workspace's own files, while this session has mounted a folder. */
+    if (!text_equal(folder, json_get_string(history->setup, "folder")))
+        drop_helper(history);
     timer_start(history->start, 0);
 }
 
@@ -459,9 +526,7 @@ void history_free(struct history *history)
 {
     if (!history)
         return;
-    stop_helper(history);
-    LIST_EACH_SAFE (struct history_check, request, &history->requests)
-        free(request);
+    drop_helper(history);
     timer_free(history->start);
     timer_free(history->deadline);
     json_free(history->setup);

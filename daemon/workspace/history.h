@@ -21,7 +21,11 @@ void history_free(struct history *history);
 /* Its workspace is being freed. Returns true if it has a helper that would spare the kept workspace
  * a long walk when that is opened again. Then it can only be attached, or freed. */
 bool history_detach(struct history *history);
-void history_attach(struct history *history, struct workspace *workspace);
+/* One that is detached from the start, and looks at a stopped workspace's own files now. NULL if
+ * they are too few for that to pay. */
+struct history *history_new_detached(struct env *env, const struct kept *kept);
+void history_attach(struct history *history, struct workspace *workspace,
+                    run_hook_changed *changed);
 /* About how many paths its folder has. */
 int64_t history_paths(const struct history *history);
 /* These are as a run hook's functions. A call that is admitted starts at once. */

@@ -32,7 +32,7 @@ struct history *history_cache_take(struct history_cache *cache, struct workspace
     struct history *history = remove_folder(cache, workspace->folder);
     if (!history)
         return history_new(workspace, changed);
-    history_attach(history, workspace);
+    history_attach(history, workspace, changed);
     return history;
 }
 
@@ -73,6 +73,20 @@ void history_cache_put(struct history_cache *cache, const struct workspace *work
     limit_paths(cache);
 }
 
+void history_cache_warm(struct history_cache *cache, struct env *env, const struct kept *kept)
+{
+    int64_t paths = kept->paths;
+    size_t count = 0;
+    while (count < HISTORY_CACHE_MAX && cache->items[count].history)
+        paths += history_paths(cache->items[count++].history);
+    struct history *history = count < HISTORY_CACHE_MAX && paths <= paths_allowed()
+                                  ? history_new_detached(env, kept)
+                                  : NULL;
+    if (history)
+        cache->items[count] =
+            (struct cached_history){mem_strdup(kept->folder), history, kept->last_use};
+}
+
 void history_cache_drop(struct history_cache *cache, const char *folder)
 {
     history_free(remove_folder(cache, folder));
@@ -83,4 +97,5 @@ void history_cache_expire(struct history_cache *cache, double age)
     for (size_t i = HISTORY_CACHE_MAX; i-- > 0;)
         if (age == 0 || difftime(time(NULL), cache->items[i].since) >= age)
             history_free(remove_at(cache, i));
+    limit_paths(cache); /* a helper may have found more than the record had */
 }

@@ -24,6 +24,9 @@ struct history *history_cache_take(struct history_cache *cache, struct workspace
 /* As history_free(), unless the history is worth keeping. */
 void history_cache_put(struct history_cache *cache, const struct workspace *workspace,
                        struct history *history);
+/* Starts a history for a stopped workspace, if it is worth keeping and there is room. It must have
+ * been used earlier than those that are here. */
+void history_cache_warm(struct history_cache *cache, struct env *env, const struct kept *kept);
 /* For a workspace that is being deleted. */
 void history_cache_drop(struct history_cache *cache, const char *folder);
 /* Drops those that have been here for `age` seconds; with 0, all. */

@@ -49,6 +49,7 @@ struct kept *kept_load(const struct env *env, uid_t uid, const char *profile, co
     json_parse_file(path, &record, NULL); /* a loss of power can leave it empty */
     kept->last_use = info.st_mtime;
     kept->size = json_get_int(record, "size", 0);
+    kept->paths = json_get_int(record, "paths", 0);
     kept->has_contexts = json_true(json_get(record, "has_contexts"));
     JSON_FOREACH (notice, json_get(record, "notices"))
         STRV_ADD(&kept->notices, json_string(notice));
@@ -142,6 +143,7 @@ int kept_save(const struct kept *kept)
 {
     autojson struct json *record = json_new_object();
     json_set_int(record, "size", kept->size);
+    json_set_int(record, "paths", kept->paths);
     json_set_bool(record, "has_contexts", kept->has_contexts);
     json_set(record, "notices", json_new_strings(&kept->notices));
     autofree char *text = json_text(record);

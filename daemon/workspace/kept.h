@@ -20,6 +20,7 @@ struct kept {
     bool is_new;     /* kept_open() created it */
 
     int64_t size;        /* of its files and HOME, when they were last measured */
+    int64_t paths;       /* about how many of its own history last found */
     bool has_contexts;   /* true in a record that is read only if a daemon ended with them */
     struct strv notices; /* that no session has heard yet */
 };

@@ -9,9 +9,12 @@
 #include "daemon/workspace/scheduler.h"
 #include "daemon/workspace/storage.h"
 #include "daemon/workspace/storage_disk.h"
+#include "pool/runtime.h"
 #include "pool/toolchains_user.h"
 
 #define EXPIRY_INTERVAL 3600.0 /* seconds, at most */
+/* The part of history.max_age that counts as lately. It is small, since a look renews a history. */
+#define LATELY 0.1
 
 /* The first that matches is used. The last is the default. */
 static const struct storage_type *const storage_types[] = {
@@ -243,6 +246,43 @@ void registry_note_reload(struct registry *registry, const struct config *next)
         if (!before || !after || !profile_equal(before, after))
             workspace_stop_long_lived(workspace, "a reload of the config changed its profile");
     }
+}
+
+static bool may_wake_soon(const struct registry *registry, const struct kept *kept)
+{
+    const struct config *config = registry->env->config;
+    double max_age = settings_number(config->settings, "history.max_age");
+    if (!kept->paths || (max_age > 0 && difftime(time(NULL), kept->last_use) > LATELY * max_age))
+        return false;
+    const struct profile *profile =
+        config_profile(config, kept->profile, &(struct identity){.uid = geteuid()}, NULL);
+    return profile && json_true(settings_get(profile->settings, "history")) &&
+           !profile->spec->runtime->has_claims &&
+           !registry_find(registry, kept->uid, kept->profile, kept->name);
+}
+
+static int compare_latest_first(const void *a, const void *b)
+{
+    time_t left = ((const struct kept *)a)->last_use;
+    time_t right = ((const struct kept *)b)->last_use;
+    return (left < right) - (left > right);
+}
+
+void registry_warm_histories(struct registry *registry)
+{
+    struct kept_list all;
+    kept_load_all(registry->env, -1, &all);
+    autobuf struct buf chosen = {0}; /* shallow copies */
+    LIST_EACH (struct kept, kept, &all)
+        if (may_wake_soon(registry, kept))
+            buf_add(&chosen, kept, sizeof *kept);
+    struct kept *items = (void *)chosen.block;
+    size_t count = chosen.length / sizeof *items;
+    if (count)
+        qsort(items, count, sizeof *items, compare_latest_first);
+    for (size_t i = 0; i < count; i++)
+        history_cache_warm(&registry->history_cache, registry->env, &items[i]);
+    kept_free_all(&all);
 }
 
 void registry_close(struct workspace *workspace)

@@ -45,6 +45,10 @@ void registry_leave(struct workspace *workspace, struct workspace_member *member
 /* Comes before `next` replaces the config. */
 void registry_note_reload(struct registry *registry, const struct config *next);
 
+/* Has history look at the large stopped workspaces that were used lately, so that their next call
+ * does not wait for that. The history cache must be empty. */
+void registry_warm_histories(struct registry *registry);
+
 /* Frees a workspace that has no members, and ends its sandbox. */
 void registry_close(struct workspace *workspace);
 /* For the daemon's stop. None may have members. */

@@ -1,13 +1,15 @@
 """The history of a kept workspace while that is stopped, and when it wakes."""
 
+import fcntl
 import os
 import shutil
 import signal
+from functools import partial
 from pathlib import Path
 
 import pytest
 from harness import alive, default_profile, thorough, wait_for
-from test_history import changes, helpers, shell
+from test_history import changes, digest, helpers, shell, stored
 
 MANY = "mkdir many; cd many; seq 1000 | xargs touch"
 
@@ -75,6 +77,50 @@ def test_only_a_large_workspace_keeps_its_helper_until_it_is_deleted(daemon):
     assert daemon.ctl("workspace", "delete", "work").returncode == 0
     wait_for(lambda: not alive(helper), "the helper to end")
     assert run_and_stop(daemon, "touch one").data["changed"] == ["one"]
+
+
+def kill_and_start(daemon):
+    daemon.stop(signal.SIGKILL)
+    daemon.start()
+
+
+def reload(daemon):
+    [helper] = helpers(daemon)
+    daemon.ctl("reload")
+    wait_for(lambda: not alive(helper), "the helper to end")
+
+
+@pytest.mark.parametrize("event", [restart, kill_and_start, reload])
+def test_a_large_workspace_is_checked_before_a_session_asks_for_it(daemon, event):
+    run_and_stop(daemon, MANY)
+    (folder_of(daemon) / "mine").write_text("mine")
+    event(daemon)
+    wait_for(lambda: digest("mine") in stored(daemon), "the check")
+    [helper] = helpers(daemon)
+    assert run_and_stop(daemon, "touch one").data["changed"] == ["one"]
+    assert helpers(daemon) == [helper]
+
+
+def test_only_calls_that_can_write_wait_for_the_check(daemon):
+    run_and_stop(daemon, f"echo old > file; {MANY}")
+    project = daemon.root / "project"
+    project.mkdir()
+    [store] = daemon.state.glob("history/*")
+    daemon.stop()
+    lock = os.open(store, os.O_RDONLY)
+    fcntl.flock(lock, fcntl.LOCK_EX)  # which holds up the check
+    try:
+        [helper] = wait_for(partial(helpers, daemon.start()), "the helper")
+        reader = daemon.client("--keep", "work")
+        assert "old" in reader.call("read_file", path="file").text
+        reader.close()
+        wait_for(lambda: not daemon.ctl_json("sessions"), "the session to end")
+        assert daemon.ctl("workspace", "stop", "work").returncode == 0
+        assert helpers(daemon) == [helper]
+        mounted = daemon.client("--keep", "work", "--workspace", str(project))
+        assert shell(mounted, "touch new").data["changed"] == ["new"]
+    finally:
+        os.close(lock)
 
 
 @thorough
