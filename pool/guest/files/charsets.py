@@ -131,6 +131,17 @@ class Encoding:
                 f"whole file with {way} utf-8. Nothing was changed."
             ) from None
 
+    def encode_all(self, text: str) -> bytes:
+        """For a whole file. A codec may change a character, as shift_jis does the yen sign."""
+        data = self.encode(text)
+        if self.codec == "utf-8" or (back := data.decode(self.codec, "replace")) == text:
+            return data
+        changed = next((a for a, b in zip(text, back) if a != b), text[-1])
+        raise Failure(
+            f"In {self.name}, {changed!r} would be read back as other text. Leave it out, or write "
+            "the file in utf-8. Nothing was changed."
+        )
+
     def to_utf8(self, body: bytes) -> bytes:
         """`body` is the file after its mark."""
         if self.codec == "utf-8":

@@ -88,7 +88,9 @@ def _encode_whole(place: Place, start: bytes, content: str, named: str | None) -
     # A file with no mark is taken to be in the encoding that is named, if it can be.
     is_in_named = not before.mark and encoding.is_wide == (b"\0" in start)
     content = _with_line_ends(content, start, encoding if is_in_named else before)
-    data = encoding.mark + encoding.encode(content.removeprefix("\ufeff" if encoding.mark else ""))
+    data = encoding.mark + encoding.encode_all(
+        content.removeprefix("\ufeff" if encoding.mark else "")
+    )
     if before.mark and not data.startswith(before.mark):
         edits.notices.append(
             f"The file was {before.name} with a byte order mark, and is now "
@@ -228,7 +230,7 @@ def _follow_declaration(before: charsets.Encoding, body: bytes, edited: bytes) -
     if after.declared or after.codec == before.codec or edited.isascii():
         return edited
     if body.isascii():  # so all that differs between the two is new text
-        return after.encode(edited.decode(before.codec))
+        return after.encode_all(edited.decode(before.codec))
     edits.notices.append(
         f"The file will now be read as {after.name}, not {before.name}, but its bytes were not "
         "converted. To convert them, write the whole file."
