@@ -92,7 +92,12 @@ def check_any_diff(folder: Path, data: bytes) -> None:
     """Each line of the result is from the file or from the diff."""
     before, diff = fields(data, 2)
     after = edit(folder, before, diff=string(diff))
-    if after is not None and is_plain(before) and is_plain(after) and b"Begin Patch" not in diff:
+    if (
+        after is not None
+        and is_plain(before)
+        and is_plain(after)
+        and "Begin Patch" not in string(diff)
+    ):
         added = (line[1:] for line in string(diff).split("\n") if line.startswith("+"))
         known = {"", *before.decode().split("\n"), *(line.rstrip("\r") for line in added)}
         assert known.issuperset(after.decode().split("\n"))
