@@ -139,7 +139,7 @@ class Engine:
 
     def processes(self):
         """The host pids of what runs in its containers."""
-        return set().union(*map(descendants, monitors(descendants(self.ancestor()))))
+        return descendants(*monitors(descendants(self.ancestor())))
 
     def is_launcher(self, pid):
         """Whether this is a client that carries a sandbox's stream."""

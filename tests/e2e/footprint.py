@@ -68,7 +68,7 @@ class Gauge:
         escaped = descendants(os.getpid()) - descendants(self._pid) - self._strangers
         containers = self._engine.leftovers() if self._engine else ()
         watching = monitors(escaped)
-        escaped -= watching.union(*map(descendants, watching))
+        escaped -= watching | descendants(*watching)
         surplus = max(len(watching) - len(containers), 0)
         cgroups = {folder.name for branch in self._branches for folder in branch.glob("sandboxd-*")}
         # Other tests mount things meanwhile.

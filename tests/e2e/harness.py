@@ -106,12 +106,12 @@ def all_pids():
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
 
-def descendants(ancestor):
+def descendants(*ancestors):
     children = {}
     for pid in all_pids():
         if fields := proc_read(pid, "stat").rpartition(")")[2].split():
             children.setdefault(int(fields[1]), []).append(pid)
-    found = list(children.get(ancestor, []))
+    found = [pid for ancestor in ancestors for pid in children.get(ancestor, [])]
     for pid in found:
         found.extend(children.get(pid, []))
     return {pid for pid in found if alive(pid)}

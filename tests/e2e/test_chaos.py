@@ -82,7 +82,7 @@ class Chaos:
     def __init__(self, daemon, engine):
         self.daemon = daemon
         self.engine = engine
-        self.strangers = descendants(os.getpid())
+        self.strangers = descendants(os.getpid()) | self.contained()
         self.over = threading.Event()
         self.mortal = set()  # shims that may be killed
         self.listener = None  # the daemon that was last seen, unless it has been killed since
@@ -91,7 +91,7 @@ class Chaos:
         self.kept = set()  # the marks that were sent to the kept workspace
 
     def ours(self):
-        return descendants(os.getpid()) - self.strangers | self.contained()
+        return (descendants(os.getpid()) | self.contained()) - self.strangers
 
     def contained(self):
         return self.engine.processes() if self.engine else set()
@@ -138,7 +138,7 @@ class Chaos:
         if kind == "daemon":
             return ours & {self.watch_daemon()}
         launchers = set(filter(self.is_launcher, ours))
-        return launchers.union(self.contained(), *map(descendants, launchers))
+        return launchers | descendants(*launchers) | (self.contained() & ours)
 
     def is_launcher(self, pid):
         return self.engine.is_launcher(pid) if self.engine else name_of(pid) == "bwrap"

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from footprint import Gauge, is_sanitized, memory
-from harness import LEGACY, MIB, MODERN, PATIENCE, RUNTIME, THOROUGH, default_profile
+from harness import LEGACY, MIB, MODERN, PATIENCE, RUNTIME, THOROUGH, default_profile, merged
 from upstreams import scripted
 
 pytestmark = pytest.mark.warm_pool
@@ -106,15 +106,15 @@ class Session:
         assert list(filter(None, shown)) == [*echo, str(n + 1)], shown
 
     def abandoned(self, n):
-        self.start("echo unread; sleep 300", "cancelled", background=True)
+        self.start("echo unread; sleep 3600", "cancelled", background=True)
 
     def adopted(self, n):
-        assert self.call("run_command", command="sleep 300 &").running
+        assert self.call("run_command", command="sleep 3600 &").running
         self.rows["run_command", "cancelled"] += 1
         self.unasked += 1
 
     def adopted_from_shell(self, n):
-        assert self.shell(n, "sleep 300 &").running
+        assert self.shell(n, "sleep 3600 &").running
         self.rows["run_command", "cancelled"] += 1
         self.unasked += 1
 
@@ -205,8 +205,12 @@ MIX = {
     Session.kb_write: 8,
     Session.kb_search: 8,
 }
-if RUNTIME == "gvisor":  # Debian 12's has no subreapers, so nothing can be adopted
+if RUNTIME == "gvisor":
+    # Debian 12's has no subreapers, so nothing can be adopted.
     MIX[Session.abandoned] += MIX.pop(Session.adopted) + MIX.pop(Session.adopted_from_shell)
+    # Its own memory counts towards the limit, and a breach of that can end the sandbox.
+    CONFIG = merged(CONFIG, default_profile(limits={"memory": "512m"}))
+    MIX[Session.python] += MIX.pop(Session.too_large)
 
 
 def new_workspace(daemon, name):
