@@ -46,7 +46,7 @@ int file_write_all(int fd, const void *data, size_t length)
 
 int file_in_memory(const void *data, size_t length)
 {
-    autoclose int fd = memfd_create("sandboxd", MFD_CLOEXEC);
+    autoclose int fd = memfd_create("sandboxd", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0)
         return -errno;
     int result = file_write_all(fd, data, length);

@@ -11,7 +11,7 @@ int file_read(const char *path, size_t most, struct buf *out);
 int file_put(const char *path, const char *text);
 /* Writes everything, waiting if it must. */
 int file_write_all(int fd, const void *data, size_t length);
-/* A close-on-exec descriptor that reads as `data`. */
+/* A close-on-exec descriptor that reads as `data`. It can be sealed. */
 int file_in_memory(const void *data, size_t length);
 /* Makes the folder and its missing parents, private to the user. */
 int file_make_folders(const char *path);

@@ -3,6 +3,7 @@
  * The daemon sends boot.py, which answers with its interpreter's VERSION. The daemon then sends the
  * guest's modules and SETUP. If it has no bytecode for that interpreter, it sends their text after
  * boot_compiler.py, which returns their BYTECODE before it loads anything that the profile names.
+ * Bytecode that the guest was given as a file at its launch is not sent again.
  */
 #pragma once
 
@@ -17,7 +18,6 @@ struct bootstrap {
     const struct spec *spec;
     enum guest_cgroup cgroup;
     struct json *toolchains; /* owned; see struct host_paths */
-    bool skips_cache;        /* its interpreter is not trusted to compile for other sandboxes */
     bool hurried;
 
     enum {
@@ -25,9 +25,13 @@ struct bootstrap {
         BOOTSTRAP_AWAITS_BYTECODE,
         BOOTSTRAP_DONE
     } state;
-    char *key; /* in the cache */
+    char *key;     /* in the cache */
+    char *version; /* of the bytecode that was offered, and after VERSION the guest's own */
 };
 
+/* Call it first. `trusted`: its interpreter may compile for other sandboxes. Returns -1, or the
+ * cache's descriptor of the bytecode that the guest will probably need, to be its descriptor 3. */
+int bootstrap_offer(struct bootstrap *bootstrap, bool trusted);
 void bootstrap_begin(struct stream *guest);
 /* Returns false for an invalid frame. */
 bool bootstrap_received(struct bootstrap *bootstrap, const struct frame *frame,

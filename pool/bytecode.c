@@ -1,15 +1,21 @@
 #include "pool/bytecode.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/file.h"
 #include "base/list.h"
 #include "base/text.h"
 #include "pool/runtime.h"
 
-#define ENTRIES_MAX 8
+#define ENTRIES_MAX  8
+#define UNCHANGEABLE (F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL)
 
 struct entry {
     TAILQ_ENTRY(entry) link;
     char *key;
-    struct buf code;
+    struct bytecode code;
 };
 
 struct bytecode_cache {
@@ -29,7 +35,9 @@ static void trim(struct bytecode_cache *cache, size_t keep)
     for (; cache->count > keep; cache->count--) {
         struct entry *oldest = TAILQ_LAST(&cache->entries, entry_list);
         TAILQ_REMOVE(&cache->entries, oldest, link);
-        buf_free(&oldest->code);
+        munmap(oldest->code.data, oldest->code.length);
+        close(oldest->code.fd);
+        free(oldest->code.version);
         free(oldest->key);
         free(oldest);
     }
@@ -46,22 +54,20 @@ void bytecode_cache_free(struct bytecode_cache *cache)
     free(cache);
 }
 
-char *bytecode_key(const struct spec *spec, const char *version)
+char *bytecode_key(const struct spec *spec)
 {
     /* The host's own Python loads nothing that a profile or a workspace chooses. */
     if (!spec->runtime->has_engine && !spec->python && !json_length(spec->mounts))
-        return mem_strdup(version);
+        return mem_strdup("");
     /* Any other may load a .pth file that an earlier sandbox wrote to the workspace. */
-    if (spec_writes_to_host(spec))
-        return NULL;
-    autofree char *settings = json_text(spec->settings);
-    return mem_printf("%s\n%s", version, settings);
+    return spec_writes_to_host(spec) ? NULL : json_text(spec->settings);
 }
 
-const struct buf *bytecode_find(struct bytecode_cache *cache, const char *key)
+const struct bytecode *bytecode_find(struct bytecode_cache *cache, const char *key,
+                                     const char *version)
 {
     LIST_EACH (struct entry, entry, &cache->entries) {
-        if (!text_equal(entry->key, key))
+        if (!text_equal(entry->key, key) || (version && !text_equal(entry->code.version, version)))
             continue;
         TAILQ_REMOVE(&cache->entries, entry, link);
         TAILQ_INSERT_HEAD(&cache->entries, entry, link);
@@ -70,13 +76,19 @@ const struct buf *bytecode_find(struct bytecode_cache *cache, const char *key)
     return NULL;
 }
 
-void bytecode_store(struct bytecode_cache *cache, const char *key, const char *code, size_t length)
+void bytecode_store(struct bytecode_cache *cache, const char *key, const char *version,
+                    const char *data, size_t length)
 {
-    if (!key || bytecode_find(cache, key))
+    if (!key || bytecode_find(cache, key, version))
         return;
+    autoclose int fd = file_in_memory(data, length);
+    bool sealed = fd >= 0 && fcntl(fd, F_ADD_SEALS, UNCHANGEABLE) == 0;
+    char *mapped = sealed ? mmap(NULL, length, PROT_READ, MAP_PRIVATE, fd, 0) : MAP_FAILED;
+    if (mapped == MAP_FAILED)
+        return; /* the next sandbox compiles it again */
     struct entry *entry = mem_alloc(sizeof *entry);
     entry->key = mem_strdup(key);
-    buf_add(&entry->code, code, length);
+    entry->code = (struct bytecode){mem_strdup(version), mem_take_fd(&fd), mapped, length};
     TAILQ_INSERT_HEAD(&cache->entries, entry, link);
     cache->count++;
     trim(cache, ENTRIES_MAX);

@@ -8,15 +8,25 @@
 
 #define BYTECODE_MAX (4 * MIB)
 
+struct bytecode {
+    char *version; /* as its interpreter reported it */
+    int fd;        /* a sealed file in memory, which sandboxes can share */
+    char *data;    /* that file, mapped for reading */
+    size_t length;
+};
+
 struct bytecode_cache;
 
 struct bytecode_cache *bytecode_cache_new(void);
 void bytecode_cache_clear(struct bytecode_cache *cache);
 void bytecode_cache_free(struct bytecode_cache *cache);
 
-/* The key of a sandbox whose interpreter reports this version. The caller frees it. NULL if the
- * sandbox's bytecode must not be kept. */
-char *bytecode_key(const struct spec *spec, const char *version);
-/* NULL if there is none. It is valid until the next change to the cache. */
-const struct buf *bytecode_find(struct bytecode_cache *cache, const char *key);
-void bytecode_store(struct bytecode_cache *cache, const char *key, const char *code, size_t length);
+/* Equal for sandboxes that may share bytecode. The caller frees it. NULL if the sandbox's bytecode
+ * must not be kept; the functions below then find and store nothing. */
+char *bytecode_key(const struct spec *spec);
+/* Without a `version`, the one that was last used. NULL if there is none. It is valid until the
+ * next change to the cache. */
+const struct bytecode *bytecode_find(struct bytecode_cache *cache, const char *key,
+                                     const char *version);
+void bytecode_store(struct bytecode_cache *cache, const char *key, const char *version,
+                    const char *data, size_t length);

@@ -97,7 +97,7 @@ static void on_child_exit(void *context, int status)
 }
 
 static int start(struct launcher *launcher, const struct pool_env *pool_env,
-                 const struct host_paths *paths, int *guest_fd, struct error *err)
+                 const struct host_paths *paths, int bytecode_fd, int *guest_fd, struct error *err)
 {
     int stream[2] = {-1, -1};
     int errors[2] = {-1, -1};
@@ -115,7 +115,8 @@ static int start(struct launcher *launcher, const struct pool_env *pool_env,
         .spec = launcher->spec,
         .paths = paths,
         .name = launcher->name,
-        .spawn = {.fds = {their_stream, their_stream, their_errors}, .fd_count = 3},
+        .spawn = {.fds = {their_stream, their_stream, their_errors, bytecode_fd},
+                  .fd_count = bytecode_fd < 0 ? 3 : 4},
         .exited = on_child_exit,
         .context = launcher,
     };
@@ -136,8 +137,8 @@ static int start(struct launcher *launcher, const struct pool_env *pool_env,
 
 struct launcher *launcher_start(const struct pool_env *pool_env, struct spec *spec,
                                 const struct host_paths *paths, const char *name,
-                                void *runtime_state, int *guest_fd, void (*exited)(void *context),
-                                void *context, struct error *err)
+                                void *runtime_state, int bytecode_fd, int *guest_fd,
+                                void (*exited)(void *context), void *context, struct error *err)
 {
     struct launcher *launcher = mem_alloc(sizeof *launcher);
     *launcher = (struct launcher){
@@ -152,7 +153,8 @@ struct launcher *launcher_start(const struct pool_env *pool_env, struct spec *sp
     bool limited = pool_env->cgroups && !spec->runtime->has_engine;
     if (limited)
         launcher->cgroup = cgroup_new(pool_env->cgroups, launcher->name, spec, err);
-    if ((!limited || launcher->cgroup) && start(launcher, pool_env, paths, guest_fd, err) == 0)
+    if ((!limited || launcher->cgroup) &&
+        start(launcher, pool_env, paths, bytecode_fd, guest_fd, err) == 0)
         return launcher;
     if (spec->runtime->remove)
         spec->runtime->remove(runtime_state, spec, name, true);

@@ -8,12 +8,12 @@
 
 struct launcher;
 
-/* On success *guest_fd is the daemon's end of the guest's stream. `exited` is called if the process
- * ends before launcher_end(). */
+/* `bytecode_fd`, unless it is -1, is the guest's descriptor 3. On success *guest_fd is the daemon's
+ * end of the guest's stream. `exited` is called if the process ends before launcher_end(). */
 struct launcher *launcher_start(const struct pool_env *pool_env, struct spec *spec,
                                 const struct host_paths *paths, const char *name,
-                                void *runtime_state, int *guest_fd, void (*exited)(void *context),
-                                void *context, struct error *err);
+                                void *runtime_state, int bytecode_fd, int *guest_fd,
+                                void (*exited)(void *context), void *context, struct error *err);
 /* 0 once it has exited. */
 pid_t launcher_pid(const struct launcher *launcher);
 /* NULL if the daemon did not give it one. */

@@ -35,7 +35,7 @@ struct launch {
     const struct spec *spec;
     const struct host_paths *paths;
     const char *name; /* unique; lower-case letters, digits and hyphens */
-    /* With its stdin, stdout, stderr and cgroups filled in. The runtime adds the rest. */
+    /* With the guest's descriptors and its cgroups filled in. The runtime adds the rest. */
     struct spawn spawn;
     /* The launcher's, for runtime_start() to pass on. */
     child_exited *exited;

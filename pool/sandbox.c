@@ -224,12 +224,12 @@ static void launch(struct sandbox *sandbox)
         sandbox->enforcement = enforcement_of_host(pool_env, spec);
         result = enforcement_check(&sandbox->enforcement, pool_env, spec, &err);
     }
+    int bytecode = bootstrap_offer(&sandbox->bootstrap, !sandbox->paths->python_is_projects);
     if (result == 0)
         sandbox->launcher =
             launcher_start(pool_env, spec, sandbox->paths, sandbox->name, sandbox->runtime_state,
-                           &guest_fd, on_launcher_exit, sandbox, &err);
+                           bytecode, &guest_fd, on_launcher_exit, sandbox, &err);
     sandbox->bootstrap.toolchains = TAKE(sandbox->paths->toolchains);
-    sandbox->bootstrap.skips_cache = sandbox->paths->python_is_projects;
     host_paths_free(TAKE(sandbox->paths));
     if (!sandbox->launcher) {
         sandbox_abort(sandbox, err.text);

@@ -25,14 +25,17 @@ def boot() -> bytes:
 
     compiler, loader = {}, {}  # type: ignore[var-annotated]
     with open(0, "rb", closefd=False) as stream:
-        size = int.from_bytes(stream.read(4) or sys.exit(0), "little")
-        if size:
+        if size := int.from_bytes(stream.read(4) or sys.exit(0), "little"):
             exec(stream.read(size), compiler)
-            compiled, texts = compiler["compile_modules"](stream)
+            archive = memoryview(compiler["compile_modules"](stream))
+        elif size := int.from_bytes(stream.read(4), "little"):
+            archive = memoryview(stream.read(size))
         else:
-            compiled, texts = marshal.load(stream)
-        exec(marshal.loads(compiled.pop("lazy_import")), loader)
-        loader["load_init"](compiled, texts)
+            archive = memoryview(__import__("mmap").mmap(3, 0, prot=1))  # PROT_READ
+            del sys.modules["mmap"]
+        first, compiled, texts = marshal.loads(archive)
+        exec(first, loader)
+        loader["load_init"](archive, compiled, texts)
         return stream.read1()
 
 

@@ -8,7 +8,10 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from types import CodeType
     from typing import BinaryIO
+
+    from .lazy_import import Table
 
 _BYTECODE_FRAME = 33
 _FUTURE = "\nfrom __future__ import annotations\n"
@@ -26,14 +29,32 @@ def _by_name(block: bytes) -> dict[str, bytes]:
     return {name.decode(): text for name, text in zip(fields[::2], fields[1::2])}
 
 
-def _compile(name: str, text: bytes) -> bytes:
+def _compile(name: str, text: bytes) -> CodeType:
     source = text.decode().replace(_FUTURE, "\n\n")  # as a flag, it costs no import at each start
-    flags = annotations.compiler_flag
-    return marshal.dumps(compile(source, f"<guest {name}>", "exec", flags, optimize=2))
+    code: CodeType = compile(
+        source, f"<guest {name}>", "exec", annotations.compiler_flag, optimize=2
+    )
+    return code
 
 
-def compile_modules(stream: BinaryIO) -> object:
-    """Returns the compiled modules and those that stay text, and sends both to the daemon.
+def _make_archive(sources: dict[str, bytes], texts: dict[str, bytes]) -> bytes:
+    """The importer's code and two tables, then the modules that those tables locate.
+
+    A table has each module's start and end, as negative indexes into the archive.
+    """
+    importer = _compile("lazy_import", sources.pop("lazy_import"))
+    compiled = {name: marshal.dumps(_compile(name, text)) for name, text in sources.items()}
+    modules = bytearray(b"\0")  # so that no module ends at 0
+    tables: tuple[Table, Table] = {}, {}
+    for table, contents in zip(tables, (compiled, texts)):
+        for name, content in contents.items():
+            table[name] = -len(modules) - len(content), -len(modules)
+            modules[:0] = content
+    return marshal.dumps((importer, *tables)) + modules
+
+
+def compile_modules(stream: BinaryIO) -> bytes:
+    """Returns the archive of the modules, and sends it to the daemon.
 
     A child does the compiling. In this process, the compiler's garbage would spread the live
     objects over many more pages, and each page makes every fork slower.
@@ -41,9 +62,8 @@ def compile_modules(stream: BinaryIO) -> object:
     sources, texts = _read_block(stream), _read_block(stream)
     ours, theirs = os.pipe()
     if os.fork() == 0:
-        compiled = {name: _compile(name, text) for name, text in _by_name(sources).items()}
         with open(theirs, "wb") as out:
-            marshal.dump((compiled, _by_name(texts)), out)
+            out.write(_make_archive(_by_name(sources), _by_name(texts)))
         os._exit(0)
     os.close(theirs)
     with open(ours, "rb") as pipe:
@@ -53,4 +73,4 @@ def compile_modules(stream: BinaryIO) -> object:
     with open(1, "wb", closefd=False) as out:
         out.write(len(bytecode).to_bytes(4, "little") + bytes([_BYTECODE_FRAME, 0, 0, 0, 0]))
         out.write(bytecode)
-    return marshal.loads(bytecode)
+    return bytecode

@@ -9,13 +9,16 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    Table = dict[str, tuple[int, int]]  # where each module is in the archive
+
 _PREFIX = "_guest."
 
 
 class Importer:
     """Modules are named `package.module`. A package's __init__.py has no code, and is not sent."""
 
-    def __init__(self, compiled: dict[str, bytes], texts: dict[str, bytes]) -> None:
+    def __init__(self, archive: memoryview, compiled: Table, texts: Table) -> None:
+        self.archive = archive
         self.compiled = compiled
         self.texts = texts
         self.packages = {name.partition(".")[0] for name in (*compiled, *texts)}
@@ -35,15 +38,16 @@ class Importer:
     def exec_module(self, module: object) -> None:
         name = vars(module)["__name__"].removeprefix(_PREFIX)
         if name in self.compiled:
-            exec(marshal.loads(self.compiled.pop(name)), vars(module))
+            exec(marshal.loads(self.archive[slice(*self.compiled[name])]), vars(module))
         elif name in self.texts:
-            exec(compile(self.texts[name], f"<guest {name}>", "exec", optimize=2), vars(module))
+            text = self.archive[slice(*self.texts[name])]
+            exec(compile(text, f"<guest {name}>", "exec", optimize=2), vars(module))
 
 
-def load_init(compiled: dict[str, bytes], texts: dict[str, bytes]) -> None:
+def load_init(archive: memoryview, compiled: Table, texts: Table) -> None:
     package = sys.modules["_guest"] = type(sys)("_guest")
     package.__path__ = []
-    importer: Any = Importer(compiled, texts)
+    importer: Any = Importer(archive, compiled, texts)
     sys.meta_path.append(importer)
     sys.meta_path.insert(0, importer)  # for now, so that the other finders are not asked in vain
     __import__("_guest.init.main")

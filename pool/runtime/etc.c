@@ -12,7 +12,8 @@
 #include "pool/runtime/etc_links.h"
 #include "pool/runtime/etc_private.h"
 
-#define COPIED_SIZE_MAX (64 * KIB)
+#define COPIED_SIZE_MAX (128 * KIB)
+#define SMALL_FOLDER    2 /* paths: copying this many costs less than one mount */
 #define FDS_LEFT        8 /* for what the caller passes afterwards */
 
 /* Tables that say nothing about the host or its users, and are shown without a check of their
@@ -128,7 +129,7 @@ static bool choose(struct etc *etc, const char *path, struct strv *shown)
         return false;
     autostrv struct strv parts = {0};
     bool whole = !S_ISDIR(info.st_mode) || choose_inside(etc, path, &parts);
-    if (whole)
+    if (whole && (!parts.count || parts.count > SMALL_FOLDER))
         STRV_ADD(shown, path);
     else
         strv_extend(shown, &parts);

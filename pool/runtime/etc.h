@@ -1,6 +1,6 @@
 /* Chooses what a bubblewrap sandbox sees of the host's /etc: the settings that programs under /usr
- * need, without any that are private. Each path costs a mount, so a folder is mounted whole if all
- * of its files are shown. */
+ * need, without any that are private. Each path costs a mount, so a folder is mounted whole if it
+ * has several files and all of them are shown. */
 #pragma once
 
 #include "base/spawn.h"

@@ -34,7 +34,8 @@ Test(launcher, that_fails_to_start_removes_its_cgroup_once_that_is_free)
     struct spec spec = {.runtime = &runtime, .memory = 64 * MIB, .pids = 8, .references = 1};
     int line = -1;
 
-    cr_expect_null(launcher_start(&pool_env, &spec, NULL, "box", inner, &line, NULL, NULL, &err));
+    cr_expect_null(
+        launcher_start(&pool_env, &spec, NULL, "box", inner, -1, &line, NULL, NULL, &err));
     cr_expect_eq(rmdir(inner), 0);
     event_base_dispatch(pool_env.loop);
     cr_expect_not(file_exists(folder));
