@@ -219,7 +219,7 @@ def test_links_from_usr_show_what_is_not_private(unstarted):
 @needs_root
 def test_settings_are_shown_whatever_their_size_and_number(unstarted):
     etc, program = unstarted.root / "etc", unstarted.root / "usr/share/demo-1.0"
-    files = {"large": "x" * 100_000, **{f"small{n}": str(n) for n in range(40)}}
+    files = {"large": "x" * 200_000, **{f"small{n}": str(n) for n in range(40)}}
     for name, text in files.items():
         put(etc / "demo" / name, text)
         put(program / name, link=f"/etc/demo/{name}")

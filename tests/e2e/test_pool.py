@@ -231,3 +231,21 @@ def test_guest_is_compiled_once_and_only_for_that_interpreter(unstarted):
     assert (compiled_by("--profile=venv"), compiled_by(*writing)) == ("111", "2")
     assert unstarted.ctl("reload").returncode == 0
     assert compiled_by("--profile=venv") == "2"
+
+    upgraded = mark.read_text().replace("= 2", "= 3") + "import sys; sys.version += ' upgraded'\n"
+    mark.write_text(upgraded)
+    assert [compiled_by("--profile=venv") for _ in range(2)] == ["3", "3"]
+
+
+@pytest.mark.profile(warm=0, runtime="bwrap")
+def test_sandboxes_share_the_guests_bytecode_and_cannot_change_it(daemon):
+    code = """
+        import ctypes, mmap, os
+        [line] = [line for line in open('/proc/self/maps') if 'memfd:sandboxd' in line]
+        start = ctypes.c_void_p(int(line.partition('-')[0], 16))
+        assert ctypes.CDLL(None).mprotect(start, 1, mmap.PROT_WRITE) == -1
+        assert not any('memfd' in os.path.realpath(fd) for fd in os.scandir('/proc/self/fd'))
+        print(line.split()[4])
+    """
+    daemon.client().output("1")  # compiles it
+    assert len({daemon.client().output(code) for _ in range(2)}) == 1

@@ -263,6 +263,22 @@ def test_calls_go_on_when_code_has_killed_or_stopped_the_templates(client):
         assert [client.output("import json; json.dumps(1)") for _ in range(2)] == ["'1'"] * 2
 
 
+@pytest.mark.parametrize(
+    "deed", ["setpriority(os.PRIO_PROCESS, pid, 19)", "sched_setaffinity(pid, [0])"]
+)
+def test_what_code_does_to_the_templates_does_not_slow_later_calls(client, deed):
+    look = "import json, os; print(os.nice(0), os.sched_getaffinity(0))"
+    before = warm_output(client, look, "json")
+    client.output(f"""
+        import contextlib, os
+        for pid in {{int(n) for n in os.listdir('/proc') if n.isdigit()}} - {{1, os.getpid()}}:
+            with contextlib.suppress(ProcessLookupError):
+                os.{deed}
+    """)
+    assert client.output(look) == before
+    assert warm_output(client, look, "json") == before
+
+
 def test_a_warm_call_times_out_and_runs_beside_others(client):
     warm(client, "json")
     held = client.hold()

@@ -84,9 +84,9 @@ def has_children() -> bool:
     return True
 
 
-def is_ending(pid: int) -> bool:
+def is_ending_or_stopped(pid: int) -> bool:
     stat = syscalls.read(f"/proc/{pid}/stat")
-    return not stat or Process(stat).ending
+    return not stat or stat.rpartition(b") ")[2].startswith(b"T") or Process(stat).ending
 
 
 def has_pending_signal(pid: int) -> bool:

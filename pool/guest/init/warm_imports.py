@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
     from ..common.frames import Message
     from .template_process import TemplateProcess
+    from .workers import Workers
 
 _CHECK_INTERVAL_MIN = 0.005  # seconds
 
@@ -26,35 +27,36 @@ class WarmImports:
     def __init__(self, init: Any) -> None:
         """`init` is the Init of main.py, which imports this module."""
         self._init = init
+        self._workers: Workers = init.workers
         self._spares: dict[TemplateProcess, WorkerProcess] = {}
         self.first: WorkerProcess | None = None  # see _keep_only()
         self._is_paused = False
         self.templates = Templates(init.loop, init.settings, self._dismiss)
 
     def _dismiss(self, template: TemplateProcess, itself_too: bool) -> None:
-        if (spare := self._spares.pop(template, None)) and spare.pid in self._init.workers.by_pid:
-            self._init.workers.retire(spare)
+        if (spare := self._spares.pop(template, None)) and spare.pid in self._workers.by_pid:
+            self._workers.retire(spare)
         self._init.untidy = True
         if itself_too and template.pid:
             procs.signal([template.pid], _signal.SIGKILL)
-            self._init.workers.retired.add(template.pid)
+            self._workers.retired.add(template.pid)
 
     def _keep_only(self, spare: WorkerProcess) -> None:
         """Until its first call, a sandbox saves memory by having one worker and no template."""
         self._spares.clear()
         self.templates.drop_all()
         self.first, self._is_paused = spare, True
-        if self._init.workers.spare:
-            self._init.workers.retire(self._init.workers.spare)
-            self._init.workers.spare = None
+        if self._workers.spare:
+            self._workers.retire(self._workers.spare)
+            self._workers.spare = None
 
     def _take_first(self) -> WorkerProcess | None:
         first, self.first = self.first, None
-        return first if first and self._init.workers.is_usable(first) else None
+        return self._workers.checked(first)
 
     def _dismiss_first(self) -> None:
         if first := self._take_first():
-            self._init.workers.retire(first)
+            self._workers.retire(first)
 
     def on_exit(self, pid: int) -> None:
         for template in self.templates.all:
@@ -67,11 +69,12 @@ class WarmImports:
         if template.loading:
             return None
         try:
-            worker: WorkerProcess = self._init.workers.fork(template=template)
-            return worker
+            if self._workers.is_as_forked(template.pid):
+                return self._workers.fork(template=template)
         except OSError:
-            self.templates.drop(template)
-            return None
+            pass
+        self.templates.drop(template)
+        return None
 
     def worker_for(self, source: bytes) -> WorkerProcess | None:
         if not may_be_warm(source):
@@ -79,7 +82,7 @@ class WarmImports:
         if not (template := self.templates.choose(source, self._spares)):
             return self._take_first()
         spare = self._spares.pop(template, None)
-        return spare if spare and self._init.workers.is_usable(spare) else self._fork(template)
+        return self._workers.checked(spare) or self._fork(template)
 
     def learn(self, report: Message, worker: WorkerProcess) -> None:
         self.templates.learn(report, frames.body(worker.request), worker.template)
@@ -91,7 +94,7 @@ class WarmImports:
             self.templates.load_soon()
         for template in list(self.templates.all):
             spare = self._spares.pop(template, None)
-            if not spare or spare.pid not in self._init.workers.by_pid:
+            if not spare or spare.pid not in self._workers.by_pid:
                 spare = self._fork(template)
             if spare:
                 self._spares[template] = spare

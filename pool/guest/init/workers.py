@@ -48,12 +48,32 @@ class Workers:
         self.by_pid[worker.pid] = worker
         return worker
 
-    def is_usable(self, spare: WorkerProcess) -> bool:
-        return spare.pid in self.by_pid and not procs.is_ending(spare.pid)
+    def is_as_forked(self, pid: int) -> bool:
+        """Code that ran while it waited may have signalled it, or used renice or taskset on it."""
+        try:
+            nice = os.getpriority(os.PRIO_PROCESS, pid)
+            cores = os.sched_getaffinity(pid)
+        except ProcessLookupError:
+            return False
+        is_nice_kept = self._settings["throttled"] or nice == os.getpriority(os.PRIO_PROCESS, 0)
+        return (
+            is_nice_kept
+            and cores == os.sched_getaffinity(0)
+            and not procs.is_ending_or_stopped(pid)
+        )
+
+    def checked(self, spare: WorkerProcess | None) -> WorkerProcess | None:
+        """Returns the spare if it can serve a call, and otherwise retires it."""
+        if not spare or spare.pid not in self.by_pid:
+            return None
+        if self.is_as_forked(spare.pid):
+            return spare
+        self.retire(spare)
+        return None
 
     def take_spare(self) -> WorkerProcess | None:
         spare, self.spare = self.spare, None
-        return None if spare and spare.saw_code and not self.is_usable(spare) else spare
+        return self.checked(spare) if spare and spare.saw_code else spare
 
     def known_pids(self) -> set[int]:
         templates = [each.pid for each in self.templates.all] if self.templates else ()
