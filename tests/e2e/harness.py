@@ -56,9 +56,9 @@ def scaled(seconds):
     return round(seconds * SLOWDOWN, 6)
 
 
-def wait_for(condition, what):
+def wait_for(condition, what, patience=PATIENCE):
     """Polls until condition() is true, and returns its value."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + patience
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(scaled(0.01))

@@ -15,6 +15,7 @@ import engines
 import pytest
 from engines import IMAGE, events, only, wait_for_event
 from harness import (
+    PATIENCE,
     alive,
     cgroup_limits,
     cpu_quota,
@@ -134,6 +135,7 @@ class TestEngines(engines.OnEngines):
             assert registry.image in note["params"]["message"]
             assert f"Pulling {registry.image}" in daemon.ctl("status").stdout
             registry.gate.set()
+            wait_for(lambda: " pulled " in daemon.log(), "the image to be unpacked", 6 * PATIENCE)
             assert (client.result(first).text, other.result(second).text) == ("1\n", "2\n")
             assert (registry.downloads, len(events(daemon, " pulled "))) == (1, 1)
 
