@@ -31,7 +31,8 @@ def boot() -> bytes:
         elif size := int.from_bytes(stream.read(4), "little"):
             archive = memoryview(stream.read(size))
         else:
-            archive = memoryview(__import__("mmap").mmap(3, 0, prot=1))  # PROT_READ
+            mmap = __import__("mmap")  # before Linux 6.7, a sealed file cannot be MAP_SHARED
+            archive = memoryview(mmap.mmap(3, 0, mmap.MAP_PRIVATE, mmap.PROT_READ))
             del sys.modules["mmap"]
         first, compiled, texts = marshal.loads(archive)
         exec(first, loader)

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <glob.h>
 #include <limits.h>
 #include <unistd.h>
@@ -170,7 +171,8 @@ static bool is_world_readable(const char *path)
     return stat(path, &info) == 0 && (info.st_mode & S_IROTH);
 }
 
-/* bubblewrap reads the whole table of mounts after it makes each, so a small file is copied. */
+/* bubblewrap reads the whole table of mounts after it makes each, so a small file is copied.
+ * Not a Python module, whose bytecode is valid only for the original's time. */
 static int add_path(struct spawn *spawn, const char *path, struct error *err)
 {
     struct stat info;
@@ -178,7 +180,8 @@ static int add_path(struct spawn *spawn, const char *path, struct error *err)
     if (fd < 0 && (errno == EMFILE || errno == ENFILE))
         return error_errno(err, "cannot open %s", path);
     if (fd < 0 || fstat(fd, &info) < 0 || !S_ISREG(info.st_mode) || !(info.st_mode & S_IROTH) ||
-        (uint64_t)info.st_size > COPIED_SIZE_MAX || spawn->fd_count >= SPAWN_FDS_MAX - FDS_LEFT) {
+        fnmatch("*.py", path, 0) == 0 || (uint64_t)info.st_size > COPIED_SIZE_MAX ||
+        spawn->fd_count >= SPAWN_FDS_MAX - FDS_LEFT) {
         STRV_ADD(&spawn->argv, "--ro-bind-try", path, path);
         return 0;
     }

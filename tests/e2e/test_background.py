@@ -54,9 +54,9 @@ def test_it_is_one_run_that_is_open_until_it_ends(daemon, client):
     assert row["cpu_ms"] is not None
 
 
-@pytest.mark.parametrize("deed", ["renice 19", "taskset -p 1", "kill -STOP"])
+@pytest.mark.parametrize("deed", ["renice 19", "taskset -p 1", "prlimit -n100 -p", "kill -STOP"])
 def test_what_it_does_to_the_waiting_worker_does_not_reach_the_next_call(daemon, client, deed):
-    look = "grep Cpus_allowed: /proc/self/status; nice"
+    look = "grep Cpus_allowed: /proc/self/status; nice; ulimit -n"
     before = client.call("run_command", command=look).stdout
     waiting = "pgrep -P 1 | grep -vx -e $$ -e $PPID"
     id = start(client, f"until pid=$({waiting}); do sleep 0.01; done; {deed} $pid")

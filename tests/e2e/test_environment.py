@@ -219,12 +219,13 @@ def test_links_from_usr_show_what_is_not_private(unstarted):
 @needs_root
 def test_settings_are_shown_whatever_their_size_and_number(unstarted):
     etc, program = unstarted.root / "etc", unstarted.root / "usr/share/demo-1.0"
-    files = {"large": "x" * 200_000, **{f"small{n}": str(n) for n in range(40)}}
+    files = {"a.py": "", "large": "x" * 200_000, **{f"small{n}": str(n) for n in range(40)}}
     for name, text in files.items():
         put(etc / "demo" / name, text)
         put(program / name, link=f"/etc/demo/{name}")
     put(etc / "demo/unlinked")
     (etc / "demo/small0").chmod(0o755)
+    os.utime(etc / "demo/a.py", (7, 7))
     unstarted.configure(default_profile(warm=0))
     unstarted.start(preexec_fn=laid_over(unstarted.root, "/etc", "/usr/share"))
 
@@ -233,6 +234,7 @@ def test_settings_are_shown_whatever_their_size_and_number(unstarted):
     assert set(listed) == {f"{name} {len(text)}" for name, text in files.items()}
     assert shell(client, "cd /etc/demo; find * -writable") == ""
     assert shell(client, "cd /etc/demo; find * -executable") == "small0"
+    assert shell(client, "stat -c %Y /etc/demo/a.py") == "7"  # or its bytecode would be stale
 
 
 @needs_zones

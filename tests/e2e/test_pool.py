@@ -242,10 +242,11 @@ def test_sandboxes_share_the_guests_bytecode_and_cannot_change_it(daemon):
     code = """
         import ctypes, mmap, os
         [line] = [line for line in open('/proc/self/maps') if 'memfd:sandboxd' in line]
-        start = ctypes.c_void_p(int(line.partition('-')[0], 16))
-        assert ctypes.CDLL(None).mprotect(start, 1, mmap.PROT_WRITE) == -1
         assert not any('memfd' in os.path.realpath(fd) for fd in os.scandir('/proc/self/fd'))
-        print(line.split()[4])
+        start = ctypes.c_void_p(int(line.partition('-')[0], 16))
+        print(line.split()[4], ctypes.string_at(start, 64))
+        assert ctypes.CDLL(None).mprotect(start, 64, mmap.PROT_READ | mmap.PROT_WRITE) == 0
+        _ = ctypes.memset(start, 0, 64)
     """
     daemon.client().output("1")  # compiles it
     assert len({daemon.client().output(code) for _ in range(2)}) == 1

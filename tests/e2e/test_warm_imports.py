@@ -184,8 +184,13 @@ def test_numpy_is_as_new(client):
             "import logging; logging.basicConfig()",
             f"assert 'odd' not in {GIVEN}",
         ),
+        ("import os; os.nice(3)", f"assert 'odd' not in {GIVEN}"),
+        (
+            "import resource as r; r.setrlimit(r.RLIMIT_NOFILE, (99, 99))",
+            f"assert 'odd' not in {GIVEN}",
+        ),
     ],
-    ids=["prints", "warns", "pid", "descriptor", "thread", "environment", "patches", "logging"],
+    ids="prints warns pid descriptor thread environment patches logging nice rlimit".split(),
 )
 def test_what_a_module_does_as_it_loads_happens_in_each_call(with_library, source, check):
     client = with_library(odd=source, plain="")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _signal
 import os
+import resource
 
 from . import syscalls
 
@@ -15,6 +16,7 @@ _TICK = os.sysconf("SC_CLK_TCK")
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _PF_EXITING = 0x4
 _PF_FORKNOEXEC = 0x40
+_RLIMITS = {name: value for name, value in vars(resource).items() if name.startswith("RLIMIT_")}
 
 outsiders: set[int] = set()  # the runtime's pids, which are neither counted nor killed
 
@@ -82,6 +84,13 @@ def has_children() -> bool:
     except ChildProcessError:
         return False
     return True
+
+
+def allowances(pid: int, but: Collection[str] = ()) -> list[object]:
+    """A process's cores, rlimits and "nice", without those named. Pid 0 is the caller."""
+    limits = [resource.prlimit(pid, which) for name, which in _RLIMITS.items() if name not in but]
+    nice = None if "nice" in but else os.getpriority(os.PRIO_PROCESS, pid)
+    return [os.sched_getaffinity(pid), limits, nice]
 
 
 def is_ending_or_stopped(pid: int) -> bool:

@@ -49,18 +49,13 @@ class Workers:
         return worker
 
     def is_as_forked(self, pid: int) -> bool:
-        """Code that ran while it waited may have signalled it, or used renice or taskset on it."""
+        """Code that ran while it waited may have used kill, renice, taskset or prlimit on it."""
+        its_own = [*self._settings["rlimits"], *["nice"] * self._settings["throttled"]]
         try:
-            nice = os.getpriority(os.PRIO_PROCESS, pid)
-            cores = os.sched_getaffinity(pid)
+            is_changed = procs.allowances(pid, its_own) != procs.allowances(0, its_own)
         except ProcessLookupError:
             return False
-        is_nice_kept = self._settings["throttled"] or nice == os.getpriority(os.PRIO_PROCESS, 0)
-        return (
-            is_nice_kept
-            and cores == os.sched_getaffinity(0)
-            and not procs.is_ending_or_stopped(pid)
-        )
+        return not is_changed and not procs.is_ending_or_stopped(pid)
 
     def checked(self, spare: WorkerProcess | None) -> WorkerProcess | None:
         """Returns the spare if it can serve a call, and otherwise retires it."""

@@ -73,6 +73,7 @@ def _process_state() -> object:
         os.fstat(1).st_size,  # stderr is the same file
         _thread._count(),
         procs.has_children(),
+        procs.allowances(0),
         _root_logging(),
     )
 
