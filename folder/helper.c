@@ -276,7 +276,10 @@ static void serve(struct helper *helper, const struct json *request)
 {
     autojson struct json *answer = json_new_object();
     struct error err;
-    if (!text_equal(json_get_string(request, "op"), "begin"))
+    bool begins = text_equal(json_get_string(request, "op"), "begin");
+    if (begins ? !json_get_string(request, "sandbox") : !helper->workspace)
+        json_set_string(answer, "error", "the request is for no sandbox");
+    else if (!begins)
         end(helper,
             json_true(json_get(request, "review")) ? PROTECTION_REVIEW : PROTECTION_CALL_ENDED,
             json_true(json_get(request, "last")), json_true(json_get(request, "lost")));
@@ -336,10 +339,27 @@ static int follow_authors_if_due(struct helper *helper)
     return -1;
 }
 
+static void helper_free(struct helper *helper)
+{
+    protection_free(helper->workspace);
+    protection_free(helper->repository_protection);
+    view_close(&helper->view);
+    json_free(helper->setup);
+    json_free(helper->launch_mounts);
+    strv_free(&helper->global_configs);
+    strv_free(&helper->news.for_agent);
+    strv_free(&helper->news.for_user);
+    free(helper->repository);
+    free(helper->registration);
+    free(helper->config);
+    free(helper->sandbox);
+    free(helper->engine);
+}
+
 int helper_main(void)
 {
-    static struct helper helper = {.view = {.process = -1, .pidfd = -1},
-                                   .progress.socket = STDIN_FILENO};
+    CLEANUP(helper_free)
+    struct helper helper = {.view = {.process = -1, .pidfd = -1}, .progress.socket = STDIN_FILENO};
     signal(SIGPIPE, SIG_IGN);
     signal(SIGIO, SIG_IGN); /* authors.c takes leases */
     spawn_raise_fd_limit();

@@ -15,7 +15,7 @@ typedef void fuzz_target(const char *data, size_t size);
 /* clang-format off */
 #define FUZZ_TARGETS(X) \
     X(config) X(copy) X(embeddings) X(engines) X(events) X(executor) X(files) X(forward) \
-    X(frames) X(guest) X(history) X(hosts) X(inner) X(install) X(json) X(output) \
+    X(frames) X(guest) X(history) X(hosts) X(inner) X(install) X(json) X(output) X(protect) \
     X(proxy) X(relay) X(services) X(socket) X(text)
 /* clang-format on */
 

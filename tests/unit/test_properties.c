@@ -134,3 +134,9 @@ Test(properties, history)
     need_openat2();
     search(fuzz_history, "history", 1);
 }
+
+Test(properties, protect)
+{
+    need_openat2();
+    search(fuzz_protect, "protect", 2);
+}
