@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -9,10 +10,13 @@
 #include "base/text.h"
 #include "folder/beneath.h"
 
+#define FRESH_SECONDS 1
+
 struct save {
     TAILQ_ENTRY(save) link;
     char *path;
-    int file; /* as O_PATH; it keeps the inode from being used again */
+    int file;       /* as O_PATH; it keeps the inode from being used again */
+    bool was_fresh; /* made just before the rename, as a program's temporary file is */
     struct buf content;
 };
 
@@ -40,6 +44,21 @@ static bool is_in_place(const struct saves *saves, const struct save *save)
            ours.st_dev == now.st_dev && ours.st_ino == now.st_ino;
 }
 
+static bool is_open_elsewhere(int file)
+{
+    autofree char *link = mem_printf("/proc/self/fd/%d", file);
+    autoclose int fd = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    return fd < 0 || fcntl(fd, F_SETLEASE, F_WRLCK) < 0;
+}
+
+static bool is_fresh(int root, const char *path)
+{
+    struct timespec earlier;
+    clock_gettime(CLOCK_REALTIME, &earlier);
+    earlier.tv_sec -= FRESH_SECONDS;
+    return !beneath_was_born_by(root, path, earlier);
+}
+
 static void forget(struct saves *saves, struct save *save)
 {
     TAILQ_REMOVE(&saves->all, save, link);
@@ -64,6 +83,7 @@ bool saves_add(struct saves *saves, const char *path)
         return false;
     struct save *save = mem_alloc(sizeof *save);
     save->path = mem_strdup(path);
+    save->was_fresh = is_fresh(saves->root, path);
     save->content = read_content(file);
     save->file = mem_take_fd(&file);
     TAILQ_INSERT_TAIL(&saves->all, save, link);
@@ -73,6 +93,7 @@ bool saves_add(struct saves *saves, const char *path)
 void saves_check(struct saves *saves, struct strv *changed)
 {
     LIST_EACH_SAFE (struct save, save, &saves->all) {
+        bool is_out_of_reach = save->was_fresh && !is_open_elsewhere(save->file);
         autobuf struct buf before = save->content;
         save->content = read_content(save->file);
         if (!is_in_place(saves, save))
@@ -80,6 +101,8 @@ void saves_check(struct saves *saves, struct strv *changed)
         else if (before.length != save->content.length ||
                  memcmp(buf_text(&before), buf_text(&save->content), before.length) != 0)
             STRV_ADD(changed, save->path);
+        else if (is_out_of_reach)
+            forget(saves, save);
     }
 }
 

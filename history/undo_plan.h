@@ -37,7 +37,7 @@ struct undo_plan {
     struct undo_step *steps; /* by path, so a folder comes before what it holds */
     size_t count;
     struct strv moved_in;    /* which files those are (see arrivals.h), in order */
-    struct strv lost_caches; /* that were there before the runs, and that they deleted */
+    struct strv lost_caches; /* that the runs deleted; history does not know who made them */
 };
 
 #define UNDO_PLAN_EACH(step, plan)                                                                 \

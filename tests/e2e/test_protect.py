@@ -242,16 +242,18 @@ def test_a_context_outlasts_the_users_own_new_paths(project):
     assert client.run("kept", context="a").stdout == ["1"]
 
 
-def save_during_a_call(project, path, code):
+def save_during_a_call(project, path, code, mode="O_RDONLY"):
     """The user renames a draft that a context holds. Its call goes on with `code` after a check."""
     project.host("mkdir .claude; echo 1 >.mcp.json; echo mine >draft")
+    born = time.time()
     call = project.mount().start(
         "import os, time\n"
-        "held = os.open('draft', os.O_PATH); open('opened', 'w').close()\n"
+        f"held = os.open('draft', os.{mode}); open('opened', 'w').close()\n"
         f"while not os.path.exists('go'): time.sleep(0.01)\n{code}",
         context="a",
     )
     wait_for((project.path / "opened").exists, "the call")
+    wait_for(lambda: mode != "O_PATH" or time.time() > born + 1, "the draft to age")
     project.host(f"mv draft {path}")
     project.works("true")
     project.host("touch go")
@@ -261,13 +263,26 @@ def save_during_a_call(project, path, code):
 WRITE_HELD = "with open(f'/proc/self/fd/{held}', 'a') as file: file.write('code')"
 
 
-@pytest.mark.parametrize("path, later", [(".mcp.json", False), (".claude/hook", True)])
-def test_a_save_that_code_changes_through_a_descriptor_is_set_aside(project, path, later):
-    result = save_during_a_call(project, path, "" if later else WRITE_HELD)
+@pytest.mark.parametrize(
+    "path, later, mode", [(".mcp.json", False, "O_PATH"), (".claude/hook", True, "O_RDONLY")]
+)
+def test_a_save_that_code_changes_through_a_descriptor_is_set_aside(project, path, later, mode):
+    result = save_during_a_call(project, path, "" if later else WRITE_HELD, mode)
     if later:
         result = project.client.run(WRITE_HELD, context="a")
     assert f"/workspace/{path} was set aside" in result.text
     assert [moved.read_text() for moved in project.set_aside()] == ["mine\ncode"]
+
+
+def test_what_git_saved_during_a_call_can_be_edited_in_place(project):
+    project.make_repository()
+    call = project.mount().hold()
+    project.host("git config a.b c")
+    project.works("true")
+    project.works("true")
+    project.host("echo '# mine' >>.git/config")
+    assert "set aside" not in project.client.release(call).text
+    assert (project.path / ".git/config").read_text().endswith("# mine\n")
 
 
 def test_a_save_during_a_call_costs_no_context_and_can_be_edited_again(project):
