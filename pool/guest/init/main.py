@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _SAMPLE_EVERY = 0.25  # seconds, while a call runs
 _SAMPLE_LONG_LIVED = 1.0
 _MAKE_FILES = ("python", "command", "write", "fetch", "copy to")
-# Under lower limits, templates and early spares would take too much of what code may use.
+# Under lower limits, templates would take too much of what code may use.
 _WARM_MEMORY_MIN = 128 << 20
 _WARM_PIDS_MIN = 64
 
@@ -64,9 +64,7 @@ class Init:
         self.idle_since = 0.0
         self.finished_calls = 0
         self.untidy = True
-        self.burst = 0  # how many calls in a row have followed the one before at once
-        self.wants_spare = False  # without waiting for the call's end
-        self.has_room = self.memory.limit >= _WARM_MEMORY_MIN and settings["pids"] >= _WARM_PIDS_MIN
+        self.in_burst = False  # the last call followed the one before it at once
         self.child_changed = False
         self.is_heap_filled = False
         self.call_path: tuple[object, ...] = ()  # the code of a call that warm_up() cannot run
@@ -89,8 +87,6 @@ class Init:
         while True:
             if self.untidy and not self.is_busy:
                 self.tidy()
-            elif self.wants_spare:
-                self.fork_spare()
             if self.warm and not self.is_busy:
                 self.warm.advance()
             self.loop.turn(self.next_timeout())
@@ -137,7 +133,8 @@ class Init:
                 call.on_frame(kind, payload)
 
     def warm_imports(self) -> WarmImports | None:
-        if not self.warm and self.has_room:
+        has_room = self.memory.limit >= _WARM_MEMORY_MIN and self.settings["pids"] >= _WARM_PIDS_MIN
+        if not self.warm and has_room:
             from .warm_imports import WarmImports
 
             self.warm = WarmImports(self)
@@ -226,7 +223,6 @@ class Init:
             self.sample_at = time.monotonic() + _SAMPLE_EVERY
         if not self.calls:
             self.memory_at += time.monotonic() - self.idle_since
-            self.wants_spare = self.burst > 1 and self.has_room and not self.workers.spare
         call = self.calls[number] = Call(worker, context, self.full)
         call.makes_files = request["op"] in _MAKE_FILES
         call.may_leave = "may_leave" in request
@@ -369,7 +365,7 @@ class Init:
 
         # Clearing up and forking would take CPU from the delivery of the reply, so init waits a
         # millisecond first. In a burst it does not wait if the next call will need a new worker.
-        wait_ms = 0 if self.burst and not kept else 1
+        wait_ms = 0 if self.in_burst and not kept else 1
         next_call_waiting = not self.is_busy and syscalls.wait_ready(self.loop.incoming, wait_ms)
         self.untidy = True
         if isinstance(call.imported, dict) and worker.request and (warm := self.warm_imports()):
@@ -395,15 +391,6 @@ class Init:
         gc.freeze()  # a worker's collections then leave the shared pages alone
         syscalls.release_free_memory()
 
-    def fork_spare(self) -> None:
-        self.wants_spare = False
-        try:
-            if not self.workers.spare and not self.has_only_warm_spare():
-                self.workers.spare = self.workers.fork()
-                self.workers.spare.saw_code = bool(self.calls)
-        except OSError:  # the next call tries again, and reports it
-            pass
-
     def tidy(self) -> None:
         """Makes ready for the next call. No code is running, but for long-lived calls."""
         self.untidy = False
@@ -416,7 +403,12 @@ class Init:
             gc.collect()
             prefault.fill_free_blocks()
             gc.freeze()
-        self.fork_spare()  # first, so that it gets ready on another core while we do the rest
+        try:  # first, so that it gets ready on another core while we do the rest
+            if not self.workers.spare and not self.has_only_warm_spare():
+                self.workers.spare = self.workers.fork()
+                self.workers.spare.saw_code = bool(self.calls)
+        except OSError:  # the next call tries again, and reports it
+            pass
         if self.warm:
             self.warm.tidy()
         while self.workers.unclosed:
@@ -426,9 +418,8 @@ class Init:
         )
         if not self.workers.contexts.workers and not self.calls:
             syscalls.remove_shared_memory()
-        is_awaited = self.settings["hurried"] or syscalls.wait_ready(self.loop.incoming, 1)
-        self.burst = self.burst + 1 if is_awaited else 0
-        if (spare := self.workers.spare or (self.warm and self.warm.first)) and not is_awaited:
+        self.in_burst = self.settings["hurried"] or syscalls.wait_ready(self.loop.incoming, 1)
+        if (spare := self.workers.spare or (self.warm and self.warm.first)) and not self.in_burst:
             warm_up(spare)
             prefault.touch(self.call_path)
 
