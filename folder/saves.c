@@ -96,13 +96,12 @@ void saves_check(struct saves *saves, struct strv *changed)
         bool is_out_of_reach = save->was_fresh && !is_open_elsewhere(save->file);
         autobuf struct buf before = save->content;
         save->content = read_content(save->file);
-        if (!is_in_place(saves, save))
+        bool is_same = before.length == save->content.length &&
+                       memcmp(buf_text(&before), buf_text(&save->content), before.length) == 0;
+        if (!is_in_place(saves, save) || (is_same && is_out_of_reach))
             forget(saves, save);
-        else if (before.length != save->content.length ||
-                 memcmp(buf_text(&before), buf_text(&save->content), before.length) != 0)
+        else if (!is_same)
             STRV_ADD(changed, save->path);
-        else if (is_out_of_reach)
-            forget(saves, save);
     }
 }
 
