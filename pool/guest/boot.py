@@ -27,9 +27,9 @@ def boot() -> bytes:
     with open(0, "rb", closefd=False) as stream:
         if size := int.from_bytes(stream.read(4) or sys.exit(0), "little"):
             exec(stream.read(size), compiler)
-            archive = memoryview(compiler["compile_modules"](stream))
+            archive = compiler["compile_modules"](stream)
         elif size := int.from_bytes(stream.read(4), "little"):
-            archive = memoryview(stream.read(size))
+            archive = stream.read(size)
         else:
             mmap = __import__("mmap")  # before Linux 6.7, a sealed file cannot be MAP_SHARED
             archive = memoryview(mmap.mmap(3, 0, mmap.MAP_PRIVATE, mmap.PROT_READ))

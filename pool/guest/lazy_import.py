@@ -17,10 +17,10 @@ _PREFIX = "_guest."
 class Importer:
     """Modules are named `package.module`. A package's __init__.py has no code, and is not sent."""
 
-    def __init__(self, archive: memoryview, compiled: Table, texts: Table) -> None:
-        self.archive = archive
-        self.compiled = compiled
-        self.texts = texts
+    def __init__(self, archive: bytes | memoryview, compiled: Table, texts: Table) -> None:
+        """Slices of a mapped archive stay shared. Others are copies, freed when used."""
+        self.compiled = {name: archive[start:end] for name, (start, end) in compiled.items()}
+        self.texts = {name: archive[start:end] for name, (start, end) in texts.items()}
         self.packages = {name.partition(".")[0] for name in (*compiled, *texts)}
 
     def find_spec(self, full_name: str, *_: object) -> object:
@@ -38,13 +38,12 @@ class Importer:
     def exec_module(self, module: object) -> None:
         name = vars(module)["__name__"].removeprefix(_PREFIX)
         if name in self.compiled:
-            exec(marshal.loads(self.archive[slice(*self.compiled[name])]), vars(module))
+            exec(marshal.loads(self.compiled.pop(name)), vars(module))
         elif name in self.texts:
-            text = self.archive[slice(*self.texts[name])]
-            exec(compile(text, f"<guest {name}>", "exec", optimize=2), vars(module))
+            exec(compile(self.texts[name], f"<guest {name}>", "exec", optimize=2), vars(module))
 
 
-def load_init(archive: memoryview, compiled: Table, texts: Table) -> None:
+def load_init(archive: bytes | memoryview, compiled: Table, texts: Table) -> None:
     package = sys.modules["_guest"] = type(sys)("_guest")
     package.__path__ = []
     importer: Any = Importer(archive, compiled, texts)
