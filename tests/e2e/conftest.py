@@ -11,16 +11,22 @@ pytest.register_assert_rewrite("harness")
 import engines  # noqa: E402
 import harness  # noqa: E402
 
-# In these modules, the cases of a parametrised test vary what the guest's Python does.
-GUEST_MODULES = {
+# These spend their time in the guest, or in other projects' programs.
+UNSANITIZED_MODULES = {
+    "test_clients",
+    "test_docs",
     "test_files",
-    "test_lasting_shell",
+    "test_langchain",
     "test_listing",
     "test_python",
+    "test_runtimes",
+    "test_saved_files",
+    "test_toolchains",
+    "test_warm_imports",
     "test_web_fetch",
 }
-# The cases of these take different paths through the daemon as well.
-NOT_ONLY_GUEST = {"test_images_come_back_as_images", "test_a_stopped_write_leaves_all_or_nothing"}
+# These take paths through the daemon that no other module does.
+SANITIZED_TESTS = {"test_images_come_back_as_images", "test_a_stopped_write_leaves_all_or_nothing"}
 # These take longest. Started first, they do not leave one worker running alone at the end.
 SLOW_MODULES = {"test_runtimes", "test_engines", "test_machine", "test_limits"}
 
@@ -33,6 +39,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "default_times: keeps the time limits on a slow machine too")
     config.addinivalue_line("markers", "same_c: differs from another test only inside the sandbox")
     config.addinivalue_line("markers", "plain_build: CI runs it without the sanitizers")
+    config.addinivalue_line("markers", "unsanitized: CI runs it only without the sanitizers")
     config.addinivalue_line("markers", "hangs_sanitizers: cannot end in a sanitized build")
     harness.adopt_orphans()
     os.umask(0o022)
@@ -47,13 +54,15 @@ def pytest_collection_modifyitems(items):
     seen = set()
     for item in items:
         test = item.nodeid.partition("[")[0]
-        if item.path.stem in GUEST_MODULES and test in seen:
-            item.add_marker("same_c")
-        if item.originalname not in NOT_ONLY_GUEST:
-            seen.add(test)
-        measures_memory = hasattr(item.module, "is_sanitized")
+        adds_little = item.path.stem in UNSANITIZED_MODULES or test in seen
+        seen.add(test)
+        is_left_out = adds_little and item.originalname not in SANITIZED_TESTS
         is_marked = any(map(item.get_closest_marker, ("same_c", "hangs_sanitizers")))
-        if is_marked or measures_memory or item.path.parent.name != "e2e":
+        is_unsanitized = is_marked or (is_left_out and not harness.THOROUGH)
+        if is_unsanitized:
+            item.add_marker("unsanitized")
+        measures_memory = hasattr(item.module, "is_sanitized")
+        if is_unsanitized or measures_memory or item.path.parent.name != "e2e":
             item.add_marker("plain_build")
 
 

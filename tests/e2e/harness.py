@@ -59,9 +59,12 @@ def scaled(seconds):
 def wait_for(condition, what, patience=PATIENCE):
     """Polls until condition() is true, and returns its value."""
     deadline = time.monotonic() + patience
+    asked = time.monotonic()
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(scaled(0.01))
+        # A condition that starts a program would take the CPU from what it waits for.
+        time.sleep(max(scaled(0.01), min(time.monotonic() - asked, 0.5)))
+        asked = time.monotonic()
     return value
 
 
