@@ -102,7 +102,8 @@ class _ProgramFailed(Exception):
 
 def _run(command: list[str], fds: list[int]) -> Iterator[tuple[int, int, bytes]]:
     """Each match's descriptor, line number and text. Closing the iterator kills the program."""
-    argv = [*command, *(f"{_DESCRIPTORS}{fd}" for fd in fds)]
+    names = {f"{_DESCRIPTORS}{fd}": fd for fd in fds}
+    argv = [*command, *names]
     with open(syscalls.memory_file(b""), "rb") as errors:
         with subprocess.Popen(
             argv, env=_ENVIRONMENT, stdout=subprocess.PIPE, stderr=errors, pass_fds=fds
@@ -110,9 +111,14 @@ def _run(command: list[str], fds: list[int]) -> Iterator[tuple[int, int, bytes]]
             assert program.stdout
             try:
                 for line in _line_starts(program.stdout):
-                    file, number, text = line.split(b":", 2)
-                    yield int(file[len(_DESCRIPTORS) :]), int(number), text
-            except GeneratorExit:
+                    name, _, rest = line.partition(b":")
+                    number, _, text = rest.partition(b":")
+                    fd = names.get(name.decode("latin-1"))
+                    is_whole = line.endswith(b"\n") or len(line) == _LINE_BYTES
+                    if fd is None or not number.isdigit() or not is_whole:
+                        raise _ProgramFailed("the search program's output broke off")
+                    yield fd, int(number), text
+            except (GeneratorExit, _ProgramFailed):
                 program.kill()
                 raise
         if program.returncode not in (0, 1):
@@ -227,14 +233,15 @@ class Search:
     def _match(self, files: dict[int, str]) -> Iterator[str]:
         order, done = list(files), 0
         while done < len(order):
+            left = order[done:]
             try:
-                for fd, number, text in _run(self._command, order[done:]):
+                for fd, number, text in _run(self._command, left):
                     done = order.index(fd) + 1
                     yield f"{files[fd]}:{number}:{_shown_text(text)}"
                 return
             except _ProgramFailed as failure:
                 name, _, cause = str(failure).partition(_DESCRIPTORS)[2].partition(": ")
-                if not name.isdigit():
+                if name not in map(str, left):
                     self.failures.append(f"some files ({failure})")
                     return
                 # grep stops at a file for which the pattern backtracks too much.
