@@ -12,7 +12,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ..common import syscalls
 from ..common.daemon_link import Failure
@@ -57,8 +57,11 @@ _SNAPSHOT = f"""(() => {{
   for (const each of document.querySelectorAll("noscript")) each.remove();
   const status = performance.getEntriesByType("navigation")[0]?.responseStatus ?? 200;
   const html = document.documentElement?.outerHTML.slice(0, {download.BYTES_MAX + 1}) ?? "";
-  return [location.href, status, document.contentType, html];
+  return {{url: location.href, status, kind: document.contentType, html}};
 }})()"""
+
+_Message = dict[str, Any]
+_T = TypeVar("_T")
 
 
 class NotRendered(Exception):
@@ -69,6 +72,26 @@ class Page(NamedTuple):
     url: str
     html: str
     settled: bool
+
+
+def _checked(value: object, kind: type[_T]) -> _T:
+    """Nothing that Chromium sends is taken on trust, since a page may have taken it over."""
+    if not isinstance(value, kind):
+        raise Failure("Chromium sent something that is not understood. Fetch without render.")
+    return value
+
+
+def _text(value: object) -> str:
+    """JSON can hold half of a character, which UTF-8 cannot."""
+    return _checked(value, str).encode("utf-8", "replace").decode()
+
+
+def _parse(data: bytearray) -> _Message:
+    try:
+        message = json.loads(data.decode(errors="replace"))
+    except ValueError:
+        message = None
+    return _checked(message, dict)
 
 
 def _find() -> str:
@@ -115,7 +138,7 @@ class _Browser:
         words = f" Its last words: {last[-1]:.300}" if last else ""
         return Failure(f"Chromium stopped before the page was read. {_NEEDS}{words}")
 
-    def receive(self, deadline: float | None = None) -> Any:
+    def receive(self, deadline: float | None = None) -> _Message | None:
         """The next message; None once the deadline has passed."""
         searched = 0
         while (end := self.pending.find(0, searched)) < 0:
@@ -126,20 +149,19 @@ class _Browser:
             if not (piece := os.read(self.replies, 1 << 16)):
                 raise self.stopped()
             self.pending += piece
-        message = json.loads(self.pending[:end])
+        message = _parse(self.pending[:end])
         del self.pending[: end + 1]
-        self.notice(message.get("method"), message.get("params"))
+        self.notice(message.get("method"), _checked(message.get("params", {}), dict))
         return message
 
-    def notice(self, event: str | None, details: Any) -> None:
+    def notice(self, event: object, details: _Message) -> None:
         if event == "Inspector.targetCrashed":
             raise self.stopped()
         if event == "Page.javascriptDialogOpening":
             self.send("Page.handleJavaScriptDialog", accept=False)
-        elif event == "Page.lifecycleEvent" and details["frameId"] == self.frame:
-            self.idle = details["name"] == "networkIdle" or (
-                self.idle and details["name"] != "init"
-            )
+        elif event == "Page.lifecycleEvent" and details.get("frameId") == self.frame:
+            name = details.get("name")
+            self.idle = name == "networkIdle" or (self.idle and name != "init")
 
     def send(self, method: str, **params: object) -> int:
         self.asked += 1
@@ -150,48 +172,55 @@ class _Browser:
             raise self.stopped() from None
         return self.asked
 
-    def ask(self, method: str, **params: object) -> Any:
+    def ask(self, method: str, **params: object) -> _Message:
         number = self.send(method, **params)
-        while (message := self.receive()).get("id") != number:
+        while not (message := self.receive()) or message.get("id") != number:
             pass
         if "error" in message:
-            raise Failure(f"Chromium failed at {method}: {message['error'].get('message')}")
-        return message["result"]
+            reason = _text(_checked(message["error"], dict).get("message"))
+            raise Failure(f"Chromium failed at {method}: {reason:.300}")
+        return _checked(message.get("result"), dict)
 
     def open_tab(self) -> None:
-        context = self.ask(
+        made = self.ask(
             "Target.createBrowserContext",
             proxyServer=download.proxy(),
             # After a TLS error it looks for a captive portal at this host, in the page's name.
             proxyBypassList="<-loopback>;connectivitycheck.gstatic.com",
         )
+        context = {"browserContextId": _text(made.get("browserContextId"))}
         self.ask("Browser.setDownloadBehavior", behavior="deny", **context)
-        self.frame = self.ask("Target.createTarget", url="about:blank", **context)["targetId"]
-        self.session = self.ask("Target.attachToTarget", targetId=self.frame, flatten=True)
+        tab = self.ask("Target.createTarget", url="about:blank", **context)
+        self.frame = _text(tab.get("targetId"))
+        attached = self.ask("Target.attachToTarget", targetId=self.frame, flatten=True)
+        self.session = {"sessionId": _text(attached.get("sessionId"))}
         self.ask("Inspector.enable")
         self.ask("Page.enable")
         self.ask("Page.setLifecycleEventsEnabled", enabled=True)
 
     def load(self, url: str) -> Page:
         if problem := self.ask("Page.navigate", url=url).get("errorText"):
-            raise NotRendered(problem)
+            raise NotRendered(_text(problem))
         self.idle = False
         deadline = time.monotonic() + SETTLE_MAX
         while not self.idle and self.receive(deadline):
             pass
         # An isolated world, in which the page cannot have redefined anything.
-        world = self.ask("Page.createIsolatedWorld", frameId=self.frame)["executionContextId"]
+        world = self.ask("Page.createIsolatedWorld", frameId=self.frame)
+        context = _checked(world.get("executionContextId"), int)
         answer = self.ask(
-            "Runtime.evaluate", expression=_SNAPSHOT, contextId=world, returnByValue=True
+            "Runtime.evaluate", expression=_SNAPSHOT, contextId=context, returnByValue=True
         )
         if "exceptionDetails" in answer:
             raise NotRendered("its document could not be read")
-        url, status, kind, html = answer["result"]["value"]
+        facts = _checked(_checked(answer.get("result"), dict).get("value"), dict)
+        url, kind, html = (_text(facts.get(name)) for name in ("url", "kind", "html"))
+        status = _checked(facts.get("status"), int)
         if not url.startswith(("http://", "https://")):
             raise NotRendered("it went on to an address that could not be loaded")
         if status >= 400 or "html" not in kind:
             raise NotRendered(f"it got HTTP {status}, of type {kind}")
-        return Page(url, html.encode("utf-8", "replace").decode(), self.idle)
+        return Page(url, html, self.idle)
 
 
 @contextmanager

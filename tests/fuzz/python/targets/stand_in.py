@@ -67,7 +67,7 @@ def _descriptors() -> set[int]:
 
 
 @contextlib.contextmanager
-def _as_if_it_exits() -> Iterator[None]:
+def as_if_it_exits() -> Iterator[None]:
     """An operation leaves its descriptors and its handling of SIGTERM to the worker's exit."""
     before = _descriptors()
     handler = signal.getsignal(signal.SIGTERM)
@@ -94,7 +94,7 @@ def perform(operation: Callable[[Any, bytes], int], body: bytes = b"", **request
 
     edits.notices.clear()
     with replaced(syscalls, write_all=write), replaced(daemon_link, report=report):
-        with _as_if_it_exits(), contextlib.redirect_stdout(io.StringIO()):
+        with as_if_it_exits(), contextlib.redirect_stdout(io.StringIO()):
             try:
                 assert operation(request, body) == 0
             except (daemon_link.Failure, OSError, RecursionError) as failure:
