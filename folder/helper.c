@@ -19,7 +19,8 @@
 #include "folder/protection.h"
 
 #define DEATH_WAIT_MS 5000 /* for the processes of a lost sandbox to stop writing */
-#define BATCH_MS      2    /* between updates that no call waits for */
+#define LINKS_TOLD    5
+#define BATCH_MS      2 /* between updates that no call waits for */
 /* Seconds for which code runs before it pays to find out who makes what, or rests before we stop.
  */
 #define AUTHORS_DELAY 0.25
@@ -29,6 +30,7 @@ struct helper {
     int root;
     struct strv global_configs;
     struct protection *workspace;
+    struct hard_links *links;
 
     /* For a linked worktree. */
     char *repository;
@@ -96,6 +98,7 @@ static void find_repository(struct helper *helper, const struct survey_rules *ru
         .inside = repository_inside(helper),
         .work_tree = inside(helper),
         .registration = helper->registration,
+        .links = helper->links,
         .progress = &helper->progress,
     };
     helper->repository_protection = protection_new(&options);
@@ -116,6 +119,8 @@ static void set_up(struct helper *helper)
     protection_free(TAKE(helper->workspace));
     helper->follows_authors = false;
     protection_free(TAKE(helper->repository_protection));
+    hard_links_free(helper->links);
+    helper->links = hard_links_new(&helper->progress);
     mem_replace(&helper->repository, NULL);
     mem_replace(&helper->registration, NULL);
     mem_replace(&helper->config, NULL);
@@ -131,6 +136,7 @@ static void set_up(struct helper *helper)
         .rules = {helper->root, folder, protect, json_get(helper->setup, "hide"),
                   &helper->global_configs},
         .inside = inside(helper),
+        .links = helper->links,
         .progress = &helper->progress,
     };
     find_repository(helper, &options.rules);
@@ -150,20 +156,23 @@ static void plan_repository(const struct helper *helper, struct view_plan *plan)
     strv_printf(&plan->replaced, "gitdir: %s/%s\n", plan->repository_inside, helper->registration);
 }
 
-static void make_plan(struct helper *helper, struct view_plan *plan)
+/* The plan is of use even on failure. */
+static int make_plan(struct helper *helper, struct view_plan *plan, struct error *err)
 {
     plan->workspace = inside(helper);
     plan->writable = is_writable(helper);
     protection_add_to_plan(helper->workspace, plan);
     if (helper->repository)
         plan_repository(helper, plan);
+    int result = hard_links_add_to_plan(helper->links, plan, helper->running, err);
     helper->protects = plan->read_only.count && plan->writable;
+    return result;
 }
 
 static int mount_plan(struct helper *helper, struct error *err)
 {
     CLEANUP(view_plan_free) struct view_plan plan = {0};
-    make_plan(helper, &plan);
+    int planned = make_plan(helper, &plan, err);
     bool required =
         plan.hidden.count || (helper->protects && json_length(json_get(helper->setup, "protect")));
     int result = 0;
@@ -171,8 +180,8 @@ static int mount_plan(struct helper *helper, struct error *err)
         result = error_set(err, EPERM, "%s", helper->view_error.text);
     else if (helper->view.process >= 0 && !view_plan_is_empty(&plan))
         result = view_apply(&helper->view, &plan, err);
-    helper->mounts_stale = result < 0;
-    return result;
+    helper->mounts_stale = planned < 0 || result < 0;
+    return planned < 0 ? planned : result;
 }
 
 static void update(struct helper *helper, enum protection_moment moment)
@@ -181,6 +190,7 @@ static void update(struct helper *helper, enum protection_moment moment)
     if (helper->repository)
         helper->mounts_stale |=
             protection_update(helper->repository_protection, moment, &helper->news);
+    helper->mounts_stale |= hard_links_are_stale(helper->links);
 }
 
 /* Asks for another sandbox, unless this one was started with the mounts that the folder needs. */
@@ -188,7 +198,8 @@ static int check_launch_mounts(struct helper *helper, const struct json *request
                                struct json *answer, struct error *err)
 {
     CLEANUP(view_plan_free) struct view_plan plan = {0};
-    make_plan(helper, &plan);
+    if (make_plan(helper, &plan, err) < 0)
+        return -E2BIG;
     struct json *needed = launch_mounts_new(&plan, json_get_string(helper->setup, "folder"), err);
     if (!needed)
         return -EPERM;
@@ -216,6 +227,31 @@ static void stop_if_uncovered(struct helper *helper)
     json_free(TAKE(helper->launch_mounts));
 }
 
+/* Nor can it mount a new name of a protected or hidden file. */
+static void stop_if_linked(struct helper *helper)
+{
+    const char *name =
+        launch_mounts_find_uncovered(helper->launch_mounts, hard_links_names(helper->links));
+    if (!name)
+        return;
+    view_kill(helper->engine, helper->sandbox);
+    strv_printf(&helper->news.for_agent,
+                "The sandbox was stopped, because %s became a hard link to a protected or hidden "
+                "file during the call, and this engine cannot protect it in a running sandbox.",
+                name);
+    json_free(TAKE(helper->launch_mounts));
+}
+
+/* For what the host has changed. The next call tries again, and reports a failure. */
+static void mend_mounts(struct helper *helper)
+{
+    struct error err;
+    if (helper->mounts_stale)
+        mount_plan(helper, &err);
+    if (helper->running && helper->launch_mounts)
+        stop_if_linked(helper);
+}
+
 static void set_running(struct helper *helper, bool running)
 {
     if (helper->running != running)
@@ -240,6 +276,7 @@ static int begin(struct helper *helper, const struct json *request, struct json 
         mem_replace(&helper->sandbox, sandbox);
         helper->mounts_stale = true;
     }
+    hard_links_begin(helper->links, is_new_sandbox);
     update(helper, PROTECTION_IDLE);
     bool has_contexts = json_true(json_get(request, "has_contexts"));
     if (!is_new_sandbox && has_contexts &&
@@ -267,9 +304,17 @@ static void end(struct helper *helper, enum protection_moment moment, bool last,
         poll(&(struct pollfd){helper->view.pidfd, POLLIN}, 1, DEATH_WAIT_MS);
     update(helper, moment);
     set_running(helper, !last);
-    struct error err;
-    if (helper->running && helper->mounts_stale)
-        mount_plan(helper, &err); /* what the host has made meanwhile */
+    if (helper->running)
+        mend_mounts(helper);
+}
+
+static struct json *describe_links(const struct hard_links *links)
+{
+    struct json *first = json_new_array();
+    const struct strv *names = hard_links_names(links);
+    for (size_t i = 0; i < names->count && i < LINKS_TOLD; i++)
+        json_append(first, json_new_string(names->items[i]));
+    return first;
 }
 
 static void serve(struct helper *helper, const struct json *request)
@@ -288,6 +333,8 @@ static void serve(struct helper *helper, const struct json *request)
     json_set(answer, "notices", json_new_strings(&helper->news.for_agent));
     json_set(answer, "events", json_new_strings(&helper->news.for_user));
     json_set_bool(answer, "protects", helper->protects);
+    if (helper->links)
+        json_set(answer, "links", describe_links(helper->links));
     strv_free(&helper->news.for_agent);
     strv_free(&helper->news.for_user);
     autobuf struct buf line = {0};
@@ -317,12 +364,10 @@ static bool read_requests(struct helper *helper, struct buf *input)
 /* Puts back a mount that the host's save has removed, without waiting for the next call. */
 static void follow_changes(struct helper *helper)
 {
-    struct error err;
     if (helper->running)
         stop_if_uncovered(helper);
     update(helper, helper->running ? PROTECTION_RUNNING : PROTECTION_IDLE);
-    if (helper->mounts_stale)
-        mount_plan(helper, &err); /* the next call tries again, and reports a failure */
+    mend_mounts(helper);
     poll(&(struct pollfd){STDIN_FILENO, POLLIN}, 1, BATCH_MS);
 }
 
@@ -343,6 +388,7 @@ static void helper_free(struct helper *helper)
 {
     protection_free(helper->workspace);
     protection_free(helper->repository_protection);
+    hard_links_free(helper->links);
     view_close(&helper->view);
     json_free(helper->setup);
     json_free(helper->launch_mounts);

@@ -10,9 +10,9 @@
  * process
  *
  * An answer has "notices", "events" (the same, for the user), "protects" (whether any path is
- * read-only), and perhaps "error". With that may come the "mounts" that a new sandbox must be
- * started with (see launch_mounts.h). If the daemon dies during a call, the helper sets aside what
- * the code made before it exits.
+ * read-only), "links" (the first few that are so as hard links), and perhaps "error". With that may
+ * come the "mounts" that a new sandbox must be started with (see launch_mounts.h). If the daemon
+ * dies during a call, the helper sets aside what the code made before it exits.
  *
  * Spaces may come before an answer, or with no question open: see progress.h. */
 #pragma once

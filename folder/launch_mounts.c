@@ -171,3 +171,19 @@ const char *launch_mounts_find_lost(const struct json *mounts)
     }
     return NULL;
 }
+
+static bool is_covered(const struct json *mounts, const char *path)
+{
+    JSON_FOREACH (mount, mounts)
+        if (paths_within(path, json_key(mount)) && !json_true(json_get(mount, "writable")))
+            return true;
+    return false;
+}
+
+const char *launch_mounts_find_uncovered(const struct json *mounts, const struct strv *paths)
+{
+    STRV_FOREACH (path, paths)
+        if (!is_covered(mounts, path))
+            return path;
+    return NULL;
+}

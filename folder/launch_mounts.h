@@ -12,3 +12,5 @@
 struct json *launch_mounts_new(const struct view_plan *plan, const char *folder, struct error *err);
 /* The target of a mount that no longer covers its path, since the host has replaced the file. */
 const char *launch_mounts_find_lost(const struct json *mounts);
+/* One of these paths in the sandbox that no read-only mount is at or above, or NULL. */
+const char *launch_mounts_find_uncovered(const struct json *mounts, const struct strv *paths);

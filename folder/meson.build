@@ -6,6 +6,7 @@ folder_lib = static_library(
     'file_watch.c',
     'git.c',
     'handle.c',
+    'hard_links.c',
     'helper.c',
     'launch_mounts.c',
     'mounter.c',

@@ -35,7 +35,7 @@ struct protection {
     struct strv tolerated;  /* the code's own, harmless so far */
     struct strv vouched;    /* made by the host while code ran, and untouched by code so far */
     struct strv exposed;    /* those of `users` that were once vouched for in this sandbox */
-    struct strv brought;    /* renamed into `users` from elsewhere, since the last update */
+    struct strv brought;    /* renamed or linked into `users`, since the last update */
     struct saves *saves;
     struct authors *authors;  /* or NULL */
     struct timespec code_ran; /* when it last did in this sandbox; or 0 */
@@ -63,10 +63,29 @@ static bool may_be_mounted(const struct protection *protection, const char *path
            (has_worktrees && text_is_among(beneath_name(path), " HEAD index "));
 }
 
+static bool is_within_any(const struct strv *folders, const char *path)
+{
+    STRV_FOREACH (folder, folders)
+        if (paths_within(path, folder))
+            return true;
+    return false;
+}
+
+static void note_links(struct protection *protection, const char *path)
+{
+    const struct protection_options *options = &protection->options;
+    if (watch_is_walking(protection->watch))
+        hard_links_doubt(options->links);
+    else if (hard_links_note(options->links, options->rules.root, options->inside, path) &&
+             is_within_any(&protection->users, path))
+        STRV_ADD(&protection->brought, path);
+}
+
 static void on_change(void *context, const char *path)
 {
     struct protection *protection = context;
     progress_add(protection->options.progress, 1);
+    note_links(protection, path);
     bool is_candidate = survey_is_candidate(&protection->options.rules, path) &&
                         fnmatch(SET_ASIDE_GLOB, beneath_name(path), 0) != 0;
     if (is_candidate)
@@ -95,14 +114,6 @@ static void take_survey(struct protection *protection)
     if (options->config && file_read(options->config, MIB, &config) == 0)
         survey_add_config(&protection->survey, &options->rules, buf_text(&config), ".git", "");
     protection->touched = false;
-}
-
-static bool is_within_any(const struct strv *folders, const char *path)
-{
-    STRV_FOREACH (folder, folders)
-        if (paths_within(path, folder))
-            return true;
-    return false;
 }
 
 static void on_rename(void *context, const char *from, const char *to)
@@ -494,6 +505,7 @@ struct protection *protection_new(const struct protection_options *options)
     protection->watch = watch_new(options->rules.root, on_change, protection);
     watch_set_rename_visitor(protection->watch, on_rename);
     protection->saves = saves_new(options->rules.root);
+    hard_links_add_folder(options->links, options->rules.root, options->inside);
     return protection;
 }
 

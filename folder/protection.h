@@ -9,6 +9,7 @@
 #pragma once
 
 #include "folder/authors.h"
+#include "folder/hard_links.h"
 #include "folder/progress.h"
 #include "folder/survey.h"
 #include "folder/view.h"
@@ -28,6 +29,7 @@ struct protection_options {
     const char *registration; /* the worktree that is the workspace, if this is its repository */
     const char *work_tree;    /* that worktree's path in the sandbox */
     const char *config;       /* the host's path of a git config outside the folder that applies */
+    struct hard_links *links; /* is told of the folder, and of its changes */
     struct progress *progress;
 };
 

@@ -51,6 +51,12 @@ static bool is_open_elsewhere(int file)
     return fd < 0 || fcntl(fd, F_SETLEASE, F_WRLCK) < 0;
 }
 
+static bool has_other_names(int file)
+{
+    struct stat info;
+    return fstat(file, &info) < 0 || info.st_nlink > 1;
+}
+
 static bool is_fresh(int root, const char *path)
 {
     struct timespec earlier;
@@ -93,7 +99,8 @@ bool saves_add(struct saves *saves, const char *path)
 void saves_check(struct saves *saves, struct strv *changed)
 {
     LIST_EACH_SAFE (struct save, save, &saves->all) {
-        bool is_out_of_reach = save->was_fresh && !is_open_elsewhere(save->file);
+        bool is_out_of_reach =
+            save->was_fresh && !has_other_names(save->file) && !is_open_elsewhere(save->file);
         autobuf struct buf before = save->content;
         save->content = read_content(save->file);
         bool is_same = before.length == save->content.length &&

@@ -1,11 +1,12 @@
 /* The files that the user has renamed into a protected path while code ran, as editors and git
- * save.
+ * save, or has linked there.
  *
  * Code may have opened one under its old name, or before it was mounted, and a descriptor leads
  * past a mount. So such a file has to keep the content that it came with.
  *
- * A program's temporary file is let go once it is mounted and nobody has it open, so that the user
- * can edit it in place. An older one is not, since a descriptor with O_PATH does not show. */
+ * A program's temporary file is let go once it is mounted, has no other name and is not open, so
+ * that the user can edit it in place. An older one is not, since a descriptor with O_PATH does not
+ * show. */
 #pragma once
 
 #include "base/strv.h"

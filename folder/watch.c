@@ -157,10 +157,15 @@ void watch_require_walk(struct watch *watch)
     watch->must_walk = true;
 }
 
+bool watch_is_walking(const struct watch *watch)
+{
+    return watch->must_walk || watch->inotify < 0;
+}
+
 enum watch_result watch_look(struct watch *watch)
 {
     bool changed = take_events(watch);
-    if (!watch->must_walk && watch->inotify >= 0)
+    if (!watch_is_walking(watch))
         return changed ? WATCH_CHANGED : WATCH_UNCHANGED;
     walk(watch, "");
     watch->must_walk = false;

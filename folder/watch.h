@@ -34,6 +34,8 @@ void watch_set_move_visitor(struct watch *watch, watch_move_visitor *moved);
 void watch_set_rename_visitor(struct watch *watch, watch_rename_visitor *renamed);
 /* For a visitor: the folder that holds the path, if that is open for a walk; otherwise -1. */
 int watch_open_folder(const struct watch *watch);
+/* For a visitor: whether this scan walks the whole folder. */
+bool watch_is_walking(const struct watch *watch);
 void watch_free(struct watch *watch);
 /* Readable when there are changes. Negative if only a walk can find them. */
 int watch_fd(const struct watch *watch);

@@ -37,7 +37,8 @@ struct folder_guard {
     char *sandbox;      /* the one that `state` is about */
     size_t calls;
     bool protects;
-    bool served; /* that sandbox has run a call */
+    struct json *links; /* some other names of protected or hidden files */
+    bool served;        /* that sandbox has run a call */
 
     struct child *helper;
     struct stream *stream;
@@ -83,9 +84,13 @@ static void explain_refusals(const struct folder_guard *guard, struct result *re
 {
     autofree char *protect = json_text(json_get(guard->setup, "protect"));
     autofree char *hide = json_text(json_get(guard->setup, "hide"));
-    if (guard->protects && (result_says(guard, result, "Read-only file system") ||
+    bool met_protected =
+        guard->protects && (result_says(guard, result, "Read-only file system") ||
                             result_says(guard, result, "Device or resource busy") ||
-                            result_says(guard, result, "could not write config file")))
+                            result_says(guard, result, "could not write config file"));
+    bool met_hidden = json_length(json_get(guard->setup, "hide")) &&
+                      result_says(guard, result, "Permission denied");
+    if (met_protected)
         strv_printf(&result->notices,
                     "Protected paths in /workspace are read-only, and the folders above them "
                     "cannot be renamed or removed, since tools on the host run what they hold. The "
@@ -93,11 +98,18 @@ static void explain_refusals(const struct folder_guard *guard, struct result *re
                     "names. Ask the user to make such a change. For a git setting, use `git -c "
                     "NAME=VALUE` or `git config --global`.",
                     protect);
-    if (json_length(json_get(guard->setup, "hide")) &&
-        result_says(guard, result, "Permission denied"))
+    if (met_hidden)
         strv_printf(&result->notices,
                     "Paths in /workspace that match the profile's \"hide\", %s, cannot be read.",
                     hide);
+    autofree char *links = json_text(guard->links);
+    if ((met_protected || met_hidden) && json_length(guard->links))
+        strv_printf(
+            &result->notices,
+            "The same goes for hard links to such files, and for a folder that is full of "
+            "them. Here they include %s. The user can delete such a link, or replace it with "
+            "a copy.",
+            links);
 }
 
 static struct spec *spec_with_mounts(const struct spec *base, const struct json *mounts)
@@ -212,6 +224,8 @@ static void on_received(void *context)
         if (TAILQ_EMPTY(&guard->questions))
             timer_stop(guard->deadline);
         guard->protects = json_true(json_get(answer, "protects"));
+        json_free(guard->links);
+        guard->links = json_copy(json_get(answer, "links"));
         settle(guard, question, answer,
                understood ? json_get_string(answer, "error") : "its helper's answer is not JSON");
     }
@@ -383,7 +397,7 @@ static void free_guard(void *state)
     timer_free(guard->deadline);
     timer_free(guard->review);
     json_free(guard->setup);
-
+    json_free(guard->links);
     free(guard->sandbox);
     free(guard);
 }

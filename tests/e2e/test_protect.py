@@ -431,6 +431,14 @@ class TestOnEngines(engines.OnEngines):
         project.host("git config a.b d")
         assert "replaced on the host" in " ".join(client.result(id).notices)
 
+        project.host("ln .mcp.json copy; ln .env plain")
+        project.refused("echo x >copy")
+        assert "Permission denied" in project.shell("cat plain").text
+        id = client.start("import time; open('again', 'w'); time.sleep(30)")
+        wait_for((project.path / "again").exists, "the call")
+        project.host("ln .mcp.json late")
+        assert "late became a hard link" in " ".join(client.result(id).notices)
+
         project.mount(project.top / "linked")
         project.works("touch $(cut -c9- .git)/new")
         project.refused("echo x >.git", "echo x >/sandbox/.mounts/git/config")
