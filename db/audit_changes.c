@@ -46,14 +46,15 @@ int audit_changes_add(sqlite3 *db, sqlite3_stmt **cache, const struct change *ch
     bool is_text = text_equal(buf_text(&text), change->path);
     return database_run(db, cache,
                         "INSERT INTO changes (run_id, folder, path, raw_path, kind, restorable, "
-                        "scope, " BOTH_VERSIONS ", moved_in) "
-                        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                        "scope, " BOTH_VERSIONS ", moved_in, made_by) "
+                        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                         DB_VALUES(DB_INT(change->run), DB_TEXT(change->folder),
                                   DB_TEXT(buf_text(&text)),
                                   is_text ? DB_NULL : DB_BLOB(change->path, length),
                                   DB_TEXT(audit_changes_kind(change)), DB_INT(change->restorable),
                                   DB_TEXT(change->scope), VERSION_VALUES(change->before),
-                                  VERSION_VALUES(change->after), DB_TEXT(change->moved_in)),
+                                  VERSION_VALUES(change->after), DB_TEXT(change->moved_in),
+                                  change->made_by ? DB_INT(change->made_by) : DB_NULL),
                         NULL, NULL, err);
 }
 
@@ -87,7 +88,10 @@ static int read_change(void *context, sqlite3_stmt *row)
         .before = read_version(row, 5),
         .after = read_version(row, 10),
         .moved_in = database_text(row, 15),
+        .made_by = sqlite3_column_int64(row, 16),
     };
+    if (change.made_by && audit_changes_loses_cache(&change))
+        change.before = (struct file_version){0};
     return reader->visit(reader->context, &change);
 }
 
@@ -100,9 +104,11 @@ int audit_changes_each(sqlite3 *db, const int64_t *runs, size_t count, change_vi
         buf_printf(&list, "%s%" PRId64, i ? "," : "", runs[i]);
     buf_add_char(&list, ']');
     return database_run(db, NULL,
+                        "WITH chosen AS (SELECT value FROM json_each(?)) "
                         "SELECT run_id, folder, coalesce(CAST(raw_path AS TEXT), path), "
-                        "restorable, scope, " BOTH_VERSIONS ", moved_in FROM changes "
-                        "WHERE run_id IN (SELECT value FROM json_each(?)) ORDER BY 2, 3, id",
+                        "restorable, scope, " BOTH_VERSIONS ", moved_in, "
+                        "CASE WHEN made_by IN chosen THEN made_by END FROM changes "
+                        "WHERE run_id IN chosen ORDER BY 2, 3, id",
                         DB_VALUES(DB_TEXT(buf_text(&list))), read_change,
                         &(struct reader){visit, context}, err);
 }

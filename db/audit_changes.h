@@ -44,6 +44,7 @@ struct change {
     bool restorable; /* both contents were stored, and the earlier one still is */
     const char *scope;
     const char *moved_in; /* which file it is, if it came from where history does not look */
+    int64_t made_by;      /* the run that made `before`, if that is a cache; or 0 */
 };
 
 /* The change is valid during the call. A negative result ends the query, and is returned. */
@@ -64,7 +65,8 @@ int audit_changes_add(sqlite3 *db, sqlite3_stmt **cache, const struct change *ch
  * and `scope` is SCOPE_RUN only if that is true of every step. */
 int audit_changes_net(sqlite3 *db, const int64_t *runs, size_t count, change_visitor *visit,
                       void *context, struct error *err);
-/* Visits each row of these runs, by folder, then by path, then in order. */
+/* Visits each row of these runs, by folder, then by path, then in order. `made_by` is 0 unless it
+ * is one of them. A cache that they both made and deleted is no loss, so `before` is nothing. */
 int audit_changes_each(sqlite3 *db, const int64_t *runs, size_t count, change_visitor *visit,
                        void *context, struct error *err);
 /* Marks as not restorable all of the folder's changes, in many short transactions with pauses. */

@@ -67,7 +67,7 @@ void arrivals_note_departure(struct arrivals *arrivals, const struct baseline_en
 
 /* Where no time of birth is kept, the last write has to do. Some file systems round a time down to
  * two seconds. */
-static bool predates_run(const struct arrivals *arrivals, const char *path)
+bool arrivals_predates_run(const struct arrivals *arrivals, const char *path)
 {
     autoclose int fd = beneath_open(arrivals->root, path, O_PATH);
     struct statx info;
@@ -82,7 +82,8 @@ int arrivals_examine(struct arrivals *arrivals, const char *path, struct baselin
                      struct error *err)
 {
     if (!arrivals->start || !entry->version.mode ||
-        tfind(&entry->inode, &arrivals->departed, compare_inodes) || !predates_run(arrivals, path))
+        tfind(&entry->inode, &arrivals->departed, compare_inodes) ||
+        !arrivals_predates_run(arrivals, path))
         return 0;
     autostrv struct strv inodes = {0};
     autostrv struct strv names = {0};

@@ -18,6 +18,8 @@ void arrivals_free(struct arrivals *arrivals);
 void arrivals_set_start(struct arrivals *arrivals, int64_t start);
 /* Call it before an entry leaves the baseline. */
 void arrivals_note_departure(struct arrivals *arrivals, const struct baseline_entry *entry);
+/* Whether what is at `path` was made before that start. */
+bool arrivals_predates_run(const struct arrivals *arrivals, const char *path);
 /* Call it before `entry` comes into the baseline. If it was moved in, this sets its `moved_in` to
  * what arrivals_identify() gives. Returns 0 or -errno. */
 int arrivals_examine(struct arrivals *arrivals, const char *path, struct baseline_entry *entry,

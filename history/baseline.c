@@ -16,8 +16,9 @@ enum statement {
 };
 
 static const char *const statements[STATEMENTS] = {
-    [GET] = "SELECT mode, uid, gid, size, hash, inode, ctime, gap FROM baseline WHERE path = ?",
-    [SET] = "REPLACE INTO baseline VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    [GET] = ("SELECT mode, uid, gid, size, hash, inode, ctime, gap, made_by FROM baseline "
+             "WHERE path = ?"),
+    [SET] = "REPLACE INTO baseline VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
     [DELETE] = "DELETE FROM baseline WHERE path = ?",
     [LIST_ALL] = "SELECT path FROM baseline",
     /* '0' is the character after '/'. */
@@ -57,6 +58,7 @@ static int read_entry(void *context, sqlite3_stmt *row)
         .inode = sqlite3_column_int64(row, 5),
         .ctime = sqlite3_column_int64(row, 6),
         .gap = gap_in(row, 7),
+        .made_by = sqlite3_column_int64(row, 8),
     };
     const char *hash = database_text(row, 4);
     snprintf(entry->version.hash, sizeof entry->version.hash, "%s", hash ? hash : "");
@@ -79,7 +81,8 @@ int baseline_set(struct baseline *baseline, const char *path, const struct basel
     return run(baseline, SET,
                DB_VALUES(DB_TEXT(path), DB_INT(version->mode), DB_INT(version->uid),
                          DB_INT(version->gid), DB_INT(version->size), DB_TEXT(version->hash),
-                         DB_INT(entry->inode), DB_INT(entry->ctime), DB_INT(entry->gap)),
+                         DB_INT(entry->inode), DB_INT(entry->ctime), DB_INT(entry->gap),
+                         DB_INT(entry->made_by)),
                NULL, NULL, err);
 }
 

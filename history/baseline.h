@@ -18,6 +18,7 @@ struct baseline_entry {
     int64_t inode;
     int64_t ctime; /* in nanoseconds; 0 if it was too recent to show the next change */
     enum gap gap;
+    int64_t made_by;   /* of a cache: the run that made it; 0 if that is not known */
     char moved_in[64]; /* see arrivals.h; it is about one change, and is not stored */
 };
 

@@ -1,9 +1,10 @@
 /* Finds the caches (see exclusions.h) that were moved or deleted, during one comparison.
  *
  * A cache is one entry of the baseline: a folder whose hash says which folder it is. That it is
- * made is not a change. If it is moved, the version that leaves its old path and the one that comes
- * to its new path both have that hash. Under a name that is not a cache's, its files are covered
- * from then on. If it is deleted, the version that leaves has HASH_OF_LOST_CACHE. */
+ * made is not a change, but the entry says by which run. If it is moved, the version that leaves
+ * its old path and the one that comes to its new path both have that hash. Under a name that is not
+ * a cache's, its files are covered from then on. If it is deleted, the version that leaves has
+ * HASH_OF_LOST_CACHE. */
 #pragma once
 
 #include "history/baseline.h"

@@ -207,12 +207,23 @@ static int update_entry(struct comparison *comparison, const char *path, int fd,
     return baseline_set(options->baseline, path, after, comparison->err);
 }
 
-/* The same, where either version is a cache. */
+static int64_t find_maker(const struct comparison *comparison, const char *path,
+                          const struct baseline_entry *before, const struct baseline_entry *after)
+{
+    if (text_equal(before->version.hash, after->version.hash))
+        return before->made_by;
+    return caches_is_cache(&after->version) && !arrivals_predates_run(comparison->arrivals, path)
+               ? comparison->options.find_maker(comparison->options.context, path)
+               : 0;
+}
+
+/* As update_entry(), where either version is a cache. */
 static int update_cache(struct comparison *comparison, const char *path, int fd,
                         const struct baseline_entry *before, struct baseline_entry *after)
 {
     if (same_status(before, after) && text_equal(before->version.hash, after->version.hash))
         return 0;
+    after->made_by = find_maker(comparison, path, before, after);
     int result = take_in(comparison, path, fd, before, after);
     if (result == 0)
         result = caches_take_change(comparison->caches, path, before, after, comparison->err);

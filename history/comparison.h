@@ -23,6 +23,8 @@ struct comparison_options {
     int (*prepare)(void *context, int64_t *start, struct error *err);
     int (*found)(void *context, const char *path, const struct baseline_entry *before,
                  const struct baseline_entry *after, struct error *err);
+    /* The run that has made a new path, or 0 if that is in doubt. */
+    int64_t (*find_maker)(void *context, const char *path);
     void *context;
 };
 

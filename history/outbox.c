@@ -96,6 +96,7 @@ static int send_change(void *context, sqlite3_stmt *row)
         .before = read_version(row, 5),
         .after = read_version(row, 6),
         .moved_in = database_text(row, 7),
+        .made_by = sqlite3_column_int64(row, 8),
     };
     int result = start_row(outbox, row);
     if (result < 0 || !change.path || !change.scope) /* a damaged row must not hold up the rest */
@@ -114,7 +115,7 @@ static int send_loss(void *context, sqlite3_stmt *row)
 }
 
 static const struct queue queues[QUEUES] = {
-    {"SELECT id, run, path, restorable, scope, before, after, moved_in FROM outbox "
+    {"SELECT id, run, path, restorable, scope, before, after, moved_in, made_by FROM outbox "
      "ORDER BY id LIMIT ?",
      "DELETE FROM outbox WHERE id <= ?", send_change},
     {"SELECT id, hash, hash IN (SELECT hash FROM contents) FROM dropped ORDER BY id LIMIT ?",
@@ -151,10 +152,11 @@ int outbox_send(struct outbox *outbox, struct progress *progress, struct error *
 int outbox_add(struct outbox *outbox, const struct change *change, struct error *err)
 {
     return database_run(
-        outbox->db, &outbox->add, "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+        outbox->db, &outbox->add, "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
         DB_VALUES(DB_INT(change->run), DB_TEXT(change->path), DB_INT(change->restorable),
                   DB_TEXT(change->scope), DB_BLOB(&change->before, sizeof change->before),
-                  DB_BLOB(&change->after, sizeof change->after), DB_TEXT(change->moved_in)),
+                  DB_BLOB(&change->after, sizeof change->after), DB_TEXT(change->moved_in),
+                  DB_INT(change->made_by)),
         NULL, NULL, err);
 }
 

@@ -78,6 +78,23 @@ static const char *scope_of(const struct json *process, int64_t run, size_t runs
     return runs > 1 ? SCOPE_OVERLAP : SCOPE_RUN;
 }
 
+/* As in an undo, a background process does not count against a call. */
+static int64_t find_only_call(void *context, const char *path)
+{
+    const struct recorder *recorder = context;
+    int64_t only = 0;
+    JSON_FOREACH (process, recorder->processes) {
+        JSON_FOREACH (run, suspects(process, path)) {
+            if (running_is_background(process, json_int(run, 0)))
+                continue;
+            if (only || json_get(process, "abandoned"))
+                return 0;
+            only = json_int(run, 0);
+        }
+    }
+    return only;
+}
+
 static int record_change(void *context, const char *path, const struct baseline_entry *before,
                          const struct baseline_entry *after, struct error *err)
 {
@@ -95,7 +112,8 @@ static int record_change(void *context, const char *path, const struct baseline_
     struct change change = {.path = path,
                             .before = before->version,
                             .after = after->version,
-                            .moved_in = *after->moved_in ? after->moved_in : NULL};
+                            .moved_in = *after->moved_in ? after->moved_in : NULL,
+                            .made_by = before->made_by};
     change.restorable = !before->gap && !after->gap && !audit_changes_loses_cache(&change);
     int result = contents_note_change(recorder->contents, before->version.hash, err);
     if (result == 0)
@@ -291,6 +309,7 @@ static void assemble(struct recorder *recorder, const char *state_folder, const 
         .progress = &recorder->progress,
         .prepare = prepare_comparison,
         .found = record_change,
+        .find_maker = find_only_call,
         .context = recorder,
     });
 }

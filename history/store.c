@@ -20,13 +20,14 @@ static const char *const migrations[] = {
     ");\n"
     "CREATE TABLE small (id INTEGER PRIMARY KEY, data BLOB);\n"
     "CREATE TABLE baseline (\n"
-    "  path TEXT PRIMARY KEY, mode, uid, gid, size, hash, inode, ctime, gap\n"
+    "  path TEXT PRIMARY KEY, mode, uid, gid, size, hash, inode, ctime, gap, made_by\n"
     ") WITHOUT ROWID;\n"
     "CREATE INDEX baseline_gaps ON baseline (gap) WHERE gap <> 0;\n"
     "CREATE INDEX baseline_inodes ON baseline (inode);\n"
     /* Changes on their way to the audit. */
     "CREATE TABLE outbox (\n"
-    "  id INTEGER PRIMARY KEY, run, path, restorable, scope, before BLOB, after BLOB, moved_in\n"
+    "  id INTEGER PRIMARY KEY, run, path, restorable, scope, before BLOB, after BLOB, moved_in,\n"
+    "  made_by\n"
     ");\n"
     /* Contents whose loss the audit has yet to be told of. */
     "CREATE TABLE dropped (id INTEGER PRIMARY KEY, hash TEXT NOT NULL);\n",

@@ -35,6 +35,10 @@ static void find_source(const struct undo_plan *plan, int root, struct undo_step
     struct undo_step *actual = text_equal(hash, cache) ? source : NULL;
     if (!actual && (!source || *hash))
         actual = find_on_disk(plan, root, cache);
+    if (!actual && !*hash && step->is_own) { /* it is gone, as it was before the runs */
+        step->before = (struct file_version){0};
+        return;
+    }
     if (!actual && !*hash) {
         undo_plan_mark(step, STEP_FAILED,
                        "the cache that was here has been deleted or moved since");

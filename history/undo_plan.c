@@ -32,8 +32,8 @@ static struct undo_step *add_step(struct loader *loader, const struct change *ch
         loader->capacity = 2 * loader->capacity + 16;
         plan->steps = mem_resize(plan->steps, loader->capacity, sizeof *plan->steps);
     }
-    plan->steps[plan->count] =
-        (struct undo_step){.path = mem_strdup(change->path), .before = change->before};
+    plan->steps[plan->count] = (struct undo_step){
+        .path = mem_strdup(change->path), .before = change->before, .is_own = change->made_by != 0};
     return &plan->steps[plan->count++];
 }
 

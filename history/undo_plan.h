@@ -30,6 +30,7 @@ struct undo_step {
     /* For a cache that the runs moved (see undo_caches.h). */
     struct undo_step *source;  /* on the step of its old path: the step of its new one */
     struct undo_step *carrier; /* on that step and those beneath it: the step of its old path */
+    bool is_own;               /* on the step of its old path: one of the runs made it */
     bool is_moving;
 };
 
@@ -37,7 +38,7 @@ struct undo_plan {
     struct undo_step *steps; /* by path, so a folder comes before what it holds */
     size_t count;
     struct strv moved_in;    /* which files those are (see arrivals.h), in order */
-    struct strv lost_caches; /* that the runs deleted; history does not know who made them */
+    struct strv lost_caches; /* that the runs deleted, and are not known to have made */
 };
 
 #define UNDO_PLAN_EACH(step, plan)                                                                 \

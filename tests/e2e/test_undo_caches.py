@@ -101,6 +101,40 @@ def test_a_cache_in_a_folder_that_the_runs_made_is_not_missed(daemon, agent):
     assert "Nothing to undo" in undo(daemon, *runs(agent, "mkdir -p d/node_modules | rm -r d"))
 
 
+@pytest.mark.parametrize(
+    "commands",
+    [
+        "mkdir -p src/node_modules/a | rm -r src/node_modules",
+        "mkdir v; touch v/pyvenv.cfg | chmod 700 v | rm -r v; echo > v",
+        "mkdir src/__pycache__ | rm -r src",
+        "mkdir __pycache__ | mv __pycache__ old | rm -r old",
+        "mkdir __pycache__ | mv __pycache__ src | rm -r src/__pycache__",
+    ],
+)
+def test_a_cache_that_the_runs_made_is_no_loss(daemon, folder, agent, commands):
+    before = tree(folder)
+    made = runs(agent, commands)
+    assert "cache was deleted" not in daemon.ctl("diff", *made).stdout
+    assert "cache" not in undo(daemon, *made)
+    assert tree(folder) == before
+
+
+def test_a_cache_is_a_loss_unless_one_of_the_runs_made_that_very_one(daemon, folder, agent):
+    cache = folder / "__pycache__"
+    [make] = runs(agent, "mkdir __pycache__")
+    [delete] = runs(daemon.client("--workspace", str(folder)), "rmdir __pycache__")
+    assert "Nothing to undo" in undo(daemon, make, delete)
+    assert "not restored __pycache__" in undo(daemon, delete)
+
+    [make] = runs(agent, "mkdir __pycache__")
+    cache.rename(folder.with_name("outside"))
+    cache.mkdir()
+    assert "not restored __pycache__" in undo(daemon, make, *runs(agent, "rmdir __pycache__"))
+
+    twice = runs(agent, "rm -r node_modules; mkdir node_modules | rmdir node_modules")
+    assert "not restored node_modules" in undo(daemon, *twice)
+
+
 def test_an_undo_of_a_move_is_previewed_and_undone(daemon, folder, agent):
     [move] = runs(agent, "mv .venv env2")
     after = tree(folder)
