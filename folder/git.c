@@ -264,7 +264,7 @@ bool git_path_is_harmless(int root, const char *path)
            git_config_is_harmless(text, depth);
 }
 
-/* Resolves the path that the file `name` in `folder` holds after `prefix`. */
+/* The path that the file `name` in `folder` holds after `prefix`, made absolute. */
 static char *read_pointer(const char *folder, const char *name, const char *prefix)
 {
     autoclose int root = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -272,26 +272,47 @@ static char *read_pointer(const char *folder, const char *name, const char *pref
     const char *path = text ? text_after(text, prefix) : NULL;
     if (!path)
         return NULL;
-    autofree char *absolute = *path == '/' ? mem_strdup(path) : beneath_join(folder, path);
-    return realpath(absolute, NULL);
+    return *path == '/' ? mem_strdup(path) : beneath_join(folder, path);
+}
+
+static char *follow_pointer(const char *folder, const char *name, const char *prefix)
+{
+    autofree char *path = read_pointer(folder, name, prefix);
+    return path ? realpath(path, NULL) : NULL;
+}
+
+/* Code may have written .git, so the link back to it must be out of code's reach: neither in the
+ * folder, nor leading through it, where code can make symbolic links. */
+static bool links_back(const char *registration, const char *folder)
+{
+    autofree char *way = read_pointer(registration, "gitdir", "");
+    if (!way || paths_within(registration, folder) || !text_equal(beneath_name(way), ".git"))
+        return false;
+    *strrchr(way, '/') = '\0';
+    autofree char *end = realpath(way, NULL);
+    for (char *slash; (slash = strrchr(way, '/')) && slash > way;) {
+        *slash = '\0';
+        autofree char *real = realpath(way, NULL);
+        if (!real || paths_within(real, folder))
+            return false;
+    }
+    return text_equal(end, folder);
 }
 
 char *git_worktree_registration(const char *folder)
 {
-    autofree char *registration = read_pointer(folder, ".git", "gitdir: ");
+    autofree char *registration = follow_pointer(folder, ".git", "gitdir: ");
     if (!registration)
         return NULL;
     autofree char *worktrees = paths_parent(registration);
     autofree char *repository = paths_parent(worktrees);
-    autofree char *common = read_pointer(registration, "commondir", "");
-    /* Code may have written .git, but not the link back to it, which is outside the folder. */
-    autofree char *back = read_pointer(registration, "gitdir", "");
-    autofree char *own = beneath_join(folder, ".git");
+    autofree char *common = follow_pointer(registration, "commondir", "");
+    autoclose int root = open(repository, O_PATH | O_DIRECTORY | O_CLOEXEC);
     struct stat ours;
     struct stat theirs;
-    bool agreed = text_equal(back, own) && text_equal(common, repository) &&
-                  text_equal(beneath_name(worktrees), "worktrees") &&
-                  !paths_within(repository, folder) && stat(folder, &ours) == 0 &&
-                  stat(repository, &theirs) == 0 && ours.st_uid == theirs.st_uid;
+    bool agreed = links_back(registration, folder) && text_equal(common, repository) &&
+                  text_equal(beneath_name(worktrees), "worktrees") && git_is_repository(root, "") &&
+                  stat(folder, &ours) == 0 && fstat(root, &theirs) == 0 &&
+                  ours.st_uid == theirs.st_uid;
     return agreed ? TAKE(registration) : NULL;
 }
