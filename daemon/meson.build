@@ -125,6 +125,7 @@ daemon_lib = static_library(
     'workspace/disk.c',
     'workspace/disk_quota.c',
     'workspace/folder_guard.c',
+    'workspace/helper_answer.c',
     'workspace/history.c',
     'workspace/history_cache.c',
     'workspace/history_deletion.c',

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "base/timer.h"
 #include "daemon/session/session.h"
+#include "daemon/workspace/helper_answer.h"
 #include "daemon/workspace/history.h"
 #include "daemon/workspace/scheduler.h"
 
@@ -71,14 +72,15 @@ static void on_helper_exit(void *context, int status)
     while (buf_read(&text, undo->output, 64 * KIB) > 0)
         continue;
     autojson struct json *answer = NULL;
-    if (json_parse(buf_text(&text), text.length, &answer, NULL) < 0)
+    const char *failure = helper_answer_parse(buf_text(&text), text.length, &answer);
+    if (json_get_string(answer, "text"))
+        buf_add_text(&result->out, json_get_string(answer, "text"));
+    if (!answer)
         result_fail(result, STATUS_ERROR,
                     "The undo's helper process ended early (status %d). Run it again to finish.",
                     status);
-    else
-        buf_add_text(&result->out, json_get_string(answer, "text"));
-    if (json_get_string(answer, "error"))
-        result_fail(result, STATUS_ERROR, "%s", json_get_string(answer, "error"));
+    else if (failure)
+        result_fail(result, STATUS_ERROR, "%s", failure);
     if (json_get_int(answer, "changed", 0))
         tell_agents(undo);
     end(undo);

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/timer.h"
 #include "daemon/schema/tool.h"
+#include "daemon/workspace/helper_answer.h"
 #include "history/standby.h"
 #include "pool/runtime.h"
 #include "proto/stream.h"
@@ -258,8 +259,7 @@ static void on_received(void *context)
                               (request = TAILQ_FIRST(&history->requests));) {
         size_t length = (size_t)(newline - buf_text(&history->input));
         autojson struct json *answer = NULL;
-        json_parse(buf_text(&history->input), length, &answer, NULL);
-        const char *failure = answer ? json_get_string(answer, "error") : "its helper is at fault";
+        const char *failure = helper_answer_parse(buf_text(&history->input), length, &answer);
         if (failure) {
             error_set(&history->failure, EIO, "%s", failure);
             give_up(history);
