@@ -23,15 +23,13 @@
 #include "base/text.h"
 #include "pool/host_paths.h"
 #include "pool/runtime.h"
+#include "tests/fuzz/children.h"
 #include "tests/fuzz/fuzz.h"
 
 #define SANDBOXES    3
 #define CHILDREN_MAX 64
 #define INSTANCE     "0123456789abcdef"
 #define NAME_PREFIX  "sandboxd-01234567-"
-
-WRAP(child_abandon);
-WRAP(child_start);
 
 struct child {
     int fds[2]; /* its stdout and stderr; negative once it has ended */
@@ -111,12 +109,10 @@ static void check_command(const struct strv *argv)
     }
 }
 
-struct child *fake_child_start(struct event_base *loop, const struct spawn *spawn,
-                               child_exited *exited, void *context, struct error *err)
+static struct child *start_command(const struct spawn *spawn, child_exited *exited, void *context,
+                                   struct error *err)
 {
     static struct child launcher;
-    if (!scene)
-        return real_child_start(loop, spawn, exited, context, err);
     autofree char *words = strv_join(&spawn->argv, " ");
     if (is_traced)
         dprintf(STDERR_FILENO, "command %.300s\n", words);
@@ -132,14 +128,10 @@ struct child *fake_child_start(struct event_base *loop, const struct spawn *spaw
     return child;
 }
 
-void fake_child_abandon(struct child *child)
+static void abandon_command(struct child *child)
 {
-    if (!scene) {
-        real_child_abandon(child);
-    } else if (child) {
-        mem_close_at(&child->fds[0]);
-        mem_close_at(&child->fds[1]);
-    }
+    mem_close_at(&child->fds[0]);
+    mem_close_at(&child->fds[1]);
 }
 
 static struct child *find_command(size_t number)
@@ -155,7 +147,7 @@ static void act_as_command(char letter, struct child *child, const struct buf *t
     file_write_all(child->fds[letter == 'w' || letter == 'n'], buf_text(text),
                    fuzz_piece(text->length, 0, PIPE_BUF));
     if (letter == 'y' || letter == 'n') {
-        fake_child_abandon(child);
+        abandon_command(child);
         child->exited(child->context, letter == 'n');
     }
 }
@@ -298,6 +290,7 @@ void fuzz_engines(const char *data, size_t size)
     size_t descriptors = fuzz_count_descriptors();
     set_up();
     scene = &own;
+    children = &(const struct children){start_command, abandon_command};
     own.pool_env.loop = event_base_new();
     own.state = own.spec->runtime->open(&own.pool_env);
     for (char *line; (line = fuzz_next_line(&script)); free(line))
@@ -305,6 +298,7 @@ void fuzz_engines(const char *data, size_t size)
             perform(line);
     close_runtime();
     scene = NULL;
+    children = NULL;
     event_base_free(own.pool_env.loop);
     spec_unref(own.spec);
     HOLDS(fuzz_count_descriptors() == descriptors);

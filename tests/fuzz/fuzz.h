@@ -15,8 +15,8 @@ typedef void fuzz_target(const char *data, size_t size);
 /* clang-format off */
 #define FUZZ_TARGETS(X) \
     X(config) X(copy) X(embeddings) X(engines) X(events) X(executor) X(files) X(forward) \
-    X(frames) X(guest) X(history) X(hosts) X(inner) X(install) X(json) X(output) X(protect) \
-    X(proxy) X(relay) X(services) X(socket) X(text)
+    X(frames) X(guest) X(helpers) X(history) X(hosts) X(inner) X(install) X(json) X(mounts) \
+    X(output) X(protect) X(proxy) X(relay) X(services) X(socket) X(text) X(worktree)
 /* clang-format on */
 
 #define FUZZ_DECLARE(name) fuzz_target fuzz_##name;
@@ -59,6 +59,10 @@ int fuzz_new_file(void);
 void fuzz_drain_file(int fd, struct buf *out);
 /* If set, it is called in place of a wait in poll(), to make something happen. */
 extern void (*fuzz_instead_of_waiting)(void);
+/* If set, it is called in place of realpath(). */
+extern char *(*fuzz_instead_of_resolving)(const char *path);
+/* For that: nothing exists outside fuzz_folder(). */
+char *fuzz_resolve_inside(const char *path);
 
 /* What is printed between these two has nothing that a terminal would act on. */
 void fuzz_catch_printing(void);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/offload.h"
+#include "base/text.h"
 #include "base/timer.h"
 #include "base/work_queue.h"
 #include "daemon/config/host_folder_check.h"
@@ -102,7 +103,8 @@ struct offload *fake_host_folder_check_start(const struct config *config,
                                              const struct client_hello *hello, folder_checked *done,
                                              void *context, struct error *err)
 {
-    if (!outside || (!hello->folder && !hello->mounts))
+    if (!outside ||
+        (!hello->mounts && (!hello->folder || text_equal(hello->folder, outside->folder))))
         return real_host_folder_check_start(config, pool_env, identity, hello, done, context, err);
     error_set(err, EPERM, "no folder is mounted");
     return NULL;

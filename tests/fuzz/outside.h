@@ -19,6 +19,7 @@ struct outside {
     bool (*connect)(int fd, const struct address *address, uint16_t port);
     /* Adds the addresses of its host, if there are any. */
     void (*look_up)(struct destination *place);
+    const char *folder; /* the only one that a hello may name; or NULL */
 
     struct event_base *loop; /* set when the daemon has been made */
 };

@@ -7,6 +7,8 @@
  *
  * Each request gets one answer. A protected path is in the plan before code runs, and none that
  * appears during a call is left after it. Nothing outside the folder is changed or planned. */
+#include "tests/fuzz/protect.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -18,7 +20,6 @@
 #include "folder/git.h"
 #include "folder/helper.h"
 #include "folder/protection.h"
-#include "tests/fuzz/tree.h"
 
 WRAP(git_global_configs);
 WRAP(protection_follow_authors);
@@ -34,7 +35,9 @@ static struct scene {
     size_t steps;
     int daemon;
     const char *folder;
-    struct strv read_only; /* in the latest plan */
+    protect_check *check;
+    struct view_plan plan; /* the latest */
+    char *repository;      /* of that */
     bool is_exact;         /* the script has sent no request of its own */
     bool is_running;
     bool has_view;
@@ -71,21 +74,28 @@ void fake_view_kill(const char *engine, const char *sandbox)
     HOLDS(scene);
 }
 
-static void check_inside(const struct strv *paths)
+/* Of every `step` texts, the first is a path. */
+static void take_paths(struct strv *kept, const struct strv *texts, size_t step)
 {
-    STRV_FOREACH (path, paths) {
-        autofree char *clean = paths_clean(path);
-        HOLDS(text_equal(clean, path) && paths_within(path, GUEST_WORKSPACE));
+    HOLDS(texts->count % step == 0);
+    for (size_t i = 0; i < texts->count; i += step) {
+        autofree char *clean = paths_clean(texts->items[i]);
+        HOLDS(text_equal(clean, texts->items[i]));
+        HOLDS(paths_within(clean, GUEST_WORKSPACE) ||
+              (scene->repository && paths_within(clean, VIEW_REPOSITORY)));
     }
+    strv_extend(kept, texts);
 }
 
 int fake_view_apply(const struct view *view, const struct view_plan *plan, struct error *err)
 {
-    HOLDS(scene && !plan->repository);
-    check_inside(&plan->read_only);
-    check_inside(&plan->hidden);
-    strv_free(&scene->read_only);
-    strv_extend(&scene->read_only, &plan->read_only);
+    HOLDS(scene);
+    view_plan_free(&scene->plan);
+    mem_replace(&scene->repository, plan->repository);
+    scene->plan.repository = scene->repository;
+    take_paths(&scene->plan.read_only, &plan->read_only, 1);
+    take_paths(&scene->plan.hidden, &plan->hidden, 1);
+    take_paths(&scene->plan.replaced, &plan->replaced, 2);
     return 0;
 }
 
@@ -97,7 +107,7 @@ static void check_guarded(void)
         bool is_there = faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
         if (scene->awaited == 'B')
             HOLDS(!(scene->was_there[i] = is_there) || !scene->has_view ||
-                  strv_contains(&scene->read_only, inside));
+                  strv_contains(&scene->plan.read_only, inside));
         else /* no mount keeps the script from moving a file of the user's there */
             HOLDS(!is_there || scene->was_there[i] || scene->moves);
     }
@@ -115,6 +125,8 @@ static void take_answer(void)
     scene->is_running = scene->awaited == 'B' && !json_get(answer, "error");
     if (scene->is_exact && !json_get(answer, "error"))
         check_guarded();
+    if (scene->is_exact && scene->is_running && scene->has_view)
+        scene->check(&scene->plan);
     scene->awaited = 0;
 }
 
@@ -153,15 +165,15 @@ static void go_on(void)
         mem_close_at(&scene->daemon);
 }
 
-void fuzz_protect(const char *data, size_t size)
+void protect_play(const char *folder, protect_check *check, const char *script, size_t size)
 {
     size_t descriptors = fuzz_count_descriptors();
     int ends[2];
     HOLDS(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0);
     HOLDS(fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0);
-    struct scene own = {.daemon = ends[0], .folder = tree_make(), .is_exact = true};
+    struct scene own = {.daemon = ends[0], .folder = folder, .check = check, .is_exact = true};
     scene = &own;
-    buf_add(&own.script, data, size);
+    buf_add(&own.script, script, size);
     autofree char *setup =
         mem_printf("{\"folder\":\"%s\",\"inside\":\"" GUEST_WORKSPACE "\",\"hide\":[\"secret\"],"
                    "\"protect\":[\".git/hooks\",\".git/config\",\".mcp.json\",\".vscode\"]}",
@@ -178,6 +190,17 @@ void fuzz_protect(const char *data, size_t size)
     scene = NULL;
     mem_close_at(&own.daemon);
     buf_free(&own.script);
-    strv_free(&own.read_only);
+    view_plan_free(&own.plan);
+    free(own.repository);
     HOLDS(fuzz_count_descriptors() == descriptors);
+}
+
+static void check_no_repository(const struct view_plan *plan)
+{
+    HOLDS(!plan->repository);
+}
+
+void fuzz_protect(const char *data, size_t size)
+{
+    protect_play(tree_make(), check_no_repository, data, size);
 }

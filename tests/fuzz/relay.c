@@ -24,7 +24,6 @@
 #define BULKS_MAX 2
 
 WRAP(connection_open);
-WRAP(realpath);
 
 /* Our end of one of the shim's sockets. */
 struct end {
@@ -92,10 +91,8 @@ int fake_connection_open(struct connection *connection, const struct json *hello
     return 0;
 }
 
-char *fake_realpath(const char *path, char *room)
+static char *resolve(const char *path)
 {
-    if (!scene)
-        return real_realpath(path, room);
     return text_equal(path, "/project") ? mem_strdup(fuzz_folder()) : NULL;
 }
 
@@ -253,6 +250,7 @@ void fuzz_relay(const char *data, size_t size)
     struct scene own = {.welcome = json_new_object(), .daemon.fd = -1};
     autojson struct json *hello = json_new_object();
     scene = &own;
+    fuzz_instead_of_resolving = resolve;
     json_set_string(own.welcome, "resume", "token");
     json_set_bool(own.welcome, "no_project", true);
     buf_add(&own.script, data, size);
@@ -271,6 +269,7 @@ void fuzz_relay(const char *data, size_t size)
     hang_up_daemon();
     check_streams(&own.client, &own.daemon);
     scene = NULL;
+    fuzz_instead_of_resolving = NULL;
     free_end(&own.client);
     free_end(&own.daemon);
     json_free(own.welcome);

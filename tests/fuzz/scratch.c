@@ -8,8 +8,13 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/paths.h"
 #include "folder/beneath.h"
 #include "tests/fuzz/fuzz.h"
+
+WRAP(realpath);
+
+char *(*fuzz_instead_of_resolving)(const char *path);
 
 static char folder[sizeof "/dev/shm/sandboxd-fuzz-XXXXXX"];
 
@@ -69,6 +74,17 @@ void fuzz_set_path(const char *variable, const char *name)
 {
     autofree char *path = mem_printf("%s/%s", fuzz_folder(), name);
     setenv(variable, path, true);
+}
+
+char *fake_realpath(const char *path, char *room)
+{
+    return fuzz_instead_of_resolving ? fuzz_instead_of_resolving(path) : real_realpath(path, room);
+}
+
+char *fuzz_resolve_inside(const char *path)
+{
+    autofree char *real = paths_within(path, folder) ? real_realpath(path, NULL) : NULL;
+    return real && paths_within(real, folder) ? TAKE(real) : NULL;
 }
 
 static void drop_log(enum log_level level, const struct log_fields *fields, const char *message)

@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/log.h"
 #include "base/paths.h"
 #include "base/text.h"
@@ -100,6 +101,7 @@ static bool start_guest(int fd)
     if (!guest)
         return false;
     autojson struct json *facts = json_new_object();
+    json_set_bool(facts, "filtered", true);
     frame_add(&guest->unsent, FRAME_READY, 0, facts, NULL, 0);
     guest->boot_left = guest_boot_size;
     return true;
@@ -353,6 +355,8 @@ static void perform(const char *script, size_t size)
             act_as_guest(line[0], number, text, length);
         else if (strchr("wrx", line[0]))
             act_as_server(line[0], number, text, length);
+        else if (stage.play->act)
+            stage.play->act(line[0], number, text, length);
         settle();
     }
 }
@@ -381,6 +385,7 @@ static void set_up(const struct play *play)
     is_traced |= getenv("STAGE_TRACE") != NULL;
     fuzz_start_afresh();
     fuzz_put_file("config", play->config, strlen(play->config));
+    HOLDS(!play->folder || file_make_folders(play->folder) == 0);
     fuzz_set_path("SANDBOXD_CONFIG", "config");
     fuzz_set_path("SANDBOXD_SOCKET", "daemon");
     setenv("TOKEN", STAGE_SECRET, true);
@@ -400,7 +405,9 @@ static void stop(void)
     }
     settle();
     raise(SIGTERM);
-    settle();
+    do
+        settle();
+    while (stage.play->end_one && stage.play->end_one());
     EACH_END(end)
     {
         HOLDS(!end->is_counted || end->answered == end->asked);
@@ -420,7 +427,7 @@ static void drive(void)
 void stage_play(const struct play *play, const char *script, size_t size)
 {
     autofree char *web_socket = mem_printf("%s/web", fuzz_folder());
-    struct outside world = {web_socket, drive, start_guest, connect_tunnel, look_up};
+    struct outside world = {web_socket, drive, start_guest, connect_tunnel, look_up, play->folder};
     struct sigaction on_interrupt;
     struct sigaction on_terminate;
     sigaction(SIGINT, NULL, &on_interrupt); /* a daemon that stops ignores these */

@@ -35,6 +35,11 @@
 struct play {
     const char *config;
     const char *opening; /* lines that come before the input */
+    const char *folder;  /* in fuzz_folder(): it is made, and a hello may name it */
+    /* Takes a line with any other letter. */
+    void (*act)(char letter, size_t number, const char *text, size_t length);
+    /* After the script, ends something that the daemon would wait for. False if nothing is left. */
+    bool (*end_one)(void);
     void (*from_guest)(const struct frame *frame);
     void (*to_guest)(const struct frame *frame, const struct json *message);
     void (*to_client)(const struct json *message);

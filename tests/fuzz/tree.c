@@ -10,12 +10,13 @@
 #include "base/text.h"
 #include "folder/beneath.h"
 
-#define DEPTH_MAX 4 /* of a path in a script */
+#define DEPTH_MAX 5 /* of a path in a script */
 
-static const char letters[] = "abcxsghkHomvnt";
+static const char letters[] = "abcxsghkHomvntwiCI";
 static const char *const names[] = {
-    "a",      "b",    "a b",     "\xFF\n",    "secret",  ".git",         "hooks",
-    "config", "HEAD", "objects", ".mcp.json", ".vscode", "node_modules", "CACHEDIR.TAG",
+    "a",         "b",      "a b",       "\xFF\n",    "secret",  ".git",         "hooks",
+    "config",    "HEAD",   "objects",   ".mcp.json", ".vscode", "node_modules", "CACHEDIR.TAG",
+    "worktrees", "gitdir", "commondir", "index",
 };
 
 static char top[PATH_MAX];
@@ -28,7 +29,7 @@ static const char *name_of(char letter)
     return names[known ? (size_t)(known - letters) : (size_t)letter % 4];
 }
 
-static char *path_of(const char *text)
+char *tree_path(const char *text)
 {
     struct buf path = {0};
     for (size_t i = 0; i < DEPTH_MAX && text[i] && text[i] != ' '; i++)
@@ -39,7 +40,7 @@ static char *path_of(const char *text)
 /* The host's path, once each of its parents is known to be a folder and no link; or NULL. */
 static char *reach(const char *text)
 {
-    autofree char *path = path_of(text);
+    autofree char *path = tree_path(text);
     if (!*path)
         return NULL;
     autofree char *full = beneath_join(top, path);
@@ -77,8 +78,8 @@ static void remove_all(char *path)
 static void write_file(const char *path, const char *text)
 {
     autobuf struct buf content = {0};
-    if (!strstr(text, "gitdir")) /* which would have a path outside looked up */
-        fuzz_add_lines(&content, text);
+    for (; *text; text++)
+        buf_add_text(&content, *text == '@' ? top : *text == '\t' ? "\n" : (char[]){*text, 0});
     autoclose int fd =
         open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644);
     if (fd >= 0)
@@ -88,7 +89,8 @@ static void write_file(const char *path, const char *text)
 /* Returns a negative number if it cannot be done. */
 static int take_step(char letter, char *path, const char *rest)
 {
-    autofree char *target = path_of(rest);
+    autofree char *target = tree_path(rest);
+    autofree char *absolute = beneath_join(top, target);
     autofree char *other = strchr("kv", letter) ? reach(rest) : NULL;
     struct stat info;
     switch (letter) {
@@ -101,6 +103,8 @@ static int take_step(char letter, char *path, const char *rest)
         return mkfifo(path, 0644);
     case 'l':
         return symlink(*target ? target : beside, path);
+    case 'y':
+        return symlink(absolute, path);
     case 'k':
         return other ? link(other, path) : -1;
     case 'v':
@@ -116,7 +120,7 @@ static int take_step(char letter, char *path, const char *rest)
 
 bool tree_change(const char *line)
 {
-    if (!*line || !strchr("fdplkvzr", *line))
+    if (!*line || !strchr("fdplykvzr", *line))
         return false;
     const char *space = strchr(line, ' ');
     autofree char *path = reach(line + 1);
@@ -162,6 +166,7 @@ const char *tree_make(void)
     snprintf(top, sizeof top, "%s/work", fuzz_folder());
     snprintf(beside, sizeof beside, "%s/beside", fuzz_folder());
     fuzz_start_afresh();
+    fuzz_instead_of_resolving = fuzz_resolve_inside;
     fuzz_put_file("beside/a", "mine", strlen("mine"));
     fuzz_put_file("beside/.mcp.json", "mine", strlen("mine"));
     HOLDS(mkdir(top, 0755) == 0);

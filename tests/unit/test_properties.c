@@ -111,6 +111,7 @@ PROPERTIES(files, 50)
 PROPERTIES(forward, 50)
 PROPERTIES(frames, 500)
 PROPERTIES(guest, 50)
+PROPERTIES(helpers, 1)
 PROPERTIES(hosts, 500)
 PROPERTIES(inner, 1)
 PROPERTIES(output, 100)
@@ -139,4 +140,16 @@ Test(properties, protect)
 {
     need_openat2();
     search(fuzz_protect, "protect", 2);
+}
+
+Test(properties, mounts)
+{
+    need_openat2();
+    search(fuzz_mounts, "mounts", 5);
+}
+
+Test(properties, worktree)
+{
+    need_openat2();
+    search(fuzz_worktree, "worktree", 2);
 }
