@@ -4,7 +4,7 @@
  *
  *   a, p   it sends the rest, with or without a newline
  *   l      it lends its descriptors (history/standby.h)
- *   e      it exits
+ *   s, e   it shuts its socket, or exits
  *
  * No code runs in the folder unless its helper is alive, and has answered "begin" with an object
  * that has no error. An undo succeeds only if its helper has said so in the same way. */
@@ -136,6 +136,8 @@ static void act(char letter, size_t number, const char *text, size_t length)
         buf_truncate(&helper->said, before + (count > 0 ? (size_t)count : 0));
     } else if (letter == 'l') {
         lend(helper);
+    } else if (letter == 's') {
+        shutdown(helper->fd, SHUT_WR);
     } else if (letter == 'e') {
         end_helper(helper);
     }
