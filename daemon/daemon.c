@@ -24,6 +24,7 @@
 #include "daemon/upstream/instances.h"
 #include "daemon/workspace/disk.h"
 #include "daemon/workspace/history_upkeep.h"
+#include "daemon/workspace/parking_places.h"
 #include "pool/cgroup_root.h"
 
 #define SHED_DELAY                                                                                 \
@@ -295,6 +296,7 @@ static void release(struct daemon *daemon)
     instances_free(daemon->services.instances);
     knowledge_free(daemon->services.knowledge);
     http_free(daemon->env.http);
+    parking_places_free(daemon->env.parking_places);
     codemode_free(daemon->services.codemode);
     audit_close(daemon->env.audit);
     cgroup_root_close(daemon->env.pool_env.cgroups);
@@ -353,6 +355,7 @@ struct daemon *daemon_new(struct error *err)
         release(daemon);
         return NULL;
     }
+    daemon->env.parking_places = parking_places_new(&daemon->env);
     find_private_paths(daemon);
     watch_signals(daemon);
     disk_clear_leftovers(&daemon->env);

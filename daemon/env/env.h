@@ -16,6 +16,7 @@ struct env {
     struct config *config; /* a reload replaces it: keep no pointer into it across the loop */
     struct audit *audit;
     struct http *http;
+    struct parking_places *parking_places;
     bool stopping;
 };
 

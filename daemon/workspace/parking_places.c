@@ -9,6 +9,10 @@
 #include "daemon/config/host_folder.h"
 #include "folder/beneath.h"
 
+struct parking_places {
+    char *folders[PARKING_PLACES]; /* as last found or made */
+};
+
 /* How the path of one of the other places starts. The rest is random. */
 static char *path_prefix(const struct env *env, unsigned place)
 {
@@ -43,12 +47,28 @@ static char *find_private(const char *prefix)
     return found;
 }
 
+struct parking_places *parking_places_new(const struct env *env)
+{
+    struct parking_places *places = mem_alloc(sizeof *places);
+    places->folders[0] = mem_printf("%s/parked", env->state_folder);
+    for (unsigned place = 1; place < PARKING_PLACES; place++) {
+        autofree char *prefix = path_prefix(env, place);
+        places->folders[place] = find_private(prefix);
+    }
+    return places;
+}
+
+void parking_places_free(struct parking_places *places)
+{
+    for (unsigned place = 0; places && place < PARKING_PLACES; place++)
+        free(places->folders[place]);
+    free(places);
+}
+
 char *parking_places_find(const struct env *env, unsigned place)
 {
-    if (place == 0)
-        return mem_printf("%s/parked", env->state_folder);
-    autofree char *prefix = path_prefix(env, place);
-    return find_private(prefix);
+    const char *folder = env->parking_places->folders[place];
+    return place == 0 || (folder && is_private(folder)) ? mem_strdup(folder) : NULL;
 }
 
 char *parking_places_path(const struct env *env, unsigned place)
@@ -66,7 +86,10 @@ int parking_places_make(const struct env *env, unsigned place)
     autofree char *parent = paths_parent(prefix);
     autofree char *template = mem_printf("%s-XXXXXX", prefix);
     int result = file_make_folders(parent);
-    return result < 0 || mkdtemp(template) ? result : -errno;
+    if (result < 0 || !mkdtemp(template))
+        return result < 0 ? result : -errno;
+    mem_replace(&env->parking_places->folders[place], template);
+    return 0;
 }
 
 void parking_places_tidy(const struct env *env)

@@ -8,6 +8,10 @@
 
 #define PARKING_PLACES 3
 
+/* Looks for the folders that an earlier daemon left. Call it with the state folder's lock held. */
+struct parking_places *parking_places_new(const struct env *env);
+void parking_places_free(struct parking_places *places);
+
 /* One of the others has its path only from when it is made until it is removed. */
 char *parking_places_path(const struct env *env, unsigned place);
 /* The same, but NULL for one of the others, unless it exists and is this user's alone. */
