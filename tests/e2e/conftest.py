@@ -13,6 +13,7 @@ import harness  # noqa: E402
 
 # These spend their time in the guest, or in other projects' programs.
 UNSANITIZED_MODULES = {
+    "test_bursts",
     "test_clients",
     "test_docs",
     "test_files",

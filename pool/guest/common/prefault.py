@@ -6,6 +6,7 @@ counts of its code, its constants and what it names. So does copying a tuple tha
 
 from __future__ import annotations
 
+import gc
 import os
 
 _BLOCK_SIZES = range(48, 513, 16)  # of Python's small-object allocator
@@ -45,3 +46,10 @@ def fill_free_blocks() -> None:
             adjacent = adjacent + 1 if id(filler) - last == size else 0
             last = id(filler)
         del _fillers[len(_fillers) - adjacent :]
+
+
+def freeze_heap() -> None:
+    """Leaves no garbage and no gaps, and keeps a worker's collections off the shared pages."""
+    gc.collect()
+    fill_free_blocks()
+    gc.freeze()

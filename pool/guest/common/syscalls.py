@@ -22,13 +22,14 @@ IS_GVISOR = os.uname().version == "#1 SMP Sun Jan 10 15:06:54 PST 2016"
 # From Python 3.10. gVisor's garbles or loses what goes from a pipe to a socket.
 CAN_SPLICE = hasattr(os, "splice") and not IS_GVISOR
 
+_PR_GET_TID_ADDRESS = 40
 _FIONREAD = 0x541B
 _MFD_CLOEXEC = 1
 _SIGSET_WORDS = 32  # enough for a sigset_t, whatever the size of a word
 
 # The little that is needed of ctypes, whose Python half takes a twentieth of a sandbox's start.
 _c: Any = _ctypes
-_Int = type("_Int", (_c._SimpleCData,), {"_type_": "i"})
+_Int: Any = type("_Int", (_c._SimpleCData,), {"_type_": "i"})
 _UnsignedLong: Any = type("_UnsignedLong", (_c._SimpleCData,), {"_type_": "L"})
 _Function = type(
     "_Function",
@@ -50,11 +51,31 @@ _prctl = _libc.prctl
 _prctl.argtypes = [_Int] + [_UnsignedLong] * 4
 _prctl_with_text = _Function(("prctl", _libc))
 _fflush = _libc.fflush
+by_reference = _c.byref
 
 
 def prctl(option: int, value: int) -> None:
     if _prctl(option, value, 0, 0, 0) != 0:
         raise OSError(_c.get_errno(), f"prctl({option}) failed")
+
+
+def holding_gil(name: str) -> Any:
+    """A function of libc or of Python's C API, called with the GIL held. None if it is missing."""
+    flags = _c.FUNCFLAG_CDECL | _c.FUNCFLAG_PYTHONAPI
+    kind = type("_Function", (_c.CFuncPtr,), {"_flags_": flags, "_restype_": _Int})
+    return kind((name, _libc)) if hasattr(_libc, name) else None
+
+
+def words(*values: int) -> tuple[Any, ...]:
+    return tuple(map(_UnsignedLong, values))
+
+
+def thread_id_address() -> int:
+    """Where glibc keeps the main thread's id. 0 under musl, or if the kernel hides it."""
+    address = _UnsignedLong()
+    _prctl(_PR_GET_TID_ADDRESS, _c.addressof(address), 0, 0, 0)
+    holds_id = address.value and _Int.from_address(address.value).value == os.getpid()
+    return address.value if holds_id else 0
 
 
 def rename_process(name: bytes) -> None:

@@ -26,14 +26,17 @@ if TYPE_CHECKING:
     from resource import struct_rusage
 
     from ..common.frames import Message
+    from .bursts import Bursts
     from .warm_imports import WarmImports
 
 _SAMPLE_EVERY = 0.25  # seconds, while a call runs
 _SAMPLE_LONG_LIVED = 1.0
 _MAKE_FILES = ("python", "command", "write", "fetch", "copy to")
-# Under lower limits, templates would take too much of what code may use.
-_WARM_MEMORY_MIN = 128 << 20
-_WARM_PIDS_MIN = 64
+_BURST_GAP = 0.005  # seconds between calls
+_BURST_CALLS = 16  # after which a fork server pays
+# Under lower limits, fork servers would take too much of what code may use.
+_SERVERS_MEMORY_MIN = 128 << 20
+_SERVERS_PIDS_MIN = 64
 
 
 def _may_use_template(request: Message) -> bool:
@@ -64,7 +67,10 @@ class Init:
         self.idle_since = 0.0
         self.finished_calls = 0
         self.untidy = True
+        self.tidied_at = 0.0
         self.in_burst = False  # the last call followed the one before it at once
+        self.burst_calls = 0  # how many did so, and used up the spare
+        self.bursts: Bursts | None = None
         self.child_changed = False
         self.is_heap_filled = False
         self.call_path: tuple[object, ...] = ()  # the code of a call that warm_up() cannot run
@@ -132,9 +138,12 @@ class Init:
             elif call := self.calls.get(number):
                 call.on_frame(kind, payload)
 
+    def has_room(self) -> bool:
+        pids: int = self.settings["pids"]
+        return self.memory.limit >= _SERVERS_MEMORY_MIN and pids >= _SERVERS_PIDS_MIN
+
     def warm_imports(self) -> WarmImports | None:
-        has_room = self.memory.limit >= _WARM_MEMORY_MIN and self.settings["pids"] >= _WARM_PIDS_MIN
-        if not self.warm and has_room:
+        if not self.warm and self.has_room():
             from .warm_imports import WarmImports
 
             self.warm = WarmImports(self)
@@ -233,6 +242,15 @@ class Init:
             worker.is_bulk = worker.output.is_bulk = True
         if context is not None:
             call.notices.append(self.workers.contexts.take_loss_notice(context))
+        if not self.workers.spare and time.monotonic() - self.tidied_at < _BURST_GAP:
+            self.on_burst_call()
+
+    def on_burst_call(self) -> None:
+        """Beside other code, a fork could meet the pids limit, and count as this call's breach."""
+        if len(self.calls) == 1 and not self.workers.contexts.workers:
+            self.burst_calls += 1
+            if self.bursts:
+                self.bursts.fork_spare()
 
     def send_with_counters(self, kind: int, number: int, message: Message) -> None:
         if self.settings["cgroup_version"]:
@@ -294,8 +312,10 @@ class Init:
                 self.workers.retired.discard(pid)
                 if worker:
                     self.on_exit(worker, status, usage)
-                elif self.warm:
+                if self.warm:
                     self.warm.on_exit(pid)
+                if self.bursts:
+                    self.bursts.on_exit(pid)
             elif worker and not worker.call and worker is not self.workers.spare:
                 self.workers.retire(worker, "it was woken between calls")
         if any_exited:
@@ -391,6 +411,16 @@ class Init:
         gc.freeze()  # a worker's collections then leave the shared pages alone
         syscalls.release_free_memory()
 
+    def follow_burst(self) -> None:
+        """No code is running."""
+        if self.bursts:
+            self.bursts.check_spare()
+        elif self.burst_calls >= _BURST_CALLS and self.has_room():
+            from .bursts import Bursts
+
+            self.bursts = Bursts(self.loop, self.settings, self.workers)
+            self.is_heap_filled = False
+
     def tidy(self) -> None:
         """Makes ready for the next call. No code is running, but for long-lived calls."""
         self.untidy = False
@@ -398,11 +428,11 @@ class Init:
             self.loop.exit_if_closed(milliseconds=10)
         if self.finished_calls and self.settings["hurried"]:
             self.settle()
+        if not self.calls:
+            self.follow_burst()
         if self.finished_calls > 1 and not self.is_heap_filled:  # too slow for every start
             self.is_heap_filled = True
-            gc.collect()
-            prefault.fill_free_blocks()
-            gc.freeze()
+            prefault.freeze_heap()
         try:  # first, so that it gets ready on another core while we do the rest
             if not self.workers.spare and not self.has_only_warm_spare():
                 self.workers.spare = self.workers.fork()
@@ -418,6 +448,7 @@ class Init:
         )
         if not self.workers.contexts.workers and not self.calls:
             syscalls.remove_shared_memory()
+        self.tidied_at = time.monotonic()
         self.in_burst = self.settings["hurried"] or syscalls.wait_ready(self.loop.incoming, 1)
         if (spare := self.workers.spare or (self.warm and self.warm.first)) and not self.in_burst:
             warm_up(spare)

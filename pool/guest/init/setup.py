@@ -193,5 +193,7 @@ def apply(request: Message, certificates: bytes) -> tuple[Message, Message]:
     settings["pids"] = request["pids"]
     settings["throttled"] = request["throttled"]
     settings["hurried"] = request["hurried"]
+    settings["preloaded"] = bool(request["preload"])
+    settings["call_wait"] = 1  # milliseconds after which a new worker makes a dry run
     settings["proxy"] = _proxy_maker(facts.get("network"), request) if request["proxy"] else None
     return settings, facts

@@ -70,7 +70,9 @@ class WarmImports:
             return None
         try:
             if self._workers.is_as_forked(template.pid):
-                return self._workers.fork(template=template)
+                worker = self._workers.fork(server=template)
+                worker.template = template
+                return worker
         except OSError:
             pass
         self.templates.drop(template)

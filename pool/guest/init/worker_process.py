@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from typing import Callable
 
     from ..common.frames import Message
+    from .fork_server import ForkServer
     from .loop import Loop
     from .process_input import ProcessInput
     from .proxy import Proxy
@@ -34,15 +35,15 @@ class WorkerProcess:
         settings: Message,
         tell: Callable[[int, int, bytes], None],
         stdin_for: int = 0,
-        template: TemplateProcess | None = None,
+        server: ForkServer | None = None,
         extra: tuple[int, ...] = (),
     ) -> None:
         """`stdin_for` is the call, if any, whose standard input is streamed to this worker.
 
-        `tell` gets the frames that are for init itself. A `template` forks it in place of init.
+        `tell` gets the frames that are for init itself. A `server` forks it in place of init.
         The worker also gets copies of `extra`: see commands.py.
         """
-        self.template = template
+        self.template: TemplateProcess | None = None  # `server`, if it is one
         self.request = b""  # of its call, if that is a script which a template could serve
         self.saw_code = False  # it was waiting while other code ran, which may have killed it
         self.call = 0  # the number of the call that it serves now
@@ -66,7 +67,7 @@ class WorkerProcess:
             their_in, commands, replies, their_out = fds[4:8]
             theirs = (their_stdout, their_stderr, their_in, their_out, *fds[8:9])
             variables = self.proxy.variables() if self.proxy else {}
-            self.pid = template.fork(theirs, variables) if template else os.fork()
+            self.pid = server.fork(theirs, {"variables": variables}) if server else os.fork()
         except OSError:
             for fd in fds:
                 os.close(fd)

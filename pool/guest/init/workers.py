@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
     from ..common.frames import Message
     from .commands import Commands
+    from .fork_server import ForkServer
     from .loop import Loop
-    from .template_process import TemplateProcess
     from .templates import Templates
 
 
@@ -34,6 +34,7 @@ class Workers:
         self.contexts = Contexts()
         self.commands: Commands | None = None
         self.templates: Templates | None = None
+        self.burst_server: ForkServer | None = None
         self._loop = loop
         self._settings = settings
         self._tell = tell
@@ -41,10 +42,10 @@ class Workers:
     def fork(
         self,
         stdin_for: int = 0,
-        template: TemplateProcess | None = None,
+        server: ForkServer | None = None,
         extra: tuple[int, ...] = (),
     ) -> WorkerProcess:
-        worker = WorkerProcess(self._loop, self._settings, self._tell, stdin_for, template, extra)
+        worker = WorkerProcess(self._loop, self._settings, self._tell, stdin_for, server, extra)
         self.by_pid[worker.pid] = worker
         return worker
 
@@ -71,8 +72,9 @@ class Workers:
         return self.checked(spare) if spare and spare.saw_code else spare
 
     def known_pids(self) -> set[int]:
-        templates = [each.pid for each in self.templates.all] if self.templates else ()
-        return {1, *self.by_pid, *self.retired, *self.long_lived_pids, *templates}
+        servers = self.burst_server, *(self.templates.all if self.templates else ())
+        serving = [each.pid for each in servers if each]
+        return {1, *self.by_pid, *self.retired, *self.long_lived_pids, *serving}
 
     def fork_for_call(
         self, context: str | None, stdin_for: int = 0, extra: tuple[int, ...] = ()

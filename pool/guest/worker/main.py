@@ -48,6 +48,7 @@ _PLACES = (
     daemon_link.SHELL_SCRIPT,
 )
 _call_path: list[object] = []  # the code of calls that _warm_up() cannot run
+_has_state_of_init = True  # a fork server has dropped it for its workers
 
 
 def prepare_workers() -> None:
@@ -69,27 +70,33 @@ def keep_only(ends: tuple[int, ...], highest_fd: int) -> None:
     os.closerange(first_free, max(highest_fd, copies[-1][0]) + 1)
 
 
-def set_subreaper(wanted: bool) -> None:
+def _become_subreaper() -> None:
     try:
-        syscalls.prctl(syscalls.PR_SET_CHILD_SUBREAPER, wanted)
+        syscalls.prctl(syscalls.PR_SET_CHILD_SUBREAPER, 1)
     except OSError:  # an old gVisor: orphans are then reparented to init, which kills them early
         pass
 
 
-def detach(settings: Message) -> None:
-    """Drops the state of init that code must not have, and applies a call's limits."""
+def _drop_state_of_init() -> None:
     _signal.set_wakeup_fd(-1)
     _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
     _signal.pthread_sigmask(_signal.SIG_UNBLOCK, [write_order.SIGNAL])
-    os.setsid()
     syscalls.prctl(syscalls.PR_SET_DUMPABLE, 1)  # or it could not write its own file in /proc
-    set_subreaper(True)
     try:
         syscalls.write("/proc/self/oom_score_adj", b"1000")
     except OSError:  # gVisor has no such file, and no OOM killer that would read it
         pass
     # Until it has a call, the code of other calls must not look into it or change it.
     syscalls.prctl(syscalls.PR_SET_DUMPABLE, 0)
+
+
+def detach(settings: Message) -> None:
+    """Drops the state of init that code must not have, and applies a call's limits."""
+    global _has_state_of_init
+    os.setsid()
+    if _has_state_of_init:
+        _has_state_of_init = False
+        _drop_state_of_init()
     if settings["throttled"]:  # init shares the CPU quota, and needs some of it to stop a run
         os.nice(19)
     for name, value in settings["rlimits"].items():
@@ -248,6 +255,7 @@ def serve(settings: Message, ends: tuple[int, ...], highest_fd: int, held: Any =
     try:
         keep_only(ends, highest_fd)
         detach(settings)
+        _become_subreaper()
         _reseed()
         streams.keep_order()
         daemon_link.owner = os.getpid()
@@ -255,7 +263,8 @@ def serve(settings: Message, ends: tuple[int, ...], highest_fd: int, held: Any =
         try:
             os.mkdir(folder)
             # With no call waiting, there is time for a dry run.
-            if not settings["hurried"] and not syscalls.wait_ready(daemon_link.INCOMING, 1):
+            is_due = settings["hurried"]
+            if not is_due and not syscalls.wait_ready(daemon_link.INCOMING, settings["call_wait"]):
                 _warm_up(folder)
                 if held:
                     held.warm_up()

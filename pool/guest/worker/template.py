@@ -110,8 +110,6 @@ def _prepare(settings: Message, socket_fd: int, highest_fd: int) -> None:
     output = syscalls.memory_file(b"")
     main.keep_only((output, output, socket_fd, socket_fd), max(highest_fd, output, socket_fd))
     main.detach(settings)
-    syscalls.prctl(syscalls.PR_SET_DUMPABLE, 0)
-    main.set_subreaper(False)
     script.enter_workspace()
     for path in sys.path:
         if imported.is_read_only(path if os.path.exists(path) else os.path.dirname(path)):
