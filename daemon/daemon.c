@@ -344,6 +344,7 @@ struct daemon *daemon_new(struct error *err)
     daemon->env.loop = loop;
     daemon->env.pool_env = (struct pool_env){.loop = loop,
                                              .instance = daemon->instance,
+                                             .state_folder = daemon->env.state_folder,
                                              .event = on_pool_event,
                                              .context = &daemon->env};
     daemon->idle = timer_new(loop, on_idle, daemon);

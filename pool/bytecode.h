@@ -17,7 +17,8 @@ struct bytecode {
 
 struct bytecode_cache;
 
-struct bytecode_cache *bytecode_cache_new(void);
+/* With a folder, that of the host's own Python outlasts the daemon: see bytecode_file.h. */
+struct bytecode_cache *bytecode_cache_new(const char *state_folder);
 void bytecode_cache_clear(struct bytecode_cache *cache);
 void bytecode_cache_free(struct bytecode_cache *cache);
 

@@ -7,6 +7,7 @@ pool_lib = static_library(
     'bootstrap.c',
     'breach.c',
     'bytecode.c',
+    'bytecode_file.c',
     'ca_bundle.c',
     'cgroup.c',
     'cgroup_root.c',
@@ -35,5 +36,5 @@ pool_lib = static_library(
   runtime_sources,
   include_directories: top,
   implicit_include_directories: false,
-  dependencies: [libevent, libseccomp],
+  dependencies: [libevent, libseccomp, nettle],
 )

@@ -326,7 +326,7 @@ struct pool *pool_new(const struct pool_env *pool_env)
     struct pool *pool = mem_alloc(sizeof *pool);
     pool->pool_env = pool_env;
     pool->cores = cpus_available();
-    pool->bytecode = bytecode_cache_new();
+    pool->bytecode = bytecode_cache_new(pool_env->state_folder);
     pool->runtime_states = mem_resize(NULL, count, sizeof(void *));
     for (size_t i = 0; i < count; i++)
         pool->runtime_states[i] = runtimes[i]->open ? runtimes[i]->open(pool_env) : NULL;

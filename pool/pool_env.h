@@ -13,6 +13,7 @@ struct pool_env {
      * other's. Names and labels hold it, so that leftovers can be told from other people's things.
      */
     const char *instance;
+    const char *state_folder; /* or NULL */
     /* Where sandboxes get their cgroups; NULL, with the reason, if they cannot. */
     struct cgroup_root *cgroups;
     const char *no_cgroups;

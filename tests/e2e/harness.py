@@ -34,6 +34,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = (ROOT / os.environ.get("SANDBOXD_BUILD", "build")).resolve()
 SLOWDOWN = float(os.environ.get("SANDBOXD_TEST_SLOWDOWN", "1"))
 THOROUGH = bool(os.environ.get("SANDBOXD_TEST_THOROUGH"))
+BYTECODE = "guest-bytecode"  # in the state folder
 RUNTIME = os.environ.get("SANDBOXD_TEST_RUNTIME", "bwrap")
 PATIENCE = 20 * SLOWDOWN
 PYTHON_PREFIX = os.environ.get("SANDBOXD_TEST_PYTHON")  # for sandboxes, in place of the system's
@@ -376,6 +377,8 @@ class Daemon:
     run a program as; it defaults to the daemon's.
     """
 
+    bytecode = b""  # the guest's, from an earlier test: compiling it takes as long as most tests
+
     def __init__(self, config=None, *, base=None, env=None, user=None):
         # Not pytest's tmp_path: a socket's path is limited to 107 bytes.
         self.root = Path(tempfile.mkdtemp(prefix="sbx-", dir="/tmp"))
@@ -513,7 +516,18 @@ class Daemon:
         """The host pids of the sandboxes' PID 1."""
         return set(filter(is_init, descendants(self.pid)))
 
+    def _give_bytecode(self):
+        if Daemon.bytecode and self.user is None and not os.path.lexists(self.state):
+            self.state.mkdir(0o700)
+            (self.state / BYTECODE).touch(0o600)
+            (self.state / BYTECODE).write_bytes(Daemon.bytecode)
+
+    def _keep_bytecode(self):
+        with contextlib.suppress(OSError):
+            Daemon.bytecode = (self.state / BYTECODE).read_bytes()
+
     def start(self, **options):
+        self._give_bytecode()
         self.process = self.spawn("sandboxd", **options)
         wait_for(lambda: self.process.poll() is not None or self.pid, "the daemon to listen")
         assert self.process.poll() is None, self.log()
@@ -544,6 +558,7 @@ class Daemon:
                 assert self.stop() == 0, "the daemon did not exit cleanly on SIGTERM"
             assert not process or process.wait(PATIENCE) == 0, "the daemon died"
             assert not crashed, crashed
+            self._keep_bytecode()
         finally:
             files = [*self.logs.iterdir(), *self.state.glob("*.log")]
             logs = "".join(

@@ -7,7 +7,7 @@ import time
 
 import pytest
 from footprint import is_sanitized, memory
-from harness import MIB, PYTHON, alive, descendants, is_init, wait_for
+from harness import BYTECODE, MIB, PYTHON, alive, descendants, is_init, wait_for
 
 pytestmark = pytest.mark.warm_pool
 
@@ -250,3 +250,22 @@ def test_sandboxes_share_the_guests_bytecode_and_cannot_change_it(daemon):
     """
     daemon.client().output("1")  # compiles it
     assert len({daemon.client().output(code) for _ in range(2)}) == 1
+
+
+@pytest.mark.profile(warm=0, runtime="bwrap")
+def test_the_bytecode_outlasts_the_daemon_unless_it_is_damaged(unstarted):
+    def compiles():
+        """The compiler is the sandbox's second process, if there is one."""
+        worker = unstarted.start().client().output("import os\nos.getpid()")
+        assert unstarted.stop() == 0
+        return worker == "3"
+
+    unstarted.state.mkdir(0o700)
+    assert [compiles(), compiles()] == [True, False]
+    file = unstarted.state / BYTECODE
+    good = file.read_bytes()
+    assert file.stat().st_mode & 0o077 == 0
+    for damaged in b"", good[:-1], good[:-9] + bytes([good[-9] ^ 1]) + good[-8:]:
+        file.write_bytes(damaged)
+        assert compiles()
+    assert not compiles()

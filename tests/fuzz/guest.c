@@ -206,7 +206,7 @@ void fuzz_guest(const char *data, size_t size)
     /* Only an engine's guest is asked about its limits. */
     profile->spec->runtime = text_after(data, "R0{\"") ? &engine : &plain;
     struct scene scene = {.profile = profile, .guest = -1};
-    struct bytecode_cache *bytecode = bytecode_cache_new();
+    struct bytecode_cache *bytecode = bytecode_cache_new(NULL);
     scene.sandbox = sandbox_new(&pool_env, profile->spec, &scene, bytecode, &handlers, &scene);
     while (scene.guest < 0)
         event_base_loop(pool_env.loop, EVLOOP_ONCE);

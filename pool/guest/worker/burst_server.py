@@ -24,21 +24,21 @@ _CLONE_CHILD_CLEARTID = 0x200000
 _CLONE_CHILD_SETTID = 0x1000000
 _FLAGS = _CLONE_PARENT | _CLONE_CHILD_CLEARTID | _CLONE_CHILD_SETTID | _signal.SIGCHLD
 # clone, get_robust_list and set_robust_list
-_NUMBERS = {"x86_64": (56, 274, 273), "aarch64": (220, 100, 99)}.get(os.uname().machine, ())
+_NUMBERS = {"x86_64": (56, 274, 273), "aarch64": (220, 100, 99)}
 _CALL_WAIT = 10  # milliseconds, in which a worker expects its call
 _HOOKS = ("PyOS_BeforeFork", "PyOS_AfterFork_Parent", "PyOS_AfterFork_Child")
 
 
 def is_possible(settings: Message) -> bool:
     """The handlers of pthread_atfork() do not run, and a preloaded library may need its own."""
-    if settings["preloaded"] or not _NUMBERS or sys.maxsize < 1 << 32:
+    if settings["preloaded"] or os.uname().machine not in _NUMBERS or sys.maxsize < 1 << 32:
         return False
     return all(map(syscalls.holding_gil, _HOOKS)) and syscalls.thread_id_address() != 0
 
 
 class _SiblingFork:
     def __init__(self) -> None:
-        clone, get_robust_list, set_robust_list = _NUMBERS
+        clone, get_robust_list, set_robust_list = _NUMBERS[os.uname().machine]
         self._before, self._in_parent, self._in_child = map(syscalls.holding_gil, _HOOKS)
         self._syscall = syscalls.holding_gil("syscall")
         # The two architectures take the address in different places, and ignore the other.
