@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "base/timer.h"
+#include "daemon/workspace/helper_answer.h"
 #include "daemon/workspace/lifecycle.h"
 #include "folder/view.h"
 #include "pool/runtime.h"
@@ -218,7 +219,7 @@ static void on_received(void *context)
                               (question = TAILQ_FIRST(&guard->questions));) {
         size_t length = (size_t)(newline - buf_text(&guard->input));
         autojson struct json *answer = NULL;
-        bool understood = json_parse(buf_text(&guard->input), length, &answer, NULL) == 0;
+        const char *failure = helper_answer_parse(buf_text(&guard->input), length, &answer);
         buf_consume(&guard->input, length + 1);
         TAILQ_REMOVE(&guard->questions, question, link);
         if (TAILQ_EMPTY(&guard->questions))
@@ -226,8 +227,7 @@ static void on_received(void *context)
         guard->protects = json_true(json_get(answer, "protects"));
         json_free(guard->links);
         guard->links = json_copy(json_get(answer, "links"));
-        settle(guard, question, answer,
-               understood ? json_get_string(answer, "error") : "its helper's answer is not JSON");
+        settle(guard, question, answer, failure);
     }
 }
 
