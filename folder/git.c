@@ -316,3 +316,20 @@ char *git_worktree_registration(const char *folder)
                   ours.st_uid == theirs.st_uid;
     return agreed ? TAKE(registration) : NULL;
 }
+
+void git_worktrees_inside(const char *repository, struct strv *folders)
+{
+    autoclose int root = open(repository, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    DIR *listing = beneath_list(root, "worktrees");
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = beneath_next(listing));) {
+        autofree char *registration = mem_printf("%s/worktrees/%s", repository, entry->d_name);
+        autofree char *back = follow_pointer(registration, "gitdir", "");
+        autofree char *folder = back ? paths_parent(back) : NULL;
+        if (folder && paths_within(folder, repository) && !text_equal(folder, repository) &&
+            !strv_contains(folders, folder))
+            STRV_ADD(folders, folder);
+    }
+    closedir(listing);
+}

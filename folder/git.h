@@ -25,3 +25,6 @@ bool git_path_is_harmless(int root, const char *path);
 /* If `folder` is a linked worktree, and its repository agrees, returns its registration:
  * REPOSITORY/worktrees/NAME. */
 char *git_worktree_registration(const char *folder);
+/* Appends the folders of a repository's worktrees that are inside it, as those of a bare one may
+ * be. */
+void git_worktrees_inside(const char *repository, struct strv *folders);

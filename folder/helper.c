@@ -144,11 +144,25 @@ static void set_up(struct helper *helper)
     helper->workspace = protection_new(&options);
 }
 
+/* Through the repository, code would reach their files without the mounts that cover them. */
+static void hide_worktrees(const struct helper *helper, struct view_plan *plan)
+{
+    const char *own = json_get_string(helper->setup, "folder");
+    autostrv struct strv folders = {0};
+    if (paths_within(own, helper->repository)) /* whatever code has done to its registration */
+        STRV_ADD(&folders, own);
+    git_worktrees_inside(helper->repository, &folders);
+    STRV_FOREACH (folder, &folders)
+        strv_printf(&plan->hidden, "%s%s", plan->repository_inside,
+                    folder + strlen(helper->repository));
+}
+
 static void plan_repository(const struct helper *helper, struct view_plan *plan)
 {
     plan->repository = helper->repository;
     plan->repository_inside = repository_inside(helper);
     protection_add_to_plan(helper->repository_protection, plan);
+    hide_worktrees(helper, plan);
     /* These two are the main worktree's. */
     strv_printf(&plan->read_only, "%s/HEAD", plan->repository_inside);
     strv_printf(&plan->read_only, "%s/index", plan->repository_inside);

@@ -30,3 +30,20 @@ def test_code_cannot_take_over_the_registration_of_a_worktree_below(daemon):
     project.works("mv linked/.git .; rm linked/file; rmdir linked; ln -s . linked")
     project.mount(project.top / "all")
     project.works(f"test ! -e {REPOSITORY}/HEAD")
+
+
+@pytest.mark.profile(hide=[".env"])
+def test_worktrees_inside_a_bare_repository_are_not_shown_through_it(daemon):
+    project = Project(daemon)
+    project.make_repository()
+    project.host(
+        "git clone -q --bare . ../bare; cd ../bare; git config user.name a; "
+        "git config user.email a@example.com; git worktree add -q ours; git worktree add -q other; "
+        "echo secret >ours/.env"
+    )
+    project.mount(project.top / "bare/ours")
+    project.works("echo 2 >file; git commit -qam second; git worktree prune; git gc -q")
+    for script in "cat ours/.env", "echo x >ours/.git", "echo x >other/file":
+        assert project.shell(f"cd {REPOSITORY}; {script}").exit_code, script
+    assert project.host("git -C ../bare/ours log -1 --format=%s") == "second\n"
+    assert project.host("git -C ../bare/other branch --show-current") == "other\n"

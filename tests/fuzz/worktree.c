@@ -2,7 +2,8 @@
  * tree that holds the folder and the repositories. Its first line has only the folder's path.
  *
  * A repository is shown only if it is outside the folder and links back to it, so code cannot have
- * chosen it. Then the folder's .git is replaced, and the other worktrees' HEADs are read-only. */
+ * chosen it. Then the folder's .git is replaced, the other worktrees' HEADs are read-only, and the
+ * folder's files cannot be reached through the repository. */
 #include <fcntl.h>
 #include <glob.h>
 #include <stdio.h>
@@ -91,6 +92,11 @@ static void check_plan(const struct view_plan *plan)
     autofree char *pointer = mem_printf("gitdir: " VIEW_REPOSITORY "%s\n",
                                         scene.registration + strlen(plan->repository));
     HOLDS(text_equal(replacement_of(plan, GUEST_WORKSPACE "/.git"), pointer));
+    if (paths_within(scene.folder, plan->repository)) {
+        autofree char *again =
+            mem_printf(VIEW_REPOSITORY "%s", scene.folder + strlen(plan->repository));
+        HOLDS(is_within_any(&plan->hidden, again));
+    }
 }
 
 void fuzz_worktree(const char *data, size_t size)
