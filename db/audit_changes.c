@@ -136,6 +136,11 @@ static int merge(void *context, const struct change *change)
 {
     struct merger *merger = context;
     if (text_equal(merger->path, change->path) && text_equal(merger->folder, change->folder)) {
+        if (!merger->net.before.mode && audit_changes_loses_cache(change) &&
+            !merger->net.after.mode) {
+            merger->net.before = change->before; /* the user made it between the runs */
+            merger->net.restorable = change->restorable;
+        }
         merger->net.run = change->run;
         merger->net.after = change->after;
         merger->net.restorable &=

@@ -118,6 +118,7 @@ static const char *const migrations[] = {
     "  made_by     INTEGER\n"
     ");\n"
     "CREATE INDEX changes_by_run ON changes (run_id);\n"
+    "CREATE INDEX changes_by_maker ON changes (made_by) WHERE made_by IS NOT NULL;\n"
     "CREATE INDEX changes_by_content ON changes (hash_before) WHERE hash_before IS NOT NULL;\n"
     "CREATE TABLE connections (\n"
     "  run_id   INTEGER NOT NULL REFERENCES runs,\n"

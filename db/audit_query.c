@@ -215,7 +215,8 @@ int audit_find_changing_runs(sqlite3 *db, const struct audit_filter *filter, str
     struct query query = {0};
     buf_add_text(&query.sql, "SELECT r.id ");
     add_filter(&query, filter);
-    buf_add_text(&query.sql, " AND EXISTS (SELECT 1 FROM changes WHERE run_id = r.id)");
+    buf_add_text(&query.sql, " AND (EXISTS (SELECT 1 FROM changes WHERE run_id = r.id)"
+                             " OR EXISTS (SELECT 1 FROM changes WHERE made_by = r.id))");
     int result =
         database_run(db, NULL, buf_text(&query.sql), query.values, query.count, add_id, ids, err);
     buf_free(&query.sql);

@@ -36,7 +36,8 @@ typedef int audit_visitor(void *context, const char *json, size_t length);
 
 int audit_list_runs(sqlite3 *db, const struct audit_filter *filter, enum audit_detail detail,
                     bool oldest_first, audit_visitor *visit, void *context, struct error *err);
-/* The ids of the runs that match and changed a file, as int64_t, are appended to `ids`. */
+/* The ids of the runs that match, and changed a file or made a cache that later went, as int64_t,
+ * are appended to `ids`. */
 int audit_find_changing_runs(sqlite3 *db, const struct audit_filter *filter, struct buf *ids,
                              struct error *err);
 /* Visits one object of totals, counts by status, tool, breach and time, and the slowest runs. */

@@ -101,6 +101,12 @@ def test_a_cache_in_a_folder_that_the_runs_made_is_not_missed(daemon, agent):
     assert "Nothing to undo" in undo(daemon, *runs(agent, "mkdir -p d/node_modules | rm -r d"))
 
 
+def session_diff(daemon):
+    done = daemon.ctl("diff", "--session", "1")
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
 @pytest.mark.parametrize(
     "commands",
     [
@@ -114,9 +120,16 @@ def test_a_cache_in_a_folder_that_the_runs_made_is_not_missed(daemon, agent):
 def test_a_cache_that_the_runs_made_is_no_loss(daemon, folder, agent, commands):
     before = tree(folder)
     made = runs(agent, commands)
-    assert "cache was deleted" not in daemon.ctl("diff", *made).stdout
+    assert "cache was deleted" not in session_diff(daemon)
     assert "cache" not in undo(daemon, *made)
     assert tree(folder) == before
+
+
+def test_the_users_cache_is_a_loss_where_the_runs_had_their_own(daemon, folder, agent):
+    runs(agent, "mkdir __pycache__ | rmdir __pycache__")
+    (folder / "__pycache__").mkdir()
+    runs(agent, "rmdir __pycache__")
+    assert "cache was deleted" in session_diff(daemon)
 
 
 def test_a_cache_is_a_loss_unless_one_of_the_runs_made_that_very_one(daemon, folder, agent):
