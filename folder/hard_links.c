@@ -43,7 +43,8 @@ struct hard_links {
 struct walk {
     struct guarded *guarded;
     struct progress *progress;
-    bool is_search; /* for other names; otherwise it collects inodes */
+    const char *inside; /* the mounted folder that is being walked */
+    bool is_search;     /* for other names; otherwise it collects inodes */
 };
 
 static int compare_inodes(const void *a, const void *b)
@@ -58,6 +59,18 @@ static int compare_inodes(const void *a, const void *b)
 static bool has_inode(const struct guarded *guarded, const struct stat *info)
 {
     return tfind(&(struct inode){info->st_dev, info->st_ino}, &guarded->inodes, compare_inodes);
+}
+
+/* Package managers link whole trees to one store, so following these would lock a project's own
+ * packages whenever a protected folder has a copy of them. */
+static bool is_installed(const char *path)
+{
+    static const char *const folders[] = {"/node_modules/", "/site-packages/",
+                                          "/.claude/worktrees/"};
+    for (size_t i = 0; i < COUNT_OF(folders); i++)
+        if (strstr(path, folders[i]))
+            return true;
+    return false;
 }
 
 /* An empty file has nothing to hide, and pnpm links all such files to each other. */
@@ -105,9 +118,10 @@ static void walk_folder(const struct walk *walk, int parent, const char *name, c
     size_t first = names->count;
     bool is_too_deep = strlen(path) > PATH_LENGTH_MAX;
     autoclose int folder = is_too_deep ? -1 : beneath_open(parent, name, O_PATH | O_DIRECTORY);
+    bool is_unseen = is_too_deep || (folder < 0 && (errno == EMFILE || errno == ENFILE));
     if (folder >= 0)
         walk_contents(walk, folder, path);
-    if (walk->is_search && (is_too_deep || names->count - first > FOLDER_NAMES_MAX))
+    if (walk->is_search && (is_unseen || names->count - first > FOLDER_NAMES_MAX))
         merge_names(names, first, path);
 }
 
@@ -116,7 +130,8 @@ static void walk_entry(const struct walk *walk, int parent, const char *name, co
     struct guarded *guarded = walk->guarded;
     struct stat info;
     progress_add(walk->progress, 1);
-    if (fstatat(parent, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
+    if ((!walk->is_search && is_installed(path + strlen(walk->inside))) ||
+        fstatat(parent, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
         return;
     bool is_wanted = S_ISREG(info.st_mode) && (!walk->is_search || has_inode(guarded, &info));
     if ((!is_wanted && !S_ISDIR(info.st_mode)) ||
@@ -130,9 +145,9 @@ static void walk_entry(const struct walk *walk, int parent, const char *name, co
         add_inode(guarded, &info);
 }
 
-static void collect(const struct walk *walk, int root, const char *inside)
+static void collect(const struct walk *walk, int root)
 {
-    autofree char *prefix = mem_printf("%s/", inside);
+    autofree char *prefix = mem_printf("%s/", walk->inside);
     STRV_FOREACH (top, &walk->guarded->tops) {
         const char *path = text_after(top, prefix);
         autofree char *above = path ? beneath_parent(path) : NULL;
@@ -167,8 +182,10 @@ static bool refresh(const struct hard_links *links, struct guarded *guarded,
     guarded_clear(guarded);
     strv_extend(&guarded->tops, tops);
     struct walk walk = {guarded, links->progress};
-    for (size_t i = 0; i < links->folder_count; i++)
-        collect(&walk, links->folders[i].root, links->folders[i].inside);
+    for (size_t i = 0; i < links->folder_count; i++) {
+        walk.inside = links->folders[i].inside;
+        collect(&walk, links->folders[i].root);
+    }
     walk.is_search = true;
     for (size_t i = 0; i < links->folder_count && guarded->has_links; i++)
         walk_contents(&walk, links->folders[i].root, links->folders[i].inside);
@@ -199,7 +216,7 @@ int hard_links_add_to_plan(struct hard_links *links, struct view_plan *plan, boo
 
 /* Returns as hard_links_note(). */
 static bool note_path(struct hard_links *links, struct guarded *guarded, const char *path,
-                      const struct stat *info)
+                      const struct stat *info, bool is_followed)
 {
     STRV_FOREACH (name, &guarded->names)
         links->is_stale |= paths_within(name, path);
@@ -207,7 +224,7 @@ static bool note_path(struct hard_links *links, struct guarded *guarded, const c
         return false;
     bool is_guarded = false;
     STRV_FOREACH (top, &guarded->tops)
-        is_guarded |= paths_within(path, top);
+        is_guarded |= is_followed && paths_within(path, top);
     bool is_known = has_inode(guarded, info);
     if (is_guarded)
         add_inode(guarded, info);
@@ -222,8 +239,9 @@ bool hard_links_note(struct hard_links *links, int root, const char *inside, con
     autofree char *whole = beneath_join(inside, path);
     struct stat info = {0};
     beneath_stat(root, path, &info);
-    note_path(links, &links->hidden, whole, &info);
-    return note_path(links, &links->unwritable, whole, &info);
+    bool is_followed = !is_installed(whole + strlen(inside));
+    note_path(links, &links->hidden, whole, &info, is_followed);
+    return note_path(links, &links->unwritable, whole, &info, is_followed);
 }
 
 void hard_links_doubt(struct hard_links *links)
@@ -247,6 +265,11 @@ bool hard_links_are_stale(const struct hard_links *links)
 const struct strv *hard_links_names(const struct hard_links *links)
 {
     return &links->unwritable.names;
+}
+
+const struct strv *hard_links_hidden_names(const struct hard_links *links)
+{
+    return &links->hidden.names;
 }
 
 void hard_links_add_folder(struct hard_links *links, int root, const char *inside)

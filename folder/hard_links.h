@@ -32,3 +32,5 @@ int hard_links_add_to_plan(struct hard_links *links, struct view_plan *plan, boo
                            struct error *err);
 /* What that last added, as the sandbox's paths. */
 const struct strv *hard_links_names(const struct hard_links *links);
+/* Those that it added as hidden. */
+const struct strv *hard_links_hidden_names(const struct hard_links *links);

@@ -170,14 +170,27 @@ static void plan_repository(const struct helper *helper, struct view_plan *plan)
     strv_printf(&plan->replaced, "gitdir: %s/%s\n", plan->repository_inside, helper->registration);
 }
 
+/* A path that has appeared since the launch is the code's own to link, until the next sandbox. */
+static void keep_only_launched(const struct json *launch_mounts, struct strv *hidden)
+{
+    autostrv struct strv all = *hidden;
+    *hidden = (struct strv){0};
+    STRV_FOREACH (path, &all)
+        if (launch_mounts_cover(launch_mounts, path, true))
+            STRV_ADD(hidden, path);
+}
+
 /* The plan is of use even on failure. */
-static int make_plan(struct helper *helper, struct view_plan *plan, struct error *err)
+static int make_plan(struct helper *helper, const struct json *launched, struct view_plan *plan,
+                     struct error *err)
 {
     plan->workspace = inside(helper);
     plan->writable = is_writable(helper);
     protection_add_to_plan(helper->workspace, plan);
     if (helper->repository)
         plan_repository(helper, plan);
+    if (launched)
+        keep_only_launched(launched, &plan->hidden);
     int result = hard_links_add_to_plan(helper->links, plan, helper->running, err);
     helper->protects = plan->read_only.count && plan->writable;
     return result;
@@ -186,7 +199,7 @@ static int make_plan(struct helper *helper, struct view_plan *plan, struct error
 static int mount_plan(struct helper *helper, struct error *err)
 {
     CLEANUP(view_plan_free) struct view_plan plan = {0};
-    int planned = make_plan(helper, &plan, err);
+    int planned = make_plan(helper, helper->running ? helper->launch_mounts : NULL, &plan, err);
     bool required =
         plan.hidden.count || (helper->protects && json_length(json_get(helper->setup, "protect")));
     int result = 0;
@@ -212,7 +225,7 @@ static int check_launch_mounts(struct helper *helper, const struct json *request
                                struct json *answer, struct error *err)
 {
     CLEANUP(view_plan_free) struct view_plan plan = {0};
-    if (make_plan(helper, &plan, err) < 0)
+    if (make_plan(helper, NULL, &plan, err) < 0)
         return -E2BIG;
     struct json *needed = launch_mounts_new(&plan, json_get_string(helper->setup, "folder"), err);
     if (!needed)
@@ -244,8 +257,10 @@ static void stop_if_uncovered(struct helper *helper)
 /* Nor can it mount a new name of a protected or hidden file. */
 static void stop_if_linked(struct helper *helper)
 {
-    const char *name =
-        launch_mounts_find_uncovered(helper->launch_mounts, hard_links_names(helper->links));
+    const struct json *mounts = helper->launch_mounts;
+    const char *name = launch_mounts_find_uncovered(mounts, hard_links_names(helper->links), false);
+    if (!name)
+        name = launch_mounts_find_uncovered(mounts, hard_links_hidden_names(helper->links), true);
     if (!name)
         return;
     view_kill(helper->engine, helper->sandbox);

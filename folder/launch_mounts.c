@@ -172,18 +172,23 @@ const char *launch_mounts_find_lost(const struct json *mounts)
     return NULL;
 }
 
-static bool is_covered(const struct json *mounts, const char *path)
+bool launch_mounts_cover(const struct json *mounts, const char *path, bool hidden)
 {
-    JSON_FOREACH (mount, mounts)
-        if (paths_within(path, json_key(mount)) && !json_true(json_get(mount, "writable")))
+    JSON_FOREACH (mount, mounts) {
+        const char *covered = json_get_string(mount, "covers");
+        bool hides = covered && !text_equal(covered, json_get_string(mount, "source"));
+        if (paths_within(path, json_key(mount)) &&
+            (hidden ? hides : !json_true(json_get(mount, "writable"))))
             return true;
+    }
     return false;
 }
 
-const char *launch_mounts_find_uncovered(const struct json *mounts, const struct strv *paths)
+const char *launch_mounts_find_uncovered(const struct json *mounts, const struct strv *paths,
+                                         bool hidden)
 {
     STRV_FOREACH (path, paths)
-        if (!is_covered(mounts, path))
+        if (!launch_mounts_cover(mounts, path, hidden))
             return path;
     return NULL;
 }

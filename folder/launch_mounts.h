@@ -12,5 +12,8 @@
 struct json *launch_mounts_new(const struct view_plan *plan, const char *folder, struct error *err);
 /* The target of a mount that no longer covers its path, since the host has replaced the file. */
 const char *launch_mounts_find_lost(const struct json *mounts);
-/* One of these paths in the sandbox that no read-only mount is at or above, or NULL. */
-const char *launch_mounts_find_uncovered(const struct json *mounts, const struct strv *paths);
+/* Whether a mount makes that path in the sandbox read-only, or if `hidden`, hides it. */
+bool launch_mounts_cover(const struct json *mounts, const char *path, bool hidden);
+/* One of these paths that they do not cover, or NULL. */
+const char *launch_mounts_find_uncovered(const struct json *mounts, const struct strv *paths,
+                                         bool hidden);

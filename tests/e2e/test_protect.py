@@ -439,6 +439,13 @@ class TestOnEngines(engines.OnEngines):
         project.host("ln .mcp.json late")
         assert "late became a hard link" in " ".join(client.result(id).notices)
 
+        id = client.start("import time; open('third', 'w'); time.sleep(30)")
+        wait_for((project.path / "third").exists, "the call")
+        project.host("ln .env a/.claude/shown")
+        assert "shown became a hard link" in " ".join(client.result(id).notices)
+        assert "was lost" in project.shell("true").notices[0]
+        project.works("mkdir own; echo 1 >own/sample; ln own/sample own/.env; sleep 0.5")
+
         project.mount(project.top / "linked")
         project.works("touch $(cut -c9- .git)/new")
         project.refused("echo x >.git", "echo x >/sandbox/.mounts/git/config")

@@ -91,8 +91,20 @@ def test_links_to_a_store_outside_cost_the_project_nothing(own):
         "touch .env; ln .env empty.js; cd ../../project; cp -al ../store node_modules"
     )
     own.mount()
-    own.works("cd node_modules/x; cat empty.js; echo 2 >index.js; mv index.js main.js; touch new")
-    own.refused("echo x >node_modules/x/.vscode/settings.json", "echo x >node_modules/x/empty.js")
+    own.works("cd node_modules/x; rm empty.js; echo 2 >index.js; mv index.js main.js; touch new")
+    own.refused("echo x >node_modules/x/.vscode/settings.json")
+
+
+def test_packages_that_a_protected_folder_also_has_stay_writable(own):
+    own.host(
+        "mkdir -p ../store/x .claude/worktrees/a .claude/hooks .venv; echo 1 >../store/x/index; "
+        "for to in node_modules .venv/site-packages target .claude/worktrees/a/target "
+        ".claude/hooks/node_modules; do cp -al ../store $to; done"
+    )
+    own.mount()
+    own.works("rm node_modules/x/index")
+    own.host("cp -al ../store .claude/hooks/site-packages")
+    own.works("rm .venv/site-packages/x/index target/x/index")
 
 
 def test_many_links_take_one_mount_or_are_refused(own):
