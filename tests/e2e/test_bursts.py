@@ -27,6 +27,7 @@ import ctypes, os, resource, signal, sys
 print(os.getppid(), os.getsid(0) == os.getpid(), os.getcwd(), sorted(os.listdir("/proc/self/fd")))
 print([signal.getsignal(n) for n in range(1, 32)], signal.pthread_sigmask(signal.SIG_BLOCK, []))
 print(open("/proc/self/oom_score_adj").read(), open("/proc/self/limits").read(), os.nice(0))
+print(os.sched_getscheduler(0))
 print(os.sched_getaffinity(0), ctypes.CDLL(None).prctl(3), dict(os.environ), sys.path)
 print(sorted(name for name in sys.modules if not name.startswith("_guest")))
 """
@@ -89,7 +90,9 @@ def test_its_worker_is_a_whole_fork(client):
         "os.kill(pid, signal.SIGKILL)",
         "os.kill(pid, signal.SIGSTOP)",
         "os.setpriority(os.PRIO_PROCESS, pid, 19)",
+        "os.sched_setscheduler(pid, os.SCHED_IDLE, os.sched_param(0))",
         "resource.prlimit(pid, resource.RLIMIT_NOFILE, (100, 100))",
+        "resource.prlimit(pid, resource.RLIMIT_NPROC, (100, 100))",
     ],
 )
 def test_what_code_does_to_it_reaches_no_later_call(client, deed):
@@ -104,6 +107,15 @@ def test_what_code_does_to_it_reaches_no_later_call(client, deed):
     """
     assert served(client, code).exit_code == 0
     assert {client.output(COLD + SURROUNDINGS) for _ in range(10)} == {ordinary}
+
+
+def test_a_call_that_lasts_has_the_sandbox_to_itself(client):
+    code = """
+    import os, time
+    while {name for name in os.listdir("/proc") if name.isdigit()} != {"1", str(os.getpid())}:
+        time.sleep(0.01)
+    """
+    assert served(client, code).status == "success"
 
 
 def test_each_of_its_workers_has_its_own_proxy(make_daemon):

@@ -86,11 +86,19 @@ def has_children() -> bool:
     return True
 
 
-def allowances(pid: int, but: Collection[str] = ()) -> list[object]:
-    """A process's cores, rlimits and "nice", without those named. Pid 0 is the caller."""
-    limits = [resource.prlimit(pid, which) for name, which in _RLIMITS.items() if name not in but]
-    nice = None if "nice" in but else os.getpriority(os.PRIO_PROCESS, pid)
-    return [os.sched_getaffinity(pid), limits, nice]
+def policy(pid: int) -> int:
+    """A process's scheduling policy. Pid 0 is the caller."""
+    try:
+        return os.sched_getscheduler(pid)
+    except OSError:  # musl never tells
+        return os.SCHED_OTHER
+
+
+def allowances(pid: int) -> dict[str, object]:
+    """A process's rlimits, "nice", "cores" and "policy". Pid 0 is the caller."""
+    limits = {name: resource.prlimit(pid, which) for name, which in _RLIMITS.items()}
+    nice = os.getpriority(os.PRIO_PROCESS, pid)
+    return {**limits, "nice": nice, "cores": os.sched_getaffinity(pid), "policy": policy(pid)}
 
 
 def is_ending_or_stopped(pid: int) -> bool:

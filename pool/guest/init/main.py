@@ -31,8 +31,9 @@ if TYPE_CHECKING:
 
 _SAMPLE_EVERY = 0.25  # seconds, while a call runs
 _SAMPLE_LONG_LIVED = 1.0
+_NEVER = float("inf")
 _MAKE_FILES = ("python", "command", "write", "fetch", "copy to")
-_BURST_GAP = 0.005  # seconds between calls
+_BURST_GAP = 0.005  # seconds; a call that comes sooner after the last one is part of a burst
 _BURST_CALLS = 16  # after which a fork server pays
 # Under lower limits, fork servers would take too much of what code may use.
 _SERVERS_MEMORY_MIN = 128 << 20
@@ -68,8 +69,8 @@ class Init:
         self.finished_calls = 0
         self.untidy = True
         self.tidied_at = 0.0
-        self.in_burst = False  # the last call followed the one before it at once
-        self.burst_calls = 0  # how many did so, and used up the spare
+        self.came_at_once = False  # the last call was there as soon as init had tidied
+        self.burst_calls = 0
         self.bursts: Bursts | None = None
         self.child_changed = False
         self.is_heap_filled = False
@@ -104,17 +105,23 @@ class Init:
             if self.child_changed:
                 self.reap()
             self.finish_ended_calls()
+            if self.bursts and now >= self.bursts.due:
+                self.bursts.end()
+                self.untidy = True
             self.check_memory()
             if self.calls and now >= self.sample_at:
                 self.sample()
 
     def next_timeout(self) -> float | None:
-        warming = self.warm.timeout() if self.warm and not self.is_busy else None
-        if not self.calls:
-            return warming
         due = [call.due for call in self.calls.values()]
-        left = min(self.sample_at, self.memory_at, *due) - time.monotonic()
-        return left if warming is None else min(left, warming)
+        if self.calls:
+            due += self.sample_at, self.memory_at
+        if self.warm and not self.is_busy:
+            due.append(self.warm.templates.due)
+        if self.bursts:
+            due.append(self.bursts.due)
+        first = min(due, default=_NEVER)
+        return None if first == _NEVER else first - time.monotonic()
 
     def on_signal(self, fd: int) -> None:
         os.read(fd, 4096)
@@ -246,7 +253,7 @@ class Init:
             self.on_burst_call()
 
     def on_burst_call(self) -> None:
-        """Beside other code, a fork could meet the pids limit, and count as this call's breach."""
+        # Beside other code, a fork could meet the pids limit, and count as this call's breach.
         if len(self.calls) == 1 and not self.workers.contexts.workers:
             self.burst_calls += 1
             if self.bursts:
@@ -314,8 +321,8 @@ class Init:
                     self.on_exit(worker, status, usage)
                 if self.warm:
                     self.warm.on_exit(pid)
-                if self.bursts:
-                    self.bursts.on_exit(pid)
+                if self.workers.burst_server and self.workers.burst_server.pid == pid:
+                    self.workers.end_burst_server(is_reaped=True)
             elif worker and not worker.call and worker is not self.workers.spare:
                 self.workers.retire(worker, "it was woken between calls")
         if any_exited:
@@ -384,8 +391,8 @@ class Init:
         self.loop.flush()
 
         # Clearing up and forking would take CPU from the delivery of the reply, so init waits a
-        # millisecond first. In a burst it does not wait if the next call will need a new worker.
-        wait_ms = 0 if self.in_burst and not kept else 1
+        # millisecond first. It does not if the next call is due, and will need a new worker.
+        wait_ms = 0 if self.came_at_once and not kept else 1
         next_call_waiting = not self.is_busy and syscalls.wait_ready(self.loop.incoming, wait_ms)
         self.untidy = True
         if isinstance(call.imported, dict) and worker.request and (warm := self.warm_imports()):
@@ -415,11 +422,15 @@ class Init:
         """No code is running."""
         if self.bursts:
             self.bursts.check_spare()
-        elif self.burst_calls >= _BURST_CALLS and self.has_room():
+        if self.burst_calls < _BURST_CALLS or not self.has_room():
+            return
+        if not self.bursts:
             from .bursts import Bursts
 
             self.bursts = Bursts(self.loop, self.settings, self.workers)
             self.is_heap_filled = False
+        self.burst_calls = 0
+        self.bursts.start()
 
     def tidy(self) -> None:
         """Makes ready for the next call. No code is running, but for long-lived calls."""
@@ -449,8 +460,10 @@ class Init:
         if not self.workers.contexts.workers and not self.calls:
             syscalls.remove_shared_memory()
         self.tidied_at = time.monotonic()
-        self.in_burst = self.settings["hurried"] or syscalls.wait_ready(self.loop.incoming, 1)
-        if (spare := self.workers.spare or (self.warm and self.warm.first)) and not self.in_burst:
+        self.came_at_once = self.settings["hurried"] or syscalls.wait_ready(self.loop.incoming, 1)
+        if (
+            spare := self.workers.spare or (self.warm and self.warm.first)
+        ) and not self.came_at_once:
             warm_up(spare)
             prefault.touch(self.call_path)
 

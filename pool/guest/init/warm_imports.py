@@ -104,11 +104,6 @@ class WarmImports:
                 if not self._init.finished_calls:
                     self._keep_only(spare)
 
-    def timeout(self) -> float | None:
-        """The seconds for which an idle init may sleep."""
-        due = self.templates.due
-        return None if due == float("inf") else due - time.monotonic()
-
     def advance(self) -> None:
         if time.monotonic() >= self.templates.due and self.relieve():
             self.templates.advance()

@@ -6,6 +6,7 @@ import _signal
 import os
 
 from ..common import frames, procs, syscalls
+from ..worker.main import own_allowances
 from .contexts import CONTEXTS_MAX, Contexts
 from .worker_process import WorkerProcess
 
@@ -50,13 +51,15 @@ class Workers:
         return worker
 
     def is_as_forked(self, pid: int) -> bool:
-        """Code that ran while it waited may have used kill, renice, taskset or prlimit on it."""
-        its_own = [*self._settings["rlimits"], *["nice"] * self._settings["throttled"]]
+        """Code that ran meanwhile may have used kill, renice, chrt, taskset or prlimit on it."""
         try:
-            is_changed = procs.allowances(pid, its_own) != procs.allowances(0, its_own)
+            found, inherited = procs.allowances(pid), procs.allowances(0)
         except ProcessLookupError:
             return False
-        return not is_changed and not procs.is_ending_or_stopped(pid)
+        for name, value in own_allowances(self._settings).items():
+            if found[name] == value:  # it may not have set them yet
+                inherited[name] = value
+        return found == inherited and not procs.is_ending_or_stopped(pid)
 
     def checked(self, spare: WorkerProcess | None) -> WorkerProcess | None:
         """Returns the spare if it can serve a call, and otherwise retires it."""
@@ -76,6 +79,14 @@ class Workers:
         serving = [each.pid for each in servers if each]
         return {1, *self.by_pid, *self.retired, *self.long_lived_pids, *serving}
 
+    def end_burst_server(self, is_reaped: bool = False) -> None:
+        if server := self.burst_server:
+            self.burst_server = None
+            server.link.close()
+            if not is_reaped:
+                procs.signal([server.pid], _signal.SIGKILL)
+                self.retired.add(server.pid)
+
     def fork_for_call(
         self, context: str | None, stdin_for: int = 0, extra: tuple[int, ...] = ()
     ) -> WorkerProcess:
@@ -84,6 +95,7 @@ class Workers:
             try:
                 return self.fork(stdin_for, None, extra)
             except BlockingIOError:
+                self.end_burst_server()
                 if self.templates:
                     self.templates.drop_all()
                 if self.retired:

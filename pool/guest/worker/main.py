@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from ..common.frames import Message
 
 _UNFLUSHED = 120  # Python's exit status when its standard streams cannot be flushed
+_NICEST = 19
 _PLACES = (
     1,
     2,
@@ -90,6 +91,12 @@ def _drop_state_of_init() -> None:
     syscalls.prctl(syscalls.PR_SET_DUMPABLE, 0)
 
 
+def own_allowances(settings: Message) -> dict[str, object]:
+    """What detach() sets, in the form of procs.allowances()."""
+    limits: dict[str, object] = {name: (most, most) for name, most in settings["rlimits"].items()}
+    return {**limits, "nice": _NICEST} if settings["throttled"] else limits
+
+
 def detach(settings: Message) -> None:
     """Drops the state of init that code must not have, and applies a call's limits."""
     global _has_state_of_init
@@ -98,7 +105,7 @@ def detach(settings: Message) -> None:
         _has_state_of_init = False
         _drop_state_of_init()
     if settings["throttled"]:  # init shares the CPU quota, and needs some of it to stop a run
-        os.nice(19)
+        os.setpriority(os.PRIO_PROCESS, 0, _NICEST)
     for name, value in settings["rlimits"].items():
         resource.setrlimit(getattr(resource, name), (value, value))
 
@@ -263,8 +270,8 @@ def serve(settings: Message, ends: tuple[int, ...], highest_fd: int, held: Any =
         try:
             os.mkdir(folder)
             # With no call waiting, there is time for a dry run.
-            is_due = settings["hurried"]
-            if not is_due and not syscalls.wait_ready(daemon_link.INCOMING, settings["call_wait"]):
+            wait = settings["call_wait"]
+            if not settings["hurried"] and not syscalls.wait_ready(daemon_link.INCOMING, wait):
                 _warm_up(folder)
                 if held:
                     held.warm_up()

@@ -33,6 +33,7 @@ def _set_policy(policy: int) -> None:
 
 
 def _load(names: list[str]) -> Message:
+    policy = procs.policy(0)
     _set_policy(os.SCHED_BATCH)
     _signal.alarm(_LOAD_SECONDS)
     path, sys.path[:] = list(sys.path), held_modules.search_path
@@ -57,7 +58,7 @@ def _load(names: list[str]) -> Message:
     gc.freeze()
     syscalls.release_free_memory()
     _signal.alarm(0)
-    _set_policy(os.SCHED_OTHER)
+    _set_policy(policy)
     return {"libraries": sorted(libraries), "size": procs.private_memory(os.getpid())}
 
 
