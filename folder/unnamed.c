@@ -12,8 +12,9 @@
 #include "base/text.h"
 #include "folder/beneath.h"
 
-#define BLOCK   512
-#define DELETED " (deleted)\n"
+#define BLOCK         512
+#define DELETED       " (deleted)\n"
+#define GVISOR_KERNEL "runsc-sandbox"
 
 /* A folder, and how the process that is being looked at has it mounted. */
 struct mounted {
@@ -132,6 +133,11 @@ static void examine_mappings(const struct search *search, const char *thread_id)
     fclose(maps);
 }
 
+static bool is_folder(const struct mounted *mount, const struct statx *info)
+{
+    return same_device(info, &mount->on_host) && info->stx_ino == mount->on_host.stx_ino;
+}
+
 /* Returns whether the thread has any of the folders mounted. */
 static bool find_mounts(const struct search *search, int root)
 {
@@ -139,11 +145,51 @@ static bool find_mounts(const struct search *search, int root)
     for (size_t i = 0; i < search->count; i++) {
         struct mounted *mount = &search->mounts[i];
         mount->is_mounted = get_status(root, mount->folder->target + 1, &mount->inside) &&
-                            same_device(&mount->inside, &mount->on_host) &&
-                            mount->inside.stx_ino == mount->on_host.stx_ino;
+                            is_folder(mount, &mount->inside);
         any |= mount->is_mounted;
     }
     return any;
+}
+
+/* Its root is all but empty. That is asked first, since reading a command line can block. */
+static bool is_gvisor_kernel(const char *thread_id, int root)
+{
+    if (get_status(root, "usr", &(struct statx){0}))
+        return false;
+    autofree char *path = mem_printf("/proc/%s/cmdline", thread_id);
+    autoclose int fd = open(path, O_RDONLY | O_CLOEXEC);
+    char name[sizeof GVISOR_KERNEL];
+    return fd >= 0 && read(fd, name, sizeof name) == sizeof name &&
+           memcmp(name, GVISOR_KERNEL, sizeof name) == 0;
+}
+
+/* gVisor's kernel opens the code's files itself, from descriptors of another process's mounts. */
+static bool find_open_mounts(const struct search *search, int thread)
+{
+    DIR *listing = beneath_list(thread, "fd");
+    if (!listing)
+        return false;
+    bool any = false;
+    for (const struct dirent *entry; (entry = beneath_next(listing));) {
+        struct statx file;
+        if (!get_status(dirfd(listing), entry->d_name, &file))
+            continue;
+        for (size_t i = 0; i < search->count; i++) {
+            struct mounted *mount = &search->mounts[i];
+            if (is_folder(mount, &file)) {
+                mount->inside = file;
+                mount->is_mounted = any = true;
+            }
+        }
+    }
+    closedir(listing);
+    return any;
+}
+
+static bool uses_folders(const struct search *search, const char *thread_id, int thread, int root)
+{
+    return find_mounts(search, root) ||
+           (is_gvisor_kernel(thread_id, root) && find_open_mounts(search, thread));
 }
 
 static bool share_descriptors(const char *thread_id, const char *other_id)
@@ -163,7 +209,7 @@ static void examine_threads(const struct search *search, DIR *threads)
         autoclose int root = thread < 0 ? -1 : openat(thread, "root", O_PATH | O_CLOEXEC);
         if (root < 0 && errno == ENOENT)
             continue;
-        if (root < 0 || !find_mounts(search, root))
+        if (root < 0 || !uses_folders(search, entry->d_name, thread, root))
             break;
         examine_descriptors(search, thread);
         if (!first)
