@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import _struct
 import fcntl
+import os
 
 _TCGETS, _TCSETS, _TCSETSF = 0x5401, 0x5402, 0x5404
 _LAYOUT = _struct.Struct("4IB19s")
 
 ISIG, ICANON, ECHO = 0o1, 0o2, 0o10
-VINTR, VQUIT, VERASE, VKILL, VEOF, VSUSP = 0, 1, 2, 3, 4, 10
+VINTR, VQUIT, VERASE, VKILL, VEOF, VSUSP, VWERASE = 0, 1, 2, 3, 4, 10, 14
 
-is_partial = False  # terminals are those of an old gVisor: see init/partial_terminal.py
+is_partial = False  # terminals are those of gVisor: see init/partial_terminal.py
+is_echo_known = True  # a program that wants echo off can turn it off
 
 
 class Modes:
@@ -32,10 +34,14 @@ class Modes:
         fcntl.ioctl(self._fd, request, packed)
 
 
-def probe(fd: int) -> None:
-    """Sets `is_partial`. It discards input, so init does it before a terminal is in use."""
-    global is_partial
+def probe(near: int, far: int) -> None:
+    """Sets those two. It discards input, so init does it before a terminal is in use."""
+    global is_partial, is_echo_known
     try:
-        Modes(fd).apply(_TCSETSF)
+        os.tcgetpgrp(near)
     except OSError:
         is_partial = True
+    try:
+        Modes(far).apply(_TCSETSF)
+    except OSError:
+        is_partial, is_echo_known = True, False

@@ -92,11 +92,11 @@ class Commands:
         from .terminal import Terminal
 
         rows, columns = request.get("rows", _ROWS), request.get("columns", _COLUMNS)
-        terminal_modes.probe(theirs)
+        terminal_modes.probe(ours, theirs)
         if not terminal_modes.is_partial:
             return Terminal(self._loop, ours, number, rows, columns)
         from . import partial_terminal
 
-        if "rows" in request:  # a person's
+        if "rows" in request and not terminal_modes.is_echo_known:  # a person's
             self._loop.send(frames.STDOUT, number, partial_terminal.NOTE)
         return partial_terminal.PartialTerminal(self._loop, ours, number, rows, columns, theirs)

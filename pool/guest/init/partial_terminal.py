@@ -1,9 +1,11 @@
-"""Makes up for what the terminal of an old gVisor lacks.
+"""Makes up for what the terminal of gVisor lacks.
 
-It refuses the request with which most programs turn echo off, and nothing shows that one has tried.
-So any line may be a password, and none is echoed. Lines are put together here, and the keys for
-signals are acted on here, since it does neither. Only the terminal's own session may ask for the
-foreground job, so the worker passes those signals on: see worker/foreground.py.
+Lines are put together here, and the keys for signals are acted on here, since it does neither in
+full. Only the terminal's own session may ask for the foreground job, so the worker passes those
+signals on: see worker/foreground.py.
+
+An old one also refuses the request with which most programs turn echo off, and nothing shows that
+one has tried. There, any line may be a password, and none is echoed.
 """
 
 from __future__ import annotations
@@ -11,7 +13,7 @@ from __future__ import annotations
 import os
 import time
 
-from ..common import syscalls
+from ..common import syscalls, terminal_modes
 from ..common.terminal_modes import (
     ECHO,
     ICANON,
@@ -22,6 +24,7 @@ from ..common.terminal_modes import (
     VKILL,
     VQUIT,
     VSUSP,
+    VWERASE,
     Modes,
 )
 from .terminal import Terminal
@@ -39,12 +42,29 @@ _LINE_MAX = 4095  # bytes
 _RETRY = 0.02  # seconds, at most, while keys are held back
 
 
+def _length_after_erasing(line: bytearray, which: int) -> int:
+    if which == VWERASE:
+        return line.rstrip().rfind(b" ") + 1
+    length = len(line) - 1 if which == VERASE else 0
+    while length > 0 and line[length] & 0xC0 == 0x80:  # the rest of a UTF-8 character
+        length -= 1
+    return max(length, 0)
+
+
+def _put(fd: int, keys: bytes | bytearray) -> int:
+    try:
+        return os.write(fd, keys) if keys else 0
+    except OSError:
+        return 0
+
+
 class PartialTerminal(Terminal):
     def __init__(self, loop: Loop, fd: int, call: int, rows: int, columns: int, far: int) -> None:
         """`far` is the program's end."""
         super().__init__(loop, fd, call, rows, columns)
         self._line = bytearray()
-        self._far = os.dup(far)
+        # A copy of `far` could not be made non-blocking without the program's being so too.
+        self._far = os.open(os.ttyname(far), os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK)
         loop.note(self._far)
 
     def take(self, data: bytes, is_last: bool) -> None:
@@ -73,12 +93,14 @@ class PartialTerminal(Terminal):
             self.due = min(self.due, time.monotonic() + _RETRY)
 
     def _is_secret(self, modes: Modes) -> bool:
+        if terminal_modes.is_echo_known:
+            return super()._is_secret(modes)
         return bool(modes.local & ICANON)
 
     def _write(self, fd: int) -> None:
         modes = Modes(fd)
         if not modes.local & ICANON:
-            del self._line[: self._put(self._line)]
+            del self._line[: _put(fd, self._line)]
             if not self._line:
                 super()._write(fd)
             return
@@ -86,26 +108,30 @@ class PartialTerminal(Terminal):
         # Behind an unread line, the kernel would keep the next one, and echo it later.
         if not syscalls.wait_ready(self._far, 0, False) and (end := self._edit(modes)):
             self._put_unseen(modes)
-            self._put(end)
+            _put(fd, end)
             self._interval = 0.001
 
     def _edit(self, modes: Modes) -> bytes:
         """Moves keys into the line. Returns the one that ends it, if that has come."""
-        line, erase, kill = self._line, modes.key(VERASE), modes.key(VKILL)
+        line, echo, end, taken = self._line, bytearray(), b"", 0
+        erasers = {modes.key(which): which for which in (VERASE, VWERASE, VKILL)}
         ends = (*b"\r\n", modes.key(VEOF))
-        for at, key in enumerate(self._unsent):
+        for key in self._unsent:
+            taken += 1
             if key in ends:
-                self._count_taken(at + 1)
-                return bytes([key])
-            if key == erase:
-                while line and line.pop() & 0xC0 == 0x80:  # the rest of a UTF-8 character
-                    pass
-            elif key == kill:
-                line.clear()
+                end = bytes([key])
+                break
+            if key in erasers:
+                length = _length_after_erasing(line, erasers[key])
+                echo += b"\b \b" * len(line[length:].decode(errors="replace"))
+                del line[length:]
             elif len(line) < _LINE_MAX:
                 line.append(key)
-        self._count_taken(len(self._unsent))
-        return b""
+                echo.append(key)
+        self._count_taken(taken)
+        if not self._is_secret(modes):
+            _put(self._far, echo)
+        return end
 
     def _put_unseen(self, modes: Modes) -> None:
         """Its reader still waits for the line's end, and so does not see echo go off and on."""
@@ -113,17 +139,11 @@ class PartialTerminal(Terminal):
         if must_hide:
             modes.local &= ~ECHO
             modes.apply()
-        self._put(self._line)
+        _put(self._fd, self._line)
         self._line.clear()
         if must_hide and (now := Modes(self._fd)).local == modes.local:
             now.local |= ECHO
             now.apply()
-
-    def _put(self, keys: bytes | bytearray) -> int:
-        try:
-            return os.write(self._fd, keys) if keys else 0
-        except OSError:
-            return 0
 
     def close(self) -> None:
         if self._fd >= 0:
