@@ -2,6 +2,7 @@
 
 They hold IMAGE, and reach no registry. In the virtual machine, Podman is the user's rootless one.
 The Kubernetes cluster is started around the tests, by `./bootstrap test --kubernetes`.
+SANDBOXD_TEST_GVISOR names a Debian release to take gVisor from, in place of this machine's.
 """
 
 import contextlib
@@ -17,6 +18,7 @@ from pathlib import Path
 
 import pytest
 from harness import PATIENCE, ROOT, descendants, proc_read, wait_for
+from relay import Relay
 
 IMAGE = "localhost/sandboxd-test"
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
@@ -84,8 +86,8 @@ exec setpriv --reuid=nobody --regid=nogroup --clear-groups \\
 
 
 @functools.cache
-def rig_files():
-    command = [ROOT / "tests/rigs/engine-files"]
+def rig_files(rig="engine-files", *arguments):
+    command = [ROOT / "tests/rigs" / rig, *arguments]
     return Path(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout[:-1])
 
 
@@ -223,6 +225,8 @@ def private_podman(images_of=None):
 
 
 def docker_settings(root, programs):
+    suite = os.environ.get("SANDBOXD_TEST_GVISOR")
+    gvisor = rig_files("gvisor-files", suite) / "usr" if suite else programs
     return {
         "data-root": f"{root}/data",
         "exec-root": f"{root}/exec",
@@ -231,7 +235,7 @@ def docker_settings(root, programs):
         "hosts": [f"unix://{root}/sock"],
         "cgroup-parent": f"/{root.name}",
         "exec-opts": ["native.cgroupdriver=cgroupfs"],
-        "runtimes": {"runsc": {"path": f"{programs}/bin/runsc", "runtimeArgs": ["--network=none"]}},
+        "runtimes": {"runsc": {"path": f"{gvisor}/bin/runsc", "runtimeArgs": ["--network=none"]}},
         "bridge": "none",
         **dict.fromkeys(("iptables", "ip-forward", "ip-masq"), False),
     }
@@ -272,7 +276,22 @@ def rootless_docker():
     return private_docker(DOCKER_ROOTLESS)
 
 
-PRIVATE = {"podman": private_podman, "docker": private_docker, "rootless-docker": rootless_docker}
+@contextlib.contextmanager
+def remote_docker():
+    with private_docker() as engine:
+        with Relay(engine.env["DOCKER_HOST"].removeprefix("unix://")) as relay:
+            remote = copy.copy(engine)
+            remote.env = {**engine.env, "DOCKER_HOST": f"tcp://127.0.0.1:{relay.port}"}
+            remote.relay = relay
+            yield remote
+
+
+PRIVATE = {
+    "podman": private_podman,
+    "docker": private_docker,
+    "rootless-docker": rootless_docker,
+    "remote-docker": remote_docker,
+}
 
 # Each is started once, by the first test that needs it.
 _running = {}

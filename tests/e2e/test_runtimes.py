@@ -235,10 +235,14 @@ class TestPodsAndGvisor(engines.OnEngines):
 
     @pytest.mark.skipif(bool(CLUSTER), reason="rig: needs gVisor")
     @test_tty.pytestmark
-    def test_gvisor_echoes_no_line_that_waits_behind_another(self, client):
+    def test_gvisor_echoes_lines_only_if_echo_can_be_turned_off(self, client):
+        """Even one that waits behind another."""
+        probe = "import os, tty; tty.setcbreak(os.openpty()[1], tty.TCSAFLUSH)"
+        echo = "" if "Inappropriate ioctl" in client.run(probe).text else "onethree"
         ask = "echo Twice:; read first; sleep 0.2; read second; echo ${#first} ${#second}"
         id = test_tty.on_terminal(client, ask, "Twice:")
-        assert "".join(test_background.end(client, id, input="one\nthree\n").stdout) == "3 5"
+        keys = "no\x15oné\x7fe\nword\x17three\n"
+        assert "".join(test_background.end(client, id, input=keys).stdout) == echo + "3 5"
 
     def test_a_sandboxed_server_answers(self, make_daemon, runtime):
         entry = test_sandboxed_servers.probe(command="python3")
@@ -301,6 +305,46 @@ class TestRootlessDocker(engines.OnEngines):
         assert inside(daemon.client("--workspace", f"{folder}:ro"), "os.listdir()") == ["fact"]
 
 
+@thorough
+class TestRemoteDocker(engines.OnEngines):
+    """The rig's is reached over TCP."""
+
+    engines = ("remote-docker",)
+    client = TestBorrowedLimits.client
+
+    test_call_is_served_warm_and_recorded = TestEveryRuntime.test_call_is_served_warm_and_recorded
+    test_files_survive_a_graceful_restart = TestEveryRuntime.test_files_survive_a_graceful_restart
+    test_busy_sandbox_ends_with_a_killed_daemon = (
+        TestEveryRuntime.test_busy_sandbox_ends_with_a_killed_daemon
+    )
+    test_a_folder_is_copied_in_and_out = TestPodsAndGvisor.test_a_folder_is_copied_in_and_out
+
+    def test_host_folders_are_refused(self, unstarted):
+        folder = unstarted.root / "project"
+        folder.mkdir()
+        os.chown(folder, 65534, 65534)
+        unstarted.configure({"profiles": {"mounts": {"mounts": [f"{folder}:/data"]}}})
+        daemon = unstarted.start()
+        for option in "--profile=mounts", f"--workspace={folder}", f"--workspace={folder}:ro":
+            error = daemon.client(option).run("1").error
+            assert f"cannot mount {folder}: this docker is remote" in error
+
+    def test_a_kept_workspace_is_refused(self, daemon):
+        assert "this docker is remote" in daemon.client("--keep", "notes").run("1").error
+
+    def test_a_broken_connection_costs_the_sandbox_and_not_the_session(self, client, engine):
+        id = client.start("while True: pass")
+        held = client.hold()
+        engine.relay.cut()
+        assert "sandbox" in client.result(id).error
+        wait_for(lambda: not alive(held.init), "the sandbox to end")
+        assert client.run("6 * 7").stdout == ["42"]
+
+    def test_doctor_is_content(self, daemon):
+        done = daemon.ctl("doctor")
+        assert done.returncode == 0, done
+
+
 def borrow(borrower, module, names):
     mark = getattr(module, "pytestmark", lambda test: test)
     for name in (name for name in names.split() if name not in LEFT_OUT):
@@ -316,5 +360,7 @@ for module, names in FEATURES.items():
     borrow(TestPodsAndGvisor, module, names)
 for module in test_background, test_lasting_shell, test_tty, test_environment, test_isolation:
     borrow(TestRootlessDocker, module, BORROWED[module])
+borrow(TestRemoteDocker, test_tty, BORROWED[test_tty])
+borrow(TestRemoteDocker, test_limits, "memory_breach_costs_the_run_not_the_session")
 for module in test_shell, test_tty:
     borrow(TestTerminalsInGvisorPods, module, FEATURES[module])
