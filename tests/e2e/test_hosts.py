@@ -79,6 +79,32 @@ def test_the_flags_that_are_named_make_sandboxes_start_in_a_real_container(reque
         assert "seccomp profile refuses" in run_inside(*flags[1:]).stderr
 
 
+@pytest.mark.skipif(not engines.IN_VM, reason="rig: needs ./bootstrap test --vm")
+def test_doctor_names_a_containers_apparmor_profile(tmp_path):
+    """Only root's Podman applies one. It has no image, so it gets the machine's /usr."""
+    root = tmp_path / "root"
+    root.mkdir()
+    for name in "bin", "lib", "lib64":
+        (root / name).symlink_to(f"usr/{name}")
+
+    def inside(flags, *job):
+        options = "--rm", "--network=none", "--user=1000", "--env=HOME=/tmp", "--tmpfs=/tmp"
+        files = "--volume=/usr:/usr:ro", "--rootfs", root
+        argv = ["sudo", "podman", "run", *options, *flags, *files, *job]
+        return subprocess.run(argv, input="", capture_output=True, text=True, timeout=6 * PATIENCE)
+
+    assert inside([], "cat", "/proc/self/attr/current").stdout.startswith("containers-default")
+    doctor = BUILD / "sandboxctl", "doctor"
+    refused = inside([], *doctor)
+    assert refused.returncode == 1
+    assert "the container's AppArmor profile refuses mounts" in refused.stdout
+
+    flags = flags_in(refused.stdout, "podman")
+    others = [flag for flag in flags if "apparmor" not in flag]
+    assert "the container's AppArmor profile refuses mounts" in inside(others, *doctor).stdout
+    assert inside(flags, *doctor).returncode == 0
+
+
 class TestDockerFromASnap(engines.OnEngines):
     """The real Docker, behind a client that reports and refuses what the snap's does."""
 
