@@ -9,6 +9,7 @@
 #include "daemon/session/approvals.h"
 
 #define SHOWN_MAX (16 * KIB)
+#define ONE_LINE  72 /* bytes that fit on a line of a terminal's dialog */
 
 static size_t weight(const struct json *value)
 {
@@ -64,9 +65,14 @@ static char *message_of(const struct approval *approval)
     autofree char *arguments = shown_arguments(approval);
     autobuf struct buf tool = {0};
     text_add_inert(&tool, approval->tool, strlen(approval->tool), false);
-    return mem_printf("Allow this call of %s, once?\n\n%s\n\nIt runs in %s. You are asked "
+    /* Claude Code shows three lines, and cuts each at the terminal's edge. */
+    autobuf struct buf advice = {0};
+    if (strlen(arguments) > ONE_LINE)
+        buf_printf(&advice, " In full: `sandboxctl audit show %" PRId64 "`", approval->id);
+    return mem_printf("Allow this call of %s, once?%s\n\n%s\n\nIt runs in %s. You are asked "
                       "because of %s.",
-                      buf_text(&tool), arguments, approval->place, approval->rule);
+                      buf_text(&tool), buf_text(&advice), arguments, approval->place,
+                      approval->rule);
 }
 
 bool approvals_take_question(struct approvals *approvals, const struct call *call,

@@ -235,3 +235,12 @@ def test_users_decide_only_their_own(unstarted):
     assert daemon.ctl("approvals", "approve", id, user=61002).returncode == 1
     assert daemon.ctl("approvals", "approve", id, user=61001).returncode == 0
     assert client.result(call).status == "success"
+
+
+def test_a_long_question_says_at_once_where_all_of_it_is(daemon):
+    client = eliciting(daemon)
+    command = "true" + " word" * 20
+    client.send("tools/call", {"name": "run_command", "arguments": {"command": command}})
+    first_line = question(client)["params"]["message"].splitlines()[0]
+    assert first_line.endswith(" In full: `sandboxctl audit show 1`")
+    assert command in daemon.ctl("audit", "show", 1).stdout
