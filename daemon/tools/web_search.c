@@ -106,6 +106,12 @@ static bool is_limiter(const struct search *search, const struct http_transfer *
             (status == 302 && text_equal(http_header(transfer, "Location"), "/")));
 }
 
+/* SearXNG answers a word such as "!!g" with the address of that other search engine. */
+static bool is_sent_elsewhere(const struct search *search, int status)
+{
+    return status == 302 && strstr(json_get_string(search->call->arguments, "query"), "!!");
+}
+
 static bool is_utf8(const struct buf *reply)
 {
     return utf8_valid_length(buf_text(reply), reply->length) == reply->length;
@@ -133,6 +139,8 @@ static void on_done(void *context, const char *failure)
     else if (status == 401 || status == 403)
         fail(search, "refused the search (HTTP %d)%s. %s.", status, complaint,
              search->provider->when_forbidden);
+    else if (is_sent_elsewhere(search, status))
+        fail(search, "sent the search to another site (HTTP 302). Leave \"!!\" out of the query.");
     else if (status / 100 == 3 || status == 404)
         fail(search, "is not at that address (HTTP %d). Check web_search.url.", status);
     else

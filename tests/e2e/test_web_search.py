@@ -148,6 +148,11 @@ def test_failure_names_its_cause(search, provider, reply, words):
     assert words in result.error
 
 
+def test_a_query_that_searxng_sends_elsewhere_is_named_as_the_cause(search):
+    result = search("searxng", (b"", 302, {"Location": "http://example.invalid"}), query="!!g q")
+    assert 'Leave "!!" out of the query' in result.error
+
+
 def test_empty_search_is_no_failure(search):
     assert search("brave", ({"type": "search"}, 200, {})).stdout == ["No results."]
 
