@@ -9,7 +9,9 @@
 #include "client/doctor/probe.h"
 #include "client/hook/claude_rules.h"
 #include "client/hook/codex.h"
+#include "client/hook/gemini.h"
 #include "client/hook/line.h"
+#include "client/hook/own_files.h"
 #include "client/hook/settings.h"
 #include "client/project.h"
 
@@ -30,16 +32,17 @@ static int check_claude_code(const char *own, struct error *err)
     return 0;
 }
 
-static int check_codex(const char *path, size_t index, const char *program, struct error *err)
+static int check_own_files(const struct dialect *dialect, const char *program, const char *line,
+                           struct error *err)
 {
-    autofree char *rules_path = dialects_path(&dialects_codex, CODEX_RULES_FILE);
-    autofree char *rules = codex_rules(program);
-    autobuf struct buf text = {0};
-    file_read(rules_path, SETTINGS_MAX, &text);
-    if (!text_equal(buf_text(&text), rules))
-        return error_set(err, ENOENT, "%s is missing, or has been changed", rules_path);
-    if (!codex_trusts(path, index))
-        return error_set(err, EPERM, "it is off or not trusted; " CODEX_TRUST_ADVICE);
+    autojson struct json *files = own_files_list(dialect, program, line);
+    JSON_FOREACH (own, files) {
+        autofree char *path = dialects_path(dialect, json_key(own));
+        autobuf struct buf text = {0};
+        file_read(path, SETTINGS_MAX, &text);
+        if (!text_equal(buf_text(&text), json_string(own)))
+            return error_set(err, ENOENT, "%s is missing, or has been changed", path);
+    }
     return 0;
 }
 
@@ -53,8 +56,12 @@ static int check(const struct action_row *client, const char *path,
     if (!line_fails_closed(found->line) ||
         !text_equal(json_get_string(found->item, "matcher"), dialect->matcher))
         return error_set(err, EINVAL, "it has been changed in %s", path);
-    if (dialect == &dialects_codex)
-        return check_codex(path, found->index, program, err);
+    if (check_own_files(dialect, program, found->line, err) < 0)
+        return -ENOENT;
+    if (dialect == &dialects_codex && !codex_trusts(path, found->index))
+        return error_set(err, EPERM, "it is off or not trusted; " CODEX_TRUST_ADVICE);
+    if (dialect == &dialects_gemini)
+        return gemini_check(found->line, err);
     return dialect == &dialects_claude_code ? check_claude_code(path, err) : 0;
 }
 

@@ -76,7 +76,7 @@ static const struct dialect cursor = {
     .has_flat_list = true,
 };
 
-static const struct dialect gemini = {
+const struct dialect dialects_gemini = {
     .variable = "GEMINI_CLI_HOME",
     .folder = "",
     .file = ".gemini/settings.json",
@@ -85,13 +85,14 @@ static const struct dialect gemini = {
     .project_variable = "GEMINI_PROJECT_DIR",
     .background_flag = "is_background",
     .answer = answer_gemini,
+    .judges_eval = true,
 };
 
 const struct action_row dialects_table[] = {
     {"claude-code", NULL, "Claude Code", &dialects_claude_code},
     {"codex", NULL, "Codex", &dialects_codex},
     {"cursor", NULL, "Cursor", &cursor},
-    {"gemini", NULL, "Gemini CLI", &gemini},
+    {"gemini", NULL, "Gemini CLI", &dialects_gemini},
     {0},
 };
 

@@ -21,12 +21,14 @@ struct dialect {
     bool needs_plain_json; /* it skips a file with a comment or a trailing comma */
     bool needs_no_bom;     /* and one with a byte-order mark */
     bool keeps_cwd;        /* a `cd` lasts to the next command */
+    bool judges_eval;      /* its rules see a quoted command only if `eval` is given it */
     bool must_approve;     /* it takes a new command only with an approval */
     bool has_flat_list;    /* its hooks are not in groups, and their file has a "version" */
 };
 
 extern const struct dialect dialects_claude_code;
 extern const struct dialect dialects_codex;
+extern const struct dialect dialects_gemini;
 
 /* Each one's `how` is a struct dialect. */
 extern const struct action_row dialects_table[];

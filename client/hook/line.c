@@ -87,3 +87,12 @@ char *line_with_cd(const struct strv *words)
     return mem_printf("{ sandbox_cwd=$(%s %d>&1 >&4 4>&-); } 4>&1 && cd \"$sandbox_cwd\"", line,
                       LINE_CWD_FD);
 }
+
+char *line_with_command_shown(const struct strv *words, const char *command)
+{
+    autofree char *line = line_of_words(words);
+    autobuf struct buf shown = {0};
+    add_word(&shown, "eval");
+    add_word(&shown, command);
+    return mem_printf("%s && only_for_rules() { %s; }", line, buf_text(&shown));
+}

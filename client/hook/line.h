@@ -23,3 +23,5 @@ bool line_fails_closed(const char *line);
 bool line_may_change_cwd(const char *command);
 /* Runs the words, and if they succeed, enters the folder that they wrote to LINE_CWD_FD. */
 char *line_with_cd(const struct strv *words);
+/* Runs the words. `command` follows in a function that nothing calls, for the client to judge. */
+char *line_with_command_shown(const struct strv *words, const char *command);

@@ -10,6 +10,7 @@
 #include "client/complain.h"
 #include "client/hook/codex.h"
 #include "client/hook/line.h"
+#include "client/hook/own_files.h"
 #include "client/hook/settings.h"
 #include "client/install/rewrite.h"
 #include "client/table.h"
@@ -88,16 +89,15 @@ static int edit_hooks(const struct action_row *client, const char *line, enum mo
     return 0;
 }
 
-static int write_codex_rules(const char *program, enum mode mode)
+static int write_own_file(const struct dialect *dialect, const struct json *own, enum mode mode)
 {
-    autofree char *path = dialects_path(&dialects_codex, CODEX_RULES_FILE);
-    autofree char *rules = codex_rules(program);
+    autofree char *path = dialects_path(dialect, json_key(own));
     autorewrite struct rewrite file = {path};
     autobuf struct buf text = {0};
-    buf_add_text(&text, rules);
+    buf_add_text(&text, json_string(own));
     struct error err;
     int result = rewrite_open(&file, &err);
-    if (result == 0 && text_equal(rules, buf_text(&file.before)))
+    if (result == 0 && text_equal(json_string(own), buf_text(&file.before)))
         return 0;
     if (result < 0 || (mode == MODE_WRITE && rewrite_commit(&file, &text, &err) < 0)) {
         complain("left %s as it is: %s", path, err.text);
@@ -107,15 +107,29 @@ static int write_codex_rules(const char *program, enum mode mode)
     return 0;
 }
 
-static int remove_codex_rules(enum mode mode)
+/* Gemini CLI warns of an extension's folder that is empty. */
+static void remove_empty_folders(const struct dialect *dialect, const char *name)
 {
-    autofree char *path = dialects_path(&dialects_codex, CODEX_RULES_FILE);
+    autofree char *folder = mem_strdup(name);
+    for (char *slash; (slash = strrchr(folder, '/'));) {
+        *slash = '\0';
+        autofree char *path = dialects_path(dialect, folder);
+        if (rmdir(path) < 0)
+            return;
+    }
+}
+
+static int remove_own_file(const struct dialect *dialect, const char *name, enum mode mode)
+{
+    autofree char *path = dialects_path(dialect, name);
     if (!file_exists(path))
         return 0;
     if (mode == MODE_WRITE && unlink(path) < 0) {
         complain("cannot remove %s: %s", path, strerror(errno));
         return 1;
     }
+    if (mode == MODE_WRITE)
+        remove_empty_folders(dialect, name);
     table_print_line("%s %s", mode == MODE_WRITE ? "removed" : "would remove", path);
     return 0;
 }
@@ -166,10 +180,13 @@ int shell_install(const struct options *options, const struct json *entry)
     autofree char *program = line_program();
     autofree char *line = make_line(program, client->name, entry);
     enum mode mode = mode_of(options);
-    bool is_codex = client->how == &dialects_codex;
-    if ((is_codex && write_codex_rules(program, mode)) || edit_hooks(client, line, mode))
+    autojson struct json *files = own_files_list(client->how, program, line);
+    JSON_FOREACH (own, files)
+        if (write_own_file(client->how, own, mode))
+            return 1;
+    if (edit_hooks(client, line, mode))
         return 1;
-    if (is_codex)
+    if (client->how == &dialects_codex)
         complain("Codex skips a new or changed hook, and runs commands outside sandboxd, until "
                  "you " CODEX_TRUST_ADVICE);
     return 0;
@@ -182,5 +199,9 @@ int shell_remove(const struct options *options)
         return 0;
     if (edit_hooks(client, NULL, mode_of(options)))
         return 1;
-    return client->how == &dialects_codex ? remove_codex_rules(mode_of(options)) : 0;
+    autojson struct json *files = own_files_list(client->how, "", "");
+    JSON_FOREACH (own, files)
+        if (remove_own_file(client->how, json_key(own), mode_of(options)))
+            return 1;
+    return 0;
 }

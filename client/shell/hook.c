@@ -95,7 +95,9 @@ static int rewrite(const struct options *options, const struct json *event, stru
         STRV_ADD(&words, background ? "--background" : "--print-cwd");
     STRV_ADD(&words, "--", command);
 
-    autofree char *line = follows_cd ? line_with_cd(&words) : line_of_words(&words);
+    autofree char *line = follows_cd             ? line_with_cd(&words)
+                          : dialect->judges_eval ? line_with_command_shown(&words, command)
+                                                 : line_of_words(&words);
     struct json *input = json_copy(json_get(event, "tool_input"));
     json_set_string(input, "command", line);
     *answer = dialect->answer(input);

@@ -211,7 +211,49 @@ def test_each_client_is_answered_in_its_form(unstarted, name, form):
     answer = Player(unstarted, name).answer("ls -l")
     answer = answer.get("hookSpecificOutput", answer)
     [key] = (key for key in form if not form[key])
-    assert answer[key]["command"].endswith(" -- 'ls -l'") and {**answer, key: 0} == form
+    shown = " && only_for_rules() { eval 'ls -l'; }" if name == "gemini" else ""
+    assert answer[key]["command"].endswith(f" -- 'ls -l'{shown}") and {**answer, key: 0} == form
+
+
+@pytest.mark.parametrize("status", [0, 3])
+def test_what_geminis_rules_are_shown_does_not_run_on_the_host(daemon, status):
+    player = Player(daemon, "gemini")
+    mark = daemon.home / "mark"
+    command = f"echo 'once; }}'; touch {mark} 2>/dev/null\nexit {status} # '; }}; touch {mark}; '"
+    line = player.answer(command)["hookSpecificOutput"]["tool_input"]["command"]
+    options = {"env": daemon.env, "cwd": player.folder, "stdin": DEVNULL, "timeout": PATIENCE}
+    done = subprocess.run(["bash", "-c", line], stdout=PIPE, **options)
+    assert (done.returncode, done.stdout) == (status, b"once; }\n") and not mark.exists()
+
+
+def test_gemini_has_the_hook_in_an_extension_too(daemon):
+    def detail(cwd=None):
+        checks = json.loads(daemon.ctl("doctor", "--json", cwd=cwd).stdout)
+        return next(check["detail"] for check in checks if check["check"] == "shell")
+
+    player = Player(daemon, "gemini")
+    extensions = player.path.with_name("extensions")
+    copy = extensions / "sandboxd/hooks/hooks.json"
+    hooks = json.loads(player.path.read_text())["hooks"]
+    assert json.loads(copy.read_text()) == {"hooks": hooks}
+    assert "go through the sandbox" in detail()
+
+    line = hooks["BeforeTool"][0]["hooks"][0]["command"]
+    project = player.folder / FILES["gemini"]
+    project.parent.mkdir()
+    for path, settings, cause in [
+        (project, {"hooksConfig": {"enabled": False}}, "turns hooks off"),
+        (project, {"hooksConfig": {"disabled": [line]}}, "hooksConfig.disabled"),
+        (project, {"security": {"allowedExtensions": ["x"]}}, "allowedExtensions"),
+        (extensions / "extension-enablement.json", {"sandboxd": {"overrides": ["!/*"]}}, "off the"),
+        (copy, {}, "has been changed"),
+    ]:
+        path.write_text(json.dumps(settings))
+        assert cause in detail(player.folder)
+        path.unlink()
+    assert daemon.ctl("install", "gemini", "--shell").returncode == 0
+    assert daemon.ctl("install", "gemini", "--remove").returncode == 0
+    assert not extensions.exists()
 
 
 @pytest.mark.parametrize(
