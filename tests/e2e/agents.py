@@ -1,17 +1,20 @@
-"""The real Claude Code and Codex, each talking to a scripted model on loopback.
+"""The real Claude Code, Codex and Gemini CLI, each talking to a scripted model on loopback.
 
 The model asks for its tool calls one by one, and ends its turn when the last result has reached it.
 """
 
+import contextlib
 import json
 import os
 import shlex
+import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
 import sites
-from harness import PATIENCE
+from harness import PATIENCE, alive, wait_for
 
 CLIENT = {"name": "test", "version": "1"}
 INSTALLED = os.environ.get("SANDBOXD_TEST_AGENTS")
@@ -23,13 +26,44 @@ class Seen:
 
     text: str
     images: list  # each as a data: URL
-    is_error: bool  # only Claude Code's API has such a flag
+    is_error: bool  # Codex's API has no such flag
 
 
 def program(pattern):
     routes = Path("/proc/net/route").read_text().splitlines()[1:]
     assert not routes, "the clients must have no network but loopback"
     return min(Path(INSTALLED).glob(pattern))
+
+
+class Screen:
+    """A program on a terminal of 100 columns, which a tmux of its own draws."""
+
+    def __init__(self, socket, argv, **options):
+        self.socket = socket
+        self.tmux("new-session", "-d", "-x", "100", "-y", "50", *argv, **options)
+        self.pid = int(self.tmux("display-message", "-p", "#{pane_pid}"))
+
+    def tmux(self, *words, **options):
+        argv = ["tmux", "-u", "-f", "/dev/null", "-S", self.socket, *words]
+        return subprocess.check_output(argv, text=True, timeout=PATIENCE, **options)
+
+    def text(self):
+        return " ".join(self.tmux("capture-pane", "-p").split())
+
+    def see(self, text):
+        try:
+            wait_for(lambda: text in self.text(), text, 3 * PATIENCE)
+        except AssertionError as error:
+            raise AssertionError(f"{error}, on {self.text()}") from None
+        return self
+
+    def press(self, key):
+        self.tmux("send-keys", key)
+        return self
+
+    def close(self):
+        self.tmux("kill-server")
+        wait_for(lambda: not alive(self.pid), "the program to end")
 
 
 class Agent:
@@ -58,7 +92,7 @@ class Agent:
         with sites.serving(self.serve) as model:
             argv, env = self.command(model.url)
             done = subprocess.run(
-                [self.program, *argv],
+                [self.program, *self.unattended, *argv, "Go."],
                 env={**self.daemon.env, **env},
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,
@@ -68,6 +102,23 @@ class Agent:
             )
         assert done.returncode == 0 and len(self.seen) == len(calls), done.stdout + done.stderr
         return list(self.seen.values())
+
+    @contextlib.contextmanager
+    def on_a_terminal(self, *calls):
+        """Yields the screen of the program as a person runs it. `seen` fills up meanwhile."""
+        if not shutil.which("tmux"):
+            pytest.skip("rig: needs tmux")
+        self.calls, self.seen = calls, {}
+        self.skip_welcome()
+        with sites.serving(self.serve) as model:
+            argv, env = self.command(model.url)
+            options = {"env": {**self.daemon.env, **env}, "cwd": self.folder}
+            screen = Screen(self.daemon.root / "tmux", [self.program, *argv, "Go."], **options)
+            with contextlib.closing(screen):
+                yield screen
+
+    def skip_welcome(self):
+        """Answers what the program asks a person at its first start in a folder."""
 
     def next_call(self):
         """Its id, tool and arguments, or None after the last.
@@ -84,9 +135,13 @@ class Agent:
         body = request.rfile.read(int(request.headers["Content-Length"] or 0))
         if not request.path.partition("?")[0].endswith(self.endpoint):
             return request.answer(b"{}", 404)
-        events = self.reply(json.loads(body))
-        stream = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
+        if not (body := json.loads(body)).get("tools"):  # such as a request for a title
+            return request.answer(b"{}", 400)
+        stream = "".join(map(self.frame, self.reply(body)))
         return request.answer(stream.encode(), Content_Type="text/event-stream")
+
+    def frame(self, event):
+        return f"event: {event['type']}\ndata: {json.dumps(event)}\n\n"
 
 
 class ClaudeCode(Agent):
@@ -94,6 +149,7 @@ class ClaudeCode(Agent):
     pattern = "@anthropic-ai/claude-code-linux-*/claude"
     endpoint = "/messages"
     shell_tool = {"name": "Bash"}, "command"
+    unattended = ("--print",)
     allowed = "mcp__sandbox"
 
     def server_tool(self, name):
@@ -109,8 +165,23 @@ class ClaudeCode(Agent):
             "ENABLE_TOOL_SEARCH": "false",  # or the model would first have to load the tool
             "TMPDIR": str(self.daemon.home),
         }
-        permissions = "--permission-mode", "default", "--allowedTools", self.allowed
-        return ["--print", "Go.", *permissions], env
+        return ["--allowedTools", self.allowed, "--permission-mode", "default"], env
+
+    def skip_welcome(self):
+        path = self.daemon.home / ".claude.json"
+        answers = {
+            "hasCompletedOnboarding": True,
+            "customApiKeyResponses": {"approved": ["scripted"]},
+            "projects": {str(self.folder): {"hasTrustDialogAccepted": True}},
+        }
+        path.write_text(json.dumps({**json.loads(path.read_text()), **answers}))
+
+    def choose(self, screen, decision):
+        """Fills in the form of an approval, as a person does."""
+        screen.see("▸ not set").press("Right").see("❯ ◯ no")
+        if decision == "yes":
+            screen.press("Down").see("❯ ◯ yes")
+        screen.press("Space").see(f"▸ {decision}").press("Enter").see("❯ Accept").press("Enter")
 
     def answer_questions(self, content):
         """A hook stands in for the user, and fills in each form with `content`."""
@@ -161,9 +232,13 @@ class Codex(Agent):
     pattern = "@openai/codex-linux-*/vendor/*/bin/codex"
     endpoint = "/responses"
     shell_tool = {"name": "exec_command"}, "cmd"
+    unattended = "exec", "--skip-git-repo-check"
 
     def server_tool(self, name):
         return {"namespace": "mcp__sandbox", "name": name}
+
+    def choose(self, screen, decision):
+        screen.see("1. no 2. yes").press("2" if decision == "yes" else "1")
 
     def trust_hooks(self):
         """Does what a user does under /hooks, with the hashes that Codex gives."""
@@ -197,8 +272,11 @@ class Codex(Agent):
             "mcp_servers.sandbox.required": True,
             "mcp_servers.sandbox.env_vars": list(self.daemon.env),
         }
-        options = [f"--config={key}={json.dumps(value)}" for key, value in settings.items()]
-        return ["exec", "--skip-git-repo-check", *options, "Go."], {}
+        return [f"--config={key}={json.dumps(value)}" for key, value in settings.items()], {}
+
+    def skip_welcome(self):
+        with open(self.daemon.home / ".codex/config.toml", "a") as config:
+            config.write(f'[projects."{self.folder}"]\ntrust_level = "trusted"\n')
 
     def read_result(self, output):
         blocks = [{"text": output}] if isinstance(output, str) else output
@@ -224,3 +302,62 @@ class Codex(Agent):
             {"type": "response.output_item.done", "item": item},
             {"type": "response.completed", "response": {"id": "response"}},
         ]
+
+
+class Gemini(Agent):
+    name = "gemini"
+    pattern = "@google/gemini-cli/bundle/gemini.js"
+    endpoint = ":streamGenerateContent"
+    shell_tool = {"name": "run_shell_command"}, "command"
+    unattended = ("--approval-mode=yolo",)
+
+    def __init__(self, daemon, *install_options):
+        self.home = daemon.home / ".gemini"
+        self.home.mkdir()
+        settings = {
+            "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+            "privacy": {"usageStatisticsEnabled": False},
+            "security": {"auth": {"selectedType": "gemini-api-key"}},
+        }
+        (self.home / "settings.json").write_text(json.dumps(settings))
+        super().__init__(daemon, *install_options)
+        self.set_trust("TRUST_FOLDER")
+
+    def set_trust(self, level):
+        (self.home / "trustedFolders.json").write_text(json.dumps({str(self.folder): level}))
+
+    def server_tool(self, name):
+        return {"name": f"mcp_sandbox_{name}"}
+
+    def command(self, url):
+        env = {
+            "GOOGLE_GEMINI_BASE_URL": url,
+            "GEMINI_API_KEY": "scripted",
+            "GEMINI_CLI_NO_RELAUNCH": "1",
+            "TMPDIR": str(self.daemon.home),
+        }
+        return ["--model=gemini-2.5-flash"], env
+
+    def frame(self, event):
+        return f"data: {json.dumps(event)}\n\n"
+
+    def read_result(self, result, parts):
+        response = result["response"]
+        images = [part["inlineData"] for part in parts if "inlineData" in part]
+        return Seen(
+            response.get("error") or response["output"],
+            [f"data:{image['mimeType']};base64,{image['data']}" for image in images],
+            "error" in response,
+        )
+
+    def reply(self, request):
+        parts = request["contents"][-1]["parts"]
+        for result in filter(None, (part.get("functionResponse") for part in parts)):
+            self.seen[f"call_{len(self.seen)}"] = self.read_result(result, parts)
+        if not (call := self.next_call()):
+            part = {"text": "Done."}
+        else:
+            call_id, tool, arguments = call
+            part = {"functionCall": {"id": call_id, **tool, "args": arguments}}
+        content = {"role": "model", "parts": [part]}
+        return [{"candidates": [{"content": content, "finishReason": "STOP"}]}]

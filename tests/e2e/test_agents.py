@@ -1,11 +1,11 @@
-"""What reaches the model through the real Claude Code and Codex. See tests/rigs/clients."""
+"""What reaches the model through the real coding agents. See tests/rigs/clients."""
 
 import base64
 import json
 import re
 
 import pytest
-from agents import INSTALLED, ClaudeCode, Codex
+from agents import INSTALLED, ClaudeCode, Codex, Gemini
 from harness import BUILD, wait_for
 
 PLOT = "import matplotlib.pyplot as plt\nplt.plot([1, 2])\nprint('plotted')\nplt.show()"
@@ -14,7 +14,7 @@ ASK = [{"tool": "run_command", "action": "ask"}]
 pytestmark = pytest.mark.skipif(not INSTALLED, reason="rig: needs ./bootstrap test --clients")
 
 
-@pytest.fixture(params=[ClaudeCode, Codex], ids=lambda agent: agent.name)
+@pytest.fixture(params=[ClaudeCode, Codex, Gemini], ids=lambda agent: agent.name)
 def agent(request, daemon):
     return request.param(daemon)
 
@@ -27,7 +27,9 @@ def test_a_success_is_plain_text(agent):
 
 def test_an_exception_has_its_output_and_traceback(agent):
     seen = agent.call("run_python", code="print('before')\n1 / 0")
-    assert re.search(r"before\n.*Traceback.*\nZeroDivisionError", seen.text, re.DOTALL)
+    # Gemini CLI gives its model a failure as JSON.
+    text = seen.text.replace("\\n", "\n") if agent.name == "gemini" else seen.text
+    assert re.search(r"before\n.*Traceback.*\nZeroDivisionError", text, re.DOTALL)
 
 
 def test_a_failed_command_has_its_exit_code_and_is_no_error(agent):
@@ -64,6 +66,22 @@ def test_claude_code_passes_on_its_users_decision(daemon, decision, status):
     assert ("42th" in seen.text, seen.is_error) == (decision == "yes", decision == "no")
 
 
+@pytest.mark.profile(policy=ASK)
+@pytest.mark.parametrize(("decision", "status"), [("yes", "success"), ("no", "denied")])
+@pytest.mark.parametrize("kind", [ClaudeCode, Codex], ids=lambda agent: agent.name)
+def test_a_person_at_the_terminal_decides(daemon, kind, decision, status):
+    agent = kind(daemon)
+    command = f"echo $((6 * 7))th # {'and so on ' * 20}to the end"
+    with agent.on_a_terminal((agent.server_tool("run_command"), {"command": command})) as screen:
+        screen.see("Allow this call of run_command, once?").see('{"command":"echo $((6 * 7))th')
+        advice = re.search(r"`sandboxctl (audit show \d+)`", screen.text())
+        assert command in daemon.ctl(*advice[1].split()).stdout and not agent.seen
+        agent.choose(screen, decision)
+        screen.see("Done.")
+    assert [run["status"] for run in commands_run(daemon)] == [status]
+    assert ("42th" in agent.seen["call_0"].text) == (decision == "yes")
+
+
 def commands_run(daemon):
     """Claude Code also lists the server's resources, which is a run too."""
     return daemon.sql("SELECT * FROM runs WHERE tool = 'run_command' ORDER BY id")
@@ -73,12 +91,12 @@ def with_hook(kind, daemon):
     agent = kind(daemon, "--profile", "dev", "--project", "--shell", "--yes")
     if kind is Codex:
         agent.trust_hooks()
-    else:
+    elif kind is ClaudeCode:
         agent.allowed = "Bash"
     return agent
 
 
-@pytest.fixture(params=[ClaudeCode, Codex], ids=lambda agent: agent.name)
+@pytest.fixture(params=[ClaudeCode, Codex, Gemini], ids=lambda agent: agent.name)
 def hooked(request, daemon):
     return with_hook(request.param, daemon)
 
@@ -110,8 +128,8 @@ def test_a_shell_command_arrives_as_it_was(hooked, daemon):
 
 
 def test_nothing_runs_when_the_hooks_program_is_gone(hooked, daemon):
-    path = daemon.home / {"codex": ".codex/hooks.json"}.get(hooked.name, ".claude/settings.json")
-    path.write_text(path.read_text().replace(str(BUILD), str(daemon.root / "gone")))
+    for path in *daemon.home.glob(".*/settings.json"), *daemon.home.rglob("hooks.json"):
+        path.write_text(path.read_text().replace(str(BUILD), str(daemon.root / "gone")))
     if hooked.name == "codex":
         hooked.trust_hooks()
     [seen] = hooked.shell("touch made")
@@ -170,3 +188,44 @@ def test_codex_polls_a_command_that_goes_on(daemon):
         ({"name": "write_stdin"}, poll),
     )
     assert "ended in sub" in seen.text and len(commands_run(daemon)) == 1
+
+
+def test_gemini_asks_and_uses_the_sandbox_in_a_folder_that_is_not_trusted(daemon):
+    agent = with_hook(Gemini, daemon)
+    agent.set_trust("DO_NOT_TRUST")
+    tool, key = agent.shell_tool
+    with agent.on_a_terminal((tool, {key: "echo $((6 * 7))th"})) as screen:
+        screen.see("untrusted").see("Allow once")
+        assert not commands_run(daemon)
+        screen.press("Enter").see("Done.")
+    assert [run["input"] for run in commands_run(daemon)] == ["echo $((6 * 7))th"]
+    assert "42th" in agent.seen["call_0"].text
+
+
+def test_geminis_rules_hold(daemon):
+    agent = with_hook(Gemini, daemon)
+    rule = '[[rule]]\ntoolName = "run_shell_command"\n{}\ndecision = "{}"\npriority = {}\n'
+    agent.unattended = ()  # so that only the rules approve
+    (agent.home / "policies").mkdir()
+    (agent.home / "policies/mine.toml").write_text(
+        rule.format('commandPrefix = "touch"', "deny", 2)
+        + rule.format('commandRegex = "mkdir m"', "ask_user", 2)
+        + rule.format("", "allow", 1)
+    )
+    seen = agent.shell("true && touch 'it'\\''s'", "mkdir made", "mkdir other")
+    assert [each.is_error for each in seen] == [True, True, False], seen
+    assert [run["input"] for run in commands_run(daemon)] == ["mkdir other"]
+
+
+def test_gemini_runs_a_command_in_its_folder_and_in_the_background(daemon):
+    agent = with_hook(Gemini, daemon)
+    (agent.folder / "sub").mkdir()
+    tool, key = agent.shell_tool
+    waiting = "until [ -e ../started ]; do sleep 0.05; done; pwd; exit 37"
+    _, seen = agent.play(
+        (tool, {key: "touch started; sleep 600", "is_background": True}),
+        (tool, {key: waiting, "dir_path": "sub"}),
+    )
+    assert f"{agent.folder}/sub" in seen.text and "Exit Code: 37" in seen.text
+    wait_for(lambda: "running" not in daemon.statuses(), "the command to end")
+    assert daemon.sql("SELECT id FROM runs WHERE arguments LIKE '%\"background\":true%'")
