@@ -74,21 +74,20 @@ const struct bytecode *bytecode_find(struct bytecode_cache *cache, const char *k
     return NULL;
 }
 
-static const struct bytecode *add(struct bytecode_cache *cache, const char *key,
-                                  const char *version, const char *data, size_t length)
+static void add(struct bytecode_cache *cache, const char *key, const char *version,
+                const char *data, size_t length)
 {
     autoclose int fd = file_in_memory(data, length);
     bool sealed = fd >= 0 && fcntl(fd, F_ADD_SEALS, UNCHANGEABLE) == 0;
     char *mapped = sealed ? mmap(NULL, length, PROT_READ, MAP_PRIVATE, fd, 0) : MAP_FAILED;
     if (mapped == MAP_FAILED)
-        return NULL; /* the next sandbox compiles it again */
+        return; /* the next sandbox compiles it again */
     struct entry *entry = mem_alloc(sizeof *entry);
     entry->key = mem_strdup(key);
     entry->code = (struct bytecode){mem_strdup(version), mem_take_fd(&fd), mapped, length};
     TAILQ_INSERT_HEAD(&cache->entries, entry, link);
     cache->count++;
     trim(cache, ENTRIES_MAX);
-    return &entry->code;
 }
 
 void bytecode_store(struct bytecode_cache *cache, const char *key, const char *version,
@@ -96,9 +95,9 @@ void bytecode_store(struct bytecode_cache *cache, const char *key, const char *v
 {
     if (!key || bytecode_find(cache, key, version))
         return;
-    const struct bytecode *code = add(cache, key, version, data, length);
-    if (code && cache->path && text_equal(key, HOST_KEY))
-        bytecode_file_write(cache->path, code);
+    add(cache, key, version, data, length);
+    if (cache->path && text_equal(key, HOST_KEY))
+        bytecode_file_write(cache->path, version, data, length);
 }
 
 struct bytecode_cache *bytecode_cache_new(const char *state_folder)

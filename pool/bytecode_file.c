@@ -7,6 +7,8 @@
 
 #include "base/file.h"
 
+#define FILE_MAX (4 * MIB)
+
 /* Generated from pool/guest/ by tools/embed.c. */
 extern const char guest_compiler[], guest_compiled[], guest_text[];
 extern const size_t guest_compiler_size, guest_compiled_size, guest_text_size;
@@ -26,7 +28,7 @@ bool bytecode_file_read(const char *path, struct buf *out)
 {
     uint8_t digest[SHA256_DIGEST_SIZE];
     autobuf struct buf file = {0};
-    if (file_read(path, BYTECODE_MAX, &file) < 0 || file.length <= sizeof digest)
+    if (file_read(path, FILE_MAX, &file) < 0 || file.length <= sizeof digest)
         return false;
     buf_add(out, buf_text(&file) + sizeof digest, file.length - sizeof digest);
     hash(out, digest);
@@ -34,11 +36,11 @@ bool bytecode_file_read(const char *path, struct buf *out)
            strlen(buf_text(out)) < out->length;
 }
 
-void bytecode_file_write(const char *path, const struct bytecode *code)
+void bytecode_file_write(const char *path, const char *version, const char *data, size_t length)
 {
     autobuf struct buf content = {0};
-    buf_add(&content, code->version, strlen(code->version) + 1);
-    buf_add(&content, code->data, code->length);
+    buf_add(&content, version, strlen(version) + 1);
+    buf_add(&content, data, length);
     uint8_t digest[SHA256_DIGEST_SIZE];
     hash(&content, digest);
 
