@@ -286,6 +286,25 @@ def remote_docker():
             yield remote
 
 
+def need_installed_docker():
+    if not (IN_VM and shutil.which("dockerd", path=SYSTEM_PATH)):
+        pytest.skip("rig: SANDBOXD_VM_WITH=docker ./bootstrap test --vm")
+
+
+class UserDocker(Engine):
+    """The virtual machine's rootless Docker. The user's systemd runs it, and gives it cgroups."""
+
+    def __init__(self):
+        need_installed_docker()
+        socket = Path(os.environ["XDG_RUNTIME_DIR"], "docker.sock")
+        super().__init__("docker", {"PATH": SYSTEM_PATH, "DOCKER_HOST": f"unix://{socket}"})
+        subprocess.run(["systemctl", "--user", "start", "docker.service"], check=True)
+
+    def ancestor(self):
+        show = "systemctl", "show", "--value", "--property=MainPID", f"user@{os.getuid()}.service"
+        return int(subprocess.check_output(show))
+
+
 PRIVATE = {
     "podman": private_podman,
     "docker": private_docker,
@@ -304,6 +323,8 @@ def shared(request, name):
         engine = copy.copy(shared(request, "docker"))
         engine.profile = {**engine.profile, "oci_runtime": "runsc", "limits": {"pids": 1024}}
         return engine
+    if name == "user-docker":
+        return UserDocker()
     if name == "podman" and IN_VM:
         engine = Engine(name, {key: os.environ[key] for key in ("PATH", "HOME", "XDG_RUNTIME_DIR")})
         engine.containers()  # starts the process that holds its user namespace, which is to stay

@@ -80,28 +80,38 @@ def test_the_flags_that_are_named_make_sandboxes_start_in_a_real_container(reque
 
 
 @pytest.mark.skipif(not engines.IN_VM, reason="rig: needs ./bootstrap test --vm")
-def test_doctor_names_a_containers_apparmor_profile(tmp_path):
-    """Only root's Podman applies one. It has no image, so it gets the machine's /usr."""
+@pytest.mark.parametrize(
+    "name, profile", [("podman", "containers-default"), ("docker", "docker-default (enforce)")]
+)
+def test_doctor_names_a_containers_apparmor_profile(tmp_path, name, profile):
+    """Only root's engines apply one. They have no image, so they get the machine's /usr."""
     root = tmp_path / "root"
     root.mkdir()
-    for name in "bin", "lib", "lib64":
-        (root / name).symlink_to(f"usr/{name}")
+    for folder in "bin", "lib", "lib64":
+        (root / folder).symlink_to(f"usr/{folder}")
+    image = "--rootfs", root
+    if name == "docker":
+        engines.need_installed_docker()
+        image = ("localhost/links",)
+        archive = shutil.make_archive(root, "tar", root)
+        subprocess.run(["sudo", "docker", "import", archive, *image], check=True)
 
     def inside(flags, *job):
         options = "--rm", "--network=none", "--user=1000", "--env=HOME=/tmp", "--tmpfs=/tmp"
-        files = "--volume=/usr:/usr:ro", "--rootfs", root
-        argv = ["sudo", "podman", "run", *options, *flags, *files, *job]
+        argv = ["sudo", name, "run", *options, *flags, "--volume=/usr:/usr:ro", *image, *job]
         return subprocess.run(argv, input="", capture_output=True, text=True, timeout=6 * PATIENCE)
 
-    assert inside([], "cat", "/proc/self/attr/current").stdout.startswith("containers-default")
+    assert inside([], "cat", "/proc/self/attr/current").stdout.startswith(profile)
     doctor = BUILD / "sandboxctl", "doctor"
+    by_apparmor = "the container's AppArmor profile refuses mounts"
+    by_seccomp = "the container's seccomp profile refuses"
     refused = inside([], *doctor)
     assert refused.returncode == 1
-    assert "the container's AppArmor profile refuses mounts" in refused.stdout
+    assert (by_seccomp if name == "docker" else by_apparmor) in refused.stdout
 
-    flags = flags_in(refused.stdout, "podman")
+    flags = flags_in(refused.stdout, name)
     others = [flag for flag in flags if "apparmor" not in flag]
-    assert "the container's AppArmor profile refuses mounts" in inside(others, *doctor).stdout
+    assert by_apparmor in inside(others, *doctor).stdout
     assert inside(flags, *doctor).returncode == 0
 
 

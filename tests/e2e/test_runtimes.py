@@ -8,6 +8,7 @@ alone.
 import errno
 import os
 import signal
+from pathlib import Path
 
 import engines
 import pytest
@@ -28,7 +29,7 @@ import test_services
 import test_shell
 import test_tty
 from engines import CLUSTER, events, wait_for_event
-from harness import THOROUGH, alive, proc_status, scaled, thorough, wait_for
+from harness import THOROUGH, alive, proc_read, proc_status, scaled, thorough, wait_for
 from test_isolation import inside
 
 BORROWED = {
@@ -305,6 +306,37 @@ class TestRootlessDocker(engines.OnEngines):
         assert inside(daemon.client("--workspace", f"{folder}:ro"), "os.listdir()") == ["fact"]
 
 
+class TestRootlessDockerWithCgroups(engines.OnEngines):
+    engines = ("user-docker",)
+    client = TestBorrowedLimits.client
+
+    test_call_is_served_warm_and_recorded = TestEveryRuntime.test_call_is_served_warm_and_recorded
+    test_mounts_are_read_only = TestEveryRuntime.test_mounts_are_read_only
+    test_busy_sandbox_ends_with_a_killed_daemon = (
+        TestEveryRuntime.test_busy_sandbox_ends_with_a_killed_daemon
+    )
+
+    @pytest.mark.limits(memory="96m", pids=40, cpus=0.5)
+    @pytest.mark.profile(require_cgroups=True)
+    def test_the_limits_are_those_of_a_cgroup_of_the_users(self, daemon, client):
+        held = client.hold()
+        cgroup = proc_read(held.child, "cgroup").strip().removeprefix("0::")
+        assert f"/user@{os.getuid()}.service/" in cgroup and "/docker-" in cgroup
+        limits = {
+            "memory.max": str(96 << 20),
+            "memory.swap.max": "0",
+            "pids.max": "40",
+            "cpu.max": "50000 100000",
+        }
+        folder = Path(f"/sys/fs/cgroup{cgroup}")
+        assert {name: (folder / name).read_text().strip() for name in limits} == limits
+        assert daemon.row(client.release(held).run)["enforcement"] == "cgroup-v2"
+
+    def test_doctor_is_content(self, daemon):
+        done = daemon.ctl("doctor")
+        assert done.returncode == 0 and "cgroup-v2" in done.stdout, done
+
+
 @thorough
 class TestRemoteDocker(engines.OnEngines):
     """The rig's is reached over TCP."""
@@ -360,6 +392,8 @@ for module, names in FEATURES.items():
     borrow(TestPodsAndGvisor, module, names)
 for module in test_background, test_lasting_shell, test_tty, test_environment, test_isolation:
     borrow(TestRootlessDocker, module, BORROWED[module])
+borrow(TestRootlessDockerWithCgroups, test_limits, BORROWED[test_limits])
+borrow(TestRootlessDockerWithCgroups, test_limits, "pids_breach_is_named_though_the_code_caught_it")
 borrow(TestRemoteDocker, test_tty, BORROWED[test_tty])
 borrow(TestRemoteDocker, test_limits, "memory_breach_costs_the_run_not_the_session")
 for module in test_shell, test_tty:
