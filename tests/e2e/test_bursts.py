@@ -22,6 +22,19 @@ if not frame:
     sys.exit("init forked this worker")
 """
 COLD = "# a script with the word meta_path gets no template\n"
+# The usher carries a pod's stream, and the sandbox ends with it.
+OTHERS = """
+import os
+def others():
+    pids = set(map(int, filter(str.isdigit, os.listdir("/proc")))) - {1, os.getpid()}
+    return [pid for pid in pids if not is_usher(pid)]
+def is_usher(pid):
+    try:
+        with open(f"/proc/{pid}/comm") as name:
+            return name.read() == "usher\\n"
+    except OSError:
+        return False
+"""
 SURROUNDINGS = """
 import ctypes, os, resource, signal, sys
 print(os.getppid(), os.getsid(0) == os.getpid(), os.getcwd(), sorted(os.listdir("/proc/self/fd")))
@@ -98,24 +111,24 @@ def test_its_worker_is_a_whole_fork(client):
 def test_what_code_does_to_it_reaches_no_later_call(client, deed):
     ordinary = client.output(COLD + SURROUNDINGS)
     code = f"""
-    import os, resource, signal
-    for pid in set(map(int, filter(str.isdigit, os.listdir("/proc")))) - {{1, os.getpid()}}:
+    import resource, signal
+    for pid in others():
         try:
             {deed}
         except ProcessLookupError:
             pass
     """
-    assert served(client, code).exit_code == 0
+    assert served(client, OTHERS + textwrap.dedent(code)).exit_code == 0
     assert {client.output(COLD + SURROUNDINGS) for _ in range(10)} == {ordinary}
 
 
 def test_a_call_that_lasts_has_the_sandbox_to_itself(client):
     code = """
-    import os, time
-    while {name for name in os.listdir("/proc") if name.isdigit()} != {"1", str(os.getpid())}:
+    import time
+    while others():
         time.sleep(0.01)
     """
-    assert served(client, code).status == "success"
+    assert served(client, OTHERS + textwrap.dedent(code)).status == "success"
 
 
 def test_each_of_its_workers_has_its_own_proxy(make_daemon):
