@@ -96,6 +96,13 @@ static void on_child_exit(void *context, int status)
         launcher->notify(launcher->context);
 }
 
+static void kill_child(void *context)
+{
+    struct launcher *launcher = context;
+    if (launcher->child)
+        child_signal(launcher->child, SIGKILL);
+}
+
 static int start(struct launcher *launcher, const struct pool_env *pool_env,
                  const struct host_paths *paths, int bytecode_fd, int *guest_fd, struct error *err)
 {
@@ -118,6 +125,7 @@ static int start(struct launcher *launcher, const struct pool_env *pool_env,
         .spawn = {.fds = {their_stream, their_stream, their_errors, bytecode_fd},
                   .fd_count = bytecode_fd < 0 ? 3 : 4},
         .exited = on_child_exit,
+        .kill = kill_child,
         .context = launcher,
     };
     if (launcher->cgroup)

@@ -37,8 +37,10 @@ struct launch {
     const char *name; /* unique; lower-case letters, digits and hyphens */
     /* With the guest's descriptors and its cgroups filled in. The runtime adds the rest. */
     struct spawn spawn;
-    /* The launcher's, for runtime_start() to pass on. */
+    /* The launcher's, for runtime_start() to pass on with `context`. */
     child_exited *exited;
+    /* Kills the launcher, if the runtime learns that its sandbox is lost. Valid until remove(). */
+    void (*kill)(void *context);
     void *context;
     struct child *child; /* set by runtime_start() */
 };

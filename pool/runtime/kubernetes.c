@@ -12,6 +12,7 @@
 #include "pool/runtime/container.h"
 #include "pool/runtime/container_tracker.h"
 #include "pool/runtime/pod.h"
+#include "pool/runtime/pod_monitor.h"
 #include "pool/runtime/pod_state.h"
 
 /* Seconds. */
@@ -25,6 +26,7 @@ struct kube_namespace {
     struct kubernetes *kubernetes;
     struct strv client; /* kubectl, and the options that select the namespace */
     struct container_tracker *tracker;
+    struct pod_monitor *monitor;
 };
 
 /* A watch on one pod: until it runs, or to find out why it died. */
@@ -60,6 +62,7 @@ static void close_unless_busy(void *context)
     if (busy)
         return;
     LIST_EACH_SAFE (struct kube_namespace, ns, &kubernetes->namespaces) {
+        pod_monitor_free(ns->monitor);
         tracker_free(ns->tracker);
         strv_free(&ns->client);
         free(ns);
@@ -99,6 +102,8 @@ static struct kube_namespace *namespace_for_client(struct kubernetes *kubernetes
         tracker_new(kubernetes->pool_env, name, client, &commands, close_unless_busy, kubernetes);
     /* Two contexts can lead to one namespace, and neither may sweep the other's pods. */
     tracker_add_label(ns->tracker, "sandboxd.client", digest);
+    ns->monitor =
+        pod_monitor_new(kubernetes->pool_env->loop, &ns->client, tracker_labels(ns->tracker));
     TAILQ_INSERT_TAIL(&kubernetes->namespaces, ns, link);
     return ns;
 }
@@ -169,6 +174,10 @@ static void on_timer(void *context)
     watch->waiter->out_of_memory = watch->state == POD_OUT_OF_MEMORY;
     if (watch->state >= POD_OUT_OF_MEMORY)
         failure = mem_strdup(watch->description.text);
+    else if (watch->stage == WATCH_DIAGNOSING && watch->state == POD_RUNNING)
+        failure = mem_printf("the connection to its pod broke; the cluster still says that %s, "
+                             "which may be down",
+                             watch->description.text);
     else if (watch->stage == WATCH_DIAGNOSING)
         failure = mem_strdup("the connection to its pod broke");
     else if (watch->state == POD_UNSCHEDULABLE &&
@@ -337,7 +346,8 @@ static void kubernetes_cancel(void *state, struct runtime_waiter *waiter)
 
 static int kubernetes_launch(void *state, struct launch *launch, struct error *err)
 {
-    const struct strv *client = &namespace_for_spec(state, launch->spec)->client;
+    struct kube_namespace *ns = namespace_for_spec(state, launch->spec);
+    const struct strv *client = &ns->client;
     struct strv *argv = &launch->spawn.argv;
     autofree char *kubectl = paths_find_program(client->items[0], NULL);
     if (!kubectl)
@@ -347,12 +357,15 @@ static int kubernetes_launch(void *state, struct launch *launch, struct error *e
     STRV_ADD(argv, "exec", "--stdin", "--container", POD_CONTAINER, launch->name, "--");
     pod_add_attach_command(argv, launch->spec);
     command_environment(&launch->spawn.env, NULL);
+    pod_monitor_add(ns->monitor, launch);
     return runtime_start(launch, err);
 }
 
 static void kubernetes_remove(void *state, const struct spec *spec, const char *name, bool exited)
 {
-    tracker_remove(namespace_for_spec(state, spec)->tracker, name, false);
+    struct kube_namespace *ns = namespace_for_spec(state, spec);
+    pod_monitor_remove(ns->monitor, name);
+    tracker_remove(ns->tracker, name, false);
 }
 
 static void kubernetes_idle(void *state)

@@ -17,6 +17,7 @@ runtime_sources = files(
   'machine.c',
   'mount_staging.c',
   'pod.c',
+  'pod_monitor.c',
   'pod_state.c',
   'podman.c',
   'runtimes.c',

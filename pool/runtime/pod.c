@@ -8,6 +8,10 @@
 #include "pool/runtime/claim.h"
 #include "pool/runtime/container.h"
 
+/* Seconds for which a pod stays on a node that the cluster cannot reach. The default is 300, but
+ * the stream passes through the node's kubelet, so there is nothing to wait for. */
+#define UNREACHABLE_WAIT 10
+
 /* Generated from pod_entrypoint.py by tools/embed.c. */
 extern const char pod_entrypoint[];
 
@@ -182,6 +186,11 @@ static void add_placement(struct json *pod, const struct spec *spec)
 {
     json_set_string(pod, "runtimeClassName", spec_text(spec, "kubernetes.runtime_class"));
     json_set(pod, "nodeSelector", json_copy(json_get(spec->settings, "kubernetes.node_selector")));
+    struct json *toleration = json_append(array_in(pod, "tolerations"), json_new_object());
+    json_set_string(toleration, "key", "node.kubernetes.io/unreachable");
+    json_set_string(toleration, "operator", "Exists");
+    json_set_string(toleration, "effect", "NoExecute");
+    json_set_int(toleration, "tolerationSeconds", UNREACHABLE_WAIT);
     struct json *secrets = array_in(pod, "imagePullSecrets");
     JSON_FOREACH (name, json_get(spec->settings, "kubernetes.pull_secrets"))
         entry_in(secrets, json_string(name));

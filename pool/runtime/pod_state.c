@@ -72,6 +72,17 @@ static const char *find_sidecar(const struct json *pod)
     return json_get_string(lasting, "name");
 }
 
+static const char *node_of(const struct json *pod)
+{
+    const char *name = json_get_string(json_get(pod, "spec"), "nodeName");
+    return name ? name : "(unnamed)";
+}
+
+bool pod_state_blames_node(const char *reason)
+{
+    return text_equal(reason, "DeletionByTaintManager") || text_equal(reason, "DeletionByPodGC");
+}
+
 enum pod_state pod_state_read(const struct json *pod, const struct spec *spec,
                               struct error *description)
 {
@@ -91,6 +102,11 @@ enum pod_state pod_state_read(const struct json *pod, const struct spec *spec,
                        sidecar);
     if (text_equal(json_get_string(status, "reason"), "Evicted"))
         return VERDICT(POD_LOST, description, "its pod was evicted: %.1000s", account(status));
+    if (pod_state_blames_node(json_get_string(disruption, "reason")))
+        return VERDICT(POD_LOST, description,
+                       "its pod was evicted, because the node %.253s stopped answering or was "
+                       "taken out of service",
+                       node_of(pod));
     if (text_equal(json_get_string(disruption, "status"), "True"))
         return VERDICT(POD_LOST, description, "its pod was evicted: %.1000s", account(disruption));
     if (json_get(json_get(pod, "metadata"), "deletionTimestamp"))
@@ -100,7 +116,7 @@ enum pod_state pod_state_read(const struct json *pod, const struct spec *spec,
     if (text_equal(json_get_string(status, "phase"), "Failed"))
         return VERDICT(POD_LOST, description, "its pod failed: %.1000s", account(status));
     if (json_get(state, "running"))
-        return VERDICT(POD_RUNNING, description, "its pod is running");
+        return VERDICT(POD_RUNNING, description, "its pod runs on the node %.253s", node_of(pod));
     if (text_equal(json_get_string(scheduling, "status"), "False"))
         return VERDICT(POD_UNSCHEDULABLE, description, "its pod cannot be scheduled: %.1000s",
                        account(scheduling));

@@ -15,5 +15,7 @@ enum pod_state {
 /* Reads a pod as the API shows it. `description` gets the message. */
 enum pod_state pod_state_read(const struct json *pod, const struct spec *spec,
                               struct error *description);
+/* Whether this reason of a DisruptionTarget condition means that the pod's node was given up. */
+bool pod_state_blames_node(const char *reason);
 /* kubectl's error, with what to do about it. */
 char *pod_state_advise(const char *error_text);

@@ -142,6 +142,8 @@ def test_manifest_follows_the_profile(unstarted):
     assert (pod["runtimeClassName"], pod["nodeSelector"]) == ("kata", settings["node_selector"])
     assert pod["imagePullSecrets"] == [{"name": "registry"}]
     assert not pod["automountServiceAccountToken"] and not pod["enableServiceLinks"]
+    [toleration] = pod["tolerations"]
+    assert toleration["key"].endswith("/unreachable") and toleration["tolerationSeconds"] == 10
     sizes = [volume["emptyDir"] for volume in pod["volumes"]]
     assert sizes == [{"medium": "Memory", "sizeLimit": str(n * MIB)} for n in (3, 2, 2, 2)]
     [container] = pod["containers"]
@@ -163,6 +165,11 @@ def test_manifest_follows_the_profile(unstarted):
 
 def kubectls_given(word):
     return [pid for pid in processes_named("kubectl") if str(word) in proc_read(pid, "cmdline")]
+
+
+def lasts(kubectl):
+    """Whether it carries a stream or watches for lost nodes."""
+    return bool({"exec", "--watch"} & set(proc_read(kubectl, "cmdline").split("\0")))
 
 
 def doctor(daemon):
@@ -563,7 +570,7 @@ class TestCluster(engines.OnEngines):
         wait_for(lambda: not kubectls_given(config), "the deletion to fail")
         config.symlink_to(engine.env["KUBECONFIG"])
         assert alias.output("1") == "1"
-        wait_for(lambda: len(kubectls_given(config)) == 1, "the sweep to end")
+        wait_for(lambda: all(map(lasts, kubectls_given(config))), "the sweep to end")
         assert len(engine.leftovers()) == 2 and not events(daemon, "sweeping")
         assert client.output("import os; os.listdir()") == "['kept']"
 
