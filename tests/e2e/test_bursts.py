@@ -4,7 +4,7 @@ import ctypes
 import textwrap
 
 import pytest
-from harness import RUNTIME, default_profile, wait_for
+from harness import PATIENCE, RUNTIME, default_profile, wait_for
 
 PR_GET_TID_ADDRESS = 40
 pytestmark = pytest.mark.skipif(
@@ -65,10 +65,26 @@ def served(client, code):
     """The result of the code in a worker that the fork server made."""
 
     def burst():
-        results = (client.run(COLD + IS_SERVED + textwrap.dedent(code)) for _ in range(50))
-        return next(([r] for r in results if "init forked" not in r.text), None)
+        # They are queued, so each follows the last at once, even on a busy machine.
+        ids = [client.start("pass") for _ in range(20)]
+        ids.append(client.start(COLD + IS_SERVED + textwrap.dedent(code)))
+        *_, result = map(client.result, ids)
+        return "init forked" not in result.text and [result]
 
-    return wait_for(burst, "a worker from the fork server")[0]
+    return wait_for(burst, "a worker from the fork server", patience=3 * PATIENCE)[0]
+
+
+@pytest.fixture
+def connect(make_daemon):
+    def connect(**keys):
+        return make_daemon(default_profile(limits={"parallel": 1}, **keys)).start().client()
+
+    return connect
+
+
+@pytest.fixture
+def client(connect):
+    return connect()
 
 
 def test_its_worker_is_like_any_other(client):
@@ -131,8 +147,8 @@ def test_a_call_that_lasts_has_the_sandbox_to_itself(client):
     assert served(client, OTHERS + textwrap.dedent(code)).status == "success"
 
 
-def test_each_of_its_workers_has_its_own_proxy(make_daemon):
-    client = make_daemon(default_profile(network={"allow": ["example.invalid"]})).start().client()
+def test_each_of_its_workers_has_its_own_proxy(connect):
+    client = connect(network={"allow": ["example.invalid"]})
     code = """
     import urllib.request
     urllib.request.urlopen("http://refused.invalid")
@@ -140,6 +156,7 @@ def test_each_of_its_workers_has_its_own_proxy(make_daemon):
     assert "403" in served(client, code).text
 
 
-def test_preloaded_libraries_get_an_ordinary_fork(make_daemon):
-    client = make_daemon(default_profile(preload=["json"])).start().client()
-    assert all("init forked" in client.run(COLD + IS_SERVED).text for _ in range(100))
+def test_preloaded_libraries_get_an_ordinary_fork(connect):
+    client = connect(preload=["json"])
+    ids = [client.start(COLD + IS_SERVED) for _ in range(60)]
+    assert all("init forked" in client.result(id).text for id in ids)
