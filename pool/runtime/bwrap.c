@@ -201,9 +201,9 @@ static int bwrap_launch(void *state, struct launch *launch, struct error *err)
 static char *bwrap_explain(void *state, const struct spec *spec, const char *output, int status)
 {
     const char *advice = bwrap_advice_for(output, bwrap_advice_in_container());
-    if (advice)
-        return mem_printf("%s (%s)", output, advice);
-    return *output ? mem_strdup(output) : runtime_explain_silence(spec->runtime, status);
+    autofree char *cause =
+        *output ? mem_strdup(output) : runtime_explain_silence(spec->runtime, status);
+    return advice ? mem_printf("%s (%s)", cause, advice) : TAKE(cause);
 }
 
 static void *bwrap_open(const struct pool_env *pool_env)
