@@ -17,6 +17,7 @@
 #include "folder/watch.h"
 
 #define SET_ASIDE_GLOB "set-aside-*.off"
+#define DEPARTED_MAX   100
 #define ROUNDS_MAX     64 /* setting a folder aside gives new paths to what is in it */
 #define NOTICES_MAX    20
 #define SAVE_TIME      0.25 /* seconds for which an editor's save may leave a path empty */
@@ -31,6 +32,7 @@ struct protection {
     struct strv missing;    /* what the user's files named before code ran, but was not there */
     struct strv users;      /* protected paths that are the user's */
     struct strv identities; /* of the same files */
+    struct strv departed;   /* those that `users` has lost since code last ran */
     struct json *removed;   /* those of `users` that are gone, and since when */
     struct strv tolerated;  /* the code's own, harmless so far */
     struct strv vouched;    /* made by the host while code ran, and untouched by code so far */
@@ -178,9 +180,15 @@ static void adopt(struct protection *protection)
         autofree char *identity = beneath_identity(root, path);
         STRV_ADD(&protection->identities, identity);
         if (protection->code_ran.tv_sec && !is_within_any(&users, path) &&
-            !(identity && strv_contains(&identities, identity)))
+            !(identity && (strv_contains(&identities, identity) ||
+                           strv_contains(&protection->departed, identity))))
             protection->may_be_held |= beneath_was_born_by(root, path, protection->code_ran);
     }
+    /* A path that is being renamed can be gone for one survey, and be back for the next. */
+    STRV_FOREACH (identity, &identities)
+        if (protection->departed.count < DEPARTED_MAX &&
+            !strv_contains(&protection->identities, identity))
+            STRV_ADD(&protection->departed, identity);
 }
 
 /* A path that the user has removed has no mount, so what appears there later may be the code's. */
@@ -390,6 +398,8 @@ bool protection_update(struct protection *protection, enum protection_moment mom
 {
     if (protection->authors)
         authors_collect(protection->authors);
+    if (moment != PROTECTION_IDLE)
+        strv_free(&protection->departed);
     bool judges = moment == PROTECTION_CALL_ENDED || moment == PROTECTION_REVIEW;
     if (judges) {
         clock_gettime(CLOCK_REALTIME, &protection->code_ran);
@@ -521,6 +531,7 @@ void protection_free(struct protection *protection)
     strv_free(&protection->users);
     strv_free(&protection->missing);
     strv_free(&protection->identities);
+    strv_free(&protection->departed);
     json_free(protection->removed);
     strv_free(&protection->tolerated);
     strv_free(&protection->vouched);

@@ -240,6 +240,13 @@ def test_a_context_outlasts_the_users_own_new_paths(project):
     wait_for_tick()
     project.host("mkdir .vscode; sed -i s/1/2/ .mcp.json; mv .idea .cursor")
     assert client.run("kept", context="a").stdout == ["1"]
+    project.host("mv .cursor away; sleep 0.1; mv away .idea")
+    assert client.run("kept", context="a").stdout == ["1"]
+
+    project.host("mv .idea away")
+    client.run("kept", context="a")
+    project.host("mv away .idea")
+    assert "NameError" in client.run("kept", context="a").text
 
 
 def save_during_a_call(project, path, code, mode="O_RDONLY"):
