@@ -43,6 +43,7 @@ struct hard_links {
 struct walk {
     struct guarded *guarded;
     struct progress *progress;
+    const struct strv *skipped;
     const char *inside; /* the mounted folder that is being walked */
     bool is_search;     /* for other names; otherwise it collects inodes */
 };
@@ -135,7 +136,8 @@ static void walk_entry(const struct walk *walk, int parent, const char *name, co
         return;
     bool is_wanted = S_ISREG(info.st_mode) && (!walk->is_search || has_inode(guarded, &info));
     if ((!is_wanted && !S_ISDIR(info.st_mode)) ||
-        (walk->is_search && strv_contains(&guarded->tops, path)))
+        (walk->is_search &&
+         (strv_contains(&guarded->tops, path) || strv_contains(walk->skipped, path))))
         return;
     if (S_ISDIR(info.st_mode))
         walk_folder(walk, parent, name, path);
@@ -175,13 +177,13 @@ static bool same_paths(const struct strv *a, const struct strv *b)
 
 /* Returns whether it had to look. */
 static bool refresh(const struct hard_links *links, struct guarded *guarded,
-                    const struct strv *tops)
+                    const struct strv *tops, const struct strv *skipped)
 {
     if (!links->is_stale && same_paths(tops, &guarded->tops))
         return false;
     guarded_clear(guarded);
     strv_extend(&guarded->tops, tops);
-    struct walk walk = {guarded, links->progress};
+    struct walk walk = {guarded, links->progress, skipped};
     for (size_t i = 0; i < links->folder_count; i++) {
         walk.inside = links->folders[i].inside;
         collect(&walk, links->folders[i].root);
@@ -192,14 +194,14 @@ static bool refresh(const struct hard_links *links, struct guarded *guarded,
     return true;
 }
 
-int hard_links_add_to_plan(struct hard_links *links, struct view_plan *plan, bool code_runs,
-                           struct error *err)
+int hard_links_add_to_plan(struct hard_links *links, struct view_plan *plan,
+                           const struct strv *skipped, bool code_runs, struct error *err)
 {
     autostrv struct strv unwritable = {0};
     strv_extend(&unwritable, &plan->read_only);
     strv_extend(&unwritable, &plan->hidden);
-    bool looked = refresh(links, &links->unwritable, &unwritable);
-    refresh(links, &links->hidden, &plan->hidden);
+    bool looked = refresh(links, &links->unwritable, &unwritable, skipped);
+    refresh(links, &links->hidden, &plan->hidden, skipped);
     links->was_raced |= looked && code_runs;
     links->is_stale = false;
     const struct strv *names = hard_links_names(links);

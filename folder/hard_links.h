@@ -27,9 +27,9 @@ void hard_links_begin(struct hard_links *links, bool is_new_sandbox);
 /* Whether the other names may have changed. */
 bool hard_links_are_stale(const struct hard_links *links);
 /* Adds the other names, or the folder that holds them where they are many. Fails if there are too
- * many even so, and then adds only some. */
-int hard_links_add_to_plan(struct hard_links *links, struct view_plan *plan, bool code_runs,
-                           struct error *err);
+ * many even so, and then adds only some. It does not search the `skipped` folders. */
+int hard_links_add_to_plan(struct hard_links *links, struct view_plan *plan,
+                           const struct strv *skipped, bool code_runs, struct error *err);
 /* What that last added, as the sandbox's paths. */
 const struct strv *hard_links_names(const struct hard_links *links);
 /* Those that it added as hidden. */

@@ -145,7 +145,7 @@ static void set_up(struct helper *helper)
 }
 
 /* Through the repository, code would reach their files without the mounts that cover them. */
-static void hide_worktrees(const struct helper *helper, struct view_plan *plan)
+static void find_inner_worktrees(const struct helper *helper, struct strv *inner)
 {
     const char *own = json_get_string(helper->setup, "folder");
     autostrv struct strv folders = {0};
@@ -153,8 +153,7 @@ static void hide_worktrees(const struct helper *helper, struct view_plan *plan)
         STRV_ADD(&folders, own);
     git_worktrees_inside(helper->repository, &folders);
     STRV_FOREACH (folder, &folders)
-        strv_printf(&plan->hidden, "%s%s", plan->repository_inside,
-                    folder + strlen(helper->repository));
+        strv_printf(inner, "%s%s", repository_inside(helper), folder + strlen(helper->repository));
 }
 
 static void plan_repository(const struct helper *helper, struct view_plan *plan)
@@ -162,7 +161,6 @@ static void plan_repository(const struct helper *helper, struct view_plan *plan)
     plan->repository = helper->repository;
     plan->repository_inside = repository_inside(helper);
     protection_add_to_plan(helper->repository_protection, plan);
-    hide_worktrees(helper, plan);
     /* These two are the main worktree's. */
     strv_printf(&plan->read_only, "%s/HEAD", plan->repository_inside);
     strv_printf(&plan->read_only, "%s/index", plan->repository_inside);
@@ -187,11 +185,17 @@ static int make_plan(struct helper *helper, const struct json *launched, struct 
     plan->workspace = inside(helper);
     plan->writable = is_writable(helper);
     protection_add_to_plan(helper->workspace, plan);
-    if (helper->repository)
+    autostrv struct strv inner_worktrees = {0};
+    if (helper->repository) {
         plan_repository(helper, plan);
+        find_inner_worktrees(helper, &inner_worktrees);
+    }
     if (launched)
         keep_only_launched(launched, &plan->hidden);
-    int result = hard_links_add_to_plan(helper->links, plan, helper->running, err);
+    int result =
+        hard_links_add_to_plan(helper->links, plan, &inner_worktrees, helper->running, err);
+    strv_extend(&plan->hidden,
+                &inner_worktrees); /* only now: one holds the workspace's own files */
     helper->protects = plan->read_only.count && plan->writable;
     return result;
 }

@@ -39,10 +39,11 @@ def test_worktrees_inside_a_bare_repository_are_not_shown_through_it(daemon):
     project.host(
         "git clone -q --bare . ../bare; cd ../bare; git config user.name a; "
         "git config user.email a@example.com; git worktree add -q ours; git worktree add -q other; "
-        "echo secret >ours/.env"
+        "echo secret >ours/.env; ln ours/.env ours/plain; ln ours/file ours/copy"
     )
     project.mount(project.top / "bare/ours")
     project.works("echo 2 >file; git commit -qam second; git worktree prune; git gc -q")
+    assert "Permission denied" in project.shell("cat plain").text
     for script in "cat ours/.env", "echo x >ours/.git", "echo x >other/file":
         assert project.shell(f"cd {REPOSITORY}; {script}").exit_code, script
     assert project.host("git -C ../bare/ours log -1 --format=%s") == "second\n"
