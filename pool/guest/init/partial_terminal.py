@@ -51,6 +51,10 @@ def _length_after_erasing(line: bytearray, which: int) -> int:
     return max(length, 0)
 
 
+def _rubbing_out(text: bytearray) -> bytes:
+    return b"\b \b" * len(text.decode(errors="replace"))
+
+
 def _put(fd: int, keys: bytes | bytearray) -> int:
     try:
         return os.write(fd, keys) if keys else 0
@@ -107,7 +111,10 @@ class PartialTerminal(Terminal):
         self._loop.unwatch(fd)
         # Behind an unread line, the kernel would keep the next one, and echo it later.
         if not syscalls.wait_ready(self._far, 0, False) and (end := self._edit(modes)):
-            self._put_unseen(modes)
+            if terminal_modes.is_echo_known:
+                self._put_line(modes)
+            else:
+                self._put_unseen(modes)
             _put(fd, end)
             self._interval = 0.001
 
@@ -123,7 +130,7 @@ class PartialTerminal(Terminal):
                 break
             if key in erasers:
                 length = _length_after_erasing(line, erasers[key])
-                echo += b"\b \b" * len(line[length:].decode(errors="replace"))
+                echo += _rubbing_out(line[length:])
                 del line[length:]
             elif len(line) < _LINE_MAX:
                 line.append(key)
@@ -132,6 +139,13 @@ class PartialTerminal(Terminal):
         if not self._is_secret(modes):
             _put(self._far, echo)
         return end
+
+    def _put_line(self, modes: Modes) -> None:
+        """The kernel echoes it again. Turning that off and on could undo a password prompt."""
+        if modes.local & ECHO:
+            _put(self._far, _rubbing_out(self._line))
+        _put(self._fd, self._line)
+        self._line.clear()
 
     def _put_unseen(self, modes: Modes) -> None:
         """Its reader still waits for the line's end, and so does not see echo go off and on."""
