@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _COMMON = (
     "re json collections datetime math random itertools functools typing pathlib string textwrap"
     " csv statistics decimal fractions dataclasses heapq bisect base64 subprocess shutil"
-    " tempfile glob logging argparse pprint traceback uuid urllib.parse sqlite3 _strptime"
+    " tempfile glob logging argparse pprint traceback urllib.parse sqlite3 _strptime"
 ).split()
 # A script with one of these may change how a module loads, so it gets no template.
 _CHANGES_IMPORTS = (
