@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ..common.frames import Message
     from .loop import Loop
 
-# asyncio, unittest and hashlib are left out: they would add 4 MB to every idle sandbox.
+# asyncio, unittest, hashlib and uuid are left out: they would add over 4 MB to every idle sandbox.
 _COMMON = (
     "re json collections datetime math random itertools functools typing pathlib string textwrap"
     " csv statistics decimal fractions dataclasses heapq bisect base64 subprocess shutil"
