@@ -461,9 +461,8 @@ class Init:
             syscalls.remove_shared_memory()
         self.tidied_at = time.monotonic()
         self.came_at_once = self.settings["hurried"] or syscalls.wait_ready(self.loop.incoming, 1)
-        if (
-            spare := self.workers.spare or (self.warm and self.warm.first)
-        ) and not self.came_at_once:
+        spare = self.workers.spare or (self.warm and self.warm.first)
+        if spare and not self.came_at_once:
             warm_up(spare)
             prefault.touch(self.call_path)
 
