@@ -11,6 +11,7 @@ base_lib = static_library(
     'child.c',
     'cpus.c',
     'credentials.c',
+    'descriptors.c',
     'error.c',
     'file.c',
     'free_space.c',

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "history/arrivals.h"
 #include "history/running.h"
 
@@ -16,18 +17,7 @@ union rights {
 
 bool standby_lend(const struct standby *standby, int socket)
 {
-    size_t size = standby->count * sizeof(int);
-    union rights rights = {.room = {0}};
-    rights.header = (struct cmsghdr){
-        .cmsg_len = CMSG_LEN(size), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(CMSG_DATA(&rights.header), standby->fds, size);
-    struct msghdr message = {
-        .msg_iov = &(struct iovec){(void *)standby, sizeof *standby},
-        .msg_iovlen = 1,
-        .msg_control = &rights,
-        .msg_controllen = CMSG_SPACE(size),
-    };
-    return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) > 0;
+    return descriptors_send(socket, standby, sizeof *standby, standby->fds, standby->count) == 0;
 }
 
 void standby_borrow(struct standby *standby, int socket)

@@ -27,6 +27,22 @@ void bootstrap_begin(struct stream *guest)
     stream_flush(guest);
 }
 
+static void send_setup(const struct bootstrap *bootstrap, struct stream *guest)
+{
+    if (bootstrap->is_zygote)
+        guest_add_zygote(stream_output(guest), bootstrap->spec);
+    else
+        guest_add_setup(stream_output(guest), bootstrap->spec, bootstrap->cgroup,
+                        bootstrap->toolchains, bootstrap->hurried);
+    stream_flush(guest);
+}
+
+void bootstrap_begin_forked(struct bootstrap *bootstrap, struct stream *guest)
+{
+    bootstrap->state = BOOTSTRAP_DONE;
+    send_setup(bootstrap, guest);
+}
+
 static void add_block(struct buf *out, const char *data, size_t size)
 {
     uint32_t prefix = htole32((uint32_t)size);
@@ -58,11 +74,8 @@ static bool on_version(struct bootstrap *bootstrap, const struct frame *frame, s
     if (frame->length > VERSION_MAX)
         return false;
     autofree char *version = mem_copy(frame->payload, frame->length);
-    struct buf *out = stream_output(guest);
-    add_modules(out, bootstrap, version);
-    guest_add_setup(out, bootstrap->spec, bootstrap->cgroup, bootstrap->toolchains,
-                    bootstrap->hurried);
-    stream_flush(guest);
+    add_modules(stream_output(guest), bootstrap, version);
+    send_setup(bootstrap, guest);
     return true;
 }
 

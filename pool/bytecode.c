@@ -54,8 +54,7 @@ void bytecode_cache_free(struct bytecode_cache *cache)
 
 char *bytecode_key(const struct spec *spec)
 {
-    /* The host's own Python loads nothing that a profile or a workspace chooses. */
-    if (!spec->runtime->has_engine && !spec->python && !json_length(spec->mounts))
+    if (spec_has_system_python(spec))
         return mem_strdup(HOST_KEY);
     /* Any other may load a .pth file that an earlier sandbox wrote to the workspace. */
     return spec_writes_to_host(spec) ? NULL : json_text(spec->settings);

@@ -161,3 +161,16 @@ void guest_add_setup(struct buf *out, const struct spec *spec, enum guest_cgroup
     }
     frame_add(out, FRAME_SETUP, 0, setup, buf_text(&certificates), certificates.length);
 }
+
+void guest_add_zygote(struct buf *out, const struct spec *spec)
+{
+    struct json *sizes = json_new_object();
+    for (const struct guest_folder *folder = guest_folders; folder->name; folder++)
+        json_set_int(sizes, folder->path, (int64_t)guest_folder_size(folder, spec));
+    autojson struct json *plan = json_new_object();
+    json_set(plan, "folders", sizes);
+    const struct buf *program = syscall_filter_program(false, NULL);
+    if (program) /* without it, the zygote's trial fails */
+        set_hex(plan, "filter", program);
+    frame_add(out, FRAME_ZYGOTE, 0, plan, NULL, 0);
+}

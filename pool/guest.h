@@ -37,3 +37,5 @@ void guest_environment(struct strv *env);
  * sandbox_hurry(). */
 void guest_add_setup(struct buf *out, const struct spec *spec, enum guest_cgroup cgroup,
                      const struct json *toolchains, bool hurried);
+/* Appends the ZYGOTE frame, which a zygote gets in place of SETUP. */
+void guest_add_zygote(struct buf *out, const struct spec *spec);

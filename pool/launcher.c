@@ -7,9 +7,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/log.h"
 #include "base/timer.h"
 #include "base/units.h"
+#include "pool/forked_init.h"
 #include "pool/runtime.h"
 #include "proto/stream.h"
 
@@ -23,7 +25,8 @@ struct launcher {
     void *runtime_state;
     char *name;
     struct cgroup *cgroup;
-    struct child *child; /* NULL once it has been reaped */
+    struct child *child; /* it has one of these two, until that has exited */
+    struct forked_init *forked;
     int status;
 
     int stderr_fd; /* owned by `stderr_stream` */
@@ -63,11 +66,25 @@ static void remove_from_engine(struct launcher *launcher)
                                         launcher->status == 0);
 }
 
+static bool is_running(const struct launcher *launcher)
+{
+    return launcher->child || launcher->forked;
+}
+
+static void kill_child(void *context)
+{
+    struct launcher *launcher = context;
+    if (launcher->child)
+        child_signal(launcher->child, SIGKILL);
+    if (launcher->forked)
+        forked_init_kill(launcher->forked);
+}
+
 static void on_timer(void *context)
 {
     struct launcher *launcher = context;
-    if (launcher->child) {
-        child_signal(launcher->child, SIGKILL);
+    if (is_running(launcher)) {
+        kill_child(launcher);
         return;
     }
     if (launcher->cgroup && !cgroup_remove(launcher->cgroup)) {
@@ -89,6 +106,7 @@ static void on_child_exit(void *context, int status)
 {
     struct launcher *launcher = context;
     launcher->child = NULL;
+    launcher->forked = NULL;
     launcher->status = status;
     if (launcher->ending != LAUNCHER_RUNNING)
         timer_start(launcher->timer, 0);
@@ -96,16 +114,23 @@ static void on_child_exit(void *context, int status)
         launcher->notify(launcher->context);
 }
 
-static void kill_child(void *context)
+static int start_process(struct launcher *launcher, struct launch *launch, int zygote_fd,
+                         struct error *err)
 {
-    struct launcher *launcher = context;
-    if (launcher->child)
-        child_signal(launcher->child, SIGKILL);
+    if (zygote_fd >= 0) {
+        launcher->forked = forked_init_start(launch->pool_env->loop, zygote_fd, &launch->spawn,
+                                             on_child_exit, launcher, err);
+        return launcher->forked ? 0 : -ECHILD;
+    }
+    int result = launcher->spec->runtime->launch(launcher->runtime_state, launch, err);
+    launcher->child = result < 0 ? NULL : launch->child;
+    return result;
 }
 
-static int start(struct launcher *launcher, const struct pool_env *pool_env,
-                 const struct host_paths *paths, int bytecode_fd, int *guest_fd, struct error *err)
+static int start(struct launcher *launcher, const struct launcher_request *request, int *guest_fd,
+                 struct error *err)
 {
+    const struct pool_env *pool_env = request->pool_env;
     int stream[2] = {-1, -1};
     int errors[2] = {-1, -1};
     bool opened = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, stream) == 0 &&
@@ -120,22 +145,22 @@ static int start(struct launcher *launcher, const struct pool_env *pool_env,
     struct launch launch = {
         .pool_env = pool_env,
         .spec = launcher->spec,
-        .paths = paths,
+        .paths = request->paths,
         .name = launcher->name,
-        .spawn = {.fds = {their_stream, their_stream, their_errors, bytecode_fd},
-                  .fd_count = bytecode_fd < 0 ? 3 : 4},
+        .is_zygote = request->is_zygote,
+        .spawn = {.fds = {their_stream, their_stream, their_errors, request->bytecode_fd},
+                  .fd_count = request->bytecode_fd < 0 ? 3 : 4},
         .exited = on_child_exit,
         .kill = kill_child,
         .context = launcher,
     };
     if (launcher->cgroup)
         cgroup_join_files(launcher->cgroup, &launch.spawn.cgroups);
-    int result = launcher->spec->runtime->launch(launcher->runtime_state, &launch, err);
+    int result = start_process(launcher, &launch, request->zygote_fd, err);
     spawn_free(&launch.spawn);
     if (result < 0)
         return result;
 
-    launcher->child = launch.child;
     launcher->stderr_fd = mem_take_fd(&our_errors);
     launcher->stderr_stream = stream_new(pool_env->loop, launcher->stderr_fd, &launcher->output,
                                          &output_handlers, launcher);
@@ -143,29 +168,28 @@ static int start(struct launcher *launcher, const struct pool_env *pool_env,
     return 0;
 }
 
-struct launcher *launcher_start(const struct pool_env *pool_env, struct spec *spec,
-                                const struct host_paths *paths, const char *name,
-                                void *runtime_state, int bytecode_fd, int *guest_fd,
-                                void (*exited)(void *context), void *context, struct error *err)
+struct launcher *launcher_start(const struct launcher_request *request, int *guest_fd,
+                                struct error *err)
 {
+    const struct pool_env *pool_env = request->pool_env;
+    struct spec *spec = request->spec;
     struct launcher *launcher = mem_alloc(sizeof *launcher);
     *launcher = (struct launcher){
         .spec = spec_ref(spec),
-        .runtime_state = runtime_state,
-        .name = mem_strdup(name),
+        .runtime_state = request->runtime_state,
+        .name = mem_strdup(request->name),
         .status = -1,
         .timer = timer_new(pool_env->loop, on_timer, launcher),
-        .notify = exited,
-        .context = context,
+        .notify = request->exited,
+        .context = request->context,
     };
-    bool limited = pool_env->cgroups && !spec->runtime->has_engine;
+    bool limited = pool_env->cgroups && !spec->runtime->has_engine && !request->is_zygote;
     if (limited)
         launcher->cgroup = cgroup_new(pool_env->cgroups, launcher->name, spec, err);
-    if ((!limited || launcher->cgroup) &&
-        start(launcher, pool_env, paths, bytecode_fd, guest_fd, err) == 0)
+    if ((!limited || launcher->cgroup) && start(launcher, request, guest_fd, err) == 0)
         return launcher;
     if (spec->runtime->remove)
-        spec->runtime->remove(runtime_state, spec, name, true);
+        spec->runtime->remove(request->runtime_state, spec, request->name, true);
     /* A process that was started and killed may have left children in the cgroup. */
     launcher->ending = LAUNCHER_BROKEN;
     launcher->notify = NULL;
@@ -173,9 +197,17 @@ struct launcher *launcher_start(const struct pool_env *pool_env, struct spec *sp
     return NULL;
 }
 
-pid_t launcher_pid(const struct launcher *launcher)
+pid_t launcher_init_pid(const struct launcher *launcher)
 {
-    return launcher->child ? child_pid(launcher->child) : 0;
+    if (launcher->forked)
+        return forked_init_pid(launcher->forked);
+    if (!launcher->child || launcher->spec->runtime->has_engine)
+        return 0;
+    pid_t pid = child_pid(launcher->child);
+    autofree char *path = mem_printf("/proc/%d/task/%d/children", pid, pid);
+    autobuf struct buf children = {0};
+    file_read(path, 4 * KIB, &children);
+    return (pid_t)strtol(buf_text(&children), NULL, 10);
 }
 
 const struct cgroup *launcher_cgroup(const struct launcher *launcher)
@@ -226,6 +258,6 @@ void launcher_end(struct launcher *launcher, enum launcher_ending ending,
         remove_from_engine(launcher);
     /* Left to exit by itself, a launcher reaps its own child and tidies its engine's state. */
     bool may_exit_itself =
-        launcher->child && (ending != LAUNCHER_BROKEN || launcher->spec->runtime->remove);
+        is_running(launcher) && (ending != LAUNCHER_BROKEN || launcher->spec->runtime->remove);
     timer_start(launcher->timer, may_exit_itself ? EXIT_GRACE : 0);
 }

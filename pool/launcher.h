@@ -1,5 +1,5 @@
-/* The process that a runtime starts for a sandbox, with its cgroup: starting it, keeping the tail
- * of its stderr, and making sure that nothing is left when it ends. */
+/* The process that a runtime or a zygote starts for a sandbox, with its cgroup: starting it,
+ * keeping the tail of its stderr, and making sure that nothing is left when it ends. */
 #pragma once
 
 #include "pool/cgroup.h"
@@ -8,14 +8,24 @@
 
 struct launcher;
 
-/* `bytecode_fd`, unless it is -1, is the guest's descriptor 3. On success *guest_fd is the daemon's
- * end of the guest's stream. `exited` is called if the process ends before launcher_end(). */
-struct launcher *launcher_start(const struct pool_env *pool_env, struct spec *spec,
-                                const struct host_paths *paths, const char *name,
-                                void *runtime_state, int bytecode_fd, int *guest_fd,
-                                void (*exited)(void *context), void *context, struct error *err);
-/* 0 once it has exited. */
-pid_t launcher_pid(const struct launcher *launcher);
+struct launcher_request {
+    const struct pool_env *pool_env;
+    struct spec *spec;
+    const struct host_paths *paths;
+    const char *name;
+    void *runtime_state;
+    int bytecode_fd; /* unless it is -1, the guest's descriptor 3 */
+    int zygote_fd;   /* unless it is -1, the stream of a zygote that forks it, with no runtime */
+    bool is_zygote;  /* it runs no code, and so gets no cgroup */
+    void (*exited)(void *context); /* called if the process ends before launcher_end() */
+    void *context;
+};
+
+/* On success *guest_fd is the daemon's end of the guest's stream. */
+struct launcher *launcher_start(const struct launcher_request *request, int *guest_fd,
+                                struct error *err);
+/* The host's pid of the guest's init, or 0 if that is not known, as with an engine. */
+pid_t launcher_init_pid(const struct launcher *launcher);
 /* NULL if the daemon did not give it one. */
 const struct cgroup *launcher_cgroup(const struct launcher *launcher);
 /* Why the guest never became ready, as a message for the user. */

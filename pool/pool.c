@@ -7,6 +7,7 @@
 #include "base/cpus.h"
 #include "base/timer.h"
 #include "pool/runtime.h"
+#include "pool/zygote.h"
 
 /* Seconds from a lease to starting its replacement, so that the first call has the CPUs. */
 #define REFILL_DELAY 0.01
@@ -20,13 +21,18 @@
 /* Seconds. A set that was not behind for this long gives up half of its extra sandboxes. */
 #define DEMAND_WINDOW  2.0
 #define EXTRA_PER_CORE 2
+/* Leases that have to wait before a set gets a zygote, and the seconds for which that is used. A
+ * new one then sees what has been installed meanwhile. */
+#define ZYGOTE_AFTER    8
+#define ZYGOTE_LIFETIME 10.0
 
 /* Every sandbox has one of these. The sandbox is warm until `handlers` is set, and leased after. */
 struct lease {
     TAILQ_ENTRY(lease) link;
     struct set *set;
     struct sandbox *sandbox;
-    double ready_at; /* 0 until it is */
+    struct zygote *zygote; /* if one forked it */
+    double ready_at;       /* 0 until it is */
     bool imports_warm;
     const struct sandbox_handlers *handlers;
     void *context;
@@ -57,6 +63,11 @@ struct set {
     double leased_at; /* 0 before the first lease */
     struct timer *shrink;
 
+    unsigned waits; /* of leases, since it had no extra sandboxes or had a zygote */
+    bool may_have_zygote;
+    struct zygote *zygote;
+    struct timer *retire_zygote;
+
     struct timer *refill;
     struct timer *warm_imports;
     unsigned failures; /* in a row */
@@ -72,7 +83,7 @@ struct pool {
     size_t cores;
     size_t most;
     size_t count;
-    size_t ending; /* sandboxes given up, and not yet gone */
+    size_t ending; /* sandboxes given up, and zygotes, that are not yet gone */
     enum {
         POOL_AWAKE,
         POOL_DRAINING,
@@ -159,6 +170,7 @@ static void destroy(struct lease *lease)
     set->pool->count--;
     set->pool->ending++;
     sandbox_free(lease->sandbox, on_gone, set->pool);
+    zygote_unref(lease->zygote);
     free(lease);
 }
 
@@ -168,6 +180,21 @@ static void trim(struct set *set, size_t keep)
         destroy(TAILQ_LAST(&set->warm, warm_list));
 }
 
+/* Those that it forked keep it running, so the warm ones among them go too. */
+static void retire_zygote(struct set *set)
+{
+    timer_stop(set->retire_zygote);
+    if (!set->zygote)
+        return;
+    set->may_have_zygote = !zygote_has_failed(set->zygote);
+    zygote_unref(TAKE(set->zygote));
+    for (struct lease *lease = TAILQ_FIRST(&set->warm), *next; lease; lease = next) {
+        next = TAILQ_NEXT(lease, link);
+        if (lease->zygote)
+            destroy(lease);
+    }
+}
+
 /* Brings the set to its target size, and frees it if nobody uses it. */
 static void resize_set(struct set *set)
 {
@@ -175,6 +202,8 @@ static void resize_set(struct set *set)
     trim(set, target(set));
     if (TAILQ_EMPTY(&set->warm_requests) && !set->leased) {
         TAILQ_REMOVE(&pool->sets, set, link);
+        retire_zygote(set);
+        timer_free(set->retire_zygote);
         timer_free(set->refill);
         timer_free(set->warm_imports);
         timer_free(set->shrink);
@@ -257,6 +286,7 @@ static void start_one(struct set *set)
                                  pool->bytecode, &handlers, lease);
     if (set->extra)
         sandbox_hurry(lease->sandbox);
+    lease->zygote = zygote_fork(set->zygote, lease->sandbox);
     TAILQ_INSERT_TAIL(&set->warm, lease, link);
     set->warm_count++;
     pool->count++;
@@ -286,7 +316,25 @@ static void on_shrink(void *context)
     set->extra /= 2;
     if (set->extra)
         timer_start(set->shrink, DEMAND_WINDOW);
+    else
+        set->waits = 0;
     resize_set(set);
+}
+
+static void on_retire_zygote(void *context)
+{
+    retire_zygote(context);
+    resize_set(context);
+}
+
+static void start_zygote(struct set *set)
+{
+    struct pool *pool = set->pool;
+    set->waits = 0;
+    set->zygote = zygote_new(pool->pool_env, set->spec, runtime_state(pool, set->spec->runtime),
+                             pool->bytecode, on_gone, pool);
+    pool->ending++;
+    timer_start(set->retire_zygote, ZYGOTE_LIFETIME);
 }
 
 /* Grows the set if a lease had to wait because the one before it emptied the set. */
@@ -297,6 +345,8 @@ static void follow_demand(struct set *set, bool had_to_wait)
         set->extra = MIN(set->extra + 1, EXTRA_PER_CORE * set->pool->cores);
         timer_start(set->shrink, DEMAND_WINDOW);
         timer_start(set->refill, 0);
+        if (set->may_have_zygote && !set->zygote && ++set->waits >= ZYGOTE_AFTER)
+            start_zygote(set);
     }
     set->leased_at = now;
 }
@@ -372,6 +422,8 @@ static struct set *set_for(struct pool *pool, struct spec *spec)
     set->refill = timer_new(pool->pool_env->loop, on_refill, set);
     set->warm_imports = timer_new(pool->pool_env->loop, on_warm_imports, set);
     set->shrink = timer_new(pool->pool_env->loop, on_shrink, set);
+    set->retire_zygote = timer_new(pool->pool_env->loop, on_retire_zygote, set);
+    set->may_have_zygote = zygote_is_possible(spec);
     TAILQ_INIT(&set->warm_requests);
     TAILQ_INIT(&set->warm);
     TAILQ_INSERT_TAIL(&pool->sets, set, link);
@@ -462,6 +514,8 @@ void pool_renew(struct pool *pool)
     bytecode_cache_clear(pool->bytecode);
     LIST_EACH (struct set, set, &pool->sets) {
         trim(set, 0);
+        retire_zygote(set);
+        set->may_have_zygote = zygote_is_possible(set->spec);
         if (set->state == SET_GIVEN_UP)
             set->state = SET_WARMING;
         set->failures = 0;
@@ -478,6 +532,7 @@ void pool_sleep(struct pool *pool)
     LIST_EACH (struct set, set, &pool->sets) {
         set->state = SET_IDLE;
         trim(set, 0);
+        retire_zygote(set);
     }
     if (before > pool->count)
         pool_env_event(pool->pool_env, "sandbox", "idle: stopped %zu warm sandboxes",

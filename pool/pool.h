@@ -3,7 +3,7 @@
  * There is one warm set for each distinct spec, and it lasts while it has a warm request. A lease
  * is the set's oldest sandbox that is ready, or else its oldest; an empty set means a cold start.
  * When the lease ends, the sandbox is destroyed. A set grows while leases have to wait for it, and
- * shrinks back afterwards. */
+ * shrinks back afterwards. If many have to wait, it forks its sandboxes from a zygote. */
 #pragma once
 
 #include "pool/sandbox.h"

@@ -35,6 +35,7 @@ struct launch {
     const struct spec *spec;
     const struct host_paths *paths;
     const char *name; /* unique; lower-case letters, digits and hyphens */
+    bool is_zygote;
     /* With the guest's descriptors and its cgroups filled in. The runtime adds the rest. */
     struct spawn spawn;
     /* The launcher's, for runtime_start() to pass on with `context`. */
@@ -54,6 +55,7 @@ struct runtime {
     bool has_network;
     /* A storage on disk is a volume claim (see runtime/claim.h), and not a folder of this host. */
     bool has_claims;
+    bool has_zygotes;     /* see pool/zygote.h */
     double start_timeout; /* seconds from launch until the guest must be ready */
 
     /* Refuses a spec that it could never launch. */

@@ -1,7 +1,8 @@
 #include "pool/sandbox.h"
 
+#include <fcntl.h>
+
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/timer.h"
@@ -34,6 +35,7 @@ struct sandbox {
     struct runtime_waiter waiter;
     struct offload *resolver;
     struct host_paths *paths; /* until the launch */
+    int zygote_fd;            /* likewise; -1 unless a zygote forks it */
     struct launcher *launcher;
     struct timer *timer;
 
@@ -76,6 +78,7 @@ static void end(struct sandbox *sandbox, bool broken)
     timer_stop(sandbox->timer);
     offload_abandon(TAKE(sandbox->resolver));
     host_paths_free(TAKE(sandbox->paths));
+    mem_close_at(&sandbox->zygote_fd);
     stream_free(TAKE(sandbox->guest_stream));
     if (was == STATE_PREPARING || was == STATE_DIAGNOSING)
         sandbox->spec->runtime->cancel(sandbox->runtime_state, &sandbox->waiter);
@@ -224,11 +227,22 @@ static void launch(struct sandbox *sandbox)
         sandbox->enforcement = enforcement_of_host(pool_env, spec);
         result = enforcement_check(&sandbox->enforcement, pool_env, spec, &err);
     }
-    int bytecode = bootstrap_offer(&sandbox->bootstrap, !sandbox->paths->python_is_projects);
+    autoclose int zygote_fd = mem_take_fd(&sandbox->zygote_fd);
+    bool is_trusted = !sandbox->paths->python_is_projects;
+    const struct launcher_request request = {
+        .pool_env = pool_env,
+        .spec = spec,
+        .paths = sandbox->paths,
+        .name = sandbox->name,
+        .runtime_state = sandbox->runtime_state,
+        .bytecode_fd = bootstrap_offer(&sandbox->bootstrap, is_trusted),
+        .zygote_fd = zygote_fd,
+        .is_zygote = sandbox->bootstrap.is_zygote,
+        .exited = on_launcher_exit,
+        .context = sandbox,
+    };
     if (result == 0)
-        sandbox->launcher =
-            launcher_start(pool_env, spec, sandbox->paths, sandbox->name, sandbox->runtime_state,
-                           bytecode, &guest_fd, on_launcher_exit, sandbox, &err);
+        sandbox->launcher = launcher_start(&request, &guest_fd, &err);
     sandbox->bootstrap.toolchains = TAKE(sandbox->paths->toolchains);
     host_paths_free(TAKE(sandbox->paths));
     if (!sandbox->launcher) {
@@ -238,7 +252,10 @@ static void launch(struct sandbox *sandbox)
     sandbox->guest_stream =
         stream_new(pool_env->loop, guest_fd, &sandbox->input, &stream_handlers, sandbox);
     sandbox->bootstrap.cgroup = cgroup;
-    bootstrap_begin(sandbox->guest_stream);
+    if (zygote_fd >= 0)
+        bootstrap_begin_forked(&sandbox->bootstrap, sandbox->guest_stream);
+    else
+        bootstrap_begin(sandbox->guest_stream);
     timer_start(sandbox->timer, spec->runtime->start_timeout);
 }
 
@@ -314,6 +331,7 @@ struct sandbox *sandbox_new(const struct pool_env *pool_env, struct spec *spec, 
         .name = buf_take(&name),
         .runtime_state = runtime_state,
         .waiter = {.spec = spec, .progress = on_progress, .done = on_prepared, .context = sandbox},
+        .zygote_fd = -1,
         .timer = timer_new(pool_env->loop, on_timer, sandbox),
         .bootstrap = {.cache = bytecode, .spec = spec},
         .relayed = {.cpu = -1},
@@ -329,6 +347,18 @@ struct sandbox *sandbox_new(const struct pool_env *pool_env, struct spec *spec, 
 void sandbox_hurry(struct sandbox *sandbox)
 {
     sandbox->bootstrap.hurried = true;
+}
+
+void sandbox_make_zygote(struct sandbox *sandbox)
+{
+    sandbox->bootstrap.is_zygote = true;
+}
+
+void sandbox_fork_from(struct sandbox *sandbox, const struct sandbox *zygote)
+{
+    sandbox_hurry(sandbox);
+    /* A copy, since the zygote may be lost before the launch. Without one, it starts as usual. */
+    sandbox->zygote_fd = fcntl(stream_fd(zygote->guest_stream), F_DUPFD_CLOEXEC, 0);
 }
 
 void sandbox_report_breach(struct sandbox *sandbox, const struct breach *breach)
@@ -421,13 +451,7 @@ double sandbox_paused_time(const struct sandbox *sandbox)
 
 pid_t sandbox_init_pid(const struct sandbox *sandbox)
 {
-    if (sandbox->spec->runtime->has_engine)
-        return 0;
-    pid_t launcher = launcher_pid(sandbox->launcher);
-    autofree char *path = mem_printf("/proc/%d/task/%d/children", launcher, launcher);
-    autobuf struct buf children = {0};
-    file_read(path, 4 * KIB, &children);
-    return (pid_t)strtol(buf_text(&children), NULL, 10);
+    return launcher_init_pid(sandbox->launcher);
 }
 
 struct counters sandbox_counters(const struct sandbox *sandbox)

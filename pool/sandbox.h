@@ -48,6 +48,9 @@ struct sandbox *sandbox_new(const struct pool_env *pool_env, struct spec *spec, 
 /* Before it starts: has its guest put off the preparations that cost more than they save in one
  * call, until that call is over or it is told to warm its imports. */
 void sandbox_hurry(struct sandbox *sandbox);
+/* Before it starts; see pool/zygote.h. The `zygote` is ready. */
+void sandbox_make_zygote(struct sandbox *sandbox);
+void sandbox_fork_from(struct sandbox *sandbox, const struct sandbox *zygote);
 /* Ends it in the background, and calls `gone` when nothing is left of it. */
 void sandbox_free(struct sandbox *sandbox, void (*gone)(void *context), void *context);
 /* Kills it now; the `lost` callbacks are made before this returns. */

@@ -141,6 +141,11 @@ void spec_add_hosts(const struct spec *spec, bool as_lines, struct strv *hosts)
     }
 }
 
+bool spec_has_system_python(const struct spec *spec)
+{
+    return !spec->runtime->has_engine && !spec->python && !json_length(spec->mounts);
+}
+
 bool spec_writes_to_host(const struct spec *spec)
 {
     return spec->workspace_folder && !spec->workspace_read_only;

@@ -56,6 +56,9 @@ const char *spec_text(const struct spec *spec, const char *name);
 /* Appends a line for /etc/hosts, or else "name:address", for each name that the guest listens for.
  */
 void spec_add_hosts(const struct spec *spec, bool as_lines, struct strv *hosts);
+/* Whether its interpreter is the host's own, and loads nothing that a profile or a workspace
+ * chooses. */
+bool spec_has_system_python(const struct spec *spec);
 bool spec_writes_to_host(const struct spec *spec);
 /* Whether /workspace is a folder on the host, and not a tmpfs. */
 bool spec_mounts_workspace(const struct spec *spec);

@@ -65,6 +65,8 @@ static const struct rule always[] = {
     /* Typing into a terminal, should one ever be within reach. */
     {"ioctl", EPERM, {IS(1, TIOCSTI)}},
     {"ioctl", EPERM, {IS(1, TIOCLINUX)}},
+    /* A lease on a file that the host or another sandbox also has would make their open() wait. */
+    {"fcntl fcntl64", EACCES, {IS(1, F_SETLEASE)}},
     /* Families past netlink are rarely audited, and vsock ignores network namespaces. The rarer
      * ones below it are refused in add_socket_families(). */
     {"socket socketpair", EAFNOSUPPORT, {OVER(0, AF_NETLINK)}},

@@ -18,6 +18,7 @@ enum frame_type {
     FRAME_STDIN = 7,
     FRAME_WARM = 8,
     FRAME_CONTROL = 9,
+    FRAME_ZYGOTE = 10,
     /* From the guest. */
     FRAME_READY = 16,
     FRAME_STDOUT = 17,

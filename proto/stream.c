@@ -91,6 +91,11 @@ void stream_free(struct stream *stream)
     free(stream);
 }
 
+int stream_fd(const struct stream *stream)
+{
+    return stream->fd;
+}
+
 struct buf *stream_output(struct stream *stream)
 {
     return &stream->output;

@@ -26,6 +26,9 @@ struct stream *stream_new(struct event_base *loop, int fd, struct buf *input,
                           const struct stream_handlers *handlers, void *context);
 void stream_free(struct stream *stream);
 
+/* It stays the stream's. */
+int stream_fd(const struct stream *stream);
+
 /* Append to this, then call stream_flush(). */
 struct buf *stream_output(struct stream *stream);
 void stream_flush(struct stream *stream);

@@ -72,6 +72,7 @@ modules = [
   'init/warm_imports.py',
   'init/worker_process.py',
   'init/workers.py',
+  'init/zygote.py',
   'web/browser.py',
   'web/css.py',
   'web/decoding.py',

@@ -100,7 +100,7 @@ static void warn_if_passed_over(const char *bwrap)
                 bwrap);
 }
 
-void apparmor_add_bwrap(struct spawn *spawn, const char *bwrap)
+bool apparmor_add_bwrap(struct spawn *spawn, const char *bwrap)
 {
     enum request request = foresee_request();
     const char *attached = request == REQUEST_STACKED ? find_attached_path() : NULL;
@@ -108,6 +108,7 @@ void apparmor_add_bwrap(struct spawn *spawn, const char *bwrap)
         warn_if_passed_over(bwrap);
     spawn->apparmor = request == REQUEST_GRANTED || request == REQUEST_UNKNOWN ? PROFILE : NULL;
     STRV_ADD(&spawn->argv, attached ? attached : bwrap);
+    return spawn->apparmor || attached;
 }
 
 bool apparmor_confines_wrapper(void)

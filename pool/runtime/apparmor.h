@@ -8,8 +8,9 @@
 
 #include "base/spawn.h"
 
-/* Begins the command line with `bwrap`, or with what takes its place. */
-void apparmor_add_bwrap(struct spawn *spawn, const char *bwrap);
+/* Begins the command line with `bwrap`, or with what takes its place. Returns whether the
+ * profile may apply. */
+bool apparmor_add_bwrap(struct spawn *spawn, const char *bwrap);
 /* Whether the bwrap on PATH is a script that is started in the profile. The real one that it runs
  * is then confined as a guest is, and cannot build a sandbox. */
 bool apparmor_confines_wrapper(void);

@@ -34,11 +34,18 @@ static void add_isolation(struct strv *argv, const struct spec *spec)
 {
     /* By name, because --unshare-all goes on without the ones that it cannot have. */
     STRV_ADD(argv, "--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc",
-             "--unshare-uts", "--unshare-cgroup", "--disable-userns", "--cap-drop", "ALL",
-             "--new-session", "--die-with-parent", "--as-pid-1", "--hostname", "sandbox", "--uid");
+             "--unshare-uts", "--unshare-cgroup", "--cap-drop", "ALL", "--new-session",
+             "--die-with-parent", "--as-pid-1", "--hostname", "sandbox", "--uid");
     strv_printf(argv, "%u", spec->uid);
     STRV_ADD(argv, "--gid");
     strv_printf(argv, "%u", spec->gid);
+}
+
+/* A zygote goes without these, and adds them to each sandbox that it forks. */
+static int add_restrictions(struct spawn *spawn, const struct spec *spec, struct error *err)
+{
+    STRV_ADD(&spawn->argv, "--disable-userns", "--seccomp");
+    return pass(spawn, syscall_filter_open(spec_writes_to_host(spec), err));
 }
 
 static void add_system(struct strv *argv)
@@ -97,12 +104,18 @@ static int add_made_up_files(struct spawn *spawn, const struct spec *spec, struc
     return 0;
 }
 
-static void add_folders(struct strv *argv, const struct spec *spec, const struct mounts *mounts,
+static void add_folders(struct launch *launch, const struct mounts *mounts,
                         const struct mount_staging *staging)
 {
+    const struct spec *spec = launch->spec;
+    struct strv *argv = &launch->spawn.argv;
     for (const struct guest_folder *folder = guest_folders; folder->name; folder++) {
         if (!guest_folder_is_tmpfs(folder, spec) || mounts_is_stored(spec, folder->path))
             continue;
+        if (launch->is_zygote) {
+            STRV_ADD(argv, "--dir", folder->path);
+            continue;
+        }
         STRV_ADD(argv, "--size");
         strv_printf(argv, "%" PRIu64, guest_folder_size(folder, spec));
         STRV_ADD(argv, "--tmpfs", folder->path);
@@ -148,15 +161,14 @@ static int build_and_start(struct launch *launch, struct etc *etc, const char *p
         return result;
 
     add_isolation(&spawn->argv, spec);
-    STRV_ADD(&spawn->argv, "--seccomp");
-    result = pass(spawn, syscall_filter_open(spec_writes_to_host(spec), err));
+    result = launch->is_zygote ? 0 : add_restrictions(spawn, spec, err);
     add_system(&spawn->argv);
     if (result < 0 || (result = etc_add_options(etc, mounts, spawn, err)) < 0)
         return result;
     add_local_time(&spawn->argv, spec, mounts);
     if ((result = add_made_up_files(spawn, spec, err)) < 0)
         return result;
-    add_folders(&spawn->argv, spec, mounts, staged ? &staging : NULL);
+    add_folders(launch, mounts, staged ? &staging : NULL);
     add_guest(spawn, python);
 
     spawn->prepare = staged ? mount_staging_enter : NULL;
@@ -190,7 +202,8 @@ static int bwrap_launch(void *state, struct launch *launch, struct error *err)
     if (mounts_arrange(&mounts, &launch->paths->mounts, launch->spec, err) < 0)
         return -EEXIST;
 
-    apparmor_add_bwrap(&launch->spawn, bwrap);
+    if (apparmor_add_bwrap(&launch->spawn, bwrap) && launch->is_zygote)
+        return error_set(err, EPERM, "the AppArmor profile lets no sandbox make namespaces");
     int given = launch->spawn.fd_count;
     int result = build_and_start(launch, state, launch->paths->python, &mounts, err);
     while (launch->spawn.fd_count > given)
@@ -218,6 +231,7 @@ static void bwrap_close(void *state)
 
 const struct runtime bwrap_runtime = {
     .name = "bwrap",
+    .has_zygotes = true,
     .start_timeout = 120,
     .check = bwrap_check,
     .open = bwrap_open,

@@ -157,21 +157,21 @@ def test_init_cannot_be_signalled(client):
     assert (result.text, result.notices) == ("['kept']\n", [])
 
 
-@pytest.mark.parametrize(
-    "attempt",
-    [
-        "errno_of(open, '/proc/1/mem', 'rb')",
-        "errno_of(open, '/proc/1/fd/1', 'wb')",
-        "errno_of(open, '/proc/1/oom_score_adj', 'w')",
-        "errno_of(resource.prlimit, 1, resource.RLIMIT_NOFILE, (3, 3))",
-        "errno_of(os.setpriority, os.PRIO_PROCESS, 1, 19)",
-        "errno_of(os.sched_setaffinity, 1, {0})",
-        "errno_of(os.sched_setscheduler, 1, os.SCHED_IDLE, os.sched_param(0))",
-        f"syscall({syscall_number('ptrace')}, 0x4206, 1, 0, 0)",  # PTRACE_SEIZE
-        # The kernel reads only the low half of a pid.
-        f"syscall({syscall_number('setpriority')}, os.PRIO_PROCESS, (1 << 32) + 1, 19)",
-    ],
-)
+TAMPERING = [
+    "errno_of(open, '/proc/1/mem', 'rb')",
+    "errno_of(open, '/proc/1/fd/1', 'wb')",
+    "errno_of(open, '/proc/1/oom_score_adj', 'w')",
+    "errno_of(resource.prlimit, 1, resource.RLIMIT_NOFILE, (3, 3))",
+    "errno_of(os.setpriority, os.PRIO_PROCESS, 1, 19)",
+    "errno_of(os.sched_setaffinity, 1, {0})",
+    "errno_of(os.sched_setscheduler, 1, os.SCHED_IDLE, os.sched_param(0))",
+    f"syscall({syscall_number('ptrace')}, 0x4206, 1, 0, 0)",  # PTRACE_SEIZE
+    # The kernel reads only the low half of a pid.
+    f"syscall({syscall_number('setpriority')}, os.PRIO_PROCESS, (1 << 32) + 1, 19)",
+]
+
+
+@pytest.mark.parametrize("attempt", TAMPERING)
 def test_init_cannot_be_tampered_with(client, attempt):
     assert inside(client, attempt) in (errno.EPERM, errno.EACCES)
 
@@ -189,6 +189,14 @@ def test_signal_to_ones_own_group_does_not_reach_another_call(client):
     held = client.hold()
     assert client.run(PRELUDE + "os.killpg(0, signal.SIGKILL)").exit_code == 137
     assert client.release(held).stdout == ["released"]
+
+
+def test_code_cannot_make_others_wait_to_open_a_file(client):
+    code = """
+        import fcntl
+        errno_of(fcntl.fcntl, open("mine", "w"), fcntl.F_SETLEASE, fcntl.F_WRLCK)
+    """
+    assert inside(client, code) == errno.EACCES
 
 
 def test_no_nested_user_namespace(client):

@@ -1,6 +1,8 @@
 """Templates make imports quick, and a script cannot tell: it sees what a new interpreter would."""
 
 import importlib.util
+import os
+import shutil
 import subprocess
 import textwrap
 
@@ -58,17 +60,17 @@ def with_library(library, make_daemon):
     return connect
 
 
+def has_only_a_warm_worker(init):
+    workers = descendants(init)
+    return len(workers) == 1 and "_sqlite3" in str(proc_read(workers.pop(), "maps"))
+
+
 @pytest.fixture
 def prewarmed(daemon):
     """A client whose first call will get a sandbox that has loaded the common modules."""
-
-    def has_only_a_warm_worker():
-        workers = descendants(init)
-        return len(workers) == 1 and "_sqlite3" in str(proc_read(workers.pop(), "maps"))
-
     daemon.wait_warm()
     [init] = daemon.inits()
-    wait_for(has_only_a_warm_worker, "one warm worker, in place of init's worker and the template")
+    wait_for(lambda: has_only_a_warm_worker(init), "a warm worker in place of init's own")
     return daemon.client()
 
 
@@ -83,6 +85,39 @@ class TestBeforeTheLease:
         assert prewarmed.output("import json; x = 1; x", context="a") == "1"
         assert prewarmed.call("write_file", path="csv.py", content="mine = 7").run
         assert prewarmed.output("import csv; csv.mine") == "7"
+
+
+@pytest.mark.profile(warm=2, runtime="bwrap", user="1001")
+@pytest.mark.config(profiles={"clock": {"warm": 1, "runtime": "bwrap", "user": "1002"}})
+def test_warming_waits_until_the_pool_has_caught_up(unstarted):
+    gates = unstarted.root / "gates"
+    gates.mkdir()
+    gates.chmod(0o777)
+    for name in "1001", "1002":
+        os.mkfifo(gates / name)
+        (gates / name).chmod(0o666)
+    wrapper = unstarted.root / "bwrap"  # each start waits for a byte at its user's gate
+    wrapper.write_text(
+        "#!/bin/bash\nuser=${*}\nuser=${user#*--uid }\n"
+        f'head -c 1 {gates}/${{user%% *}} >/dev/null\nexec {shutil.which("bwrap")} "$@"\n'
+    )
+    wrapper.chmod(0o755)
+
+    def admit(gate):
+        before = daemon.inits()
+        gate.write(b".")
+        [init] = wait_for(lambda: daemon.inits() - before, "a sandbox")
+        return init
+
+    with open(gates / "1001", "r+b", 0) as gate, open(gates / "1002", "r+b", 0) as clock_gate:
+        daemon = unstarted.start(env={"PATH": f"{unstarted.root}:/usr/bin:/bin"})
+        first = admit(gate)
+        wait_for(lambda: daemon.pool()["warm"] == 1, "one of the two to be ready")
+        later = admit(clock_gate)
+        wait_for(lambda: has_only_a_warm_worker(later), "a later sandbox of a full pool to warm")
+        assert len(descendants(first)) == 1 and not has_only_a_warm_worker(first)
+        admit(gate)
+        wait_for(lambda: has_only_a_warm_worker(first), "the first to warm")
 
 
 def test_a_script_has_only_the_modules_and_submodules_that_it_imported(client):
@@ -328,3 +363,18 @@ class TestInContainers(engines.OnEngines):
     def test_imports_are_warm_and_new(self, client):
         code = "import random, json; print(random.random()); json.dumps(1); json.dumps = None"
         assert len({warm_output(client, code, "json") for _ in range(2)}) == 2
+
+    def test_an_image_that_ships_no_bytecode_is_compiled_once(self, engine, make_daemon):
+        image, delete = "localhost/sandboxd-no-bytecode", ("/usr", "-name", "*.pyc", "-delete")
+        engine("run", "--name=stripped", "--network=none", engines.IMAGE, "find", *delete)
+        engine("commit", "stripped", image)
+        engine("rm", "stripped")
+        try:
+            daemon = make_daemon(default_profile(image=image)).start()
+            code = "import os, statistics; print(os.path.exists(statistics.__cached__))"
+            assert warm_output(daemon.client(), code, "statistics") == "False"
+            assert daemon.stop() == 0
+        finally:
+            engine("rmi", "--force", image)
+
+    test_an_image_that_ships_no_bytecode_is_compiled_once.engines = ("podman",)

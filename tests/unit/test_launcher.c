@@ -10,6 +10,7 @@
 #include "pool/runtime.h"
 #include "pool/runtime/bwrap_advice.h"
 #include "pool/runtime/snap.h"
+#include "pool/zygote.h"
 
 /* A cgroup within a cgroup keeps it busy, as a process that is still dying does. */
 static int fail_and_leave_busy(void *inner, struct launch *launch, struct error *err)
@@ -32,15 +33,44 @@ Test(launcher, that_fails_to_start_removes_its_cgroup_once_that_is_free)
     autofree char *inner = mem_printf("%s/inner", folder);
     struct runtime runtime = {.launch = fail_and_leave_busy};
     struct spec spec = {.runtime = &runtime, .memory = 64 * MIB, .pids = 8, .references = 1};
-    int line = -1;
+    const struct launcher_request request = {&pool_env,         &spec,
+                                             .name = "box",     .runtime_state = inner,
+                                             .bytecode_fd = -1, .zygote_fd = -1};
 
-    cr_expect_null(
-        launcher_start(&pool_env, &spec, NULL, "box", inner, -1, &line, NULL, NULL, &err));
+    cr_expect_null(launcher_start(&request, &(int){-1}, &err));
     cr_expect_eq(rmdir(inner), 0);
     event_base_dispatch(pool_env.loop);
     cr_expect_not(file_exists(folder));
     cgroup_root_close(pool_env.cgroups);
     event_base_free(pool_env.loop);
+}
+
+static bool may_have_zygote(const char *settings)
+{
+    struct error err;
+    struct json *parsed;
+    cr_assert_eq(json_parse(settings, strlen(settings), &parsed, &err), 0);
+    json_set_string(parsed, "user", "65534");
+    struct spec *spec = spec_new(parsed, &err);
+    cr_assert(spec, "%s", err.text);
+    bool is_possible = zygote_is_possible(spec);
+    spec_unref(spec);
+    return is_possible;
+}
+
+Test(zygote, is_only_for_the_hosts_own_python_with_nothing_mounted)
+{
+    static const char *const refused[] = {
+        "{\"runtime\": \"podman\"}",
+        "{\"runtime\": \"bwrap\", \"python\": \"/opt/venv\"}",
+        "{\"runtime\": \"bwrap\", \"mounts\": [\"/srv:/usr/lib/python3\"]}",
+        "{\"runtime\": \"bwrap\", \"workspace_folder\": \"/srv\"}",
+        "{\"runtime\": \"bwrap\", \"storage_folder\": \"/srv\"}",
+        "{\"runtime\": \"bwrap\", \"toolchains\": true}",
+    };
+    cr_expect(may_have_zygote("{\"runtime\": \"bwrap\", \"python\": \"\", \"mounts\": []}"));
+    for (size_t i = 0; i < COUNT_OF(refused); i++)
+        cr_expect_not(may_have_zygote(refused[i]), "%s", refused[i]);
 }
 
 Test(launcher, each_refusal_of_bubblewrap_has_its_cause_on_a_host_and_in_a_container)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     Message = dict[str, Any]
 
-SETUP, START, STOP, ANSWER, BODY, INBOUND, STDIN, WARM, CONTROL = range(1, 10)
+SETUP, START, STOP, ANSWER, BODY, INBOUND, STDIN, WARM, CONTROL, ZYGOTE = range(1, 11)
 READY, STDOUT, STDERR, USAGE, REQUEST, REPORT, DONE, OUTBOUND, WANT_STDIN = range(16, 25)
 EVENT, LEFT = range(25, 27)
 DECLINE = 32  # from a worker to init only: its template must not serve this call

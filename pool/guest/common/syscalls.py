@@ -22,7 +22,9 @@ IS_GVISOR = os.uname().version == "#1 SMP Sun Jan 10 15:06:54 PST 2016"
 # From Python 3.10. gVisor's garbles or loses what goes from a pipe to a socket.
 CAN_SPLICE = hasattr(os, "splice") and not IS_GVISOR
 
+_PR_CAPBSET_DROP = 24
 _PR_GET_TID_ADDRESS = 40
+_CAPABILITY_VERSION_3 = 0x20080522
 _FIONREAD = 0x541B
 _MFD_CLOEXEC = 1
 _SIGSET_WORDS = 32  # enough for a sigset_t, whatever the size of a word
@@ -90,24 +92,27 @@ def rename_process(name: bytes) -> None:
         (character * (end - start)).from_address(start).raw = name.ljust(end - start, b"\0")
 
 
+def _describe_filter(program: bytes) -> Any:
+    """A struct sock_fprog."""
+    instructions = (_UnsignedLong * (len(program) // _c.sizeof(_UnsignedLong))).from_buffer_copy(
+        program
+    )
+    described = (_UnsignedLong * 2)(len(program) // 8, _c.addressof(instructions))
+    described.instructions = instructions  # which keeps them alive
+    return described
+
+
 def add_filter(program: bytes) -> bool:
     """Adds a seccomp filter to those in force. A further filter can only refuse more."""
-    import ctypes
-
-    class Program(ctypes.Structure):
-        _fields_ = [("length", ctypes.c_ushort), ("instructions", ctypes.c_char_p)]
-
     mode_filter = 2
-    described = Program(len(program) // 8, program)
-    return bool(_prctl(PR_SET_SECCOMP, mode_filter, ctypes.addressof(described), 0, 0) == 0)
+    described = _describe_filter(program)
+    return bool(_prctl(PR_SET_SECCOMP, mode_filter, _c.addressof(described), 0, 0) == 0)
 
 
 def seccomp(call_number: int, flags: int, program: bytes) -> int:
     """Adds a filter by the system call, which takes flags and may return a descriptor, or -1."""
     set_mode_filter = 1
-    words = len(program) // _c.sizeof(_UnsignedLong)
-    instructions = (_UnsignedLong * words).from_buffer_copy(program)
-    described = (_UnsignedLong * 2)(len(program) // 8, _c.addressof(instructions))
+    described = _describe_filter(program)
     numbers = map(_UnsignedLong, (call_number, set_mode_filter, flags))
     return int(_libc.syscall(*numbers, described))
 
@@ -117,10 +122,28 @@ def connect(fd: int, address: bytes) -> int:
     return int(_c.get_errno()) if _libc.connect(fd, address, len(address)) else 0
 
 
-def _checked(result: int) -> int:
+def _checked(result: int, subject: str | None = None) -> int:
     if result < 0:
-        raise OSError(_c.get_errno(), os.strerror(_c.get_errno()))
+        raise OSError(_c.get_errno(), os.strerror(_c.get_errno()), subject)
     return result
+
+
+def unshare(flags: int) -> None:
+    _checked(_libc.unshare(flags), "unshare")
+
+
+def mount(kind: str, path: str, flags: int, options: str = "") -> None:
+    """Mounts a new file system that needs no device."""
+    name = kind.encode()
+    _checked(_libc.mount(name, path.encode(), name, _UnsignedLong(flags), options.encode()), path)
+
+
+def drop_capabilities() -> None:
+    """Empties every set, the bounding one too."""
+    for capability in range(int(read("/proc/sys/kernel/cap_last_cap")) + 1):
+        prctl(_PR_CAPBSET_DROP, capability)
+    header, empty_sets = (_Int * 2)(_CAPABILITY_VERSION_3, 0), (_Int * 6)()
+    _checked(_libc.capset(header, empty_sets), "capset")
 
 
 def memory_file(data: bytes) -> int:

@@ -30,7 +30,7 @@ def _import_unseen(name: str) -> Any:
     return sys.modules.pop(name)
 
 
-_socket = _import_unseen("_socket")
+c_socket = _import_unseen("_socket")
 
 
 class ForkServer:
@@ -38,13 +38,13 @@ class ForkServer:
         self, loop: Loop, settings: Message, serve: Callable[[Message, Any, int, int], None]
     ) -> None:
         """The new process runs `serve`, which is one of those in the worker package."""
-        self.link, theirs = _socket.socketpair(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
+        self.link, theirs = c_socket.socketpair(c_socket.AF_UNIX, c_socket.SOCK_SEQPACKET)
         try:
             self.pid = os.fork()
             if self.pid == 0:
                 try:
                     highest_fd = max(loop.highest_fd, self.link.detach())
-                    serve(settings, theirs, highest_fd, _socket.CMSG_SPACE(4 * _ENDS_MAX))
+                    serve(settings, theirs, highest_fd, c_socket.CMSG_SPACE(4 * _ENDS_MAX))
                 finally:
                     os._exit(1)
         finally:
@@ -61,7 +61,7 @@ class ForkServer:
 
     def fork(self, ends: tuple[int, ...], request: Message) -> int:
         """Returns the pid of a new worker, which is init's child. Raises OSError."""
-        rights = _socket.SOL_SOCKET, _socket.SCM_RIGHTS, _struct.pack(f"{len(ends)}i", *ends)
+        rights = c_socket.SOL_SOCKET, c_socket.SCM_RIGHTS, _struct.pack(f"{len(ends)}i", *ends)
         self.link.sendmsg([frames.encode(request)], [rights])
         syscalls.wait_ready(self.link.fileno(), _FORK_WAIT)
         if (pid := int(self.receive().get("pid", 0))) <= 0:

@@ -467,6 +467,13 @@ class Init:
             prefault.touch(self.call_path)
 
 
+def _receive(pending: bytearray) -> tuple[int, bytes]:
+    """The kind and payload of the next frame on standard input."""
+    while (frame := frames.take(pending)) is None:
+        pending += os.read(0, frames.READ_SIZE) or os._exit(0)
+    return frame[0], frame[2]
+
+
 def main(received: bytes) -> None:
     """`received` is what boot.py has already read of the daemon's frames."""
     gc.freeze()
@@ -475,16 +482,22 @@ def main(received: bytes) -> None:
     _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
     syscalls.prctl(syscalls.PR_SET_DUMPABLE, 0)
 
+    pending = bytearray(received)
+    kind, payload = _receive(pending)
+    if kind == frames.ZYGOTE:
+        from . import zygote
+
+        zygote.serve(frames.head(payload))
+        kind, payload = _receive(pending)
+
     loop = Loop()
-    loop.pending += received
-    while (frame := frames.take(loop.pending)) is None:
-        loop.fill()
+    loop.pending = pending
     try:
-        settings, facts = setup.apply(frames.head(frame[2]), frames.body(frame[2]))
+        settings, facts = setup.apply(frames.head(payload), frames.body(payload))
     except setup.Unusable as reason:
         sys.exit(str(reason))
 
-    del frame
+    del payload
     init = Init(loop, settings)
     if not settings["hurried"]:
         init.settle()

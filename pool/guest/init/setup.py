@@ -60,7 +60,7 @@ def _set_time_zone(name: str, rules: bytes) -> None:
 
 def _runs_this_python(command: str) -> bool:
     """Compares the folder too, which tells a virtual environment from its base."""
-    for folder in os.get_exec_path():
+    for folder in os.environ["PATH"].split(":"):
         if os.access(path := f"{folder}/{command}", os.X_OK):
             beside = os.path.samefile(folder or "/", os.path.dirname(sys.executable))
             return beside and os.path.samefile(path, sys.executable)
