@@ -364,6 +364,7 @@ class TestInContainers(engines.OnEngines):
         code = "import random, json; print(random.random()); json.dumps(1); json.dumps = None"
         assert len({warm_output(client, code, "json") for _ in range(2)}) == 2
 
+    @engines.only("podman")
     def test_an_image_that_ships_no_bytecode_is_compiled_once(self, engine, make_daemon):
         image, delete = "localhost/sandboxd-no-bytecode", ("/usr", "-name", "*.pyc", "-delete")
         engine("run", "--name=stripped", "--network=none", engines.IMAGE, "find", *delete)
@@ -376,5 +377,3 @@ class TestInContainers(engines.OnEngines):
             assert daemon.stop() == 0
         finally:
             engine("rmi", "--force", image)
-
-    test_an_image_that_ships_no_bytecode_is_compiled_once.engines = ("podman",)
