@@ -170,7 +170,7 @@ void guest_add_zygote(struct buf *out, const struct spec *spec)
     autojson struct json *plan = json_new_object();
     json_set(plan, "folders", sizes);
     const struct buf *program = syscall_filter_program(false, NULL);
-    if (program) /* without it, the zygote's trial fails */
+    if (program) /* without it, no fork starts */
         set_hex(plan, "filter", program);
     frame_add(out, FRAME_ZYGOTE, 0, plan, NULL, 0);
 }

@@ -25,6 +25,7 @@
  * new one then sees what has been installed meanwhile. */
 #define ZYGOTE_AFTER    8
 #define ZYGOTE_LIFETIME 10.0
+#define ZYGOTES_MAX     8 /* with the retired ones, which a long session can keep running */
 
 /* Every sandbox has one of these. The sandbox is warm until `handlers` is set, and leased after. */
 struct lease {
@@ -63,8 +64,7 @@ struct set {
     double leased_at; /* 0 before the first lease */
     struct timer *shrink;
 
-    unsigned waits; /* of leases, since it had no extra sandboxes or had a zygote */
-    bool may_have_zygote;
+    unsigned waits; /* leases that waited since `extra` was 0, or since a zygote was started */
     struct zygote *zygote;
     struct timer *retire_zygote;
 
@@ -83,7 +83,8 @@ struct pool {
     size_t cores;
     size_t most;
     size_t count;
-    size_t ending; /* sandboxes given up, and zygotes, that are not yet gone */
+    size_t ending; /* sandboxes given up, and not yet gone */
+    size_t zygotes;
     enum {
         POOL_AWAKE,
         POOL_DRAINING,
@@ -104,7 +105,9 @@ static void *runtime_state(const struct pool *pool, const struct runtime *runtim
  * the pool. */
 static void settle(struct pool *pool)
 {
-    if (pool->count || pool->ending || pool->state == POOL_AWAKE || pool->state == POOL_ASLEEP)
+    if (pool->count || pool->ending || pool->zygotes)
+        return;
+    if (pool->state == POOL_AWAKE || pool->state == POOL_ASLEEP)
         return;
     bool closing = pool->state == POOL_CLOSING;
     pool->state = POOL_ASLEEP;
@@ -156,6 +159,14 @@ static void on_gone(void *context)
     settle(pool);
 }
 
+static void end_sandbox(struct lease *lease)
+{
+    struct pool *pool = lease->set->pool;
+    pool->ending++;
+    sandbox_free(TAKE(lease->sandbox), on_gone, pool);
+    zygote_unref(TAKE(lease->zygote));
+}
+
 static void destroy(struct lease *lease)
 {
     struct set *set = lease->set;
@@ -168,9 +179,7 @@ static void destroy(struct lease *lease)
     if (!set->warm_count && !set->leased)
         mem_replace(&set->progress, NULL);
     set->pool->count--;
-    set->pool->ending++;
-    sandbox_free(lease->sandbox, on_gone, set->pool);
-    zygote_unref(lease->zygote);
+    end_sandbox(lease);
     free(lease);
 }
 
@@ -184,9 +193,6 @@ static void trim(struct set *set, size_t keep)
 static void retire_zygote(struct set *set)
 {
     timer_stop(set->retire_zygote);
-    if (!set->zygote)
-        return;
-    set->may_have_zygote = !zygote_has_failed(set->zygote);
     zygote_unref(TAKE(set->zygote));
     for (struct lease *lease = TAILQ_FIRST(&set->warm), *next; lease; lease = next) {
         next = TAILQ_NEXT(lease, link);
@@ -263,9 +269,17 @@ static void note_failure(struct lease *lease, const char *reason)
     timer_start(set->refill, timer_backoff(set->failures++));
 }
 
+static void start_sandbox(struct lease *lease);
+
 static void on_lost(void *context, const char *reason)
 {
     struct lease *lease = context;
+    if (lease->zygote && !lease->ready_at) { /* the usual way may still work */
+        zygote_disable(lease->zygote, reason);
+        end_sandbox(lease);
+        start_sandbox(lease);
+        return;
+    }
     struct lease was = *lease;
     if (!lease->handlers || !lease->ready_at)
         note_failure(lease, reason);
@@ -275,21 +289,27 @@ static void on_lost(void *context, const char *reason)
         was.handlers->lost(was.context, reason);
 }
 
-static void start_one(struct set *set)
+static void start_sandbox(struct lease *lease)
 {
     static const struct sandbox_handlers handlers = {
         .ready = on_ready, .progress = on_progress, .lost = on_lost};
+    struct set *set = lease->set;
     struct pool *pool = set->pool;
-    struct lease *lease = mem_alloc(sizeof *lease);
-    lease->set = set;
     lease->sandbox = sandbox_new(pool->pool_env, set->spec, runtime_state(pool, set->spec->runtime),
                                  pool->bytecode, &handlers, lease);
     if (set->extra)
         sandbox_hurry(lease->sandbox);
+}
+
+static void start_one(struct set *set)
+{
+    struct lease *lease = mem_alloc(sizeof *lease);
+    lease->set = set;
+    start_sandbox(lease);
     lease->zygote = zygote_fork(set->zygote, lease->sandbox);
     TAILQ_INSERT_TAIL(&set->warm, lease, link);
     set->warm_count++;
-    pool->count++;
+    set->pool->count++;
 }
 
 static size_t refill_size(const struct set *set)
@@ -327,13 +347,22 @@ static void on_retire_zygote(void *context)
     resize_set(context);
 }
 
+static void on_zygote_gone(void *context)
+{
+    struct pool *pool = context;
+    pool->zygotes--;
+    settle(pool);
+}
+
 static void start_zygote(struct set *set)
 {
     struct pool *pool = set->pool;
+    if (!zygote_is_possible(set->spec) || pool->zygotes == ZYGOTES_MAX)
+        return;
     set->waits = 0;
     set->zygote = zygote_new(pool->pool_env, set->spec, runtime_state(pool, set->spec->runtime),
-                             pool->bytecode, on_gone, pool);
-    pool->ending++;
+                             pool->bytecode, on_zygote_gone, pool);
+    pool->zygotes++;
     timer_start(set->retire_zygote, ZYGOTE_LIFETIME);
 }
 
@@ -345,7 +374,7 @@ static void follow_demand(struct set *set, bool had_to_wait)
         set->extra = MIN(set->extra + 1, EXTRA_PER_CORE * set->pool->cores);
         timer_start(set->shrink, DEMAND_WINDOW);
         timer_start(set->refill, 0);
-        if (set->may_have_zygote && !set->zygote && ++set->waits >= ZYGOTE_AFTER)
+        if (!set->zygote && ++set->waits >= ZYGOTE_AFTER)
             start_zygote(set);
     }
     set->leased_at = now;
@@ -423,7 +452,6 @@ static struct set *set_for(struct pool *pool, struct spec *spec)
     set->warm_imports = timer_new(pool->pool_env->loop, on_warm_imports, set);
     set->shrink = timer_new(pool->pool_env->loop, on_shrink, set);
     set->retire_zygote = timer_new(pool->pool_env->loop, on_retire_zygote, set);
-    set->may_have_zygote = zygote_is_possible(spec);
     TAILQ_INIT(&set->warm_requests);
     TAILQ_INIT(&set->warm);
     TAILQ_INSERT_TAIL(&pool->sets, set, link);
@@ -515,7 +543,6 @@ void pool_renew(struct pool *pool)
     LIST_EACH (struct set, set, &pool->sets) {
         trim(set, 0);
         retire_zygote(set);
-        set->may_have_zygote = zygote_is_possible(set->spec);
         if (set->state == SET_GIVEN_UP)
             set->state = SET_WARMING;
         set->failures = 0;

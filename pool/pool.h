@@ -29,6 +29,7 @@ void pool_wake(struct warm_request *request);
  */
 struct lease *pool_lease(struct warm_request *request, const struct sandbox_handlers *handlers,
                          void *context, struct error *err);
+/* It may be exchanged for another until it is ready. */
 struct sandbox *pool_leased(const struct lease *lease);
 void pool_release(struct lease *lease);
 

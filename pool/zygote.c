@@ -4,15 +4,10 @@
 #include "pool/runtime.h"
 
 struct zygote {
-    struct sandbox *own; /* NULL once it has been given up, as is the trial */
-    struct sandbox *trial;
-    bool has_passed_trial;
+    struct sandbox *sandbox; /* NULL once it is ending */
+    bool is_usable;
+    bool has_ended;
     unsigned references;
-    unsigned sandboxes; /* of those two, how many are not yet gone */
-
-    struct spec *spec; /* `own` holds the reference */
-    void *runtime_state;
-    struct bytecode_cache *bytecode;
     void (*gone)(void *context);
     void *context;
 };
@@ -27,48 +22,30 @@ bool zygote_is_possible(const struct spec *spec)
 
 static void free_if_done(struct zygote *zygote)
 {
-    if (zygote->references || zygote->sandboxes)
+    if (zygote->references || !zygote->has_ended)
         return;
     zygote->gone(zygote->context);
     free(zygote);
 }
 
-static void on_gone(void *context)
+static void on_ended(void *context)
 {
     struct zygote *zygote = context;
-    zygote->sandboxes--;
+    zygote->has_ended = true;
     free_if_done(zygote);
-}
-
-static void give_up(struct zygote *zygote)
-{
-    if (zygote->trial)
-        sandbox_free(TAKE(zygote->trial), on_gone, zygote);
-    if (zygote->own)
-        sandbox_free(TAKE(zygote->own), on_gone, zygote);
-}
-
-static void on_lost(void *context, const char *reason)
-{
-    log_info("new sandboxes are not forked from a zygote: %s", reason);
-    give_up(context);
-}
-
-static void on_trial_ready(void *context)
-{
-    struct zygote *zygote = context;
-    zygote->has_passed_trial = true;
-    sandbox_free(TAKE(zygote->trial), on_gone, zygote);
 }
 
 static void on_ready(void *context)
 {
-    static const struct sandbox_handlers handlers = {.ready = on_trial_ready, .lost = on_lost};
     struct zygote *zygote = context;
-    zygote->trial = sandbox_new(sandbox_pool_env(zygote->own), zygote->spec, zygote->runtime_state,
-                                zygote->bytecode, &handlers, zygote);
-    zygote->sandboxes++;
-    sandbox_fork_from(zygote->trial, zygote->own);
+    zygote->is_usable = true;
+}
+
+static void on_lost(void *context, const char *reason)
+{
+    struct zygote *zygote = context;
+    zygote_disable(zygote, reason);
+    sandbox_free(TAKE(zygote->sandbox), on_ended, zygote);
 }
 
 struct zygote *zygote_new(const struct pool_env *pool_env, struct spec *spec, void *runtime_state,
@@ -78,37 +55,38 @@ struct zygote *zygote_new(const struct pool_env *pool_env, struct spec *spec, vo
     static const struct sandbox_handlers handlers = {.ready = on_ready, .lost = on_lost};
     struct zygote *zygote = mem_alloc(sizeof *zygote);
     *zygote = (struct zygote){
-        .own = sandbox_new(pool_env, spec, runtime_state, bytecode, &handlers, zygote),
+        .sandbox = sandbox_new(pool_env, spec, runtime_state, bytecode, &handlers, zygote),
         .references = 1,
-        .sandboxes = 1,
-        .spec = spec,
-        .runtime_state = runtime_state,
-        .bytecode = bytecode,
         .gone = gone,
         .context = context,
     };
-    sandbox_make_zygote(zygote->own);
+    sandbox_make_zygote(zygote->sandbox);
     return zygote;
 }
 
 struct zygote *zygote_fork(struct zygote *zygote, struct sandbox *sandbox)
 {
-    if (!zygote || !zygote->own || !zygote->has_passed_trial)
+    if (!zygote || !zygote->is_usable)
         return NULL;
-    sandbox_fork_from(sandbox, zygote->own);
+    sandbox_fork_from(sandbox, zygote->sandbox);
     zygote->references++;
     return zygote;
 }
 
-bool zygote_has_failed(const struct zygote *zygote)
+void zygote_disable(struct zygote *zygote, const char *reason)
 {
-    return !zygote->own && !zygote->has_passed_trial;
+    static bool has_said; /* a busy pool tries a new one again and again */
+    log_write(has_said ? LOG_LEVEL_DEBUG : LOG_LEVEL_INFO, NULL,
+              "new sandboxes are not forked from a zygote: %s", reason);
+    has_said = true;
+    zygote->is_usable = false;
 }
 
 void zygote_unref(struct zygote *zygote)
 {
     if (!zygote || --zygote->references)
         return;
-    give_up(zygote);
+    if (zygote->sandbox)
+        sandbox_free(TAKE(zygote->sandbox), on_ended, zygote);
     free_if_done(zygote);
 }

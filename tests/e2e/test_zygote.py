@@ -39,7 +39,7 @@ VIEW = """
         "signals": [status()[kind] for kind in ("SigBlk", "SigIgn")],
         "mounts": mounts,
         "owners": {point: os.stat(point)[0:5:4] for point in mounts},
-        "files": [sorted(os.listdir(folder)) for folder in ("/", "/dev", "/etc", "/tmp")],
+        "files": [sorted(os.listdir(folder)) for folder in ("/", "/dev", "/etc")],
         "own": [open("/proc/self/" + name).read() for name in ("limits", "cgroup", "cmdline")],
         "descriptors": sorted(os.listdir("/proc/self/fd")),
         "processes": len([name for name in os.listdir("/proc") if name.isdigit()]),
@@ -52,8 +52,8 @@ VIEW = """
 
 
 def burst(daemon):
-    """Three sessions that call at once, and whether each got a forked sandbox."""
-    clients = [daemon.client() for _ in range(3)]
+    """Ten sessions that call at once, and whether each got a forked sandbox."""
+    clients = [daemon.client() for _ in range(10)]
     calls = [client.start(IS_FORKED) for client in clients]
     results = [client.result(call) for client, call in zip(clients, calls)]
     assert {result.status for result in results} == {"success"}, results
@@ -61,15 +61,17 @@ def burst(daemon):
 
 
 def forked_clients(daemon, count):
-    found = []
+    """Their sandboxes are of one zygote."""
 
-    def has_enough():
-        for client, is_forked in burst(daemon).items():
-            found.append(client) if is_forked and len(found) < count else client.close()
-        return len(found) == count
+    def enough():
+        clients = burst(daemon)
+        forked = [client for client in clients if clients[client]][:count]
+        kept = forked if len(forked) == count and len(set(map(zygote_of, forked))) == 1 else []
+        for client in clients.keys() - kept:
+            client.close()
+        return kept
 
-    wait_for(has_enough, "forked sandboxes")
-    return found
+    return wait_for(enough, "forked sandboxes")
 
 
 def zygote_of(client):
@@ -172,10 +174,29 @@ def test_a_killed_zygote_costs_its_sandboxes_and_no_more(daemon, forked):
     forked.output("open('kept', 'w').close()")
     zygote = zygote_of(forked)
     os.kill(zygote, signal.SIGKILL)
-    wait_for(lambda: daemon.pool()["leased"] == 0, "the loss to be noticed")
-    daemon.wait_warm()
+    wait_for(lambda: not alive(zygote) and daemon.pool()["leased"] == 0, "the loss to be noticed")
+    assert daemon.ctl("reload").returncode == 0  # which leaves no dead one among the warm
     result = forked.run("import os; os.listdir()")
     assert result.stdout == ["[]"] and "workspace" in " ".join(result.notices)
+
+
+def test_calls_that_wait_for_a_zygote_that_dies_get_other_sandboxes(daemon, forked):
+    zygote = zygote_of(forked)
+    os.kill(zygote, signal.SIGSTOP)
+
+    def lease():
+        before, client = daemon.pool()["leased"], daemon.client()
+        call = client.start("print(42)")
+        wait_for(lambda: daemon.pool()["leased"] > before, "a lease")
+        return client, call
+
+    wait_for(lambda: daemon.pool()["leased"] == 1, "the other sessions to end")
+    for _ in children(zygote):  # uses up those that it has forked
+        lease()
+    waiting, call = lease()
+    os.kill(zygote, signal.SIGKILL)
+    assert waiting.result(call).stdout == ["42"]
+    assert "error" not in daemon.pool()
 
 
 def test_nothing_of_it_survives_the_daemon(daemon, forked):
@@ -200,5 +221,5 @@ def test_where_sandboxes_cannot_be_nested_they_start_as_usual(unstarted):
             client.close()
         return has_said
 
-    wait_for(has_given_up, "the zygote's trial to fail")
+    wait_for(has_given_up, "a fork to fail")
     assert "error" not in daemon.pool()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _ctypes
 import _signal
+import _struct
 import fcntl
 import os
 import select
@@ -51,7 +52,6 @@ class _Libc:
 _libc = _Libc()
 _prctl = _libc.prctl
 _prctl.argtypes = [_Int] + [_UnsignedLong] * 4
-_prctl_with_text = _Function(("prctl", _libc))
 _fflush = _libc.fflush
 by_reference = _c.byref
 
@@ -94,10 +94,9 @@ def rename_process(name: bytes) -> None:
 
 def _describe_filter(program: bytes) -> Any:
     """A struct sock_fprog."""
-    instructions = (_UnsignedLong * (len(program) // _c.sizeof(_UnsignedLong))).from_buffer_copy(
-        program
-    )
-    described = (_UnsignedLong * 2)(len(program) // 8, _c.addressof(instructions))
+    instructions = (_Int * (len(program) // 4)).from_buffer_copy(program)
+    fields = _struct.pack("HP", len(program) // 8, _c.addressof(instructions))
+    described = (_UnsignedLong * 2).from_buffer_copy(fields)
     described.instructions = instructions  # which keeps them alive
     return described
 

@@ -1,4 +1,4 @@
-"""Forks new sandboxes, each in namespaces of its own within this one. It runs no code.
+"""Forks new sandboxes, each in namespaces of its own within this one. It runs no user code.
 
 It is a bubblewrap sandbox with no seccomp filter and no writable folder. For each new one it does
 what bubblewrap would do on top of that. pool/forked_init.h describes the requests.
