@@ -10,8 +10,8 @@ import _signal
 import os
 import sys
 
-from ..common import daemon_link, frames, prefault, syscalls
-from . import main
+from ..common import daemon_link, folders, frames, prefault, syscalls
+from . import main, streams
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ _FLAGS = _CLONE_PARENT | _CLONE_CHILD_CLEARTID | _CLONE_CHILD_SETTID | _signal.S
 # clone, get_robust_list and set_robust_list
 _NUMBERS = {"x86_64": (56, 274, 273), "aarch64": (220, 100, 99)}
 _CALL_WAIT = 10  # milliseconds, in which a worker expects its call
+_DRY_RUNS = 12  # Python specialises a function after a few calls
 _HOOKS = ("PyOS_BeforeFork", "PyOS_AfterFork_Parent", "PyOS_AfterFork_Child")
 
 
@@ -59,6 +60,21 @@ class _SiblingFork:
         return int(pid)
 
 
+def _make_dry_runs() -> None:
+    """Fills Python's caches and binds libc's symbols. Each worker would copy pages to do that."""
+    folder = folders.of_worker(os.getpid())
+    try:
+        os.mkdir(folder)
+        for _ in range(_DRY_RUNS):
+            streams.keep_order()
+            syscalls.wait_ready(daemon_link.INCOMING, 0)
+            main.warm_up(folder)
+            main.warm_up(folder, b"print(end='')")  # which needs no syntax tree
+    except OSError:  # code has filled or locked the folder above
+        pass
+    folders.remove(folder)
+
+
 def serve(settings: Message, socket: Any, highest_fd: int, ancillary_size: int) -> NoReturn:
     """Runs in the child of init's fork."""
     fd = socket.detach()
@@ -67,6 +83,7 @@ def serve(settings: Message, socket: Any, highest_fd: int, ancillary_size: int) 
     settings["call_wait"] = _CALL_WAIT
     link = type(socket)(socket.family, socket.type, 0, daemon_link.INCOMING)
     fork = _SiblingFork()
+    _make_dry_runs()
     prefault.freeze_heap()
     while True:
         request, ancillary, _, _ = link.recvmsg(frames.READ_SIZE, ancillary_size)

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 
 _UNFLUSHED = 120  # Python's exit status when its standard streams cannot be flushed
 _NICEST = 19
+_DRY_SCRIPT = b"a = [1, 'b']\nprint(f'{a}'[:0], end='') or None\n"
 _PLACES = (
     1,
     2,
@@ -48,7 +49,7 @@ _PLACES = (
     daemon_link.SHELL_STATE,
     daemon_link.SHELL_SCRIPT,
 )
-_call_path: list[object] = []  # the code of calls that _warm_up() cannot run
+_call_path: list[object] = []  # the code of calls that warm_up() cannot run
 _has_state_of_init = True  # a fork server has dropped it for its workers
 
 
@@ -243,11 +244,13 @@ def _serve_one(settings: Message, interpreter: script.Interpreter, held: Any) ->
         os._exit(status)
 
 
-def _warm_up(folder: str) -> None:
+def warm_up(folder: str, source: bytes = _DRY_SCRIPT) -> None:
     """Makes a dry run of a call, so that the page faults happen before a real one comes."""
     script.enter_workspace()
-    codemode.begin(frames.warm_up({"window": 0, "servers": {}}), {})
-    script.warm_up(folder)
+    interpreter = script.Interpreter(folder)
+    interpreter.on_interrupt = _signal.SIG_DFL  # init passes over a spare that a signal is killing
+    _run_python(frames.warm_up({"window": 0, "servers": {}}), source, interpreter)
+    interpreter.discard()
     prefault.touch(_call_path)
     frames.warm_up({"full": folders.full(), "exiting": procs.has_children(), "usage": _usage()})
 
@@ -272,7 +275,7 @@ def serve(settings: Message, ends: tuple[int, ...], highest_fd: int, held: Any =
             # With no call waiting, there is time for a dry run.
             wait = settings["call_wait"]
             if not settings["hurried"] and not syscalls.wait_ready(daemon_link.INCOMING, wait):
-                _warm_up(folder)
+                warm_up(folder)
                 if held:
                     held.warm_up()
         except OSError:  # the code of an earlier call filled or locked the folder above

@@ -219,6 +219,12 @@ class Interpreter:
             return False
         return any(name != self.name and not name.startswith("main") for name in names)
 
+    def discard(self) -> None:
+        """Ends a dry run, and leaves no trace of it."""
+        os.truncate(sys.argv[0], 0)
+        del self.module
+        script_exit.release(self.inherited_modules, self.marker)
+
     def close(self) -> bool:
         """Returns whether the standard streams could be flushed."""
         del self.module
@@ -235,13 +241,3 @@ def enter_workspace() -> None:
     except PermissionError:
         os.chmod(folders.WORKSPACE, 0o755)
         os.chdir(folders.WORKSPACE)
-
-
-def warm_up(folder: str) -> None:
-    """Runs a script that does nothing, and leaves no trace of it."""
-    interpreter = Interpreter(folder)
-    interpreter.on_interrupt = _signal.SIG_DFL  # init passes over a spare that a signal is killing
-    interpreter.run_code(b"a = [1, 'b']\nprint(f'{a}'[:0], end='') or None\n")
-    os.truncate(sys.argv[0], 0)
-    del interpreter.module
-    script_exit.release(interpreter.inherited_modules, interpreter.marker)
