@@ -20,6 +20,7 @@
 #define POD_FIX "a pod has no pids limit of its own; docs/runtimes.md explains each word"
 
 #define APPARMOR_LABEL "sandboxd-bwrap//&sandboxd-guest (enforce)"
+#define FORKED_LABEL   "sandboxd-guest//&sandboxd-zygote (enforce)"
 #define APPARMOR_FIX                                                                               \
     "for a second layer of isolation, install sandboxd's Debian package, or its AppArmor profile " \
     "as docs/service.md describes"
@@ -156,7 +157,7 @@ static void check_apparmor(struct json *checks, const struct json *fields)
     const char *label = json_string(json_first(json_get(fields, "stdout")));
     if (!label)
         return;
-    bool confined = text_equal(label, APPARMOR_LABEL);
+    bool confined = text_equal(label, APPARMOR_LABEL) || text_equal(label, FORKED_LABEL);
     autofree char *detail = mem_printf("sandboxes run as %s", label);
     probe_report(checks, "apparmor", confined ? "ok" : "warning", detail,
                  confined ? NULL : APPARMOR_FIX);

@@ -14,10 +14,12 @@
 #include "base/paths.h"
 #include "base/thread.h"
 
-#define PROFILE      "sandboxd-bwrap"
-#define OWN_LABEL    "/proc/thread-self/attr/apparmor/current"
-#define SYSTEM_BWRAP "/usr/bin/bwrap" /* which systemd/bwrap runs */
-#define TRUSTED_FOR  60.0             /* seconds; the kernel logs each request that it stacks */
+#define PROFILE        "sandboxd-bwrap"
+#define ZYGOTE_PROFILE "sandboxd-zygote"
+#define GUEST_PROFILE  "sandboxd-guest"
+#define OWN_LABEL      "/proc/thread-self/attr/apparmor/current"
+#define SYSTEM_BWRAP   "/usr/bin/bwrap" /* which systemd/bwrap runs */
+#define TRUSTED_FOR    60.0             /* seconds; the kernel logs each request that it stacks */
 
 static const char *const attached_paths[] = {"/usr/libexec/sandboxd/bwrap",
                                              "/usr/local/libexec/sandboxd/bwrap"};
@@ -100,7 +102,7 @@ static void warn_if_passed_over(const char *bwrap)
                 bwrap);
 }
 
-bool apparmor_add_bwrap(struct spawn *spawn, const char *bwrap)
+void apparmor_add_bwrap(struct spawn *spawn, const char *bwrap)
 {
     enum request request = foresee_request();
     const char *attached = request == REQUEST_STACKED ? find_attached_path() : NULL;
@@ -108,7 +110,17 @@ bool apparmor_add_bwrap(struct spawn *spawn, const char *bwrap)
         warn_if_passed_over(bwrap);
     spawn->apparmor = request == REQUEST_GRANTED || request == REQUEST_UNKNOWN ? PROFILE : NULL;
     STRV_ADD(&spawn->argv, attached ? attached : bwrap);
-    return spawn->apparmor || attached;
+}
+
+int apparmor_allow_zygote(struct spawn *spawn, struct error *err)
+{
+    if (foresee_request() == REQUEST_STACKED)
+        return error_set(err, EPERM, "AppArmor does not let this daemon choose a profile by name");
+    if (spawn->apparmor) {
+        spawn->apparmor = ZYGOTE_PROFILE;
+        STRV_ADD(&spawn->env, "SANDBOXD_APPARMOR=" GUEST_PROFILE);
+    }
+    return 0;
 }
 
 bool apparmor_confines_wrapper(void)

@@ -8,9 +8,10 @@
 
 #include "base/spawn.h"
 
-/* Begins the command line with `bwrap`, or with what takes its place. Returns whether the
- * profile may apply. */
-bool apparmor_add_bwrap(struct spawn *spawn, const char *bwrap);
+/* Begins the command line with `bwrap`, or with what takes its place. */
+void apparmor_add_bwrap(struct spawn *spawn, const char *bwrap);
+/* After that, for a zygote: it gets a profile of its own, and must confine what it forks. */
+int apparmor_allow_zygote(struct spawn *spawn, struct error *err);
 /* Whether the bwrap on PATH is a script that is started in the profile. The real one that it runs
  * is then confined as a guest is, and cannot build a sandbox. */
 bool apparmor_confines_wrapper(void);

@@ -202,8 +202,9 @@ static int bwrap_launch(void *state, struct launch *launch, struct error *err)
     if (mounts_arrange(&mounts, &launch->paths->mounts, launch->spec, err) < 0)
         return -EEXIST;
 
-    if (apparmor_add_bwrap(&launch->spawn, bwrap) && launch->is_zygote)
-        return error_set(err, EPERM, "the AppArmor profile lets no sandbox make namespaces");
+    apparmor_add_bwrap(&launch->spawn, bwrap);
+    if (launch->is_zygote && apparmor_allow_zygote(&launch->spawn, err) < 0)
+        return -EPERM;
     int given = launch->spawn.fd_count;
     int result = build_and_start(launch, state, launch->paths->python, &mounts, err);
     while (launch->spawn.fd_count > given)

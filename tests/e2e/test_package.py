@@ -137,7 +137,7 @@ def test_apparmor_loads_the_profile_as_it_does_at_boot():
     output("sudo", "apparmor_parser", "--remove", PROFILE)
     SYSTEM.systemctl("restart", "apparmor.service")
     loaded = output("sudo", "cat", "/sys/kernel/security/apparmor/profiles").splitlines()
-    assert {"sandboxd-bwrap (enforce)", "sandboxd-guest (enforce)"} <= set(loaded)
+    assert {f"sandboxd-{name} (enforce)" for name in ("bwrap", "zygote", "guest")} <= set(loaded)
 
 
 def test_the_user_service_runs_the_main_job(user):

@@ -11,6 +11,7 @@ import pytest
 import test_isolation as isolation
 import test_limits as limits
 from harness import alive, children, descendants, proc_status, scaled, wait_for
+from test_apparmor import LABEL
 from test_isolation import NAMESPACES, inside
 
 pytestmark = [
@@ -18,10 +19,6 @@ pytestmark = [
     pytest.mark.skipif(
         harness.RUNTIME != "bwrap" or bool(harness.PYTHON_PREFIX),
         reason="rig: only bubblewrap with the host's own Python has zygotes",
-    ),
-    pytest.mark.skipif(
-        os.path.exists("/sys/kernel/security/apparmor"),
-        reason="rig: AppArmor lets no sandbox make namespaces",
     ),
 ]
 
@@ -53,6 +50,8 @@ VIEW = """
 
 def burst(daemon):
     """Ten sessions that call at once, and whether each got a forked sandbox."""
+    if "choose a profile by name" in daemon.log():
+        pytest.skip("rig: AppArmor allows no zygote here")
     clients = [daemon.client() for _ in range(10)]
     calls = [client.start(IS_FORKED) for client in clients]
     results = [client.result(call) for client, call in zip(clients, calls)]
@@ -109,6 +108,12 @@ def test_it_keeps_the_promises_of_isolation(daemon, forked):
     most = "/proc/sys/user/max_user_namespaces"
     code = f"open({most!r}).read(), errno_of(open, {most!r}, 'w')"
     assert inside(forked, code) == ("0\n", errno.EACCES)
+
+
+@pytest.mark.skipif(os.environ.get("SANDBOXD_RIG") != "vm", reason="rig: needs the virtual machine")
+def test_it_has_the_guests_apparmor_profile(forked):
+    assert forked.output(LABEL) == "sandboxd-guest//&sandboxd-zygote (enforce)"
+    assert inside(forked, "errno_of(open, '/proc/self/coredump_filter', 'w')") == errno.EACCES
 
 
 def test_two_of_one_zygote_share_nothing(daemon):

@@ -77,6 +77,8 @@ def _become_sandbox(plan: Message, stream: int, errors: int, admission: int) -> 
     _start_loopback()
     syscalls.write("/proc/sys/user/max_user_namespaces", b"0")
     syscalls.drop_capabilities()
+    if profile := os.environ.get("SANDBOXD_APPARMOR"):
+        syscalls.write("/proc/self/attr/apparmor/current", b"stack " + profile.encode())
     if not syscalls.add_filter(bytes.fromhex(plan["filter"])):
         raise OSError("the seccomp filter was refused")
 
