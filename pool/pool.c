@@ -343,8 +343,14 @@ static void on_shrink(void *context)
 
 static void on_retire_zygote(void *context)
 {
-    retire_zygote(context);
-    resize_set(context);
+    struct set *set = context;
+    double left = ZYGOTE_LIFETIME - zygote_age(set->zygote);
+    if (left > 0) {
+        timer_start(set->retire_zygote, left);
+        return;
+    }
+    retire_zygote(set);
+    resize_set(set);
 }
 
 static void on_zygote_gone(void *context)

@@ -1,10 +1,12 @@
 #include "pool/zygote.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "pool/runtime.h"
 
 struct zygote {
     struct sandbox *sandbox; /* NULL once it is ending */
+    double started_at;
     bool is_usable;
     bool has_ended;
     unsigned references;
@@ -38,12 +40,15 @@ static void on_ended(void *context)
 static void on_ready(void *context)
 {
     struct zygote *zygote = context;
+    zygote->started_at = clock_now();
     zygote->is_usable = true;
 }
 
 static void on_lost(void *context, const char *reason)
 {
     struct zygote *zygote = context;
+    if (!zygote->started_at)
+        zygote->started_at = clock_now();
     zygote_disable(zygote, reason);
     sandbox_free(TAKE(zygote->sandbox), on_ended, zygote);
 }
@@ -71,6 +76,11 @@ struct zygote *zygote_fork(struct zygote *zygote, struct sandbox *sandbox)
     sandbox_fork_from(sandbox, zygote->sandbox);
     zygote->references++;
     return zygote;
+}
+
+double zygote_age(const struct zygote *zygote)
+{
+    return zygote->started_at ? clock_now() - zygote->started_at : 0;
 }
 
 void zygote_disable(struct zygote *zygote, const char *reason)

@@ -16,6 +16,8 @@ struct zygote *zygote_new(const struct pool_env *pool_env, struct spec *spec, vo
 /* Has it fork a sandbox that has not started yet, and returns a reference to hold for as long as
  * that lives. If the zygote is NULL or cannot, returns NULL, and the sandbox starts as usual. */
 struct zygote *zygote_fork(struct zygote *zygote, struct sandbox *sandbox);
+/* Seconds since it became ready or failed to; 0 while it starts. */
+double zygote_age(const struct zygote *zygote);
 /* One that it forked did not start, so it forks no more. Not every host lets sandboxes nest. */
 void zygote_disable(struct zygote *zygote, const char *reason);
 /* NULL is allowed. */

@@ -32,6 +32,7 @@ from harness import (
     scaled,
     wait_for,
 )
+from test_zygote import burst
 
 pytestmark = [
     pytest.mark.skipif(
@@ -425,6 +426,15 @@ class TestSystemService:
         inits = set(filter(is_init, descendants(system.pid)))
         owners = {int(uid) for pid in {system.pid, *inits} for uid in proc_status(pid)["Uid"]}
         assert inits and owners == {pwd.getpwnam("sandboxd").pw_uid}
+
+    def test_a_pool_that_is_behind_forks_sandboxes_under_the_hardening(self, alice):
+        def forked():
+            alice.close()
+            return [client for client, is_forked in burst(alice).items() if is_forked]
+
+        client, *_ = wait_for(forked, "a forked sandbox")
+        assert "sandboxd-guest" in client.output("print(open('/proc/self/attr/current').read())")
+        assert client.run(ALLOCATE).breaches == ["memory"]
 
     def test_ordinary_work_runs_under_the_hardening(self, alice):
         assert alice.client().output("""

@@ -89,6 +89,7 @@ class TestBeforeTheLease:
 
 @pytest.mark.profile(warm=2, runtime="bwrap", user="1001")
 @pytest.mark.config(profiles={"clock": {"warm": 1, "runtime": "bwrap", "user": "1002"}})
+@pytest.mark.skipif(engines.IN_VM, reason="rig: AppArmor lets no script run bubblewrap")
 def test_warming_waits_until_the_pool_has_caught_up(unstarted):
     gates = unstarted.root / "gates"
     gates.mkdir()

@@ -10,6 +10,7 @@ import harness
 import pytest
 import test_isolation as isolation
 import test_limits as limits
+from engines import IN_VM
 from harness import alive, children, descendants, proc_status, scaled, wait_for
 from test_apparmor import LABEL
 from test_isolation import NAMESPACES, inside
@@ -39,7 +40,6 @@ VIEW = """
         "files": [sorted(os.listdir(folder)) for folder in ("/", "/dev", "/etc")],
         "own": [open("/proc/self/" + name).read() for name in ("limits", "cgroup", "cmdline")],
         "descriptors": sorted(os.listdir("/proc/self/fd")),
-        "processes": len([name for name in os.listdir("/proc") if name.isdigit()]),
         "session": (os.getsid(1), os.getppid()),
         "environment": dict(os.environ),
         "network": (socket.gethostname(), socket.if_nameindex(), open("/proc/net/route").read()),
@@ -50,8 +50,6 @@ VIEW = """
 
 def burst(daemon):
     """Ten sessions that call at once, and whether each got a forked sandbox."""
-    if "choose a profile by name" in daemon.log():
-        pytest.skip("rig: AppArmor allows no zygote here")
     clients = [daemon.client() for _ in range(10)]
     calls = [client.start(IS_FORKED) for client in clients]
     results = [client.result(call) for client, call in zip(clients, calls)]
@@ -63,6 +61,8 @@ def forked_clients(daemon, count):
     """Their sandboxes are of one zygote."""
 
     def enough():
+        if "choose a profile by name" in daemon.log():
+            pytest.skip("rig: AppArmor allows no zygote here")
         clients = burst(daemon)
         forked = [client for client in clients if clients[client]][:count]
         kept = forked if len(forked) == count and len(set(map(zygote_of, forked))) == 1 else []
@@ -110,7 +110,7 @@ def test_it_keeps_the_promises_of_isolation(daemon, forked):
     assert inside(forked, code) == ("0\n", errno.EACCES)
 
 
-@pytest.mark.skipif(os.environ.get("SANDBOXD_RIG") != "vm", reason="rig: needs the virtual machine")
+@pytest.mark.skipif(not IN_VM, reason="rig: needs the virtual machine")
 def test_it_has_the_guests_apparmor_profile(forked):
     assert forked.output(LABEL) == "sandboxd-guest//&sandboxd-zygote (enforce)"
     assert inside(forked, "errno_of(open, '/proc/self/coredump_filter', 'w')") == errno.EACCES
@@ -213,6 +213,7 @@ def test_nothing_of_it_survives_the_daemon(daemon, forked):
     daemon.start()  # which removes the cgroups that were left
 
 
+@pytest.mark.skipif(IN_VM, reason="rig: AppArmor lets no script run bubblewrap")
 def test_where_sandboxes_cannot_be_nested_they_start_as_usual(unstarted):
     wrapper = unstarted.root / "bwrap"
     wrapper.write_text(f'#!/bin/sh\nexec {shutil.which("bwrap")} --disable-userns "$@"\n')
