@@ -202,6 +202,9 @@ static int bwrap_launch(void *state, struct launch *launch, struct error *err)
     if (mounts_arrange(&mounts, &launch->paths->mounts, launch->spec, err) < 0)
         return -EEXIST;
 
+    if (launch->is_zygote && mounts.count) /* see zygote_is_possible() */
+        return error_set(err, EPERM, "%s leads out of /usr", launch->paths->python);
+
     apparmor_add_bwrap(&launch->spawn, bwrap);
     if (launch->is_zygote && apparmor_allow_zygote(&launch->spawn, err) < 0)
         return -EPERM;
