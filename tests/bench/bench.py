@@ -17,6 +17,7 @@ from pathlib import Path
 import scripts_bench
 from rig import (
     BASELINE,
+    PAUSE,
     WARM_CALL,
     Child,
     Rig,
@@ -62,6 +63,23 @@ while True:
         break
 """
 
+# The least that a context can cost in a sandbox: one process wakes another, and relays for it.
+RELAY = """
+import os, signal
+(requests, to_child), (from_child, replies) = os.pipe(), os.pipe()
+if (child := os.fork()) == 0:
+    os.dup2(replies, 1)
+    while True:
+        exec(os.read(requests, 4096))
+while code := os.read(0, 4096):
+    os.write(to_child, code)
+    os.kill(child, signal.SIGCONT)
+    os.write(1, os.read(from_child, 4096))
+    os.kill(child, signal.SIGSTOP)
+os.kill(child, signal.SIGKILL)
+"""
+
+NO_CODE = tool_call("run_python")
 IN_CONTEXT = run_python("print(1)", context="kept")
 DATA_FRAME = "import pandas as pd; print(pd.DataFrame({'a': [1, 2, 3]}).a.sum())"
 WRITE_LARGE = tool_call("write_file", path="large", content=("x" * 99 + "\n") * 100_000)
@@ -80,6 +98,13 @@ def fork_server(rig):
 
 def bare_call(rig):
     rig.fork_server.ask(b"print(1)", b"done\n")
+
+
+def context_floor(rig):
+    """The host's half of the path, and then the sandbox's. Each starts on idle cores."""
+    host = timed(rig.session.ask, NO_CODE)
+    time.sleep(PAUSE)
+    return host + timed(rig.relay.ask, b"print(1, flush=True)")
 
 
 def first_result(rig):
@@ -102,6 +127,7 @@ def new_container(rig):
     return elapsed
 
 
+CONTEXT_FLOOR = Scenario("floor of a call in a context", context_floor, samples=3)
 SCENARIOS = [
     dataclasses.replace(WARM_CALL, target=1 / 7, p99_target=1 / 2),
     Scenario(
@@ -116,8 +142,13 @@ SCENARIOS = [
     Scenario("floor, back to back", lambda rig: back_to_back(bare_call, rig)),
     Scenario("shim start, handshake, first result", first_result, 1 / 2),
     Scenario("a new bubblewrap per call", lambda rig: timed(one_shot, BWRAP + BASELINE, rig.env)),
+    CONTEXT_FLOOR,
     Scenario(
-        "call in a context", lambda rig: timed(rig.with_context.call, IN_CONTEXT), 1 / 8, samples=3
+        "call in a context, against that",
+        lambda rig: timed(rig.with_context.call, IN_CONTEXT),
+        1.75,
+        samples=3,
+        against=CONTEXT_FLOOR.name,
     ),
     Scenario(
         "calls in a context, back to back",
@@ -126,7 +157,7 @@ SCENARIOS = [
     ),
     Scenario(
         "refused call: audit, but no sandbox",
-        lambda rig: timed(rig.session.ask, tool_call("run_python")),
+        lambda rig: timed(rig.session.ask, NO_CODE),
     ),
     Scenario("write 10 MB, and read it in Python", large_file, 10, every=5),
 ]
@@ -180,6 +211,7 @@ def start(stack, options):
     rig.with_context.call(IN_CONTEXT)
     rig.with_quota = rig.lease("--profile", "quota")
     rig.fork_server = fork_server(rig)
+    rig.relay = rig.keep(Child([*BASELINE[:3], "-c", RELAY], rig.env))
     scenarios = list(SCENARIOS)
     if HAS_PANDAS:
         rig.with_pandas = rig.lease("--profile", "pandas")
