@@ -44,9 +44,9 @@ def under_xargs(rig):
     return elapsed
 
 
-def as_batch(rig):
+def as_batch(rig, *options):
     jobs = [json.dumps({"code": code}) for code in JOBS]
-    elapsed, lines = pipe(rig, [rig.build / "sandboxctl", "batch"], jobs)
+    elapsed, lines = pipe(rig, [rig.build / "sandboxctl", "batch", *options], jobs)
     if [json.loads(line)["stdout"] for line in lines] != ANSWERS:
         sys.exit("the batch failed")
     rig.wait_until_warm()
@@ -58,12 +58,19 @@ SCENARIOS = [
     Scenario("a new session and sandbox, sustained", sustained, 2.5, every=10),
     XARGS,
     Scenario("sandboxctl batch, against that", as_batch, 2, every=25, against=XARGS.name),
+    Scenario(
+        "the same, with a mount: no zygote",
+        lambda rig: as_batch(rig, "--profile", "mounted"),
+        every=25,
+        against=XARGS.name,
+    ),
 ]
 
 
 def main():
     options = parser(__doc__, rounds=50).parse_args()
-    with Rig(options.build) as rig:
+    profiles = {"mounted": {"mounts": [f"{os.path.dirname(os.path.abspath(__file__))}:/data"]}}
+    with Rig(options.build, {"profiles": profiles}) as rig:
         one_session(rig)
         rig.wait_until_warm()
         print(rig.host(), end="\n\n")
