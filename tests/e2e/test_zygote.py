@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import signal
+import subprocess
 import textwrap
 
 import harness
@@ -73,6 +74,20 @@ def forked_clients(daemon, count):
     return wait_for(enough, "forked sandboxes")
 
 
+def assert_none_is_forked(daemon, reason):
+    def has_given_up():
+        if "choose a profile by name" in daemon.log():
+            pytest.skip("rig: AppArmor allows no zygote here")
+        has_said = f"not forked from a zygote: {reason}" in daemon.log()
+        for client, is_forked in burst(daemon).items():
+            assert not is_forked
+            client.close()
+        return has_said
+
+    wait_for(has_given_up, "the zygote to be given up")
+    assert "error" not in daemon.pool()
+
+
 def zygote_of(client):
     held = client.hold()
     client.release(held)
@@ -116,6 +131,16 @@ def test_it_has_the_guests_apparmor_profile(forked):
     assert inside(forked, "errno_of(open, '/proc/self/coredump_filter', 'w')") == errno.EACCES
 
 
+@pytest.mark.skipif(not IN_VM, reason="rig: needs the virtual machine")
+def test_an_apparmor_profile_of_an_older_release_allows_no_zygote(daemon):
+    parser = ["sudo", "apparmor_parser", "--skip-cache"]
+    subprocess.run([*parser, "--remove"], input=b"profile sandboxd-zygote {}", check=True)
+    try:
+        assert_none_is_forked(daemon, "the AppArmor profile is of an older release")
+    finally:
+        subprocess.run([*parser, "--replace", "/etc/apparmor.d/sandboxd"], check=True)
+
+
 def test_two_of_one_zygote_share_nothing(daemon):
     first, second = forked_clients(daemon, 2)
     held = first.hold()
@@ -153,6 +178,21 @@ def test_its_limits_are_its_own(daemon, cgroups):
     limits.test_timeout_keeps_the_output_so_far(daemon, client)
     limits.test_full_folder_is_a_disk_breach_though_the_code_caught_it(daemon, client, "/tmp", 2)
     limits.assert_unharmed(neighbour)
+
+
+@pytest.mark.limits(memory="64m")
+def test_code_has_as_much_memory_as_in_any_other_sandbox(daemon, cgroups, client):
+    fill = "kept = [print(n / 8) or b'x' * (128 << 10) for n in range(1024)]"
+
+    def mebibytes_taken(client):
+        result = client.run(fill)
+        assert result.status == "error", result
+        return float(result.stdout[-1])
+
+    assert client.output(IS_FORKED) == "1"
+    usual = mebibytes_taken(client)
+    [forked] = forked_clients(daemon, 1)
+    assert mebibytes_taken(forked) == pytest.approx(usual, abs=2)
 
 
 def test_a_stopped_init_is_found_and_resumed(daemon, forked):
@@ -219,13 +259,4 @@ def test_where_sandboxes_cannot_be_nested_they_start_as_usual(unstarted):
     wrapper.write_text(f'#!/bin/sh\nexec {shutil.which("bwrap")} --disable-userns "$@"\n')
     wrapper.chmod(0o755)
     daemon = unstarted.start(env={"PATH": f"{unstarted.root}:/usr/bin:/bin"})
-
-    def has_given_up():
-        has_said = "not forked from a zygote: a forked sandbox cannot be isolated" in daemon.log()
-        for client, is_forked in burst(daemon).items():
-            assert not is_forked
-            client.close()
-        return has_said
-
-    wait_for(has_given_up, "a fork to fail")
-    assert "error" not in daemon.pool()
+    assert_none_is_forked(daemon, "a forked sandbox cannot be isolated")

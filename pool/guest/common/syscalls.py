@@ -27,6 +27,7 @@ _PR_CAPBSET_DROP = 24
 _PR_GET_TID_ADDRESS = 40
 _CAPABILITY_VERSION_3 = 0x20080522
 _FIONREAD = 0x541B
+_MADV_POPULATE_WRITE = 23
 _MFD_CLOEXEC = 1
 _SIGSET_WORDS = 32  # enough for a sigset_t, whatever the size of a word
 
@@ -129,6 +130,11 @@ def _checked(result: int, subject: str | None = None) -> int:
 
 def unshare(flags: int) -> None:
     _checked(_libc.unshare(flags), "unshare")
+
+
+def copy_shared_pages(start: int, length: int) -> None:
+    """Takes this process's own copy of memory that it shares by a fork. From Linux 5.14."""
+    _libc.madvise(*words(start, length), _MADV_POPULATE_WRITE)
 
 
 def mount(kind: str, path: str, flags: int, options: str = "") -> None:

@@ -27,6 +27,7 @@ _NOSUID, _NODEV, _NOEXEC = 2, 4, 8
 _SIOCSIFFLAGS = 0x8914
 _IFF_UP = 1
 _REQUEST_FDS = 3
+_LABEL = "/proc/self/attr/apparmor/current"
 
 
 def _fork_as_process_1() -> None:
@@ -49,6 +50,17 @@ def _await_admission(fd: int) -> None:
     if not os.read(fd, 1):
         raise OSError("the daemon did not admit it")
     os.close(fd)
+
+
+def _own_memory() -> list[tuple[int, int]]:
+    """The start of each writable mapping, and how many bytes of it have been written."""
+    found = []
+    for words in map(bytes.split, syscalls.read("/proc/self/smaps").splitlines()):
+        if not words[0].endswith(b":"):  # a mapping's first line
+            start, is_writable = int(words[0].partition(b"-")[0], 16), words[1] == b"rw-p"
+        elif words[0] == b"Anonymous:" and is_writable:
+            found.append((start, int(words[1]) << 10))
+    return found
 
 
 def _mount_own(sizes: dict[str, int]) -> None:
@@ -74,11 +86,13 @@ def _become_sandbox(plan: Message, stream: int, errors: int, admission: int) -> 
     _await_admission(admission)  # first, so that its own cgroup is the root of the new namespace
     syscalls.unshare(_NEW_MOUNTS | _NEW_NETWORK | _NEW_IPC | _NEW_UTS | _NEW_CGROUP)
     _mount_own(plan["folders"])
+    for region in plan["memory"]:  # or it would not count, and code would have more room than usual
+        syscalls.copy_shared_pages(*region)
     _start_loopback()
     syscalls.write("/proc/sys/user/max_user_namespaces", b"0")
     syscalls.drop_capabilities()
     if profile := os.environ.get("SANDBOXD_APPARMOR"):
-        syscalls.write("/proc/self/attr/apparmor/current", b"stack " + profile.encode())
+        syscalls.write(_LABEL, b"stack " + profile.encode())
     if not syscalls.add_filter(bytes.fromhex(plan["filter"])):
         raise OSError("the seccomp filter was refused")
 
@@ -92,7 +106,11 @@ def _complain(fd: int, text: str) -> None:
 
 def serve(plan: Message) -> None:
     """Returns only in the init of each new sandbox, whose standard streams are then its own."""
+    # With no profile of its own, its forks would have a label to which no signal can be sent.
+    if "SANDBOXD_APPARMOR" in os.environ and b"sandboxd-zygote" not in syscalls.read(_LABEL):
+        sys.exit("the AppArmor profile is of an older release; install it again")
     prepare_workers()
+    plan["memory"] = _own_memory()
     gc.freeze()
     _signal.signal(_signal.SIGCHLD, _signal.SIG_IGN)  # the kernel then reaps them
     daemon = c_socket.socket(fileno=0)
