@@ -6,9 +6,9 @@ import hashlib
 import json
 import threading
 import urllib.parse
-from pathlib import Path
 
 import engines
+import footprint
 import pytest
 import sites
 from harness import MIB, PATIENCE, default_profile, needs_root, proc_status, wait_for
@@ -99,8 +99,8 @@ def serve(request):
         request.answer(b"", Content_Length=200 * MIB)
         for request.server.blocks_sent in range(200):
             request.wfile.write(BLOCK)
-    elif path == "/big":
-        chunks(request, [BLOCK] * 48)
+    elif path.startswith("/big/"):
+        chunks(request, [BLOCK] * int(path.removeprefix("/big/")))
     else:
         request.answer(request.path.encode())
 
@@ -261,20 +261,23 @@ print([len(text) - len(answer.read1()) for text, answer in zip({texts}, answers)
     assert connect().output(PRELUDE + code) == str([4096] * 4)
 
 
+@pytest.mark.plain_build
 def test_large_transfers_keep_memory_flat(connect, unstarted):
     client = connect()
+    is_measured = not footprint.is_sanitized(unstarted.pid)  # which keeps freed memory
+    size = 48 if is_measured else 6
     client.output(PRELUDE + 'ask("/").read()')
     before = proc_status(unstarted.pid)
-    code = """
+    code = f"""
 import hashlib
-data = ask("/big").read()
+data = ask("/big/{size}").read()
 print(hashlib.sha256(data).hexdigest())
 print(ask("/", "POST", data, Expect="100-continue").read().decode())
 print(ask("/", "POST", iter([data[:5], data[5:]])).read().decode())
 """
-    assert client.output(PRELUDE + code).split() == [hashlib.sha256(BLOCK * 48).hexdigest()] * 3
+    assert client.output(PRELUDE + code).split() == [hashlib.sha256(BLOCK * size).hexdigest()] * 3
     after = proc_status(unstarted.pid)
-    if "libasan" not in Path(f"/proc/{unstarted.pid}/maps").read_text():
+    if is_measured:
         assert int(after["VmHWM"][0]) - int(before["VmHWM"][0]) < 12 << 10
 
 
@@ -282,7 +285,7 @@ def test_the_limits_hold(connect):
     client = connect(limits={"connections": 2, "traffic": "1m"})
     result = client.run(PRELUDE + 'print([ask("/").status for _ in range(3)])')
     assert (result.stdout, result.breaches) == (["[200, 200, 403]"], ["network"])
-    result = client.run(PRELUDE + 'ask("/big").read()')
+    result = client.run(PRELUDE + 'ask("/big/48").read()')
     assert (result.status, result.breaches) == ("error", ["network"])
 
 
