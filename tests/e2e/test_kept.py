@@ -1,5 +1,6 @@
 """Kept workspaces, and storage on disk."""
 
+import contextlib
 import itertools
 import os
 import pty
@@ -10,6 +11,7 @@ from pathlib import Path
 import engines
 import pytest
 from harness import MIB, PATIENCE, default_profile, needs_root, wait_for
+from test_parking import small_disk
 
 KEEP = "--keep", "work"
 SMALL = {"workspace": "8m", "tmp": "8m"}
@@ -387,14 +389,18 @@ def test_a_throwaway_on_disk_outlasts_a_restart_but_not_a_crash(make_daemon):
 
 @pytest.mark.parametrize("path", ["/workspace/big", "/sandbox/home/big", "/tmp/big"])
 def test_a_limit_stops_the_writer_and_deleting_still_works(make_daemon, path):
-    client = make_daemon(default_profile(disk=True, limits=SMALL)).start().client()
-    result = client.run(FILL.format(path=path))
-    assert result.status == "error" and "disk" in str(result.breaches)
-    assert int(client.output(f"import os; print(os.path.getsize({path!r}))")) < 200 * MIB
-    assert client.run(f"open({path!r}, 'ab').write(bytes({MIB}))").breaches
-    client.output(f"import os; os.remove({path!r})")
-    client.output(f"open({path!r}, 'wb').write(bytes({MIB}))")
-    assert client.run(f"open({path!r}, 'wb').write(bytes({9 * MIB}))").breaches
+    daemon = make_daemon({"min_free": 0, **default_profile(disk=True, limits=SMALL)})
+    # On a shared disk, what other tests delete can hide a quick write until the next listing.
+    with small_disk(daemon.state, "512m") if os.getuid() == 0 else contextlib.nullcontext():
+        client = daemon.start().client()
+        result = client.run(FILL.format(path=path))
+        assert result.status == "error" and "disk" in str(result.breaches)
+        assert int(client.output(f"import os; print(os.path.getsize({path!r}))")) < 200 * MIB
+        assert client.run(f"open({path!r}, 'ab').write(bytes({MIB}))").breaches
+        client.output(f"import os; os.remove({path!r})")
+        client.output(f"open({path!r}, 'wb').write(bytes({MIB}))")
+        assert client.run(f"open({path!r}, 'wb').write(bytes({9 * MIB}))").breaches
+        daemon.stop()
 
 
 def check_unnamed_files_are_stopped(daemon, ways):

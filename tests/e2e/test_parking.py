@@ -143,9 +143,10 @@ def test_a_forced_stop_tells_both_of_the_loss(daemon, client):
 
 
 @contextlib.contextmanager
-def small_disk(folder):
+def small_disk(folder, size="8m"):
     folder.mkdir(exist_ok=True)
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m,mode=700", "-", folder], check=True)
+    options = f"size={size},mode=700"
+    subprocess.run(["mount", "-t", "tmpfs", "-o", options, "-", folder], check=True)
     try:
         yield
     finally:
